@@ -1,0 +1,98 @@
+"""Regenerates the shipped manifests from ci/catalogue.txt.
+
+python ci/catalogue.py            adds the packages that the manifests lack
+python ci/catalogue.py --all      reads every artifact again (about 17 GB of downloads, one at a time)
+"""
+
+import argparse
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+MANIFESTS = ROOT / "flavorman" / "manifests"
+
+MANYLINUX = ["manylinux1", "manylinux2010", "manylinux2014", *(f"manylinux_2_{n}" for n in range(5, 40))]
+# What pip is asked for, and what the wheel's name then ends with.
+PLATFORMS = {
+    "linux": ([f"{tag}_x86_64" for tag in MANYLINUX], r"linux[\w.]*_x86_64"),
+    "arm": ([f"{tag}_aarch64" for tag in MANYLINUX], r"_aarch64"),
+    "windows": (["win_amd64"], r"win_amd64"),
+    "mac-intel": (["macosx_15_0_x86_64"], r"macosx\w*_(x86_64|universal2)"),
+    "mac-arm": (["macosx_15_0_arm64"], r"macosx\w*_(arm64|universal2)"),
+}
+PYTHONS = ("3.12", "3.11")
+
+
+def listed():
+    text = re.sub(r"\n +", " ", (ROOT / "ci" / "catalogue.txt").read_text())
+    for line in text.splitlines():
+        first, *flags = shlex.split(line, comments=True) or [None]
+        if first and first.startswith("["):
+            manifest, common = MANIFESTS / first.strip("[]"), flags
+        elif first:
+            platform = flags.pop(0)[1:] if flags and flags[0].startswith("@") else "linux"
+            yield manifest, first, platform, [*common, *flags]
+
+
+def wheel_pattern(requirement, platform):
+    name, version = requirement.split("==")
+    return rf"{name.replace('-', '_')}-{re.escape(version)}-[\w.-]*{PLATFORMS[platform][1]}\.whl"
+
+
+def download(requirement, platform, folder):
+    command = [
+        sys.executable,
+        "-m",
+        "pip",
+        "download",
+        "--quiet",
+        "--no-deps",
+        "--no-cache-dir",
+        "--dest",
+        folder,
+    ]
+    command += ["--only-binary=:all:", "--ignore-requires-python", requirement]
+    command += [f"--platform={tag}" for tag in PLATFORMS[platform][0]]
+    for python in PYTHONS:
+        result = subprocess.run([*command, f"--python-version={python}"], capture_output=True, text=True)
+        if result.returncode == 0:
+            return
+    sys.exit(f"pip cannot download {requirement} for {platform}:\n{result.stderr[-1000:]}")
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--all", action="store_true")
+    parser.add_argument("--wheels", metavar="DIR", help="look for the wheels here first, and leave them here")
+    arguments = parser.parse_args()
+    for manifest, requirement, platform, flags in listed():
+        pattern = re.compile(wheel_pattern(requirement, platform))
+        if pattern.search(manifest.read_text()) and not arguments.all:
+            continue
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(arguments.wheels or scratch)
+            if not any(pattern.fullmatch(path.name) for path in folder.iterdir()):
+                download(requirement, platform, folder)
+            wheel = next(path for path in folder.iterdir() if pattern.fullmatch(path.name))
+            add = [
+                sys.executable,
+                "-m",
+                "flavorman",
+                "manifest",
+                "add",
+                manifest,
+                wheel,
+                "--from-index",
+                *flags,
+            ]
+            subprocess.run(add, check=True, cwd=ROOT)
+
+
+if __name__ == "__main__":
+    main()

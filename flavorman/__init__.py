@@ -1,0 +1,116 @@
+"""Gets the right native engine running on this machine.
+
+    import flavorman
+
+    xgboost = flavorman.load("xgboost")
+    print(xgboost.version, xgboost.flavor, xgboost.gpus)
+
+Everything is imported on first use, since frameworks pay for this module at every start.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from os import PathLike
+
+    from flavorman._errors import EngineError, FallbackWarning, FlavormanError
+    from flavorman._host.model import Host
+    from flavorman._loader.engine import Engine
+    from flavorman._resolver.resolution import Resolution
+else:
+    del TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Engine",
+    "EngineError",
+    "FallbackWarning",
+    "FlavormanError",
+    "Host",
+    "Resolution",
+    "detect",
+    "fetch",
+    "load",
+    "resolve",
+]
+
+_HOMES = {
+    "Engine": "_loader.engine",
+    "EngineError": "_errors",
+    "FallbackWarning": "_errors",
+    "FlavormanError": "_errors",
+    "Host": "_host.model",
+    "Resolution": "_resolver.resolution",
+}
+
+
+def load(
+    name: str,
+    *,
+    version: "str | None" = None,
+    flavor: "str | None" = None,
+    require_gpu: bool = False,
+    manifest: "str | PathLike[str] | None" = None,
+    declarations: "str | None" = None,
+    download: bool = True,
+) -> "Engine":
+    """Chooses, fetches and opens the best build of an engine. Every call in a process gives the same one.
+
+    `version` is a PEP 440 specifier. `declarations` is more C to bind, and gives an Engine of its own over
+    the same library. Each fallback is issued as a FallbackWarning; each failure is a FlavormanError.
+    """
+    from flavorman._loader.start import start
+
+    return start(name, (version, flavor, require_gpu, manifest), declarations=declarations, download=download)
+
+
+def detect() -> "Host":
+    """Describes this machine. The driver is asked from a child, so this process never initialises CUDA."""
+    from flavorman._host.detect import detect_host
+
+    return detect_host().host
+
+
+def resolve(
+    name: str,
+    *,
+    host: "Host | str | PathLike[str] | None" = None,
+    version: "str | None" = None,
+    flavor: "str | None" = None,
+    require_gpu: bool = False,
+    manifest: "str | PathLike[str] | None" = None,
+) -> "Resolution":
+    """Says which build would be chosen, and why each other lost. Downloads and loads nothing.
+
+    `host` is a Host, the path of a saved profile, or a short form such as "cu112/sm_61".
+    """
+    from flavorman._loader.situation import assess
+    from flavorman._resolver.resolution import resolution_of
+
+    return resolution_of(assess(name, (version, flavor, require_gpu, manifest), host=host).outcome)
+
+
+def fetch(
+    name: str,
+    *,
+    host: "Host | str | PathLike[str] | None" = None,
+    version: "str | None" = None,
+    flavor: "str | None" = None,
+    require_gpu: bool = False,
+    manifest: "str | PathLike[str] | None" = None,
+) -> str:
+    """Puts the chosen build and its runtimes in the cache, and returns the library's path. Loads nothing."""
+    from flavorman._loader.prefetch import fetch_one
+    from flavorman._loader.situation import assess
+
+    return fetch_one(assess(name, (version, flavor, require_gpu, manifest), host=host))
+
+
+def _import_on_first_use(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'flavorman' has no attribute '{name}'")
+    return getattr(__import__(f"flavorman.{_HOMES[name]}", fromlist=[name]), name)
+
+
+# Not defined by name, so that type checkers still report a misspelt attribute.
+globals().update(__getattr__=_import_on_first_use, __dir__=lambda: [*__all__, "__version__"])

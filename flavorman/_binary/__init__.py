@@ -1,0 +1,1 @@
+"""What a library's own bytes say. Nothing here loads the library or needs NVIDIA's tools."""

@@ -1,0 +1,95 @@
+import time
+from argparse import Namespace
+from typing import Any
+
+from flavorman import _text
+from flavorman._cli import screen
+from flavorman._errors import FlavormanError
+from flavorman._loader import receipt_writer
+from flavorman._store.cache import Cache
+from flavorman._store.housekeeping import Listed, discard, list_entries, prune
+
+
+def run(arguments: Namespace) -> int:
+    {"list": _list, "verify": _verify, "prune": _prune}[arguments.action](arguments, Cache())
+    return 0
+
+
+def _as_json(listed: Listed) -> dict[str, Any]:
+    last_used = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(listed.last_used))
+    facts = {
+        "size": listed.size,
+        "last_used": last_used,
+        "fetched": listed.pinned,
+        "shared": not listed.is_own,
+    }
+    return {"path": listed.folder, **listed.about, **facts}
+
+
+def _rows(entries: list[Listed]) -> list[tuple[str, ...]]:
+    return [
+        (
+            _text.size(listed.size).rjust(7),
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(listed.last_used)),
+            f"{listed}{' (fetched)' if listed.pinned else ''}{'' if listed.is_own else ' (shared)'}",
+        )
+        for listed in entries
+    ]
+
+
+def _total(entries: list[Listed]) -> str:
+    return f"{_text.count(len(entries), 'entry', 'entries')}, {_text.size(sum(listed.size for listed in entries))}"
+
+
+def _list(arguments: Namespace, cache: Cache) -> None:
+    entries = list_entries(cache)
+    if arguments.json:
+        screen.emit(
+            {"path": cache.own, "size": sum(e.size for e in entries), "entries": [*map(_as_json, entries)]}
+        )
+        return
+    screen.heading(f"{cache.own or 'No cache folder'}: {_total(entries)}")
+    if entries:
+        screen.table(("   Size", "Last used", "Entry"), _rows(entries))
+
+
+def _verify(arguments: Namespace, cache: Cache) -> None:
+    entries = list_entries(cache)
+    damaged = [(listed, damage) for listed in entries if (damage := listed.damage())]
+    document = {
+        "checked": len(entries),
+        "damaged": [_as_json(listed) | {"damage": damage} for listed, damage in damaged],
+    }
+    if damaged:
+        told = [f"{listed} ({listed.folder}): {'; '.join(damage[:3])}." for listed, damage in damaged]
+        for listed, _ in damaged:
+            discard(listed)
+        fix = "The next load or fetch replaces what is damaged; in a cache that you cannot write, its owner must."
+        error = FlavormanError("cache-error", "\n".join(["The cache is damaged.", *told, fix]))
+        error._known = document
+        raise error
+    if arguments.json:
+        screen.emit(document)
+    else:
+        screen.say(f"{_total(entries)}: all whole.")
+
+
+def _prune(arguments: Namespace, cache: Cache) -> None:
+    engines = {name.lower() for name in arguments.engines}
+    result = prune(cache, engines, arguments.older_than, arguments.all, arguments.dry_run)
+    if not arguments.dry_run and not engines and (arguments.all or arguments.older_than is not None):
+        receipt_writer.sweep(cache.part("receipts"), arguments.older_than or 0)
+    freed = sum(listed.size for listed in result.removed) + sum(result.abandoned.values())
+    if arguments.json:
+        entries = {"removed": [*map(_as_json, result.removed)], "in_use": [*map(_as_json, result.in_use)]}
+        screen.emit(
+            {**entries, "abandoned": list(result.abandoned), "freed": freed, "dry_run": arguments.dry_run}
+        )
+        return
+    what = f"{_text.count(len(result.removed), 'entry', 'entries')} and {_text.count(len(result.abandoned), 'abandoned folder')}"
+    screen.heading(f"{'Would remove' if arguments.dry_run else 'Removed'} {what}: {_text.size(freed)}")
+    screen.table((), _rows(result.removed))
+    if result.in_use:
+        screen.say(f"In use, and so kept: {_text.join(result.in_use)}.")
+    if not (engines or arguments.all or arguments.older_than is not None):
+        screen.say("To remove entries, give an ENGINE, --older-than AGE or --all.")

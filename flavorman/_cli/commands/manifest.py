@@ -1,0 +1,50 @@
+from argparse import Namespace
+from typing import Any
+
+from flavorman import _text
+from flavorman._cli import screen
+
+
+def run(arguments: Namespace) -> int:
+    document, lines = _add(arguments) if arguments.action == "add" else _check(arguments)
+    if arguments.json:
+        screen.emit(document)
+    else:
+        screen.say("\n".join(lines))
+    return 0
+
+
+def _add(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
+    from flavorman._publish.add import Given, add_entries
+
+    if arguments.url and not arguments.url.endswith("/") and len(arguments.artifacts) > 1:
+        arguments.usage_error("with several artifacts, --url must be a folder's, ending in /")
+    values = {
+        key: getattr(arguments, key)
+        for key in ("version", "flavor", "library", "provides", "min_driver", "yanked", "keep")
+    }
+    values |= {"cpu_features": arguments.cpu_feature, "env": dict(arguments.env)}
+    corrections = {key: value for key in ("cuda", "platform") if (value := getattr(arguments, key))}
+    given = Given(
+        runtime=arguments.runtime,
+        url=arguments.url,
+        from_index=arguments.from_index,
+        values={key: value for key, value in values.items() if value},
+        corrections=corrections | ({"sass": [], "ptx": []} if arguments.any_gpu else {}),
+        needs=arguments.needs,
+        ignore=arguments.ignore,
+    )
+    lines = add_entries(arguments.file, arguments.name, arguments.artifacts, given)
+    return {"manifest": arguments.file, "entries": lines}, lines
+
+
+def _check(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
+    from flavorman._publish.check import check_manifest
+
+    manifest, verified = check_manifest(arguments.file)
+    builds, runtimes = len(manifest.builds), len(manifest.runtimes)
+    line = (
+        f"{arguments.file} is valid: {_text.count(builds, 'build')} and {_text.count(runtimes, 'runtime')} of "
+        f"{manifest.name}; {_text.count(verified, 'local artifact')} verified."
+    )
+    return {"engine": manifest.name, "builds": builds, "runtimes": runtimes, "verified": verified}, [line]

@@ -1,0 +1,66 @@
+"""Runs a command, and turns whatever ends it into a message and an exit status."""
+
+import importlib
+import io
+import os
+import sys
+
+from flavorman._cli import screen
+from flavorman._cli.parser import build_parser
+from flavorman._errors import FlavormanError
+from flavorman._text import cause
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
+
+
+def main() -> int:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+        setattr(sys, name, stream)
+    try:
+        try:
+            return _run(sys.argv[1:])
+        finally:
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
+        if isinstance(error, BrokenPipeError):
+            return _PIPE_CLOSED
+        screen.complain(
+            "system", f"{error.filename}: {cause(error)}." if error.filename else f"{cause(error)}."
+        )
+        return 1
+
+
+def _run(words: list[str]) -> int:
+    program: list[str] = []
+    if "--" in words and next(word for word in [*words, ""] if not word.startswith("-")) == "run":
+        words, program = words[: words.index("--")], words[words.index("--") + 1 :]
+    arguments = build_parser().parse_args(words)
+    arguments.program = program
+    if arguments.verbose:
+        _log_each_step()
+    try:
+        status: int = importlib.import_module(f"flavorman._cli.commands.{arguments.command}").run(arguments)
+    except FlavormanError as error:
+        if arguments.json:
+            screen.emit(error._known | {"error": {"code": error.code, "message": error.message}})
+        screen.complain(error.code, error.message)
+        return 1
+    return status
+
+
+def _log_each_step() -> None:
+    import logging
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            screen.say(record.getMessage(), "flavorman: ", stream=sys.stderr, hang=2)
+
+    logger = logging.getLogger("flavorman")
+    logger.addHandler(Handler())
+    logger.setLevel(logging.DEBUG)

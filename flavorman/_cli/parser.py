@@ -1,0 +1,188 @@
+"""The command line's grammar and help."""
+
+import argparse
+import re
+from typing import Any
+
+from flavorman import __version__
+
+_EXAMPLES = {
+    "": ["doctor", "load xgboost", "resolve mxnet --host cu112/sm_61"],
+    "detect": ["detect", "detect --json > node.json"],
+    "list": ["list", "list mxnet"],
+    "resolve": ["resolve xgboost", "resolve 'mxnet<2' --host cu112/sm_61"],
+    "load": ["load xgboost", "load mxnet --flavor cu102"],
+    "fetch": [
+        "fetch xgboost --host a100.json --host v100.json",
+        "fetch mxnet --host cu112/sm_61 --all --to mirror",
+    ],
+    "inspect": ["inspect build/libmxnet.so"],
+    "manifest": ["manifest add acme.toml dist/*.tar.gz", "manifest check acme.toml"],
+    "add": ["manifest add acme.toml dist/*.tar.gz --url https://example.org/acme/"],
+    "check": ["manifest check acme.toml"],
+    "env": ["env mxnet > mxnet.sh", "env mxnet --shell powershell | Invoke-Expression"],
+    "run": ["run mxnet -- python train.py"],
+    "doctor": ["doctor", "doctor xgboost"],
+    "cache": ["cache list", "cache prune --older-than 30d"],
+    "verify": ["cache verify"],
+    "prune": ["cache prune --older-than 30d --dry-run", "cache prune mxnet"],
+}
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "": 86400}
+_ENGINE = "an engine's name, with a specifier if you like: 'mxnet<2'"
+_HOST = "a saved `detect --json` file, or a short form such as cu112/sm_61"
+
+
+def _epilog(command: str) -> str:
+    return "examples:\n" + "\n".join(f"  flavorman {example}" for example in _EXAMPLES[command])
+
+
+def _age(text: str) -> float:
+    if match := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw]?)", text.strip().lower()):
+        return float(match[1]) * _SECONDS[match[2]]
+    raise argparse.ArgumentTypeError(f"'{text}' is not an age such as 30d, 12h or 2w")
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    variable, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"'{text}' is not VARIABLE=VALUE")
+    return variable, value
+
+
+def _command(
+    group: Any, name: str, summary: str, json: bool = True, request: bool = False
+) -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = group.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog=_epilog(name if group.dest == "command" or name != "list" else "cache"),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.set_defaults(usage_error=parser.error)
+    parser.add_argument(
+        "-v", "--verbose", action="store_true", default=argparse.SUPPRESS, help="tell each step"
+    )
+    if json:
+        parser.add_argument("--json", action="store_true", help="print one JSON object")
+    if request:
+        parser.add_argument("--manifest", metavar="FILE", help="take the builds from this manifest")
+        parser.add_argument("--flavor", metavar="F", help="this flavor or an error: cpu, cu112, cu12")
+        parser.add_argument("--require-gpu", action="store_true", help="fail rather than use the CPU")
+    return parser
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="flavorman",
+        description="Gets the right native engine running on this machine.",
+        epilog=_epilog(""),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.set_defaults(json=False)
+    parser.add_argument("--version", action="version", version=f"flavorman {__version__}")
+    parser.add_argument("-v", "--verbose", action="store_true", help="tell each step")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    _command(commands, "detect", "describe this machine's driver, GPUs and libraries")
+
+    listing = _command(commands, "list", "show the engines and builds on offer", request=True)
+    listing.add_argument("engine", nargs="?", metavar="ENGINE", help=_ENGINE)
+
+    resolve = _command(commands, "resolve", "show which build fits, and why each other lost", request=True)
+    resolve.add_argument("engine", metavar="ENGINE", help=_ENGINE)
+    resolve.add_argument("--host", metavar="H", help=_HOST)
+
+    load = _command(commands, "load", "choose, fetch and load a build, and call into it", request=True)
+    load.add_argument("engine", metavar="ENGINE", help=_ENGINE)
+
+    fetch = _command(commands, "fetch", "fill the cache, or a mirror, ahead of time", request=True)
+    fetch.add_argument("engines", nargs="+", metavar="ENGINE", help=_ENGINE)
+    fetch.add_argument("--host", action="append", metavar="H", help=f"{_HOST}; may be repeated")
+    fetch.add_argument(
+        "--all", action="store_true", help="add the CPU build, and runtimes that the host has copies of"
+    )
+    fetch.add_argument("--dry-run", action="store_true", help="only show what would be fetched")
+    fetch.add_argument("--to", metavar="DIR", help="make a mirror in this folder, and leave the cache alone")
+
+    inspect = _command(commands, "inspect", "show what a library, wheel or archive needs")
+    inspect.add_argument("file", metavar="FILE")
+    inspect.add_argument(
+        "--ignore", action="append", default=[], metavar="PATTERN", help="leave these files out"
+    )
+
+    _manifest_commands(_command(commands, "manifest", "write or check a manifest", json=False))
+
+    env = _command(commands, "env", "print the variables that hand a build to other programs", request=True)
+    env.add_argument("engines", nargs="+", metavar="ENGINE", help=_ENGINE)
+    env.add_argument("--shell", choices=("sh", "powershell"), help="default: powershell on Windows, else sh")
+
+    run = _command(commands, "run", "run a program with the chosen build", json=False, request=True)
+    run.usage = "flavorman run [options] ENGINE... -- COMMAND [ARGUMENT...]"
+    run.add_argument("engines", nargs="+", metavar="ENGINE", help=_ENGINE)
+
+    doctor = _command(commands, "doctor", "find out why the GPU is not used, and what to do", request=True)
+    doctor.add_argument(
+        "engine", nargs="?", metavar="ENGINE", help="also fetch this engine and run it on each GPU"
+    )
+
+    _cache_commands(_command(commands, "cache", "look after the cache", json=False))
+    return parser
+
+
+def _manifest_commands(parent: argparse.ArgumentParser) -> None:
+    actions = parent.add_subparsers(dest="action", metavar="ACTION", required=True)
+    _command(actions, "check", "validate a manifest and its local artifacts").add_argument(
+        "file", metavar="MANIFEST"
+    )
+    add = _command(actions, "add", "write entries from the artifacts' binaries")
+    add.add_argument("file", metavar="MANIFEST")
+    add.add_argument("artifacts", nargs="+", metavar="ARTIFACT")
+    add.add_argument("--name", help="the engine's name in a new manifest; default: the file's")
+    add.add_argument("--runtime", action="store_true", help="add runtimes, not builds")
+    where = add.add_mutually_exclusive_group()
+    where.add_argument("--url", help="its URL, or a folder's if it ends in /; default: its relative path")
+    where.add_argument("--from-index", action="store_true", help="a wheel that pip can download by name")
+    for flag, metavar, summary in (
+        ("--version", "V", "default: from the file's name"),
+        ("--flavor", "F", "default: cpu, the last --cpu-feature, or cu and the toolkit"),
+        ("--library", "PATH", "the engine's library inside the artifact"),
+        ("--min-driver", "V", "the oldest driver that it works with"),
+        ("--yanked", "REASON", "withdraw it"),
+        ("--cuda", "V", "correct the toolkit's version"),
+        ("--platform", "TAG", "correct the platform tag"),
+    ):
+        add.add_argument(flag, metavar=metavar, help=summary)
+    add.add_argument("--any-gpu", action="store_true", help="list no GPU targets, where the binary's mislead")
+    for flag, metavar, summary in (
+        ("--needs", "SONAME", "a library that it opens on demand: libcudnn.so.9>=9.3"),
+        ("--ignore", "PATTERN", "files that are neither inspected nor unpacked"),
+        ("--keep", "PATTERN", "more files to unpack"),
+        ("--cpu-feature", "NAME", "a processor feature that it needs"),
+        ("--provides", "PATH", "a runtime's file that builds may need"),
+    ):
+        add.add_argument(
+            flag, action="append", default=[], metavar=metavar, help=f"{summary}; may be repeated"
+        )
+    add.add_argument(
+        "--env", action="append", default=[], type=_assignment, metavar="NAME=VALUE", help="set at load"
+    )
+
+
+def _cache_commands(parent: argparse.ArgumentParser) -> None:
+    actions = parent.add_subparsers(dest="action", metavar="ACTION", required=True)
+    _command(actions, "list", "show each entry's size and last use")
+    _command(actions, "verify", "check every byte; exit 1 on damage")
+    prune = _command(actions, "prune", "remove entries, and abandoned temporary folders")
+    prune.add_argument("engines", nargs="*", metavar="ENGINE", help="only what these engines use")
+    how = prune.add_mutually_exclusive_group()
+    how.add_argument(
+        "--older-than",
+        type=_age,
+        metavar="AGE",
+        help="unused for this long (30d, 12h); spares what `fetch` put there",
+    )
+    how.add_argument("--all", action="store_true", help="everything that is not in use")
+    prune.add_argument("--dry-run", action="store_true", help="only show what would go")

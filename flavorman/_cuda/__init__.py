@@ -1,0 +1,1 @@
+"""NVIDIA's facts, and the rules that follow directly from them."""

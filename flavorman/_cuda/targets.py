@@ -1,0 +1,51 @@
+"""GPU targets (`sm_86`, `compute_90a`), and which GPUs their code runs on."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+JETSON_CAPABILITIES = frozenset({53, 62, 72, 87, 110})
+
+# PTX from CUDA 10 or older compiles for half an hour on Ampere and later, and has then given NaN.
+LAST_CUDA_WITH_OLD_PTX = 10
+FIRST_CAPABILITY_WITHOUT_OLD_PTX = 80
+
+_SPELLING = re.compile(r"(?:(?:sm|compute)[_-]?)?([1-9][0-9]?)\.?([0-9])([af]?)")
+
+
+class Target(NamedTuple):
+    capability: int  # ten times the major, plus the minor
+    suffix: str = ""
+
+    def name(self, prefix: str) -> str:
+        return f"{prefix}_{self.capability}{self.suffix}"
+
+
+@lru_cache(maxsize=256)
+def parse(text: str) -> Target:
+    """Reads `sm_61`, `SM_61`, `compute_61`, `6.1` or `61`; raises ValueError on anything else."""
+    match = _SPELLING.fullmatch(text.strip().lower())
+    if not match or int(match[1]) < 2:
+        raise ValueError(f"'{text}' is not a GPU target such as sm_61, compute_80 or sm_90a")
+    return Target(int(match[1] + match[2]), match[3])
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    return sorted(set(names), key=parse)
+
+
+def sass_fits(target: Target, gpu: int) -> bool:
+    if target.suffix == "a" or {target.capability, gpu} & JETSON_CAPABILITIES:
+        return target.capability == gpu
+    return _same_family(target, gpu)
+
+
+def ptx_fits(target: Target, gpu: int) -> bool:
+    if target.suffix == "a":
+        return target.capability == gpu
+    return _same_family(target, gpu) if target.suffix == "f" else target.capability <= gpu
+
+
+def _same_family(target: Target, gpu: int) -> bool:
+    return target.capability // 10 == gpu // 10 and target.capability <= gpu

@@ -1,0 +1,1 @@
+"""Finds out why a machine is not on its GPU."""

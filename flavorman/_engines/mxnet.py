@@ -1,0 +1,71 @@
+"""Apache MXNet."""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from flavorman._host.model import Host
+    from flavorman._loader.engine import Engine
+    from flavorman._resolver.judge import Verdict
+
+package = "mxnet"
+package_reads_variable = True
+
+_CPU, _GPU, _FLOAT32 = 1, 2, 0
+
+
+def version(engine: "Engine") -> str:
+    number = engine.ffi.new("int *")
+    engine.check(engine.lib.MXGetVersion(number))
+    return f"{number[0] // 10000}.{number[0] // 100 % 100}.{number[0] % 100}"
+
+
+def self_test(engine: "Engine", gpu: "int | None") -> None:
+    ffi, lib, check = engine.ffi, engine.lib, engine.check
+
+    def call(name: str, parameters: str, *arguments: "Any") -> None:
+        # 2.0 gave the plain names the parameters of 1.x's ...Ex functions, whichever were declared.
+        function = getattr(lib, name + "Ex" if version(engine).startswith("1.") else name)
+        check(ffi.cast(f"int(*)({parameters})", function)(*arguments))
+
+    device = (_CPU, 0) if gpu is None else (_GPU, gpu)
+    array, operator = ffi.new("void **"), ffi.new("void **")
+    call(
+        "MXNDArrayCreate",
+        "uint32_t *, int, int, int, int, int, void **",
+        [2, 2],
+        2,
+        *device,
+        0,
+        _FLOAT32,
+        array,
+    )
+    check(lib.MXNDArraySyncCopyFromCPU(array[0], ffi.new("float[]", [1, 2, 3, 4]), 4))
+    check(lib.NNGetOpHandle(b"dot", operator))
+    count, outputs = ffi.new("int *"), ffi.new("void ***")
+    call(
+        "MXImperativeInvoke",
+        "void *, int, void **, int *, void ***, int, void *, void *, int **",
+        *(operator[0], 2, [array[0], array[0]], count, outputs, 0, ffi.NULL, ffi.NULL, ffi.new("int **")),
+    )
+    product, kind, ordinal = ffi.new("float[4]"), ffi.new("int *"), ffi.new("int *")
+    check(lib.MXNDArraySyncCopyToCPU(outputs[0][0], product, 4))
+    check(lib.MXNDArrayGetContext(outputs[0][0], kind, ordinal))
+    if list(product) != [7, 10, 15, 22] or (kind[0], ordinal[0]) != device:
+        raise RuntimeError(f"a matrix product gave {list(product)} on device {kind[0]}:{ordinal[0]}")
+
+
+def _settings_for(verdict: "Verdict", host: "Host") -> "dict[str, tuple[str, str]]":
+    """MXNet fuses operators through NVRTC's PTX, which a driver older than NVRTC cannot read."""
+    from flavorman._cuda.libraries import stem
+    from flavorman._resolver.fit import is_newer_than_driver
+
+    nvrtc = next((copy for soname, copy in verdict.supply.sources.items() if stem(soname) == "nvrtc"), None)
+    if not (nvrtc and host.gpus and is_newer_than_driver(nvrtc.cuda, host)):
+        return {}
+    why = (
+        f"MXNET_USE_FUSION=0 is set: operator fusion compiles with NVRTC {nvrtc.cuda}, whose output {host.driver} "
+        f"cannot read. Some models run slower without it; a driver for CUDA {nvrtc.cuda} brings it back. Set the "
+        "variable yourself to silence this."
+    )
+    return {"MXNET_USE_FUSION": ("0", why)}

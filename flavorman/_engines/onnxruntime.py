@@ -1,0 +1,73 @@
+"""ONNX Runtime."""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from flavorman._loader.engine import Engine
+
+package = "onnxruntime"
+plugins = ("*onnxruntime_providers_cuda.*",)
+opens_cuda_on_demand = True
+
+_FLOAT = 1
+
+
+def _field(number: int, *content: bytes) -> bytes:
+    """A short protobuf field that holds text or a message."""
+    return bytes([number << 3 | 2, len(body := b"".join(content))]) + body
+
+
+def _squaring_model() -> bytes:
+    """An ONNX model (IR 7, opset 13) of one node, y = MatMul(x, x), for a 2 by 2 matrix of floats."""
+    matrix = _field(2, _field(1, b"\x08\x01", _field(2, _field(1, b"\x08\x02") * 2)))
+    node = _field(1, _field(1, b"x") * 2, _field(2, b"y"), _field(4, b"MatMul"))
+    graph = node, _field(2, b"g"), _field(11, _field(1, b"x"), matrix), _field(12, _field(1, b"y"), matrix)
+    return b"\x08\x07" + _field(7, *graph) + _field(8, b"\x10\x0d")
+
+
+def _api(engine: "Engine") -> "Any":
+    return engine.lib.OrtGetApiBase().GetApi(engine.lib.ORT_API_VERSION)
+
+
+def version(engine: "Engine") -> str:
+    return str(engine.ffi.string(engine.lib.OrtGetApiBase().GetVersionString()).decode())
+
+
+def error(engine: "Engine", status: "Any") -> "str | None":
+    """`status` is the OrtStatus * that the call returned. It is released here."""
+    if not status:
+        return None
+    message = str(engine.ffi.string(_api(engine).GetErrorMessage(status)).decode(errors="replace"))
+    _api(engine).ReleaseStatus(status)
+    return message
+
+
+def self_test(engine: "Engine", gpu: "int | None") -> None:
+    ffi, api, check = engine.ffi, _api(engine), engine.check
+
+    def make(kind: str, function: "Any", *arguments: "Any") -> "Any":
+        check(function(*arguments, made := ffi.new(f"{kind} **")))
+        return made[0]
+
+    def texts(*values: str) -> "list[Any]":
+        return [ffi.new("char[]", value.encode()) for value in values]
+
+    environment = make("OrtEnv", api.CreateEnv, engine.lib.ORT_LOGGING_LEVEL_ERROR, b"flavorman")
+    options = make("OrtSessionOptions", api.CreateSessionOptions)
+    check(api.SetIntraOpNumThreads(options, 1))
+    if gpu is not None:
+        cuda = make("OrtCUDAProviderOptionsV2", api.CreateCUDAProviderOptions)
+        check(api.UpdateCUDAProviderOptions(cuda, texts("device_id"), texts(str(gpu)), 1))
+        check(api.SessionOptionsAppendExecutionProvider_CUDA_V2(options, cuda))
+        # With this, a session that cannot put the node on the GPU fails, and does not move it.
+        check(api.AddSessionConfigEntry(options, b"session.disable_cpu_ep_fallback", b"1"))
+    model = _squaring_model()
+    session = make("OrtSession", api.CreateSessionFromArray, environment, model, len(model), options)
+    memory = make("OrtMemoryInfo", api.CreateCpuMemoryInfo, 0, 0)
+    data = ffi.new("float[]", [1, 2, 3, 4])
+    matrix = make("OrtValue", api.CreateTensorWithDataAsOrtValue, memory, data, 16, [2, 2], 2, _FLOAT)
+    result = make("OrtValue", api.Run, session, ffi.NULL, texts("x"), [matrix], 1, texts("y"), 1)
+    product = list(ffi.cast("float *", make("void", api.GetTensorMutableData, result))[0:4])
+    if product != [7, 10, 15, 22]:
+        raise RuntimeError(f"a matrix product gave {product}")

@@ -1,0 +1,1 @@
+"""What a machine is: detected here, or read from a profile."""

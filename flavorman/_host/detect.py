@@ -1,0 +1,79 @@
+"""Puts the facts about this machine together."""
+
+import os
+import platform
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from flavorman import _settings, _system_libraries
+from flavorman._binary.library import read_library
+from flavorman._errors import FlavormanError
+from flavorman._host.cuda_libraries import find_cuda_libraries, search_folders
+from flavorman._host.driver import find_driver
+from flavorman._host.model import ARCH_SPELLINGS, Host
+from flavorman._host.probe import run_probe
+from flavorman._host.systems import facts
+from flavorman._os import system
+
+
+@dataclass(frozen=True)
+class Detection:
+    host: Host
+    driver_to_preload: str | None  # the working driver, where the loader would not find it by name
+    consulted: list[str]  # the files and folders that the answer depends on
+
+
+def detect_host(also_look_for: Iterable[str] = ()) -> Detection:
+    deadline = time.monotonic() + _settings.probe_timeout()
+    host = _bare_platform()
+    probe = run_probe([*_common_libraries(host), *also_look_for], facts.DRIVER, deadline)
+    driver = find_driver(probe, deadline)
+    folders = search_folders()
+    libraries = find_cuda_libraries(folders)
+    host = replace(
+        _with_system_libraries(host, probe.libraries),
+        driver=driver.driver,
+        gpus=driver.gpus,
+        problems=driver.problems,
+        libraries=libraries,
+    )
+    files = [*filter(None, probe.libraries.values()), *driver.files, *(library.path for library in libraries)]
+    return Detection(host, driver.preload, [*folders, *facts.driver_folders(), *facts.LOADER_FILES, *files])
+
+
+def detect_platform() -> Host:
+    """This machine with no driver, GPUs or CUDA libraries."""
+    host = _bare_platform()
+    probe = run_probe(_common_libraries(host), None, time.monotonic() + _settings.probe_timeout())
+    return _with_system_libraries(host, probe.libraries)
+
+
+def _bare_platform() -> Host:
+    machine = facts.machine() or platform.machine()
+    return Host(
+        os=system.NAME,
+        arch=ARCH_SPELLINGS.get(machine.lower(), machine.lower()),
+        os_version=facts.os_version(),
+        jetson=facts.is_jetson(),
+        libc=facts.libc(),
+        cpu_features=facts.cpu_features(),
+    )
+
+
+def _common_libraries(host: Host) -> list[str]:
+    common = _system_libraries.COMMON[host.os]
+    return [soname for soname in common if _system_libraries.ONLY_ON.get(soname, host.arch) == host.arch]
+
+
+def _with_system_libraries(host: Host, found: dict[str, str | None]) -> Host:
+    # A copy that this process has already loaded is the one that an engine will get.
+    cpp = _system_libraries.CPP_LIBRARY
+    loaded = (path for path in system.mapped_libraries() if os.path.basename(path).startswith(cpp))
+    path = next(loaded, found.get(cpp))
+    try:
+        glibcxx = read_library(path).defines_glibcxx if path else None
+    except FlavormanError:
+        glibcxx = None
+    missing = [soname for soname, where in found.items() if where is None]
+    return replace(host, glibcxx=glibcxx, missing_libraries=missing)

@@ -1,0 +1,78 @@
+"""macOS, which has had no CUDA since 10.13."""
+
+import os
+import platform
+import re
+import subprocess
+
+from flavorman import _settings
+from flavorman._documents import cpu_feature
+from flavorman._host.model import ARCH_SPELLINGS, Libc
+from flavorman._os import system
+
+DRIVER: str | None = None
+NVML: list[str] = []
+LOADER_FILES: list[str] = []
+
+_LIBOMP_FOLDERS = {"aarch64": "/opt/homebrew/opt/libomp/lib", "x86_64": "/usr/local/opt/libomp/lib"}
+
+
+def machine() -> str:
+    """Under Rosetta this is x86_64, which is what the process can load."""
+    return ARCH_SPELLINGS.get(platform.machine(), platform.machine())
+
+
+def os_version() -> str | None:
+    # Programs built with an old SDK are told 10.16 by every later release; sysctl is not.
+    match = re.match(r"[0-9]+\.[0-9]+", _sysctl("kern.osproductversion") or platform.mac_ver()[0])
+    return match[0] if match else None
+
+
+def is_jetson() -> bool:
+    return False
+
+
+def libc() -> Libc | None:
+    return None
+
+
+def cpu_features() -> list[str]:
+    """Under Rosetta these are the features that it emulates."""
+    names = f"{_sysctl('machdep.cpu.features')} {_sysctl('machdep.cpu.leaf7_features')}"
+    return sorted(map(cpu_feature, names.replace("AVX1.0", "AVX").split()))
+
+
+def kernel_driver_version() -> str | None:
+    return None
+
+
+def loader_path() -> list[str]:
+    return _settings.paths(system.LOADER_PATH)
+
+
+def standard_folders() -> list[str]:
+    return system_library_folders()
+
+
+def is_standard(folder: str) -> bool:
+    return False
+
+
+def driver_folders() -> list[str]:
+    return []
+
+
+def system_library_folders() -> list[str]:
+    """Where Homebrew and conda put libraries that the loader does not find by name."""
+    conda = _settings.path("CONDA_PREFIX")
+    return [*filter(None, [_LIBOMP_FOLDERS.get(machine()), conda and os.path.join(conda, "lib")])]
+
+
+def _sysctl(name: str) -> str:
+    try:
+        command = ["/usr/sbin/sysctl", "-n", name]
+        return subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=5
+        ).stdout
+    except (OSError, subprocess.SubprocessError):
+        return ""

@@ -1,0 +1,83 @@
+"""Windows."""
+
+import ctypes
+import os
+import sys
+import sysconfig
+
+from flavorman import _settings
+from flavorman._host.model import ARCH_SPELLINGS, Libc
+from flavorman._os import system
+
+assert sys.platform == "win32"
+
+_kernel = ctypes.WinDLL("kernel32")
+
+
+def _system_folder() -> str:
+    folder = ctypes.create_unicode_buffer(260)
+    _kernel.GetSystemDirectoryW(folder, len(folder))
+    return folder.value
+
+
+# By full path: a DLL of this name on PATH or in the working folder is not the driver.
+DRIVER: str | None = os.path.join(_system_folder(), "nvcuda.dll")
+NVML = [
+    os.path.join(_system_folder(), "nvml.dll"),
+    os.path.join(
+        os.environ.get("PROGRAMFILES", r"C:\Program Files"), "NVIDIA Corporation", "NVSMI", "nvml.dll"
+    ),
+]
+LOADER_FILES: list[str] = []
+
+# IsProcessorFeaturePresent's numbers. It has none for FMA or F16C, which every processor with AVX2 has.
+_FEATURES = {
+    "sse": 6, "sse2": 10, "sse3": 13, "ssse3": 36, "sse4_1": 37, "sse4_2": 38, "avx": 39, "avx2": 40,
+    "fma": 40, "f16c": 40, "avx512f": 41, "asimd": 19,
+}  # fmt: skip
+
+
+def machine() -> str:
+    """Python's own, which on Arm may be emulated x86-64."""
+    name = sysconfig.get_platform().removeprefix("win-")
+    return ARCH_SPELLINGS.get(name, "i686")
+
+
+def os_version() -> str | None:
+    return None
+
+
+def is_jetson() -> bool:
+    return False
+
+
+def libc() -> Libc | None:
+    return None
+
+
+def cpu_features() -> list[str]:
+    return sorted(name for name, number in _FEATURES.items() if _kernel.IsProcessorFeaturePresent(number))
+
+
+def kernel_driver_version() -> str | None:
+    return None
+
+
+def loader_path() -> list[str]:
+    return _settings.paths(system.LOADER_PATH)
+
+
+def standard_folders() -> list[str]:
+    return []
+
+
+def is_standard(folder: str) -> bool:
+    return folder == _system_folder()
+
+
+def driver_folders() -> list[str]:
+    return [_system_folder()]
+
+
+def system_library_folders() -> list[str]:
+    return []

@@ -1,0 +1,78 @@
+"""What `load` does when no receipt serves."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from flavorman import _settings
+from flavorman._binding.tables import Source, bindings_for, functions_in, without
+from flavorman._errors import FlavormanError
+from flavorman._loader import receipt, receipt_writer
+from flavorman._loader.ask import Ask, gather
+from flavorman._loader.custom import is_the_override, unmet_wish
+from flavorman._loader.engine import Engine, open_engine
+from flavorman._loader.prepare import prepare
+from flavorman._loader.recipe import Grounds, Wishes
+from flavorman._loader.situation import situation_of
+from flavorman._manifest.find import Offer, find_engine
+from flavorman._os import system
+from flavorman._store.cache import Cache
+
+
+def find(name: str, arguments: Wishes, flags: Wishes) -> tuple[Ask, Offer]:
+    ask = gather(name, arguments, flags)
+    return ask, find_engine(ask.name, ask.manifest)
+
+
+def load(ask: Ask, offer: Offer, request: object, download: bool, others: Iterable[Engine]) -> Engine:
+    key = receipt.key_for(ask.name, request, system.mapped_libraries())
+    recipe, grounds = prepare(situation_of(ask, offer), download, not_copies=[other.path for other in others])
+    try:
+        engine = open_engine(recipe)
+    except OSError as error:
+        raise FlavormanError(
+            "load-failed",
+            f"{ask.name} {recipe['version']} {recipe['flavor']} loads in a fresh process, but not in this one: "
+            f"{error}. A library that is already loaded here is in its way; load {ask.name} earlier.",
+        ) from None
+    if grounds:
+        receipt_writer.write(key, recipe, recipe["entries"], grounds)
+    return engine
+
+
+def require_to_meet(engine: Engine, arguments: Wishes, flags: Wishes) -> None:
+    ask = gather(engine.name, arguments, flags)
+    variable = _settings.override_variable(engine.name)
+    unmet = unmet_wish(engine._recipe, ask.request, with_flavor=not ask.override)
+    if ask.override and not is_the_override(engine.path, ask.override) and engine.source != variable:
+        unmet = f"{variable} now names another"
+    if unmet:
+        raise FlavormanError(
+            "already-loaded",
+            f"{engine.name} {engine.version} {engine.flavor} is already loaded in this process, but {unmet}. A "
+            "process can hold only one build of an engine, so make the stricter request first.",
+        )
+
+
+def extend(engine: Engine, declarations: str, key: bytes) -> dict[str, Any]:
+    try:
+        if not isinstance(declarations, str):
+            raise ValueError("they must be text")
+        tables = bindings_for(engine.name, Source(*engine._recipe["c_source"]), Cache(), declarations).tables
+    except (ValueError, OSError) as error:
+        raise FlavormanError(
+            "bad-setting", f"The declarations given for {engine.name} cannot be bound: {error}"
+        ) from None
+    draft = Engine(engine._recipe, tables)
+    absent = set()
+    for function in functions_in(tables):
+        try:
+            getattr(draft.lib, function)
+        except (draft.ffi.error, NotImplementedError):
+            absent.add(function)
+    tables = without(tables, absent)
+    witnesses = [receipt.witness(os.path.realpath(engine.path))]
+    receipt_writer.write(
+        key, tables, [], Grounds(witnesses=witnesses, variables={}, library_stems=[], loaded_copies=[])
+    )
+    return tables

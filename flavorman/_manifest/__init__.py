@@ -1,0 +1,1 @@
+"""Manifests: the model, and reading, finding and writing them."""

@@ -1,0 +1,107 @@
+"""Windows."""
+
+import os
+import sys
+
+assert sys.platform == "win32"
+
+NAME = "windows"
+LOADER_PATH = "PATH"
+
+# The DLL's own folder, the system's, and those from add_dll_directory: never PATH or the working folder.
+OPEN_FLAGS = 0x100 | 0x1000
+READ_OWN_FILE = os.O_RDONLY | os.O_BINARY
+
+_LOCKED_BYTE = 1 << 30  # past any content, since Windows' locks also bar reading
+_added_folders: "dict[str, object]" = {}
+
+
+def default_cache_dir() -> "str | None":
+    base = os.environ.get("LOCALAPPDATA")
+    return os.path.join(base, "flavorman", "Cache") if base else None
+
+
+def node_name() -> str:
+    return os.environ.get("COMPUTERNAME", "")
+
+
+def user_id() -> int:
+    return 0  # what os.stat reports as every file's owner; the folders are the user's own
+
+
+def private_dir() -> str:
+    return os.path.join(os.environ.get("TEMP") or os.path.expanduser("~"), "flavorman-receipts")
+
+
+def process_space() -> str:
+    return node_name()
+
+
+def machine_state() -> "tuple[object, ...]":
+    """The time of the last shutdown stands for the boot; the PCI bus lists the GPUs that are present."""
+    import winreg
+
+    def values(path: str, wanted: str) -> "list[object]":
+        try:
+            with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, rf"SYSTEM\CurrentControlSet\{path}") as key:
+                found = [winreg.EnumValue(key, index) for index in range(winreg.QueryInfoKey(key)[1])]
+        except OSError:
+            return []
+        return [value for name, value, _ in found if name.startswith(wanted)]
+
+    return values(r"Control\Windows", "ShutdownTime"), values(r"Services\nvlddmkm\Enum", "")
+
+
+def mapped_libraries() -> "list[str]":
+    import ctypes
+    from ctypes import wintypes
+
+    kernel = ctypes.WinDLL("kernel32")
+    modules, used = (wintypes.HMODULE * 4096)(), wintypes.DWORD()
+    kernel.K32EnumProcessModules(wintypes.HANDLE(-1), modules, ctypes.sizeof(modules), ctypes.byref(used))
+    name = ctypes.create_unicode_buffer(32768)
+    handles = modules[: used.value // ctypes.sizeof(wintypes.HMODULE)]
+    return sorted(
+        name.value
+        for handle in handles
+        if kernel.GetModuleFileNameW(wintypes.HMODULE(handle), name, len(name))
+    )
+
+
+def libraries_in_any_process() -> "set[str]":
+    """Other processes need not be asked: Windows refuses to move a folder while a file in it is open."""
+    return set(mapped_libraries())
+
+
+def try_lock(descriptor: int, exclusive: bool) -> "bool | None":
+    """False if another process has the lock; None if this file system has no locks."""
+    if not exclusive:
+        return True  # holding the file open already keeps its folder in place
+    import msvcrt
+
+    try:
+        os.lseek(descriptor, _LOCKED_BYTE, os.SEEK_SET)
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+    except PermissionError:
+        return False
+    except OSError:
+        return None
+    return True
+
+
+def is_running(process: int) -> bool:
+    import _winapi
+
+    try:
+        handle = _winapi.OpenProcess(0x1000, False, process)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    try:
+        return _winapi.GetExitCodeProcess(handle) == _winapi.STILL_ACTIVE
+    finally:
+        _winapi.CloseHandle(handle)
+
+
+def allow_dependencies_from(folder: str) -> None:
+    if folder not in _added_folders:
+        _added_folders[folder] = os.add_dll_directory(folder)

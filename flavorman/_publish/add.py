@@ -1,0 +1,161 @@
+"""Writes entries into a manifest, and leaves its comments and corrections as they are."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote
+
+import tomlkit
+from tomlkit.items import AoT, Table
+
+from flavorman import _text
+from flavorman._documents import SCHEMA, read_text
+from flavorman._errors import FlavormanError
+from flavorman._manifest.read import need, parse_manifest
+from flavorman._publish import describe
+from flavorman._publish.inspect import inspect_file
+from flavorman._publish.saving import save_text
+from flavorman._store.transfer import sha256_of_file
+
+_CORRECTED = "corrected"
+_WIDEST = 100
+
+
+@dataclass
+class Given:
+    """What the binaries cannot tell, or tell wrongly."""
+
+    runtime: bool = False
+    url: str | None = None
+    from_index: bool = False
+    values: dict[str, Any] = field(default_factory=dict)  # keys that are written as they are given
+    corrections: dict[str, Any] = field(default_factory=dict)  # keys that stand against the binaries
+    needs: list[str] = field(default_factory=list)
+    ignore: list[str] = field(default_factory=list)
+
+
+def add_entries(path: str, name: str | None, artifacts: list[str], given: Given) -> list[str]:
+    """Returns a line on each artifact. The manifest is replaced only once all of it is valid."""
+    if os.path.lexists(path):
+        text = read_text(path, "bad-manifest")
+    else:
+        text = tomlkit.dumps(
+            {"schema": SCHEMA, "name": name or os.path.splitext(os.path.basename(path))[0].lower()}
+        )
+    engine = parse_manifest(text, path).name
+    document = tomlkit.parse(text)
+    kind = "runtime" if given.runtime else "build"
+    entries = document.setdefault(kind, tomlkit.aot())
+    if not isinstance(entries, AoT):
+        raise FlavormanError(
+            "bad-manifest", f"{path}: {kind}: entries can be added only to [[{kind}]] tables."
+        )
+    report = [
+        _add(entries, engine, artifact, os.path.dirname(os.path.abspath(path)), given)
+        for artifact in artifacts
+    ]
+    text = tomlkit.dumps(document)
+    parse_manifest(text, path)
+    try:
+        save_text(path, text)
+    except OSError as error:
+        raise FlavormanError("bad-manifest", f"Cannot write {path}: {_text.cause(error)}.") from None
+    return report
+
+
+def _add(entries: AoT, engine: str, artifact: str, folder: str, given: Given) -> str:
+    file = os.path.basename(artifact)
+    entry: Table | None = next((entry for entry in entries if entry.get("file") == file), None)
+    old: dict[str, Any] = entry.unwrap() if entry else {}
+    ignore = list(dict.fromkeys([*old.get("ignore", []), *given.ignore]))
+    inspection = inspect_file(artifact, tuple(ignore))
+    if not inspection.libraries:
+        raise FlavormanError(
+            "bad-binary", f"{artifact} is a bare library; pack it in a wheel, zip or tar file."
+        )
+    sha256 = sha256_of_file(artifact)
+
+    measured = describe.measured(artifact, inspection)
+    is_as_before = old.get("sha256", "").lower() == sha256 and ignore == old.get("ignore", [])
+    for key in measured:
+        if entry and (is_as_before or (key in entry and entry.item(key).trivia.comment)):
+            measured[key] = old.get(key)
+    # A need that the binaries do not name was added on purpose; one that they no longer do went with `ignore`.
+    added = old.get("needs", []) if ignore == old.get("ignore", []) else []
+    measured["needs"] = _merged_needs(measured["needs"] or [], added, given.needs)
+    measured |= given.corrections
+
+    values = _identity(engine, file, inspection, old | given.values, measured["cuda"], given.runtime)
+    values |= {"platform": measured.pop("platform"), "file": file, "url": _url(artifact, folder, given, old)}
+    values |= {
+        "sha256": sha256,
+        "size": os.path.getsize(artifact),
+        **measured,
+        "ignore": ignore,
+        **given.values,
+    }
+    if entry is None:
+        entry = tomlkit.table()
+        entry.trivia.indent = "" if entries and entries[-1].as_string().endswith("\n\n") else "\n"
+    changed = [key for key, value in values.items() if _put(entry, key, value, key in given.corrections)]
+    if not old:
+        entries.append(entry)
+    what = " ".join(str(values[key]) for key in ("version", "flavor") if values.get(key))
+    return f"{file}: {what} " + (
+        "added" if not old else f"updated ({', '.join(changed)})" if changed else "unchanged"
+    )
+
+
+def _identity(
+    engine: str, file: str, inspection: Any, known: dict[str, Any], cuda: str | None, runtime: bool
+) -> dict[str, Any]:
+    version = known.get("version") or describe.version_of(file)
+    if runtime:
+        return {"provides": known.get("provides") or describe.provided_by(inspection), "version": version}
+    if not version:
+        raise FlavormanError("bad-binary", f"The name {file} tells no version; give it with --version.")
+    library = known.get("library") or describe.library_of(engine, file, inspection)
+    if library not in inspection.libraries:
+        raise FlavormanError(
+            "bad-binary", f"{file} holds no '{library}'.{_text.suggestion(library, inspection.libraries)}"
+        )
+    if inspection.survey.sass + inspection.survey.ptx and not cuda:
+        raise FlavormanError(
+            "bad-binary", f"{file} has GPU code, but does not tell its toolkit; give it with --cuda."
+        )
+    flavor = known.get("flavor") or describe.flavor_of(cuda, known.get("cpu_features", []))
+    return {"version": version, "flavor": flavor, "library": library}
+
+
+def _merged_needs(*lists: list[str]) -> list[str]:
+    """One need for each soname; a later list's version bound wins."""
+    try:
+        return list({need(text).soname: text for texts in lists for text in texts}.values())
+    except ValueError as error:
+        raise FlavormanError("bad-manifest", f"needs: {error}.") from None
+
+
+def _url(artifact: str, folder: str, given: Given, old: dict[str, Any]) -> str | None:
+    if given.url:
+        return given.url + quote(os.path.basename(artifact)) if given.url.endswith("/") else given.url
+    if given.from_index or old:
+        return None if given.from_index else old.get("url")
+    return os.path.relpath(artifact, folder).replace(os.sep, "/")
+
+
+def _put(entry: Table, key: str, value: Any, is_correction: bool) -> bool:
+    """Returns whether the entry changed. A value that is already right keeps its layout."""
+    if not value and not is_correction:
+        is_stale = key in entry and bool(entry[key])
+        return is_stale and entry.pop(key) is not None
+    changed = key not in entry or entry.item(key).unwrap() != value
+    if changed:
+        item = tomlkit.item(value)
+        if isinstance(value, list) and len(item.as_string()) > _WIDEST:
+            item = tomlkit.item(value).multiline(True)
+        elif isinstance(value, dict):
+            (item := tomlkit.inline_table()).update(value)
+        entry[key] = item
+    if is_correction and not entry.item(key).trivia.comment:
+        entry.item(key).comment(_CORRECTED)
+    return changed

@@ -1,0 +1,16 @@
+"""Tells PyInstaller what flavorman imports and reads only at run time."""
+
+from importlib.metadata import entry_points
+
+from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
+
+hiddenimports = [*collect_submodules("flavorman", lambda name: "._pyinstaller" not in name), "_cffi_backend"]
+datas = collect_data_files("flavorman", includes=["manifests/**/*.toml"])
+
+for engine in entry_points(group="flavorman.engines"):
+    hiddenimports.append(engine.module)
+    datas += collect_data_files(engine.module.partition(".")[0], includes=["**/*.toml"])
+    datas += copy_metadata(engine.dist.name) if engine.dist else []
+
+# As source too, so that the interpreter in FLAVORMAN_PYTHON can import it.
+module_collection_mode = "pyz+py"

@@ -1,0 +1,158 @@
+"""Every environment variable that flavorman reads."""
+
+import os
+import sys
+
+from flavorman._os import system
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+CHILD_MARK = "_FLAVORMAN_CHILD"
+
+_ON, _OFF = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
+_BEAR_ON_THE_CHOICE = ("FLAVORMAN_", "CUDA_", "NVIDIA_", "LD_", "DYLD_", "CONDA_PREFIX", "LIBRARY_PATH")
+
+
+def text(variable: str) -> "str | None":
+    return _unquoted(os.environ.get(variable, "")) or None
+
+
+def path(variable: str) -> "str | None":
+    value = text(variable)
+    return value and os.path.abspath(os.path.expanduser(value))
+
+
+def paths(variable: str) -> "list[str]":
+    return split_paths(text(variable) or "")
+
+
+def split_paths(value: str) -> "list[str]":
+    entries = (_unquoted(entry) for entry in value.split(os.pathsep))
+    return [os.path.abspath(os.path.expanduser(entry)) for entry in entries if entry]
+
+
+def switch(variable: str) -> bool:
+    value = (text(variable) or "0").lower()
+    if value not in _ON + _OFF:
+        _refuse(variable, f"use one of {', '.join(_ON)} or {', '.join(_OFF)}")
+    return value in _ON
+
+
+def seconds(variable: str, default: float) -> float:
+    try:
+        value = float(text(variable) or default)
+    except ValueError:
+        value = 0
+    if not 0 < value <= 1e6:
+        _refuse(variable, "use a number of seconds above 0, such as 30 or 2.5")
+    return value
+
+
+def engine_prefix(name: str) -> str:
+    return name.upper().replace("-", "_")
+
+
+def override_variable(name: str) -> str:
+    return f"{engine_prefix(name)}_LIBRARY_PATH"
+
+
+def flavor_variables(name: str) -> "tuple[str, str]":
+    return f"{engine_prefix(name)}_FLAVOR", "FLAVORMAN_FLAVOR"
+
+
+def version_variable(name: str) -> str:
+    return f"FLAVORMAN_{engine_prefix(name)}_VERSION"
+
+
+def exported_variable(name: str) -> str:
+    return f"FLAVORMAN_{engine_prefix(name)}_EXPORTED"
+
+
+def in_effect(name: str) -> "list[tuple[str, str]]":
+    """The variables that can change which build of this engine is chosen."""
+    wanted = (*_BEAR_ON_THE_CHOICE, override_variable(name), flavor_variables(name)[0], system.LOADER_PATH)
+    return sorted((variable, os.environ[variable]) for variable in os.environ if variable.startswith(wanted))
+
+
+def of_the_request(name: str) -> "tuple[str | None, ...]":
+    variables = (
+        override_variable(name),
+        *flavor_variables(name),
+        version_variable(name),
+        "FLAVORMAN_REQUIRE_GPU",
+    )
+    return tuple(map(os.environ.get, variables))
+
+
+def working_folder() -> "str | None":
+    try:
+        return os.getcwd()
+    except OSError:  # it has been deleted
+        return None
+
+
+def import_folders() -> "list[str]":
+    here = working_folder()
+    entries = [entry for entry in sys.path if isinstance(entry, str) and (here or os.path.isabs(entry))]
+    return [entry if os.path.isabs(entry) else os.path.abspath(entry) for entry in entries]
+
+
+def cache_dir() -> "str | None":
+    """The default is where platformdirs puts it. It is worked out here because a warm start needs it."""
+    return path("FLAVORMAN_CACHE_DIR") or system.default_cache_dir()
+
+
+def shared_caches() -> "list[str]":
+    return paths("FLAVORMAN_SHARED_CACHE")
+
+
+def manifest_folders() -> "list[str]":
+    return paths("FLAVORMAN_MANIFEST_PATH")
+
+
+def mirrors() -> "list[str]":
+    entries = (_unquoted(entry) for entry in (text("FLAVORMAN_MIRROR") or "").split(","))
+    return [
+        entry if "://" in entry else os.path.abspath(os.path.expanduser(entry)) for entry in entries if entry
+    ]
+
+
+def offline() -> bool:
+    return switch("FLAVORMAN_OFFLINE")
+
+
+def require_gpu() -> bool:
+    return switch("FLAVORMAN_REQUIRE_GPU")
+
+
+def probe_timeout() -> float:
+    return seconds("FLAVORMAN_PROBE_TIMEOUT", 30)
+
+
+def trial_timeout(library_bytes: int) -> float:
+    """The default allows for reading the libraries at 25 MB a second, as a busy network disk does."""
+    return seconds("FLAVORMAN_TRIAL_TIMEOUT", 60 + library_bytes // 25_000_000)
+
+
+def network_timeout() -> float:
+    return seconds("FLAVORMAN_NETWORK_TIMEOUT", 15)
+
+
+def python() -> "str | None":
+    value = text("FLAVORMAN_PYTHON")
+    return value and os.path.expanduser(value)
+
+
+def _unquoted(value: str) -> str:
+    """Env files and cmd.exe leave their quotes in the value."""
+    value = value.strip()
+    quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\"" and value[0] not in value[1:-1]
+    return value[1:-1].strip() if quoted else value
+
+
+def _refuse(variable: str, fix: str) -> "NoReturn":
+    from flavorman._errors import FlavormanError
+
+    raise FlavormanError("bad-setting", f"{variable} is '{os.environ[variable]}'; {fix}.")

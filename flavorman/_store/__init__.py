@@ -1,0 +1,1 @@
+"""Gets artifacts from their sources into the cache, verified."""

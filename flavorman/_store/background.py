@@ -1,0 +1,32 @@
+"""Work in a daemon thread.
+
+concurrent.futures is not used: it joins its threads at exit, so Ctrl-C would wait for a stalled download.
+"""
+
+import threading
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Background(Generic[T]):
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._error: BaseException | None = None
+        self._thread = threading.Thread(target=self._run, args=(work,), name="flavorman", daemon=True)
+        self._thread.start()
+
+    def _run(self, work: Callable[[], T]) -> None:
+        try:
+            self._result = work()
+        except BaseException as error:
+            self._error = error
+
+    def wait(self, seconds: float | None = None) -> None:
+        self._thread.join(seconds)
+
+    def result(self) -> T:
+        self.wait()
+        if self._error:
+            raise self._error
+        return self._result

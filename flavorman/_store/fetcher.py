@@ -1,0 +1,223 @@
+"""Fetches artifacts side by side, into the cache or into a mirror's folder."""
+
+import logging
+import os
+import shutil
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from flavorman import _settings, _text
+from flavorman._errors import FlavormanError
+from flavorman._manifest.model import Artifact, Build
+from flavorman._store import layout
+from flavorman._store.background import Background
+from flavorman._store.cache import Cache, mark
+from flavorman._store.entry import Entry, id_of, read_entry, write_index
+from flavorman._store.faults import Cancelled, SourceDown, Unavailable
+from flavorman._store.inflate import Written, inflate_early
+from flavorman._store.progress import Progress
+from flavorman._store.selection import selection_of
+from flavorman._store.sources import Source, receive, sources_of
+from flavorman._store.transfer import Transfer, sha256_of
+from flavorman._store.turns import turn
+from flavorman._store.unpack import unpack
+from flavorman._store.workspace import clear_abandoned, workspace
+
+_log = logging.getLogger("flavorman")
+
+T = TypeVar("T")
+
+_SIDE_BY_SIDE = 8
+_ROOM_PER_BYTE = 3  # the archive, and libraries that are about twice its size
+_MOST_GROWTH = 20  # how far an archive is inflated before its hash is known
+
+
+class Fetcher:
+    """Serves one start, and remembers for that long which servers are down."""
+
+    def __init__(self, cache: Cache, download: bool = True) -> None:
+        self.cache = cache
+        self.barred_by = (
+            "FLAVORMAN_OFFLINE is set" if _settings.offline() else None if download else "download=False"
+        )
+        self._cache_only = not download
+        self._down: dict[str, str] = {}
+        self._failed: dict[str, FlavormanError] = {}
+
+    def into_cache(self, engine: str, label: str, artifacts: Sequence[Artifact]) -> dict[Artifact, Entry]:
+        entries = {artifact: entry for artifact in artifacts if (entry := self.cache.find(id_of(artifact)))}
+        if missing := [artifact for artifact in artifacts if artifact not in entries]:
+            self._require_sources(missing)
+            self.cache.require_room(_ROOM_PER_BYTE * sum(artifact.size for artifact in missing))
+            entries |= self._side_by_side(label, missing, partial(self._one_into_cache, engine))
+        for artifact, entry in entries.items():
+            if entry.about["engine"] != engine and self.cache.is_own(entry):
+                mark(entry.folder, layout.USER + engine)
+            for inner in artifact.required_files:
+                if not os.path.isfile(entry.path(inner)):
+                    near = _text.suggestion(inner, entry.files)
+                    raise FlavormanError(
+                        "unavailable", f"{artifact.file} holds no '{inner}', which the manifest names.{near}"
+                    )
+        return entries
+
+    def into_folder(self, label: str, artifacts: Sequence[Artifact], folder: str) -> None:
+        def one(artifact: Artifact, on_progress: Callable[[int], None], cancel: threading.Event) -> None:
+            with workspace(folder, hidden=True) as scratch:
+                archive, _ = self._from_any_source(artifact, scratch, on_progress, cancel, inflate=False)
+                os.replace(archive, os.path.join(folder, artifact.file))
+
+        self._require_sources(artifacts)
+        clear_abandoned(folder)
+        self._side_by_side(label, artifacts, one)
+
+    def _sources(self, artifact: Artifact) -> list[Source]:
+        sources = sources_of(artifact)
+        if self.barred_by:
+            return [] if self._cache_only else [source for source in sources if source.kind == "file"]
+        return sources
+
+    def _require_sources(self, artifacts: Sequence[Artifact]) -> None:
+        for artifact in artifacts:
+            if artifact.sha256 in self._failed:
+                raise self._failed[artifact.sha256]
+            if not self._sources(artifact):
+                why = self.barred_by or "the manifest gives it no url (FLAVORMAN_MIRROR can supply it)"
+                raise FlavormanError("unavailable", f"{artifact.file} is not in the cache, and {why}.")
+
+    def _side_by_side(
+        self,
+        label: str,
+        artifacts: Sequence[Artifact],
+        work: Callable[[Artifact, Callable[[int], None], threading.Event], T],
+    ) -> dict[Artifact, T]:
+        progress, cancel = Progress(label, artifacts), threading.Event()
+        waiting = iter(sorted(artifacts, key=lambda artifact: -artifact.size))
+        done: dict[Artifact, T] = {}
+
+        def take_turns() -> None:
+            try:
+                for artifact in waiting:
+                    if not cancel.is_set():
+                        done[artifact] = work(artifact, partial(progress.update, artifact), cancel)
+            except Cancelled:
+                pass
+            except BaseException:
+                cancel.set()
+                raise
+
+        workers = [Background(take_turns) for _ in artifacts[:_SIDE_BY_SIDE]]
+        try:
+            for worker in workers:
+                worker.result()
+        finally:
+            cancel.set()
+            for worker in workers:
+                worker.wait(0.5)  # time to clear up; a stalled one is left behind
+            progress.close()
+        return done
+
+    def _one_into_cache(
+        self, engine: str, artifact: Artifact, on_progress: Callable[[int], None], cancel: threading.Event
+    ) -> Entry:
+        entry_id = id_of(artifact)
+        published = os.path.join(self.cache.part("entries"), entry_id)
+        was_there = os.path.exists(published)
+        lock = os.path.join(self.cache.part("locks"), entry_id)
+        with turn(lock, lambda: not was_there and bool(read_entry(published)), cancel) as beat:
+            if entry := self.cache.find(entry_id):
+                return entry
+
+            def moved(received: int) -> None:
+                beat()
+                on_progress(received)
+
+            with self.cache.workspace() as scratch:
+                archive, early = self._from_any_source(
+                    artifact, scratch, moved, cancel, inflate=True, beat=beat
+                )
+                staged = os.path.join(scratch, "entry")
+                root = os.path.join(staged, layout.FILES)
+                try:
+                    content = unpack(archive, root, selection_of(artifact), early, beat)
+                except Unavailable as fault:
+                    raise self._remember(artifact, f"{artifact.file} cannot be used: {fault}.") from None
+                write_index(staged, _about(engine, artifact), content)
+                return self.cache.publish(staged, entry_id)
+
+    def _from_any_source(
+        self,
+        artifact: Artifact,
+        scratch: str,
+        on_progress: Callable[[int], None],
+        cancel: threading.Event,
+        inflate: bool,
+        beat: Callable[[], None] = lambda: None,
+    ) -> tuple[str, dict[int, Written]]:
+        """The verified archive's path, and the members that were inflated while it came."""
+        faults = []
+        for source in self._sources(artifact):
+            if source.server in self._down:
+                faults.append(f"from {source}: {self._down[source.server]}")
+                continue
+            on_progress(0)
+            os.mkdir(folder := os.path.join(scratch, "download"))
+            _log.info("fetching %s from %s", artifact.file, source)
+            transfer = Transfer(os.path.join(folder, artifact.file), artifact.size, on_progress, cancel)
+            try:
+                return transfer.path, _receive_verified(source, artifact, transfer, inflate, beat)
+            except Unavailable as fault:
+                if isinstance(fault, SourceDown):
+                    self._down[source.server] = str(fault)
+                faults.append(f"from {source}: {fault}")
+                _log.info("no %s %s", artifact.file, faults[-1])
+                shutil.rmtree(folder)
+        raise self._remember(artifact, f"Cannot get {artifact.file} {'; nor '.join(faults)}.")
+
+    def _remember(self, artifact: Artifact, message: str) -> FlavormanError:
+        return self._failed.setdefault(artifact.sha256, FlavormanError("unavailable", message))
+
+
+class OwnFileFetcher(Fetcher):
+    """Unpacks an archive that the user named, which no mirror has and which needs no network."""
+
+    def _sources(self, artifact: Artifact) -> list[Source]:
+        return [Source("file", artifact.url or "")]
+
+
+def _receive_verified(
+    source: Source, artifact: Artifact, transfer: Transfer, inflate: bool, beat: Callable[[], None]
+) -> dict[int, Written]:
+    folder, budget = os.path.dirname(transfer.path), _MOST_GROWTH * artifact.size
+    digest = Background(lambda: sha256_of(transfer))
+    early = Background(
+        lambda: inflate_early(transfer, folder, selection_of(artifact), budget, beat) if inflate else {}
+    )
+    try:
+        receive(source, artifact, transfer)
+    finally:
+        transfer.end()
+        digest.wait()
+        early.wait()
+    if transfer.received != artifact.size:
+        raise Unavailable(f"it is {transfer.received} bytes long, and the manifest gives {artifact.size}")
+    if digest.result() != artifact.sha256:
+        raise Unavailable(
+            f"its SHA-256 hash is {digest.result()}, and the manifest gives {artifact.sha256}; the file was "
+            "damaged or replaced"
+        )
+    return early.result()
+
+
+def _about(engine: str, artifact: Artifact) -> dict[str, str]:
+    about = {
+        "kind": "runtime" if artifact.required_files else "custom",
+        "engine": engine,
+        "file": artifact.file,
+        "sha256": artifact.sha256,
+    }
+    if isinstance(artifact, Build):
+        about |= {"kind": "build", "version": str(artifact.version), "flavor": artifact.flavor}
+    return about

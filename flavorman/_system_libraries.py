@@ -1,0 +1,54 @@
+"""Facts about the libraries that come with an operating system, and the packages that hold them."""
+
+import re
+
+# What every process has. Their versions are judged apart, as `libc` and `glibcxx`.
+_BASE = re.compile(
+    r"lib(c|m|dl|rt|pthread|util|resolv|nsl|anl|mvec|gcc_s|stdc\+\+)\.so(\.[0-9]+)?|ld-(linux|musl).*|libc\.musl.*"
+    r"|(api|ext)-ms-.*|(kernel32|kernelbase|ntdll|user32|gdi32|advapi32|shell32|ole32|oleaut32|ws2_32|wsock32"
+    r"|shlwapi|crypt32|bcrypt|dbghelp|psapi|iphlpapi|setupapi|version|winmm|msvcrt|ucrtbase|rpcrt4|dxgi"
+    r"|cfgmgr32|comdlg32|secur32|userenv)\.dll",
+    re.IGNORECASE,
+)
+
+_VISUAL_CPP = "install the Microsoft Visual C++ Redistributable (or conda-forge's vc14_runtime)"
+_ARM_PERFORMANCE = "install Arm Performance Libraries and put their lib folder on LD_LIBRARY_PATH"
+
+
+def _packages(apt: str, dnf: str, conda: str) -> str:
+    return (
+        f"install the system package {apt} (Debian, Ubuntu) or {dnf} (RHEL, Fedora); with no root, install "
+        f"{conda} from conda-forge and put its lib folder on LD_LIBRARY_PATH"
+    )
+
+
+# The libraries that detection looks for on each system, and how to get each.
+COMMON = {
+    "linux": {
+        "libgomp.so.1": _packages("libgomp1", "libgomp", "libgomp"),
+        "libquadmath.so.0": _packages("libquadmath0", "libquadmath", "libgcc"),
+        "libz.so.1": _packages("zlib1g", "zlib", "libzlib"),
+        "libstdc++.so.6": _packages("libstdc++6", "libstdc++", "libstdcxx"),
+        "libarmpl_lp64_mp.so": _ARM_PERFORMANCE,
+    },
+    "macos": {"libomp.dylib": "run `brew install libomp` (or install conda-forge's llvm-openmp)"},
+    "windows": dict.fromkeys(
+        ("vcruntime140.dll", "vcruntime140_1.dll", "msvcp140.dll", "msvcp140_1.dll", "vcomp140.dll"),
+        _VISUAL_CPP,
+    ),
+}
+ONLY_ON = {"libquadmath.so.0": "x86_64", "libarmpl_lp64_mp.so": "aarch64"}
+
+CPP_LIBRARY = "libstdc++.so.6"
+
+
+def is_base(soname: str) -> bool:
+    return _BASE.fullmatch(soname) is not None
+
+
+def how_to_get(soname: str) -> str | None:
+    return next((known[soname] for known in COMMON.values() if soname in known), None)
+
+
+def is_library_name(name: str) -> bool:
+    return re.search(r"\.(so(\.[0-9][0-9A-Za-z.-]*)?|dll|dylib)$", name, re.IGNORECASE) is not None

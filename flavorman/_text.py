@@ -1,0 +1,49 @@
+"""Small pieces of the sentences that flavorman writes."""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+
+def printable(text: str) -> str:
+    """Escapes control codes, so that a manifest, path or driver cannot steer the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def redact(text: str) -> str:
+    """Removes the user, password and query from every URL in the text."""
+    import re
+
+    text = re.sub(r"(?<=://)\S*@", "", text)
+    return re.sub(r"(?<=\S)\?[^\s'\"]*=[^\s'\"]*", "?...", text)
+
+
+def join(words: "Iterable[object]", last: str = "and") -> str:
+    *others, final = [str(word) for word in words] or [""]
+    return f"{', '.join(others)} {last} {final}" if others else final
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number} {noun if number == 1 else plural or noun + 's'}"
+
+
+def size(byte_count: float) -> str:
+    for unit, scale, digits in (("GB", 1e9, 1), ("MB", 1e6, 0), ("kB", 1e3, 0)):
+        if byte_count >= scale:
+            return f"{byte_count / scale:.{digits}f} {unit}"
+    return f"{byte_count:.0f} B"
+
+
+def suggestion(word: str, known: "Iterable[str]") -> str:
+    """A sentence, with a leading space, that offers the nearest known word; empty if none is near."""
+    import difflib
+
+    near = difflib.get_close_matches(word.lower(), list(known), n=1)
+    return f" Did you mean '{near[0]}'?" if near else ""
+
+
+def cause(error: BaseException) -> str:
+    """An exception in plain words, without its class or error number."""
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
