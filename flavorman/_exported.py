@@ -8,6 +8,7 @@ import json
 import os
 import re
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from flavorman import _settings
 
@@ -51,4 +52,5 @@ def _parsed(text: str) -> Exported | None:
         return None
     # Another release may have written more keys than this one knows.
     kinds = {key: str if value is None else type(value) for key, value in asdict(Exported()).items()}
-    return Exported(**{key: value for key, value in data.items() if type(value) is kinds.get(key)})
+    known: dict[str, Any] = {key: value for key, value in data.items() if type(value) is kinds.get(key)}
+    return Exported(**known)

@@ -43,7 +43,7 @@ class Child:
     def __init__(
         self,
         task: str,
-        payload: object,
+        payload: Any,
         variables: dict[str, str] | None = None,
         on_output: Callable[[bytes], None] | None = None,
         needs_real_python: bool = False,

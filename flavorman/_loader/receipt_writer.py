@@ -21,7 +21,8 @@ _SWEPT = "swept"
 
 
 def write(key: bytes, content: Any, entries: list[tuple[str, bool]], grounds: Grounds) -> None:
-    body = marshal.dumps((content, entries, grounds))
+    plain: Any = content, entries, grounds
+    body = marshal.dumps(plain)
     folders = receipt.folders()
     for folder in folders:
         path = os.path.join(folder, key.hex())

@@ -2,18 +2,18 @@
 
 import os
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 from urllib.parse import quote
 
 import tomlkit
-from tomlkit.items import AoT, Table
+from tomlkit.items import AoT, Item, Table
 
 from flavorman import _text
 from flavorman._documents import SCHEMA, read_text
 from flavorman._errors import FlavormanError
 from flavorman._manifest.read import need, parse_manifest
 from flavorman._publish import describe
-from flavorman._publish.inspect import inspect_file
+from flavorman._publish.inspect import Inspection, inspect_file
 from flavorman._publish.saving import save_text
 from flavorman._store.transfer import sha256_of_file
 
@@ -78,7 +78,7 @@ def _add(entries: AoT, engine: str, artifact: str, folder: str, given: Given) ->
     measured = describe.measured(artifact, inspection)
     is_as_before = old.get("sha256", "").lower() == sha256 and ignore == old.get("ignore", [])
     for key in measured:
-        if entry and (is_as_before or (key in entry and entry.item(key).trivia.comment)):
+        if entry and (is_as_before or _has_comment(entry, key)):
             measured[key] = old.get(key)
     # A need that the binaries do not name was added on purpose; one that they no longer do went with `ignore`.
     added = old.get("needs", []) if ignore == old.get("ignore", []) else []
@@ -107,7 +107,7 @@ def _add(entries: AoT, engine: str, artifact: str, folder: str, given: Given) ->
 
 
 def _identity(
-    engine: str, file: str, inspection: Any, known: dict[str, Any], cuda: str | None, runtime: bool
+    engine: str, file: str, inspection: Inspection, known: dict[str, Any], cuda: str | None, runtime: bool
 ) -> dict[str, Any]:
     version = known.get("version") or describe.version_of(file)
     if runtime:
@@ -150,12 +150,17 @@ def _put(entry: Table, key: str, value: Any, is_correction: bool) -> bool:
         return is_stale and entry.pop(key) is not None
     changed = key not in entry or entry.item(key).unwrap() != value
     if changed:
-        item = tomlkit.item(value)
+        item: Any = tomlkit.item(value)
         if isinstance(value, list) and len(item.as_string()) > _WIDEST:
-            item = tomlkit.item(value).multiline(True)
+            item.multiline(True)
         elif isinstance(value, dict):
             (item := tomlkit.inline_table()).update(value)
         entry[key] = item
-    if is_correction and not entry.item(key).trivia.comment:
-        entry.item(key).comment(_CORRECTED)
+    if is_correction and not _has_comment(entry, key):
+        cast(Item, entry.item(key)).comment(_CORRECTED)
     return changed
+
+
+def _has_comment(entry: Table, key: str) -> bool:
+    """A comment beside a value marks it as a correction."""
+    return key in entry and bool(cast(Item, entry.item(key)).trivia.comment)

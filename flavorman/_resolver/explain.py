@@ -35,7 +35,7 @@ def reasons(verdict: Verdict, outcome: Outcome) -> list[tuple[str, str]]:
 
 def warnings_for(verdict: Verdict, outcome: Outcome) -> list[FallbackWarning]:
     judge, build = outcome.judge, verdict.build
-    name, host = judge.manifest.name, judge.host
+    name = judge.manifest.name
     found = []
     if verdict.waived and judge.request.flavor:
         told = " ".join(dict.fromkeys(misfit.problem for misfit in verdict.waived))
@@ -154,7 +154,7 @@ def _nearest(verdicts: list[Verdict]) -> Verdict | None:
         )
         return not verdict.can_be_fixed, sum(costs)
 
-    newest_first = sorted(reversed(verdicts), key=lambda verdict: verdict.build.version, reverse=True)
+    newest_first = sorted(verdicts, key=lambda verdict: verdict.build.version)[::-1]
     return min(newest_first, key=distance, default=None)
 
 

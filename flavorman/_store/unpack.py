@@ -41,7 +41,7 @@ class _Beating(io.FileIO):
         super().__init__(path)
         self._beat = beat
 
-    def readinto(self, buffer: Any) -> int | None:  # type: ignore[override]
+    def readinto(self, buffer: Any) -> int | None:
         self._beat()
         return super().readinto(buffer)
 

@@ -4,7 +4,7 @@ import email.utils
 import logging
 import time
 from collections.abc import Iterator
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import requests
 import urllib3
@@ -54,8 +54,8 @@ class _Download:
         except ValueError:
             raise Unavailable("it is not a valid URL") from None
         self._url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-        user, password = unquote(parts.username or ""), unquote(parts.password or "")
-        self._auth = (user.encode(), password.encode()) if user or password else None
+        user, password = (unquote(quote(text or "", "%"), "latin-1") for text in (parts.username, parts.password))
+        self._auth = (user, password) if user or password else None
 
     def run(self) -> None:
         self._fill(0)
