@@ -42,6 +42,11 @@ ONLY_ON = {"libquadmath.so.0": "x86_64", "libarmpl_lp64_mp.so": "aarch64"}
 CPP_LIBRARY = "libstdc++.so.6"
 
 
+def comparable(soname: str) -> str:
+    """Windows ignores the case of a DLL's name."""
+    return soname.lower() if soname.lower().endswith(".dll") else soname
+
+
 def is_base(soname: str) -> bool:
     return _BASE.fullmatch(soname) is not None
 

@@ -8,7 +8,7 @@ from flavorman import _system_libraries
 from flavorman._binary.library import read_gpu_code, read_library
 from flavorman._binary.reader import Library
 from flavorman._cuda import libraries as cuda_libraries
-from flavorman._cuda.targets import Target
+from flavorman._cuda import targets
 from flavorman._numbers import newest
 
 
@@ -26,7 +26,7 @@ class Survey(NamedTuple):
 
 def survey(paths: list[str], bundled: Iterable[str] = ()) -> Survey:
     """Starts at `paths`. A dependency is brought along if it is in `bundled` or on a library's own search path."""
-    by_name = {_comparable(os.path.basename(path)): path for path in [*paths, *bundled]}
+    by_name = {_system_libraries.comparable(os.path.basename(path)): path for path in [*paths, *bundled]}
     found: dict[str, Library] = {}
     needs: dict[str, None] = {}
     waiting = list(paths)
@@ -38,7 +38,9 @@ def survey(paths: list[str], bundled: Iterable[str] = ()) -> Survey:
         for soname in library.needed:
             if _system_libraries.is_base(soname):
                 continue
-            if brought := by_name.get(_comparable(soname)) or on_search_path(soname, path, library):
+            if brought := by_name.get(_system_libraries.comparable(soname)) or on_search_path(
+                soname, path, library
+            ):
                 waiting.append(brought)
             else:
                 needs[soname] = None
@@ -57,8 +59,8 @@ def survey(paths: list[str], bundled: Iterable[str] = ()) -> Survey:
         glibc=newest(*(library.glibc for library in found.values())),
         glibcxx=newest(*(library.glibcxx for library in found.values())),
         cuda=newest(*(each.cuda for each in code), *map(cuda_libraries.cuda_in_soname, named)),
-        sass=_names("sm", (each.sass for each in code)),
-        ptx=_names("compute", (each.ptx for each in code)),
+        sass=targets.names("sm", (each.sass for each in code)),
+        ptx=targets.names("compute", (each.ptx for each in code)),
     )
 
 
@@ -77,11 +79,3 @@ def on_search_path(soname: str, path: str, library: Library) -> str | None:
 
 def _is_nvidias(path: str) -> bool:
     return cuda_libraries.is_cuda_family(os.path.basename(path))
-
-
-def _comparable(name: str) -> str:
-    return name.lower() if name.lower().endswith(".dll") else name
-
-
-def _names(prefix: str, sets: Iterable[set[Target]]) -> list[str]:
-    return [target.name(prefix) for target in sorted(set().union(*sets))]

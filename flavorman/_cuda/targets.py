@@ -31,8 +31,8 @@ def parse(text: str) -> Target:
     return Target(int(match[1] + match[2]), match[3])
 
 
-def in_order(names: Iterable[str]) -> list[str]:
-    return sorted(set(names), key=parse)
+def names(prefix: str, sets: Iterable[set[Target]]) -> list[str]:
+    return [target.name(prefix) for target in sorted(set().union(*sets))]
 
 
 def sass_fits(target: Target, gpu: int) -> bool:

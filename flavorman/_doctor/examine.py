@@ -66,6 +66,9 @@ def _examine_engine(report: Report, name: str, flags: Wishes, detection: Detecti
     situation = situation_of(ask, find_engine(name, ask.manifest), detection)
     report.findings += [*shadows.other_copies(situation), *shadows.shadowed_cuda_libraries(situation)]
     warnings = _run(report, situation, entry) if run_it else _foresee(report, situation, entry)
+    if (wish := ask.request.flavor) and report.host.gpus and not entry["gpus"] and not ask.override:
+        message = f"{wish.source} forces the flavor {wish.value}, which leaves the GPU idle. Drop it to use the GPU."
+        report.findings.append(problem("forced", message))
     for code, message in warnings:
         # The driver's problem is told once, and not again for each engine.
         if code != "cpu-fallback" or report.host.gpus:

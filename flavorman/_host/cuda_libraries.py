@@ -9,7 +9,7 @@ from dataclasses import replace
 from flavorman import _exported, _settings
 from flavorman._binary.library import read_gpu_code, read_library
 from flavorman._cuda import libraries as cuda
-from flavorman._cuda.targets import Target
+from flavorman._cuda import targets
 from flavorman._errors import FlavormanError
 from flavorman._host.model import HostLibrary
 from flavorman._host.systems import facts
@@ -68,43 +68,41 @@ def _names_in(folder: str) -> list[str]:
 
 
 def _described(folder: str, name: str, neighbours: list[str]) -> HostLibrary | None:
-    path = os.path.join(folder, name)
+    """None for a copy that could meet no need: damaged, for another machine, or a link-time stub."""
     try:
-        binary = read_library(path)
-        soname = binary.soname or name.lower()
+        binary = read_library(os.path.join(folder, name))
         if (binary.os, binary.arch) != (system.NAME, facts.machine()) or os.path.basename(folder) == "stubs":
             return None
-        if soname in neighbours:
-            path = os.path.join(folder, soname)
-        version, wheel_major = _from_wheel(path, soname) or (_version_on_disk(path, soname), None)
-        told = cuda.cuda_in_soname(soname) or wheel_major
-        if cuda.stem(soname) in cuda.VERSIONED_AS_TOOLKIT and version and major(version) >= 8:
-            told = ".".join(version.split(".")[:2])
-        if (cuda.is_toolkit(soname) and told) or cuda.stem(soname).startswith("cudnn_"):
-            return HostLibrary(soname, path, version, told)
-        # cuDNN's code is in the libraries that it opens later. Toolkit libraries' targets mislead.
-        later = cuda.OPENED_LATER.get(cuda.stem(soname), "\0")
-        parts = [n for n in neighbours if cuda.stem(n).startswith(later) and n.endswith(_suffix(soname))]
-        code = [read_gpu_code(p, read_library(p)) for p in [path, *(os.path.join(folder, n) for n in parts)]]
+        soname = binary.soname or name.lower()
+        library = _by_its_names(os.path.join(folder, soname if soname in neighbours else name), soname)
+        if cuda.stem(soname).startswith("cudnn_") or (cuda.is_toolkit(soname) and library.cuda):
+            return library
+        return _with_its_code(library, neighbours)
     except FlavormanError:
-        return None  # a damaged copy meets no need
-    told = newest(told, *(each.cuda for each in code))
+        return None
+
+
+def _by_its_names(path: str, soname: str) -> HostLibrary:
+    version, wheel_major = _from_wheel(path, soname) or (_version_on_disk(path, soname), None)
+    if cuda.stem(soname) in cuda.VERSIONED_AS_TOOLKIT and version and major(version) >= 8:
+        return HostLibrary(soname, path, version, ".".join(version.split(".")[:2]))
+    return HostLibrary(soname, path, version, cuda.cuda_in_soname(soname) or wheel_major)
+
+
+def _with_its_code(library: HostLibrary, neighbours: list[str]) -> HostLibrary:
+    folder, soname = os.path.dirname(library.path), library.soname
+    parts = [os.path.join(folder, name) for name in neighbours if cuda.is_opened_later_by(soname, name)]
+    code = [
+        read_gpu_code(path, read_library(path)) for path in {*map(os.path.realpath, [library.path, *parts])}
+    ]
+    built_with = newest(library.cuda, *(each.cuda for each in code))
     if cuda.is_toolkit(soname):
-        return HostLibrary(soname, path, version, told and str(major(told)))
-    sass: set[Target] = set().union(*(each.sass for each in code))
-    ptx: set[Target] = set().union(*(each.ptx for each in code))
-    return HostLibrary(
-        soname,
-        path,
-        version,
-        told,
-        [t.name("sm") for t in sorted(sass)],
-        [t.name("compute") for t in sorted(ptx)],
+        # Its targets can mislead, and its compiler can be older than its toolkit: only the major is sure.
+        return replace(library, cuda=built_with and str(major(built_with)))
+    sass = cuda.supported_sass(soname, library.version, targets.names("sm", (each.sass for each in code)))
+    return replace(
+        library, cuda=built_with, sass=sass, ptx=targets.names("compute", (each.ptx for each in code))
     )
-
-
-def _suffix(soname: str) -> str:
-    return soname[soname.lower().index(cuda.stem(soname)) + len(cuda.stem(soname)) :]
 
 
 def _from_wheel(path: str, soname: str) -> tuple[str, str | None] | None:

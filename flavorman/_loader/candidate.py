@@ -19,6 +19,7 @@ from flavorman._resolver.judge import Verdict
 from flavorman._store.cache import Cache, require_executable
 from flavorman._store.entry import Entry
 from flavorman._store.selection import is_library
+from flavorman._system_libraries import comparable
 
 UNKNOWN_VERSION = "unknown"
 
@@ -75,7 +76,9 @@ class Candidate:
                 providers |= paths
         inner = [*self.home.files, *self.home.links] if self.home else []
         bundled = {
-            os.path.basename(path): self.home.path(path) for path in inner if self.home and is_library(path)
+            comparable(os.path.basename(path)): self.home.path(path)
+            for path in inner
+            if self.home and is_library(path)
         }
         preload = Preload(providers, bundled, self.held)
         driver = self.situation.detection.driver_to_preload

@@ -25,6 +25,7 @@ class Preload:
     order: list[str] = field(default_factory=list)
     opened_later: list[str] = field(default_factory=list)  # by a library itself; only the trial opens these
     from_system: list[str] = field(default_factory=list)  # sonames left to the loader
+    linked: set[str] = field(default_factory=set)  # sonames that the loader looks for by itself
     files: set[str] = field(default_factory=set)  # every file that was read on the way
 
     def add(self, soname: str) -> None:
@@ -40,6 +41,7 @@ class Preload:
             return
         self.files.add(real)
         library = read_library(path)
+        self.linked.update(library.needed)
         for soname in library.needed:
             if _system_libraries.is_base(soname):
                 continue
@@ -60,16 +62,9 @@ class Preload:
 
     def _add_companions(self, path: str, library: Library) -> None:
         """cuDNN aborts the process if it cannot find a part of itself, which it looks for only by soname."""
-        prefix = cuda.OPENED_LATER.get(cuda.stem(soname := library.soname or os.path.basename(path)))
-        folder = os.path.dirname(path)
-        release = soname.partition(".so.")[2].partition(".")[0]
-        for name in sorted(os.listdir(folder)) if prefix else ():
-            same_release = name.partition(".so.")[2].partition(".")[0] == release and ".alt." not in name
-            if (
-                same_release
-                and _system_libraries.is_library_name(name)
-                and cuda.stem(name).startswith(prefix or "")
-            ):
+        soname, folder = library.soname or os.path.basename(path), os.path.dirname(path)
+        for name in sorted(os.listdir(folder)) if cuda.is_cuda_family(soname) else ():
+            if cuda.is_opened_later_by(soname, name) and _system_libraries.is_library_name(name):
                 companion = os.path.join(folder, name)
                 if not on_search_path(name, path, library):
                     self.add_file(companion)

@@ -41,6 +41,7 @@ def run_trial(plan: Plan, gpu: int | None = None) -> Passed:
         "held": plan.held,
         "opened_later": plan.preload.opened_later,
         "from_system": plan.preload.from_system,
+        "on_demand": [soname for soname in plan.preload.from_system if soname not in plan.preload.linked],
         "functions": plan.functions,
         "check": plan.api.check,
         "version": plan.api.version,

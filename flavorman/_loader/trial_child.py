@@ -23,7 +23,7 @@ def main(payload: "dict[str, Any]", answer: "Callable[..., None]") -> None:
             answer(doing=f"opening {path}", culprit=path)
             open_library(path)
         answer(doing="opening the system's libraries", culprit=None)
-        for soname in payload["from_system"]:
+        for soname in payload["on_demand"]:
             _open_by_name(soname)
     except OSError as error:
         answer(failed=f"The loader says: {_loaders_words(error)}", missing=_missing(payload["from_system"]))

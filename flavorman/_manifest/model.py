@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from flavorman._system_libraries import comparable
+
 
 @dataclass(frozen=True)
 class Api:
@@ -82,7 +84,7 @@ class Runtime(Artifact):
 
     @property
     def sonames(self) -> list[str]:
-        return [posixpath.basename(path) for path in self.provides]
+        return [comparable(posixpath.basename(path)) for path in self.provides]
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from flavorman._errors import FlavormanError
 from flavorman._manifest import platforms
 from flavorman._manifest.model import Api, Build, Manifest, Need, Runtime
 from flavorman._paths import inner_path
+from flavorman._system_libraries import comparable
 from flavorman._text import redact
 
 if sys.version_info >= (3, 11):
@@ -69,7 +70,7 @@ def need(value: object) -> Need:
     match = re.fullmatch(r"([\w.+-]+)\s*([<>=!~].*)?", text)
     try:
         if match and match[1].strip("."):
-            return Need(match[1], str(SpecifierSet(match[2] or "")))
+            return Need(comparable(match[1]), str(SpecifierSet(match[2] or "")))
     except ValueError:
         pass
     raise ValueError(f"'{text}' is not a library's name with an optional version, such as libcudnn.so.8>=8.1")

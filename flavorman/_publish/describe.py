@@ -23,10 +23,11 @@ _VERSION_IN_NAME = re.compile(
 def measured(path: str, inspection: Inspection) -> dict[str, Any]:
     """The keys that the binaries decide. None and [] mean that a key is left out."""
     found = inspection.survey
+    first = min(map(posixpath.basename, inspection.libraries))
     return {
         "platform": _platform(os.path.basename(path), inspection),
         "cuda": found.cuda,
-        "sass": found.sass,
+        "sass": cuda_libraries.supported_sass(first, version_of(os.path.basename(path)), found.sass),
         "ptx": found.ptx,
         "glibcxx": found.glibcxx,
         "needs": found.needs,

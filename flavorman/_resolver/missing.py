@@ -3,10 +3,10 @@
 from flavorman import _system_libraries, _text
 from flavorman._cuda import libraries as cuda_libraries
 from flavorman._host.model import Host
-from flavorman._manifest.model import Build, Need
+from flavorman._manifest.model import Build, Need, Runtime
 from flavorman._numbers import major
 from flavorman._resolver.fit import Misfit
-from flavorman._resolver.supply import Supply
+from flavorman._resolver.supply import Supply, name_of
 
 _LAST_CUDATOOLKIT_MAJOR = 11  # conda-forge's one package for the whole toolkit; it was split after that
 
@@ -16,27 +16,32 @@ def missing_libraries(build: Build, supply: Supply, host: Host) -> Misfit:
     problems = (
         [f"It needs {_text.join(absent)}, which neither this machine nor any runtime has."] if absent else []
     )
-    problems += [f"It needs {need}, but {refusals}." for need, refusals in supply.unmet.items() if refusals]
+    to_install: dict[Need, None] = {}
+    can_be_fixed = True
+    for need, refusals in supply.unmet.items():
+        if refusals:
+            told = "; ".join(f"{name_of(refusal.copy)} {refusal.why}" for refusal in refusals[:3])
+            problems.append(f"It needs {need}, but {told}.")
+        # Where a runtime lacks only a system library, that library is the thing to install.
+        easy = (r.unmet for r in refusals if r.unmet and not any(_is_cuda(each) for each in r.unmet))
+        to_install |= dict.fromkeys(next(easy, (need,)))
+        offered = [refusal for refusal in refusals if isinstance(refusal.copy, Runtime)]
+        can_be_fixed &= not (offered and all(refusal.lacks_code for refusal in offered))
 
-    fixes = []
-    for need in supply.unmet:
-        if not cuda_libraries.is_cuda_family(need.soname):
-            fixes.append(
-                f"For {need.soname}, {_system_libraries.how_to_get(need.soname) or 'install its package'}."
-            )
-    if of_cuda := [need for need in supply.unmet if cuda_libraries.is_cuda_family(need.soname)]:
-        fix = _cuda_fix(build, of_cuda, supply, host)
-        if fix is None:
-            return Misfit("missing-library", " ".join(problems))
-        fixes += [fix] if fix else []
-    return Misfit("missing-library", " ".join(problems), " ".join(fixes))
+    fixes = [
+        f"For {need.soname}, {_system_libraries.how_to_get(need.soname) or 'install its package'}."
+        for need in to_install
+        if not _is_cuda(need)
+    ]
+    fixes += [_cuda_fix(build, host)] if any(map(_is_cuda, to_install)) else []
+    return Misfit("missing-library", " ".join(problems), " ".join(fixes) if can_be_fixed else None)
 
 
-def _cuda_fix(build: Build, unmet: list[Need], supply: Supply, host: Host) -> str | None:
-    if all("(install" in supply.unmet[need] for need in unmet):
-        return ""  # a runtime would do, and its refusal names the system package that it lacks
-    if any(".whl has no code" in supply.unmet[need] for need in unmet):
-        return None  # NVIDIA's own releases leave this GPU out
+def _is_cuda(need: Need) -> bool:
+    return cuda_libraries.is_cuda_family(need.soname)
+
+
+def _cuda_fix(build: Build, host: Host) -> str:
     if not build.cuda or host.jetson:
         return (
             "Install them (JetPack has them on Jetson), and set CUDA_HOME if the loader does not find them."

@@ -1,21 +1,40 @@
 """Decides where each library that a build needs will come from: the host, or a runtime."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from flavorman import _system_libraries, _text
+from flavorman import _text
 from flavorman._cuda import libraries as cuda_libraries
 from flavorman._host.model import Gpu, Host, HostLibrary
 from flavorman._manifest.model import Need, Runtime
 from flavorman._numbers import major, older
 from flavorman._resolver import fit
 
+Copy = HostLibrary | Runtime
+
+
+class Refusal(NamedTuple):
+    copy: Copy
+    why: str
+    lacks_code: bool = False
+    unmet: tuple[Need, ...] = ()  # a runtime's own needs
+
+
+def name_of(copy: Copy) -> str:
+    if isinstance(copy, Runtime):
+        return re.sub(r"-py[23].*\.whl$", "", copy.file)
+    return copy.path or f"the host's {copy.soname}"
+
 
 @dataclass
 class Supply:
-    sources: dict[str, HostLibrary | Runtime] = field(default_factory=dict)  # by soname, dependencies first
-    unmet: dict[Need, str] = field(default_factory=dict)  # with why the copies that exist will not do
+    sources: dict[str, Copy] = field(default_factory=dict)  # by soname, dependencies first
+    unmet: dict[Need, list[Refusal]] = field(
+        default_factory=dict
+    )  # with why the copies that exist will not do
     waived: list[fit.Misfit] = field(default_factory=list)
 
     @property
@@ -71,67 +90,69 @@ class Supplier:
         return min(reversed(attempts), key=lambda supply: len(supply.unmet))
 
     def _meet(
-        self, needs: Iterable[Need], demand: _Demand, supply: Supply, pending: tuple[Runtime, ...]
+        self, needs: Iterable[Need], demand: _Demand, supply: Supply, pending: tuple[Copy, ...]
     ) -> None:
         for need in needs:
             soname = need.soname
-            if cuda_libraries.is_driver(soname) or any(soname in runtime.sonames for runtime in pending):
+            if cuda_libraries.is_driver(soname) or any(
+                soname in each.sonames for each in pending if isinstance(each, Runtime)
+            ):
                 continue
             if not cuda_libraries.is_cuda_family(soname) and soname not in self._host.missing_libraries:
                 continue
-            if soname in supply.sources:
-                if not need.accepts(supply.sources[soname].version):
-                    supply.unmet[need] = f"another need calls for version {supply.sources[soname].version}"
+            if taken := supply.sources.get(soname):
+                if not need.accepts(taken.version):
+                    supply.unmet[need] = [Refusal(taken, f"is version {taken.version}")]
                 continue
-            refusals: list[str] = []
             for waive in (False, True) if demand.may_waive else (False,):
-                if self._take_a_copy(need, demand, supply, pending, waive, refusals):
+                refusals = self._take_a_copy(need, demand, supply, pending, waive)
+                if refusals is None:
                     break
             else:
-                supply.unmet[need] = "; ".join(list(dict.fromkeys(refusals))[:3])
+                supply.unmet[need] = refusals or []
 
     def _take_a_copy(
-        self,
-        need: Need,
-        demand: _Demand,
-        supply: Supply,
-        pending: tuple[Runtime, ...],
-        waive: bool,
-        refusals: list[str],
-    ) -> bool:
-        is_toolkit = cuda_libraries.is_toolkit(need.soname)
-        # One artifact gives all its libraries, so one that is already taken comes before any other.
-        taken = [runtime for runtime in supply.runtimes if need.soname in runtime.sonames]
-        copies: list[HostLibrary | Runtime] = [*taken] or [*self._copies[need.soname]]
-        if not taken and not (is_toolkit and demand.installation is not None):
-            copies += self._runtimes[need.soname]
-        for copy in copies:
-            name = copy.file if isinstance(copy, Runtime) else copy.path or f"the host's {copy.soname}"
+        self, need: Need, demand: _Demand, supply: Supply, pending: tuple[Copy, ...], waive: bool
+    ) -> list[Refusal] | None:
+        """None once a copy is taken; otherwise, why each would not do."""
+        refusals = []
+        for copy in self._candidates(need.soname, demand, supply):
             waivable = self._waivable_misfit(copy, demand)
-            refusal = self._refusal(copy, need, demand) or (
-                waivable.problem if waivable and not waive else None
-            )
-            if not refusal and isinstance(copy, Runtime):
-                trial = Supply(dict(supply.sources), {}, list(supply.waived))
-                self._meet(copy.needs, demand, trial, (*pending, copy))
-                if trial.unmet:
-                    refusal = f"needs {_text.join(trial.unmet)}"
-                    fixes = filter(None, (_system_libraries.how_to_get(each.soname) for each in trial.unmet))
-                    refusal += "".join(f" ({fix})" for fix in fixes)
-                else:
-                    supply.sources, supply.waived = trial.sources, trial.waived
-            if refusal:
-                refusals.append(f"{name} {refusal}")
-                continue
-            supply.sources[need.soname] = copy
-            if waivable:
-                supply.waived.append(waivable._replace(problem=f"{name} {waivable.problem}."))
-            return True
-        return False
+            trial = Supply(dict(supply.sources), {}, list(supply.waived))
+            if why := self._refusal(copy, need, demand):
+                refusals.append(Refusal(copy, why))
+            elif waivable and not waive:
+                refusals.append(
+                    Refusal(copy, waivable.problem, lacks_code=waivable.code == "gpu-architecture")
+                )
+            else:
+                self._meet(copy.needs if isinstance(copy, Runtime) else (), demand, trial, (*pending, copy))
+                if not trial.unmet:
+                    supply.sources, supply.waived = trial.sources | {need.soname: copy}, trial.waived
+                    if waivable:
+                        supply.waived.append(
+                            waivable._replace(problem=f"{name_of(copy)} {waivable.problem}.")
+                        )
+                    return None
+                refusals.append(Refusal(copy, f"needs {_text.join(trial.unmet)}", unmet=tuple(trial.unmet)))
+        return refusals
 
-    def _refusal(self, copy: HostLibrary | Runtime, need: Need, demand: _Demand) -> str | None:
-        if copy.cuda and demand.cuda and major(copy.cuda) != major(demand.cuda):
-            return f"is for CUDA {major(copy.cuda)}"
+    def _candidates(self, soname: str, demand: _Demand, supply: Supply) -> list[Copy]:
+        # cuDNN's parts must come from one place, so a source that is already taken comes before any other.
+        if taken := [runtime for runtime in supply.runtimes if soname in runtime.sonames]:
+            return [*taken]
+        copies = self._copies[soname]
+        if cuda_libraries.stem(soname).startswith("cudnn_"):
+            fronts = [c for c in supply.host_copies if cuda_libraries.stem(c.soname) == "cudnn"]
+            places = {cuda_libraries.installation(front.path) for front in fronts}
+            copies = sorted(copies, key=lambda copy: cuda_libraries.installation(copy.path) not in places)
+        if cuda_libraries.is_toolkit(soname) and demand.installation is not None:
+            return [*copies]
+        return [*copies, *(r for r in self._runtimes[soname] if not _is_for_another_cuda(r, demand))]
+
+    def _refusal(self, copy: Copy, need: Need, demand: _Demand) -> str | None:
+        if _is_for_another_cuda(copy, demand):
+            return f"is for CUDA {copy.cuda}"
         if not need.accepts(copy.version):
             return f"is version {copy.version}"
         if isinstance(copy, Runtime):
@@ -144,8 +165,12 @@ class Supplier:
                 return "is from a toolkit that lacks other libraries, and toolkits cannot be mixed"
         return None
 
-    def _waivable_misfit(self, copy: HostLibrary | Runtime, demand: _Demand) -> fit.Misfit | None:
+    def _waivable_misfit(self, copy: Copy, demand: _Demand) -> fit.Misfit | None:
         if demand.gpus and isinstance(copy, Runtime) and (wanted := fit.driver_misfit(copy, self._host)):
             return fit.Misfit("driver-too-old", f"needs {wanted}")
         left_out = {gpu.sm: None for gpu in demand.gpus if not fit.code_for(copy, gpu, self._host).runs}
         return fit.Misfit("gpu-architecture", f"has no code for {_text.join(left_out)}") if left_out else None
+
+
+def _is_for_another_cuda(copy: Copy, demand: _Demand) -> bool:
+    return bool(copy.cuda and demand.cuda and major(copy.cuda) != major(demand.cuda))

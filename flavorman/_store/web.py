@@ -54,7 +54,9 @@ class _Download:
         except ValueError:
             raise Unavailable("it is not a valid URL") from None
         self._url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-        user, password = (unquote(quote(text or "", "%"), "latin-1") for text in (parts.username, parts.password))
+        user, password = (
+            unquote(quote(text or "", "%"), "latin-1") for text in (parts.username, parts.password)
+        )
         self._auth = (user, password) if user or password else None
 
     def run(self) -> None:

@@ -1,5 +1,5 @@
 /* A simulated NVIDIA driver. It answers the questions that detection asks, and runs no kernels.
- * Its behaviour is fixed when it is compiled, so another driver is another file: see native/build.py. */
+ * Its behaviour is fixed when it is compiled, so another driver is another file: see native/make.py. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -16,7 +16,9 @@ from flavorman._store.fetcher import Fetcher
 
 
 def run(arguments: Namespace) -> int:
-    hosts = {given or "this machine": host_from(given) if given else None for given in arguments.host or [None]}
+    hosts = {
+        given or "this machine": host_from(given) if given else None for given in arguments.host or [None]
+    }
     mirror = arguments.to and os.path.abspath(os.path.expanduser(arguments.to))
     fetcher = Fetcher(Cache())
     warnings: list[tuple[str, str]] = []

@@ -1,6 +1,5 @@
 """macOS, which has had no CUDA since 10.13."""
 
-import os
 import platform
 import re
 import subprocess
@@ -63,9 +62,8 @@ def driver_folders() -> list[str]:
 
 
 def system_library_folders() -> list[str]:
-    """Where Homebrew and conda put libraries that the loader does not find by name."""
-    conda = _settings.path("CONDA_PREFIX")
-    return [*filter(None, [_LIBOMP_FOLDERS.get(machine()), conda and os.path.join(conda, "lib")])]
+    """Homebrew's, where engines look by their own search path though the loader does not by name."""
+    return [*filter(None, [_LIBOMP_FOLDERS.get(machine())])]
 
 
 def _sysctl(name: str) -> str:

@@ -1,7 +1,7 @@
 """Builds the simulated NVIDIA driver and the example engine.
 
-python native/build.py driver DIR cu112/sm_61     then put DIR on LD_LIBRARY_PATH
-python native/build.py acme DIR                   each flavor that can be built here, packed, and a manifest
+python native/make.py driver DIR cu112/sm_61     then put DIR on LD_LIBRARY_PATH
+python native/make.py acme DIR                   each flavor that can be built here, packed, and a manifest
 """
 
 import json
@@ -60,15 +60,24 @@ def publish_acme(folder):
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     manifest = shutil.copy(ACME / "acme.toml", folder)
-    flavors = ["cpu", *(["avx2"] if platform.machine() == "x86_64" else []), *(["cuda"] if shutil.which("nvcc") else [])]
+    flavors = [
+        "cpu",
+        *(["avx2"] if platform.machine() == "x86_64" else []),
+        *(["cuda"] if shutil.which("nvcc") else []),
+    ]
     for flavor in flavors:
         archive = folder / f"acme-1.0-{flavor}.tar.gz"
         with tempfile.TemporaryDirectory() as scratch, tarfile.open(archive, "w:gz") as tar:
             library = Path(scratch) / "libacme.so"
-            tar.add(build_acme_with_cuda(library) if flavor == "cuda" else build_acme(library, flavor), "lib/libacme.so")
+            tar.add(
+                build_acme_with_cuda(library) if flavor == "cuda" else build_acme(library, flavor),
+                "lib/libacme.so",
+            )
             tar.add(ACME / "acme.h", "include/acme.h")
         flags = ["--cpu-feature", "avx2"] if flavor == "avx2" else []
-        subprocess.run([sys.executable, "-m", "flavorman", "manifest", "add", manifest, archive, *flags], check=True)
+        subprocess.run(
+            [sys.executable, "-m", "flavorman", "manifest", "add", manifest, archive, *flags], check=True
+        )
     return Path(manifest)
 
 

@@ -1,0 +1,72 @@
+import ctypes.util
+import os
+import subprocess
+
+import pytest
+from hypothesis import HealthCheck, settings
+from make import build_driver
+from support.machine import Machine
+from support.server import Server
+from support.shop import Shop
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_environment(monkeypatch, tmp_path):
+    """Tests that call flavorman in this process get no settings from whoever runs them."""
+    for name in set(os.environ) - set(Machine(tmp_path).env):
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("FLAVORMAN_CACHE_DIR", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def machine(tmp_path):
+    machine = Machine(tmp_path)
+    if ctypes.util.find_library("cuda"):
+        machine.set(CUDA_VISIBLE_DEVICES="-1")
+    return machine
+
+
+@pytest.fixture
+def no_real_driver():
+    if ctypes.util.find_library("cuda"):
+        pytest.skip("this machine's own driver would be found")
+
+
+@pytest.fixture
+def driver(machine, tmp_path):
+    """Installs a simulated driver on the machine."""
+
+    def install(host="cu112/sm_61", folder="driver", **behaviour):
+        machine.set(LD_LIBRARY_PATH=tmp_path / folder, CUDA_VISIBLE_DEVICES=None)
+        return build_driver(tmp_path / folder, host, **behaviour)
+
+    return install
+
+
+@pytest.fixture
+def shop(machine, tmp_path):
+    shop = Shop(tmp_path / "shop")
+    machine.set(FLAVORMAN_MANIFEST_PATH=shop.folder)
+    return shop
+
+
+@pytest.fixture
+def server(shop):
+    with Server(shop.folder) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def unshare():
+    """A command prefix that gives a process mounts of its own."""
+    prefix = ["unshare", "--mount", *([] if os.geteuid() == 0 else ["--map-root-user"])]
+    if subprocess.run(
+        ["env", *prefix, "mount", "-t", "tmpfs", "none", "/mnt"], capture_output=True
+    ).returncode:
+        pytest.skip("mount namespaces are not allowed here")
+    return prefix

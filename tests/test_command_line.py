@@ -1,0 +1,125 @@
+import fcntl
+import os
+import pty
+import shlex
+import struct
+import subprocess
+import termios
+
+import pytest
+from support.machine import COMMAND
+
+import flavorman
+from flavorman._cli.parser import _EXAMPLES, build_parser
+
+HOSTILE = "[bold]x[/]\x1b]0;title\x07\x9b2J"
+
+
+def on_a_terminal(machine, *words, **variables):
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+    environment = machine.environment({"TERM": "xterm"} | variables)
+    with subprocess.Popen(
+        [*COMMAND, *words], stdout=theirs, stderr=theirs, env=environment, cwd=machine.work
+    ):
+        os.close(theirs)
+        screen = b""
+        try:
+            while chunk := os.read(ours, 1 << 16):
+                screen += chunk
+        except OSError:
+            os.close(ours)
+    return screen.decode()
+
+
+def test_version(machine):
+    assert machine.run("--version").stdout == f"flavorman {flavorman.__version__}\n"
+
+
+@pytest.mark.parametrize(
+    "words", ["", "lod", "resolve", "cache", "cache prune --older-than soon", "manifest add x.toml"]
+)
+def test_wrong_usage(machine, words):
+    result = machine.run(*words.split(), status=2)
+    assert (result.stdout, result.stderr.startswith("usage:")) == ("", True)
+
+
+@pytest.mark.parametrize("example", [example for examples in _EXAMPLES.values() for example in examples])
+def test_the_examples_in_the_help_parse(example):
+    words = shlex.split(example.split(" > ")[0].split(" | ")[0].split(" -- ")[0])
+    assert build_parser().parse_args(words).command == words[0]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--help",
+        "fetch --help",
+        "manifest add --help",
+        "detect",
+        "list",
+        "list xgboost",
+        "resolve mxnet",
+        "doctor",
+        "cache list",
+    ],
+)
+def test_screens_fit_80_columns_and_honour_no_color(machine, driver, words):
+    driver("cu130/sm_90")
+    screen = on_a_terminal(machine, *words.split(), NO_COLOR=1, COLUMNS=80, FLAVORMAN_CACHE_DIR="/no/cache")
+    too_long = [line for line in screen.splitlines() if len(line) > 80 and max(map(len, line.split())) < 60]
+    assert (too_long, "\x1b" in screen, len(screen) > 20) == ([], False, True)
+
+
+def test_a_terminal_gets_colour_and_a_bar(machine, shop):
+    shop.build()
+    screen = on_a_terminal(machine, "load", "acme")
+    assert "\x1b[1;32macme 1.0 cpu" in screen and "━" in screen
+
+
+def test_foreign_text_is_neither_markup_nor_control_codes(machine, shop, driver):
+    shop.build(yanked=HOSTILE)
+    driver(GPU_NAME='"[red]GPU\\033[2J"')
+    for words in (
+        ["list", "acme"],
+        ["resolve", "acme"],
+        ["load", "acme==1.0"],
+        ["detect"],
+        ["inspect", HOSTILE],
+    ):
+        screen = on_a_terminal(machine, *words, NO_COLOR=1, TERM="dumb")
+        assert not {"\x1b", "\x07", "\x9b"} & set(screen)
+        assert "[bold]x[/]\\x1b" in screen or "[red]GPU\\x1b" in screen
+
+
+def test_resolve_leads_with_the_answer_and_folds_other_platforms(machine):
+    screen = machine.run("resolve", "xgboost", "--host", "cu130/sm_61").stdout
+    assert screen.startswith("xgboost 3.2.0 cu129, on GPU 0") and "Windows" not in screen
+    assert "Windows" in machine.run("resolve", "xgboost", "-v").stdout
+
+
+def test_a_failed_resolve_still_lists_the_rejected(machine):
+    document = machine.json("resolve", "xgboost>99", status=1)
+    assert (document["chosen"], document["error"]["code"], len(document["rejected"]) > 5) == (
+        None,
+        "no-build",
+        True,
+    )
+
+
+def test_a_closed_pipe_ends_quietly(machine):
+    with machine.start(*COMMAND, "list", "--json") as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == ("", 141)
+
+
+def test_a_deleted_working_folder(machine, shop):
+    shop.build()
+    script = 'rmdir "$PWD"; exec "$@"'
+    source = "import flavorman; print(flavorman.load('acme').version)"
+    assert machine.python(source, prefix=["sh", "-c", script, "-"]).stdout == "1.0\n"
+
+
+def test_the_public_surface():
+    assert [name for name in dir(flavorman) if not name.startswith("_")] == sorted(flavorman.__all__)
+    assert all(getattr(flavorman, name).__doc__ for name in flavorman.__all__)

@@ -1,0 +1,232 @@
+"""A warm start does next to nothing, and never outlives what it rests on."""
+
+import os
+import shutil
+import sys
+
+import pytest
+from make import build_driver
+from support.machine import ROOT
+
+START = """
+import sys
+events = set()
+def watch(event, details):
+    writes = event == "open" and details[2] & 3
+    if writes or event.startswith(("subprocess", "socket", "os.fork", "os.posix_spawn", "os.mkdir", "os.rename")):
+        events.add(event)
+before = set(sys.modules)
+sys.addaudithook(watch)
+import flavorman
+acme = flavorman.load("acme", declarations=sys.argv[1] if sys.argv[1:] else None)
+assert flavorman.load("acme").lib.acme_check() == 0
+print((sorted(events), sorted(set(sys.modules) - before), acme.flavor, acme.version, acme.gpus))
+"""
+
+
+class Start:
+    def __init__(self, machine, *arguments, prefix=(), **variables):
+        result = machine.execute(*prefix, sys.executable, "-B", "-c", START, *arguments, **variables)
+        self.events, self.modules, self.flavor, self.version, self.gpus = eval(result.stdout)
+        self.is_warm = not self.events
+
+
+@pytest.fixture
+def warm(machine, shop, driver):
+    shop.build("cpu")
+    shop.build("cu124", sass=["sm_80"])
+    folder = driver("cu124/sm_80,sm_70")
+    machine.set(CUDA_VISIBLE_DEVICES=0)
+    warm_up(machine)
+    return folder
+
+
+def warm_up(machine, **variables):
+    Start(machine, **variables)
+    assert Start(machine, **variables).is_warm
+
+
+def test_a_warm_start_imports_next_to_nothing(machine, warm):
+    start = Start(machine)
+    foreign = {name for name in start.modules if not name.startswith("flavorman")}
+    assert foreign <= {"_cffi_backend", "_blake2", "fcntl"}
+    assert (start.events, start.gpus) == ([], [0])
+
+
+def test_more_declarations_start_warm_too(machine, warm):
+    Start(machine, "int abs(int);")
+    start = Start(machine, "int abs(int);")
+    assert start.is_warm and "pycparser" not in start.modules
+
+
+def test_a_log_file_beside_the_program_is_no_change(machine, warm):
+    (machine.work / "run.log").touch()
+    assert Start(machine).is_warm
+
+
+def test_a_driver_upgrade_and_removal(machine, warm, no_real_driver):
+    build_driver(warm, "cu118/sm_80")
+    assert Start(machine).flavor == "cpu"
+    build_driver(warm, "cu124/sm_80")
+    assert Start(machine).flavor == "cu124"
+    shutil.rmtree(warm)
+    assert Start(machine).flavor == "cpu"
+    build_driver(warm, "cu124/sm_80")
+    assert Start(machine).flavor == "cu124"
+
+
+def test_visible_gpus_each_keep_their_receipt(machine, warm):
+    assert [Start(machine, CUDA_VISIBLE_DEVICES=value).gpus for value in ("1", "1,0", "")] == [[], [1], []]
+    assert Start(machine).is_warm
+
+
+@pytest.mark.parametrize(
+    "variable",
+    [
+        "LD_LIBRARY_PATH",
+        "CUDA_HOME",
+        "CONDA_PREFIX",
+        "LIBRARY_PATH",
+        "PYTHONPATH",
+        "FLAVORMAN_MIRROR",
+        "FLAVORMAN_SHARED_CACHE",
+    ],
+)
+def test_a_changed_variable(machine, warm, variable):
+    assert not Start(
+        machine, **{variable: f"{warm}{'' if variable != 'LD_LIBRARY_PATH' else ':/opt'}"}
+    ).is_warm
+
+
+def test_an_edited_or_newly_shadowing_manifest(machine, shop, warm, tmp_path):
+    machine.set(FLAVORMAN_MANIFEST_PATH=f"{tmp_path}/first:{shop.folder}")
+    warm_up(machine)
+    old = shop.manifest.read_text().replace('url = "', f'url = "{shop.folder}/')
+    shop.build("cu124", "2.0")
+    assert Start(machine).version == "2.0"
+    (tmp_path / "first").mkdir()
+    (tmp_path / "first/acme.toml").write_text(old)
+    assert Start(machine).version == "1.0"
+
+
+def test_a_relative_setting_follows_the_working_folder(machine, shop, warm):
+    machine.set(ACME_LIBRARY_PATH="libacme.so")
+    machine.work = shop.engine(version="5").parent
+    warm_up(machine)
+    machine.work = shop.engine(version="6").parent
+    assert Start(machine).version == "6"
+
+
+def test_a_rebuilt_or_newly_shadowing_override(machine, shop, warm):
+    library = shop.engine("build/libacme.so", version="5")
+    machine.set(ACME_LIBRARY_PATH=library.parents[1])
+    warm_up(machine)
+    before = library.stat()
+    library.write_bytes(shop.engine(version="6").read_bytes())
+    os.utime(library, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert Start(machine).version == "6"
+    shutil.copytree(shop.engine(version="7").parent, library.parents[1] / "lib")
+    assert Start(machine).version == "7"
+
+
+def test_a_cuda_library_installed_and_removed(machine, shop, warm, tmp_path):
+    shop.build("cu102", "2.0", needs=["libcudart.so.10.2"])
+    machine.set(CUDA_HOME=tmp_path / "cuda")
+    warm_up(machine)
+    shutil.copytree(shop.library("libcudart.so.10.2").parent, tmp_path / "cuda/lib64")
+    assert Start(machine).flavor == "cu102"
+    (tmp_path / "cuda/lib64/libcudart.so.10.2").unlink()
+    assert Start(machine).flavor == "cu124"
+
+
+def test_a_system_library_lost_and_back(machine, shop, warm):
+    shop.build("cu124", "2.0", needs=["libgomp.so.1"])
+    warm_up(machine)
+    (warm / "libgomp.so.1").touch()
+    assert Start(machine).version == "1.0"
+    (warm / "libgomp.so.1").unlink()
+    assert Start(machine).version == "2.0"
+
+
+def test_a_pruned_entry(machine, warm):
+    machine.run("cache", "prune", "acme")
+    assert not Start(machine).is_warm and len(machine.entries()) == 1
+
+
+def test_a_flavorman_upgrade(machine, warm, tmp_path):
+    copy = shutil.copytree(ROOT / "flavorman", tmp_path / "site/flavorman")
+    warm_up(machine, PYTHONPATH=copy.parent)
+    (copy / "__init__.py").write_text((copy / "__init__.py").read_text() + "\n")
+    assert not Start(machine, PYTHONPATH=copy.parent).is_warm
+
+
+def test_a_failing_driver_is_not_remembered(machine, warm, no_real_driver):
+    build_driver(warm, INIT_STATUS=999)
+    assert [Start(machine).is_warm for _ in range(2)] == [False, False]
+
+
+def between_starts(machine, unshare, before, change):
+    """Whether each of three starts in one mount namespace was warm; `change` comes before the last."""
+    script = f'{before}; "$@"; "$@"; {change}; "$@"'
+    result = machine.execute(*unshare, "--uts", "sh", "-ec", script, "-", sys.executable, "-B", "-c", START)
+    return [not eval(line)[0] for line in result.stdout.splitlines()]
+
+
+OWN_DEVICES = "mount -t tmpfs none /mnt; touch /mnt/null /mnt/nvidia0 /mnt/nvidia1; mount --bind /dev/null /mnt/null; mount --rbind /mnt /dev"
+
+
+@pytest.mark.parametrize(
+    ("before", "change"),
+    [
+        (":", "echo other > $TMPDIR/boot; mount --bind $TMPDIR/boot /proc/sys/kernel/random/boot_id"),
+        (":", "hostname another-node"),
+        (OWN_DEVICES, "mv /dev/nvidia1 /dev/nvidia2"),
+        (OWN_DEVICES, "mount --bind -o ro /dev/nvidia1 /dev/nvidia1"),
+    ],
+    ids=["reboot", "another node", "other device nodes", "a node that may not be opened"],
+)
+def test_another_container_and_a_change_in_the_machine(machine, warm, unshare, before, change):
+    assert between_starts(machine, unshare, before, change) == [False, True, False]
+    assert Start(machine).is_warm, "the other's receipts must not evict ours"
+
+
+def receipts(machine):
+    return list(machine.cache.glob("v1/receipts/*/*"))
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [lambda data: b"", lambda data: data[:-9], lambda data: data.replace(b"cu124", b"cu125"), bytes.swapcase],
+)
+def test_a_damaged_receipt_is_ignored(machine, warm, harm):
+    (receipt,) = receipts(machine)
+    receipt.write_bytes(harm(receipt.read_bytes()))
+    start = Start(machine)
+    assert (start.is_warm, start.flavor, Start(machine).is_warm) == (False, "cu124", True)
+
+
+def test_with_a_read_only_cache_receipts_are_private(machine, warm):
+    shutil.rmtree(machine.cache / "v1/receipts")
+    (machine.cache / "v1/receipts").touch()  # which stops root too
+    warm_up(machine)
+    private = machine.folder / "tmp" / f"flavorman-{os.geteuid()}"
+    assert private.stat().st_mode & 0o777 == 0o700
+    private.chmod(0o777)
+    assert not Start(machine).is_warm
+    private.chmod(0o700)
+    assert Start(machine).is_warm
+    if os.geteuid() == 0:
+        os.chown(private, 12345, 12345)
+        assert not Start(machine).is_warm
+
+
+def test_old_receipts_do_not_pile_up(machine, warm):
+    folder = receipts(machine)[0].parent
+    (gone := folder.parent / "0-gone").mkdir()
+    for path in (gone / ("a" * 40), folder.parent / "swept"):
+        path.touch()
+        os.utime(path, (0, 0))
+    for number in range(300):
+        (folder / f"{number:040x}").touch()
+    warm_up(machine, FLAVORMAN_PROBE_TIMEOUT=40)
+    assert (len(receipts(machine)), gone.exists()) == (128, False)
