@@ -41,6 +41,7 @@ def install(machine, tmp_path):
 @pytest.fixture
 def framework(shop, install):
     del shop.document["api"]["version"]
+    shop.document["api"]["declarations"] += "const char *acme_version(void);"
     shop.build("cpu", "1.0")
     shop.build("cpu", "2.0")
     shop.build("cu124", "2.0", sass=["sm_80"])

@@ -36,7 +36,7 @@ def library(soname, folder="/opt/cuda/lib64", cuda="12.4", **more):
 
 
 @pytest.mark.parametrize(
-    "case", map(json.loads, (CASES / "cases.jsonl").read_text().splitlines()), ids=lambda c: c["why"]
+    "case", [*map(json.loads, (CASES / "cases.jsonl").read_text().splitlines())], ids=lambda c: c["why"]
 )
 def test_cases(case, tmp_path):
     (tmp_path / "host.json").write_text(json.dumps(case["host"]))

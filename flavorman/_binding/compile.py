@@ -9,6 +9,8 @@ from typing import Any
 import cffi
 from cffi.recompiler import Recompiler  # type: ignore[attr-defined,unused-ignore]
 
+from flavorman._errors import FlavormanError
+
 _log = logging.getLogger("flavorman")
 
 
@@ -24,6 +26,8 @@ def compile_tables(declarations: str, headers: list[str], extra: str) -> dict[st
             recompiler.collect_type_table()
             recompiler.collect_step_tables()
             recompiler.write_py_source_to_f(module := io.StringIO())
+        except FlavormanError:
+            raise
         except Exception as error:  # cffi and pycparser have no common base for theirs
             raise ValueError(" ".join(str(error).split()) or type(error).__name__) from None
     # Keeping the module's data, and not the module, means that no Python from a cache is ever run.

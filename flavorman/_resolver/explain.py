@@ -152,7 +152,7 @@ def _nearest(verdicts: list[Verdict]) -> Verdict | None:
         costs = (
             _COST.get(m.code, _USUAL_COST) for m in verdict.misfits if verdict.can_be_fixed or m.fix is None
         )
-        return not verdict.can_be_fixed, sum(costs)
+        return not verdict.can_be_fixed, sum(costs) + verdict.build.version.is_prerelease
 
     newest_first = sorted(verdicts, key=lambda verdict: verdict.build.version)[::-1]
     return min(newest_first, key=distance, default=None)

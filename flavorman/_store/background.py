@@ -4,6 +4,7 @@ concurrent.futures is not used: it joins its threads at exit, so Ctrl-C would wa
 """
 
 import threading
+import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -22,8 +23,11 @@ class Background(Generic[T]):
         except BaseException as error:
             self._error = error
 
-    def wait(self, seconds: float | None = None) -> None:
-        self._thread.join(seconds)
+    def wait(self, seconds: float = float("inf")) -> None:
+        # In short steps: a Ctrl-C that comes just as a wait begins is seen only when it ends.
+        deadline = time.monotonic() + seconds
+        while self._thread.is_alive() and time.monotonic() < deadline:
+            self._thread.join(0.1)
 
     def result(self) -> T:
         self.wait()

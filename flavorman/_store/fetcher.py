@@ -108,8 +108,9 @@ class Fetcher:
                 cancel.set()
                 raise
 
-        workers = [Background(take_turns) for _ in artifacts[:_SIDE_BY_SIDE]]
+        workers: list[Background[None]] = []
         try:
+            workers += (Background(take_turns) for _ in artifacts[:_SIDE_BY_SIDE])
             for worker in workers:
                 worker.result()
         finally:

@@ -32,7 +32,7 @@ def gpu_code(**targets):
 def at_load(statement):
     """C that runs a statement when its library is opened."""
     includes = "".join(f"#include <{name}.h>\n" for name in ("stdio", "stdlib", "signal", "unistd"))
-    return f"{includes}__attribute__((constructor)) static void at_load(void) {{ {statement}; }}"
+    return f"\n{includes}__attribute__((constructor)) static void at_load(void) {{ {statement}; }}"
 
 
 class Shop:

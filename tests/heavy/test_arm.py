@@ -1,0 +1,51 @@
+"""Linux on aarch64: conda-forge's Python under qemu-user, with the real aarch64 wheels."""
+
+import json
+import sys
+
+import pytest
+from support.machine import ROOT, Machine
+
+
+@pytest.fixture(scope="module")
+def python(conda, tmp_path_factory):
+    """A script that stands for the interpreter, so that children are emulated too."""
+    prefix = conda("aarch64", "--platform", "linux-aarch64", "python=3.12", "libstdcxx")
+    builder = Machine(tmp_path_factory.mktemp("arm"))
+    builder.execute(sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT)
+    tags = [f"--platform={tag}_aarch64" for tag in ("manylinux2014", "manylinux_2_28")]
+    target = [*tags, "--python-version=3.12", "--only-binary=:all:", "--target", builder.work / "site"]
+    builder.execute(sys.executable, "-m", "pip", "install", *target, next(builder.work.glob("*.whl")))
+    emulated = f"qemu-aarch64-static -L /usr/aarch64-linux-gnu {prefix}/bin/python3.12"
+    (script := builder.work / "python").write_text(
+        f'#!/bin/sh\nPYTHONPATH={builder.work}/site FLAVORMAN_PYTHON=$0 exec {emulated} "$@"\n'
+    )
+    script.chmod(0o755)
+    return script
+
+
+@pytest.mark.parametrize(
+    ("example", "answer"),
+    [
+        ("xgboost_train", "xgboost 3.4.1 cpu: [1.0, 20.0, 33.0]"),
+        ("onnxruntime_model", "onnxruntime 1.32.0 cpu: [5.0, 0.0]"),
+    ],
+)
+def test_the_main_job(machine, python, example, answer):
+    assert machine.execute(python, ROOT / "examples" / f"{example}.py").stdout == answer + "\n"
+
+
+def test_mxnet_names_arms_libraries_before_any_download(machine, python):
+    assert (
+        "Arm Performance Libraries"
+        in machine.execute(python, "-m", "flavorman", "load", "mxnet", status=1).stderr
+    )
+    assert machine.entries() == []
+
+
+def test_jetson_is_told_from_a_server(machine, python, unshare):
+    detect = [python, "-m", "flavorman", "detect", "--json"]
+    server = json.loads(machine.execute(*detect).stdout)
+    assert (server["arch"], "jetson" in server) == ("aarch64", False)
+    script = 'mount -t tmpfs none /mnt; touch /mnt/nv_tegra_release; mount -t overlay none -o lowerdir=/mnt:/etc /etc; exec "$@"'
+    assert json.loads(machine.execute(*unshare, "sh", "-ec", script, "-", *detect).stdout)["jetson"] is True

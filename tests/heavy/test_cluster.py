@@ -1,0 +1,46 @@
+"""Real XGBoost from nginx: many ranks at once, and kills at random moments."""
+
+import random
+import shutil
+import sys
+import time
+
+import pytest
+from support.machine import COMMAND, ROOT
+from support.nginx import nginx
+
+ANSWER = "xgboost 3.4.1 cpu: [1.0, 20.0, 33.0]"
+EXAMPLE = [sys.executable, ROOT / "examples/xgboost_train.py"]
+
+
+@pytest.fixture
+def log(machine, tmp_path):
+    machine.run("fetch", "xgboost", "--host", "cpu", "--to", tmp_path / "mirror")
+    with nginx(tmp_path / "mirror", tmp_path / "nginx", rate=20_000_000) as (url, log):
+        machine.set(FLAVORMAN_MIRROR=url, OMP_NUM_THREADS=1)
+        yield log
+
+
+def test_64_ranks_download_once(machine, log):
+    result = machine.execute(
+        "mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", 64, *EXAMPLE
+    )
+    assert result.stdout.count(ANSWER) == 64
+    assert "Warning" not in result.stderr
+    assert len(log.read_text().splitlines()) == 1
+
+
+def test_200_kills_each_followed_by_a_good_start(machine, log):
+    started = time.monotonic()
+    machine.run("load", "xgboost")
+    duration, moments, kills, mid_fetch = time.monotonic() - started, random.Random(0), 0, 0
+    while kills < 200:
+        shutil.rmtree(machine.cache)
+        with machine.start(*COMMAND, "load", "xgboost") as victim:
+            time.sleep(moments.uniform(0.1, duration))
+            victim.kill()
+        kills += victim.returncode != 0
+        mid_fetch += any(machine.cache.glob("v1/tmp/*"))
+        assert machine.execute(*EXAMPLE).stdout == ANSWER + "\n"
+        assert machine.json("cache", "verify")["checked"] == 2
+    assert mid_fetch >= 40, "too few kills came while the cache was being written"

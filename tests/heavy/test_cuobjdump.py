@@ -1,0 +1,35 @@
+"""Every shipped GPU build for x86-64 Linux: `inspect`, the manifest and NVIDIA's cuobjdump agree."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from flavorman._manifest.find import engine_names, find_engine
+from flavorman._store.cache import Cache
+from flavorman._store.fetcher import Fetcher
+
+BUILDS = [
+    (name, build)
+    for name in engine_names()
+    for build in find_engine(name).manifest.builds
+    if build.cuda and re.search("linux.*x86_64", build.platform)
+]
+
+
+@pytest.mark.parametrize(("name", "build"), BUILDS, ids=[build.file for _, build in BUILDS])
+def test_targets(machine, conda, name, build):
+    # CUDA 13's stops at targets that it has dropped, and 12's knows none that came later.
+    release = "12.2" if max(int(re.sub(r"\D", "", target)) for target in build.sass) < 100 else "13"
+    cuobjdump = conda(f"cuobjdump{release}", "--no-deps", f"cuda-cuobjdump={release}") / "bin/cuobjdump"
+    entry = Fetcher(Cache()).into_cache(name, name, [build])[build]
+    ours, theirs = {"sass": set(), "ptx": set()}, {"sass": set(), "ptx": set()}
+    for library in (entry.path(inner) for inner in entry.files if ".so" in inner):
+        found = machine.json("inspect", library)
+        for kind, prefix, flag in (("sass", "sm", "--list-elf"), ("ptx", "compute", "--list-ptx")):
+            listing = subprocess.run([cuobjdump, flag, library], capture_output=True, text=True).stdout
+            theirs[kind] |= {f"{prefix}_{number}" for number in re.findall(r"\.sm_(\d+a?)\.", listing)}
+            ours[kind] |= set(found[kind])
+    shutil.rmtree(entry.folder)
+    assert ours == theirs == {"sass": set(build.sass), "ptx": set(build.ptx)}

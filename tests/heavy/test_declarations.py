@@ -1,0 +1,82 @@
+"""The manifests' own declarations, held against the makers' headers by the compiler."""
+
+import re
+
+import cffi
+import pytest
+
+from flavorman._manifest.find import find_engine
+
+# Two function types agree if each part does; an enum is passed as an int.
+AGREEMENT = """
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+template <class T, class = void> struct Plain { using type = T; };
+template <class T> struct Plain<T, std::enable_if_t<std::is_enum_v<T> && sizeof(T) == sizeof(int)>> { using type = int; };
+template <class T> struct Plain<T *, std::enable_if_t<!std::is_function_v<T>>> { using type = typename Plain<std::remove_cv_t<T>>::type *; };
+template <class R, class... A> auto plain(R (*)(A...)) -> typename Plain<R>::type (*)(typename Plain<A>::type...);
+#define AGREE(theirs, ...) static_assert(std::is_same_v<decltype(plain(theirs)), decltype(plain((__VA_ARGS__) nullptr))>, #theirs);
+"""
+
+
+def compiles(machine, header, checks, include=None):
+    (machine.work / "check.cc").write_text(f'#include "{header}"\n{AGREEMENT}' + "\n".join(checks))
+    return (
+        machine.execute(
+            "g++", "-std=c++17", "-fsyntax-only", f"-I{include or header.parent}", "check.cc"
+        ).stderr
+        == ""
+    )
+
+
+def function_checks(declarations):
+    found = re.findall(r"^([\w ]+[ *]+)(\w+)(\(.*\));$", declarations, re.MULTILINE)
+    assert len(found) == len(re.findall(r"^\S.*\);$", declarations, re.MULTILINE))
+    return [f"AGREE(&{name}, {result} (*){parameters})" for result, name, parameters in found]
+
+
+def constant_checks(declarations, but=""):
+    return [
+        f'static_assert({name} == {value}, "{name}");'
+        for name, value in re.findall(r"#define (\w+) (\d+)", declarations)
+        if name != but
+    ]
+
+
+@pytest.mark.parametrize("version", ["3.2.0", "3.4.1"])
+def test_xgboost(machine, conda, version):
+    header = conda(f"xgboost{version}", "--no-deps", f"libxgboost={version}=cpu*") / "include/xgboost/c_api.h"
+    checks = function_checks(find_engine("xgboost").manifest.api.declarations)
+    assert len(checks) > 40 and compiles(machine, header, checks)
+    with pytest.raises(AssertionError, match="XGBoosterFree"):
+        compiles(machine, header, ["AGREE(&XGBoosterFree, int (*)(long))"])
+
+
+def test_onnxruntime(machine, conda):
+    header = next(
+        conda("onnxruntime", "--no-deps", "onnxruntime-cpp=1.24.2=*cpu").rglob("onnxruntime_c_api.h")
+    )
+    declarations = find_engine("onnxruntime").manifest.api.declarations
+    (ffi := cffi.FFI()).cdef(declarations)
+    checks = constant_checks(declarations, but="ORT_API_VERSION")
+    for struct in ("OrtApi", "OrtApiBase"):
+        for name, field in ffi.typeof(struct).fields:
+            if not name.startswith("_"):
+                result, parameters = re.search(
+                    rf"^ +(.*)\(\*{name}\)(.*);$", declarations, re.MULTILINE
+                ).groups()
+                checks.append(f'static_assert(offsetof({struct}, {name}) == {field.offset}, "{name}");')
+                checks.append(f"AGREE({struct}{{}}.{name}, {result} (*){parameters})")
+    assert len(checks) > 100 and compiles(machine, header, checks)
+
+
+@pytest.mark.parametrize("engine", ["mxnet==1.9.1", "mxnet==2.0.0b1", "tensorflow==2.22.0"])
+def test_declarations_for_custom_builds_with_no_headers(stocked, engine):
+    name = engine.partition("==")[0]
+    fetched = stocked.json("fetch", engine, "--host", "cpu")["builds"][0]
+    build = next(build for build in find_engine(name).manifest.builds if build.file == fetched["file"])
+    root = stocked.work / fetched["path"].removesuffix(build.library)
+    includes = [f'#include "{root / header}"' for header in build.api.headers[1:] if (root / header).exists()]
+    checks = [*includes, *function_checks(build.api.declarations), *constant_checks(build.api.declarations)]
+    assert compiles(stocked, root / build.api.headers[0], checks, root / name / "include")

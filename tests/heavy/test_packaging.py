@@ -1,0 +1,69 @@
+"""Each way to install, on each Python, outside the checkout. The git URL installs the last commit."""
+
+import subprocess
+
+import pytest
+from support.machine import ROOT
+
+PYTHONS = ["3.10", "3.11", "3.12", "3.13"]
+
+
+@pytest.fixture(scope="module")
+def uv(venv):
+    return venv("uv", "uv") / "uv"
+
+
+@pytest.fixture(scope="module")
+def sources(uv, tmp_path_factory):
+    subprocess.run(
+        [uv, "build", "--quiet", "--out-dir", dist := tmp_path_factory.mktemp("dist"), ROOT], check=True
+    )
+    return {
+        "wheel": next(dist.glob("*.whl")),
+        "sdist": next(dist.glob("*.tar.gz")),
+        "git": f"git+{ROOT.as_uri()}",
+    }
+
+
+def loads_xgboost(machine):
+    tools = machine.work / "env/bin"
+    assert machine.execute(tools / "flavorman", "load", "xgboost").stdout.startswith("xgboost 3.4.1 cpu")
+    assert machine.execute(tools / "python", ROOT / "examples/xgboost_train.py").stdout.endswith(
+        "[1.0, 20.0, 33.0]\n"
+    )
+    return next(machine.work.glob("env/lib/*/site-packages/flavorman/py.typed")).exists()
+
+
+@pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+@pytest.mark.parametrize("version", PYTHONS)
+def test_install(machine, conda, uv, sources, version, installer, source):
+    python = conda(f"python{version}", f"python={version}") / "bin/python"
+    if installer == "pip":
+        machine.execute(python, "-m", "venv", "env")
+        machine.execute("env/bin/python", "-m", "pip", "install", "--no-compile", sources[source])
+    else:
+        machine.execute(uv, "venv", "--python", python, "env")
+        machine.execute(uv, "pip", "install", "--python", "env", sources[source])
+    assert loads_xgboost(machine)
+
+
+def test_the_lowest_dependencies_pass_the_tests(machine, conda, uv):
+    machine.execute(uv, "venv", "--python", conda("python3.10", "python=3.10") / "bin/python", "env")
+    machine.execute(
+        uv,
+        "pip",
+        "install",
+        "--python",
+        "env",
+        "--resolution",
+        "lowest-direct",
+        "-r",
+        ROOT / "pyproject.toml",
+        ROOT,
+    )
+    machine.execute(
+        uv, "pip", "install", "--python", "env", "pytest", "pytest-xdist", "hypothesis", "platformdirs"
+    )
+    assert loads_xgboost(machine)
+    machine.execute("env/bin/python", "-m", "pytest", "-qn3", "-p", "no:cacheprovider", ROOT / "tests")

@@ -1,0 +1,181 @@
+"""Windows' Python under Wine, with the real Windows wheels and a simulated driver built with MinGW."""
+
+import sys
+
+import pytest
+from make import build_acme, build_driver
+from support.machine import ROOT, Machine, codes, warning
+from support.shop import at_load
+
+MINGW = "x86_64-w64-mingw32-gcc"
+
+
+def in_wine(path):
+    return "Z:" + str(path).replace("/", "\\")
+
+
+class Windows(Machine):
+    def run(self, *words, **options):
+        return self.execute(*self.interpreter, "-m", "flavorman", *words, **options)
+
+    def python(self, source, prefix=(), **options):
+        (self.work / "script.py").write_text(source)
+        return self.execute(*self.interpreter, "script.py", **options)
+
+
+@pytest.fixture(scope="module")
+def installation(conda, work, tmp_path_factory):
+    prefix, builder = (
+        conda("win", "--platform", "win-64", "python=3.12"),
+        Machine(tmp_path_factory.mktemp("wine")),
+    )
+    builder.execute(sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT)
+    target = [
+        "--platform",
+        "win_amd64",
+        "--python-version",
+        "3.12",
+        "--only-binary=:all:",
+        "--target",
+        builder.work / "site",
+    ]
+    builder.execute(
+        sys.executable, "-m", "pip", "install", *target, next(builder.work.glob("*.whl")), "colorama"
+    )
+    variables = {
+        "WINEPREFIX": work / "wine",
+        "WINEDEBUG": "-all",
+        "LC_ALL": "C.UTF-8",
+        "PYTHONPATH": in_wine(builder.work / "site"),
+    }
+    builder.execute(
+        "sh",
+        "-c",
+        "wineboot --init >/dev/null 2>&1; wineserver -w; wineserver -p >/dev/null 2>&1; wineboot >/dev/null 2>&1",
+        **variables,
+    )
+    yield prefix / "python.exe", variables
+    builder.execute("wineserver", "-k", **variables)
+
+
+@pytest.fixture
+def windows(installation, tmp_path):
+    windows = Windows(tmp_path)
+    windows.interpreter = ["wine", installation[0]]
+    windows.cache = tmp_path / "caché 缓存"
+    return windows.set(**installation[1], FLAVORMAN_CACHE_DIR=in_wine(windows.cache))
+
+
+@pytest.fixture
+def driver(installation):
+    system = installation[1]["WINEPREFIX"] / "drive_c/windows/system32"
+    yield lambda host, folder=system, **more: build_driver(folder, host, compiler=MINGW, windows=True, **more)
+    for name in ("nvcuda.dll", "nvml.dll"):
+        (system / name).unlink(missing_ok=True)
+
+
+def stock(windows, *engines):
+    """Fills a mirror from Linux, as a login node would."""
+    (profile := windows.folder / "windows.json").write_text(windows.run("detect", "--json").stdout, "utf-16")
+    Machine(windows.folder / "login").run(
+        "fetch", *engines, "--host", profile, "--to", windows.folder / "mirror"
+    )
+    windows.set(FLAVORMAN_MIRROR=in_wine(windows.folder / "mirror"))
+
+
+def test_the_driver_comes_from_the_system_folder_only(windows, driver):
+    driver("cu124/sm_86", windows.work)
+    profile = windows.json("detect", WINEPATH=in_wine(windows.work))
+    assert (profile["os"], profile["arch"], profile["gpus"], profile["problems"]) == (
+        "windows",
+        "x86_64",
+        [],
+        [],
+    )
+    driver("cu124/sm_86")
+    assert windows.json("detect")["driver"] == {"version": "551.61", "cuda": "12.4"}
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "code"), [({"CRASHES": 1}, "driver-error"), ({"HANGS": 1}, "probe-timeout")]
+)
+def test_a_bad_driver(windows, driver, behaviour, code):
+    driver("cu124/sm_86", **behaviour)
+    assert [problem["code"] for problem in windows.json("detect", FLAVORMAN_PROBE_TIMEOUT=8)["problems"]] == [
+        code
+    ]
+
+
+@pytest.mark.parametrize(
+    ("host", "build"), [(None, "3.4.1 cpu"), ("cu124/sm_61", "3.2.0 cu129"), ("cu130/sm_90", "3.4.1 cu133")]
+)
+def test_xgboost(windows, driver, host, build):
+    if host:
+        driver(host)
+    stock(windows, "xgboost")
+    for _ in range(2):
+        result = windows.execute(*windows.interpreter, in_wine(ROOT / "examples/xgboost_train.py"), "--cpu")
+        assert result.stdout.strip() == f"xgboost {build}: [1.0, 20.0, 33.0]"
+    assert (
+        windows.value(
+            "import sys; flavorman.load('xgboost', version='>=2'); show('packaging' in sys.modules)"
+        )
+        is False
+    )
+
+
+def test_pip_runs_there(windows):
+    stock(windows, "xgboost")
+    pip = {"PIP_NO_INDEX": 1, "PIP_FIND_LINKS": in_wine(windows.folder / "mirror"), "PIP_CERT": None}
+    assert windows.json("load", "xgboost", FLAVORMAN_MIRROR=None, **pip)["version"] == "3.4.1"
+
+
+@pytest.fixture
+def acme(windows, shop):
+    def publish(flavor, source="", links=(), **keys):
+        (more := shop.scratch() / "more.c").write_text(source)
+        library = build_acme(
+            more.parent / "acme.dll",
+            flavor,
+            sources=[more],
+            flags=["-static-libgcc", "-static", *links],
+            compiler=MINGW,
+        )
+        archive = shop.pack(f"acme-{flavor}.zip", {"bin/acme.dll": library})
+        shop.build(flavor, archive=archive, library="bin/acme.dll", platform="win_amd64", **keys)
+
+    windows.set(FLAVORMAN_MANIFEST_PATH=in_wine(shop.folder))
+    return publish
+
+
+def test_a_runtime_in_another_folder_is_found(windows, shop, acme, driver):
+    (source := shop.scratch() / "blas.c").write_text("int blas(void) { return 1; }")
+    windows.execute(MINGW, "-shared", "-o", blas := source.parent / "cublasLt64_12.dll", source)
+    shop.runtime("cublas.zip", blas, cuda="12.9", platform="win_amd64")
+    acme("cu124", "int blas(void); int use(void) { return blas(); }", [blas], needs=["cublasLt64_12.dll"])
+    driver("cu124/sm_86")
+    assert windows.json("inspect", in_wine(shop.folder / "acme-cu124.zip"))["needs"] == ["cublaslt64_12.dll"]
+    assert windows.json("load", "acme")["gpus"] == [0]
+
+
+def test_a_crashing_build_is_passed_over(windows, acme, driver):
+    acme("cpu")
+    acme("cu124", at_load("abort()"))
+    driver("cu124/sm_86")
+    report = windows.json("load", "acme")
+    assert (codes(report), "cu124" in warning(report, "build-skipped")) == (
+        ["build-skipped", "cpu-fallback"],
+        True,
+    )
+
+
+def test_files_in_use_are_kept_and_run_passes_on_the_status(windows, acme):
+    acme("cpu")
+    script = """
+import subprocess, sys
+flavorman.load("acme")
+print(subprocess.check_output([sys.executable, "-m", "flavorman", "cache", "prune", "--all", "--json"], text=True).replace("\\n", ""))"""
+    assert "build" in [entry["kind"] for entry in windows.value(script)["in_use"]]
+    windows.run("run", "acme", "--", "cmd", "/c", "exit 7", status=7)
+    windows.run("cache", "prune", "--all")
+    assert windows.entries() == []
