@@ -44,17 +44,7 @@ def wheel_pattern(requirement, platform):
 
 
 def download(requirement, platform, folder):
-    command = [
-        sys.executable,
-        "-m",
-        "pip",
-        "download",
-        "--quiet",
-        "--no-deps",
-        "--no-cache-dir",
-        "--dest",
-        folder,
-    ]
+    command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--no-cache-dir", "--dest", folder]
     command += ["--only-binary=:all:", "--ignore-requires-python", requirement]
     command += [f"--platform={tag}" for tag in PLATFORMS[platform][0]]
     for python in PYTHONS:
@@ -65,9 +55,7 @@ def download(requirement, platform, folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--all", action="store_true")
     parser.add_argument("--wheels", metavar="DIR", help="look for the wheels here first, and leave them here")
     arguments = parser.parse_args()
@@ -80,17 +68,7 @@ def main():
             if not any(pattern.fullmatch(path.name) for path in folder.iterdir()):
                 download(requirement, platform, folder)
             wheel = next(path for path in folder.iterdir() if pattern.fullmatch(path.name))
-            add = [
-                sys.executable,
-                "-m",
-                "flavorman",
-                "manifest",
-                "add",
-                manifest,
-                wheel,
-                "--from-index",
-                *flags,
-            ]
+            add = [sys.executable, "-m", "flavorman", "manifest", "add", manifest, wheel, "--from-index", *flags]
             subprocess.run(add, check=True, cwd=ROOT)
 
 

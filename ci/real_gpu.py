@@ -53,9 +53,7 @@ def check_kernel(manifest, gpus):
 
 def check_xgboost(mirror, gpus):
     os.environ["FLAVORMAN_MIRROR"] = mirror
-    doctor = subprocess.run(
-        [sys.executable, "-m", "flavorman", "doctor", "xgboost", "--json"], stdout=subprocess.PIPE
-    )
+    doctor = subprocess.run([sys.executable, "-m", "flavorman", "doctor", "xgboost", "--json"], stdout=subprocess.PIPE)
     expected = {"cpu": "passed"} | {f"gpu {gpu}": "passed" for gpu in gpus}
     require(
         "XGBoost's training, by the device in its saved configuration",
@@ -67,9 +65,7 @@ def check_xgboost(mirror, gpus):
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--acme", metavar="MANIFEST")
     parser.add_argument("--mirror", metavar="DIR")
     arguments = parser.parse_args()

@@ -51,9 +51,7 @@ session = make("OrtSession", api.CreateSessionFromArray, environment, model(), l
 values = ffi.new("float[]", [2, 1])
 memory = make("OrtMemoryInfo", api.CreateCpuMemoryInfo, lib.OrtDeviceAllocator, lib.OrtMemTypeDefault)
 floats = lib.ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT
-x = make(
-    "OrtValue", api.CreateTensorWithDataAsOrtValue, memory, values, ffi.sizeof(values), [1, 2], 2, floats
-)
+x = make("OrtValue", api.CreateTensorWithDataAsOrtValue, memory, values, ffi.sizeof(values), [1, 2], 2, floats)
 y = make("OrtValue", api.Run, session, ffi.NULL, texts("x"), [x], 1, texts("y"), 1)
 answer = ffi.cast("float *", make("void", api.GetTensorMutableData, y))
 print(f"onnxruntime {ort.version} {ort.flavor}:", list(answer[0:2]))

@@ -3,6 +3,7 @@
 import codecs
 import os
 import stat
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, TypeVar
 
@@ -33,7 +34,7 @@ def read_text(path: str, code: str) -> str:
         # Without O_NONBLOCK, a named pipe that nobody writes to would be waited on for ever.
         descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
         with open(descriptor, "rb") as file:
-            if stat.S_ISFIFO(os.fstat(descriptor).st_mode):
+            if sys.platform != "win32" and stat.S_ISFIFO(os.fstat(descriptor).st_mode):
                 os.set_blocking(descriptor, True)
             data = file.read(LARGEST_DOCUMENT + 1)
     except (OSError, ValueError) as error:
@@ -46,9 +47,7 @@ def read_text(path: str, code: str) -> str:
         text = data.decode(encoding)
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise FlavormanError(
-            code, f"{path}: line {line} is not UTF-8 or UTF-16 text. Save it as UTF-8."
-        ) from None
+        raise FlavormanError(code, f"{path}: line {line} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -66,13 +65,10 @@ class Table:
         raise FlavormanError(self._code, ": ".join([*place, cause if cause[-1] in ".?" else cause + "."]))
 
     def check_schema(self, required: bool) -> None:
-        schema = (
-            self.require("schema", whole_number) if required else self.get("schema", whole_number) or SCHEMA
-        )
+        schema = self.require("schema", whole_number) if required else self.get("schema", whole_number) or SCHEMA
         if schema > SCHEMA:
             self.refuse(
-                "schema",
-                f"this file has schema {schema}, and this flavorman reads {SCHEMA}. Upgrade flavorman",
+                "schema", f"this file has schema {schema}, and this flavorman reads {SCHEMA}. Upgrade flavorman"
             )
         if schema < 1:
             self.refuse("schema", f"expected {SCHEMA}, found {schema}")
@@ -80,9 +76,7 @@ class Table:
     def allow(self, keys: Iterable[str]) -> None:
         for key in self._data:
             if key not in keys:
-                self.refuse(
-                    key, "unknown key." + (_text.suggestion(key, keys) or f" Known: {', '.join(keys)}")
-                )
+                self.refuse(key, "unknown key." + (_text.suggestion(key, keys) or f" Known: {', '.join(keys)}"))
 
     def has(self, key: str) -> bool:
         return self._data.get(key) is not None
@@ -164,9 +158,7 @@ def version_text(value: object) -> str:
     """A version, in quotes or as a number that can mean only one thing."""
     if isinstance(value, BareNumber):
         if repr(float(value)) != value:
-            raise ValueError(
-                f'as a number, {value} is the same as {float(value)}. Put it in quotes: "{value}"'
-            )
+            raise ValueError(f'as a number, {value} is the same as {float(value)}. Put it in quotes: "{value}"')
         return str(value)
     return str(value) if type(value) is int else string(value)
 
@@ -201,9 +193,7 @@ def one_of(spellings: dict[str, str]) -> Callable[[Any], str]:
         text = lower_string(value)
         if text not in spellings:
             known = list(dict.fromkeys(spellings.values()))
-            raise ValueError(
-                f"'{text}' is not one of {_text.join(known, 'or')}.{_text.suggestion(text, known)}"
-            )
+            raise ValueError(f"'{text}' is not one of {_text.join(known, 'or')}.{_text.suggestion(text, known)}")
         return spellings[text]
 
     return read

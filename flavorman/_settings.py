@@ -77,12 +77,7 @@ def in_effect(name: str) -> "list[tuple[str, str]]":
 
 
 def of_the_request(name: str) -> "tuple[str | None, ...]":
-    variables = (
-        override_variable(name),
-        *flavor_variables(name),
-        version_variable(name),
-        "FLAVORMAN_REQUIRE_GPU",
-    )
+    variables = (override_variable(name), *flavor_variables(name), version_variable(name), "FLAVORMAN_REQUIRE_GPU")
     return tuple(map(os.environ.get, variables))
 
 
@@ -114,9 +109,7 @@ def manifest_folders() -> "list[str]":
 
 def mirrors() -> "list[str]":
     entries = (_unquoted(entry) for entry in (text("FLAVORMAN_MIRROR") or "").split(","))
-    return [
-        entry if "://" in entry else os.path.abspath(os.path.expanduser(entry)) for entry in entries if entry
-    ]
+    return [entry if "://" in entry else os.path.abspath(os.path.expanduser(entry)) for entry in entries if entry]
 
 
 def offline() -> bool:

@@ -33,8 +33,7 @@ COMMON = {
     },
     "macos": {"libomp.dylib": "run `brew install libomp` (or install conda-forge's llvm-openmp)"},
     "windows": dict.fromkeys(
-        ("vcruntime140.dll", "vcruntime140_1.dll", "msvcp140.dll", "msvcp140_1.dll", "vcomp140.dll"),
-        _VISUAL_CPP,
+        ("vcruntime140.dll", "vcruntime140_1.dll", "msvcp140.dll", "msvcp140_1.dll", "vcomp140.dll"), _VISUAL_CPP
     ),
 }
 ONLY_ON = {"libquadmath.so.0": "x86_64", "libarmpl_lp64_mp.so": "aarch64"}

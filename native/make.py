@@ -70,14 +70,11 @@ def publish_acme(folder):
         with tempfile.TemporaryDirectory() as scratch, tarfile.open(archive, "w:gz") as tar:
             library = Path(scratch) / "libacme.so"
             tar.add(
-                build_acme_with_cuda(library) if flavor == "cuda" else build_acme(library, flavor),
-                "lib/libacme.so",
+                build_acme_with_cuda(library) if flavor == "cuda" else build_acme(library, flavor), "lib/libacme.so"
             )
             tar.add(ACME / "acme.h", "include/acme.h")
         flags = ["--cpu-feature", "avx2"] if flavor == "avx2" else []
-        subprocess.run(
-            [sys.executable, "-m", "flavorman", "manifest", "add", manifest, archive, *flags], check=True
-        )
+        subprocess.run([sys.executable, "-m", "flavorman", "manifest", "add", manifest, archive, *flags], check=True)
     return Path(manifest)
 
 

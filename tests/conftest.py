@@ -65,8 +65,6 @@ def server(shop):
 def unshare():
     """A command prefix that gives a process mounts of its own."""
     prefix = ["unshare", "--mount", *([] if os.geteuid() == 0 else ["--map-root-user"])]
-    if subprocess.run(
-        ["env", *prefix, "mount", "-t", "tmpfs", "none", "/mnt"], capture_output=True
-    ).returncode:
+    if subprocess.run(["env", *prefix, "mount", "-t", "tmpfs", "none", "/mnt"], capture_output=True).returncode:
         pytest.skip("mount namespaces are not allowed here")
     return prefix

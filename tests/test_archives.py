@@ -91,9 +91,7 @@ steps = st.lists(st.sampled_from(["a", "b", "..", ".", "x.so"]), min_size=1, max
 
 
 @settings(max_examples=400)
-@given(
-    st.lists(steps | st.tuples(steps, st.sampled_from([tarfile.SYMTYPE, tarfile.LNKTYPE]), steps), max_size=5)
-)
+@given(st.lists(steps | st.tuples(steps, st.sampled_from([tarfile.SYMTYPE, tarfile.LNKTYPE]), steps), max_size=5))
 def test_no_mix_of_links_leads_outside(tmp_path_factory, members):
     folder = tmp_path_factory.mktemp("links")
     try:

@@ -22,15 +22,15 @@ API int acme_promised_only(void);
 API unknown_type acme_unreadable(void);
 """
 TYPES = b"typedef struct Pair { int32_t a, b; } Pair;\nenum Colour { RED = 1 << 2, GREEN };"
-SOURCE = "int acme_sum(const int *pair, void *unused) { return pair[0] + pair[1]; } int acme_secret(void) { return 42; }"
+SOURCE = (
+    "int acme_sum(const int *pair, void *unused) { return pair[0] + pair[1]; } int acme_secret(void) { return 42; }"
+)
 
 
 @pytest.fixture
 def with_headers(shop):
     shop.build(
-        source=SOURCE,
-        more={"include/big.h": HEADER, "include/sub/types.h": TYPES},
-        api={"headers": ["include/big.h"]},
+        source=SOURCE, more={"include/big.h": HEADER, "include/sub/types.h": TYPES}, api={"headers": ["include/big.h"]}
     )
 
 
@@ -38,7 +38,8 @@ def test_headers_are_bound_whole_with_no_compiler(machine, with_headers):
     names, values = machine.value(
         """
         acme = flavorman.load("acme"); lib = acme.lib
-        show([dir(lib), [lib.MASK, lib.NEGATIVE, lib.GREEN, lib.acme_sum(acme.ffi.new("Pair *", [2, 3]), acme.ffi.NULL)]])""",
+        total = lib.acme_sum(acme.ffi.new("Pair *", [2, 3]), acme.ffi.NULL)
+        show([dir(lib), [lib.MASK, lib.NEGATIVE, lib.GREEN, total]])""",
         PATH="",
     )
     assert values == [19, -8, 5, 5]

@@ -48,12 +48,7 @@ def test_locks_that_do_not_work(machine, shop, server, archive, flock):
     shim = shop.library("libnolocks.so", f"#include <errno.h>\nint flock(int file, int how) {{ {flock}; }}")
     together = threading.Barrier(4)
     server.always = lambda handler: (together.wait(60), handler.serve())
-    finish(
-        [
-            machine.start(*COMMAND, "load", "acme", LD_PRELOAD=shim, FLAVORMAN_NETWORK_TIMEOUT=60)
-            for _ in range(4)
-        ]
-    )
+    finish([machine.start(*COMMAND, "load", "acme", LD_PRELOAD=shim, FLAVORMAN_NETWORK_TIMEOUT=60) for _ in range(4)])
     assert (len(server.requests), len(machine.entries())) == (4, 1)
     machine.run("cache", "verify")
 
@@ -80,9 +75,7 @@ def test_ctrl_c_ends_a_download_quietly(machine, server, archive):
 @pytest.mark.parametrize(
     "victim", ["files/lib/libacme.so", "files/lib/libpadding.so", "files/include/acme.h", "entry.json"]
 )
-@pytest.mark.parametrize(
-    "harm", [os.remove, lambda path: os.truncate(path, 100)], ids=["deleted", "truncated"]
-)
+@pytest.mark.parametrize("harm", [os.remove, lambda path: os.truncate(path, 100)], ids=["deleted", "truncated"])
 def test_damage_is_noticed_at_load_and_repaired(machine, server, archive, victim, harm):
     machine.run("load", "acme")
     harm(machine.entries()[0] / victim)
@@ -117,14 +110,7 @@ def test_a_changed_byte_that_fails_the_trial_is_repaired(machine, server, archiv
 
 def on_a_mount(unshare, machine, options):
     machine.cache.mkdir()
-    return [
-        *unshare,
-        "sh",
-        "-ec",
-        f'mount -t tmpfs -o {options} none {machine.cache}; exec "$@"',
-        "-",
-        *COMMAND,
-    ]
+    return [*unshare, "sh", "-ec", f'mount -t tmpfs -o {options} none {machine.cache}; exec "$@"', "-", *COMMAND]
 
 
 def test_a_full_disk_is_seen_before_the_download(machine, server, archive, unshare):
@@ -135,7 +121,10 @@ def test_a_full_disk_is_seen_before_the_download(machine, server, archive, unsha
 
 def test_a_disk_that_fills_while_unpacking(machine, shop, unshare):
     shop.build(more={"lib/libzeros.so": bytes(5_000_000)})
-    script = '"$@" load acme || true; ls -A $FLAVORMAN_CACHE_DIR/v1/tmp; mount -o remount,size=20m $FLAVORMAN_CACHE_DIR; "$@" load acme'
+    script = (
+        '"$@" load acme || true; ls -A $FLAVORMAN_CACHE_DIR/v1/tmp; '
+        'mount -o remount,size=20m $FLAVORMAN_CACHE_DIR; "$@" load acme'
+    )
     prefix = on_a_mount(unshare, machine, "size=1m")[: -len(COMMAND)]
     result = machine.execute(*prefix, "sh", "-c", script, "-", *COMMAND)
     assert "No space left on device" in result.stderr and result.stdout.startswith("acme 1.0 cpu")
@@ -207,9 +196,7 @@ def test_prune_spares_what_a_running_process_may_yet_open(machine, shop, is_warm
     with machine.start(sys.executable, "-c", script, NAP=60) as user:
         user.stdout.readline()
         assert sorted(
-            entry["kind"]
-            for entry in machine.json("cache", "prune", "--all")["in_use"]
-            if entry["kind"] != "bindings"
+            entry["kind"] for entry in machine.json("cache", "prune", "--all")["in_use"] if entry["kind"] != "bindings"
         ) == ["build", "runtime"]
         user.kill()
     machine.run("cache", "prune", "--all")

@@ -18,15 +18,10 @@ def test_login_node_then_offline_nodes(machine, shop, server, releases, driver, 
     for sm, folder in nodes.items():
         (tmp_path / f"{sm}.json").write_text(machine.run("detect", "--json", LD_LIBRARY_PATH=folder).stdout)
     machine.set(LD_LIBRARY_PATH=None, FLAVORMAN_MIRROR=server.url)
-    report = machine.json(
-        "fetch", "acme", "--host", tmp_path / "sm_61.json", "--host", tmp_path / "sm_80.json"
-    )
+    report = machine.json("fetch", "acme", "--host", tmp_path / "sm_61.json", "--host", tmp_path / "sm_80.json")
     assert "Version 1.0 suits them all" in warning(report, "versions-differ")
 
-    loaded = [
-        machine.json("load", "acme", LD_LIBRARY_PATH=folder, FLAVORMAN_OFFLINE="on")
-        for folder in nodes.values()
-    ]
+    loaded = [machine.json("load", "acme", LD_LIBRARY_PATH=folder, FLAVORMAN_OFFLINE="on") for folder in nodes.values()]
     assert [(each["version"], each["gpus"], each["warnings"]) for each in loaded] == [
         ("1.0", [0], []),
         ("2.0", [0], []),
@@ -62,9 +57,9 @@ def test_a_mirror(machine, releases, driver, tmp_path):
     assert sorted(os.listdir(mirror)) == ["acme-2.0-cpu.zip", "acme-2.0-cu124.zip", "acme.toml"]
     assert machine.entries() == []
     (mirror / "acme-2.0-cpu.zip").write_bytes(b"damaged")
-    assert [
-        each["present"] for each in machine.json("fetch", "acme", "--host", "cpu", "--to", mirror)["files"]
-    ] == [False]
+    assert [each["present"] for each in machine.json("fetch", "acme", "--host", "cpu", "--to", mirror)["files"]] == [
+        False
+    ]
 
     elsewhere = Machine(tmp_path / "elsewhere").set(
         FLAVORMAN_MANIFEST_PATH=mirror, LD_LIBRARY_PATH=driver("cu124/sm_80")

@@ -19,9 +19,7 @@ def on_a_terminal(machine, *words, **variables):
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
     environment = machine.environment({"TERM": "xterm"} | variables)
-    with subprocess.Popen(
-        [*COMMAND, *words], stdout=theirs, stderr=theirs, env=environment, cwd=machine.work
-    ):
+    with subprocess.Popen([*COMMAND, *words], stdout=theirs, stderr=theirs, env=environment, cwd=machine.work):
         os.close(theirs)
         screen = b""
         try:
@@ -80,13 +78,7 @@ def test_a_terminal_gets_colour_and_a_bar(machine, shop):
 def test_foreign_text_is_neither_markup_nor_control_codes(machine, shop, driver):
     shop.build(yanked=HOSTILE)
     driver(GPU_NAME='"[red]GPU\\033[2J"')
-    for words in (
-        ["list", "acme"],
-        ["resolve", "acme"],
-        ["load", "acme==1.0"],
-        ["detect"],
-        ["inspect", HOSTILE],
-    ):
+    for words in (["list", "acme"], ["resolve", "acme"], ["load", "acme==1.0"], ["detect"], ["inspect", HOSTILE]):
         screen = on_a_terminal(machine, *words, NO_COLOR=1, TERM="dumb")
         assert not {"\x1b", "\x07", "\x9b"} & set(screen)
         assert "[bold]x[/]\\x1b" in screen or "[red]GPU\\x1b" in screen
@@ -100,11 +92,7 @@ def test_resolve_leads_with_the_answer_and_folds_other_platforms(machine):
 
 def test_a_failed_resolve_still_lists_the_rejected(machine):
     document = machine.json("resolve", "xgboost>99", status=1)
-    assert (document["chosen"], document["error"]["code"], len(document["rejected"]) > 5) == (
-        None,
-        "no-build",
-        True,
-    )
+    assert (document["chosen"], document["error"]["code"], len(document["rejected"]) > 5) == (None, "no-build", True)
 
 
 def test_a_closed_pipe_ends_quietly(machine):

@@ -24,9 +24,7 @@ def test_the_short_form_leads(machine, driver):
 def test_the_platform_is_as_other_tools_see_it(machine):
     profile = machine.json("detect")
     assert profile["arch"] == os.uname().machine
-    assert (
-        "glibc " + profile["libc"]["version"] == machine.execute("getconf", "GNU_LIBC_VERSION").stdout.strip()
-    )
+    assert "glibc " + profile["libc"]["version"] == machine.execute("getconf", "GNU_LIBC_VERSION").stdout.strip()
     library = machine.execute("cc", "-print-file-name=libstdc++.so.6").stdout.strip()
     with open(library, "rb") as file:
         data = file.read()
@@ -49,8 +47,7 @@ def test_gpus_come_in_cudas_order(machine, driver):
 
 
 @pytest.mark.parametrize(
-    ("value", "code"),
-    [("", "gpus-hidden"), ("-1", "gpus-hidden"), ("NoDevFiles", "gpus-hidden"), ("5", "no-device")],
+    ("value", "code"), [("", "gpus-hidden"), ("-1", "gpus-hidden"), ("NoDevFiles", "gpus-hidden"), ("5", "no-device")]
 )
 def test_hidden_gpus(machine, driver, value, code):
     driver()
@@ -105,11 +102,7 @@ def test_the_probe_ends_with_its_parent(machine, driver, tmp_path):
 def test_a_hanging_nvml_costs_only_the_version(machine, driver, no_real_driver):
     driver(NVML_HANGS=1)
     profile = machine.json("detect", timeout=25)
-    assert (profile["driver"], len(profile["gpus"]), problems(profile)) == (
-        {"version": None, "cuda": "11.2"},
-        1,
-        [],
-    )
+    assert (profile["driver"], len(profile["gpus"]), problems(profile)) == ({"version": None, "cuda": "11.2"}, 1, [])
 
 
 def test_a_driver_that_prints_is_not_believed_or_echoed(machine, driver):
@@ -191,9 +184,7 @@ def test_an_installed_toolkit(machine, shop, tmp_path, variable):
     install(shop, lib, "libcudnn.so.8", "libcudnn.so.8.1.0")
     install(shop, lib, "libcudnn_ops_infer.so.8", source=gpu_code(sass=[61, 70], ptx=[70], isa=(7, 2)))
     (lib / "libcublas.so.11").touch()
-    found = found_under(
-        machine.json("detect", **{variable: lib if variable.startswith("LD") else lib.parent}), lib
-    )
+    found = found_under(machine.json("detect", **{variable: lib if variable.startswith("LD") else lib.parent}), lib)
     assert set(found) == {"libcudart.so.11.0", "libcurand.so.10", "libcudnn.so.8", "libcudnn_ops_infer.so.8"}
     assert (found["libcurand.so.10"]["version"], found["libcurand.so.10"]["cuda"]) == ("10.2.3.152", "11.2")
     cudnn = found["libcudnn.so.8"]
@@ -218,9 +209,7 @@ def test_nvidias_wheels(machine, shop, tmp_path):
         "libcufft.so.11": ("11.2.1.3", "12.4"),
         "libcudnn.so.9": ("9.29.0.40", "12"),
     }
-    assert found["libcudnn.so.9"]["sass"] == ["sm_75", "sm_90"], (
-        "9.11 dropped Pascal, whatever its bytes hold"
-    )
+    assert found["libcudnn.so.9"]["sass"] == ["sm_75", "sm_90"], "9.11 dropped Pascal, whatever its bytes hold"
 
 
 def test_a_system_library_out_of_reach(machine, tmp_path):

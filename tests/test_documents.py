@@ -42,9 +42,19 @@ def test_encodings(resolve, encoding, newline):
 
 @pytest.mark.parametrize(
     ("clean", "typed"),
-    [('"sm_60"', '"SM_60"'), ('"sm_60"', '"6.0"'), ('"sm_60"', "6.0"), ('"sm_60"', "60"), ('"12.4"', "12.4"), ('"12.4"', '"12.4.1"'),
-     ("82d2331af", "82D2331AF"), ('"cu124"', '"CU124"'), ('name = "acme"', 'name = "Acme"'), (">=9.3", " >= 9.3")],
-)  # fmt: skip
+    [
+        ('"sm_60"', '"SM_60"'),
+        ('"sm_60"', '"6.0"'),
+        ('"sm_60"', "6.0"),
+        ('"sm_60"', "60"),
+        ('"12.4"', "12.4"),
+        ('"12.4"', '"12.4.1"'),
+        ("82d2331af", "82D2331AF"),
+        ('"cu124"', '"CU124"'),
+        ('name = "acme"', 'name = "Acme"'),
+        (">=9.3", " >= 9.3"),
+    ],
+)
 def test_spellings_in_a_manifest(resolve, clean, typed):
     assert clean in MANIFEST
     assert resolve(MANIFEST.replace(clean, typed)) == resolve()
@@ -52,9 +62,7 @@ def test_spellings_in_a_manifest(resolve, clean, typed):
 
 @pytest.mark.parametrize("sm", ["SM_61", "6.1", 6.1, 61, " sm_61 "])
 def test_spellings_in_a_profile(resolve, sm):
-    assert (
-        resolve(profile=PROFILE | {"gpus": [GPU | {"sm": sm}], "arch": "AMD64", "os": "Linux"}) == resolve()
-    )
+    assert resolve(profile=PROFILE | {"gpus": [GPU | {"sm": sm}], "arch": "AMD64", "os": "Linux"}) == resolve()
 
 
 @pytest.mark.parametrize(
@@ -76,11 +84,7 @@ def test_spellings_in_a_profile(resolve, sm):
         ("manylinux_2_17_x86_64", "ubuntu", "build[0].platform: 'ubuntu' is not a wheel platform tag"),
         ('version = "1.0"', 'version = "one"', "build[0].version"),
         (">=9.3", ">>9", "build[1].needs[0]"),
-        (
-            'library = "libacme.so"',
-            'library = "../libacme.so"',
-            "build[0].library: '../libacme.so' leads outside",
-        ),
+        ('library = "libacme.so"', 'library = "../libacme.so"', "build[0].library: '../libacme.so' leads outside"),
         ('library = "libacme.so"', 'library = "/lib/libc.so.6"', "leads outside"),
         ('library = "libacme.so"', "library = 'C:\\x.dll'", "leads outside"),
         ('file = "1.0-cpu.zip"', 'file = "a/b.zip"', "build[0].file"),
@@ -96,10 +100,7 @@ def test_spellings_in_a_profile(resolve, sm):
 def test_a_bad_manifest(resolve, tmp_path, clean, wrong, words):
     with pytest.raises(flavorman.FlavormanError) as error:
         resolve(MANIFEST.replace(clean, wrong))
-    assert (error.value.code, error.value.message.startswith(str(tmp_path / "acme.toml"))) == (
-        "bad-manifest",
-        True,
-    )
+    assert (error.value.code, error.value.message.startswith(str(tmp_path / "acme.toml"))) == ("bad-manifest", True)
     assert words in error.value.message
 
 
@@ -121,11 +122,7 @@ def test_a_bad_manifest(resolve, tmp_path, clean, wrong, words):
 def test_a_bad_profile(resolve, profile, words):
     with pytest.raises(flavorman.FlavormanError) as error:
         resolve(profile=profile)
-    assert (error.value.code, "host.json" in str(error.value), words in str(error.value)) == (
-        "bad-profile",
-        True,
-        True,
-    )
+    assert (error.value.code, "host.json" in str(error.value), words in str(error.value)) == ("bad-profile", True, True)
 
 
 @pytest.mark.parametrize("typed", ["cu112/sm_61", "CU112/SM_61", "cu11.2/6.1", " cu112 / sm61 "])
@@ -134,9 +131,7 @@ def test_the_short_form(typed):
     assert (str(host), host.driver.version, host.libraries) == ("cu112/sm_61", "460.27.03", [])
 
 
-@pytest.mark.parametrize(
-    "typed", ["cu112", "cu12/sm_61", "cu112/pascal", "cu112/sm_61,", "gpu", "missing.json"]
-)
+@pytest.mark.parametrize("typed", ["cu112", "cu12/sm_61", "cu112/pascal", "cu112/sm_61,", "gpu", "missing.json"])
 def test_a_bad_short_form(machine, typed):
     assert typed in machine.error("resolve", "xgboost", "--host", typed, code="bad-profile")
 

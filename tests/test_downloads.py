@@ -58,11 +58,7 @@ def test_a_url_with_a_redirect(machine, shop, server):
 def test_a_dropped_connection_resumes(machine, server, archive):
     server.always = lambda h: h.serve(most=50_000)
     machine.run("load", "acme")
-    assert [request.headers["Range"] for request in server.requests][:3] == [
-        None,
-        "bytes=50000-",
-        "bytes=100000-",
-    ]
+    assert [request.headers["Range"] for request in server.requests][:3] == [None, "bytes=50000-", "bytes=100000-"]
 
 
 def test_a_stalled_connection_resumes(machine, server, archive):
@@ -135,7 +131,9 @@ def test_the_next_mirror(machine, shop, server, archive, tmp_path):
     (tmp_path / "bad").mkdir()
     (tmp_path / "bad" / archive.name).write_bytes(bytes(archive.stat().st_size))
     with refusing() as dead:
-        mirrors = f"http://127.0.0.1:{dead.getsockname()[1]}, {tmp_path}/empty,{(tmp_path / 'bad').as_uri()},{server.url}/"
+        mirrors = (
+            f"http://127.0.0.1:{dead.getsockname()[1]}, {tmp_path}/empty,{(tmp_path / 'bad').as_uri()},{server.url}/"
+        )
         assert machine.json("load", "acme", FLAVORMAN_MIRROR=mirrors)["warnings"] == []
 
 
@@ -167,9 +165,7 @@ def test_credentials_are_sent_but_never_shown_or_stored(machine, server, archive
         machine.run("-v", "load", "acme"),
         machine.run("doctor", "acme"),
     ]
-    assert (
-        server.requests[-1].headers["Authorization"] == "Basic " + base64.b64encode(b"ann:s3cret@x").decode()
-    )
+    assert server.requests[-1].headers["Authorization"] == "Basic " + base64.b64encode(b"ann:s3cret@x").decode()
     assert server.requests[-1].path == "/acme.tar.gz?token=s3cret"
     assert not any("s3cret" in result.stdout + result.stderr for result in results)
     assert not any(b"s3cret" in path.read_bytes() for path in machine.cache.rglob("*") if path.is_file())
@@ -192,17 +188,7 @@ def test_a_private_certificate_authority(machine, shop, archive, tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     subject = ["-subj", "/CN=mirror", "-addext", "subjectAltName=IP:127.0.0.1"]
     machine.execute(
-        "openssl",
-        "req",
-        "-x509",
-        "-newkey",
-        "rsa:2048",
-        "-nodes",
-        "-keyout",
-        key,
-        "-out",
-        certificate,
-        *subject,
+        "openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate, *subject
     )
     (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate, key)
     with Server(shop.folder, tls) as server:
@@ -211,17 +197,13 @@ def test_a_private_certificate_authority(machine, shop, archive, tmp_path):
         machine.run("load", "acme", REQUESTS_CA_BUNDLE=certificate)
 
 
-@pytest.mark.parametrize(
-    "second_connection", [Handler.serve, lambda h: h.reply(403)], ids=["allowed", "refused"]
-)
+@pytest.mark.parametrize("second_connection", [Handler.serve, lambda h: h.reply(403)], ids=["allowed", "refused"])
 def test_a_large_file_comes_in_two_halves(shop, server, tmp_path, monkeypatch, second_connection):
     monkeypatch.setattr(web, "_SPLIT_ABOVE", 1000)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     (shop.folder / "big").write_bytes(data := random.Random(2).randbytes(3_000_000))
     server.script = [Handler.serve, second_connection]
-    web.download(
-        f"{server.url}/big", Transfer(str(tmp_path / "big"), len(data), lambda _: None, threading.Event())
-    )
+    web.download(f"{server.url}/big", Transfer(str(tmp_path / "big"), len(data), lambda _: None, threading.Event()))
     assert (tmp_path / "big").read_bytes() == data
     assert server.requests[-1].headers["Range"] == "bytes=1500000-"
 
@@ -249,18 +231,14 @@ def test_pip_gets_a_wheel_for_any_python_whatever_its_install_settings(machine, 
 
 
 def test_pips_failures_in_plain_words(machine, wheel, server):
-    assert "does not offer acme==1.0" in machine.error(
-        "load", "acme", code="unavailable", PIP_FIND_LINKS=machine.work
-    )
+    assert "does not offer acme==1.0" in machine.error("load", "acme", code="unavailable", PIP_FIND_LINKS=machine.work)
     with refusing() as dead:
         index = {
             "PIP_INDEX_URL": f"http://me:s3cret@127.0.0.1:{dead.getsockname()[1]}/",
             "PIP_RETRIES": 1,
             "PIP_EXTRA_INDEX_URL": None,
         }
-        message = machine.error(
-            "load", "acme", code="unavailable", PIP_NO_INDEX=None, PIP_FIND_LINKS=None, **index
-        )
+        message = machine.error("load", "acme", code="unavailable", PIP_NO_INDEX=None, PIP_FIND_LINKS=None, **index)
     assert "cannot be reached" in message and "s3cret" not in message
     wheel.write_bytes(wheel.read_bytes() + b" ")
     assert "another SHA-256" in machine.error("load", "acme", code="unavailable")

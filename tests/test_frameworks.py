@@ -66,9 +66,7 @@ def test_its_hooks_are_used(machine, shop, framework):
 
 
 def test_a_framework_that_loads_when_it_is_imported(machine, framework, tmp_path):
-    (tmp_path / "site/frame/__init__.py").write_text(
-        "import flavorman\nengine = flavorman.load('acme', version='<2')"
-    )
+    (tmp_path / "site/frame/__init__.py").write_text("import flavorman\nengine = flavorman.load('acme', version='<2')")
     assert machine.value("import frame; show(frame.engine.version)") == "1.0"
     assert machine.json("load", "acme")["version"] == "1.0"
 
@@ -92,9 +90,7 @@ def test_an_entry_point_may_be_just_a_path(machine, shop, install):
 
 def test_env_takes_the_installed_packages_version_and_says_that_it_is_ignored(machine, framework, install):
     install("acme_cpu", {}, version="1.0")
-    result = machine.run(
-        "run", "acme", "--", "sh", "-c", 'cat "$(dirname "$ACME_LIBRARY_PATH")/../../entry.json"'
-    )
+    result = machine.run("run", "acme", "--", "sh", "-c", 'cat "$(dirname "$ACME_LIBRARY_PATH")/../../entry.json"')
     assert '"version": "1.0"' in result.stdout and "ignores the variable" in result.stderr
     assert machine.json("load", "acme")["version"] == "2.0"
 
@@ -114,9 +110,7 @@ def test_the_doctor_runs_an_operation_on_each_gpu(machine, framework, driver):
 def test_the_doctor_on_a_healthy_machine_downloads_nothing(machine, no_real_driver):
     screen = machine.run("doctor", FLAVORMAN_MIRROR="/a/mirror").stdout
     assert screen.startswith("cpu: nothing is wrong")
-    assert all(
-        words in screen for words in ("Python", "Cache", "FLAVORMAN_MIRROR=/a/mirror", "mxnet", "onnxruntime")
-    )
+    assert all(words in screen for words in ("Python", "Cache", "FLAVORMAN_MIRROR=/a/mirror", "mxnet", "onnxruntime"))
     assert machine.entries() == []
 
 
@@ -130,9 +124,7 @@ def test_the_doctor_on_a_healthy_machine_downloads_nothing(machine, no_real_driv
         ("cu124/sm_80", {}, {"FLAVORMAN_FLAVOR": "cpu"}, "FLAVORMAN_FLAVOR forces"),
     ],
 )
-def test_the_doctor_says_why_the_gpu_is_idle(
-    machine, driver, no_real_driver, host, behaviour, variables, words
-):
+def test_the_doctor_says_why_the_gpu_is_idle(machine, driver, no_real_driver, host, behaviour, variables, words):
     driver(host, **behaviour)
     assert words in squeezed(machine.run("doctor", status=1, **variables).stdout)
 

@@ -22,14 +22,7 @@ def releases(shop, driver):
     shop.runtime("cudart.zip", runtime, cuda="12.9")
     for version in ("1.0", "2.0"):
         shop.build("cpu", version)
-        shop.build(
-            "cu124",
-            version,
-            links=[runtime],
-            needs=["libcudart.so.12"],
-            sass=["sm_80"],
-            env={"ACME_GPU": "1"},
-        )
+        shop.build("cu124", version, links=[runtime], needs=["libcudart.so.12"], sass=["sm_80"], env={"ACME_GPU": "1"})
     return driver("cu124/sm_80")
 
 
@@ -45,10 +38,7 @@ def test_env_is_quoted_for_any_path(machine, releases):
 
 def test_powershell_quoting():
     assert _powershell("A", "it's $x `y") == "$env:A = 'it''s $x `y'"
-    assert (
-        _powershell("A", "\u2019a\U0001f600")
-        == "$env:A = '' + [char]0x2019 + 'a' + [char]0xd83d + [char]0xde00"
-    )
+    assert _powershell("A", "\u2019a\U0001f600") == "$env:A = '' + [char]0x2019 + 'a' + [char]0xd83d + [char]0xde00"
 
 
 def test_env_twice_is_env_once(machine, releases):

@@ -14,9 +14,7 @@ TARGETS = {"sass": [80, "90a", "100f", 120], "ptx": ["90a", 120], "isa": (8, 8)}
 
 
 def test_a_library(machine, shop):
-    source = (
-        gpu_code(**TARGETS) + "\n#include <sys/random.h>\nint seed(void *out) { return getentropy(out, 4); }"
-    )
+    source = gpu_code(**TARGETS) + "\n#include <sys/random.h>\nint seed(void *out) { return getentropy(out, 4); }"
     found = machine.json("inspect", shop.engine(source=source, links=[shop.library("libcudnn.so.9"), "-lm"]))
     assert {key: found[key] for key in ("needs", "glibc", "glibcxx", "cuda", "sass", "ptx")} == {
         "needs": ["libcudnn.so.9"],
@@ -34,18 +32,10 @@ def test_needs_are_followed_through_bundled_libraries(machine, shop, file):
     plugin = shop.library("libplugin.so", gpu_code(sass=[75]), [shop.library("libcudart.so.10.2")])
     archive = shop.pack(
         file,
-        {
-            "a/libacme.so": shop.engine(links=[bundled]),
-            "a.libs/libfortran.so.3": bundled,
-            "a/libplugin.so": plugin,
-        },
+        {"a/libacme.so": shop.engine(links=[bundled]), "a.libs/libfortran.so.3": bundled, "a/libplugin.so": plugin},
     )
     found = machine.json("inspect", archive)
-    assert (found["needs"], found["sass"], found["cuda"]) == (
-        ["libcudart.so.10.2", "libquad.so.0"],
-        ["sm_75"],
-        "10.2",
-    )
+    assert (found["needs"], found["sass"], found["cuda"]) == (["libcudart.so.10.2", "libquad.so.0"], ["sm_75"], "10.2")
     assert machine.json("inspect", archive, "--ignore", "libplugin*")["needs"] == ["libquad.so.0"]
 
 
@@ -84,9 +74,7 @@ def test_files_that_are_no_library(machine, shop, tmp_path):
         (tmp_path / name).write_bytes(content)
     os.mkfifo(tmp_path / "pipe")
     for name in [*contents, "pipe", "absent", "work"]:
-        assert str(tmp_path / name) in machine.error(
-            "inspect", tmp_path / name, code="bad-binary", timeout=30
-        )
+        assert str(tmp_path / name) in machine.error("inspect", tmp_path / name, code="bad-binary", timeout=30)
 
 
 @pytest.fixture(scope="module")

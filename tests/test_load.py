@@ -66,12 +66,8 @@ def test_the_user_outranks_the_framework(machine, three_flavors):
     assert machine.value(script, FLAVORMAN_FLAVOR="cu112", ACME_FLAVOR="") == "cu112"
     assert machine.value(script, FLAVORMAN_FLAVOR="cu112", ACME_FLAVOR="CU102mkl") == "cu102"
     assert machine.json("load", "acme", "--flavor", "cpu", ACME_FLAVOR="cu102")["flavor"] == "cpu"
-    assert "On offer here: cpu, cu102, cu112" in machine.error(
-        "load", "acme", code="no-build", ACME_FLAVOR="cu90"
-    )
-    assert "FLAVORMAN_ACME_VERSION" in machine.error(
-        "load", "acme>=1", code="no-build", FLAVORMAN_ACME_VERSION="<1"
-    )
+    assert "On offer here: cpu, cu102, cu112" in machine.error("load", "acme", code="no-build", ACME_FLAVOR="cu90")
+    assert "FLAVORMAN_ACME_VERSION" in machine.error("load", "acme>=1", code="no-build", FLAVORMAN_ACME_VERSION="<1")
 
 
 def test_the_manifest_path_outranks_the_argument_and_the_flag_both(machine, shop, tmp_path):
@@ -88,9 +84,7 @@ def test_a_fallback_warns_at_every_start(machine, three_flavors, driver):
     for _ in range(2):
         errors = machine.python("import flavorman; flavorman.load('acme')").stderr
         assert "<string>:1: FallbackWarning: acme 1.0 cpu will run on the CPU" in errors and "sm_90" in errors
-    assert "FLAVORMAN_REQUIRE_GPU" in machine.error(
-        "load", "acme", code="gpu-required", FLAVORMAN_REQUIRE_GPU="Yes"
-    )
+    assert "FLAVORMAN_REQUIRE_GPU" in machine.error("load", "acme", code="gpu-required", FLAVORMAN_REQUIRE_GPU="Yes")
 
 
 def test_one_engine_a_process(machine, three_flavors):
@@ -98,8 +92,10 @@ def test_one_engine_a_process(machine, three_flavors):
         FAILURE
         + """
     acme = flavorman.load("acme")
-    same = [flavorman.load("Acme", **wish) is acme for wish in ({}, {"version": "<2"}, {"flavor": "cu11"}, {"require_gpu": True})]
-    show([same, [failure(lambda: flavorman.load("acme", **wish))[1] for wish in ({"version": "2"}, {"flavor": "cpu"})]])"""
+    met = {}, {"version": "<2"}, {"flavor": "cu11"}, {"require_gpu": True}
+    unmet = {"version": "2"}, {"flavor": "cpu"}
+    same = [flavorman.load("Acme", **wish) is acme for wish in met]
+    show([same, [failure(lambda: flavorman.load("acme", **wish))[1] for wish in unmet]])"""
     )
     assert shown == [[True] * 4, ["already-loaded"] * 2]
 
@@ -148,7 +144,8 @@ def test_spawned_workers(machine, shop):
 def test_the_library_leaves_the_process_alone(machine, three_flavors):
     assert machine.value("""
         import logging, os, signal, threading
-        state = lambda: ([signal.getsignal(n) for n in range(1, 32)], dict(os.environ), os.getcwd(), logging.root.handlers[:])
+        state = lambda: ([signal.getsignal(n) for n in range(1, 32)], dict(os.environ),
+                         os.getcwd(), logging.root.handlers[:])
         before, records = state(), []
         logger = logging.getLogger("flavorman"); logger.setLevel("INFO"); logger.addFilter(records.append)
         flavorman.load("acme")
@@ -203,9 +200,7 @@ def test_the_trial_hides_the_gpus(machine, shop, driver, tmp_path):
     log = tmp_path / "seen"
     shop.build(
         "cu112",
-        source=at_load(
-            f'FILE *f = fopen("{log}", "a"); fprintf(f, "%s ", getenv("CUDA_VISIBLE_DEVICES")); fclose(f)'
-        ),
+        source=at_load(f'FILE *f = fopen("{log}", "a"); fprintf(f, "%s ", getenv("CUDA_VISIBLE_DEVICES")); fclose(f)'),
     )
     driver()
     machine.run("load", "acme", CUDA_VISIBLE_DEVICES="0")

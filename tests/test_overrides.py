@@ -12,8 +12,17 @@ def published(shop):
     shop.build("cu124", sass=["sm_80"])
 
 
-@pytest.mark.parametrize(("inside", "named"), [("mine.so", "mine.so"), ("libacme.so", "."), ("libacme.so.3", "."), ("lib/libacme.so", "."),
-                                               ("lib64/libacme.so", "."), ("build/libacme.so", ".")])  # fmt: skip
+@pytest.mark.parametrize(
+    ("inside", "named"),
+    [
+        ("mine.so", "mine.so"),
+        ("libacme.so", "."),
+        ("libacme.so.3", "."),
+        ("lib/libacme.so", "."),
+        ("lib64/libacme.so", "."),
+        ("build/libacme.so", "."),
+    ],
+)
 def test_what_the_variable_may_name(machine, shop, inside, named):
     library = shop.engine(inside, version="3.1")
     value = f"/no/such/folder:{library.parents[inside.count('/')] / named}"
@@ -29,22 +38,15 @@ def test_what_the_variable_may_name(machine, shop, inside, named):
 
 def test_a_nightly_wheel(machine, shop):
     wheel = shop.pack("acme-2.dev1-py3-none-any.whl", {"acme/libacme.so": shop.engine(version="2.0.dev1")})
-    report = machine.json(
-        "load", "acme", ACME_LIBRARY_PATH=wheel, FLAVORMAN_OFFLINE=1, FLAVORMAN_MIRROR="/nowhere"
-    )
+    report = machine.json("load", "acme", ACME_LIBRARY_PATH=wheel, FLAVORMAN_OFFLINE=1, FLAVORMAN_MIRROR="/nowhere")
     assert (report["version"], report["source"]) == ("2.0.dev1", "ACME_LIBRARY_PATH")
 
 
 def test_a_trees_own_headers_are_bound(machine, shop):
     library = shop.engine("build/libacme.so", source="int acme_novel(void) { return 9; }")
     (library.parents[1] / "include").mkdir()
-    (library.parents[1] / "include/acme.h").write_text(
-        (ACME / "acme.h").read_text() + "int acme_novel(void);"
-    )
-    assert (
-        machine.value("show(flavorman.load('acme').lib.acme_novel())", ACME_LIBRARY_PATH=library.parents[1])
-        == 9
-    )
+    (library.parents[1] / "include/acme.h").write_text((ACME / "acme.h").read_text() + "int acme_novel(void);")
+    assert machine.value("show(flavorman.load('acme').lib.acme_novel())", ACME_LIBRARY_PATH=library.parents[1]) == 9
 
 
 def test_a_bad_override_is_an_error_that_names_the_variable(machine, shop, tmp_path):
@@ -106,11 +108,7 @@ def test_library_path_counts_only_for_a_direct_hit_with_no_flavor(machine, shop)
 
 @pytest.mark.parametrize(
     ("keys", "words"),
-    [
-        ({"source": at_load("abort()")}, "Aborted"),
-        ({"version": "3.0"}, "outside <2"),
-        ({}, "covers fewer GPUs"),
-    ],
+    [({"source": at_load("abort()")}, "Aborted"), ({"version": "3.0"}, "outside <2"), ({}, "covers fewer GPUs")],
 )
 def test_a_worse_hit_on_library_path_is_passed_over(machine, shop, driver, keys, words):
     driver("cu124/sm_80")

@@ -11,9 +11,7 @@ def builds(manifest, kind="build"):
 @pytest.fixture
 def pack(shop):
     def pack(*sass, file="acme-1.2.0-gpu.tar.gz"):
-        library = shop.engine(
-            source=gpu_code(sass=sass, ptx=[80], isa=(8, 3)), links=[shop.library("libcublas.so.12")]
-        )
+        library = shop.engine(source=gpu_code(sass=sass, ptx=[80], isa=(8, 3)), links=[shop.library("libcublas.so.12")])
         return shop.pack(
             file,
             {
@@ -86,9 +84,7 @@ def test_comments_and_corrections_survive_a_rebuild(machine, shop, pack):
 
 
 def test_a_runtime(machine, shop):
-    archive = shop.pack(
-        "cufft-11.4.zip", {"lib/libcufft.so.11": shop.library("libcufft.so.11", gpu_code(sass=[52]))}
-    )
+    archive = shop.pack("cufft-11.4.zip", {"lib/libcufft.so.11": shop.library("libcufft.so.11", gpu_code(sass=[52]))})
     machine.run("manifest", "add", shop.manifest, archive, "--runtime", "--cuda", "12.9", "--any-gpu")
     (runtime,) = builds(shop.manifest, "runtime")
     assert [runtime[key] for key in ("provides", "version", "cuda", "sass")] == [
@@ -107,9 +103,7 @@ def test_a_wheel_whose_tag_lies(machine, shop):
         shop.pack("acme-1.6.0-py2.py3-none-any.whl", {"libacme.so": shop.engine()}),
         "--from-index",
     )
-    assert (
-        builds(shop.manifest)[0]["platform"].startswith("manylinux") and "url" not in builds(shop.manifest)[0]
-    )
+    assert builds(shop.manifest)[0]["platform"].startswith("manylinux") and "url" not in builds(shop.manifest)[0]
 
 
 def test_a_failure_leaves_the_manifest_as_it_was(machine, shop, pack):
@@ -126,9 +120,7 @@ def test_a_failure_leaves_the_manifest_as_it_was(machine, shop, pack):
     assert "min_driver" in machine.error(
         "manifest", "add", shop.manifest, good, "--min-driver", "new", code="bad-manifest"
     )
-    assert "--library" in machine.error(
-        "manifest", "add", shop.folder / "other.toml", good, code="bad-binary"
-    )
+    assert "--library" in machine.error("manifest", "add", shop.folder / "other.toml", good, code="bad-binary")
     assert shop.manifest.read_text() == before
 
 

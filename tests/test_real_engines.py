@@ -13,20 +13,14 @@ pytestmark = pytest.mark.real
 def machine(machine, tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
-    return machine.set(
-        FLAVORMAN_CACHE_DIR=shared / "real-engines", FLAVORMAN_FLAVOR="cpu", TF_CPP_MIN_LOG_LEVEL=2
-    )
+    return machine.set(FLAVORMAN_CACHE_DIR=shared / "real-engines", FLAVORMAN_FLAVOR="cpu", TF_CPP_MIN_LOG_LEVEL=2)
 
 
 @pytest.mark.parametrize(
     ("example", "variables", "answer"),
     [
         ("mxnet_matrix_product", {}, "mxnet 1.9.1 cpu: [58.0, 64.0, 139.0, 154.0]"),
-        (
-            "mxnet_matrix_product",
-            {"FLAVORMAN_MXNET_VERSION": "1.4.1"},
-            "mxnet 1.4.1 cpu: [58.0, 64.0, 139.0, 154.0]",
-        ),
+        ("mxnet_matrix_product", {"FLAVORMAN_MXNET_VERSION": "1.4.1"}, "mxnet 1.4.1 cpu: [58.0, 64.0, 139.0, 154.0]"),
         ("xgboost_train", {}, "xgboost 3.4.1 cpu: [1.0, 20.0, 33.0]"),
         ("xgboost_train", {"FLAVORMAN_XGBOOST_VERSION": "3.2.0"}, "xgboost 3.2.0 cpu: [1.0, 20.0, 33.0]"),
         ("onnxruntime_model", {}, "onnxruntime 1.32.0 cpu: [5.0, 0.0]"),
@@ -34,10 +28,7 @@ def machine(machine, tmp_path_factory):
     ],
 )
 def test_examples(machine, example, variables, answer):
-    assert (
-        machine.execute(sys.executable, ROOT / "examples" / f"{example}.py", **variables).stdout
-        == answer + "\n"
-    )
+    assert machine.execute(sys.executable, ROOT / "examples" / f"{example}.py", **variables).stdout == answer + "\n"
 
 
 def test_all_four_in_one_process(machine):
@@ -45,45 +36,33 @@ def test_all_four_in_one_process(machine):
         import glob, runpy
         for example in sorted(glob.glob({str(ROOT / "examples" / "*.py")!r})):
             runpy.run_path(example)""").stdout
-    assert [line.split()[0] for line in output.splitlines()] == [
-        "mxnet",
-        "onnxruntime",
-        "tensorflow",
-        "xgboost",
-    ]
+    assert [line.split()[0] for line in output.splitlines()] == ["mxnet", "onnxruntime", "tensorflow", "xgboost"]
 
 
 @pytest.mark.parametrize(
-    ("engine", "functions", "constant", "value"),
-    [("mxnet", 281, None, None), ("tensorflow", 285, "TF_INT64", 9)],
+    ("engine", "functions", "constant", "value"), [("mxnet", 281, None, None), ("tensorflow", 285, "TF_INT64", 9)]
 )
 def test_the_whole_c_api_is_bound(machine, engine, functions, constant, value):
-    assert (
-        machine.value(f"""
+    assert machine.value(f"""
         lib = flavorman.load({engine!r}).lib
-        show([sum(callable(getattr(lib, name)) for name in dir(lib)), getattr(lib, {str(constant)!r}, None)])""")
-        == [functions, value]
-    )
+        show([sum(callable(getattr(lib, name)) for name in dir(lib)), getattr(lib, {str(constant)!r}, None)])""") == [
+        functions,
+        value,
+    ]
 
 
 def test_mxnet_2_has_its_own_signatures(machine):
-    script = (
-        "mx = flavorman.load('mxnet'); show([mx.version, len(mx.ffi.typeof(mx.lib.MXNDArrayCreate).args)])"
-    )
+    script = "mx = flavorman.load('mxnet'); show([mx.version, len(mx.ffi.typeof(mx.lib.MXNDArrayCreate).args)])"
     assert machine.value(script) == ["1.9.1", 6]
     assert machine.value(script, FLAVORMAN_MXNET_VERSION="2.0.0b1") == ["2.0.0b1", 7]
 
 
 @pytest.mark.parametrize(("version", "parameters"), [("1.9.1", 6), ("2.0.0b1", 7)])
 def test_a_bare_custom_mxnet_gets_the_declarations_of_its_version(machine, version, parameters):
-    for library in os.scandir(
-        os.path.dirname(machine.json("fetch", f"mxnet=={version}")["builds"][0]["path"])
-    ):
+    for library in os.scandir(os.path.dirname(machine.json("fetch", f"mxnet=={version}")["builds"][0]["path"])):
         if library.is_file():
             os.link(library, machine.work / library.name)
-    script = (
-        "mx = flavorman.load('mxnet'); show([mx.flavor, len(mx.ffi.typeof(mx.lib.MXNDArrayCreate).args)])"
-    )
+    script = "mx = flavorman.load('mxnet'); show([mx.flavor, len(mx.ffi.typeof(mx.lib.MXNDArrayCreate).args)])"
     assert machine.value(script, MXNET_LIBRARY_PATH=machine.work) == ["custom", parameters]
 
 
@@ -92,11 +71,7 @@ def test_a_bare_custom_mxnet_gets_the_declarations_of_its_version(machine, versi
     [
         ("mxnet", "lib.MXSymbolCreateFromFile(b'/no/such.json', ffi.new('void **'))", "/no/such.json"),
         ("xgboost", "lib.XGBSetGlobalConfig(b'{\"nonsense\": 1}')", "nonsense"),
-        (
-            "tensorflow",
-            "(status := lib.TF_NewStatus(), lib.TF_LoadLibrary(b'/no/such.so', status))[0]",
-            "/no/such.so",
-        ),
+        ("tensorflow", "(status := lib.TF_NewStatus(), lib.TF_LoadLibrary(b'/no/such.so', status))[0]", "/no/such.so"),
         (
             "onnxruntime",
             "lib.OrtGetApiBase().GetApi(11).CreateMemoryInfo(b'Abacus', 0, 0, 0, ffi.new('OrtMemoryInfo **'))",
@@ -116,7 +91,8 @@ def test_mxnet_exports_its_choice_and_a_child_chooses_afresh(machine):
         import json, os, subprocess, sys
         mx = flavorman.load("mxnet", version="<1.5")
         child = json.loads(subprocess.check_output([sys.executable, "-m", "flavorman", "load", "mxnet", "--json"]))
-        show([os.environ["MXNET_LIBRARY_PATH"] == mx.path, flavorman.load("mxnet") is mx, child["source"], child["version"]])
+        show([os.environ["MXNET_LIBRARY_PATH"] == mx.path, flavorman.load("mxnet") is mx,
+              child["source"], child["version"]])
     """) == [True, True, "cache", "1.4.1"]
 
 
@@ -128,9 +104,7 @@ def test_the_example_framework(machine):
 def test_a_hand_written_manifest_for_a_shipped_engine(machine, tmp_path):
     shipped = (ROOT / "flavorman/manifests/xgboost.toml").read_text()
     api = '[api]\ndeclarations = "void XGBoostVersion(int *, int *, int *);"\n'
-    (tmp_path / "mine.toml").write_text(
-        f'schema = 1\nname = "xgboost"\n{api}{shipped[shipped.index("[[build]]") :]}'
-    )
-    assert machine.value(
-        f"show(dir(flavorman.load('xgboost', manifest={str(tmp_path / 'mine.toml')!r}).lib))"
-    ) == ["XGBoostVersion"]
+    (tmp_path / "mine.toml").write_text(f'schema = 1\nname = "xgboost"\n{api}{shipped[shipped.index("[[build]]") :]}')
+    assert machine.value(f"show(dir(flavorman.load('xgboost', manifest={str(tmp_path / 'mine.toml')!r}).lib))") == [
+        "XGBoostVersion"
+    ]

@@ -13,9 +13,7 @@ CASES = Path(__file__).parent / "cases"
 
 def host(cuda="12.4", version="550.54.15", gpus=("sm_80",), **more):
     facts = {"os": "linux", "arch": "x86_64", "libc": Libc("glibc", "2.35"), "cpu_features": ["avx"]}
-    return Host(
-        driver=Driver(version, cuda), gpus=[Gpu(i, "", sm) for i, sm in enumerate(gpus)], **facts | more
-    )
+    return Host(driver=Driver(version, cuda), gpus=[Gpu(i, "", sm) for i, sm in enumerate(gpus)], **facts | more)
 
 
 def resolve(manifest, machine, **request):
@@ -23,12 +21,7 @@ def resolve(manifest, machine, **request):
 
 
 def reasons(resolution, file):
-    return {
-        reason.code: reason.message
-        for each in resolution.rejected
-        if each.file == file
-        for reason in each.reasons
-    }
+    return {reason.code: reason.message for each in resolution.rejected if each.file == file for reason in each.reasons}
 
 
 def library(soname, folder="/opt/cuda/lib64", cuda="12.4", **more):
@@ -40,10 +33,7 @@ def library(soname, folder="/opt/cuda/lib64", cuda="12.4", **more):
 )
 def test_cases(case, tmp_path):
     (tmp_path / "host.json").write_text(json.dumps(case["host"]))
-    resolution, expected = (
-        resolve(case["manifest"], tmp_path / "host.json", **case["request"]),
-        case["expect"],
-    )
+    resolution, expected = (resolve(case["manifest"], tmp_path / "host.json", **case["request"]), case["expect"])
     assert (resolution.chosen and resolution.chosen.file) == expected["chosen"]
     assert sorted(warning.code for warning in resolution.warnings) == sorted(expected["warnings"])
     for file, code in expected["rejected"].items():
@@ -90,18 +80,14 @@ def test_specifiers(version, file, warnings):
     ],
 )
 def test_the_floor_of_minor_version_compatibility(tmp_path, os, version, fits):
-    (tmp_path / "any.toml").write_text(
-        (CASES / "hole.toml").read_text().replace("manylinux_2_17_x86_64", "any")
-    )
+    (tmp_path / "any.toml").write_text((CASES / "hole.toml").read_text().replace("manylinux_2_17_x86_64", "any"))
     resolution = flavorman.resolve("acme", host=host("11.0", version, os=os), manifest=tmp_path / "any.toml")
     assert resolution.chosen.flavor == ("cu111" if fits else "cpu")
 
 
 def test_a_rejection_gives_need_fact_and_fix():
     message = reasons(resolve("cuda12-only", host("11.4", "470.82.01")), "1.0-cu124.zip")["driver-too-old"]
-    assert all(
-        words in message for words in ("CUDA 12.4", "470.82.01", "Upgrade the NVIDIA driver to 525.60.13")
-    )
+    assert all(words in message for words in ("CUDA 12.4", "470.82.01", "Upgrade the NVIDIA driver to 525.60.13"))
 
 
 def test_no_upgrade_is_suggested_that_would_not_help():
@@ -144,10 +130,7 @@ def test_a_forced_flavor_does_not_meet_a_required_gpu_where_there_is_none():
     ],
 )
 def test_the_hosts_toolkit_is_used_whole_or_not_at_all(second, runtimes):
-    assert (
-        len(resolve("toolkit", host(libraries=[library("libcublas.so.12"), second])).chosen.runtimes)
-        == runtimes
-    )
+    assert len(resolve("toolkit", host(libraries=[library("libcublas.so.12"), second])).chosen.runtimes) == runtimes
 
 
 def test_nvidias_wheels_are_one_installation():
@@ -160,10 +143,7 @@ def test_nvidias_wheels_are_one_installation():
 
 @pytest.mark.parametrize("copy", [{"version": "9.1.0"}, {"cuda": "11.8"}, {"sass": ["sm_90"]}])
 def test_the_hosts_cudnn_must_suit(copy):
-    assert (
-        "cudnn-9.12.zip"
-        in resolve("cudnn", host(libraries=[library("libcudnn.so.9", **copy)])).chosen.runtimes
-    )
+    assert "cudnn-9.12.zip" in resolve("cudnn", host(libraries=[library("libcudnn.so.9", **copy)])).chosen.runtimes
 
 
 def test_musl_is_refused_in_plain_words():
@@ -177,17 +157,12 @@ def test_macos_versions_and_libomp():
     mac = Host(os="macos", arch="aarch64", os_version="13.6")
     file = "xgboost-3.4.1-py3-none-macosx_12_0_arm64.whl"
     assert flavorman.resolve("xgboost", host=mac).chosen.file == file
-    assert (
-        "macOS 12.0"
-        in reasons(flavorman.resolve("xgboost", host=replace(mac, os_version="11.7")), file)["platform"]
-    )
+    assert "macOS 12.0" in reasons(flavorman.resolve("xgboost", host=replace(mac, os_version="11.7")), file)["platform"]
     without = flavorman.resolve("xgboost", host=replace(mac, missing_libraries=["libomp.dylib"]))
     assert "brew install libomp" in reasons(without, file)["missing-library"]
 
 
 def test_a_mac_is_told_that_it_has_no_cuda(machine, tmp_path):
     (tmp_path / "mac.json").write_text('{"os": "macos", "arch": "aarch64"}')
-    message = machine.error(
-        "resolve", "xgboost", "--host", tmp_path / "mac.json", "--require-gpu", code="gpu-required"
-    )
+    message = machine.error("resolve", "xgboost", "--host", tmp_path / "mac.json", "--require-gpu", code="gpu-required")
     assert "macOS has no current CUDA" in message

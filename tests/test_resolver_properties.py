@@ -30,9 +30,7 @@ requests = st.builds(
 def artifact_keys(draw, number, cuda):
     keys = {"platform": "linux_x86_64", "file": f"{number}.zip", "sha256": "0" * 64, "size": 1, "cuda": cuda}
     for kind, prefix in (("sass", "sm"), ("ptx", "compute")) if cuda else ():
-        keys[kind] = tuple(
-            f"{prefix}_{number}{suffix}" for number, suffix in draw(st.lists(targets, max_size=4))
-        )
+        keys[kind] = tuple(f"{prefix}_{number}{suffix}" for number, suffix in draw(st.lists(targets, max_size=4)))
     return keys | {"min_driver": draw(st.sampled_from([None, None, "470", "550"])) if cuda else None}
 
 
@@ -44,9 +42,7 @@ def manifests(draw, with_runtimes=False):
         flavor = "cu" + cuda.replace(".", "") if cuda else "cpu"
         version = Version(draw(st.sampled_from(["1.0", "1.1", "2.0"])))
         builds.append(
-            Build(
-                version=version, flavor=flavor, library="x", needs=needs, **draw(artifact_keys(number, cuda))
-            )
+            Build(version=version, flavor=flavor, library="x", needs=needs, **draw(artifact_keys(number, cuda)))
         )
     for number, cuda in enumerate(draw(st.lists(toolkits, max_size=4))):
         keys = draw(artifact_keys(f"r{number}", cuda)) | ({} if with_runtimes else {"sass": (), "ptx": ()})
@@ -88,11 +84,7 @@ def test_every_build_is_accounted_for_and_no_fallback_is_silent(manifest, gpus, 
     assert all(reason.message.endswith(".") for each in resolution.rejected for reason in each.reasons)
     if not resolution.chosen:
         assert explain.failure(outcome).code == ("gpu-required" if request.gpu_required_by else "no-build")
-    elif (
-        len(resolution.chosen.gpus) < len(gpus)
-        and any(b.cuda for b in manifest.builds)
-        and not request.flavor
-    ):
+    elif len(resolution.chosen.gpus) < len(gpus) and any(b.cuda for b in manifest.builds) and not request.flavor:
         assert {"cpu-fallback", "gpu-left-out"} & {warning.code for warning in resolution.warnings}
     assert not (request.gpu_required_by and resolution.chosen and not resolution.chosen.gpus)
 
@@ -104,9 +96,5 @@ def test_a_suggested_driver_cures_the_rejection(manifest, gpus, cuda):
         for reason in rejection.reasons:
             if version := reason.message.partition("Upgrade the NVIDIA driver to ")[2].partition(" ")[0]:
                 upgraded = replace(machine, driver=Driver(version, toolkit_of(version, "linux")))
-                after = [
-                    v
-                    for v in resolve(upgraded, manifest, Request()).rejected
-                    if v.build.file == rejection.file
-                ]
+                after = [v for v in resolve(upgraded, manifest, Request()).rejected if v.build.file == rejection.file]
                 assert not {m.code for v in after for m in v.misfits} & {"driver-too-old", "gpu-architecture"}

@@ -19,10 +19,7 @@ def libraries(shop, driver):
     cudnn = shop.library("libcudnn.so.9", "int blas(void); int dnn(void) { return blas(); }", [blas])
     shop.build("cpu")
     shop.build(
-        "cu124",
-        source="int dnn(void); int use(void) { return dnn(); }",
-        links=[cudnn],
-        needs=["libcudnn.so.9>=9.3"],
+        "cu124", source="int dnn(void); int use(void) { return dnn(); }", links=[cudnn], needs=["libcudnn.so.9>=9.3"]
     )
     shop.runtime("cudnn.zip", cudnn, cuda="12.9", version="9.10.2", needs=["libcublas.so.12"])
     shop.runtime("cublas.zip", blas, light, cuda="12.9")
@@ -42,19 +39,13 @@ def host_cudnn(machine, shop, source, file="libcudnn.so.9.5.0"):
 def test_only_what_is_needed_is_fetched_and_it_is_mapped_from_the_cache(machine, libraries):
     assert "fetching acme 1.0 cu124 and 2 runtimes (" in machine.run("load", "acme").stderr
     for mapped in (machine.value(MAPPED), machine.value(MAPPED)):
-        assert sorted(map(os.path.basename, mapped)) == [
-            "libcublas.so.12",
-            "libcublasLt.so.12",
-            "libcudnn.so.9",
-        ]
+        assert sorted(map(os.path.basename, mapped)) == ["libcublas.so.12", "libcublasLt.so.12", "libcudnn.so.9"]
         assert all(path.startswith(str(machine.cache)) for path in mapped)
     assert len(machine.entries()) == 3
 
 
 def test_runtimes_are_shared_between_engines(machine, shop, libraries):
-    (shop.folder / "twin.toml").write_text(
-        shop.manifest.read_text().replace('name = "acme"', 'name = "twin"')
-    )
+    (shop.folder / "twin.toml").write_text(shop.manifest.read_text().replace('name = "acme"', 'name = "twin"'))
     machine.run("load", "acme")
     assert machine.run("load", "twin").stderr == ""
     machine.run("cache", "prune", "acme")

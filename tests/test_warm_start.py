@@ -93,9 +93,7 @@ def test_visible_gpus_each_keep_their_receipt(machine, warm):
     ],
 )
 def test_a_changed_variable(machine, warm, variable):
-    assert not Start(
-        machine, **{variable: f"{warm}{'' if variable != 'LD_LIBRARY_PATH' else ':/opt'}"}
-    ).is_warm
+    assert not Start(machine, **{variable: f"{warm}{'' if variable != 'LD_LIBRARY_PATH' else ':/opt'}"}).is_warm
 
 
 def test_an_edited_or_newly_shadowing_manifest(machine, shop, warm, tmp_path):
@@ -172,7 +170,10 @@ def between_starts(machine, unshare, before, change):
     return [not eval(line)[0] for line in result.stdout.splitlines()]
 
 
-OWN_DEVICES = "mount -t tmpfs none /mnt; touch /mnt/null /mnt/nvidia0 /mnt/nvidia1; mount --bind /dev/null /mnt/null; mount --rbind /mnt /dev"
+OWN_DEVICES = (
+    "mount -t tmpfs none /mnt; touch /mnt/null /mnt/nvidia0 /mnt/nvidia1; mount --bind /dev/null /mnt/null; "
+    "mount --rbind /mnt /dev"
+)
 
 
 @pytest.mark.parametrize(
@@ -195,8 +196,7 @@ def receipts(machine):
 
 
 @pytest.mark.parametrize(
-    "harm",
-    [lambda data: b"", lambda data: data[:-9], lambda data: data.replace(b"cu124", b"cu125"), bytes.swapcase],
+    "harm", [lambda data: b"", lambda data: data[:-9], lambda data: data.replace(b"cu124", b"cu125"), bytes.swapcase]
 )
 def test_a_damaged_receipt_is_ignored(machine, warm, harm):
     (receipt,) = receipts(machine)

@@ -65,9 +65,7 @@ def read(reader: Reader) -> Library:
         arch=_MACHINES.get(machine, f"processor type {machine}"),
         soname=text(tags[_SONAME]) if _SONAME in tags else None,
         needed=[text(value) for tag, value in entries if tag == _NEEDED],
-        search_path=[]
-        if search_path is None
-        else text(search_path).replace("${ORIGIN}", "$ORIGIN").split(":"),
+        search_path=[] if search_path is None else text(search_path).replace("${ORIGIN}", "$ORIGIN").split(":"),
         gpu_sections=_gpu_sections(reader, sections_at, section_count, names_index),
         glibc=_newest_version(wanted, "GLIBC_"),
         glibcxx=_newest_version(wanted, "GLIBCXX_"),
@@ -111,17 +109,13 @@ def _defined_versions(reader: Reader, offset: int) -> Iterator[int]:
 
 
 def _newest_version(names: list[str], prefix: str) -> str | None:
-    return newest(
-        *filter(is_dotted, (name.removeprefix(prefix) for name in names if name.startswith(prefix)))
-    )
+    return newest(*filter(is_dotted, (name.removeprefix(prefix) for name in names if name.startswith(prefix))))
 
 
 def _gpu_sections(reader: Reader, table_at: int, count: int, names_index: int) -> list[tuple[int, int]]:
     if not table_at or names_index >= count:
         return []
-    sections = list(
-        _SECTION.iter_unpack(reader.read(table_at, count * _SECTION.size, "the table of sections"))
-    )
+    sections = list(_SECTION.iter_unpack(reader.read(table_at, count * _SECTION.size, "the table of sections")))
     _, _, names_at, names_size = sections[names_index]
     names = reader.read(names_at, min(names_size, 1 << 22), "the names of the sections")
     return [

@@ -42,11 +42,7 @@ def read(reader: Reader, sections: list[tuple[int, int]]) -> GpuCode:
                 )
                 payload, following = offset + header_size, offset + header_size + length
                 known_kind = kind in (_PTX, _CUBIN)
-                if (
-                    header_size < _ENTRY.size
-                    or following > end
-                    or (known_kind and not 20 <= capability < 1000)
-                ):
+                if header_size < _ENTRY.size or following > end or (known_kind and not 20 <= capability < 1000):
                     raise Malformed(f"its GPU code is damaged: a bad fatbin entry at byte {offset}")
                 target = Target(capability, "a" if flags & _SUFFIX_A else "f" if flags & _SUFFIX_F else "")
                 if kind == _PTX:

@@ -46,9 +46,7 @@ def _read_slice(reader: Reader, start: int) -> Library:
             segment_at, length = reader.unpack(_SEGMENT, offset, "a segment")
             reader.require(start + segment_at, length, "a segment")
         elif command in (_OLD_MINIMUM, _MINIMUM):
-            packed = (
-                value if command == _OLD_MINIMUM else reader.unpack(_BUILD_VERSION, offset, "a version")[0]
-            )
+            packed = value if command == _OLD_MINIMUM else reader.unpack(_BUILD_VERSION, offset, "a version")[0]
             minimum = f"{packed >> 16}.{packed >> 8 & 0xFF}"
         elif command in (_LOAD_DYLIB, _OWN_NAME, _RPATH):
             text = reader.string(offset + value, "a name").replace("@loader_path", "$ORIGIN")

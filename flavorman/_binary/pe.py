@@ -15,9 +15,7 @@ def read(reader: Reader, path: str) -> Library:
         with pefile.PE(path, fast_load=True) as image:
             image.parse_data_directories([pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_IMPORT"]])
             machine, is_dll = image.FILE_HEADER.Machine, image.FILE_HEADER.IMAGE_FILE_DLL
-            imports = [
-                entry.dll.decode(errors="replace") for entry in getattr(image, "DIRECTORY_ENTRY_IMPORT", ())
-            ]
+            imports = [entry.dll.decode(errors="replace") for entry in getattr(image, "DIRECTORY_ENTRY_IMPORT", ())]
             sections = [(s.Name, s.PointerToRawData, s.SizeOfRawData) for s in image.sections]
             promised_sections = image.FILE_HEADER.NumberOfSections
     except Exception as error:  # pefile lets struct and index errors out on damaged files

@@ -38,9 +38,7 @@ def survey(paths: list[str], bundled: Iterable[str] = ()) -> Survey:
         for soname in library.needed:
             if _system_libraries.is_base(soname):
                 continue
-            if brought := by_name.get(_system_libraries.comparable(soname)) or on_search_path(
-                soname, path, library
-            ):
+            if brought := by_name.get(_system_libraries.comparable(soname)) or on_search_path(soname, path, library):
                 waiting.append(brought)
             else:
                 needs[soname] = None

@@ -77,8 +77,6 @@ def without(tables: dict[str, Any], functions: set[str]) -> dict[str, Any]:
     """A declared function that the library lacks would raise even from hasattr and dir."""
     items = tables.get("_globals", ())
     pairs = [
-        (key, value)
-        for key, value in zip(items[::2], items[1::2], strict=True)
-        if key[4:].decode() not in functions
+        (key, value) for key, value in zip(items[::2], items[1::2], strict=True) if key[4:].decode() not in functions
     ]
     return tables | {"_globals": tuple(item for pair in pairs for item in pair)}

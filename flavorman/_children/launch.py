@@ -132,11 +132,7 @@ class Child:
             return "stopped answering"
         if status < 0:
             return f"crashed ({signal.strsignal(-status) or f'signal {-status}'})"
-        return (
-            f"crashed ({_WINDOWS_FAULTS[status]})"
-            if status in _WINDOWS_FAULTS
-            else f"exited with status {status}"
-        )
+        return f"crashed ({_WINDOWS_FAULTS[status]})" if status in _WINDOWS_FAULTS else f"exited with status {status}"
 
     def _wait(self, seconds: float) -> int | None:
         try:

@@ -47,9 +47,7 @@ def _end_with_parent(orders: int) -> None:
         # A blocked read holds the C runtime's lock on the descriptor, and loading a DLL can wait for that.
         import _winapi
 
-        _winapi.WaitForSingleObject(
-            _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, os.getppid()), _winapi.INFINITE
-        )
+        _winapi.WaitForSingleObject(_winapi.OpenProcess(_winapi.SYNCHRONIZE, False, os.getppid()), _winapi.INFINITE)
     else:
         os.read(orders, 1)
     os._exit(1)

@@ -12,17 +12,8 @@ def machine_fields(host: Host) -> list[tuple[str, str]]:
     system += [f"{host.libc.name} {host.libc.version or ''}".strip()] if host.libc else []
     system += [f"GLIBCXX {host.glibcxx}"] if host.glibcxx else []
     system += [" ".join(name for name in _FEATURES_WORTH_SHOWING if name in host.cpu_features)]
-    absent = (
-        "none: macOS has no current CUDA"
-        if host.os == "macos"
-        else "none that works"
-        if host.problems
-        else "none"
-    )
-    rows = [
-        ("System", ", ".join(filter(None, system))),
-        ("Driver", str(host.driver or absent).removeprefix("driver ")),
-    ]
+    absent = "none: macOS has no current CUDA" if host.os == "macos" else "none that works" if host.problems else "none"
+    rows = [("System", ", ".join(filter(None, system))), ("Driver", str(host.driver or absent).removeprefix("driver "))]
     rows += [(f"GPU {gpu.index}", f"{gpu.name}, {gpu.sm}") for gpu in host.gpus]
 
     installations: dict[str, list[HostLibrary]] = {}
@@ -30,11 +21,7 @@ def machine_fields(host: Host) -> list[tuple[str, str]]:
         if not cuda.stem(library.soname).startswith(("cudnn_", "npp", "nvrtc-")):
             installations.setdefault(cuda.installation(library.path), []).append(library)
     rows += [("CUDA", f"{place}: {_summary(libraries)}") for place, libraries in installations.items()]
-    rows += (
-        []
-        if installations
-        else [("CUDA", "no libraries installed; flavorman fetches those that a build needs")]
-    )
+    rows += [] if installations else [("CUDA", "no libraries installed; flavorman fetches those that a build needs")]
     return rows + ([("Missing", ", ".join(host.missing_libraries))] if host.missing_libraries else [])
 
 
@@ -49,8 +36,5 @@ def _summary(libraries: list[HostLibrary]) -> str:
                 f"{library.soname} {library.version or ''}".strip()
                 + (f" for CUDA {library.cuda}" if library.cuda else "")
             )
-    told = [
-        f"toolkit {version or 'of unknown version'} ({', '.join(stems)})"
-        for version, stems in toolkits.items()
-    ]
+    told = [f"toolkit {version or 'of unknown version'} ({', '.join(stems)})" for version, stems in toolkits.items()]
     return "; ".join(told + others)

@@ -30,9 +30,7 @@ def main() -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
         if isinstance(error, BrokenPipeError):
             return _PIPE_CLOSED
-        screen.complain(
-            "system", f"{error.filename}: {cause(error)}." if error.filename else f"{cause(error)}."
-        )
+        screen.complain("system", f"{error.filename}: {cause(error)}." if error.filename else f"{cause(error)}.")
         return 1
 
 

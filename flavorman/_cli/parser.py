@@ -12,10 +12,7 @@ _EXAMPLES = {
     "list": ["list", "list mxnet"],
     "resolve": ["resolve xgboost", "resolve 'mxnet<2' --host cu112/sm_61"],
     "load": ["load xgboost", "load mxnet --flavor cu102"],
-    "fetch": [
-        "fetch xgboost --host a100.json --host v100.json",
-        "fetch mxnet --host cu112/sm_61 --all --to mirror",
-    ],
+    "fetch": ["fetch xgboost --host a100.json --host v100.json", "fetch mxnet --host cu112/sm_61 --all --to mirror"],
     "inspect": ["inspect build/libmxnet.so"],
     "manifest": ["manifest add acme.toml dist/*.tar.gz", "manifest check acme.toml"],
     "add": ["manifest add acme.toml dist/*.tar.gz --url https://example.org/acme/"],
@@ -49,9 +46,7 @@ def _assignment(text: str) -> tuple[str, str]:
     return variable, value
 
 
-def _command(
-    group: Any, name: str, summary: str, json: bool = True, request: bool = False
-) -> argparse.ArgumentParser:
+def _command(group: Any, name: str, summary: str, json: bool = True, request: bool = False) -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = group.add_parser(
         name,
         help=summary,
@@ -61,9 +56,7 @@ def _command(
         allow_abbrev=False,
     )
     parser.set_defaults(usage_error=parser.error)
-    parser.add_argument(
-        "-v", "--verbose", action="store_true", default=argparse.SUPPRESS, help="tell each step"
-    )
+    parser.add_argument("-v", "--verbose", action="store_true", default=argparse.SUPPRESS, help="tell each step")
     if json:
         parser.add_argument("--json", action="store_true", help="print one JSON object")
     if request:
@@ -101,17 +94,13 @@ def build_parser() -> argparse.ArgumentParser:
     fetch = _command(commands, "fetch", "fill the cache, or a mirror, ahead of time", request=True)
     fetch.add_argument("engines", nargs="+", metavar="ENGINE", help=_ENGINE)
     fetch.add_argument("--host", action="append", metavar="H", help=f"{_HOST}; may be repeated")
-    fetch.add_argument(
-        "--all", action="store_true", help="add the CPU build, and runtimes that the host has copies of"
-    )
+    fetch.add_argument("--all", action="store_true", help="add the CPU build, and runtimes that the host has copies of")
     fetch.add_argument("--dry-run", action="store_true", help="only show what would be fetched")
     fetch.add_argument("--to", metavar="DIR", help="make a mirror in this folder, and leave the cache alone")
 
     inspect = _command(commands, "inspect", "show what a library, wheel or archive needs")
     inspect.add_argument("file", metavar="FILE")
-    inspect.add_argument(
-        "--ignore", action="append", default=[], metavar="PATTERN", help="leave these files out"
-    )
+    inspect.add_argument("--ignore", action="append", default=[], metavar="PATTERN", help="leave these files out")
 
     _manifest_commands(_command(commands, "manifest", "write or check a manifest", json=False))
 
@@ -124,9 +113,7 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("engines", nargs="+", metavar="ENGINE", help=_ENGINE)
 
     doctor = _command(commands, "doctor", "find out why the GPU is not used, and what to do", request=True)
-    doctor.add_argument(
-        "engine", nargs="?", metavar="ENGINE", help="also fetch this engine and run it on each GPU"
-    )
+    doctor.add_argument("engine", nargs="?", metavar="ENGINE", help="also fetch this engine and run it on each GPU")
 
     _cache_commands(_command(commands, "cache", "look after the cache", json=False))
     return parser
@@ -134,9 +121,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _manifest_commands(parent: argparse.ArgumentParser) -> None:
     actions = parent.add_subparsers(dest="action", metavar="ACTION", required=True)
-    _command(actions, "check", "validate a manifest and its local artifacts").add_argument(
-        "file", metavar="MANIFEST"
-    )
+    _command(actions, "check", "validate a manifest and its local artifacts").add_argument("file", metavar="MANIFEST")
     add = _command(actions, "add", "write entries from the artifacts' binaries")
     add.add_argument("file", metavar="MANIFEST")
     add.add_argument("artifacts", nargs="+", metavar="ARTIFACT")
@@ -163,12 +148,8 @@ def _manifest_commands(parent: argparse.ArgumentParser) -> None:
         ("--cpu-feature", "NAME", "a processor feature that it needs"),
         ("--provides", "PATH", "a runtime's file that builds may need"),
     ):
-        add.add_argument(
-            flag, action="append", default=[], metavar=metavar, help=f"{summary}; may be repeated"
-        )
-    add.add_argument(
-        "--env", action="append", default=[], type=_assignment, metavar="NAME=VALUE", help="set at load"
-    )
+        add.add_argument(flag, action="append", default=[], metavar=metavar, help=f"{summary}; may be repeated")
+    add.add_argument("--env", action="append", default=[], type=_assignment, metavar="NAME=VALUE", help="set at load")
 
 
 def _cache_commands(parent: argparse.ArgumentParser) -> None:
@@ -179,10 +160,7 @@ def _cache_commands(parent: argparse.ArgumentParser) -> None:
     prune.add_argument("engines", nargs="*", metavar="ENGINE", help="only what these engines use")
     how = prune.add_mutually_exclusive_group()
     how.add_argument(
-        "--older-than",
-        type=_age,
-        metavar="AGE",
-        help="unused for this long (30d, 12h); spares what `fetch` put there",
+        "--older-than", type=_age, metavar="AGE", help="unused for this long (30d, 12h); spares what `fetch` put there"
     )
     how.add_argument("--all", action="store_true", help="everything that is not in use")
     prune.add_argument("--dry-run", action="store_true", help="only show what would go")

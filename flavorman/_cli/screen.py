@@ -19,9 +19,7 @@ def emit(document: object) -> None:
 
 def styled(text: str, style: str, stream: TextIO | None = None) -> str:
     plain = (
-        os.environ.get("NO_COLOR")
-        or os.environ.get("TERM", "dumb") == "dumb"
-        or not (stream or sys.stdout).isatty()
+        os.environ.get("NO_COLOR") or os.environ.get("TERM", "dumb") == "dumb" or not (stream or sys.stdout).isatty()
     )
     return text if plain or not style else f"\x1b[{_STYLES[style]}m{text}\x1b[0m"
 
@@ -30,9 +28,7 @@ def heading(text: str, style: str = "bold") -> None:
     print(styled(printable(text), style))
 
 
-def say(
-    text: str, lead: str = "", style: str = "", stream: TextIO | None = None, hang: int | None = None
-) -> None:
+def say(text: str, lead: str = "", style: str = "", stream: TextIO | None = None, hang: int | None = None) -> None:
     """Wraps the text under a lead. Paths are never broken, so that they can be copied."""
     stream = stream or sys.stdout
     lead = printable(lead)
@@ -63,9 +59,7 @@ def fields(pairs: Iterable[tuple[str, str]], indent: int = 0) -> None:
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], indent: int = 2) -> None:
     """The last column wraps."""
     cells = [[printable(cell) for cell in row] for row in (header, *rows) if row]
-    widths = (
-        [max(len(row[column]) for row in cells) + 2 for column in range(len(cells[0]) - 1)] if cells else []
-    )
+    widths = [max(len(row[column]) for row in cells) + 2 for column in range(len(cells[0]) - 1)] if cells else []
     for row in cells:
         lead = " " * indent + "".join(cell.ljust(width) for cell, width in zip(row, widths, strict=False))
         if header and row is cells[0]:

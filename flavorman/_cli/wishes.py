@@ -11,12 +11,7 @@ from flavorman._manifest.read import parse_manifest
 def wishes_of(arguments: Namespace, engine: str) -> tuple[str, Wishes]:
     name, specifier = re.fullmatch(r"(?s)([^<>=!~]*)(.*)", engine).groups()  # type: ignore[union-attr]
     specifier = re.sub(r"^=(?!=)", "==", specifier)  # as conda writes it
-    return name.strip().lower(), (
-        specifier or None,
-        arguments.flavor,
-        arguments.require_gpu,
-        arguments.manifest,
-    )
+    return name.strip().lower(), (specifier or None, arguments.flavor, arguments.require_gpu, arguments.manifest)
 
 
 def wishes_of_each(arguments: Namespace) -> list[tuple[str, Wishes]]:

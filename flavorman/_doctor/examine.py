@@ -57,9 +57,7 @@ def examine(names: list[str], flags: Wishes, run_them: bool) -> Report:
 def _examine_engine(report: Report, name: str, flags: Wishes, detection: Detection, run_it: bool) -> None:
     for variable, value in _settings.in_effect(name):
         if value or variable == "CUDA_VISIBLE_DEVICES":
-            report.variables[variable] = (
-                "(set by flavorman)" if _exported.is_note(variable) else _text.redact(value)
-            )
+            report.variables[variable] = "(set by flavorman)" if _exported.is_note(variable) else _text.redact(value)
     entry: dict[str, Any] = {"engine": name, "choice": None, "gpus": [], "reason": "see the findings"}
     report.engines.append(entry)
     ask = gather(name, NO_WISHES, flags)
@@ -105,9 +103,7 @@ def _foresee(report: Report, situation: Situation, entry: dict[str, Any]) -> lis
 def _run(report: Report, situation: Situation, entry: dict[str, Any]) -> list[tuple[str, str]]:
     preparation = Preparation(situation)
     recipe = preparation.run().recipe
-    reason = (
-        _reason(situation, recipe["gpus"]) if recipe["source"] == "cache" else f"{recipe['source']} names it"
-    )
+    reason = _reason(situation, recipe["gpus"]) if recipe["source"] == "cache" else f"{recipe['source']} names it"
     entry |= {"choice": f"{recipe['version']} {recipe['flavor']}", "gpus": recipe["gpus"], "reason": reason}
     entry |= {"path": recipe["path"], "tests": {"cpu": "passed"}}
     assert preparation.candidate and preparation.candidate.plan
@@ -116,17 +112,13 @@ def _run(report: Report, situation: Situation, entry: dict[str, Any]) -> list[tu
             result = "passed" if run_trial(preparation.candidate.plan, gpu).has_self_test else "not run"
         except TrialFailed as error:
             result = "failed"
-            fix = (
-                "Check with nvidia-smi that the GPU is free and healthy, or try another build with --flavor."
-            )
+            fix = "Check with nvidia-smi that the GPU is free and healthy, or try another build with --flavor."
             report.findings.append(
                 problem("gpu-test-failed", f"{recipe['name']} does not work on GPU {gpu}. {error} {fix}")
             )
         if result == "not run":
             fix = "Its publisher can add a self_test hook."
-            report.findings.append(
-                note("no-self-test", f"{recipe['name']} has no operation to run on a GPU. {fix}")
-            )
+            report.findings.append(note("no-self-test", f"{recipe['name']} has no operation to run on a GPU. {fix}"))
         entry["tests"][f"gpu {gpu}"] = result
     return recipe["warnings"]
 
@@ -136,9 +128,7 @@ def _reason(situation: Situation, gpus: list[int]) -> str:
     if wish:
         return f"{wish.source} forces {wish.value}"
     if gpus:
-        return "the best build with code for " + _text.join(
-            dict.fromkeys(g.sm for g in host.gpus if g.index in gpus)
-        )
+        return "the best build with code for " + _text.join(dict.fromkeys(g.sm for g in host.gpus if g.index in gpus))
     return "no build can use the GPU" if host.gpus else "no GPU can be used"
 
 
@@ -158,9 +148,9 @@ def _examine_cache(report: Report) -> None:
         report.cache["free"] = shutil.disk_usage(existing).free
         require_executable(existing)
         if not os.path.isdir(existing) or not os.access(existing, os.W_OK):
-            message = f"The cache at {cache.own} cannot be written. To fetch more, set FLAVORMAN_CACHE_DIR to another folder."
+            message = (
+                f"The cache at {cache.own} cannot be written. To fetch more, set FLAVORMAN_CACHE_DIR to another folder."
+            )
             report.findings.append((note if listed else problem)("cache-error", message))
     except FlavormanError as error:
-        report.findings.append(
-            (note if cache.shared and not cache.own else problem)(error.code, error.message)
-        )
+        report.findings.append((note if cache.shared and not cache.own else problem)(error.code, error.message))

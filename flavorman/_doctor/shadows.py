@@ -30,11 +30,7 @@ def other_copies(situation: Situation) -> Iterator[Finding]:
     here = _settings.working_folder()
     own = [folder for folder in _settings.import_folders() if folder != here]
     places = [
-        *(
-            (search.in_entries([folder]), "in this Python's packages")
-            for folder in own
-            if os.path.isdir(folder)
-        ),
+        *((search.in_entries([folder]), "in this Python's packages") for folder in own if os.path.isdir(folder)),
         *((search.in_entries([folder]), "in another Python's packages") for folder in _other_site_folders()),
         *(
             (search.directly_in([folder]), "on the loader path")
@@ -53,9 +49,7 @@ def other_copies(situation: Situation) -> Iterator[Finding]:
             )
     for package in (os.path.join(here, name + ending) for ending in (".py", f"{os.sep}__init__.py") if here):
         if os.path.isfile(package):
-            yield note(
-                "other-copy", f"{package} hides any installed {name} from programs started here. Rename it."
-            )
+            yield note("other-copy", f"{package} hides any installed {name} from programs started here. Rename it.")
 
 
 def shadowed_cuda_libraries(situation: Situation) -> Iterator[Finding]:
@@ -65,26 +59,21 @@ def shadowed_cuda_libraries(situation: Situation) -> Iterator[Finding]:
     rivals: dict[str, list[str]] = {}
     for copy in situation.host.libraries if best else ():
         source = best.supply.sources.get(copy.soname) if best else None
-        if (
-            source
-            and (isinstance(source, Runtime) or source != copy)
-            and os.path.dirname(copy.path) in on_path
-        ):
+        if source and (isinstance(source, Runtime) or source != copy) and os.path.dirname(copy.path) in on_path:
             rivals.setdefault(installation(copy.path), []).append(copy.soname)
     for place, sonames in rivals.items():
         name = situation.ask.name
         yield note(
             "other-cuda-copy",
             f"{', '.join(sonames)} under {place} is not the copy that {name} gets, but the loader finds it, and the "
-            f"first one loaded wins. Load {name} before other CUDA users, or take that folder off {system.LOADER_PATH}.",
+            f"first one loaded wins. Load {name} before other CUDA users, "
+            f"or take that folder off {system.LOADER_PATH}.",
         )
 
 
 def _other_site_folders() -> list[str]:
     prefixes = [os.path.dirname(folder) for folder in _settings.paths("PATH")]
-    prefixes += filter(
-        None, [_settings.path("CONDA_PREFIX"), _settings.path("VIRTUAL_ENV"), site.getuserbase()]
-    )
+    prefixes += filter(None, [_settings.path("CONDA_PREFIX"), _settings.path("VIRTUAL_ENV"), site.getuserbase()])
     return [
         os.path.join(prefix, match)
         for prefix in dict.fromkeys(prefixes)
@@ -98,10 +87,4 @@ def _kind_of(path: str) -> str:
         found = survey([path])
     except FlavormanError:
         return "which is damaged"
-    return (
-        f"built for CUDA {found.cuda}"
-        if found.cuda
-        else "with GPU code"
-        if found.sass
-        else "a CPU-only build"
-    )
+    return f"built for CUDA {found.cuda}" if found.cuda else "with GPU code" if found.sass else "a CPU-only build"

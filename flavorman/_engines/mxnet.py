@@ -30,16 +30,7 @@ def self_test(engine: "Engine", gpu: "int | None") -> None:
 
     device = (_CPU, 0) if gpu is None else (_GPU, gpu)
     array, operator = ffi.new("void **"), ffi.new("void **")
-    call(
-        "MXNDArrayCreate",
-        "uint32_t *, int, int, int, int, int, void **",
-        [2, 2],
-        2,
-        *device,
-        0,
-        _FLOAT32,
-        array,
-    )
+    call("MXNDArrayCreate", "uint32_t *, int, int, int, int, int, void **", [2, 2], 2, *device, 0, _FLOAT32, array)
     check(lib.MXNDArraySyncCopyFromCPU(array[0], ffi.new("float[]", [1, 2, 3, 4]), 4))
     check(lib.NNGetOpHandle(b"dot", operator))
     count, outputs = ffi.new("int *"), ffi.new("void ***")

@@ -22,9 +22,7 @@ def self_test(engine: "Engine", gpu: "int | None") -> None:
     parameters = {"eta": "1", "lambda": "0"}
     if gpu is not None:
         before_2 = version(engine).startswith("1.")
-        parameters |= (
-            {"tree_method": "gpu_hist", "gpu_id": str(gpu)} if before_2 else {"device": f"cuda:{gpu}"}
-        )
+        parameters |= {"tree_method": "gpu_hist", "gpu_id": str(gpu)} if before_2 else {"device": f"cuda:{gpu}"}
     for name, value in parameters.items():
         check(lib.XGBoosterSetParam(booster[0], name.encode(), value.encode()))
     check(lib.XGBoosterUpdateOneIter(booster[0], 0, data[0]))

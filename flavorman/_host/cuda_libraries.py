@@ -30,10 +30,7 @@ def search_folders() -> list[str]:
     handed_down = _exported.all_folders()
     folders = [folder for folder in facts.loader_path() if folder not in handed_down]
     own_prefix = [sys.prefix] if os.path.isdir(os.path.join(sys.prefix, "conda-meta")) else []
-    for prefix in [
-        *filter(None, map(_settings.path, ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"))),
-        *own_prefix,
-    ]:
+    for prefix in [*filter(None, map(_settings.path, ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"))), *own_prefix]:
         folders += _beneath(prefix, _UNDER_A_PREFIX)
     for entry in _settings.import_folders():
         if os.path.isdir(wheels := os.path.join(entry, "nvidia")):
@@ -92,17 +89,13 @@ def _by_its_names(path: str, soname: str) -> HostLibrary:
 def _with_its_code(library: HostLibrary, neighbours: list[str]) -> HostLibrary:
     folder, soname = os.path.dirname(library.path), library.soname
     parts = [os.path.join(folder, name) for name in neighbours if cuda.is_opened_later_by(soname, name)]
-    code = [
-        read_gpu_code(path, read_library(path)) for path in {*map(os.path.realpath, [library.path, *parts])}
-    ]
+    code = [read_gpu_code(path, read_library(path)) for path in {*map(os.path.realpath, [library.path, *parts])}]
     built_with = newest(library.cuda, *(each.cuda for each in code))
     if cuda.is_toolkit(soname):
         # Its targets can mislead, and its compiler can be older than its toolkit: only the major is sure.
         return replace(library, cuda=built_with and str(major(built_with)))
     sass = cuda.supported_sass(soname, library.version, targets.names("sm", (each.sass for each in code)))
-    return replace(
-        library, cuda=built_with, sass=sass, ptx=targets.names("compute", (each.ptx for each in code))
-    )
+    return replace(library, cuda=built_with, sass=sass, ptx=targets.names("compute", (each.ptx for each in code)))
 
 
 def _from_wheel(path: str, soname: str) -> tuple[str, str | None] | None:

@@ -5,13 +5,7 @@ from typing import Any
 
 from flavorman._cuda import drivers, targets
 
-ARCH_SPELLINGS = {
-    "x86_64": "x86_64",
-    "amd64": "x86_64",
-    "x64": "x86_64",
-    "aarch64": "aarch64",
-    "arm64": "aarch64",
-}
+ARCH_SPELLINGS = {"x86_64": "x86_64", "amd64": "x86_64", "x64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 OS_NAMES = {"linux": "Linux", "macos": "macOS", "windows": "Windows"}
 
 

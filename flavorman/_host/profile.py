@@ -12,9 +12,7 @@ from flavorman._errors import FlavormanError
 from flavorman._host.detect import detect_platform
 from flavorman._host.model import ARCH_SPELLINGS, OS_NAMES, Driver, Gpu, Host, HostLibrary, Libc, Problem
 
-_SHORT_FORM = re.compile(
-    r"cpu|cu(?:da)?([0-9]{1,2}?)\.?([0-9]|(?<=[0-9.]{2})[0-9]{2})\s*/([^/]+)", re.IGNORECASE
-)
+_SHORT_FORM = re.compile(r"cpu|cu(?:da)?([0-9]{1,2}?)\.?([0-9]|(?<=[0-9.]{2})[0-9]{2})\s*/([^/]+)", re.IGNORECASE)
 _OS_SPELLINGS = {**{name: name for name in OS_NAMES}, "darwin": "macos"}
 _ARCHES = {**ARCH_SPELLINGS, **{name: name for name in ("ppc64le", "s390x", "riscv64", "i686", "armv7l")}}
 _OLDEST_CUDA = 8

@@ -28,10 +28,7 @@ def gather(name: str, arguments: Wishes, flags: Wishes) -> Ask:
     parent = inherited or Exported()
     flagged, argued = _given(flags), _given(arguments)
 
-    own_versions = [
-        (flagged.pop("version", None), "the command line"),
-        (argued.pop("version", None), "the program"),
-    ]
+    own_versions = [(flagged.pop("version", None), "the command line"), (argued.pop("version", None), "the program")]
     own_versions += [(text, _PARENT) for text in parent.specifiers]
     version_variable = _settings.version_variable(name)
     versions = [*own_versions, (_settings.text(version_variable), version_variable)]
@@ -80,6 +77,4 @@ def _given(wishes: Wishes) -> dict[str, str]:
 
 
 def _is_on_manifest_path(name: str) -> bool:
-    return any(
-        os.path.isfile(os.path.join(folder, f"{name}.toml")) for folder in _settings.manifest_folders()
-    )
+    return any(os.path.isfile(os.path.join(folder, f"{name}.toml")) for folder in _settings.manifest_folders())

@@ -33,15 +33,7 @@ def ready_build(
         entries = fetcher.into_cache(situation.ask.name, label, [build, *verdict.supply.runtimes])
         home = entries[build]
         candidate = Candidate(
-            situation,
-            fetcher.cache,
-            held,
-            verdict,
-            home.path(build.library),
-            "cache",
-            entries,
-            home,
-            list(notes),
+            situation, fetcher.cache, held, verdict, home.path(build.library), "cache", entries, home, list(notes)
         )
         try:
             return candidate, _tried(candidate)

@@ -48,9 +48,7 @@ class Candidate:
             held.add(soname)
         recipe = self._recipe(preload)
         self.bind(recipe, api, headers)
-        self.plan = Plan(
-            recipe.copy(), preload, held.order, api, [*functions_in(recipe["tables"]), *also_look_for]
-        )
+        self.plan = Plan(recipe.copy(), preload, held.order, api, [*functions_in(recipe["tables"]), *also_look_for])
         return recipe, run_trial(self.plan)
 
     def bind(self, recipe: Recipe, api: Api, headers: list[str]) -> None:
@@ -60,9 +58,7 @@ class Candidate:
         recipe["last_error"] = api.last_error
 
     def source_of(self, api: Api, headers: list[str]) -> Source:
-        return source_of(
-            api, headers, self.home.about["sha256"] if self.home else str(os.path.getmtime(self.path))
-        )
+        return source_of(api, headers, self.home.about["sha256"] if self.home else str(os.path.getmtime(self.path)))
 
     def _preload(self) -> Preload:
         providers = {}
@@ -70,15 +66,11 @@ class Candidate:
             if isinstance(source, HostLibrary):
                 providers[soname] = source.path
             elif source in self.entries:
-                paths = dict(
-                    zip(source.sonames, map(self.entries[source].path, source.provides), strict=True)
-                )
+                paths = dict(zip(source.sonames, map(self.entries[source].path, source.provides), strict=True))
                 providers |= paths
         inner = [*self.home.files, *self.home.links] if self.home else []
         bundled = {
-            comparable(os.path.basename(path)): self.home.path(path)
-            for path in inner
-            if self.home and is_library(path)
+            comparable(os.path.basename(path)): self.home.path(path) for path in inner if self.home and is_library(path)
         }
         preload = Preload(providers, bundled, self.held)
         driver = self.situation.detection.driver_to_preload
@@ -130,9 +122,7 @@ class Candidate:
         # What a parent set for its own build is not the user's word.
         parents = self.situation.ask.inherited.variables
         self.watched = {variable: os.environ.get(variable) for variable in (*parents, *wanted)}
-        variables: dict[str, str | None] = {
-            name: None for name in parents if self.watched[name] == parents[name]
-        }
+        variables: dict[str, str | None] = {name: None for name in parents if self.watched[name] == parents[name]}
         for variable, (value, why) in wanted.items():
             if variable in variables or not self.watched[variable]:
                 variables[variable] = value
@@ -159,9 +149,7 @@ def settle_functions(recipe: Recipe, passed: Passed, from_headers: bool) -> None
     absent = passed.absent.intersection(functions_in(recipe["tables"]))
     required = absent & {recipe["last_error"]} if from_headers else absent
     if required:
-        raise TrialFailed(
-            f"It lacks {_text.join(sorted(map(str, required))[:8])}, which its manifest declares.", None
-        )
+        raise TrialFailed(f"It lacks {_text.join(sorted(map(str, required))[:8])}, which its manifest declares.", None)
     recipe["tables"] = without(recipe["tables"], absent)
 
 

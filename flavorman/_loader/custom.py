@@ -54,12 +54,8 @@ def ready_custom(
         require_no_clash(verdict.supply, verdict.build.cuda, held)
         # Where a need is unmet, the trial has the last word, and nothing is fetched for it.
         runtimes = [] if verdict.supply.unmet else verdict.supply.runtimes
-        entries = archive | fetcher.into_cache(
-            situation.ask.name, f"the custom {situation.ask.name}", runtimes
-        )
-        candidate = Candidate(
-            situation, fetcher.cache, held, verdict, path, source, entries, home, list(notes)
-        )
+        entries = archive | fetcher.into_cache(situation.ask.name, f"the custom {situation.ask.name}", runtimes)
+        candidate = Candidate(situation, fetcher.cache, held, verdict, path, source, entries, home, list(notes))
         try:
             return candidate, _tried(candidate, search)
         except TrialFailed as error:
@@ -128,9 +124,7 @@ def _judged(situation: Situation, path: str, home: Entry | None) -> tuple[Judge,
         for pattern in hook(situation.offer.hooks, "plugins", ())
         for name in glob.glob(pattern, root_dir=folder)
     ]
-    found = survey(
-        [path, *plugins], [home.path(inner) for inner in home.files if is_library(inner)] if home else []
-    )
+    found = survey([path, *plugins], [home.path(inner) for inner in home.files if is_library(inner)] if home else [])
     uses_cuda = found.sass or found.ptx or any(cuda_libraries.is_cuda_family(n) for n in found.needs)
     cuda = found.cuda or (((host.driver and host.driver.cuda) or "12") if uses_cuda else None)
     like = _newest(manifest, cuda)
@@ -138,9 +132,7 @@ def _judged(situation: Situation, path: str, home: Entry | None) -> tuple[Judge,
         version=Version("0"),
         flavor=CUSTOM,
         library=path,
-        platform=tag_for(
-            found.os, found.arch.replace(" ", "_").replace("-", "_"), found.glibc or found.os_version
-        ),
+        platform=tag_for(found.os, found.arch.replace(" ", "_").replace("-", "_"), found.glibc or found.os_version),
         file=os.path.basename(path),
         sha256="",
         size=0,
@@ -164,9 +156,7 @@ def _needs(found: Survey, like: Build | None) -> tuple[Need, ...]:
     """What a library opens on demand is not in its bytes, so a published build for its CUDA stands in."""
     named = {cuda_libraries.stem(soname) for soname in found.needs}
     on_demand = [n for n in like.needs if cuda_libraries.is_cuda_family(n.soname)] if like else []
-    return *map(Need, found.needs), *(
-        Need(n.soname) for n in on_demand if cuda_libraries.stem(n.soname) not in named
-    )
+    return *map(Need, found.needs), *(Need(n.soname) for n in on_demand if cuda_libraries.stem(n.soname) not in named)
 
 
 def _tried(candidate: Candidate, search: Search) -> Recipe:
@@ -177,9 +167,7 @@ def _tried(candidate: Candidate, search: Search) -> Recipe:
         trial_api = replace(trial_api, check=manifest.api.check, version=manifest.api.version)
 
     # Which declarations suit it depends on its version, which only the trial can tell.
-    headers = {
-        api: search.headers_near(path, api) for api in {manifest.api, *(b.api for b in manifest.builds)}
-    }
+    headers = {api: search.headers_near(path, api) for api in {manifest.api, *(b.api for b in manifest.builds)}}
     functions = set()
     for api in headers:
         functions.update(
@@ -206,9 +194,7 @@ def _api_for(manifest: Manifest, version: Version | None) -> Api:
 def _tell_about_gpus(candidate: Candidate, recipe: Recipe) -> None:
     situation, verdict = candidate.situation, candidate.verdict
     outcome, name = situation.outcome, situation.ask.name
-    blockers = [
-        misfit for misfit in verdict.waived if misfit.code != "gpu-architecture" or not verdict.covered
-    ]
+    blockers = [misfit for misfit in verdict.waived if misfit.code != "gpu-architecture" or not verdict.covered]
     recipe["gpus"] = [] if blockers else [gpu.index for gpu in verdict.covered]
     whose = "that is already loaded" if candidate.source == PROCESS else f"from {candidate.source}"
     label = f"The {name} {whose} ({candidate.path})"
@@ -220,13 +206,14 @@ def _tell_about_gpus(candidate: Candidate, recipe: Recipe) -> None:
         why = " ".join(f"{m.problem} {m.fix or ''}".strip() for m in blockers) or "It is a CPU-only build."
         if better := next((each for each in outcome.ranked if each.covered), None):
             undo = (
-                f"Load {name} through flavorman first"
-                if candidate.source == PROCESS
-                else f"Unset {candidate.source}"
+                f"Load {name} through flavorman first" if candidate.source == PROCESS else f"Unset {candidate.source}"
             )
             why += f" {undo} to get {better.build}, which can use the GPU."
         elif situation.host.gpus and not any(misfit.fix for misfit in blockers):
-            why += f" Build it with CUDA for {situation.host.gpus[0].sm}, and set {_settings.override_variable(name)} to that."
+            why += (
+                f" Build it with CUDA for {situation.host.gpus[0].sm}, "
+                f"and set {_settings.override_variable(name)} to that."
+            )
         elif not blockers:
             why += f" {explain.why_no_gpu(outcome)}"
         recipe["unusable"] = {gpu.index: f"That is {gpu}. {why}" for gpu in situation.host.gpus}

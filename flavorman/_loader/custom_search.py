@@ -34,11 +34,7 @@ class Search:
         """The first hit among files, archives, folders and prefixes."""
         # An installed Python package's folder, and the site-packages above it, count as prefixes too.
         in_wheels = {posixpath.dirname(build.library) for build in self.manifest.builds}
-        beneath = [
-            *_UNDER_A_PREFIX,
-            *sorted(in_wheels),
-            *sorted(path.partition("/")[2] for path in in_wheels),
-        ]
+        beneath = [*_UNDER_A_PREFIX, *sorted(in_wheels), *sorted(path.partition("/")[2] for path in in_wheels)]
         for entry in entries:
             self.looked_at.append(entry)
             if os.path.isfile(entry):
@@ -56,11 +52,7 @@ class Search:
                 continue
             for name in names:
                 path = os.path.join(folder, name)
-                if (
-                    _ENDING in name.lower()
-                    and is_engines_library(name, self.manifest)
-                    and os.path.isfile(path)
-                ):
+                if _ENDING in name.lower() and is_engines_library(name, self.manifest) and os.path.isfile(path):
                     return path
         return None
 

@@ -55,10 +55,7 @@ class Engine:
             if ordinal not in self.gpus:
                 from flavorman._errors import FlavormanError
 
-                why = (
-                    self._recipe["unusable"].get(ordinal)
-                    or f"There is no such GPU. {self._recipe['visible']}"
-                )
+                why = self._recipe["unusable"].get(ordinal) or f"There is no such GPU. {self._recipe['visible']}"
                 label = f"{self.name} {self.version} {self.flavor}"
                 raise FlavormanError("gpu-required", f"{label} cannot use GPU {ordinal!r}. {why}")
 

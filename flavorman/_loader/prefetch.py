@@ -47,9 +47,7 @@ def fetch_into_cache(situation: Situation, wanted: Wanted, fetcher: Fetcher) -> 
     name, build = situation.ask.name, wanted.build
     entries = fetcher.into_cache(name, f"{name} {build}", wanted.artifacts)
     home = entries[build]
-    bindings = tables_of(
-        situation, source_of(build.api, headers_in(home, build.api), build.sha256), fetcher.cache
-    )
+    bindings = tables_of(situation, source_of(build.api, headers_in(home, build.api), build.sha256), fetcher.cache)
     for entry in filter(None, [*entries.values(), bindings.entry]):
         if fetcher.cache.is_own(entry):
             mark(entry.folder, layout.PINNED)

@@ -46,9 +46,7 @@ class Preparation:
         self._held = held_by_this_process()
         self._stems = library_stems(situation.offer.manifest)
         self._copies = receipt.copies_among(system.mapped_libraries(), self._stems)
-        self._not_copies = {
-            os.path.realpath(path) for path in not_copies
-        }  # other engines with this file name
+        self._not_copies = {os.path.realpath(path) for path in not_copies}  # other engines with this file name
         self._warnings: list[tuple[str, str]] = []
         self._rejected = [asdict(rejection) for rejection in resolution_of(situation.outcome).rejected]
         self._shaped_by_failure = False
@@ -56,9 +54,7 @@ class Preparation:
 
     def run(self) -> Prepared:
         try:
-            candidate, recipe = (
-                self._loaded_copy() or self._override() or self._on_compilers_path() or self._build()
-            )
+            candidate, recipe = self._loaded_copy() or self._override() or self._on_compilers_path() or self._build()
         except FlavormanError as error:
             warnings = [{"code": code, "message": message} for code, message in self._warnings]
             error._known = {"engine": self._ask.name, "rejected": self._rejected, "warnings": warnings}
@@ -107,8 +103,7 @@ class Preparation:
         hit = self._search.in_entries(self._ask.override)
         if not hit:
             told = [
-                f"{entry} {'holds none' if os.path.exists(entry) else 'does not exist'}"
-                for entry in self._ask.override
+                f"{entry} {'holds none' if os.path.exists(entry) else 'does not exist'}" for entry in self._ask.override
             ]
             raise FlavormanError(
                 "bad-override",
@@ -147,10 +142,11 @@ class Preparation:
                 unmet = f"it covers fewer GPUs than {best.build}"
             if not unmet:
                 return ready
-        fix = f"To insist on it, set {_settings.override_variable(self._ask.name)}; or take its folder off {_COMPILERS_PATH}."
-        self._warnings.append(
-            ("override-skipped", f"{hit}, on {_COMPILERS_PATH}, is passed over: {unmet}. {fix}")
+        fix = (
+            f"To insist on it, set {_settings.override_variable(self._ask.name)}; "
+            f"or take its folder off {_COMPILERS_PATH}."
         )
+        self._warnings.append(("override-skipped", f"{hit}, on {_COMPILERS_PATH}, is passed over: {unmet}. {fix}"))
         return None
 
     def _build(self) -> _Ready:
@@ -170,7 +166,10 @@ class Preparation:
                 continue
             if failures:
                 self._shaped_by_failure = True
-                used = f"{self._ask.name} {verdict.build} is used in place of a better build, which the next start tries again."
+                used = (
+                    f"{self._ask.name} {verdict.build} is used in place of a better build, "
+                    "which the next start tries again."
+                )
                 self._warnings.append(("build-skipped", f"{used} {self._account(failures)}"))
             return ready
         raise FlavormanError(
@@ -181,9 +180,7 @@ class Preparation:
         """The best build's failure in full, and that of others where it is of another kind."""
         first_of_kind = {error.code: (verdict, error) for verdict, error in reversed(failures)}
         shown = [
-            failure
-            for failure in failures
-            if failure[1].code == "load-failed" or failure in first_of_kind.values()
+            failure for failure in failures if failure[1].code == "load-failed" or failure in first_of_kind.values()
         ][:3]
         told = [f"{verdict.build}: {error}" for verdict, error in shown]
         if rest := [verdict.build for verdict, error in failures if (verdict, error) not in shown]:
@@ -194,56 +191,41 @@ class Preparation:
 
     def _fetch_advice(self, verdict: Verdict) -> str:
         ask = self._ask
-        command = [
-            "flavorman",
-            "fetch",
-            f"{ask.name}=={verdict.build.version}",
-            "--host",
-            str(self._situation.host),
-        ]
+        command = ["flavorman", "fetch", f"{ask.name}=={verdict.build.version}", "--host", str(self._situation.host)]
         command += ["--flavor", verdict.build.flavor] if ask.request.flavor else []
         command += ["--manifest", ask.manifest] if ask.manifest else []
         cache = self._fetcher.cache.own or "a folder that FLAVORMAN_CACHE_DIR names"
-        return f"On a machine like this one that has a network and shares the cache ({cache}), run: {shlex.join(command)}"
+        return (
+            f"On a machine like this one that has a network and shares the cache ({cache}), run: {shlex.join(command)}"
+        )
 
     def _about_its_package(self, recipe: Recipe) -> list[tuple[str, str]]:
         theirs, ours = self._situation.package_version, as_version(recipe["version"])
         reads_it = hook(self._situation.offer.hooks, "package_reads_variable", False)
-        if (
-            not (theirs and ours and reads_it)
-            or theirs.release == ours.release
-            or recipe["source"] == PROCESS
-        ):
+        if not (theirs and ours and reads_it) or theirs.release == ours.release or recipe["source"] == PROCESS:
             return []
         name = self._ask.name
         return [
             (
                 "package-mismatch",
-                f"The installed {name} package is version {theirs}, and works only with its own library; the one in use is {ours}. To import it, install {name}=={ours}.",
+                f"The installed {name} package is version {theirs}, and works only with its own library; "
+                f"the one in use is {ours}. To import it, install {name}=={ours}.",
             )
         ]
 
     def _grounds(self, candidate: Candidate, recipe: Recipe) -> Grounds | None:
         host = self._situation.host
         passing = [
-            p
-            for p in host.problems
-            if p.code not in _LASTING_PROBLEMS and (p.code == "driver-error" or not host.gpus)
+            p for p in host.problems if p.code not in _LASTING_PROBLEMS and (p.code == "driver-error" or not host.gpus)
         ]
-        if (
-            self._shaped_by_failure
-            or passing
-            or any(code == "library-skipped" for code, _ in recipe["warnings"])
-        ):
+        if self._shaped_by_failure or passing or any(code == "library-skipped" for code, _ in recipe["warnings"]):
             return None
         assert candidate.plan
         paths = [*self._search.looked_at, recipe["path"], *candidate.plan.preload.files]
         for entry in candidate.entries.values():
             paths += [os.path.join(entry.folder, name) for name in (layout.INDEX, layout.DAMAGED)]
             inner = [*entry.files, *entry.links]
-            paths += [
-                entry.path(path) for path in inner if len(inner) <= _MOST_FILES_WATCHED or not is_header(path)
-            ]
+            paths += [entry.path(path) for path in inner if len(inner) <= _MOST_FILES_WATCHED or not is_header(path)]
         return Grounds(
             witnesses=self._situation.witnesses + [receipt.witness(path) for path in dict.fromkeys(paths)],
             variables=candidate.watched,

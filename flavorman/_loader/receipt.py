@@ -70,9 +70,7 @@ def is_ours(status: os.stat_result) -> bool:
 def read(key: bytes, mapped: "list[str]") -> "Any":
     for folder in folders():
         try:
-            with open(
-                os.open(os.path.join(folder, key.hex()), system.READ_OWN_FILE), "rb", buffering=0
-            ) as file:
+            with open(os.open(os.path.join(folder, key.hex()), system.READ_OWN_FILE), "rb", buffering=0) as file:
                 data = file.read() if is_ours(os.fstat(file.fileno())) and is_ours(os.lstat(folder)) else b""
         except OSError:
             continue
@@ -118,11 +116,7 @@ def _signature(path: str) -> "tuple[int, ...] | None":
 def _names_in(folder: str) -> "bytes | None":
     try:
         with os.scandir(folder) as entries:
-            names = [
-                (e.name, e.inode())
-                for e in entries
-                if any(part in e.name.lower() for part in _NAMES_THAT_MATTER)
-            ]
+            names = [(e.name, e.inode()) for e in entries if any(part in e.name.lower() for part in _NAMES_THAT_MATTER)]
     except OSError:
         return None
     return key_of(sorted(names))

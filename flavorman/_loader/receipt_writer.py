@@ -47,9 +47,7 @@ def write(key: bytes, content: Any, entries: list[tuple[str, bool]], grounds: Gr
 
 def trim(folder: str, oldest: float, most: int) -> None:
     with suppress(OSError), os.scandir(folder) as listing:
-        receipts = sorted(
-            ((e.stat().st_mtime, e.path) for e in listing if _NAME.fullmatch(e.name)), reverse=True
-        )
+        receipts = sorted(((e.stat().st_mtime, e.path) for e in listing if _NAME.fullmatch(e.name)), reverse=True)
         for rank, (written, path) in enumerate(receipts):
             if rank >= most or time.time() - written >= oldest:
                 os.remove(path)

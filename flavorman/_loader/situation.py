@@ -49,9 +49,7 @@ def assess(
 ) -> Situation:
     ask = gather(name, arguments, flags)
     offer = find_engine(ask.name, ask.manifest)
-    return situation_of(
-        ask, offer, None if host is None else Detection(host_from(host), None, []), for_its_package
-    )
+    return situation_of(ask, offer, None if host is None else Detection(host_from(host), None, []), for_its_package)
 
 
 def situation_of(

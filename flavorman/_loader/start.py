@@ -65,12 +65,7 @@ def start(
 def _plain(wishes: "Wishes") -> "tuple[object, ...]":
     version, flavor, require_gpu, manifest = wishes
     is_path = isinstance(manifest, (str, os.PathLike)) and manifest != ""
-    return (
-        repr(version),
-        repr(flavor),
-        bool(require_gpu),
-        os.path.abspath(manifest) if is_path else repr(manifest),
-    )
+    return (repr(version), repr(flavor), bool(require_gpu), os.path.abspath(manifest) if is_path else repr(manifest))
 
 
 def _from_receipt(name: str, request: object) -> "Engine | None":

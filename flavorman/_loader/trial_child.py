@@ -47,9 +47,7 @@ def main(payload: "dict[str, Any]", answer: "Callable[..., None]") -> None:
             answer(doing=(doing := "running a small operation"))
             self_test(engine, payload["gpu"])
     except Exception as error:  # the engine's hooks may raise anything
-        answer(
-            failed=f"It failed while {doing}: {' '.join(str(error).split())[:600] or type(error).__name__}"
-        )
+        answer(failed=f"It failed while {doing}: {' '.join(str(error).split())[:600] or type(error).__name__}")
         return
     answer(passed=True, version=version and str(version), absent=absent, has_self_test=bool(self_test))
 

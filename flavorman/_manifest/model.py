@@ -24,9 +24,7 @@ class Need:
     specifier: str = ""
 
     def accepts(self, version: str | None) -> bool:
-        return not (version and self.specifier) or SpecifierSet(self.specifier).contains(
-            version, prereleases=True
-        )
+        return not (version and self.specifier) or SpecifierSet(self.specifier).contains(version, prereleases=True)
 
     def __str__(self) -> str:
         return self.soname + self.specifier

@@ -4,18 +4,9 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-_OLD_MANYLINUX = {
-    "manylinux1": "manylinux_2_5",
-    "manylinux2010": "manylinux_2_12",
-    "manylinux2014": "manylinux_2_17",
-}
+_OLD_MANYLINUX = {"manylinux1": "manylinux_2_5", "manylinux2010": "manylinux_2_12", "manylinux2014": "manylinux_2_17"}
 _LIBC_OF = {"manylinux": "glibc", "musllinux": "musl"}
-_ARCHES = {
-    "amd64": ("x86_64",),
-    "arm64": ("aarch64",),
-    "intel": ("x86_64",),
-    "universal2": ("x86_64", "aarch64"),
-}
+_ARCHES = {"amd64": ("x86_64",), "arm64": ("aarch64",), "intel": ("x86_64",), "universal2": ("x86_64", "aarch64")}
 
 
 class Platform(NamedTuple):
@@ -36,9 +27,7 @@ def _parse_one(tag: str) -> Platform:
     tag = f"{_OLD_MANYLINUX[family]}_{rest}" if family in _OLD_MANYLINUX else tag
     if match := re.fullmatch(r"(manylinux|musllinux|macosx)_([0-9]{1,4})_([0-9]{1,4})_(\w+)", tag):
         os = "macos" if match[1] == "macosx" else "linux"
-        return Platform(
-            os, _ARCHES.get(match[4], (match[4],)), _LIBC_OF.get(match[1]), f"{match[2]}.{match[3]}"
-        )
+        return Platform(os, _ARCHES.get(match[4], (match[4],)), _LIBC_OF.get(match[1]), f"{match[2]}.{match[3]}")
     if match := re.fullmatch(r"(linux|win)_(\w+)", tag):
         return Platform("linux" if match[1] == "linux" else "windows", _ARCHES.get(match[2], (match[2],)))
     if tag == "win32":

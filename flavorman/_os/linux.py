@@ -1,6 +1,7 @@
 """Linux."""
 
 import os
+import sys
 
 from flavorman._os.posix import (
     OPEN_FLAGS,
@@ -13,6 +14,8 @@ from flavorman._os.posix import (
     try_lock,
     user_id,
 )
+
+assert sys.platform != "win32"
 
 __all__ = [
     "OPEN_FLAGS",

@@ -2,6 +2,9 @@
 
 import fcntl
 import os
+import sys
+
+assert sys.platform != "win32"
 
 # Anything else has crashed real engines: at exit without NODELETE, and side by side with GLOBAL.
 OPEN_FLAGS = os.RTLD_NOW | os.RTLD_LOCAL | os.RTLD_NODELETE

@@ -62,9 +62,7 @@ def mapped_libraries() -> "list[str]":
     name = ctypes.create_unicode_buffer(32768)
     handles = modules[: used.value // ctypes.sizeof(wintypes.HMODULE)]
     return sorted(
-        name.value
-        for handle in handles
-        if kernel.GetModuleFileNameW(wintypes.HMODULE(handle), name, len(name))
+        name.value for handle in handles if kernel.GetModuleFileNameW(wintypes.HMODULE(handle), name, len(name))
     )
 
 

@@ -39,21 +39,14 @@ def add_entries(path: str, name: str | None, artifacts: list[str], given: Given)
     if os.path.lexists(path):
         text = read_text(path, "bad-manifest")
     else:
-        text = tomlkit.dumps(
-            {"schema": SCHEMA, "name": name or os.path.splitext(os.path.basename(path))[0].lower()}
-        )
+        text = tomlkit.dumps({"schema": SCHEMA, "name": name or os.path.splitext(os.path.basename(path))[0].lower()})
     engine = parse_manifest(text, path).name
     document = tomlkit.parse(text)
     kind = "runtime" if given.runtime else "build"
     entries = document.setdefault(kind, tomlkit.aot())
     if not isinstance(entries, AoT):
-        raise FlavormanError(
-            "bad-manifest", f"{path}: {kind}: entries can be added only to [[{kind}]] tables."
-        )
-    report = [
-        _add(entries, engine, artifact, os.path.dirname(os.path.abspath(path)), given)
-        for artifact in artifacts
-    ]
+        raise FlavormanError("bad-manifest", f"{path}: {kind}: entries can be added only to [[{kind}]] tables.")
+    report = [_add(entries, engine, artifact, os.path.dirname(os.path.abspath(path)), given) for artifact in artifacts]
     text = tomlkit.dumps(document)
     parse_manifest(text, path)
     try:
@@ -70,9 +63,7 @@ def _add(entries: AoT, engine: str, artifact: str, folder: str, given: Given) ->
     ignore = list(dict.fromkeys([*old.get("ignore", []), *given.ignore]))
     inspection = inspect_file(artifact, tuple(ignore))
     if not inspection.libraries:
-        raise FlavormanError(
-            "bad-binary", f"{artifact} is a bare library; pack it in a wheel, zip or tar file."
-        )
+        raise FlavormanError("bad-binary", f"{artifact} is a bare library; pack it in a wheel, zip or tar file.")
     sha256 = sha256_of_file(artifact)
 
     measured = describe.measured(artifact, inspection)
@@ -87,13 +78,7 @@ def _add(entries: AoT, engine: str, artifact: str, folder: str, given: Given) ->
 
     values = _identity(engine, file, inspection, old | given.values, measured["cuda"], given.runtime)
     values |= {"platform": measured.pop("platform"), "file": file, "url": _url(artifact, folder, given, old)}
-    values |= {
-        "sha256": sha256,
-        "size": os.path.getsize(artifact),
-        **measured,
-        "ignore": ignore,
-        **given.values,
-    }
+    values |= {"sha256": sha256, "size": os.path.getsize(artifact), **measured, "ignore": ignore, **given.values}
     if entry is None:
         entry = tomlkit.table()
         entry.trivia.indent = "" if entries and entries[-1].as_string().endswith("\n\n") else "\n"
@@ -101,9 +86,7 @@ def _add(entries: AoT, engine: str, artifact: str, folder: str, given: Given) ->
     if not old:
         entries.append(entry)
     what = " ".join(str(values[key]) for key in ("version", "flavor") if values.get(key))
-    return f"{file}: {what} " + (
-        "added" if not old else f"updated ({', '.join(changed)})" if changed else "unchanged"
-    )
+    return f"{file}: {what} " + ("added" if not old else f"updated ({', '.join(changed)})" if changed else "unchanged")
 
 
 def _identity(
@@ -120,9 +103,7 @@ def _identity(
             "bad-binary", f"{file} holds no '{library}'.{_text.suggestion(library, inspection.libraries)}"
         )
     if inspection.survey.sass + inspection.survey.ptx and not cuda:
-        raise FlavormanError(
-            "bad-binary", f"{file} has GPU code, but does not tell its toolkit; give it with --cuda."
-        )
+        raise FlavormanError("bad-binary", f"{file} has GPU code, but does not tell its toolkit; give it with --cuda.")
     flavor = known.get("flavor") or describe.flavor_of(cuda, known.get("cpu_features", []))
     return {"version": version, "flavor": flavor, "library": library}
 

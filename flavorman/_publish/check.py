@@ -22,9 +22,7 @@ def check_manifest(path: str) -> Checked:
     """Raises `bad-manifest` with every fault at once."""
     manifest = read_manifest(path)
     faults = []
-    for declarations in dict.fromkeys(
-        api.declarations for api in (manifest.api, *(b.api for b in manifest.builds))
-    ):
+    for declarations in dict.fromkeys(api.declarations for api in (manifest.api, *(b.api for b in manifest.builds))):
         try:
             compile_tables(declarations, [], "")
         except ValueError as error:
@@ -34,9 +32,7 @@ def check_manifest(path: str) -> Checked:
     local = [(key, artifact) for key, artifact in entries if artifact.url and "://" not in artifact.url]
     faults += [f"{key}.{fault}" for key, artifact in local if (fault := _fault_of(artifact))]
     faults += [
-        f"{key}.url: only a wheel can do without one"
-        for key, a in entries
-        if not a.url and not a.file.endswith(".whl")
+        f"{key}.url: only a wheel can do without one" for key, a in entries if not a.url and not a.file.endswith(".whl")
     ]
     if faults:
         raise FlavormanError("bad-manifest", "\n".join(f"{path}: {fault.rstrip('.')}." for fault in faults))

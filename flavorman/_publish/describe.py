@@ -15,9 +15,7 @@ from flavorman._manifest import platforms
 from flavorman._numbers import older
 from flavorman._publish.inspect import Inspection
 
-_VERSION_IN_NAME = re.compile(
-    r"(?:^|[-_])v?([0-9]+(?:\.[0-9]+)+(?:(?:a|b|rc|\.dev|\.post)[0-9]+)*)(?=[-_.+])"
-)
+_VERSION_IN_NAME = re.compile(r"(?:^|[-_])v?([0-9]+(?:\.[0-9]+)+(?:(?:a|b|rc|\.dev|\.post)[0-9]+)*)(?=[-_.+])")
 
 
 def measured(path: str, inspection: Inspection) -> dict[str, Any]:
@@ -44,9 +42,7 @@ def _platform(file: str, inspection: Inspection) -> str:
     except ValueError:
         claims = ()
     fitting = [claim for claim in claims if claim.os == found.os and found.arch in claim.arches]
-    if fitting and not any(
-        older(claim.minimum, minimum) or (minimum and not claim.minimum) for claim in fitting
-    ):
+    if fitting and not any(older(claim.minimum, minimum) or (minimum and not claim.minimum) for claim in fitting):
         return tags
     return platforms.tag_for(found.os, found.arch, minimum)
 
@@ -80,8 +76,6 @@ def provided_by(inspection: Inspection) -> list[str]:
     """NVIDIA's wheels also hold helpers that no engine names."""
     libraries = sorted(inspection.libraries)
     of_cuda = [
-        path
-        for path in libraries
-        if cuda_libraries.is_cuda_family(posixpath.basename(path)) and ".alt." not in path
+        path for path in libraries if cuda_libraries.is_cuda_family(posixpath.basename(path)) and ".alt." not in path
     ]
     return of_cuda or libraries

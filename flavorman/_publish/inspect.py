@@ -38,18 +38,12 @@ def _inspect_archive(path: str, ignore: tuple[str, ...]) -> Inspection:
     try:
         with tempfile.TemporaryDirectory(prefix="flavorman-") as root:
             content = unpack(path, root, Selection(ignore=(*ignore, *HEADER_PATTERNS)))
-            inner = {
-                name: os.path.join(root, name)
-                for name in [*content.files, *content.links]
-                if is_library(name)
-            }
+            inner = {name: os.path.join(root, name) for name in [*content.files, *content.links] if is_library(name)}
             if not inner:
                 raise Unavailable("it holds no shared library")
             sizes = {name: os.path.getsize(file) for name, file in inner.items()}
             try:
-                return Inspection(
-                    survey([inner[name] for name in sorted(sizes, key=lambda n: -sizes[n])]), sizes
-                )
+                return Inspection(survey([inner[name] for name in sorted(sizes, key=lambda n: -sizes[n])]), sizes)
             except FlavormanError as error:
                 within = error.message.replace(os.path.realpath(root) + os.sep, f"{path}: ")
                 raise FlavormanError(error.code, within) from None
@@ -57,6 +51,5 @@ def _inspect_archive(path: str, ignore: tuple[str, ...]) -> Inspection:
         raise FlavormanError("bad-binary", f"Cannot read {path}: {fault}.") from None
     except OSError as error:
         raise FlavormanError(
-            "bad-binary",
-            f"Cannot unpack {path} to a temporary folder: {error.strerror}. Set TMPDIR to another.",
+            "bad-binary", f"Cannot unpack {path} to a temporary folder: {error.strerror}. Set TMPDIR to another."
         ) from None

@@ -16,16 +16,10 @@ from flavorman._store.transfer import sha256_of_file
 
 def is_in_mirror(artifact: Artifact, folder: str) -> bool:
     path = os.path.join(folder, artifact.file)
-    return (
-        os.path.isfile(path)
-        and os.path.getsize(path) == artifact.size
-        and sha256_of_file(path) == artifact.sha256
-    )
+    return os.path.isfile(path) and os.path.getsize(path) == artifact.size and sha256_of_file(path) == artifact.sha256
 
 
-def fill_mirror(
-    folder: str, manifest: Manifest, label: str, missing: Sequence[Artifact], fetcher: Fetcher
-) -> None:
+def fill_mirror(folder: str, manifest: Manifest, label: str, missing: Sequence[Artifact], fetcher: Fetcher) -> None:
     try:
         os.makedirs(folder, exist_ok=True)
         if missing:

@@ -9,15 +9,7 @@ from flavorman._resolver.judge import Verdict, no_code
 from flavorman._resolver.resolve import Outcome
 
 # Of two builds that could be made to run, the one with the cheaper fixes is the one to tell about.
-_COST = {
-    "flavor": 1,
-    "version": 2,
-    "missing-library": 3,
-    "driver-too-old": 4,
-    "libc": 6,
-    "yanked": 20,
-    "platform": 50,
-}
+_COST = {"flavor": 1, "version": 2, "missing-library": 3, "driver-too-old": 4, "libc": 6, "yanked": 20, "platform": 50}
 _USUAL_COST = 5
 
 
@@ -77,14 +69,10 @@ def gpu_warnings(label: str, verdict: Verdict, outcome: Outcome) -> list[tuple[s
 def why_left_out(verdict: Verdict, gpu: Gpu, outcome: Outcome) -> str:
     if verdict.code[gpu] is Code.PTX_TOO_NEW:
         fix = outcome.judge.driver_fix(verdict.build, to_compile_ptx=True) or ""
-        return (
-            f"For {gpu.sm} it has only PTX, which {outcome.judge.host.driver} cannot compile. {fix}".strip()
-        )
+        return f"For {gpu.sm} it has only PTX, which {outcome.judge.host.driver} cannot compile. {fix}".strip()
     problem = no_code(verdict.build, {gpu: verdict.code[gpu]})
     if other := next((v for v in outcome.ranked if gpu in v.covered and not v.waived), None):
-        return (
-            f"{problem} {other.build} can use it: start a process with only that GPU in CUDA_VISIBLE_DEVICES."
-        )
+        return f"{problem} {other.build} can use it: start a process with only that GPU in CUDA_VISIBLE_DEVICES."
     if other := _nearest([v for v in outcome.rejected if gpu in v.covered and v.can_be_fixed]):
         return f"{problem} {_account(other)}"
     return f"{problem} {_build_your_own(outcome, [gpu])}"
@@ -137,8 +125,7 @@ def failure(outcome: Outcome) -> FlavormanError:
     if here and all(request.bound_against(verdict.build.version) for verdict in here):
         versions = sorted({verdict.build.version for verdict in here}, reverse=True)[:12]
         return FlavormanError(
-            code,
-            f"No version of {name} meets {_text.join(request.bounds)}. On offer here: {_text.join(versions)}.",
+            code, f"No version of {name} meets {_text.join(request.bounds)}. On offer here: {_text.join(versions)}."
         )
     nearest = _nearest(wanted or here or outcome.rejected)
     assert nearest
@@ -149,9 +136,7 @@ def failure(outcome: Outcome) -> FlavormanError:
 def _nearest(verdicts: list[Verdict]) -> Verdict | None:
     def distance(verdict: Verdict) -> tuple[bool, int]:
         # Where nothing can be fixed, the newest build is the one that users ask about.
-        costs = (
-            _COST.get(m.code, _USUAL_COST) for m in verdict.misfits if verdict.can_be_fixed or m.fix is None
-        )
+        costs = (_COST.get(m.code, _USUAL_COST) for m in verdict.misfits if verdict.can_be_fixed or m.fix is None)
         return not verdict.can_be_fixed, sum(costs) + verdict.build.version.is_prerelease
 
     newest_first = sorted(verdicts, key=lambda verdict: verdict.build.version)[::-1]

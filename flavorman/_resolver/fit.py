@@ -91,18 +91,14 @@ def platform_misfits(artifact: Artifact, host: Host) -> list[Misfit]:
     if not suited:
         libc = host.libc.name if host.libc else None
         other_libc = offered[0].libc and libc and offered[0].libc != libc
-        wanted = _kind(
-            offered[0].os or "", "/".join(offered[0].arches), offered[0].libc if other_libc else None
-        )
+        wanted = _kind(offered[0].os or "", "/".join(offered[0].arches), offered[0].libc if other_libc else None)
         have = _kind(host.os, host.arch, libc if other_libc else None)
         return [Misfit("platform", f"It is built for {wanted}; this machine is {have}.")]
 
     misfits = []
     have_version = host.os_version if host.os == "macos" else host.libc.version if host.libc else None
     if all(older(have_version, platform.minimum) for platform in suited):
-        least = min(
-            (p.minimum for p in suited if p.minimum), key=lambda text: [int(n) for n in text.split(".")]
-        )
+        least = min((p.minimum for p in suited if p.minimum), key=lambda text: [int(n) for n in text.split(".")])
         what = suited[0].libc or "macOS"
         problem = f"It needs {what} {least} or newer; this machine has {have_version}."
         fix = (

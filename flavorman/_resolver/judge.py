@@ -64,9 +64,7 @@ class Judge:
         if self.request.gpu_required_by and not build.cuda:
             source = self.request.gpu_required_by
             problem = f"It is a CPU build, and {source} requires a GPU."
-            verdict.misfits.append(
-                Misfit("gpu-required", problem, "Drop that requirement to run on the CPU.")
-            )
+            verdict.misfits.append(Misfit("gpu-required", problem, "Drop that requirement to run on the CPU."))
         if forced:
             # With no GPU at all, even a forced flavor ends on the CPU, which a required GPU forbids.
             waivable = _WAIVED_WHEN_FORCED[1:] if self.request.gpu_required_by else _WAIVED_WHEN_FORCED
@@ -78,9 +76,7 @@ class Judge:
         lacking = [feature for feature in build.cpu_features if feature not in self.host.cpu_features]
         if not lacking:
             return []
-        problem = (
-            f"It needs a processor with {_text.join(lacking)}; this one lacks that, or a hypervisor hides it."
-        )
+        problem = f"It needs a processor with {_text.join(lacking)}; this one lacks that, or a hypervisor hides it."
         return [Misfit("cpu-feature", problem)]
 
     def _request(self, build: Build) -> list[Misfit]:

@@ -13,9 +13,7 @@ _LAST_CUDATOOLKIT_MAJOR = 11  # conda-forge's one package for the whole toolkit;
 
 def missing_libraries(build: Build, supply: Supply, host: Host) -> Misfit:
     absent = [need for need, refusals in supply.unmet.items() if not refusals]
-    problems = (
-        [f"It needs {_text.join(absent)}, which neither this machine nor any runtime has."] if absent else []
-    )
+    problems = [f"It needs {_text.join(absent)}, which neither this machine nor any runtime has."] if absent else []
     to_install: dict[Need, None] = {}
     can_be_fixed = True
     for need, refusals in supply.unmet.items():
@@ -43,9 +41,7 @@ def _is_cuda(need: Need) -> bool:
 
 def _cuda_fix(build: Build, host: Host) -> str:
     if not build.cuda or host.jetson:
-        return (
-            "Install them (JetPack has them on Jetson), and set CUDA_HOME if the loader does not find them."
-        )
+        return "Install them (JetPack has them on Jetson), and set CUDA_HOME if the loader does not find them."
     stems = {cuda_libraries.stem(need.soname): need.soname for need in build.needs}
     if major(build.cuda) <= _LAST_CUDATOOLKIT_MAJOR:
         packages = [f"cudatoolkit={build.cuda}"]

@@ -36,11 +36,7 @@ class Request:
 
     def names_a_prerelease(self) -> bool:
         return any(
-            re.search(
-                r"[0-9][._-]?(a|b|c|rc|alpha|beta|pre|preview|dev)",
-                clause.version.split("+")[0],
-                re.IGNORECASE,
-            )
+            re.search(r"[0-9][._-]?(a|b|c|rc|alpha|beta|pre|preview|dev)", clause.version.split("+")[0], re.IGNORECASE)
             for bound in self.bounds
             for clause in bound.specifier
             if clause.operator != "!="
@@ -60,8 +56,7 @@ def parse_bound(text: str, source: str) -> Bound:
         return Bound(SpecifierSet(text if text[:1] in "<>=!~" else f"=={text}"), source)
     except ValueError:
         raise FlavormanError(
-            "bad-setting",
-            f"'{text}' (from {source}) is not a version or a specifier such as 1.9.1 or >=1.9,<2.",
+            "bad-setting", f"'{text}' (from {source}) is not a version or a specifier such as 1.9.1 or >=1.9,<2."
         ) from None
 
 

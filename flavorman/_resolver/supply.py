@@ -32,9 +32,7 @@ def name_of(copy: Copy) -> str:
 @dataclass
 class Supply:
     sources: dict[str, Copy] = field(default_factory=dict)  # by soname, dependencies first
-    unmet: dict[Need, list[Refusal]] = field(
-        default_factory=dict
-    )  # with why the copies that exist will not do
+    unmet: dict[Need, list[Refusal]] = field(default_factory=dict)  # with why the copies that exist will not do
     waived: list[fit.Misfit] = field(default_factory=list)
 
     @property
@@ -69,9 +67,7 @@ class Supplier:
         toolkit = (copy for copy in host.libraries if cuda_libraries.is_toolkit(copy.soname))
         self._installations = list(dict.fromkeys(cuda_libraries.installation(copy.path) for copy in toolkit))
 
-    def supply(
-        self, needs: tuple[Need, ...], cuda: str | None, gpus: Sequence[Gpu], may_waive: bool
-    ) -> Supply:
+    def supply(self, needs: tuple[Need, ...], cuda: str | None, gpus: Sequence[Gpu], may_waive: bool) -> Supply:
         key = needs, _Demand(cuda, tuple(gpus), may_waive)
         if key not in self._known:
             self._known[key] = self._best_supply(*key)
@@ -89,9 +85,7 @@ class Supplier:
         # What is left to fetch by hand is told for the source that came nearest, runtimes on a tie.
         return min(reversed(attempts), key=lambda supply: len(supply.unmet))
 
-    def _meet(
-        self, needs: Iterable[Need], demand: _Demand, supply: Supply, pending: tuple[Copy, ...]
-    ) -> None:
+    def _meet(self, needs: Iterable[Need], demand: _Demand, supply: Supply, pending: tuple[Copy, ...]) -> None:
         for need in needs:
             soname = need.soname
             if cuda_libraries.is_driver(soname) or any(
@@ -122,17 +116,13 @@ class Supplier:
             if why := self._refusal(copy, need, demand):
                 refusals.append(Refusal(copy, why))
             elif waivable and not waive:
-                refusals.append(
-                    Refusal(copy, waivable.problem, lacks_code=waivable.code == "gpu-architecture")
-                )
+                refusals.append(Refusal(copy, waivable.problem, lacks_code=waivable.code == "gpu-architecture"))
             else:
                 self._meet(copy.needs if isinstance(copy, Runtime) else (), demand, trial, (*pending, copy))
                 if not trial.unmet:
                     supply.sources, supply.waived = trial.sources | {need.soname: copy}, trial.waived
                     if waivable:
-                        supply.waived.append(
-                            waivable._replace(problem=f"{name_of(copy)} {waivable.problem}.")
-                        )
+                        supply.waived.append(waivable._replace(problem=f"{name_of(copy)} {waivable.problem}."))
                     return None
                 refusals.append(Refusal(copy, f"needs {_text.join(trial.unmet)}", unmet=tuple(trial.unmet)))
         return refusals

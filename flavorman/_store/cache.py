@@ -4,6 +4,7 @@ import errno
 import logging
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -47,8 +48,7 @@ class Cache:
     def part(self, name: str) -> str:
         if not self.own:
             raise FlavormanError(
-                "cache-error",
-                "There is no home folder to keep the cache in; set FLAVORMAN_CACHE_DIR to a folder.",
+                "cache-error", "There is no home folder to keep the cache in; set FLAVORMAN_CACHE_DIR to a folder."
             )
         return layout.part(self.own, name)
 
@@ -108,7 +108,7 @@ def mark(entry_folder: str, marker: str) -> None:
 
 
 def require_executable(folder: str) -> None:
-    if hasattr(os, "ST_NOEXEC") and os.statvfs(folder).f_flag & os.ST_NOEXEC:
+    if sys.platform == "linux" and os.statvfs(folder).f_flag & os.ST_NOEXEC:
         raise FlavormanError(
             "cache-error",
             f"{folder} is on a file system mounted noexec, so no library can be loaded "

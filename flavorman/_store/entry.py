@@ -18,11 +18,7 @@ ID = re.compile(r"[0-9a-f]{32}(-[0-9a-f]{8}|-api)?")
 
 def id_of(artifact: Artifact) -> str:
     selection = selection_of(artifact)
-    suffix = (
-        ""
-        if selection == Selection()
-        else "-" + hashlib.sha256(json.dumps(selection).encode()).hexdigest()[:8]
-    )
+    suffix = "" if selection == Selection() else "-" + hashlib.sha256(json.dumps(selection).encode()).hexdigest()[:8]
     return artifact.sha256[:32] + suffix
 
 
@@ -79,9 +75,7 @@ def read_entry(folder: str) -> Entry | None:
 
 
 def _sealed(body: object) -> bytes:
-    return json.dumps(
-        {"sha256": hashlib.sha256(json.dumps(body).encode()).hexdigest(), "entry": body}
-    ).encode()
+    return json.dumps({"sha256": hashlib.sha256(json.dumps(body).encode()).hexdigest(), "entry": body}).encode()
 
 
 def _is_same(path: str, other: str, thorough: bool) -> bool:
@@ -89,9 +83,7 @@ def _is_same(path: str, other: str, thorough: bool) -> bool:
         return os.path.samefile(path, other)
     if os.path.isdir(path):
         return True
-    return os.path.getsize(path) == os.path.getsize(other) and (
-        not thorough or _crc32_of(path) == _crc32_of(other)
-    )
+    return os.path.getsize(path) == os.path.getsize(other) and (not thorough or _crc32_of(path) == _crc32_of(other))
 
 
 def _crc32_of(path: str) -> int:

@@ -39,9 +39,7 @@ class Fetcher:
 
     def __init__(self, cache: Cache, download: bool = True) -> None:
         self.cache = cache
-        self.barred_by = (
-            "FLAVORMAN_OFFLINE is set" if _settings.offline() else None if download else "download=False"
-        )
+        self.barred_by = "FLAVORMAN_OFFLINE is set" if _settings.offline() else None if download else "download=False"
         self._cache_only = not download
         self._down: dict[str, str] = {}
         self._failed: dict[str, FlavormanError] = {}
@@ -136,9 +134,7 @@ class Fetcher:
                 on_progress(received)
 
             with self.cache.workspace() as scratch:
-                archive, early = self._from_any_source(
-                    artifact, scratch, moved, cancel, inflate=True, beat=beat
-                )
+                archive, early = self._from_any_source(artifact, scratch, moved, cancel, inflate=True, beat=beat)
                 staged = os.path.join(scratch, "entry")
                 root = os.path.join(staged, layout.FILES)
                 try:
@@ -193,9 +189,7 @@ def _receive_verified(
 ) -> dict[int, Written]:
     folder, budget = os.path.dirname(transfer.path), _MOST_GROWTH * artifact.size
     digest = Background(lambda: sha256_of(transfer))
-    early = Background(
-        lambda: inflate_early(transfer, folder, selection_of(artifact), budget, beat) if inflate else {}
-    )
+    early = Background(lambda: inflate_early(transfer, folder, selection_of(artifact), budget, beat) if inflate else {})
     try:
         receive(source, artifact, transfer)
     finally:

@@ -32,9 +32,7 @@ class Listed:
         return self.entry.about if self.entry else {"kind": "damaged"}
 
     def damage(self) -> list[str]:
-        return (
-            self.entry.damage(thorough=True) if self.entry else [f"{layout.INDEX} is missing or has changed"]
-        )
+        return self.entry.damage(thorough=True) if self.entry else [f"{layout.INDEX} is missing or has changed"]
 
     def __str__(self) -> str:
         about = self.about
@@ -81,9 +79,7 @@ def _listed(folder: str, is_own: bool) -> Listed:
     )
 
 
-def prune(
-    cache: Cache, engines: set[str], older_than: float | None, everything: bool, dry_run: bool
-) -> Pruned:
+def prune(cache: Cache, engines: set[str], older_than: float | None, everything: bool, dry_run: bool) -> Pruned:
     """With no engine, age or `everything`, only what is abandoned or has lost its index goes."""
     own = [listed for listed in list_entries(cache) if listed.is_own]
 
@@ -118,9 +114,7 @@ def discard(listed: Listed) -> None:
 
 def _users_of(listed: Listed) -> set[str]:
     """A runtime may serve more engines than the one that fetched it."""
-    later = (
-        name.removeprefix(layout.USER) for name in _names_in(listed.folder) if name.startswith(layout.USER)
-    )
+    later = (name.removeprefix(layout.USER) for name in _names_in(listed.folder) if name.startswith(layout.USER))
     return {listed.about.get("engine", ""), *later}
 
 

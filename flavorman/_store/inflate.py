@@ -15,9 +15,7 @@ from flavorman._store.background import Background
 from flavorman._store.selection import Selection
 from flavorman._store.transfer import CHUNK, Follower, Transfer
 
-LOCAL_HEADER = Struct(
-    "<4s2xHH8xIIHH"
-)  # magic, flags, method, packed and full size, lengths of name and extra
+LOCAL_HEADER = Struct("<4s2xHH8xIIHH")  # magic, flags, method, packed and full size, lengths of name and extra
 _ZIP64_SIZES = Struct("<4xQQ")
 _MAGIC, _DEFLATED, _ENCRYPTED_OR_SIZES_FOLLOW = b"PK\3\4", 8, 0b1001
 _WORTH_IT = 1 << 20

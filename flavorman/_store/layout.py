@@ -34,9 +34,7 @@ def hold(entry: str, mark_used: bool = True) -> None:
     try:
         descriptor = _held[entry] = os.open(marker := os.path.join(entry, USED), os.O_RDONLY)
         system.try_lock(descriptor, False)
-        if (
-            mark_used and time.time() - os.fstat(descriptor).st_mtime > 600
-        ):  # so that a thousand ranks write once
+        if mark_used and time.time() - os.fstat(descriptor).st_mtime > 600:  # so that a thousand ranks write once
             os.utime(marker)
     except OSError:
         pass

@@ -54,8 +54,7 @@ def _in_mirror(mirror: str, file: str) -> Source:
         parts = None
     if not parts or parts.scheme not in ("http", "https") or not parts.netloc:
         raise FlavormanError(
-            "bad-setting",
-            f"FLAVORMAN_MIRROR holds '{_text.redact(mirror)}', which is no folder or http(s) URL.",
+            "bad-setting", f"FLAVORMAN_MIRROR holds '{_text.redact(mirror)}', which is no folder or http(s) URL."
         )
     return Source("web", parts._replace(path=f"{parts.path.rstrip('/')}/{quote(file)}").geturl())
 

@@ -18,9 +18,7 @@ class Part:
 
 
 class Transfer:
-    def __init__(
-        self, path: str, size: int, on_progress: Callable[[int], None], cancel: threading.Event
-    ) -> None:
+    def __init__(self, path: str, size: int, on_progress: Callable[[int], None], cancel: threading.Event) -> None:
         self.path, self.size, self.cancel = path, size, cancel
         self.parts = [Part(0, size)]
         self.on_progress = on_progress

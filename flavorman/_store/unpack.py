@@ -106,9 +106,7 @@ def _checked(members: Iterator[_Member]) -> Iterator[_Member]:
             try:
                 target = inner_path(posixpath.normpath(posixpath.join(base, target)))
             except ValueError:
-                raise Unavailable(
-                    f"it is not safe: the link '{name}' points outside it, at '{target}'"
-                ) from None
+                raise Unavailable(f"it is not safe: the link '{name}' points outside it, at '{target}'") from None
         yield member._replace(name=name, link=target)
 
 
@@ -134,11 +132,7 @@ def _extract(members: Callable[[], Iterator[_Member]], root: str, selection: Sel
     write(selection.wants)
     ends = {name: _end_of(name, links) for name in links if name not in present}
     folders = {posixpath.dirname(name) for name in files}
-    ends = {
-        name: end
-        for name, end in ends.items()
-        if (selection.wants(name) and end in present) or end in folders
-    }
+    ends = {name: end for name, end in ends.items() if (selection.wants(name) and end in present) or end in folders}
     if oddly_named := (set(ends.values()) & present) - set(files):
         write(oddly_named.__contains__)
 
@@ -217,11 +211,6 @@ def _tar_members(file: IO[bytes]) -> Iterator[_Member]:
             return write_file(path, _chunks(content, info.size), info.size, bool(info.mode & stat.S_IXUSR))
 
         for info in archive:
-            kinds = {
-                "file": info.isfile(),
-                "folder": info.isdir(),
-                "link": info.issym(),
-                "hard link": info.islnk(),
-            }
+            kinds = {"file": info.isfile(), "folder": info.isdir(), "link": info.issym(), "hard link": info.islnk()}
             kind = next((kind for kind, is_it in kinds.items() if is_it), "special")
             yield _Member(info.name, kind, info.size, info.linkname, extract)

@@ -21,9 +21,7 @@ _PAUSES = (0.25, 0.5, 1.0)  # seconds before each retry that follows no progress
 _MOST_REQUESTS = 100
 _LONGEST_RETRY_AFTER = 60
 _WORTH_RETRYING = (408, 425, 429, 500, 502, 503, 504)
-_SPLIT_ABOVE = (
-    256 << 20
-)  # so that the largest file does not outlast the rest where each connection is limited
+_SPLIT_ABOVE = 256 << 20  # so that the largest file does not outlast the rest where each connection is limited
 _SLOWEST = 1024  # bytes a second; a server that drips slower than this counts as stalled
 _STATUS_ADVICE = {
     401: "put the credentials in ~/.netrc",
@@ -54,9 +52,7 @@ class _Download:
         except ValueError:
             raise Unavailable("it is not a valid URL") from None
         self._url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-        user, password = (
-            unquote(quote(text or "", "%"), "latin-1") for text in (parts.username, parts.password)
-        )
+        user, password = (unquote(quote(text or "", "%"), "latin-1") for text in (parts.username, parts.password))
         self._auth = (user, password) if user or password else None
 
     def run(self) -> None:
@@ -89,9 +85,7 @@ class _Download:
         try:
             with requests.Session() as session:
                 session.max_redirects = 10
-                response = session.get(
-                    self._url, headers=headers, auth=self._auth, stream=True, timeout=self._timeout
-                )
+                response = session.get(self._url, headers=headers, auth=self._auth, stream=True, timeout=self._timeout)
         except requests.exceptions.SSLError as error:
             advice = "if it uses a private authority, set REQUESTS_CA_BUNDLE"
             raise SourceDown(f"its certificate was not accepted ({_root_cause(error)}); {advice}") from None
@@ -214,11 +208,7 @@ def _from(part: Part, start: int, chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 def _retry_after(value: str) -> float:
     try:
-        return (
-            float(value)
-            if value.isdecimal()
-            else email.utils.parsedate_to_datetime(value).timestamp() - time.time()
-        )
+        return float(value) if value.isdecimal() else email.utils.parsedate_to_datetime(value).timestamp() - time.time()
     except (ValueError, OverflowError):
         return 0
 

@@ -39,9 +39,7 @@ def stocked(machine, work):
 def conda(work):
     def install(name, *arguments):
         if not (prefix := work / "conda" / name).exists():
-            subprocess.run(
-                ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", *arguments], check=True
-            )
+            subprocess.run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", *arguments], check=True)
         return prefix
 
     return install

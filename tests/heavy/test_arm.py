@@ -36,10 +36,7 @@ def test_the_main_job(machine, python, example, answer):
 
 
 def test_mxnet_names_arms_libraries_before_any_download(machine, python):
-    assert (
-        "Arm Performance Libraries"
-        in machine.execute(python, "-m", "flavorman", "load", "mxnet", status=1).stderr
-    )
+    assert "Arm Performance Libraries" in machine.execute(python, "-m", "flavorman", "load", "mxnet", status=1).stderr
     assert machine.entries() == []
 
 
@@ -47,5 +44,8 @@ def test_jetson_is_told_from_a_server(machine, python, unshare):
     detect = [python, "-m", "flavorman", "detect", "--json"]
     server = json.loads(machine.execute(*detect).stdout)
     assert (server["arch"], "jetson" in server) == ("aarch64", False)
-    script = 'mount -t tmpfs none /mnt; touch /mnt/nv_tegra_release; mount -t overlay none -o lowerdir=/mnt:/etc /etc; exec "$@"'
+    script = (
+        "mount -t tmpfs none /mnt; touch /mnt/nv_tegra_release; "
+        'mount -t overlay none -o lowerdir=/mnt:/etc /etc; exec "$@"'
+    )
     assert json.loads(machine.execute(*unshare, "sh", "-ec", script, "-", *detect).stdout)["jetson"] is True

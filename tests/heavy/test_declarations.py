@@ -13,27 +13,33 @@ AGREEMENT = """
 #include <cstdint>
 #include <type_traits>
 template <class T, class = void> struct Plain { using type = T; };
-template <class T> struct Plain<T, std::enable_if_t<std::is_enum_v<T> && sizeof(T) == sizeof(int)>> { using type = int; };
-template <class T> struct Plain<T *, std::enable_if_t<!std::is_function_v<T>>> { using type = typename Plain<std::remove_cv_t<T>>::type *; };
+template <class T> struct Plain<T, std::enable_if_t<std::is_enum_v<T> && sizeof(T) == sizeof(int)>>
+    { using type = int; };
+template <class T> struct Plain<T *, std::enable_if_t<!std::is_function_v<T>>>
+    { using type = typename Plain<std::remove_cv_t<T>>::type *; };
 template <class R, class... A> auto plain(R (*)(A...)) -> typename Plain<R>::type (*)(typename Plain<A>::type...);
-#define AGREE(theirs, ...) static_assert(std::is_same_v<decltype(plain(theirs)), decltype(plain((__VA_ARGS__) nullptr))>, #theirs);
+#define AGREE(theirs, ...) \\
+    static_assert(std::is_same_v<decltype(plain(theirs)), decltype(plain((__VA_ARGS__) nullptr))>, #theirs);
 """
 
 
 def compiles(machine, header, checks, include=None):
     (machine.work / "check.cc").write_text(f'#include "{header}"\n{AGREEMENT}' + "\n".join(checks))
     return (
-        machine.execute(
-            "g++", "-std=c++17", "-fsyntax-only", f"-I{include or header.parent}", "check.cc"
-        ).stderr
-        == ""
+        machine.execute("g++", "-std=c++17", "-fsyntax-only", f"-I{include or header.parent}", "check.cc").stderr == ""
     )
 
 
 def function_checks(declarations):
     found = re.findall(r"^([\w ]+[ *]+)(\w+)(\(.*\));$", declarations, re.MULTILINE)
     assert len(found) == len(re.findall(r"^\S.*\);$", declarations, re.MULTILINE))
-    return [f"AGREE(&{name}, {result} (*){parameters})" for result, name, parameters in found]
+    types = {name: f"{result} (*){parameters}" for result, name, parameters in found}
+    # C++ sees two functions of this name, and a cast picks the one that has exactly our type.
+    overloaded = {"TFE_NewTensorHandle"}
+    return [
+        f"auto {name}_ = static_cast<{ours}>(&{name});" if name in overloaded else f"AGREE(&{name}, {ours})"
+        for name, ours in types.items()
+    ]
 
 
 def constant_checks(declarations, but=""):
@@ -54,18 +60,14 @@ def test_xgboost(machine, conda, version):
 
 
 def test_onnxruntime(machine, conda):
-    header = next(
-        conda("onnxruntime", "--no-deps", "onnxruntime-cpp=1.24.2=*cpu").rglob("onnxruntime_c_api.h")
-    )
+    header = next(conda("onnxruntime", "--no-deps", "onnxruntime-cpp=1.24.2=*cpu").rglob("onnxruntime_c_api.h"))
     declarations = find_engine("onnxruntime").manifest.api.declarations
     (ffi := cffi.FFI()).cdef(declarations)
     checks = constant_checks(declarations, but="ORT_API_VERSION")
     for struct in ("OrtApi", "OrtApiBase"):
         for name, field in ffi.typeof(struct).fields:
             if not name.startswith("_"):
-                result, parameters = re.search(
-                    rf"^ +(.*)\(\*{name}\)(.*);$", declarations, re.MULTILINE
-                ).groups()
+                result, parameters = re.search(rf"^ +(.*)\(\*{name}\)(.*);$", declarations, re.MULTILINE).groups()
                 checks.append(f'static_assert(offsetof({struct}, {name}) == {field.offset}, "{name}");')
                 checks.append(f"AGREE({struct}{{}}.{name}, {result} (*){parameters})")
     assert len(checks) > 100 and compiles(machine, header, checks)

@@ -35,6 +35,5 @@ def test_with_an_interpreter_for_pip_and_the_children(machine, shop, driver, pro
     shop.build()
     driver()
     assert (
-        machine.execute(program, PATH="", FLAVORMAN_PYTHON=sys.executable).stdout
-        == "started\ncu112/sm_61 3.4.1 -1\n"
+        machine.execute(program, PATH="", FLAVORMAN_PYTHON=sys.executable).stdout == "started\ncu112/sm_61 3.4.1 -1\n"
     )

@@ -9,7 +9,8 @@ from gluonts.dataset.common import ListDataset
 from gluonts.mx import DeepAREstimator, Trainer
 import mxnet
 mxnet.random.seed(0); numpy.random.seed(0)
-data = ListDataset([{"start": pandas.Period("2020-01-01", "D"), "target": 100 + numpy.sin(numpy.arange(200))}], freq="D")
+series = {"start": pandas.Period("2020-01-01", "D"), "target": 100 + numpy.sin(numpy.arange(200))}
+data = ListDataset([series], freq="D")
 predictor = DeepAREstimator("D", 7, trainer=Trainer(epochs=3, num_batches_per_epoch=30)).train(data)
 forecast = next(iter(predictor.predict(data))).mean
 assert forecast.shape == (7,) and abs(forecast - 100).max() < 15, forecast
@@ -39,15 +40,15 @@ def test_under_flavorman_run(stocked, tools, driver, host):
 
 def test_after_an_in_process_load(stocked, tools):
     (copy,) = copies(
-        stocked.execute(
-            tools / "python", "-c", "import flavorman; flavorman.load('mxnet')" + DEEP_AR + COPIES
-        )
+        stocked.execute(tools / "python", "-c", "import flavorman; flavorman.load('mxnet')" + DEEP_AR + COPIES)
     )
     assert copy.startswith(str(stocked.cache))
 
 
 def test_the_package_first(stocked, tools):
-    script = "import mxnet, squares; assert squares.engine.source == 'process' and squares.square_all([[[3]]]) == [[[9]]];"
+    script = (
+        "import mxnet, squares; assert squares.engine.source == 'process' and squares.square_all([[[3]]]) == [[[9]]];"
+    )
     for _ in range(2):
         (copy,) = copies(stocked.execute(tools / "python", "-c", script + COPIES))
         assert "site-packages" in copy

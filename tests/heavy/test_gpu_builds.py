@@ -23,7 +23,8 @@ def run_example(machine, engine, **variables):
         import runpy, sys
         sys.argv.append("--cpu")
         runpy.run_path({str(ROOT / "examples" / f"{EXAMPLES[engine]}.py")!r})
-        print(*{{line.split()[-1] for line in open("/proc/self/maps") if any(n in line for n in ("/libcu", "/libnv", "/libnccl"))}})
+        lines = [line for line in open("/proc/self/maps") if any(n in line for n in ("/libcu", "/libnv", "/libnccl"))]
+        print(*{{line.split()[-1] for line in lines}})
     """,
         **variables,
     ).stdout.split("\n")[:-1]
@@ -53,16 +54,17 @@ def test_a_machine_with_only_the_driver(stocked, driver, engine, host, build, li
     assert (f"{report['version']} {report['flavor']}", report["gpus"]) == (build, [0])
     assert set(codes(report)) <= {"engine-setting"}
     # TensorFlow would hand its work to the simulated GPU, which runs nothing.
-    hidden = (
-        {"CUDA_VISIBLE_DEVICES": "-1", "FLAVORMAN_FLAVOR": report["flavor"]} if engine == "tensorflow" else {}
-    )
+    hidden = {"CUDA_VISIBLE_DEVICES": "-1", "FLAVORMAN_FLAVOR": report["flavor"]} if engine == "tensorflow" else {}
     line, mapped = run_example(stocked, engine, **hidden)
     assert line == f"{engine} {build}: {ANSWERS.get(engine, '[58.0, 64.0, 139.0, 154.0]')}"
     assert len(mapped) >= libraries and all(path.startswith(str(stocked.cache)) for path in mapped)
 
 
 def test_fusion_is_off_only_where_nvrtc_is_newer_than_the_driver(stocked, driver):
-    script = "import os; mx = flavorman.load('mxnet'); show([os.environ.get('MXNET_USE_FUSION'), [w.code for w in mx.warnings]])"
+    script = (
+        "import os; mx = flavorman.load('mxnet'); show([os.environ.get('MXNET_USE_FUSION'), "
+        "[w.code for w in mx.warnings]])"
+    )
     driver("cu112/sm_61")
     assert stocked.value(script) == stocked.value(script) == ["0", ["engine-setting"]]
     assert stocked.value(script, MXNET_USE_FUSION=1) == ["1", []]
@@ -76,9 +78,7 @@ def test_fusion_is_off_only_where_nvrtc_is_newer_than_the_driver(stocked, driver
 def test_the_conda_command_in_the_rejection_supplies_cuda_10(stocked, driver, conda, flavor, version, build):
     driver("cu112/sm_61")
     stocked.set(MXNET_FLAVOR=flavor, FLAVORMAN_MXNET_VERSION=version)
-    command = re.search(
-        "`micromamba create .* conda-forge (.*?)`", stocked.error("load", "mxnet", code="no-build")
-    )
+    command = re.search("`micromamba create .* conda-forge (.*?)`", stocked.error("load", "mxnet", code="no-build"))
     prefix = conda(f"for-{flavor}", *shlex.split(command[1]))
     line, mapped = run_example(stocked, "mxnet", CUDA_HOME=prefix)
     assert line == f"mxnet {build}: [58.0, 64.0, 139.0, 154.0]"
@@ -93,16 +93,13 @@ def test_a_real_wheel_as_the_override(stocked, driver, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("engine", "host"),
-    [("mxnet", "cu112/sm_61"), ("onnxruntime", "cu124/sm_80"), ("tensorflow", "cu128/sm_90")],
+    ("engine", "host"), [("mxnet", "cu112/sm_61"), ("onnxruntime", "cu124/sm_80"), ("tensorflow", "cu128/sm_90")]
 )
 def test_a_real_gpu_library_as_the_override_is_supplied(stocked, driver, engine, host):
     driver(host)
     custom = {f"{engine.upper()}_LIBRARY_PATH": stocked.json("load", engine)["path"]}
     assert stocked.json("load", engine, **custom)["gpus"] == [0]
-    assert "libcudnn" in stocked.value(
-        f"flavorman.load({engine!r}); show(open('/proc/self/maps').read())", **custom
-    )
+    assert "libcudnn" in stocked.value(f"flavorman.load({engine!r}); show(open('/proc/self/maps').read())", **custom)
 
 
 @pytest.mark.parametrize(
@@ -116,19 +113,21 @@ def test_a_real_gpu_library_as_the_override_is_supplied(stocked, driver, engine,
 )
 def test_the_doctor_is_not_fooled_by_a_gpu_that_runs_nothing(stocked, driver, engine, host):
     driver(host)
-    assert stocked.json("doctor", engine, status=1)["engines"][0]["tests"] == {
-        "cpu": "passed",
-        "gpu 0": "failed",
-    }
+    assert stocked.json("doctor", engine, status=1)["engines"][0]["tests"] == {"cpu": "passed", "gpu 0": "failed"}
 
 
 def test_an_installed_toolkit_of_wheels_saves_the_downloads(stocked, driver):
-    wheels = ["nvidia-cuda-runtime-cu12==12.9.79", "nvidia-cublas-cu12==12.9.1.4", "nvidia-cufft-cu12==11.4.1.4", "nvidia-curand-cu12==10.3.10.19",
-              "nvidia-nvjitlink-cu12==12.9.86", "nvidia-cuda-nvrtc-cu12==12.9.86", "nvidia-cudnn-cu12==9.29.0.40"]  # fmt: skip
+    wheels = [
+        "nvidia-cuda-runtime-cu12==12.9.79",
+        "nvidia-cublas-cu12==12.9.1.4",
+        "nvidia-cufft-cu12==11.4.1.4",
+        "nvidia-curand-cu12==10.3.10.19",
+        "nvidia-nvjitlink-cu12==12.9.86",
+        "nvidia-cuda-nvrtc-cu12==12.9.86",
+        "nvidia-cudnn-cu12==9.29.0.40",
+    ]
     site = stocked.folder / "site"
-    stocked.execute(
-        sys.executable, "-m", "pip", "install", "--no-deps", "--no-cache-dir", "--target", site, *wheels
-    )
+    stocked.execute(sys.executable, "-m", "pip", "install", "--no-deps", "--no-cache-dir", "--target", site, *wheels)
     driver("cu124/sm_80,sm_61")
     stocked.set(PYTHONPATH=site)
     _, mapped = run_example(stocked, "onnxruntime", CUDA_VISIBLE_DEVICES=0)

@@ -8,10 +8,15 @@ import pytest
 @pytest.mark.parametrize(
     ("engine", "arch", "needs"),
     [
-        ("xgboost", "aarch64", ["libomp.dylib"]), ("xgboost", "x86_64", ["libomp.dylib"]), ("mxnet", "x86_64", []),
-        ("onnxruntime", "aarch64", []), ("onnxruntime", "x86_64", []), ("tensorflow", "aarch64", []), ("tensorflow", "x86_64", []),
+        ("xgboost", "aarch64", ["libomp.dylib"]),
+        ("xgboost", "x86_64", ["libomp.dylib"]),
+        ("mxnet", "x86_64", []),
+        ("onnxruntime", "aarch64", []),
+        ("onnxruntime", "x86_64", []),
+        ("tensorflow", "aarch64", []),
+        ("tensorflow", "x86_64", []),
     ],
-)  # fmt: skip
+)
 def test_resolve_fetch_and_inspect(machine, tmp_path, engine, arch, needs):
     (tmp_path / "mac.json").write_text(json.dumps({"os": "macos", "arch": arch, "os_version": "15.1"}))
     fetched = machine.json("fetch", engine, "--host", tmp_path / "mac.json")

@@ -15,22 +15,14 @@ def uv(venv):
 
 @pytest.fixture(scope="module")
 def sources(uv, tmp_path_factory):
-    subprocess.run(
-        [uv, "build", "--quiet", "--out-dir", dist := tmp_path_factory.mktemp("dist"), ROOT], check=True
-    )
-    return {
-        "wheel": next(dist.glob("*.whl")),
-        "sdist": next(dist.glob("*.tar.gz")),
-        "git": f"git+{ROOT.as_uri()}",
-    }
+    subprocess.run([uv, "build", "--quiet", "--out-dir", dist := tmp_path_factory.mktemp("dist"), ROOT], check=True)
+    return {"wheel": next(dist.glob("*.whl")), "sdist": next(dist.glob("*.tar.gz")), "git": f"git+{ROOT.as_uri()}"}
 
 
 def loads_xgboost(machine):
     tools = machine.work / "env/bin"
     assert machine.execute(tools / "flavorman", "load", "xgboost").stdout.startswith("xgboost 3.4.1 cpu")
-    assert machine.execute(tools / "python", ROOT / "examples/xgboost_train.py").stdout.endswith(
-        "[1.0, 20.0, 33.0]\n"
-    )
+    assert machine.execute(tools / "python", ROOT / "examples/xgboost_train.py").stdout.endswith("[1.0, 20.0, 33.0]\n")
     return next(machine.work.glob("env/lib/*/site-packages/flavorman/py.typed")).exists()
 
 
@@ -51,19 +43,8 @@ def test_install(machine, conda, uv, sources, version, installer, source):
 def test_the_lowest_dependencies_pass_the_tests(machine, conda, uv):
     machine.execute(uv, "venv", "--python", conda("python3.10", "python=3.10") / "bin/python", "env")
     machine.execute(
-        uv,
-        "pip",
-        "install",
-        "--python",
-        "env",
-        "--resolution",
-        "lowest-direct",
-        "-r",
-        ROOT / "pyproject.toml",
-        ROOT,
+        uv, "pip", "install", "--python", "env", "--resolution", "lowest-direct", "-r", ROOT / "pyproject.toml", ROOT
     )
-    machine.execute(
-        uv, "pip", "install", "--python", "env", "pytest", "pytest-xdist", "hypothesis", "platformdirs"
-    )
+    machine.execute(uv, "pip", "install", "--python", "env", "pytest", "pytest-xdist", "hypothesis", "platformdirs")
     assert loads_xgboost(machine)
     machine.execute("env/bin/python", "-m", "pytest", "-qn3", "-p", "no:cacheprovider", ROOT / "tests")

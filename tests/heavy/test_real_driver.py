@@ -20,9 +20,7 @@ def test_a_real_driver_with_no_gpu(machine, conda, tmp_path, version, cuda):
             [],
             ["no-device"],
         )
-    assert problems(machine.json("detect", LD_LIBRARY_PATH=folder, CUDA_VISIBLE_DEVICES="")) == [
-        "gpus-hidden"
-    ]
+    assert problems(machine.json("detect", LD_LIBRARY_PATH=folder, CUDA_VISIBLE_DEVICES="")) == ["gpus-hidden"]
 
 
 def test_the_real_stubs(machine, conda, tmp_path):

@@ -25,10 +25,7 @@ class Windows(Machine):
 
 @pytest.fixture(scope="module")
 def installation(conda, work, tmp_path_factory):
-    prefix, builder = (
-        conda("win", "--platform", "win-64", "python=3.12"),
-        Machine(tmp_path_factory.mktemp("wine")),
-    )
+    prefix, builder = (conda("win", "--platform", "win-64", "python=3.12"), Machine(tmp_path_factory.mktemp("wine")))
     builder.execute(sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT)
     target = [
         "--platform",
@@ -39,9 +36,7 @@ def installation(conda, work, tmp_path_factory):
         "--target",
         builder.work / "site",
     ]
-    builder.execute(
-        sys.executable, "-m", "pip", "install", *target, next(builder.work.glob("*.whl")), "colorama"
-    )
+    builder.execute(sys.executable, "-m", "pip", "install", *target, next(builder.work.glob("*.whl")), "colorama")
     variables = {
         "WINEPREFIX": work / "wine",
         "WINEDEBUG": "-all",
@@ -77,33 +72,22 @@ def driver(installation):
 def stock(windows, *engines):
     """Fills a mirror from Linux, as a login node would."""
     (profile := windows.folder / "windows.json").write_text(windows.run("detect", "--json").stdout, "utf-16")
-    Machine(windows.folder / "login").run(
-        "fetch", *engines, "--host", profile, "--to", windows.folder / "mirror"
-    )
+    Machine(windows.folder / "login").run("fetch", *engines, "--host", profile, "--to", windows.folder / "mirror")
     windows.set(FLAVORMAN_MIRROR=in_wine(windows.folder / "mirror"))
 
 
 def test_the_driver_comes_from_the_system_folder_only(windows, driver):
     driver("cu124/sm_86", windows.work)
     profile = windows.json("detect", WINEPATH=in_wine(windows.work))
-    assert (profile["os"], profile["arch"], profile["gpus"], profile["problems"]) == (
-        "windows",
-        "x86_64",
-        [],
-        [],
-    )
+    assert (profile["os"], profile["arch"], profile["gpus"], profile["problems"]) == ("windows", "x86_64", [], [])
     driver("cu124/sm_86")
     assert windows.json("detect")["driver"] == {"version": "551.61", "cuda": "12.4"}
 
 
-@pytest.mark.parametrize(
-    ("behaviour", "code"), [({"CRASHES": 1}, "driver-error"), ({"HANGS": 1}, "probe-timeout")]
-)
+@pytest.mark.parametrize(("behaviour", "code"), [({"CRASHES": 1}, "driver-error"), ({"HANGS": 1}, "probe-timeout")])
 def test_a_bad_driver(windows, driver, behaviour, code):
     driver("cu124/sm_86", **behaviour)
-    assert [problem["code"] for problem in windows.json("detect", FLAVORMAN_PROBE_TIMEOUT=8)["problems"]] == [
-        code
-    ]
+    assert [problem["code"] for problem in windows.json("detect", FLAVORMAN_PROBE_TIMEOUT=8)["problems"]] == [code]
 
 
 @pytest.mark.parametrize(
@@ -117,10 +101,7 @@ def test_xgboost(windows, driver, host, build):
         result = windows.execute(*windows.interpreter, in_wine(ROOT / "examples/xgboost_train.py"), "--cpu")
         assert result.stdout.strip() == f"xgboost {build}: [1.0, 20.0, 33.0]"
     assert (
-        windows.value(
-            "import sys; flavorman.load('xgboost', version='>=2'); show('packaging' in sys.modules)"
-        )
-        is False
+        windows.value("import sys; flavorman.load('xgboost', version='>=2'); show('packaging' in sys.modules)") is False
     )
 
 
@@ -163,10 +144,7 @@ def test_a_crashing_build_is_passed_over(windows, acme, driver):
     acme("cu124", at_load("abort()"))
     driver("cu124/sm_86")
     report = windows.json("load", "acme")
-    assert (codes(report), "cu124" in warning(report, "build-skipped")) == (
-        ["build-skipped", "cpu-fallback"],
-        True,
-    )
+    assert (codes(report), "cu124" in warning(report, "build-skipped")) == (["build-skipped", "cpu-fallback"], True)
 
 
 def test_files_in_use_are_kept_and_run_passes_on_the_status(windows, acme):
@@ -174,7 +152,8 @@ def test_files_in_use_are_kept_and_run_passes_on_the_status(windows, acme):
     script = """
 import subprocess, sys
 flavorman.load("acme")
-print(subprocess.check_output([sys.executable, "-m", "flavorman", "cache", "prune", "--all", "--json"], text=True).replace("\\n", ""))"""
+prune = [sys.executable, "-m", "flavorman", "cache", "prune", "--all", "--json"]
+print(subprocess.check_output(prune, text=True).replace("\\n", ""))"""
     assert "build" in [entry["kind"] for entry in windows.value(script)["in_use"]]
     windows.run("run", "acme", "--", "cmd", "/c", "exit 7", status=7)
     windows.run("cache", "prune", "--all")

@@ -22,15 +22,11 @@ def nginx(folder, home, rate=0):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    temporary = " ".join(
-        f"{kind}_temp_path {home};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    )
+    temporary = " ".join(f"{kind}_temp_path {home};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     (home / "nginx.conf").write_text(
         CONFIGURATION.format(home=home, folder=folder, port=port, rate=rate, temporary=temporary)
     )
-    with subprocess.Popen(
-        ["/usr/sbin/nginx", "-c", home / "nginx.conf", "-e", home / "errors.log"]
-    ) as process:
+    with subprocess.Popen(["/usr/sbin/nginx", "-c", home / "nginx.conf", "-e", home / "errors.log"]) as process:
         try:
             while not (home / "nginx.pid").exists():
                 assert process.poll() is None, "nginx did not start"

@@ -80,15 +80,11 @@ class Shop:
         data = archive.read_bytes()
         entry = {"platform": PLATFORM, "file": archive.name, "url": archive.name, "size": len(data)}
         entry |= {"sha256": hashlib.sha256(data).hexdigest(), **keys}
-        self.document.setdefault(kind, []).append(
-            {key: value for key, value in entry.items() if value is not None}
-        )
+        self.document.setdefault(kind, []).append({key: value for key, value in entry.items() if value is not None})
         self.save()
         return archive
 
-    def build(
-        self, flavor="cpu", version="1.0", source="", links=(), more=None, file=None, archive=None, **keys
-    ):
+    def build(self, flavor="cpu", version="1.0", source="", links=(), more=None, file=None, archive=None, **keys):
         if archive is None:
             library = self.engine(flavor=flavor, version=version, source=source, links=links)
             members = {"lib/libacme.so": library, "include/acme.h": ACME / "acme.h", **(more or {})}

@@ -17,12 +17,7 @@ def run(arguments: Namespace) -> int:
 
 def _as_json(listed: Listed) -> dict[str, Any]:
     last_used = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(listed.last_used))
-    facts = {
-        "size": listed.size,
-        "last_used": last_used,
-        "fetched": listed.pinned,
-        "shared": not listed.is_own,
-    }
+    facts = {"size": listed.size, "last_used": last_used, "fetched": listed.pinned, "shared": not listed.is_own}
     return {"path": listed.folder, **listed.about, **facts}
 
 
@@ -44,9 +39,7 @@ def _total(entries: list[Listed]) -> str:
 def _list(arguments: Namespace, cache: Cache) -> None:
     entries = list_entries(cache)
     if arguments.json:
-        screen.emit(
-            {"path": cache.own, "size": sum(e.size for e in entries), "entries": [*map(_as_json, entries)]}
-        )
+        screen.emit({"path": cache.own, "size": sum(e.size for e in entries), "entries": [*map(_as_json, entries)]})
         return
     screen.heading(f"{cache.own or 'No cache folder'}: {_total(entries)}")
     if entries:
@@ -82,11 +75,12 @@ def _prune(arguments: Namespace, cache: Cache) -> None:
     freed = sum(listed.size for listed in result.removed) + sum(result.abandoned.values())
     if arguments.json:
         entries = {"removed": [*map(_as_json, result.removed)], "in_use": [*map(_as_json, result.in_use)]}
-        screen.emit(
-            {**entries, "abandoned": list(result.abandoned), "freed": freed, "dry_run": arguments.dry_run}
-        )
+        screen.emit({**entries, "abandoned": list(result.abandoned), "freed": freed, "dry_run": arguments.dry_run})
         return
-    what = f"{_text.count(len(result.removed), 'entry', 'entries')} and {_text.count(len(result.abandoned), 'abandoned folder')}"
+    what = (
+        f"{_text.count(len(result.removed), 'entry', 'entries')} and "
+        f"{_text.count(len(result.abandoned), 'abandoned folder')}"
+    )
     screen.heading(f"{'Would remove' if arguments.dry_run else 'Removed'} {what}: {_text.size(freed)}")
     screen.table((), _rows(result.removed))
     if result.in_use:

@@ -19,8 +19,7 @@ def run(arguments: Namespace) -> int:
         findings = [finding._asdict() for finding in report.findings]
         document = vars(report) | {"host": profile_of(report.host), "findings": findings}
         screen.emit(
-            document
-            | ({"error": {"code": problems[0].code, "message": problems[0].message}} if problems else {})
+            document | ({"error": {"code": problems[0].code, "message": problems[0].message}} if problems else {})
         )
     else:
         verdict = _text.count(len(problems), "problem") if problems else "nothing is wrong"
@@ -49,9 +48,8 @@ def _show(report: Report) -> None:
 
 def _summary(engine: dict[str, Any]) -> str:
     is_untried = engine["choice"] in (None, "custom")
-    lines = [
-        f"{engine['choice'] or 'no build'}{'' if is_untried else ', on ' + screen.on_gpus(engine['gpus'])}: {engine['reason']}"
-    ]
+    where = "" if is_untried else f", on {screen.on_gpus(engine['gpus'])}"
+    lines = [f"{engine['choice'] or 'no build'}{where}: {engine['reason']}"]
     lines += [engine["path"]] if "path" in engine else []
     lines += (
         ["test on " + ", ".join(f"{device}: {result}" for device, result in engine["tests"].items())]

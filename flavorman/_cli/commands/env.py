@@ -18,11 +18,7 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         screen.emit({"variables": variables})
         return 0
-    line = (
-        _powershell
-        if (arguments.shell or ("powershell" if sys.platform == "win32" else "sh")) != "sh"
-        else _sh
-    )
+    line = _powershell if (arguments.shell or ("powershell" if sys.platform == "win32" else "sh")) != "sh" else _sh
     sys.stdout.buffer.write(os.fsencode("".join(f"{line(*pair)}\n" for pair in variables.items())))
     return 0
 
@@ -56,7 +52,5 @@ def _powershell(variable: str, value: str | None) -> str:
     pieces = []
     for plain, other in re.findall(r"([ -~]+)|([^ -~]+)", value):
         units = memoryview(other.encode("utf-16-le", "surrogatepass")).cast("H")
-        pieces += (
-            ["'" + plain.replace("'", "''") + "'"] if plain else [f"[char]0x{unit:04x}" for unit in units]
-        )
+        pieces += ["'" + plain.replace("'", "''") + "'"] if plain else [f"[char]0x{unit:04x}" for unit in units]
     return f"$env:{variable} = " + " + ".join(pieces if pieces and pieces[0][0] == "'" else ["''", *pieces])

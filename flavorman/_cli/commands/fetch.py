@@ -16,9 +16,7 @@ from flavorman._store.fetcher import Fetcher
 
 
 def run(arguments: Namespace) -> int:
-    hosts = {
-        given or "this machine": host_from(given) if given else None for given in arguments.host or [None]
-    }
+    hosts = {given or "this machine": host_from(given) if given else None for given in arguments.host or [None]}
     mirror = arguments.to and os.path.abspath(os.path.expanduser(arguments.to))
     fetcher = Fetcher(Cache())
     warnings: list[tuple[str, str]] = []
@@ -28,9 +26,7 @@ def run(arguments: Namespace) -> int:
         for label, situation in situations.items():
             plan += [(label, situation, wanted) for wanted in wanted_for(situation, arguments.all)]
             for warning in explain.warnings_for(situation.outcome.ranked[0], situation.outcome):
-                warnings.append(
-                    (warning.code, f"On {label}, {warning}" if arguments.host else warning.message)
-                )
+                warnings.append((warning.code, f"On {label}, {warning}" if arguments.host else warning.message))
         warnings += _about_versions(name, situations)
     for code, message in warnings:
         screen.warn(code, message)
@@ -39,9 +35,7 @@ def run(arguments: Namespace) -> int:
     missing = {file for file, artifact in artifacts.items() if not _is_there(artifact, mirror, fetcher)}
     document: dict[str, Any] = {
         "builds": [],
-        "files": [
-            {"file": file, "size": a.size, "present": file not in missing} for file, a in artifacts.items()
-        ],
+        "files": [{"file": file, "size": a.size, "present": file not in missing} for file, a in artifacts.items()],
         "download_size": sum(artifacts[file].size for file in missing),
         "warnings": [{"code": code, "message": message} for code, message in warnings],
     }
@@ -50,17 +44,8 @@ def run(arguments: Namespace) -> int:
         build = wanted.build
         document["builds"].append(
             {
-                **{
-                    "engine": situation.ask.name,
-                    "host": label,
-                    "version": str(build.version),
-                    "flavor": build.flavor,
-                },
-                **{
-                    "file": build.file,
-                    "runtimes": [runtime.file for runtime in wanted.runtimes],
-                    "path": path,
-                },
+                **{"engine": situation.ask.name, "host": label, "version": str(build.version), "flavor": build.flavor},
+                **{"file": build.file, "runtimes": [runtime.file for runtime in wanted.runtimes], "path": path},
             }
         )
     (screen.emit if arguments.json else _show)(document)
@@ -75,9 +60,7 @@ def _is_there(artifact: Artifact, mirror: str | None, fetcher: Fetcher) -> bool:
     return is_in_mirror(artifact, mirror)
 
 
-def _fetch(
-    situation: Situation, wanted: Wanted, mirror: str | None, missing: set[str], fetcher: Fetcher
-) -> str:
+def _fetch(situation: Situation, wanted: Wanted, mirror: str | None, missing: set[str], fetcher: Fetcher) -> str:
     if not mirror:
         return fetch_into_cache(situation, wanted, fetcher)
     from flavorman._publish.mirror import fill_mirror
@@ -95,9 +78,7 @@ def _about_versions(name: str, situations: dict[str, Situation]) -> list[tuple[s
     told = _text.join(f"{version} on {label}" for label, version in versions.items())
     common = version_for_all(list(situations.values()))
     fix = (
-        f"Version {common} suits them all: ask for '{name}=={common}'."
-        if common
-        else "No one version suits them all."
+        f"Version {common} suits them all: ask for '{name}=={common}'." if common else "No one version suits them all."
     )
     return [("versions-differ", f"These machines get different versions of {name}: {told}. {fix}")]
 
@@ -105,15 +86,10 @@ def _about_versions(name: str, situations: dict[str, Situation]) -> list[tuple[s
 def _show(document: dict[str, Any]) -> None:
     for build in document["builds"]:
         runtimes = f" and {_text.count(len(build['runtimes']), 'runtime')}" if build["runtimes"] else ""
-        screen.heading(
-            f"{build['engine']} {build['version']} {build['flavor']}{runtimes}, for {build['host']}"
-        )
+        screen.heading(f"{build['engine']} {build['version']} {build['flavor']}{runtimes}, for {build['host']}")
         if build["path"]:
             screen.say(build["path"], "  ")
     if not any(build["path"] for build in document["builds"]):
-        rows = [
-            (_text.size(f["size"]), "there" if f["present"] else "fetch", f["file"])
-            for f in document["files"]
-        ]
+        rows = [(_text.size(f["size"]), "there" if f["present"] else "fetch", f["file"]) for f in document["files"]]
         screen.table((), rows)
         screen.say(f"{_text.size(document['download_size'])} to download.")

@@ -23,15 +23,11 @@ def run(arguments: Namespace) -> int:
         except FlavormanError as error:
             if engine:
                 raise
-            listed.append(
-                {"name": name, "builds": [], "error": {"code": error.code, "message": error.message}}
-            )
+            listed.append({"name": name, "builds": [], "error": {"code": error.code, "message": error.message}})
             screen.warn(error.code, error.message)
             continue
         builds = _matching(manifest, specifier, flavor, require_gpu)
-        listed.append(
-            {"name": name, "manifest": manifest.path, "builds": [_as_json(build) for build in builds]}
-        )
+        listed.append({"name": name, "manifest": manifest.path, "builds": [_as_json(build) for build in builds]})
         if not arguments.json:
             (_show_builds if engine else _show_summary)(name, builds)
     if arguments.json:
@@ -41,13 +37,9 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _matching(
-    manifest: Manifest, specifier: str | None, flavor: str | None, require_gpu: bool
-) -> list[Build]:
+def _matching(manifest: Manifest, specifier: str | None, flavor: str | None, require_gpu: bool) -> list[Build]:
     bound = parse_bound(specifier or "", "the command line")
-    flavors = (
-        flavors_meant(flavor, [(build.flavor, build.cuda) for build in manifest.builds]) if flavor else None
-    )
+    flavors = flavors_meant(flavor, [(build.flavor, build.cuda) for build in manifest.builds]) if flavor else None
     return [
         build
         for build in sorted(manifest.builds, key=lambda build: build.version, reverse=True)

@@ -18,15 +18,11 @@ def run(arguments: Namespace) -> int:
             {
                 "engine": engine.name,
                 **{key: getattr(engine, key) for key in ("version", "flavor", "path", "source", "gpus")},
-                "warnings": [
-                    {"code": warning.code, "message": warning.message} for warning in engine.warnings
-                ],
+                "warnings": [{"code": warning.code, "message": warning.message} for warning in engine.warnings],
                 "rejected": engine._recipe["rejected"],
             }
         )
     else:
-        screen.heading(
-            f"{engine.name} {engine.version} {engine.flavor}, on {screen.on_gpus(engine.gpus)}", "good"
-        )
+        screen.heading(f"{engine.name} {engine.version} {engine.flavor}, on {screen.on_gpus(engine.gpus)}", "good")
         screen.fields([("File", engine.path), ("Source", engine.source)], indent=2)
     return 0

@@ -35,9 +35,7 @@ def _override(situation: Situation) -> dict[str, str] | None:
     ask = situation.ask
     if ask.override:
         return {"variable": _settings.override_variable(ask.name), "path": ask.to_repeat.override or ""}
-    hit = not ask.request.flavor and Search(situation.offer.manifest).directly_in(
-        _settings.paths("LIBRARY_PATH")
-    )
+    hit = not ask.request.flavor and Search(situation.offer.manifest).directly_in(_settings.paths("LIBRARY_PATH"))
     return {"variable": "LIBRARY_PATH", "path": hit} if hit else None
 
 
@@ -57,10 +55,7 @@ def _show_answer(situation: Situation, override: dict[str, str] | None) -> None:
         screen.heading(f"{name}: no build fits", "error")
     if override:
         rows.append(
-            (
-                "Override",
-                f"{override['variable']} names {override['path']}, which `load` tries in place of this",
-            )
+            ("Override", f"{override['variable']} names {override['path']}, which `load` tries in place of this")
         )
     screen.fields(rows, indent=2)
 
@@ -69,9 +64,7 @@ def _show_the_rest(situation: Situation, verbose: bool) -> None:
     outcome, host = situation.outcome, situation.host
     if alternatives := outcome.ranked[1:]:
         screen.heading("\nWould also run")
-        screen.fields(
-            ((str(v.build), why_second(v, outcome.ranked[0], host)) for v in alternatives), indent=2
-        )
+        screen.fields(((str(v.build), why_second(v, outcome.ranked[0], host)) for v in alternatives), indent=2)
     shown = [v for v in outcome.rejected if verbose or fit.is_for_this_kind_of_machine(v.build, host)]
     by_reasons: dict[tuple[tuple[str, str], ...], list[str]] = {}
     for verdict in shown:

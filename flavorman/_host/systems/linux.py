@@ -10,6 +10,8 @@ from flavorman._documents import cpu_feature
 from flavorman._host.model import Libc
 from flavorman._os import system
 
+assert sys.platform != "win32"
+
 DRIVER: str | None = "libcuda.so.1"
 NVML = ["libnvidia-ml.so.1"]
 _LOADER_CACHE = "/etc/ld.so.cache"
@@ -41,9 +43,7 @@ def os_version() -> str | None:
 
 
 def is_jetson() -> bool:
-    return os.path.exists("/etc/nv_tegra_release") or _read("/sys/devices/soc0/family").lower().startswith(
-        "tegra"
-    )
+    return os.path.exists("/etc/nv_tegra_release") or _read("/sys/devices/soc0/family").lower().startswith("tegra")
 
 
 def libc() -> Libc | None:
@@ -53,12 +53,7 @@ def libc() -> Libc | None:
     except (ValueError, OSError):
         pass
     loader = next(
-        (
-            path
-            for path in system.mapped_libraries()
-            if "musl" in path.rpartition("/lib/")[2] or "-musl/" in path
-        ),
-        None,
+        (path for path in system.mapped_libraries() if "musl" in path.rpartition("/lib/")[2] or "-musl/" in path), None
     )
     return Libc("musl", _musl_version(loader)) if loader else None
 

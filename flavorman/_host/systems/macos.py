@@ -69,8 +69,6 @@ def system_library_folders() -> list[str]:
 def _sysctl(name: str) -> str:
     try:
         command = ["/usr/sbin/sysctl", "-n", name]
-        return subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=5
-        ).stdout
+        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=5).stdout
     except (OSError, subprocess.SubprocessError):
         return ""

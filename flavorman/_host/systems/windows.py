@@ -24,9 +24,7 @@ def _system_folder() -> str:
 DRIVER: str | None = os.path.join(_system_folder(), "nvcuda.dll")
 NVML = [
     os.path.join(_system_folder(), "nvml.dll"),
-    os.path.join(
-        os.environ.get("PROGRAMFILES", r"C:\Program Files"), "NVIDIA Corporation", "NVSMI", "nvml.dll"
-    ),
+    os.path.join(os.environ.get("PROGRAMFILES", r"C:\Program Files"), "NVIDIA Corporation", "NVSMI", "nvml.dll"),
 ]
 LOADER_FILES: list[str] = []
 

@@ -1,0 +1,74 @@
+"""mxnet-cu112 from nginx on loopback: beside uv, pip and pooch, and with its runtimes at a limited rate."""
+
+import hashlib
+import os
+import shutil
+
+from bench import bench, in_turns, medians
+from support.nginx import nginx
+
+RATE = 25_000_000
+FETCH = ["fetch", "mxnet==1.9.1", "--host", "cu112/sm_61"]
+
+# Fetches the given artifacts one call at a time, with no file split in two.
+ONE_AFTER_ANOTHER = """
+from flavorman._loader.prefetch import wanted_for
+from flavorman._loader.situation import assess
+from flavorman._store import cache, fetcher, web
+web._SPLIT_ABOVE = float("inf")
+for artifact in wanted_for(assess("mxnet", host="cu112/sm_61"))[0].artifacts:
+    fetcher.Fetcher(cache.Cache()).into_cache("mxnet", "mxnet", [artifact])
+"""
+
+with bench("uv", "pooch") as b:
+    mirror, target = b.folder / "mirror", b.folder / "target"
+    b.run(b.flavorman, *FETCH, "--to", mirror)
+    wheel = next(mirror.glob("mxnet_cu112*"))
+    with wheel.open("rb") as file:
+        digest = hashlib.sha256()
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+
+    # The same manifest with no needs, so that only the engine's wheel is fetched. Its headers are bound as usual.
+    alone = b.folder / "alone.toml"
+    alone.write_text((mirror / "mxnet.toml").read_text().replace('"libcu', '#"libcu').replace('"libn', '#"libn'))
+
+    def afresh(*command, **variables):
+        def run():
+            shutil.rmtree(target, ignore_errors=True)
+            os.sync()
+            return b.run(*command, FLAVORMAN_CACHE_DIR=target, **variables)
+
+        return run
+
+    with nginx(mirror, b.folder / "open") as (url, _):
+        link = f"{url}/{wheel.name}"
+        install = ["install", "--no-deps", "--no-index", "--target", target, link]
+        pooch = (
+            f"import pooch; pooch.retrieve({link!r}, {digest.hexdigest()!r}, path={str(target)!r}, "
+            "processor=pooch.Unzip())"
+        )
+        runs = in_turns(
+            5,
+            flavorman=afresh(b.flavorman, *FETCH, "--manifest", alone, FLAVORMAN_MIRROR=url),
+            uv=afresh(b.bin / "uv", "pip", *install, "--no-cache", "--python", b.python),
+            pip=afresh(b.python, "-m", "pip", *install, "--no-cache-dir"),
+            pooch=afresh(b.python, "-c", pooch),
+        )
+        seconds = medians(runs)
+        for name, results in runs.items():
+            print(
+                f"{name}: {seconds[name]:.2f} s, {seconds[name] / seconds['uv']:.2f} times uv's, "
+                f"{max(run.mebibytes for run in results):.0f} MiB"
+            )
+        everything = afresh(b.flavorman, *FETCH, FLAVORMAN_MIRROR=url)()
+        print(f"with its runtimes: {everything.seconds:.1f} s, {everything.mebibytes:.0f} MiB")
+
+    with nginx(mirror, b.folder / "limited", RATE) as (url, _):
+        together = afresh(b.flavorman, *FETCH, FLAVORMAN_MIRROR=url)()
+        in_order = afresh(b.python, "-c", ONE_AFTER_ANOTHER, FLAVORMAN_MIRROR=url)()
+        print(
+            f"at {RATE // 10**6} MB/s a connection: {together.seconds:.1f} s ({together.mebibytes:.0f} "
+            "MiB), one after another "
+            f"{in_order.seconds:.1f} s: {in_order.seconds / together.seconds:.1f} times faster"
+        )

@@ -1,0 +1,25 @@
+"""`flavorman inspect` on MXNet's 891 MB library, beside cuobjdump. It needs micromamba."""
+
+from bench import bench, in_turns, medians
+
+FETCH = """
+from flavorman._manifest.find import find_engine
+from flavorman._store import cache, fetcher
+build = next(build for build in find_engine("mxnet").manifest.builds if build.flavor == "cu112")
+print(fetcher.Fetcher(cache.Cache()).into_cache("mxnet", "mxnet", [build])[build].path(build.library))
+"""
+
+with bench() as b:
+    b.run(
+        "micromamba", "create", "-qy", "--no-deps", "-p", b.folder / "tools", "-c", "conda-forge", "cuda-cuobjdump=12"
+    )
+    library, cuobjdump = b.run(b.python, "-c", FETCH).output.strip(), b.folder / "tools/bin/cuobjdump"
+    print(b.run(cuobjdump, "--version").output.splitlines()[-2])
+    runs = in_turns(
+        7, ours=lambda: b.run(b.flavorman, "inspect", library), theirs=lambda: b.run(cuobjdump, "--list-elf", library)
+    )
+    seconds, memory = medians(runs), medians(runs, lambda run: run.mebibytes)
+    print(
+        f"inspect: {seconds['ours']:.2f} s, {memory['ours']:.0f} MiB; cuobjdump: {seconds['theirs']:.2f} s, "
+        f"{memory['theirs']:.0f} MiB: {seconds['theirs'] / seconds['ours']:.0f} times faster"
+    )
