@@ -12,9 +12,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from os import PathLike
 
+    from flavorman._engine import Engine
     from flavorman._errors import EngineError, FallbackWarning, FlavormanError
     from flavorman._host.model import Host
-    from flavorman._loader.engine import Engine
     from flavorman._resolver.resolution import Resolution
 else:
     del TYPE_CHECKING
@@ -35,7 +35,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Engine": "_loader.engine",
+    "Engine": "_engine",
     "EngineError": "_errors",
     "FallbackWarning": "_errors",
     "FlavormanError": "_errors",
@@ -59,7 +59,7 @@ def load(
     `version` is a PEP 440 specifier. `declarations` is more C to bind, and gives an Engine of its own over
     the same library. Each fallback is issued as a FallbackWarning; each failure is a FlavormanError.
     """
-    from flavorman._loader.start import start
+    from flavorman._start import start
 
     return start(name, (version, flavor, require_gpu, manifest), declarations=declarations, download=download)
 

@@ -36,7 +36,9 @@ def read_text(path: str, code: str) -> str:
         with open(descriptor, "rb") as file:
             if sys.platform != "win32" and stat.S_ISFIFO(os.fstat(descriptor).st_mode):
                 os.set_blocking(descriptor, True)
-            data = file.read(LARGEST_DOCUMENT + 1)
+            data = b""
+            while len(data) <= LARGEST_DOCUMENT and (chunk := file.read(max(len(data), 1 << 16))):
+                data += chunk
     except (OSError, ValueError) as error:
         raise FlavormanError(code, f"Cannot read {path}: {_text.cause(error)}.") from None
     if len(data) > LARGEST_DOCUMENT:

@@ -1,9 +1,16 @@
-"""Every environment variable that flavorman reads."""
+"""Every environment variable that flavorman reads, and `system`, the module for the system that it runs on."""
 
 import os
 import sys
 
-from flavorman._os import system
+if sys.platform == "win32":
+    from flavorman import _windows as _system
+elif sys.platform == "darwin":
+    from flavorman import _macos as _system
+else:
+    from flavorman import _linux as _system
+
+system = _system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -49,7 +49,7 @@ def warm_up(machine, **variables):
 def test_a_warm_start_imports_next_to_nothing(machine, warm):
     start = Start(machine)
     foreign = {name for name in start.modules if not name.startswith("flavorman")}
-    assert foreign <= {"_cffi_backend", "_blake2", "fcntl"}
+    assert foreign <= {"_cffi_backend"}
     assert (start.events, start.gpus) == ([], [0])
 
 
@@ -223,10 +223,10 @@ def test_with_a_read_only_cache_receipts_are_private(machine, warm):
 def test_old_receipts_do_not_pile_up(machine, warm):
     folder = receipts(machine)[0].parent
     (gone := folder.parent / "0-gone").mkdir()
-    for path in (gone / ("a" * 40), folder.parent / "swept"):
+    for path in (gone / ("a" * 16), folder.parent / "swept"):
         path.touch()
         os.utime(path, (0, 0))
     for number in range(300):
-        (folder / f"{number:040x}").touch()
+        (folder / f"{number:016x}").touch()
     warm_up(machine, FLAVORMAN_PROBE_TIMEOUT=40)
     assert (len(receipts(machine)), gone.exists()) == (128, False)

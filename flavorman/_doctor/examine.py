@@ -18,10 +18,10 @@ from flavorman._loader.custom_search import Search
 from flavorman._loader.prepare import Preparation
 from flavorman._loader.recipe import Wishes
 from flavorman._loader.situation import Situation, situation_of
-from flavorman._loader.start import NO_WISHES
 from flavorman._loader.trial import TrialFailed, run_trial
 from flavorman._manifest.find import engine_names, find_engine
 from flavorman._resolver import explain
+from flavorman._start import NO_WISHES
 from flavorman._store.cache import Cache, require_executable
 from flavorman._store.housekeeping import list_entries
 

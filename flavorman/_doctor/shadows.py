@@ -15,7 +15,7 @@ from flavorman._loader.custom import is_the_override
 from flavorman._loader.custom_search import Search
 from flavorman._loader.situation import Situation
 from flavorman._manifest.model import Runtime
-from flavorman._os import system
+from flavorman._settings import system
 
 _SITE_FOLDERS = (
     "lib/python3*/site-packages",

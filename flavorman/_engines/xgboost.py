@@ -2,7 +2,7 @@
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from flavorman._loader.engine import Engine
+    from flavorman._engine import Engine
 
 package = "xgboost"
 

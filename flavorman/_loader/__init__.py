@@ -1,4 +1,1 @@
-"""From a request to an open Engine.
-
-A warm start runs only start.py, receipt.py and engine.py. They import nothing dear at the top.
-"""
+"""A cold start: from a request to the recipe that opens an Engine."""

@@ -4,18 +4,18 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from flavorman import _settings
+from flavorman import _receipt, _settings
 from flavorman._binding.tables import Source, bindings_for, functions_in, without
+from flavorman._engine import Engine, open_engine
 from flavorman._errors import FlavormanError
-from flavorman._loader import receipt, receipt_writer
+from flavorman._loader import receipt_writer
 from flavorman._loader.ask import Ask, gather
 from flavorman._loader.custom import is_the_override, unmet_wish
-from flavorman._loader.engine import Engine, open_engine
 from flavorman._loader.prepare import prepare
 from flavorman._loader.recipe import Grounds, Wishes
 from flavorman._loader.situation import situation_of
 from flavorman._manifest.find import Offer, find_engine
-from flavorman._os import system
+from flavorman._settings import system
 from flavorman._store.cache import Cache
 
 
@@ -25,7 +25,7 @@ def find(name: str, arguments: Wishes, flags: Wishes) -> tuple[Ask, Offer]:
 
 
 def load(ask: Ask, offer: Offer, request: object, download: bool, others: Iterable[Engine]) -> Engine:
-    key = receipt.key_for(ask.name, request, system.mapped_libraries())
+    key = _receipt.key_for(ask.name, request, system.mapped_libraries())
     recipe, grounds = prepare(situation_of(ask, offer), download, not_copies=[other.path for other in others])
     try:
         engine = open_engine(recipe)
@@ -71,7 +71,7 @@ def extend(engine: Engine, declarations: str, key: bytes) -> dict[str, Any]:
         except (draft.ffi.error, NotImplementedError):
             absent.add(function)
     tables = without(tables, absent)
-    witnesses = [receipt.witness(os.path.realpath(engine.path))]
+    witnesses = [_receipt.witness(os.path.realpath(engine.path))]
     receipt_writer.write(
         key, tables, [], Grounds(witnesses=witnesses, variables={}, library_stems=[], loaded_copies=[])
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from flavorman._manifest.model import Api, Manifest
 from flavorman._manifest.read import ARCHIVE_ENDINGS
-from flavorman._os import system
+from flavorman._settings import system
 from flavorman._store.selection import is_library
 
 _UNDER_A_PREFIX = ("", "lib", "lib64", "build", "build/lib", "bin")

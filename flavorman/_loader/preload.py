@@ -13,8 +13,8 @@ from flavorman._errors import FlavormanError
 from flavorman._host.cuda_libraries import find_cuda_libraries
 from flavorman._manifest.model import Runtime
 from flavorman._numbers import major
-from flavorman._os import system
 from flavorman._resolver.supply import Supply
+from flavorman._settings import system
 
 
 @dataclass

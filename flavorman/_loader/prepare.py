@@ -5,10 +5,9 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from flavorman import _settings, _text
+from flavorman import _receipt, _settings, _text
 from flavorman._engines.hooks import hook
 from flavorman._errors import FlavormanError
-from flavorman._loader import receipt
 from flavorman._loader.cached import ready_build
 from flavorman._loader.candidate import Candidate, as_version
 from flavorman._loader.custom import PROCESS, is_the_override, ready_custom, unmet_wish
@@ -17,10 +16,10 @@ from flavorman._loader.handover import variables_for
 from flavorman._loader.preload import held_by_this_process
 from flavorman._loader.recipe import Grounds, Prepared, Recipe
 from flavorman._loader.situation import Situation
-from flavorman._os import system
 from flavorman._resolver import explain
 from flavorman._resolver.judge import Verdict
 from flavorman._resolver.resolution import rejection_of, resolution_of
+from flavorman._settings import system
 from flavorman._store import layout
 from flavorman._store.cache import Cache
 from flavorman._store.fetcher import Fetcher
@@ -45,7 +44,7 @@ class Preparation:
         self._search = Search(situation.offer.manifest)
         self._held = held_by_this_process()
         self._stems = library_stems(situation.offer.manifest)
-        self._copies = receipt.copies_among(system.mapped_libraries(), self._stems)
+        self._copies = _receipt.copies_among(system.mapped_libraries(), self._stems)
         self._not_copies = {os.path.realpath(path) for path in not_copies}  # other engines with this file name
         self._warnings: list[tuple[str, str]] = []
         self._rejected = [asdict(rejection) for rejection in resolution_of(situation.outcome).rejected]
@@ -227,7 +226,7 @@ class Preparation:
             inner = [*entry.files, *entry.links]
             paths += [entry.path(path) for path in inner if len(inner) <= _MOST_FILES_WATCHED or not is_header(path)]
         return Grounds(
-            witnesses=self._situation.witnesses + [receipt.witness(path) for path in dict.fromkeys(paths)],
+            witnesses=self._situation.witnesses + [_receipt.witness(path) for path in dict.fromkeys(paths)],
             variables=candidate.watched,
             library_stems=self._stems,
             loaded_copies=self._copies,

@@ -8,12 +8,12 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from flavorman._loader import receipt
+from flavorman import _receipt
 from flavorman._loader.recipe import Grounds
 
 _log = logging.getLogger("flavorman")
 
-_NAME = re.compile(r"[0-9a-f]{40}(\.[0-9a-f]{8})?")
+_NAME = re.compile(r"[0-9a-f]{16}(\.[0-9a-f]{8})?")
 _MOST_FOR_A_NODE = 128
 _DAY = 24 * 3600
 _OLDEST = 30 * _DAY
@@ -23,16 +23,16 @@ _SWEPT = "swept"
 def write(key: bytes, content: Any, entries: list[tuple[str, bool]], grounds: Grounds) -> None:
     plain: Any = content, entries, grounds
     body = marshal.dumps(plain)
-    folders = receipt.folders()
+    folders = _receipt.folders()
     for folder in folders:
         path = os.path.join(folder, key.hex())
         draft = f"{path}.{os.urandom(4).hex()}"
         try:
             os.makedirs(folder, 0o700, exist_ok=True)
-            if not receipt.is_ours(os.lstat(folder)):
+            if not _receipt.is_ours(os.lstat(folder)):
                 continue
             with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                file.write(receipt.checksum(key, body) + body)
+                file.write(_receipt.checksum(key, body) + body)
             os.replace(draft, path)
         except OSError as error:
             _log.debug("no receipt in %s: %s", folder, error)

@@ -4,10 +4,10 @@ import os
 
 import _cffi_backend
 
+from flavorman import _start
+from flavorman._engine import Engine, open_library, set_variables
 from flavorman._engines.hooks import hook
-from flavorman._loader import start
-from flavorman._loader.engine import Engine, open_library, set_variables
-from flavorman._os import system
+from flavorman._settings import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def main(payload: "dict[str, Any]", answer: "Callable[..., None]") -> None:
         answer(failed=f"The loader says: {_loaders_words(error)}", missing=_missing(payload["from_system"]))
         return
 
-    engine = start.on_trial[recipe["name"]] = Engine(recipe, recipe["tables"])
+    engine = _start.on_trial[recipe["name"]] = Engine(recipe, recipe["tables"])
     library = _cffi_backend.load_library(recipe["path"], system.OPEN_FLAGS)
     absent = [name for name in payload["functions"] if not _has(library, name)]
     doing = "telling its version"

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from flavorman import _text
 from flavorman._errors import FlavormanError
-from flavorman._os import system
+from flavorman._settings import system
 from flavorman._store import layout
 from flavorman._store.cache import Cache, mark
 from flavorman._store.entry import ID, Entry, read_entry

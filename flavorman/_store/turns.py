@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from flavorman import _settings
-from flavorman._os import system
+from flavorman._settings import system
 from flavorman._store.faults import Cancelled
 
 # When the holder stalls, the waiters elect a second; when that stalls too, each goes its own way.

@@ -4,7 +4,7 @@ from argparse import Namespace
 from flavorman._cli import screen
 from flavorman._cli.wishes import wishes_of
 from flavorman._errors import FallbackWarning
-from flavorman._loader.start import NO_WISHES, start
+from flavorman._start import NO_WISHES, start
 
 
 def run(arguments: Namespace) -> int:

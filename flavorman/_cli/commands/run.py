@@ -4,11 +4,10 @@ import subprocess
 import sys
 from argparse import Namespace
 
-from flavorman import _text
+from flavorman import _receipt, _text
 from flavorman._cli import screen
 from flavorman._cli.commands.env import chosen_variables
-from flavorman._loader.engine import set_variables
-from flavorman._store import layout
+from flavorman._engine import set_variables
 
 _CANNOT_RUN, _NOT_FOUND = 126, 127  # as a shell has them
 
@@ -24,7 +23,7 @@ def run(arguments: Namespace) -> int:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # the console sends Ctrl-C to the program too
             return program.wait()
         # The program takes this process's place, so that signals and the exit status are its own.
-        layout.pass_holds_on()
+        _receipt.pass_holds_on()
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
         os.execvp(arguments.program[0], arguments.program)

@@ -8,7 +8,7 @@ import sys
 from flavorman import _settings
 from flavorman._documents import cpu_feature
 from flavorman._host.model import Libc
-from flavorman._os import system
+from flavorman._settings import system
 
 assert sys.platform != "win32"
 

@@ -4,7 +4,7 @@ import os
 
 import _cffi_backend
 
-from flavorman._os import system
+from flavorman._settings import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -1,21 +1,17 @@
-"""Reads the receipt of an earlier start, if all that its choice rested on still holds.
+"""What a warm start does in the cache: it reads an earlier start's receipt, and holds the entries that it names.
 
 A receipt's name is a hash of the request, the settings and the machine's state, so no setting (a mirror's
-password, say) is stored. Its content is a keyed checksum, then the recipe and its grounds in marshal format.
+password, say) is stored. Its content is a checksum, then the recipe and its grounds in marshal format.
 """
 
+import _imp
 import marshal
 import os
 import sys
-
-try:
-    from _blake2 import blake2b  # hashlib would load OpenSSL
-except ImportError:
-    from hashlib import blake2b
+import time
 
 from flavorman import __version__, _settings
-from flavorman._os import system
-from flavorman._store import layout
+from flavorman._settings import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,15 +19,24 @@ if TYPE_CHECKING:
 
     from flavorman._loader.recipe import Grounds, Witness
 
-CHECKSUM_SIZE = 16
+CACHE_FORMAT, USED = "v1", "used"  # _store/layout.py has the rest of the layout
+_HASH_SIZE = 8
 
 _NAMES_THAT_MATTER = (".so", ".dll", ".dylib", ".toml", "-info", ".egg", ".pth", "nvidia")
 _NVIDIAS = ("libcu", "libnv", "libnccl", "cu", "nv")
 _NAME_PLACES = ("PATH", "DIR", "HOME", "CACHE", "PREFIX")
 
 
+_held: "dict[str, int]" = {}
+
+
+def _hash(data: bytes) -> bytes:
+    """The SipHash behind importlib.util.source_hash. Unlike hashlib, it costs no import."""
+    return _imp.source_hash(0, data)
+
+
 def key_of(*facts: object) -> bytes:
-    return blake2b(ascii((__version__, sys.version, facts)).encode(), digest_size=20).digest()
+    return _hash(ascii((__version__, sys.version, facts)).encode())
 
 
 def key_for(name: str, request: object, mapped: "list[str]") -> bytes:
@@ -55,12 +60,12 @@ def folders() -> "list[str]":
     """Where this user's receipts for this node are; the second is for when the cache cannot be written."""
     cache = _settings.cache_dir()
     node = "".join(letter if letter.isalnum() else "_" for letter in system.node_name())
-    in_cache = [os.path.join(layout.part(cache, "receipts"), f"{system.user_id()}-{node}")] if cache else []
+    in_cache = [os.path.join(cache, CACHE_FORMAT, "receipts", f"{system.user_id()}-{node}")] if cache else []
     return [*in_cache, system.private_dir()]
 
 
 def checksum(key: bytes, body: bytes) -> bytes:
-    return blake2b(body, key=key, digest_size=CHECKSUM_SIZE).digest()
+    return _hash(key + body)
 
 
 def is_ours(status: os.stat_result) -> bool:
@@ -74,14 +79,14 @@ def read(key: bytes, mapped: "list[str]") -> "Any":
                 data = file.read() if is_ours(os.fstat(file.fileno())) and is_ours(os.lstat(folder)) else b""
         except OSError:
             continue
-        if data and data[:CHECKSUM_SIZE] == checksum(key, body := data[CHECKSUM_SIZE:]):
+        if data and data[:_HASH_SIZE] == checksum(key, body := data[_HASH_SIZE:]):
             content, entries, grounds = marshal.loads(body)
             for entry, is_own in entries:
-                layout.hold(entry, is_own)  # first, so that a prune cannot come between
+                hold(entry, is_own)  # first, so that a prune cannot come between
             if _still_hold(grounds, mapped):
                 return content
             for entry, _ in entries:
-                layout.release(entry)
+                release(entry)
     return None
 
 
@@ -120,3 +125,27 @@ def _names_in(folder: str) -> "bytes | None":
     except OSError:
         return None
     return key_of(sorted(names))
+
+
+def hold(entry: str, mark_used: bool = True) -> None:
+    """Keeps `cache prune` away from the entry until this process ends. Never fails."""
+    if entry in _held:
+        return
+    try:
+        descriptor = _held[entry] = os.open(marker := os.path.join(entry, USED), os.O_RDONLY)
+        system.try_lock(descriptor, False)
+        if mark_used and time.time() - os.fstat(descriptor).st_mtime > 600:  # so that a thousand ranks write once
+            os.utime(marker)
+    except OSError:
+        pass
+
+
+def release(entry: str) -> None:
+    if entry in _held:
+        os.close(_held.pop(entry))
+
+
+def pass_holds_on() -> None:
+    """Lets the program that replaces this process keep the entries."""
+    for descriptor in _held.values():
+        os.set_inheritable(descriptor, True)

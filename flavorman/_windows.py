@@ -1,4 +1,4 @@
-"""Windows."""
+"""What a start asks of Windows."""
 
 import os
 import sys

@@ -1,39 +1,22 @@
-"""macOS."""
+"""What a start asks of macOS, where that differs from Linux."""
 
 import os
 import sys
 
-from flavorman._os.posix import (
-    OPEN_FLAGS,
-    READ_OWN_FILE,
-    allow_dependencies_from,
-    home,
-    is_running,
-    node_name,
-    private_dir,
-    try_lock,
-    user_id,
-)
+from flavorman import _linux
 
 assert sys.platform != "win32"
-
-__all__ = [
-    "OPEN_FLAGS",
-    "READ_OWN_FILE",
-    "allow_dependencies_from",
-    "is_running",
-    "node_name",
-    "private_dir",
-    "try_lock",
-    "user_id",
-]
 
 NAME = "macos"
 LOADER_PATH = "DYLD_LIBRARY_PATH"
 
+OPEN_FLAGS, READ_OWN_FILE = _linux.OPEN_FLAGS, _linux.READ_OWN_FILE
+node_name, user_id, private_dir = _linux.node_name, _linux.user_id, _linux.private_dir
+try_lock, is_running, allow_dependencies_from = _linux.try_lock, _linux.is_running, _linux.allow_dependencies_from
+
 
 def default_cache_dir() -> "str | None":
-    return (folder := home()) and os.path.join(folder, "Library", "Caches", "flavorman")
+    return (folder := _linux.home()) and os.path.join(folder, "Library", "Caches", "flavorman")
 
 
 def process_space() -> str:

@@ -1,12 +1,15 @@
-"""`load`: one build of an engine in a process, from a receipt where there is one."""
+"""`load`: one build of an engine in a process, from a receipt where there is one.
+
+A warm start runs only this, _receipt, _engine, _settings and the system's module. They lie at the top of the
+package, and import nothing dear, because each module and each folder is a twentieth of its time.
+"""
 
 import _thread
 import os
 
-from flavorman import _settings
-from flavorman._loader import receipt
-from flavorman._loader.engine import Engine, open_engine
-from flavorman._os import system
+from flavorman import _receipt, _settings
+from flavorman._engine import Engine, open_engine
+from flavorman._settings import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -70,7 +73,7 @@ def _plain(wishes: "Wishes") -> "tuple[object, ...]":
 
 def _from_receipt(name: str, request: object) -> "Engine | None":
     mapped = system.mapped_libraries()
-    recipe = receipt.read(receipt.key_for(name, request, mapped), mapped)
+    recipe = _receipt.read(_receipt.key_for(name, request, mapped), mapped)
     if not recipe:
         return None
     try:
@@ -85,8 +88,8 @@ def _extended(engine: Engine, declarations: "str | None") -> Engine:
         return engine
     with _lock:
         if (engine, str(declarations)) not in _answered:
-            key = receipt.key_of(engine.path, engine._recipe["tables"], declarations)
-            tables = receipt.read(key, [])
+            key = _receipt.key_of(engine.path, engine._recipe["tables"], declarations)
+            tables = _receipt.read(key, [])
             if not tables:
                 from flavorman._loader import cold_start
 

@@ -1,0 +1,116 @@
+"""What a start asks of Linux. _macos.py and _windows.py have the same names."""
+
+import os
+import sys
+
+import _cffi_backend
+
+assert sys.platform != "win32"
+
+NAME = "linux"
+LOADER_PATH = "LD_LIBRARY_PATH"
+
+# Anything else has crashed real engines: at exit without NODELETE, and side by side with GLOBAL.
+OPEN_FLAGS = os.RTLD_NOW | os.RTLD_LOCAL | os.RTLD_NODELETE
+READ_OWN_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+
+_SHARED, _EXCLUSIVE, _WITHOUT_WAITING = 1, 2, 4
+
+
+def home() -> "str | None":
+    folder = os.path.expanduser("~")
+    return folder if os.path.isabs(folder) else None
+
+
+def default_cache_dir() -> "str | None":
+    base = os.environ.get("XDG_CACHE_HOME", "").strip()
+    if os.path.isabs(base):
+        return os.path.join(base, "flavorman")
+    return (folder := home()) and os.path.join(folder, ".cache", "flavorman")
+
+
+def private_dir() -> str:
+    return os.path.join(os.environ.get("TMPDIR") or "/tmp", f"flavorman-{user_id()}")
+
+
+def node_name() -> str:
+    return os.uname().nodename
+
+
+def user_id() -> int:
+    return os.geteuid()
+
+
+def process_space() -> str:
+    """Processes with the same value can see each other's process numbers."""
+    return _read("/proc/sys/kernel/random/boot_id").decode().strip() + _link("/proc/self/ns/pid")
+
+
+def machine_state() -> "tuple[object, ...]":
+    """Changes with a reboot, another container, the kernel's driver, and the GPUs that may be opened."""
+    nodes = [f"/dev/{name}" for name in _names("/dev") if name[:3] in ("nvi", "nvh", "dxg")]
+    if "/dev/nvidia-caps" in nodes:
+        nodes += [f"/dev/nvidia-caps/{name}" for name in _names("/dev/nvidia-caps")]
+    return (
+        _read("/proc/sys/kernel/random/boot_id"),
+        _link("/proc/self/ns/mnt"),
+        _read("/sys/module/nvidia/version"),
+        # access() obeys Slurm's device cgroups as open() does, but does not wake the GPU.
+        [(node, os.access(node, os.R_OK | os.W_OK)) for node in sorted(nodes)],
+    )
+
+
+def mapped_libraries(process: str = "self") -> "list[str]":
+    executable = os.fsdecode(_read(f"/proc/{process}/maps")).split(" r-xp ")[1:]
+    paths = {text.partition("\n")[0].partition("/")[2].removesuffix(" (deleted)") for text in executable}
+    return ["/" + path for path in sorted(paths) if path]
+
+
+def libraries_in_any_process() -> "set[str]":
+    return {path for name in _names("/proc") if name.isdigit() for path in mapped_libraries(name)}
+
+
+def try_lock(descriptor: int, exclusive: bool) -> "bool | None":
+    """False if another process has the lock; None if this file system has no locks."""
+    # Through cffi, which is loaded anyway: importing fcntl would be a tenth of a warm start.
+    signature = _cffi_backend.FFI().typeof("int(*)(int, int)")
+    flock = _cffi_backend.load_library(None).load_function(signature, "flock")  # type: ignore[no-untyped-call]
+    if flock(descriptor, (_EXCLUSIVE if exclusive else _SHARED) | _WITHOUT_WAITING) == 0:
+        return True
+    return False if isinstance(OSError(_cffi_backend.get_errno(), ""), BlockingIOError) else None
+
+
+def is_running(process: int) -> bool:
+    try:
+        os.kill(process, 0)
+    except (ProcessLookupError, OverflowError):
+        return False
+    except PermissionError:
+        pass
+    return True
+
+
+def allow_dependencies_from(folder: str) -> None:
+    """Nothing to do: a library that is already loaded is found by its soname."""
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+def _link(path: str) -> str:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return ""
+
+
+def _names(folder: str) -> "list[str]":
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
