@@ -73,7 +73,8 @@ def _nonzero_is_failure(engine: Engine, status: "Any") -> "str | None":
 
 
 def open_library(path: str) -> None:
-    system.allow_dependencies_from(os.path.dirname(path))
+    if folder := os.path.dirname(path):
+        system.allow_dependencies_from(folder)
     _kept_open.append(_cffi_backend.load_library(path, system.OPEN_FLAGS))
 
 
@@ -88,7 +89,7 @@ def set_variables(variables: "dict[str, str | None]") -> None:
 def open_engine(recipe: "Recipe") -> Engine:
     """Raises OSError if the loader refuses."""
     set_variables(recipe["variables"])
-    for path in recipe["preload"]:
+    for path in recipe["by_name"] + recipe["preload"]:
         open_library(path)
     engine = Engine(recipe, recipe["tables"])
     set_variables(recipe["exports"])

@@ -1,7 +1,10 @@
 """What a start asks of Windows."""
 
+import ctypes
+import msvcrt
 import os
 import sys
+from ctypes import wintypes
 
 assert sys.platform == "win32"
 
@@ -13,7 +16,19 @@ OPEN_FLAGS = 0x100 | 0x1000
 READ_OWN_FILE = os.O_RDONLY | os.O_BINARY
 
 _LOCKED_BYTE = 1 << 30  # past any content, since Windows' locks also bar reading
+_WITHOUT_WAITING, _EXCLUSIVE, _LOCK_VIOLATION = 1, 2, 33
+
+_kernel = ctypes.WinDLL("kernel32", use_last_error=True)
 _added_folders: "dict[str, object]" = {}
+
+
+class _Overlapped(ctypes.Structure):
+    _fields_ = (
+        ("internal", ctypes.c_void_p * 2),
+        ("offset", wintypes.DWORD),
+        ("offset_high", wintypes.DWORD),
+        ("event", wintypes.HANDLE),
+    )
 
 
 def default_cache_dir() -> "str | None":
@@ -53,16 +68,12 @@ def machine_state() -> "tuple[object, ...]":
 
 
 def mapped_libraries() -> "list[str]":
-    import ctypes
-    from ctypes import wintypes
-
-    kernel = ctypes.WinDLL("kernel32")
     modules, used = (wintypes.HMODULE * 4096)(), wintypes.DWORD()
-    kernel.K32EnumProcessModules(wintypes.HANDLE(-1), modules, ctypes.sizeof(modules), ctypes.byref(used))
+    _kernel.K32EnumProcessModules(wintypes.HANDLE(-1), modules, ctypes.sizeof(modules), ctypes.byref(used))
     name = ctypes.create_unicode_buffer(32768)
     handles = modules[: used.value // ctypes.sizeof(wintypes.HMODULE)]
     return sorted(
-        name.value for handle in handles if kernel.GetModuleFileNameW(wintypes.HMODULE(handle), name, len(name))
+        name.value for handle in handles if _kernel.GetModuleFileNameW(wintypes.HMODULE(handle), name, len(name))
     )
 
 
@@ -73,18 +84,12 @@ def libraries_in_any_process() -> "set[str]":
 
 def try_lock(descriptor: int, exclusive: bool) -> "bool | None":
     """False if another process has the lock; None if this file system has no locks."""
-    if not exclusive:
-        return True  # holding the file open already keeps its folder in place
-    import msvcrt
-
-    try:
-        os.lseek(descriptor, _LOCKED_BYTE, os.SEEK_SET)
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-    except PermissionError:
-        return False
-    except OSError:
-        return None
-    return True
+    # msvcrt.locking has no shared locks.
+    handle = wintypes.HANDLE(msvcrt.get_osfhandle(descriptor))
+    flags = (_EXCLUSIVE if exclusive else 0) | _WITHOUT_WAITING
+    if _kernel.LockFileEx(handle, flags, 0, 1, 0, ctypes.byref(_Overlapped(offset=_LOCKED_BYTE))):
+        return True
+    return False if ctypes.get_last_error() == _LOCK_VIOLATION else None
 
 
 def is_running(process: int) -> bool:

@@ -76,7 +76,7 @@ class Child:
         self._output = b""
         self._on_output = on_output
         self._answers: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
-        order = marshal.dumps((task, *_import_paths(), payload), 4)
+        order = marshal.dumps((task, os.getpid(), *_import_paths(), payload), 4)
         self._threads = [
             threading.Thread(target=work, args=arguments, daemon=True)
             for work, arguments in (

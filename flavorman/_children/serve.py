@@ -22,9 +22,9 @@ def serve() -> None:
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     _leave_no_core_dump()
-    task, first, last, payload = marshal.loads(_read(orders, int.from_bytes(_read(orders, 8), "little")))
+    task, parent, first, last, payload = marshal.loads(_read(orders, int.from_bytes(_read(orders, 8), "little")))
     sys.path[:] = dict.fromkeys([*first, *sys.path, *last])
-    _thread.start_new_thread(_end_with_parent, (orders,))
+    _thread.start_new_thread(_end_with_parent, (orders, parent))
 
     def answer(**facts: object) -> None:
         data = b"\n" + ANSWER_MARK + json.dumps(facts).encode() + b"\n"
@@ -42,12 +42,12 @@ def _read(descriptor: int, length: int) -> bytes:
     return data
 
 
-def _end_with_parent(orders: int) -> None:
+def _end_with_parent(orders: int, parent: int) -> None:
     if sys.platform == "win32":
         # A blocked read holds the C runtime's lock on the descriptor, and loading a DLL can wait for that.
         import _winapi
 
-        _winapi.WaitForSingleObject(_winapi.OpenProcess(_winapi.SYNCHRONIZE, False, os.getppid()), _winapi.INFINITE)
+        _winapi.WaitForSingleObject(_winapi.OpenProcess(_winapi.SYNCHRONIZE, False, parent), _winapi.INFINITE)
     else:
         os.read(orders, 1)
     os._exit(1)

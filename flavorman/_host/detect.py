@@ -4,7 +4,7 @@ import os
 import platform
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from flavorman import _settings, _system_libraries
 from flavorman._binary.library import read_library
@@ -22,6 +22,8 @@ class Detection:
     host: Host
     driver_to_preload: str | None  # the working driver, where the loader would not find it by name
     consulted: list[str]  # the files and folders that the answer depends on
+    # System libraries that this Python finds in a place of its own, as conda's does, and an engine may not.
+    pythons_own: list[str] = field(default_factory=list)
 
 
 def detect_host(also_look_for: Iterable[str] = ()) -> Detection:
@@ -39,7 +41,10 @@ def detect_host(also_look_for: Iterable[str] = ()) -> Detection:
         libraries=libraries,
     )
     files = [*filter(None, probe.libraries.values()), *driver.files, *(library.path for library in libraries)]
-    return Detection(host, driver.preload, [*folders, *facts.driver_folders(), *facts.LOADER_FILES, *files])
+    consulted = [*folders, *facts.driver_folders(), *facts.LOADER_FILES, *files]
+    known_to_all = {"", *facts.loader_path(), *facts.standard_folders(), *facts.system_library_folders()}
+    own = [soname for soname, path in probe.libraries.items() if os.path.dirname(path or "") not in known_to_all]
+    return Detection(host, driver.preload, consulted, own)
 
 
 def detect_platform() -> Host:

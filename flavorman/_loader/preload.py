@@ -28,6 +28,10 @@ class Preload:
     linked: set[str] = field(default_factory=set)  # sonames that the loader looks for by itself
     files: set[str] = field(default_factory=set)  # every file that was read on the way
 
+    @property
+    def left_to_the_loader(self) -> set[str]:
+        return {*self.from_system, *filter(_system_libraries.is_base, self.linked)}
+
     def add(self, soname: str) -> None:
         if soname in self.already_open or cuda.is_data(soname):
             return

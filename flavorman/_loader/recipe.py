@@ -18,6 +18,7 @@ class Recipe(TypedDict):
     visible: str  # a sentence on the GPUs that this process sees
     warnings: list[tuple[str, str]]
     rejected: list[dict[str, Any]]
+    by_name: list[str]  # sonames that are opened first, as Python finds them
     preload: list[str]
     variables: dict[str, str | None]  # set before anything is opened; None unsets
     exports: dict[str, str | None]  # set once it is open, for its own Python package

@@ -19,12 +19,12 @@ def main(payload: "dict[str, Any]", answer: "Callable[..., None]") -> None:
     recipe = payload["recipe"]
     set_variables(recipe["variables"])
     try:
-        for path in [*payload["held"], *recipe["preload"], recipe["path"], *payload["opened_later"]]:
+        for path in [*payload["held"], *recipe["by_name"], *recipe["preload"], recipe["path"], *payload["opened_later"]]:
             answer(doing=f"opening {path}", culprit=path)
             open_library(path)
         answer(doing="opening the system's libraries", culprit=None)
         for soname in payload["on_demand"]:
-            _open_by_name(soname)
+            open_library(soname)
     except OSError as error:
         answer(failed=f"The loader says: {_loaders_words(error)}", missing=_missing(payload["from_system"]))
         return
@@ -52,16 +52,12 @@ def main(payload: "dict[str, Any]", answer: "Callable[..., None]") -> None:
     answer(passed=True, version=version and str(version), absent=absent, has_self_test=bool(self_test))
 
 
-def _open_by_name(soname: str) -> None:
-    _cffi_backend.load_library(soname, system.OPEN_FLAGS)
-
-
 def _missing(sonames: "list[str]") -> "list[str]":
     """The loader stops at the first; a user wants them all at once."""
     missing = []
     for soname in sonames:
         try:
-            _open_by_name(soname)
+            open_library(soname)
         except OSError:
             missing.append(soname)
     return missing

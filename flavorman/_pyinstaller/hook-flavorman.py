@@ -7,6 +7,10 @@ from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy
 hiddenimports = [*collect_submodules("flavorman", lambda name: "._pyinstaller" not in name), "_cffi_backend"]
 datas = collect_data_files("flavorman", includes=["manifests/**/*.toml"])
 
+# pcpp imports its parser tables by name, and its own copy of ply from a folder that it puts on sys.path.
+hiddenimports += ["pcpp.lextab", "pcpp.parsetab", "pcpp.ply.ply.lex", "pcpp.ply.ply.yacc"]
+datas += collect_data_files("pcpp", include_py_files=True, includes=["ply/**/*.py"])
+
 for engine in entry_points(group="flavorman.engines"):
     hiddenimports.append(engine.module)
     datas += collect_data_files(engine.module.partition(".")[0], includes=["**/*.toml"])

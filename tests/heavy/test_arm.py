@@ -1,22 +1,40 @@
 """Linux on aarch64: conda-forge's Python under qemu-user, with the real aarch64 wheels."""
 
 import json
+import os
 import sys
 
 import pytest
 from support.machine import ROOT, Machine
 
+CORE = """processor\t: {}
+Features\t: fp asimd
+CPU implementer\t: 0x41
+CPU architecture: 8
+CPU variant\t: 0x3
+CPU part\t: 0xd0c
+CPU revision\t: 1
+
+"""
+
 
 @pytest.fixture(scope="module")
 def python(conda, tmp_path_factory):
-    """A script that stands for the interpreter, so that children are emulated too."""
+    """A script that stands for the interpreter, so that children are emulated too.
+
+    The only libstdc++ here is conda's, which Python finds and ONNX Runtime by itself does not.
+    """
     prefix = conda("aarch64", "--platform", "linux-aarch64", "python=3.12", "libstdcxx")
     builder = Machine(tmp_path_factory.mktemp("arm"))
     builder.execute(sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT)
     tags = [f"--platform={tag}_aarch64" for tag in ("manylinux2014", "manylinux_2_28")]
     target = [*tags, "--python-version=3.12", "--only-binary=:all:", "--target", builder.work / "site"]
     builder.execute(sys.executable, "-m", "pip", "install", *target, next(builder.work.glob("*.whl")))
-    emulated = f"qemu-aarch64-static -L /usr/aarch64-linux-gnu {prefix}/bin/python3.12"
+    # qemu would show the host's processor, on which ONNX Runtime crashes.
+    (root := builder.work / "root/proc").mkdir(parents=True)
+    (root / "cpuinfo").write_text("".join(CORE.format(number) for number in range(os.cpu_count())))
+    (root.parent / "lib").symlink_to("/usr/aarch64-linux-gnu/lib")
+    emulated = f"qemu-aarch64-static -L {root.parent} {prefix}/bin/python3.12"
     (script := builder.work / "python").write_text(
         f'#!/bin/sh\nPYTHONPATH={builder.work}/site FLAVORMAN_PYTHON=$0 exec {emulated} "$@"\n'
     )

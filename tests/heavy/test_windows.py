@@ -40,6 +40,7 @@ def installation(conda, work, tmp_path_factory):
     variables = {
         "WINEPREFIX": work / "wine",
         "WINEDEBUG": "-all",
+        "WINEDLLOVERRIDES": "wbemprox=",  # Wine's WMI aborts under Python's platform module, which pip uses
         "LC_ALL": "C.UTF-8",
         "PYTHONPATH": in_wine(builder.work / "site"),
     }
@@ -100,9 +101,8 @@ def test_xgboost(windows, driver, host, build):
     for _ in range(2):
         result = windows.execute(*windows.interpreter, in_wine(ROOT / "examples/xgboost_train.py"), "--cpu")
         assert result.stdout.strip() == f"xgboost {build}: [1.0, 20.0, 33.0]"
-    assert (
-        windows.value("import sys; flavorman.load('xgboost', version='>=2'); show('packaging' in sys.modules)") is False
-    )
+    is_cold = "import sys; flavorman.load('xgboost'); show('packaging' in sys.modules)"
+    assert [windows.value(is_cold) for _ in range(2)] == [True, False]
 
 
 def test_pip_runs_there(windows):
