@@ -1,6 +1,7 @@
 """What the benchmarks share: one environment with flavorman and its peers, and runs that take turns."""
 
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -24,7 +25,7 @@ class Bench:
     def __init__(self, folder, peers):
         self.folder, self.bin = folder, folder / "env/bin"
         self.python, self.flavorman = self.bin / "python", self.bin / "flavorman"
-        self.env = {name: value for name, value in os.environ.items() if not name.startswith("FLAVORMAN_")}
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith(("FLAVORMAN_", "PYTHON"))}
         self.env |= {"FLAVORMAN_CACHE_DIR": str(folder / "cache"), "no_proxy": "127.0.0.1"}
         self.run(sys.executable, "-m", "venv", folder / "env")
         self.run(self.python, "-m", "pip", "install", "--quiet", "--upgrade", "pip", ROOT, *peers)
@@ -49,11 +50,11 @@ def bench(*peers):
 
 
 def in_turns(rounds, **contestants):
-    """Each contestant's results. They take turns, so that a busy moment costs them all alike."""
-    results = {name: [] for name in contestants}
+    """Each contestant's results. They take turns in shuffled order, so that a busy moment costs them all alike."""
+    results, order = {name: [] for name in contestants}, random.Random(0)
     for _ in range(rounds):
-        for name, contestant in contestants.items():
-            results[name].append(contestant())
+        for name in order.sample(list(contestants), len(contestants)):
+            results[name].append(contestants[name]())
     return results
 
 

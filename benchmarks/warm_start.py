@@ -15,11 +15,12 @@ OURS = "import flavorman; flavorman.load('xgboost')"
 PEER = "import cuda.pathfinder; cuda.pathfinder.load_nvidia_dynamic_lib('cudart')"
 TIMED = "import time; start = time.perf_counter(); {}; print(time.perf_counter() - start)"
 
-# The engine's own dlopen is timed where it happens, and taken off.
+# The engine's own dlopen is timed where it happens, and taken off; so is setting that timer up.
 LESS_DLOPEN = """
 import time
 start = time.perf_counter()
 import _cffi_backend
+before = time.perf_counter()
 class FFI(_cffi_backend.FFI):
     def dlopen(self, *arguments):
         global start
@@ -28,6 +29,7 @@ class FFI(_cffi_backend.FFI):
         start += time.perf_counter() - before
         return library
 _cffi_backend.FFI = FFI
+start += time.perf_counter() - before
 import flavorman; flavorman.load('xgboost')
 print(time.perf_counter() - start)
 """
@@ -49,7 +51,7 @@ with bench("cuda-pathfinder", "nvidia-cuda-runtime-cu12") as b:
     )
 
     runs = in_turns(
-        60,
+        100,
         peer=script(TIMED.format(PEER)),
         plain=script(LESS_DLOPEN),
         driver=script(LESS_DLOPEN, **quick),

@@ -10,11 +10,13 @@ Everything is imported on first use, since frameworks pay for this module at eve
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
     from os import PathLike
+    from typing import Any
 
-    from flavorman._engine import Engine
     from flavorman._errors import EngineError, FallbackWarning, FlavormanError
     from flavorman._host.model import Host
+    from flavorman._loader.recipe import Recipe
     from flavorman._resolver.resolution import Resolution
 else:
     del TYPE_CHECKING
@@ -35,13 +37,58 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Engine": "_engine",
     "EngineError": "_errors",
     "FallbackWarning": "_errors",
     "FlavormanError": "_errors",
     "Host": "_host.model",
     "Resolution": "_resolver.resolution",
 }
+
+
+class Engine:
+    """A native engine that is open in this process. `flavorman.load` makes one."""
+
+    def __init__(self, recipe: "Recipe", ffi: "Any", lib: "Any") -> None:
+        self._recipe = recipe
+        self._error_of: Callable[[Engine, Any], str | None] | None = None
+        self.name: str = recipe["name"]
+        self.version: str = recipe["version"]
+        self.flavor: str = recipe["flavor"]
+        self.path: str = recipe["path"]
+        self.source: str = recipe["source"]
+        self.gpus: list[int] = list(recipe["gpus"])
+        self.ffi: Any = ffi
+        self.lib: Any = lib
+        self.warnings: list[FallbackWarning] = []
+        if recipe["warnings"]:
+            from flavorman import _errors
+
+            self.warnings = [_errors.FallbackWarning(*warning) for warning in recipe["warnings"]]
+
+    def check(self, status: "Any") -> None:
+        """Raises EngineError, with the engine's own message, if what a call returned means failure."""
+        if self._error_of is None:
+            from flavorman._engines.hooks import hook, nonzero_is_failure
+
+            self._error_of = hook(self._recipe["hooks"], "error", nonzero_is_failure)
+        message = self._error_of(self, status)
+        if message is not None:
+            from flavorman._errors import EngineError
+
+            raise EngineError("engine-error", message.expandtabs(4))
+
+    def require_gpus(self, ordinals: "Iterable[int] | int") -> None:
+        """Raises FlavormanError at once if one of these CUDA ordinals is absent, or this build cannot use it."""
+        for ordinal in [ordinals] if isinstance(ordinals, int) else ordinals:
+            if ordinal not in self.gpus:
+                from flavorman._errors import FlavormanError
+
+                why = self._recipe["unusable"].get(ordinal) or f"There is no such GPU. {self._recipe['visible']}"
+                label = f"{self.name} {self.version} {self.flavor}"
+                raise FlavormanError("gpu-required", f"{label} cannot use GPU {ordinal!r}. {why}")
+
+    def __repr__(self) -> str:
+        return f"<Engine {self.name} {self.version} {self.flavor} gpus={self.gpus}>"
 
 
 def load(
@@ -59,7 +106,7 @@ def load(
     `version` is a PEP 440 specifier. `declarations` is more C to bind, and gives an Engine of its own over
     the same library. Each fallback is issued as a FallbackWarning; each failure is a FlavormanError.
     """
-    from flavorman._start import start
+    from flavorman._warm import start
 
     return start(name, (version, flavor, require_gpu, manifest), declarations=declarations, download=download)
 

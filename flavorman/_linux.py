@@ -5,6 +5,10 @@ import sys
 
 import _cffi_backend
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 assert sys.platform != "win32"
 
 NAME = "linux"
@@ -62,7 +66,7 @@ def machine_state() -> "tuple[object, ...]":
 
 def mapped_libraries(process: str = "self") -> "list[str]":
     executable = os.fsdecode(_read(f"/proc/{process}/maps")).split(" r-xp ")[1:]
-    paths = {text.partition("\n")[0].partition("/")[2].removesuffix(" (deleted)") for text in executable}
+    paths = {text[: text.find("\n")].partition("/")[2].removesuffix(" (deleted)") for text in executable}
     return ["/" + path for path in sorted(paths) if path]
 
 
@@ -73,11 +77,12 @@ def libraries_in_any_process() -> "set[str]":
 def try_lock(descriptor: int, exclusive: bool) -> "bool | None":
     """False if another process has the lock; None if this file system has no locks."""
     # Through cffi, which is loaded anyway: importing fcntl would be a tenth of a warm start.
-    signature = _cffi_backend.FFI().typeof("int(*)(int, int)")
-    flock = _cffi_backend.load_library(None).load_function(signature, "flock")  # type: ignore[no-untyped-call]
+    cffi: Any = _cffi_backend
+    integer = cffi.new_primitive_type("int")
+    flock = cffi.load_library(None).load_function(cffi.new_function_type((integer, integer), integer), "flock")
     if flock(descriptor, (_EXCLUSIVE if exclusive else _SHARED) | _WITHOUT_WAITING) == 0:
         return True
-    return False if isinstance(OSError(_cffi_backend.get_errno(), ""), BlockingIOError) else None
+    return False if isinstance(OSError(cffi.get_errno(), ""), BlockingIOError) else None
 
 
 def is_running(process: int) -> bool:
@@ -96,10 +101,16 @@ def allow_dependencies_from(folder: str) -> None:
 
 def _read(path: str) -> bytes:
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read()
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            chunks = []
+            while chunk := os.read(descriptor, 4096):  # /proc gives no more at once
+                chunks.append(chunk)
+        finally:
+            os.close(descriptor)
     except OSError:
         return b""
+    return b"".join(chunks)
 
 
 def _link(path: str) -> str:

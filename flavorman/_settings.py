@@ -1,16 +1,9 @@
-"""Every environment variable that flavorman reads, and `system`, the module for the system that it runs on."""
+"""Every environment variable that flavorman reads. A warm start only compares them, and does without this module."""
 
 import os
 import sys
 
-if sys.platform == "win32":
-    from flavorman import _windows as _system
-elif sys.platform == "darwin":
-    from flavorman import _macos as _system
-else:
-    from flavorman import _linux as _system
-
-system = _system
+from flavorman._warm import system, working_folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,7 +12,6 @@ if TYPE_CHECKING:
 CHILD_MARK = "_FLAVORMAN_CHILD"
 
 _ON, _OFF = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
-_BEAR_ON_THE_CHOICE = ("FLAVORMAN_", "CUDA_", "NVIDIA_", "LD_", "DYLD_", "CONDA_PREFIX", "LIBRARY_PATH")
 
 
 def text(variable: str) -> "str | None":
@@ -77,24 +69,6 @@ def exported_variable(name: str) -> str:
     return f"FLAVORMAN_{engine_prefix(name)}_EXPORTED"
 
 
-def in_effect(name: str) -> "list[tuple[str, str]]":
-    """The variables that can change which build of this engine is chosen."""
-    wanted = (*_BEAR_ON_THE_CHOICE, override_variable(name), flavor_variables(name)[0], system.LOADER_PATH)
-    return sorted((variable, os.environ[variable]) for variable in os.environ if variable.startswith(wanted))
-
-
-def of_the_request(name: str) -> "tuple[str | None, ...]":
-    variables = (override_variable(name), *flavor_variables(name), version_variable(name), "FLAVORMAN_REQUIRE_GPU")
-    return tuple(map(os.environ.get, variables))
-
-
-def working_folder() -> "str | None":
-    try:
-        return os.getcwd()
-    except OSError:  # it has been deleted
-        return None
-
-
 def import_folders() -> "list[str]":
     here = working_folder()
     entries = [entry for entry in sys.path if isinstance(entry, str) and (here or os.path.isabs(entry))]
@@ -102,7 +76,7 @@ def import_folders() -> "list[str]":
 
 
 def cache_dir() -> "str | None":
-    """The default is where platformdirs puts it. It is worked out here because a warm start needs it."""
+    """The default is where platformdirs puts it, which a warm start cannot afford to import."""
     return path("FLAVORMAN_CACHE_DIR") or system.default_cache_dir()
 
 

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 import pcpp
 
-from flavorman import _settings
 from flavorman._documents import read_text
 from flavorman._errors import FlavormanError
+from flavorman._warm import working_folder
 
 _log = logging.getLogger("flavorman")
 
@@ -47,7 +47,7 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
 
 def declarations_in(headers: list[str]) -> list[str]:
     """One declaration an item, integer constants included, in an order that C accepts."""
-    if not _settings.working_folder():  # pcpp asks for it, though every path here is absolute
+    if not working_folder():  # pcpp asks for it, though every path here is absolute
         raise FlavormanError("bad-setting", "The working folder has been deleted; change to one that exists.")
     preprocessor = _Preprocessor()
     preprocessor.line_directive = None

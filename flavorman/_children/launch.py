@@ -17,6 +17,7 @@ from typing import IO, Any
 from flavorman import _settings, _text
 from flavorman._children.serve import ANSWER_MARK, can_run_self
 from flavorman._errors import FlavormanError
+from flavorman._warm import working_folder
 
 _log = logging.getLogger("flavorman")
 
@@ -196,7 +197,7 @@ def _command(needs_real_python: bool) -> list[str]:
 def _import_paths() -> tuple[list[str], list[str]]:
     """Folders that the child searches before and after its own."""
     entries = [entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry)]
-    here = _settings.working_folder()
+    here = working_folder()
     # Unless flavorman itself was installed there, as `pip install --target .` does.
     if here != os.path.dirname(_PACKAGE):
         entries = [entry for entry in entries if os.path.realpath(entry) != here]

@@ -21,9 +21,9 @@ from flavorman._loader.situation import Situation, situation_of
 from flavorman._loader.trial import TrialFailed, run_trial
 from flavorman._manifest.find import engine_names, find_engine
 from flavorman._resolver import explain
-from flavorman._start import NO_WISHES
 from flavorman._store.cache import Cache, require_executable
 from flavorman._store.housekeeping import list_entries
+from flavorman._warm import NO_WISHES, variables_in_effect
 
 _HARMLESS_WARNINGS = ("ptx-jit", "engine-setting")
 
@@ -55,7 +55,7 @@ def examine(names: list[str], flags: Wishes, run_them: bool) -> Report:
 
 
 def _examine_engine(report: Report, name: str, flags: Wishes, detection: Detection, run_it: bool) -> None:
-    for variable, value in _settings.in_effect(name):
+    for variable, value in variables_in_effect(name):
         if value or variable == "CUDA_VISIBLE_DEVICES":
             report.variables[variable] = "(set by flavorman)" if _exported.is_note(variable) else _text.redact(value)
     entry: dict[str, Any] = {"engine": name, "choice": None, "gpus": [], "reason": "see the findings"}

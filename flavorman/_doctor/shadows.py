@@ -15,7 +15,7 @@ from flavorman._loader.custom import is_the_override
 from flavorman._loader.custom_search import Search
 from flavorman._loader.situation import Situation
 from flavorman._manifest.model import Runtime
-from flavorman._settings import system
+from flavorman._warm import system, working_folder
 
 _SITE_FOLDERS = (
     "lib/python3*/site-packages",
@@ -27,7 +27,7 @@ _SITE_FOLDERS = (
 
 def other_copies(situation: Situation) -> Iterator[Finding]:
     name, search = situation.ask.name, Search(situation.offer.manifest)
-    here = _settings.working_folder()
+    here = working_folder()
     own = [folder for folder in _settings.import_folders() if folder != here]
     places = [
         *((search.in_entries([folder]), "in this Python's packages") for folder in own if os.path.isdir(folder)),

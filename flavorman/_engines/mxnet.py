@@ -4,7 +4,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from flavorman._engine import Engine
+    from flavorman import Engine
     from flavorman._host.model import Host
     from flavorman._resolver.judge import Verdict
 

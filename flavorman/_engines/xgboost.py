@@ -2,7 +2,7 @@
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from flavorman._engine import Engine
+    from flavorman import Engine
 
 package = "xgboost"
 

@@ -14,8 +14,8 @@ from flavorman._errors import FlavormanError
 from flavorman._host.model import HostLibrary
 from flavorman._host.systems import facts
 from flavorman._numbers import is_dotted, major, newest
-from flavorman._settings import system
 from flavorman._system_libraries import is_library_name
+from flavorman._warm import system
 
 _UNDER_A_PREFIX = ("", "lib64", "lib", "targets/*/lib", "extras/CUPTI/lib64", "bin", "bin/x64", "Library/bin")
 _UNDER_NVIDIAS_WHEELS = ("*/lib", "*/bin", "*/bin/x86_64")

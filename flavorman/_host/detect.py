@@ -14,7 +14,7 @@ from flavorman._host.driver import find_driver
 from flavorman._host.model import ARCH_SPELLINGS, Host
 from flavorman._host.probe import run_probe
 from flavorman._host.systems import facts
-from flavorman._settings import system
+from flavorman._warm import system
 
 
 @dataclass(frozen=True)

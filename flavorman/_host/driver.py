@@ -10,7 +10,7 @@ from flavorman._host.model import Driver, Gpu, Problem
 from flavorman._host.probe import Probe, run_probe
 from flavorman._host.systems import facts
 from flavorman._numbers import is_dotted, older
-from flavorman._settings import system
+from flavorman._warm import system
 
 # A library that gives one of these may be standing in front of a driver that works.
 _WRONG_LIBRARY = (drivers.STUB_LIBRARY, drivers.SYSTEM_DRIVER_MISMATCH, drivers.COMPAT_NOT_SUPPORTED)

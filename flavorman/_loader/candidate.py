@@ -98,7 +98,7 @@ class Candidate:
             unusable={},
             visible=" ".join([seen, *(problem.message for problem in host.problems)]),
             warnings=[],
-            rejected=[],
+            rejected="[]",
             by_name=[soname for soname in self.situation.detection.pythons_own if soname in preload.left_to_the_loader],
             preload=preload.order,
             variables=self._variables(),

@@ -1,12 +1,10 @@
 """What `load` does when no receipt serves."""
 
 import os
-from collections.abc import Iterable
 from typing import Any
 
-from flavorman import _receipt, _settings
+from flavorman import Engine, _settings, _warm
 from flavorman._binding.tables import Source, bindings_for, functions_in, without
-from flavorman._engine import Engine, open_engine
 from flavorman._errors import FlavormanError
 from flavorman._loader import receipt_writer
 from flavorman._loader.ask import Ask, gather
@@ -15,20 +13,29 @@ from flavorman._loader.prepare import prepare
 from flavorman._loader.recipe import Grounds, Wishes
 from flavorman._loader.situation import situation_of
 from flavorman._manifest.find import Offer, find_engine
-from flavorman._settings import system
 from flavorman._store.cache import Cache
+from flavorman._warm import system
 
 
-def find(name: str, arguments: Wishes, flags: Wishes) -> tuple[Ask, Offer]:
+def start(name: str, arguments: Wishes, flags: Wishes, request: object, download: bool) -> bool:
+    """Leaves a build that meets the request in `_warm.engines`. True if this call opened it."""
     ask = gather(name, arguments, flags)
-    return ask, find_engine(ask.name, ask.manifest)
+    # Outside the lock, since finding an engine may import a package that calls `load` itself.
+    offer = None if name in _warm.engines else find_engine(ask.name, ask.manifest)
+    with _warm.lock:
+        if offer and name not in _warm.engines:
+            _warm.engines[name] = _load(ask, offer, request, download)
+            return True
+        _require_to_meet(_warm.engines[name], ask)
+        return False
 
 
-def load(ask: Ask, offer: Offer, request: object, download: bool, others: Iterable[Engine]) -> Engine:
-    key = _receipt.key_for(ask.name, request, system.mapped_libraries())
-    recipe, grounds = prepare(situation_of(ask, offer), download, not_copies=[other.path for other in others])
+def _load(ask: Ask, offer: Offer, request: object, download: bool) -> Engine:
+    key = _warm.key_for(ask.name, request, system.mapped_libraries())
+    others = [engine.path for engine in _warm.engines.values()]
+    recipe, grounds = prepare(situation_of(ask, offer), download, not_copies=others)
     try:
-        engine = open_engine(recipe)
+        engine = _warm.open_engine(recipe)
     except OSError as error:
         raise FlavormanError(
             "load-failed",
@@ -40,8 +47,7 @@ def load(ask: Ask, offer: Offer, request: object, download: bool, others: Iterab
     return engine
 
 
-def require_to_meet(engine: Engine, arguments: Wishes, flags: Wishes) -> None:
-    ask = gather(engine.name, arguments, flags)
+def _require_to_meet(engine: Engine, ask: Ask) -> None:
     variable = _settings.override_variable(engine.name)
     unmet = unmet_wish(engine._recipe, ask.request, with_flavor=not ask.override)
     if ask.override and not is_the_override(engine.path, ask.override) and engine.source != variable:
@@ -63,7 +69,7 @@ def extend(engine: Engine, declarations: str, key: bytes) -> dict[str, Any]:
         raise FlavormanError(
             "bad-setting", f"The declarations given for {engine.name} cannot be bound: {error}"
         ) from None
-    draft = Engine(engine._recipe, tables)
+    draft = _warm.bind(engine._recipe, tables)
     absent = set()
     for function in functions_in(tables):
         try:
@@ -71,7 +77,7 @@ def extend(engine: Engine, declarations: str, key: bytes) -> dict[str, Any]:
         except (draft.ffi.error, NotImplementedError):
             absent.add(function)
     tables = without(tables, absent)
-    witnesses = [_receipt.witness(os.path.realpath(engine.path))]
+    witnesses = [receipt_writer.witness(os.path.realpath(engine.path))]
     receipt_writer.write(
         key, tables, [], Grounds(witnesses=witnesses, variables={}, library_stems=[], loaded_copies=[])
     )

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from flavorman._manifest.model import Api, Manifest
 from flavorman._manifest.read import ARCHIVE_ENDINGS
-from flavorman._settings import system
 from flavorman._store.selection import is_library
+from flavorman._warm import system
 
 _UNDER_A_PREFIX = ("", "lib", "lib64", "build", "build/lib", "bin")
 _FOLDERS_ABOVE = 3  # from build/lib/libx.so to the tree that holds include/

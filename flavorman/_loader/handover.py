@@ -7,7 +7,7 @@ from flavorman import _settings
 from flavorman._host.systems import facts
 from flavorman._loader.ask import Ask
 from flavorman._loader.recipe import Recipe
-from flavorman._settings import system
+from flavorman._warm import system
 
 
 def variables_for(ask: Ask, recipe: Recipe, loader_path: str | None = None) -> dict[str, str | None]:

@@ -14,7 +14,7 @@ from flavorman._host.cuda_libraries import find_cuda_libraries
 from flavorman._manifest.model import Runtime
 from flavorman._numbers import major
 from flavorman._resolver.supply import Supply
-from flavorman._settings import system
+from flavorman._warm import system
 
 
 @dataclass

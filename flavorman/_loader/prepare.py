@@ -1,11 +1,12 @@
 """Decides which library a start uses: a copy already loaded, an override, or the best build that works."""
 
+import json
 import os
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from flavorman import _receipt, _settings, _text
+from flavorman import _settings, _text, _warm
 from flavorman._engines.hooks import hook
 from flavorman._errors import FlavormanError
 from flavorman._loader.cached import ready_build
@@ -14,16 +15,17 @@ from flavorman._loader.custom import PROCESS, is_the_override, ready_custom, unm
 from flavorman._loader.custom_search import Search, is_archive, library_stems
 from flavorman._loader.handover import variables_for
 from flavorman._loader.preload import held_by_this_process
+from flavorman._loader.receipt_writer import witness
 from flavorman._loader.recipe import Grounds, Prepared, Recipe
 from flavorman._loader.situation import Situation
 from flavorman._resolver import explain
 from flavorman._resolver.judge import Verdict
 from flavorman._resolver.resolution import rejection_of, resolution_of
-from flavorman._settings import system
 from flavorman._store import layout
 from flavorman._store.cache import Cache
 from flavorman._store.fetcher import Fetcher
 from flavorman._store.selection import is_header
+from flavorman._warm import system
 
 _Ready = tuple[Candidate, Recipe]
 
@@ -44,7 +46,7 @@ class Preparation:
         self._search = Search(situation.offer.manifest)
         self._held = held_by_this_process()
         self._stems = library_stems(situation.offer.manifest)
-        self._copies = _receipt.copies_among(system.mapped_libraries(), self._stems)
+        self._copies = _warm.copies_among(system.mapped_libraries(), self._stems)
         self._not_copies = {os.path.realpath(path) for path in not_copies}  # other engines with this file name
         self._warnings: list[tuple[str, str]] = []
         self._rejected = [asdict(rejection) for rejection in resolution_of(situation.outcome).rejected]
@@ -60,7 +62,7 @@ class Preparation:
             raise
         self.candidate = candidate
         recipe["warnings"] = self._warnings + recipe["warnings"] + self._about_its_package(recipe)
-        recipe["rejected"] = self._rejected
+        recipe["rejected"] = json.dumps(self._rejected)
         if hook(self._situation.offer.hooks, "package_reads_variable", False) and recipe["source"] != PROCESS:
             recipe["exports"] = variables_for(self._ask, recipe)
         return Prepared(recipe, self._grounds(candidate, recipe))
@@ -226,7 +228,7 @@ class Preparation:
             inner = [*entry.files, *entry.links]
             paths += [entry.path(path) for path in inner if len(inner) <= _MOST_FILES_WATCHED or not is_header(path)]
         return Grounds(
-            witnesses=self._situation.witnesses + [_receipt.witness(path) for path in dict.fromkeys(paths)],
+            witnesses=self._situation.witnesses + [witness(path) for path in dict.fromkeys(paths)],
             variables=candidate.watched,
             library_stems=self._stems,
             loaded_copies=self._copies,

@@ -8,8 +8,8 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from flavorman import _receipt
-from flavorman._loader.recipe import Grounds
+from flavorman import _warm
+from flavorman._loader.recipe import Grounds, Witness
 
 _log = logging.getLogger("flavorman")
 
@@ -20,19 +20,24 @@ _OLDEST = 30 * _DAY
 _SWEPT = "swept"
 
 
+def witness(path: str) -> Witness:
+    """A folder's names are kept too, so that a log file written beside a script is no change."""
+    return path, _warm.signature(path), _warm.names_in(path)
+
+
 def write(key: bytes, content: Any, entries: list[tuple[str, bool]], grounds: Grounds) -> None:
     plain: Any = content, entries, grounds
     body = marshal.dumps(plain)
-    folders = _receipt.folders()
+    folders = _warm.receipt_folders()
     for folder in folders:
         path = os.path.join(folder, key.hex())
         draft = f"{path}.{os.urandom(4).hex()}"
         try:
             os.makedirs(folder, 0o700, exist_ok=True)
-            if not _receipt.is_ours(os.lstat(folder)):
+            if not _warm.is_ours(os.lstat(folder)):
                 continue
             with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                file.write(_receipt.checksum(key, body) + body)
+                file.write(_warm.checksum(key + body) + body)
             os.replace(draft, path)
         except OSError as error:
             _log.debug("no receipt in %s: %s", folder, error)

@@ -17,7 +17,7 @@ class Recipe(TypedDict):
     unusable: dict[int, str]  # each visible GPU that is not in `gpus`, and why
     visible: str  # a sentence on the GPUs that this process sees
     warnings: list[tuple[str, str]]
-    rejected: list[dict[str, Any]]
+    rejected: str  # JSON, which a warm start need not unpack
     by_name: list[str]  # sonames that are opened first, as Python finds them
     preload: list[str]
     variables: dict[str, str | None]  # set before anything is opened; None unsets

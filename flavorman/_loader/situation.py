@@ -9,18 +9,19 @@ from dataclasses import dataclass, replace
 from packaging.version import InvalidVersion, Version
 
 import flavorman
-from flavorman import _receipt, _settings
+from flavorman import _settings
 from flavorman._cuda.libraries import is_cuda_family
 from flavorman._engines.hooks import hook
 from flavorman._host.detect import Detection, detect_host
 from flavorman._host.model import Host
 from flavorman._host.profile import host_from
 from flavorman._loader.ask import Ask, gather
+from flavorman._loader.receipt_writer import witness
 from flavorman._loader.recipe import Wishes, Witness
 from flavorman._manifest.find import Offer, find_engine
 from flavorman._resolver.request import Request, parse_bound
 from flavorman._resolver.resolve import Outcome, resolve
-from flavorman._start import NO_WISHES
+from flavorman._warm import NO_WISHES
 
 _log = logging.getLogger("flavorman")
 
@@ -58,7 +59,7 @@ def situation_of(
     on_offer = {soname for runtime in offer.manifest.runtimes for soname in runtime.sonames}
     detection = detection or detect_host(sorted(soname for soname in on_offer if not is_cuda_family(soname)))
     consulted = [flavorman.__file__, *offer.consulted, *_settings.import_folders(), *detection.consulted]
-    witnesses = [_receipt.witness(path) for path in dict.fromkeys(consulted)]
+    witnesses = [witness(path) for path in dict.fromkeys(consulted)]
 
     shares_the_copy = hook(offer.hooks, "package_reads_variable", False)
     package = installed_version(offer) if for_its_package or shares_the_copy else None

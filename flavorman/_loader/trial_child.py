@@ -4,10 +4,9 @@ import os
 
 import _cffi_backend
 
-from flavorman import _start
-from flavorman._engine import Engine, open_library, set_variables
+from flavorman import Engine
 from flavorman._engines.hooks import hook
-from flavorman._settings import system
+from flavorman._warm import bind, on_trial, open_library, set_variables, system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,7 +18,8 @@ def main(payload: "dict[str, Any]", answer: "Callable[..., None]") -> None:
     recipe = payload["recipe"]
     set_variables(recipe["variables"])
     try:
-        for path in [*payload["held"], *recipe["by_name"], *recipe["preload"], recipe["path"], *payload["opened_later"]]:
+        first = payload["held"] + recipe["by_name"] + recipe["preload"]
+        for path in [*first, recipe["path"], *payload["opened_later"]]:
             answer(doing=f"opening {path}", culprit=path)
             open_library(path)
         answer(doing="opening the system's libraries", culprit=None)
@@ -29,7 +29,7 @@ def main(payload: "dict[str, Any]", answer: "Callable[..., None]") -> None:
         answer(failed=f"The loader says: {_loaders_words(error)}", missing=_missing(payload["from_system"]))
         return
 
-    engine = _start.on_trial[recipe["name"]] = Engine(recipe, recipe["tables"])
+    engine = on_trial[recipe["name"]] = bind(recipe, recipe["tables"])
     library = _cffi_backend.load_library(recipe["path"], system.OPEN_FLAGS)
     absent = [name for name in payload["functions"] if not _has(library, name)]
     doing = "telling its version"

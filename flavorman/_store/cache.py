@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from flavorman import _receipt, _settings, _text
+from flavorman import _settings, _text, _warm
 from flavorman._errors import FlavormanError
 from flavorman._store import layout
 from flavorman._store.entry import Entry, read_entry
@@ -31,10 +31,10 @@ class Cache:
     def find(self, entry_id: str) -> Entry | None:
         for cache in filter(None, [self.own, *self.shared]):
             folder = os.path.join(layout.part(cache, "entries"), entry_id)
-            _receipt.hold(folder, mark_used=cache == self.own)  # first, so that a prune cannot come between
+            _warm.hold(folder, mark_used=cache == self.own)  # first, so that a prune cannot come between
             if entry := self._whole(folder):
                 return entry
-            _receipt.release(folder)
+            _warm.release(folder)
         return None
 
     def _whole(self, folder: str) -> Entry | None:
@@ -91,10 +91,10 @@ class Cache:
             except OSError as error:
                 failure = error
             if entry := self._whole(folder):  # ours, or that of a process that was quicker
-                _receipt.release(folder)
-                _receipt.hold(folder)
+                _warm.release(folder)
+                _warm.hold(folder)
                 return entry
-            _receipt.release(folder)
+            _warm.release(folder)
             if os.path.exists(os.path.join(folder, layout.PINNED)):
                 mark(staged, layout.PINNED)
             with suppress(FileNotFoundError):

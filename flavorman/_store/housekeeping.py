@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 from flavorman import _text
 from flavorman._errors import FlavormanError
-from flavorman._settings import system
 from flavorman._store import layout
 from flavorman._store.cache import Cache, mark
 from flavorman._store.entry import ID, Entry, read_entry
 from flavorman._store.workspace import abandoned_in, is_locked
+from flavorman._warm import system
 
 _LOCK_NAME = re.compile(rf"{ID.pattern}\.[0-9]")
 

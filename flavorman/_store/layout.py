@@ -13,11 +13,11 @@ v1/receipts/<user>-<node>/   what a warm start reads
 
 import os
 
-from flavorman import _receipt
+from flavorman import _warm
 
-INDEX, FILES, USED = "entry.json", "files", _receipt.USED
+INDEX, FILES, USED = "entry.json", "files", _warm.USED
 PINNED, DAMAGED, USER = "pinned", "damaged", "for-"
 
 
 def part(cache: str, name: str) -> str:
-    return os.path.join(cache, _receipt.CACHE_FORMAT, name)
+    return os.path.join(cache, _warm.CACHE_FORMAT, name)

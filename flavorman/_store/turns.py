@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from flavorman import _settings
-from flavorman._settings import system
 from flavorman._store.faults import Cancelled
+from flavorman._warm import system
 
 # When the holder stalls, the waiters elect a second; when that stalls too, each goes its own way.
 _ELECTIONS = 2

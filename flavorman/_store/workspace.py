@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from flavorman._settings import system
+from flavorman._warm import system
 
 _NAME = re.compile(r"\.?flavorman-([0-9a-f]{8})-([0-9]+)-[0-9a-f]{8}")
 _OWNER = "owner"

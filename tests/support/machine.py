@@ -10,7 +10,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 COMMAND = [sys.executable, "-m", "flavorman"]
 
-_NOT_INHERITED = ("FLAVORMAN_", "CUDA_", "CONDA_", "LD_", "MXNET_", "XGBOOST_", "LIBRARY_PATH", "NO_COLOR", "XDG_")
+_NOT_INHERITED = (
+    *("FLAVORMAN_", "CUDA_", "CONDA_", "LD_", "MXNET_", "XGBOOST_", "LIBRARY_PATH", "NO_COLOR", "XDG_"),
+    "PYTHONDONTWRITEBYTECODE",
+)
 
 
 class Machine:

@@ -1,10 +1,11 @@
+import json
 import warnings
 from argparse import Namespace
 
 from flavorman._cli import screen
 from flavorman._cli.wishes import wishes_of
 from flavorman._errors import FallbackWarning
-from flavorman._start import NO_WISHES, start
+from flavorman._warm import NO_WISHES, start
 
 
 def run(arguments: Namespace) -> int:
@@ -19,7 +20,7 @@ def run(arguments: Namespace) -> int:
                 "engine": engine.name,
                 **{key: getattr(engine, key) for key in ("version", "flavor", "path", "source", "gpus")},
                 "warnings": [{"code": warning.code, "message": warning.message} for warning in engine.warnings],
-                "rejected": engine._recipe["rejected"],
+                "rejected": json.loads(engine._recipe["rejected"]),
             }
         )
     else:

@@ -5,10 +5,9 @@ import re
 import subprocess
 import sys
 
-from flavorman import _settings
 from flavorman._documents import cpu_feature
 from flavorman._host.model import Libc
-from flavorman._settings import system
+from flavorman._warm import system, working_folder
 
 assert sys.platform != "win32"
 
@@ -83,7 +82,7 @@ def loader_path() -> list[str]:
     """As the loader reads it: an empty entry is the working folder, and `~` is not expanded."""
     value = os.environ.get(system.LOADER_PATH)
     entries = re.split("[:;]", value) if value else []
-    return [os.path.abspath(entry) for entry in entries if os.path.isabs(entry) or _settings.working_folder()]
+    return [os.path.abspath(entry) for entry in entries if os.path.isabs(entry) or working_folder()]
 
 
 def standard_folders() -> list[str]:

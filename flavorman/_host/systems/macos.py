@@ -7,7 +7,7 @@ import subprocess
 from flavorman import _settings
 from flavorman._documents import cpu_feature
 from flavorman._host.model import ARCH_SPELLINGS, Libc
-from flavorman._settings import system
+from flavorman._warm import system
 
 DRIVER: str | None = None
 NVML: list[str] = []

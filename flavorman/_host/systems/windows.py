@@ -7,7 +7,7 @@ import sysconfig
 
 from flavorman import _settings
 from flavorman._host.model import ARCH_SPELLINGS, Libc
-from flavorman._settings import system
+from flavorman._warm import system
 
 assert sys.platform == "win32"
 
