@@ -9,6 +9,7 @@ from support.nginx import nginx
 
 RATE = 25_000_000
 FETCH = ["fetch", "mxnet==1.9.1", "--host", "cu112/sm_61"]
+LARGEST = ["fetch", "tensorflow", "--host", "cu129/sm_90"]
 
 # Fetches the given artifacts one call at a time, with no file split in two.
 ONE_AFTER_ANOTHER = """
@@ -22,7 +23,8 @@ for artifact in wanted_for(assess("mxnet", host="cu112/sm_61"))[0].artifacts:
 
 with bench("uv", "pooch") as b:
     mirror, target = b.folder / "mirror", b.folder / "target"
-    b.run(b.flavorman, *FETCH, "--to", mirror)
+    for fetch in (FETCH, LARGEST):
+        b.run(b.flavorman, *fetch, "--to", mirror)
     wheel = next(mirror.glob("mxnet_cu112*"))
     with wheel.open("rb") as file:
         digest = hashlib.sha256()
@@ -49,7 +51,7 @@ with bench("uv", "pooch") as b:
             "processor=pooch.Unzip())"
         )
         runs = in_turns(
-            5,
+            9,
             flavorman=afresh(b.flavorman, *FETCH, "--manifest", alone, FLAVORMAN_MIRROR=url),
             uv=afresh(b.bin / "uv", "pip", *install, "--no-cache", "--python", b.python),
             pip=afresh(b.python, "-m", "pip", *install, "--no-cache-dir"),
@@ -61,8 +63,9 @@ with bench("uv", "pooch") as b:
                 f"{name}: {seconds[name]:.2f} s, {seconds[name] / seconds['uv']:.2f} times uv's, "
                 f"{max(run.mebibytes for run in results):.0f} MiB"
             )
-        everything = afresh(b.flavorman, *FETCH, FLAVORMAN_MIRROR=url)()
-        print(f"with its runtimes: {everything.seconds:.1f} s, {everything.mebibytes:.0f} MiB")
+        for fetch in (FETCH, LARGEST):
+            everything = afresh(b.flavorman, *fetch, FLAVORMAN_MIRROR=url)()
+            print(f"{fetch[1]} with its runtimes: {everything.seconds:.1f} s, {everything.mebibytes:.0f} MiB")
 
     with nginx(mirror, b.folder / "limited", RATE) as (url, _):
         together = afresh(b.flavorman, *FETCH, FLAVORMAN_MIRROR=url)()

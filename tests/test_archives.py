@@ -87,6 +87,21 @@ def test_an_unsafe_zip_is_refused(tmp_path, name, mode, words):
         unpack(tmp_path / "a.zip")
 
 
+def test_a_zip_member_with_no_name_is_passed_over(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.open(zipfile.ZipInfo(""), "w").close()
+        archive.writestr("a.so", "x")
+    assert list(unpack(tmp_path / "a.zip").files) == ["a.so"]
+
+
+def test_a_zip_whose_directory_points_before_its_start(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "a.zip", "w") as archive:
+        archive.writestr("a.so", "x")
+    path.write_bytes(path.read_bytes()[:-6] + b"\xff\xff\xff\0\0\0")
+    with pytest.raises(Unavailable, match=r"damaged|not a whole"):
+        unpack(path)
+
+
 steps = st.lists(st.sampled_from(["a", "b", "..", ".", "x.so"]), min_size=1, max_size=3).map("/".join)
 
 

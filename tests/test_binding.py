@@ -1,5 +1,9 @@
 import pytest
 
+from flavorman._binding import ahead
+from flavorman._manifest.find import find_engine
+from flavorman._store.cache import Cache
+
 HEADER = b"""\xef\xbb\xbf#pragma once\r
 #include <stdint.h>
 #include <stdbool.h>
@@ -59,6 +63,14 @@ def test_headers_are_bound_whole_with_no_compiler(machine, with_headers):
 def test_a_build_is_bound_once(machine, with_headers):
     script = "import sys; flavorman.load('acme', version={!r}); show('pycparser' in sys.modules)"
     assert [machine.value(script.format(version)) for version in ("1", ">0")] == [True, False]
+
+
+def test_bindings_made_ahead_from_the_archive_are_the_ones_used(machine, shop, with_headers, monkeypatch):
+    monkeypatch.setattr(ahead, "_WORTH_IT", 0)
+    (build,) = find_engine("acme", str(shop.manifest)).manifest.builds
+    ahead.bind_ahead("acme", Cache(), build, str(shop.folder / build.file))
+    script = "import sys; show([flavorman.load('acme').lib.GREEN, 'pycparser' in sys.modules])"
+    assert machine.value(script) == [5, False]
 
 
 def test_a_callers_own_declarations(machine, with_headers):

@@ -120,4 +120,4 @@ def test_a_mutated_file_gives_an_answer_or_a_clear_error(samples, part, changes,
     try:
         assert inspect_file(str(folder / "mutant")).survey.os == "linux"
     except FlavormanError as error:
-        assert error.code == "bad-binary" and "mutant" in error.message
+        assert error.code == "bad-binary" and "mutant" in error.message and "TMPDIR" not in error.message

@@ -1,5 +1,6 @@
 """Runs a command, and turns whatever ends it into a message and an exit status."""
 
+import gc
 import importlib
 import io
 import os
@@ -14,6 +15,9 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
 
 def main() -> int:
+    # The process is short and flavorman's own: garbage can wait, and binding headers must not stall the inflating.
+    gc.set_threshold(100_000)
+    sys.setswitchinterval(0.0001)
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115
         if isinstance(stream, io.TextIOWrapper):
@@ -23,6 +27,7 @@ def main() -> int:
         try:
             return _run(sys.argv[1:])
         finally:
+            gc.freeze()
             sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED

@@ -3,8 +3,10 @@
 import logging
 import os
 from dataclasses import replace
+from functools import partial
 
 from flavorman import _text
+from flavorman._binding.ahead import bind_ahead
 from flavorman._binding.tables import functions_in
 from flavorman._cuda.libraries import installation
 from flavorman._errors import FlavormanError
@@ -30,7 +32,8 @@ def ready_build(
     while True:
         require_no_clash(verdict.supply, build.cuda, held)
         label = f"{situation.ask.name} {build}"
-        entries = fetcher.into_cache(situation.ask.name, label, [build, *verdict.supply.runtimes])
+        ahead = partial(bind_ahead, situation.ask.name, fetcher.cache)
+        entries = fetcher.into_cache(situation.ask.name, label, [build, *verdict.supply.runtimes], ahead)
         home = entries[build]
         candidate = Candidate(
             situation, fetcher.cache, held, verdict, home.path(build.library), "cache", entries, home, list(notes)

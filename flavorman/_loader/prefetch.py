@@ -2,10 +2,12 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from packaging.version import Version
 
+from flavorman._binding.ahead import bind_ahead
 from flavorman._binding.tables import source_of
 from flavorman._loader.candidate import headers_in, tables_of
 from flavorman._loader.situation import Situation
@@ -45,7 +47,7 @@ def wanted_for(situation: Situation, everything: bool = False) -> list[Wanted]:
 
 def fetch_into_cache(situation: Situation, wanted: Wanted, fetcher: Fetcher) -> str:
     name, build = situation.ask.name, wanted.build
-    entries = fetcher.into_cache(name, f"{name} {build}", wanted.artifacts)
+    entries = fetcher.into_cache(name, f"{name} {build}", wanted.artifacts, partial(bind_ahead, name, fetcher.cache))
     home = entries[build]
     bindings = tables_of(situation, source_of(build.api, headers_in(home, build.api), build.sha256), fetcher.cache)
     for entry in filter(None, [*entries.values(), bindings.entry]):

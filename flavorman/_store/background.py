@@ -23,10 +23,14 @@ class Background(Generic[T]):
         except BaseException as error:
             self._error = error
 
+    @property
+    def is_running(self) -> bool:
+        return self._thread.is_alive()
+
     def wait(self, seconds: float = float("inf")) -> None:
         # In short steps: a Ctrl-C that comes just as a wait begins is seen only when it ends.
         deadline = time.monotonic() + seconds
-        while self._thread.is_alive() and time.monotonic() < deadline:
+        while self.is_running and time.monotonic() < deadline:
             self._thread.join(0.1)
 
     def result(self) -> T:

@@ -18,7 +18,8 @@ ID = re.compile(r"[0-9a-f]{32}(-[0-9a-f]{8}|-api)?")
 
 def id_of(artifact: Artifact) -> str:
     selection = selection_of(artifact)
-    suffix = "" if selection == Selection() else "-" + hashlib.sha256(json.dumps(selection).encode()).hexdigest()[:8]
+    patterns = json.dumps([selection.keep, selection.ignore]).encode()
+    suffix = "" if selection == Selection() else "-" + hashlib.sha256(patterns).hexdigest()[:8]
     return artifact.sha256[:32] + suffix
 
 

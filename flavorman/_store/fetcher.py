@@ -16,13 +16,14 @@ from flavorman._store.background import Background
 from flavorman._store.cache import Cache, mark
 from flavorman._store.entry import Entry, id_of, read_entry, write_index
 from flavorman._store.faults import Cancelled, SourceDown, Unavailable
-from flavorman._store.inflate import Written, inflate_early
+from flavorman._store.inflate import Written
 from flavorman._store.progress import Progress
 from flavorman._store.selection import selection_of
-from flavorman._store.sources import Source, receive, sources_of
-from flavorman._store.transfer import Transfer, sha256_of
+from flavorman._store.sources import Source, sources_of
+from flavorman._store.transfer import Transfer
 from flavorman._store.turns import turn
 from flavorman._store.unpack import unpack
+from flavorman._store.verify import Inflating, Meanwhile, receive_verified
 from flavorman._store.workspace import clear_abandoned, workspace
 
 _log = logging.getLogger("flavorman")
@@ -31,7 +32,6 @@ T = TypeVar("T")
 
 _SIDE_BY_SIDE = 8
 _ROOM_PER_BYTE = 3  # the archive, and libraries that are about twice its size
-_MOST_GROWTH = 20  # how far an archive is inflated before its hash is known
 
 
 class Fetcher:
@@ -44,12 +44,15 @@ class Fetcher:
         self._down: dict[str, str] = {}
         self._failed: dict[str, FlavormanError] = {}
 
-    def into_cache(self, engine: str, label: str, artifacts: Sequence[Artifact]) -> dict[Artifact, Entry]:
+    def into_cache(
+        self, engine: str, label: str, artifacts: Sequence[Artifact], meanwhile: Meanwhile | None = None
+    ) -> dict[Artifact, Entry]:
         entries = {artifact: entry for artifact in artifacts if (entry := self.cache.find(id_of(artifact)))}
         if missing := [artifact for artifact in artifacts if artifact not in entries]:
             self._require_sources(missing)
             self.cache.require_room(_ROOM_PER_BYTE * sum(artifact.size for artifact in missing))
-            entries |= self._side_by_side(label, missing, partial(self._one_into_cache, engine))
+            meanwhile = meanwhile if len(missing) == 1 else None  # with more, no processor is idle
+            entries |= self._side_by_side(label, missing, partial(self._one_into_cache, engine, meanwhile))
         for artifact, entry in entries.items():
             if entry.about["engine"] != engine and self.cache.is_own(entry):
                 mark(entry.folder, layout.USER + engine)
@@ -64,7 +67,7 @@ class Fetcher:
     def into_folder(self, label: str, artifacts: Sequence[Artifact], folder: str) -> None:
         def one(artifact: Artifact, on_progress: Callable[[int], None], cancel: threading.Event) -> None:
             with workspace(folder, hidden=True) as scratch:
-                archive, _ = self._from_any_source(artifact, scratch, on_progress, cancel, inflate=False)
+                archive, _ = self._from_any_source(artifact, scratch, on_progress, cancel)
                 os.replace(archive, os.path.join(folder, artifact.file))
 
         self._require_sources(artifacts)
@@ -119,7 +122,12 @@ class Fetcher:
         return done
 
     def _one_into_cache(
-        self, engine: str, artifact: Artifact, on_progress: Callable[[int], None], cancel: threading.Event
+        self,
+        engine: str,
+        meanwhile: Meanwhile | None,
+        artifact: Artifact,
+        on_progress: Callable[[int], None],
+        cancel: threading.Event,
     ) -> Entry:
         entry_id = id_of(artifact)
         published = os.path.join(self.cache.part("entries"), entry_id)
@@ -134,7 +142,7 @@ class Fetcher:
                 on_progress(received)
 
             with self.cache.workspace() as scratch:
-                archive, early = self._from_any_source(artifact, scratch, moved, cancel, inflate=True, beat=beat)
+                archive, early = self._from_any_source(artifact, scratch, moved, cancel, Inflating(beat, meanwhile))
                 staged = os.path.join(scratch, "entry")
                 root = os.path.join(staged, layout.FILES)
                 try:
@@ -150,8 +158,7 @@ class Fetcher:
         scratch: str,
         on_progress: Callable[[int], None],
         cancel: threading.Event,
-        inflate: bool,
-        beat: Callable[[], None] = lambda: None,
+        inflating: Inflating | None = None,
     ) -> tuple[str, dict[int, Written]]:
         """The verified archive's path, and the members that were inflated while it came."""
         faults = []
@@ -164,7 +171,7 @@ class Fetcher:
             _log.info("fetching %s from %s", artifact.file, source)
             transfer = Transfer(os.path.join(folder, artifact.file), artifact.size, on_progress, cancel)
             try:
-                return transfer.path, _receive_verified(source, artifact, transfer, inflate, beat)
+                return transfer.path, receive_verified(source, artifact, transfer, inflating)
             except Unavailable as fault:
                 if isinstance(fault, SourceDown):
                     self._down[source.server] = str(fault)
@@ -182,28 +189,6 @@ class OwnFileFetcher(Fetcher):
 
     def _sources(self, artifact: Artifact) -> list[Source]:
         return [Source("file", artifact.url or "")]
-
-
-def _receive_verified(
-    source: Source, artifact: Artifact, transfer: Transfer, inflate: bool, beat: Callable[[], None]
-) -> dict[int, Written]:
-    folder, budget = os.path.dirname(transfer.path), _MOST_GROWTH * artifact.size
-    digest = Background(lambda: sha256_of(transfer))
-    early = Background(lambda: inflate_early(transfer, folder, selection_of(artifact), budget, beat) if inflate else {})
-    try:
-        receive(source, artifact, transfer)
-    finally:
-        transfer.end()
-        digest.wait()
-        early.wait()
-    if transfer.received != artifact.size:
-        raise Unavailable(f"it is {transfer.received} bytes long, and the manifest gives {artifact.size}")
-    if digest.result() != artifact.sha256:
-        raise Unavailable(
-            f"its SHA-256 hash is {digest.result()}, and the manifest gives {artifact.sha256}; the file was "
-            "damaged or replaced"
-        )
-    return early.result()
 
 
 def _about(engine: str, artifact: Artifact) -> dict[str, str]:

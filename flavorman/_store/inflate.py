@@ -6,10 +6,12 @@ archive's hash is good and its central directory agrees.
 
 import os
 import queue
+import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from struct import Struct
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from flavorman._store.background import Background
 from flavorman._store.selection import Selection
@@ -19,6 +21,8 @@ LOCAL_HEADER = Struct("<4s2xHH8xIIHH")  # magic, flags, method, packed and full 
 _ZIP64_SIZES = Struct("<4xQQ")
 _MAGIC, _DEFLATED, _ENCRYPTED_OR_SIZES_FOLLOW = b"PK\3\4", 8, 0b1001
 _WORTH_IT = 1 << 20
+_LARGE = 256 << 20
+_long_steps = threading.Lock()  # they are faster, but memory allows them to one large member at a time
 
 
 class Written(NamedTuple):
@@ -38,12 +42,17 @@ def zlib_module() -> ModuleType:
     return isal_zlib
 
 
-def inflated(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    inflater = zlib_module().decompressobj(-15)
+def inflated(chunks: Iterable[bytes], step: int = CHUNK) -> Iterator[bytes]:
+    try:
+        from isal.igzip_lib import IgzipDecompressor  # it copies less than isal's imitation of zlib
+
+        inflater: Any = IgzipDecompressor()
+    except ImportError:
+        inflater = zlib_module().decompressobj(-15)
     for chunk in chunks:
-        while data := inflater.decompress(chunk, CHUNK):
+        while not inflater.eof and (data := inflater.decompress(chunk, 2 * step)):
             yield data
-            chunk = inflater.unconsumed_tail
+            chunk = getattr(inflater, "unconsumed_tail", b"")
         if inflater.eof:
             return
 
@@ -74,11 +83,22 @@ def inflate_early(
                 if method == _DEFLATED and _WORTH_IT <= size <= budget and selection.wants(name):
                     budget -= size
                     path = os.path.join(folder, f"member-{offset}")
-                    done[offset] = _write_behind(path, inflated(_until(archive, end, beat)), size)
+                    with _step_for(size) as step:
+                        done[offset] = _write_behind(path, inflated(_until(archive, end, step, beat), step), size)
                 archive.seek(end)
         except Exception:  # the unpacker will meet the same fault, and tell it
             pass
     return done
+
+
+@contextmanager
+def _step_for(size: int) -> Iterator[int]:
+    is_long = size > _LARGE and _long_steps.acquire(blocking=False)
+    try:
+        yield 4 * CHUNK if is_long else CHUNK
+    finally:
+        if is_long:
+            _long_steps.release()
 
 
 def _next_member(archive: Follower) -> tuple[int, str, int, int, int] | None:
@@ -94,8 +114,8 @@ def _next_member(archive: Follower) -> tuple[int, str, int, int, int] | None:
     return offset, name.decode(errors="replace"), method, packed, size
 
 
-def _until(archive: Follower, end: int, beat: Callable[[], None]) -> Iterator[bytes]:
-    while (left := end - archive.tell()) > 0 and (chunk := archive.next_bytes(min(left, CHUNK // 2))):
+def _until(archive: Follower, end: int, step: int, beat: Callable[[], None]) -> Iterator[bytes]:
+    while (left := end - archive.tell()) > 0 and (chunk := archive.next_bytes(min(left, step))):
         beat()
         yield chunk
 

@@ -35,8 +35,11 @@ def _is_kept_anyway(path: str) -> bool:
 class Selection(NamedTuple):
     keep: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    libraries: bool = True
 
     def wants(self, path: str) -> bool:
+        if not self.libraries and is_library(path):
+            return False
         return matches(path, self.keep) or (_is_kept_anyway(path) and not matches(path, self.ignore))
 
 

@@ -1,4 +1,4 @@
-"""Where an artifact may be had, and the check that what came is the artifact."""
+"""Where an artifact may be had, and how it is read from there."""
 
 import os
 import shutil

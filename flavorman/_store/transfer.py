@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from flavorman._store.faults import Cancelled, Unavailable
 
-CHUNK = 1 << 20
+CHUNK = 1 << 18  # forty threads may each hold a few
 
 
 @dataclass

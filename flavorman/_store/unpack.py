@@ -1,5 +1,6 @@
 """Unpacks the wanted files of a zip or tar archive, and refuses an archive that is not safe."""
 
+import errno
 import io
 import os
 import posixpath
@@ -17,7 +18,7 @@ from flavorman._store.inflate import LOCAL_HEADER, Written, inflated, write_file
 from flavorman._store.selection import Selection
 from flavorman._store.transfer import CHUNK
 
-# The largest real engine has 20,000 entries and unpacks to 2 GB.
+# The largest real engine has 25,000 entries and unpacks to 2 GB.
 MOST_ENTRIES = 200_000
 MOST_BYTES = 32 << 30
 _LONGEST_CHAIN = 40
@@ -60,22 +61,19 @@ def unpack(
 
     os.makedirs(root, exist_ok=True)
     with io.BufferedReader(_Beating(archive, beat)) as file:
-        is_zip = file.read(2) == b"PK"
-
-        def members() -> Iterator[_Member]:
-            file.seek(0)
-            return _zip_members(file, early or {}) if is_zip else _tar_members(file)
-
         try:
-            if is_zip:  # its directory is cheap to read, so it is refused before anything is written
-                for _ in _checked(members()):
-                    pass
+            if file.read(2) != b"PK":
+                return _extract(partial(_tar_members, file), root, selection)
+            members = partial(_zip_members, zipfile.ZipFile(file), file, early or {})
+            for _ in _checked(members()):  # a zip has a directory, so it is refused before anything is written
+                pass
             return _extract(members, root, selection)
         except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
             clash = os.path.relpath(error.filename, root)
             raise Unavailable(f"it holds two entries that clash at '{clash}'") from None
         except OSError as error:
-            if error.errno is not None:
+            seeks_before_the_start = error.errno == errno.EINVAL and not error.filename
+            if error.errno is not None and not seeks_before_the_start:
                 raise
             raise Unavailable(f"it is a damaged archive ({_text.cause(error)})") from None
         except (
@@ -174,9 +172,7 @@ def _chunks(file: IO[bytes], length: int) -> Iterator[bytes]:
         yield chunk
 
 
-def _zip_members(file: IO[bytes], early: dict[int, Written]) -> Iterator[_Member]:
-    archive = zipfile.ZipFile(file)
-
+def _zip_members(archive: zipfile.ZipFile, file: IO[bytes], early: dict[int, Written]) -> Iterator[_Member]:
     def extract(info: zipfile.ZipInfo, path: str) -> Written:
         ready = early.pop(info.header_offset, None)
         if ready and (ready.size, ready.crc32) == (info.file_size, info.CRC):
@@ -195,7 +191,8 @@ def _zip_members(file: IO[bytes], early: dict[int, Written]) -> Iterator[_Member
 
     for info in archive.infolist():
         kinds = {0: "file", stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
-        kind = "folder" if info.is_dir() else kinds.get(stat.S_IFMT(info.external_attr >> 16), "special")
+        is_folder = info.filename.endswith("/")  # is_dir() fails on an empty name
+        kind = "folder" if is_folder else kinds.get(stat.S_IFMT(info.external_attr >> 16), "special")
         link = archive.open(info).read(4096).decode(errors="replace") if kind == "link" else ""
         yield _Member(info.orig_filename, kind, info.file_size, link, partial(extract, info))
 
@@ -203,6 +200,7 @@ def _zip_members(file: IO[bytes], early: dict[int, Written]) -> Iterator[_Member
 def _tar_members(file: IO[bytes]) -> Iterator[_Member]:
     import tarfile
 
+    file.seek(0)
     with tarfile.open(fileobj=file, mode="r:*") as archive:
 
         def extract(path: str) -> Written:

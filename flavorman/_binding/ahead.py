@@ -1,0 +1,25 @@
+"""Binds a build's headers while its libraries are still being inflated, so that the cache has them when asked."""
+
+import os
+from contextlib import suppress
+
+from flavorman._binding.tables import bindings_for, source_of
+from flavorman._errors import FlavormanError
+from flavorman._manifest.model import Artifact, Build
+from flavorman._store.cache import Cache
+from flavorman._store.faults import Unavailable
+from flavorman._store.selection import selection_of
+from flavorman._store.unpack import unpack
+
+_WORTH_IT = 64 << 20
+
+
+def bind_ahead(engine: str, cache: Cache, build: Artifact, archive: str) -> None:
+    if not isinstance(build, Build) or build.size < _WORTH_IT or not archive.endswith((".whl", ".zip")):
+        return
+    # Any fault here comes again, and is told, when the entry is unpacked or bound.
+    with suppress(FlavormanError, Unavailable, ValueError), cache.workspace() as scratch:
+        root = os.path.join(scratch, "headers")
+        files = unpack(archive, root, selection_of(build)._replace(libraries=False)).files if build.api.headers else {}
+        headers = [os.path.join(root, *header.split("/")) for header in build.api.headers if header in files]
+        bindings_for(engine, source_of(build.api, headers, build.sha256), cache)
