@@ -36,6 +36,11 @@ def size(byte_count: float) -> str:
     return f"{byte_count:.0f} B"
 
 
+def short_file_name(file: str) -> str:
+    """A wheel's name and version, without its tags."""
+    return "-".join(file.split("-")[:2]) if file.endswith(".whl") else file
+
+
 def suggestion(word: str, known: "Iterable[str]") -> str:
     """A sentence, with a leading space, that offers the nearest known word; empty if none is near."""
     import difflib

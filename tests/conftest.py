@@ -1,6 +1,7 @@
 import ctypes.util
 import os
 import subprocess
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -35,6 +36,12 @@ def machine(tmp_path):
 def no_real_driver():
     if ctypes.util.find_library("cuda"):
         pytest.skip("this machine's own driver would be found")
+
+
+@pytest.fixture
+def no_libgomp_of_pythons_own():
+    if os.path.exists(f"{sys.base_prefix}/lib/libgomp.so.1") and sys.base_prefix != "/usr":
+        pytest.skip("this Python finds its own libgomp before any that a test puts on the loader path")
 
 
 @pytest.fixture

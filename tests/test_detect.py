@@ -212,7 +212,7 @@ def test_nvidias_wheels(machine, shop, tmp_path):
     assert found["libcudnn.so.9"]["sass"] == ["sm_75", "sm_90"], "9.11 dropped Pascal, whatever its bytes hold"
 
 
-def test_a_system_library_out_of_reach(machine, tmp_path):
+def test_a_system_library_out_of_reach(machine, tmp_path, no_libgomp_of_pythons_own):
     (tmp_path / "libgomp.so.1").touch()
     assert "libgomp.so.1" in machine.json("detect", LD_LIBRARY_PATH=tmp_path)["missing_libraries"]
 
@@ -230,6 +230,17 @@ def test_stray_modules_in_the_working_folder_are_not_run(machine, driver):
     for name in ("json", "ctypes", "pip"):
         (machine.work / f"{name}.py").write_text("raise SystemExit('stray')")
     assert len(machine.json("detect")["gpus"]) == 1
+
+
+def test_answers_that_are_read_after_the_child_has_gone(machine, driver):
+    driver()
+    script = """
+    import time
+    from flavorman._children.launch import Child
+    read = Child._read_answers
+    Child._read_answers = lambda child, pipe: (time.sleep(2), read(child, pipe))  # as on an overloaded node
+    show(str(flavorman.detect()))"""
+    assert machine.value(script) == "cu112/sm_61"
 
 
 @pytest.mark.parametrize("python", ["/no/such/python", "/bin/false"])

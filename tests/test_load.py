@@ -220,7 +220,7 @@ def test_all_missing_libraries_are_named_at_once(machine, shop):
     assert "cannot open shared object file" in message and "Missing: libone.so.1 and libtwo.so.2" in message
 
 
-def test_a_missing_system_library_is_named_before_any_download(machine, tmp_path):
+def test_a_missing_system_library_is_named_before_any_download(machine, no_libgomp_of_pythons_own, tmp_path):
     (tmp_path / "libgomp.so.1").touch()
     message = machine.error("load", "mxnet", code="no-build", LD_LIBRARY_PATH=tmp_path)
     assert "libgomp.so.1" in message and "libgomp1" in message

@@ -153,6 +153,18 @@ def test_musl_is_refused_in_plain_words():
     assert "with glibc; this machine is Linux on x86_64 with musl" in message
 
 
+@pytest.mark.parametrize(
+    ("profile", "words"),
+    [
+        ({"os": "linux", "arch": "x86_64", "libc": {"name": "musl"}}, "x86_64 with glibc; this machine is"),
+        ({"os": "windows", "arch": "aarch64"}, "no build for Windows on aarch64, only for Linux on x86_64"),
+    ],
+)
+def test_a_platform_with_no_build_is_told_apart_from_the_others(machine, tmp_path, profile, words):
+    (tmp_path / "host.json").write_text(json.dumps(profile))
+    assert words in machine.error("fetch", "xgboost", "--host", tmp_path / "host.json", code="no-build")
+
+
 def test_macos_versions_and_libomp():
     mac = Host(os="macos", arch="aarch64", os_version="13.6")
     file = "xgboost-3.4.1-py3-none-macosx_12_0_arm64.whl"

@@ -137,7 +137,7 @@ def test_a_cuda_library_installed_and_removed(machine, shop, warm, tmp_path):
     assert Start(machine).flavor == "cu124"
 
 
-def test_a_system_library_lost_and_back(machine, shop, warm):
+def test_a_system_library_lost_and_back(machine, shop, warm, no_libgomp_of_pythons_own):
     shop.build("cu124", "2.0", needs=["libgomp.so.1"])
     warm_up(machine)
     (warm / "libgomp.so.1").touch()

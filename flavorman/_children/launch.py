@@ -23,6 +23,7 @@ _log = logging.getLogger("flavorman")
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _OUTPUT_KEPT = 8192
+_LAST_ANSWERS_SECONDS = 10
 _NO_CONSOLE_WINDOW = 0x08000000
 _WINDOWS_FAULTS = {0xC0000005: "access violation", 0xC000001D: "illegal instruction", 0xC0000409: "abort"}
 
@@ -104,18 +105,23 @@ class Child:
         """Yields what the child says until it ends or `deadline`, which the caller may move, has passed."""
         if timeout is not None:
             self.deadline = time.monotonic() + timeout
-        while (left := self.deadline - time.monotonic()) > 0:
+        ended = None
+        while True:
             try:
-                answer = self._answers.get(timeout=min(left, 0.5))
+                answer = self._answers.get(timeout=0.1)
             except queue.Empty:
-                # A daemon that the child forked can keep the pipe open after the child has gone.
-                if self._process.poll() is not None and self._answers.empty():
+                now = time.monotonic()
+                if self._process.poll() is None:
+                    if now > self.deadline:
+                        self.timed_out = True
+                        return
+                # Its last answers may still be on their way; but a daemon that it forked can keep the pipe open.
+                elif now - (ended := ended or now) > _LAST_ANSWERS_SECONDS:
                     return
                 continue
             if answer is None:
                 return
             yield answer
-        self.timed_out = True
 
     def output(self) -> str:
         """The end of what the child printed, once it has ended."""

@@ -1,5 +1,7 @@
 """Turns verdicts into the sentences that users read. A fix is offered only if it leads to a build that runs."""
 
+from dataclasses import replace
+
 from flavorman import _settings, _text
 from flavorman._errors import FallbackWarning, FlavormanError
 from flavorman._host.model import Gpu
@@ -115,22 +117,38 @@ def failure(outcome: Outcome) -> FlavormanError:
         )
     if not judge.manifest.builds:
         return FlavormanError(code, f"{judge.manifest.path} lists no builds of {name}.")
-    if here and request.flavor and not judge.forced:
+    if not here:
+        return FlavormanError(code, f"{_not_for_this_platform(outcome)} {_build_your_own(outcome, [])}")
+    if request.flavor and not judge.forced:
         flavors = list(dict.fromkeys(verdict.build.flavor for verdict in here))
         return FlavormanError(
             code,
             f"{name} has no flavor '{request.flavor.value}' (from {request.flavor.source})."
             f"{_text.suggestion(request.flavor.value, flavors)} On offer here: {', '.join(flavors)}.",
         )
-    if here and all(request.bound_against(verdict.build.version) for verdict in here):
+    if all(request.bound_against(verdict.build.version) for verdict in here):
         versions = sorted({verdict.build.version for verdict in here}, reverse=True)[:12]
         return FlavormanError(
             code, f"No version of {name} meets {_text.join(request.bounds)}. On offer here: {_text.join(versions)}."
         )
-    nearest = _nearest(wanted or here or outcome.rejected)
+    nearest = _nearest(wanted or here)
     assert nearest
     advice = "" if nearest.can_be_fixed else f" {_build_your_own(outcome, [])}"
     return FlavormanError(code, f"No build of {name} can run here. {_account(nearest)}{advice}")
+
+
+def _not_for_this_platform(outcome: Outcome) -> str:
+    host, manifest = outcome.judge.host, outcome.judge.manifest
+    with_any_libc = replace(host, libc=None)
+    if like := _nearest([v for v in outcome.rejected if fit.is_for_this_kind_of_machine(v.build, with_any_libc)]):
+        theirs = fit.kind_of(like.build, with_libc=True)
+        ours = fit.kind(host.os, host.arch, host.libc.name if host.libc else None)
+        return (
+            f"{manifest.name} is built for {theirs}; this machine is {ours}. Its builds run only on a system, or in "
+            "a container, with their own C library."
+        )
+    kinds = dict.fromkeys(fit.kind_of(build) for build in manifest.builds)
+    return f"{manifest.name} has no build for {fit.kind(host.os, host.arch)}, only for {_text.join(kinds)}."
 
 
 def _nearest(verdicts: list[Verdict]) -> Verdict | None:

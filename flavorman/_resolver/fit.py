@@ -91,8 +91,8 @@ def platform_misfits(artifact: Artifact, host: Host) -> list[Misfit]:
     if not suited:
         libc = host.libc.name if host.libc else None
         other_libc = offered[0].libc and libc and offered[0].libc != libc
-        wanted = _kind(offered[0].os or "", "/".join(offered[0].arches), offered[0].libc if other_libc else None)
-        have = _kind(host.os, host.arch, libc if other_libc else None)
+        wanted = kind_of(artifact, with_libc=bool(other_libc))
+        have = kind(host.os, host.arch, libc if other_libc else None)
         return [Misfit("platform", f"It is built for {wanted}; this machine is {have}.")]
 
     misfits = []
@@ -128,5 +128,10 @@ def _is_same_kind(platform: platforms.Platform, host: Host) -> bool:
     return platform.os is None or (platform.os == host.os and host.arch in platform.arches and same_libc)
 
 
-def _kind(os: str, arch: str, libc: str | None) -> str:
+def kind_of(artifact: Artifact, with_libc: bool = False) -> str:
+    platform = platforms.parse(artifact.platform)[0]
+    return kind(platform.os or "", "/".join(platform.arches), platform.libc if with_libc else None)
+
+
+def kind(os: str, arch: str, libc: str | None = None) -> str:
     return f"{OS_NAMES.get(os, os)} on {arch}" + (f" with {libc}" if libc else "")

@@ -41,7 +41,7 @@ class Listed:
         if about["kind"] == "bindings":
             return f"{about['engine']} bindings"
         return (
-            "-".join(about["file"].split("-")[:2])
+            _text.short_file_name(about["file"])
             if "file" in about
             else f"damaged entry {os.path.basename(self.folder)}"
         )

@@ -17,7 +17,7 @@ EXAMPLE = [sys.executable, ROOT / "examples/xgboost_train.py"]
 def log(machine, tmp_path):
     machine.run("fetch", "xgboost", "--host", "cpu", "--to", tmp_path / "mirror")
     with nginx(tmp_path / "mirror", tmp_path / "nginx", rate=20_000_000) as (url, log):
-        machine.set(FLAVORMAN_MIRROR=url, OMP_NUM_THREADS=1)
+        machine.set(FLAVORMAN_MIRROR=url, OMP_NUM_THREADS=1, PYTHONUNBUFFERED=None)  # or ranks mix lines
         yield log
 
 

@@ -47,4 +47,4 @@ def test_the_lowest_dependencies_pass_the_tests(machine, conda, uv):
     )
     machine.execute(uv, "pip", "install", "--python", "env", "pytest", "pytest-xdist", "hypothesis", "platformdirs")
     assert loads_xgboost(machine)
-    machine.execute("env/bin/python", "-m", "pytest", "-qn3", "-p", "no:cacheprovider", ROOT / "tests")
+    machine.execute("env/bin/python", "-m", "pytest", "-q", "-n3", "-p", "no:cacheprovider", ROOT / "tests")

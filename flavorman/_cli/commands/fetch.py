@@ -90,6 +90,9 @@ def _show(document: dict[str, Any]) -> None:
         if build["path"]:
             screen.say(build["path"], "  ")
     if not any(build["path"] for build in document["builds"]):
-        rows = [(_text.size(f["size"]), "there" if f["present"] else "fetch", f["file"]) for f in document["files"]]
+        rows = [
+            (_text.size(file["size"]), "there" if file["present"] else "fetch", _text.short_file_name(file["file"]))
+            for file in document["files"]
+        ]
         screen.table((), rows)
         screen.say(f"{_text.size(document['download_size'])} to download.")

@@ -47,7 +47,7 @@ def _show_answer(situation: Situation, override: dict[str, str] | None) -> None:
         screen.heading(f"{name} {best.build}, on {screen.on_gpus(best.gpus)}", "good")
         rows.append(("File", f"{best.build.file} ({_text.size(best.build.size)})"))
         if runtimes := best.supply.runtimes:
-            names = ", ".join(runtime.file.split("-py3")[0] for runtime in runtimes)
+            names = ", ".join(_text.short_file_name(runtime.file) for runtime in runtimes)
             rows.append(("Runtimes", f"{names} ({_text.size(sum(runtime.size for runtime in runtimes))})"))
         if copies := best.supply.host_copies:
             rows.append(("Host's own", ", ".join(copy.soname for copy in copies)))

@@ -15,6 +15,7 @@ DRIVER: str | None = "libcuda.so.1"
 NVML = ["libnvidia-ml.so.1"]
 _LOADER_CACHE = "/etc/ld.so.cache"
 LOADER_FILES = [_LOADER_CACHE, "/etc/ld.so.preload"]
+_MUSL_LOADER = re.compile(r"/(ld-musl-[^/]+|libc\.so)$")  # as Alpine names it, and as others do
 
 # Places that the loader may not know. {triplet} is x86_64-linux-gnu or the like.
 _DRIVER_FOLDERS = (
@@ -51,9 +52,7 @@ def libc() -> Libc | None:
             return Libc("glibc", match[1])
     except (ValueError, OSError):
         pass
-    loader = next(
-        (path for path in system.mapped_libraries() if "musl" in path.rpartition("/lib/")[2] or "-musl/" in path), None
-    )
+    loader = next(filter(_MUSL_LOADER.search, system.mapped_libraries()), None)
     return Libc("musl", _musl_version(loader)) if loader else None
 
 
