@@ -1,4 +1,4 @@
-"""A Python that is linked with musl, built here from Debian's sources."""
+"""A Python that is linked with musl, built here from the sources of Debian 12."""
 
 import json
 import sys
@@ -11,7 +11,7 @@ mkdir -p lists/partial include
 sed 's/^Types: deb$/Types: deb-src/' /etc/apt/sources.list.d/debian.sources > source.sources
 apt="apt-get -qq -o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts=$PWD -o Dir::State::Lists=$PWD/lists"
 $apt update
-$apt source --download-only python3.11 libffi
+$apt source --download-only python3.11/bookworm libffi
 for archive in *.orig.tar.gz; do tar xf "$archive"; done
 
 # Python's configure holds the compiler's answer against its own, and musl-gcc gives glibc's.
