@@ -51,16 +51,17 @@ with bench("uv", "pooch") as b:
             "processor=pooch.Unzip())"
         )
         runs = in_turns(
-            9,
+            21,
             flavorman=afresh(b.flavorman, *FETCH, "--manifest", alone, FLAVORMAN_MIRROR=url),
             uv=afresh(b.bin / "uv", "pip", *install, "--no-cache", "--python", b.python),
-            pip=afresh(b.python, "-m", "pip", *install, "--no-cache-dir"),
-            pooch=afresh(b.python, "-c", pooch),
+        ) | in_turns(
+            3, pip=afresh(b.python, "-m", "pip", *install, "--no-cache-dir"), pooch=afresh(b.python, "-c", pooch)
         )
         seconds = medians(runs)
         for name, results in runs.items():
             print(
-                f"{name}: {seconds[name]:.2f} s, {seconds[name] / seconds['uv']:.2f} times uv's, "
+                f"{name}: {seconds[name]:.2f} s ({min(results).seconds:.2f} to {max(results).seconds:.2f}), "
+                f"{seconds[name] / seconds['uv']:.2f} times uv's, "
                 f"{max(run.mebibytes for run in results):.0f} MiB"
             )
         for fetch in (FETCH, LARGEST):

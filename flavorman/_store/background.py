@@ -3,12 +3,22 @@
 concurrent.futures is not used: it joins its threads at exit, so Ctrl-C would wait for a stalled download.
 """
 
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
+
+
+def give_way() -> None:
+    """Lowers this thread's priority for good, and that of the threads that it starts. Only Linux has one for each."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.nice(5)
 
 
 class Background(Generic[T]):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from flavorman._manifest.model import Artifact
-from flavorman._store.background import Background
+from flavorman._store.background import Background, give_way
 from flavorman._store.faults import Unavailable
 from flavorman._store.inflate import Written, inflate_early
 from flavorman._store.selection import selection_of
@@ -20,7 +20,7 @@ Meanwhile = Callable[[Artifact, str], None]
 
 class Inflating(NamedTuple):
     beat: Callable[[], None]  # called while the work moves on
-    meanwhile: Meanwhile | None
+    meanwhile: Meanwhile | None  # only for an artifact that is fetched alone
 
 
 def receive_verified(
@@ -28,8 +28,10 @@ def receive_verified(
 ) -> dict[int, Written]:
     """The members that were inflated on the way."""
     folder, budget, selection = os.path.dirname(transfer.path), _MOST_GROWTH * artifact.size, selection_of(artifact)
-    digest = Background(lambda: sha256_of(transfer))
     early = Background(lambda: inflate_early(transfer, folder, selection, budget, inflating.beat) if inflating else {})
+    if inflating and inflating.meanwhile and source.kind != "pip":
+        give_way()  # to the inflating, which takes longest; this thread has no other artifact to fetch
+    digest = Background(lambda: sha256_of(transfer))
     try:
         receive(source, artifact, transfer)
         transfer.end()
