@@ -49,8 +49,14 @@ def warm_up(machine, **variables):
 def test_a_warm_start_imports_next_to_nothing(machine, warm):
     start = Start(machine)
     foreign = {name for name in start.modules if not name.startswith("flavorman")}
-    assert foreign <= {"_cffi_backend"}
+    assert foreign <= {"_cffi_backend"} and len(set(start.modules) - foreign) == 3
     assert (start.events, start.gpus) == ([], [0])
+
+
+@pytest.mark.parametrize("spelling", ["'{}'", " {}/ ", "~/cache", "../cache"])
+def test_any_spelling_of_the_cache_keeps_receipts_in_it(machine, warm, spelling):
+    warm_up(machine, FLAVORMAN_CACHE_DIR=spelling.format(machine.cache), HOME=machine.folder)
+    assert (len(receipts(machine)), list(machine.work.iterdir())) == (2, [])
 
 
 def test_more_declarations_start_warm_too(machine, warm):

@@ -13,26 +13,22 @@ from flavorman._loader.cached import ready_build
 from flavorman._loader.candidate import Candidate, as_version
 from flavorman._loader.custom import PROCESS, is_the_override, ready_custom, unmet_wish
 from flavorman._loader.custom_search import Search, is_archive, library_stems
+from flavorman._loader.grounds import grounds_for
 from flavorman._loader.handover import variables_for
 from flavorman._loader.preload import held_by_this_process
-from flavorman._loader.receipt_writer import witness
-from flavorman._loader.recipe import Grounds, Prepared, Recipe
+from flavorman._loader.recipe import Prepared, Recipe
 from flavorman._loader.situation import Situation
 from flavorman._resolver import explain
 from flavorman._resolver.judge import Verdict
 from flavorman._resolver.resolution import rejection_of, resolution_of
-from flavorman._store import layout
 from flavorman._store.cache import Cache
 from flavorman._store.fetcher import Fetcher
-from flavorman._store.selection import is_header
 from flavorman._warm import system
 
 _Ready = tuple[Candidate, Recipe]
 
 _COMPILERS_PATH = "LIBRARY_PATH"
 _CAUSES = ("load-failed", "bad-binary")
-_LASTING_PROBLEMS = ("no-device", "gpus-hidden")  # these hold until something that a receipt watches changes
-_MOST_FILES_WATCHED = 256  # beyond that, an entry's headers are left to the next cold start
 
 
 def prepare(situation: Situation, download: bool = True, not_copies: Sequence[str] = ()) -> Prepared:
@@ -65,7 +61,9 @@ class Preparation:
         recipe["rejected"] = json.dumps(self._rejected)
         if hook(self._situation.offer.hooks, "package_reads_variable", False) and recipe["source"] != PROCESS:
             recipe["exports"] = variables_for(self._ask, recipe)
-        return Prepared(recipe, self._grounds(candidate, recipe))
+        if self._shaped_by_failure:
+            return Prepared(recipe, None)
+        return Prepared(recipe, grounds_for(candidate, recipe, self._search.looked_at, self._copies))
 
     def _custom(self, hit: str, source: str) -> _Ready:
         return ready_custom(self._situation, hit, source, self._fetcher, self._held, self._search)
@@ -213,23 +211,3 @@ class Preparation:
                 f"the one in use is {ours}. To import it, install {name}=={ours}.",
             )
         ]
-
-    def _grounds(self, candidate: Candidate, recipe: Recipe) -> Grounds | None:
-        host = self._situation.host
-        passing = [
-            p for p in host.problems if p.code not in _LASTING_PROBLEMS and (p.code == "driver-error" or not host.gpus)
-        ]
-        if self._shaped_by_failure or passing or any(code == "library-skipped" for code, _ in recipe["warnings"]):
-            return None
-        assert candidate.plan
-        paths = [*self._search.looked_at, recipe["path"], *candidate.plan.preload.files]
-        for entry in candidate.entries.values():
-            paths += [os.path.join(entry.folder, name) for name in (layout.INDEX, layout.DAMAGED)]
-            inner = [*entry.files, *entry.links]
-            paths += [entry.path(path) for path in inner if len(inner) <= _MOST_FILES_WATCHED or not is_header(path)]
-        return Grounds(
-            witnesses=self._situation.witnesses + [witness(path) for path in dict.fromkeys(paths)],
-            variables=candidate.watched,
-            library_stems=self._stems,
-            loaded_copies=self._copies,
-        )

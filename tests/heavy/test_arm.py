@@ -47,6 +47,7 @@ def python(conda, tmp_path_factory):
     [
         ("xgboost_train", "xgboost 3.4.1 cpu: [1.0, 20.0, 33.0]"),
         ("onnxruntime_model", "onnxruntime 1.32.0 cpu: [5.0, 0.0]"),
+        ("tensorflow_eager", "tensorflow 2.22.0 cpu: [58.0, 64.0, 139.0, 154.0]"),
     ],
 )
 def test_the_main_job(machine, python, example, answer):

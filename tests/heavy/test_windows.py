@@ -105,6 +105,18 @@ def test_xgboost(windows, driver, host, build):
     assert [windows.value(is_cold) for _ in range(2)] == [True, False]
 
 
+@pytest.mark.parametrize(
+    ("engine", "example", "answer"),
+    [
+        ("onnxruntime", "onnxruntime_model", "onnxruntime 1.32.0 cpu: [5.0, 0.0]"),
+        ("mxnet", "mxnet_matrix_product", "mxnet 1.7.0.post2 cpu: [58.0, 64.0, 139.0, 154.0]"),
+    ],
+)
+def test_other_engines(windows, engine, example, answer):
+    stock(windows, engine)
+    assert windows.execute(*windows.interpreter, in_wine(ROOT / f"examples/{example}.py")).stdout.strip() == answer
+
+
 def test_pip_runs_there(windows):
     stock(windows, "xgboost")
     pip = {"PIP_NO_INDEX": 1, "PIP_FIND_LINKS": in_wine(windows.folder / "mirror"), "PIP_CERT": None}
