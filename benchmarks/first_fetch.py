@@ -1,11 +1,12 @@
 """mxnet-cu112 from nginx on loopback: beside uv, pip and pooch, and with its runtimes at a limited rate."""
 
-import hashlib
 import os
 import shutil
 
 from bench import bench, in_turns, medians
 from support.nginx import nginx
+
+from flavorman._store.transfer import sha256_of_file
 
 RATE = 25_000_000
 FETCH = ["fetch", "mxnet==1.9.1", "--host", "cu112/sm_61"]
@@ -26,10 +27,6 @@ with bench("uv", "pooch") as b:
     for fetch in (FETCH, LARGEST):
         b.run(b.flavorman, *fetch, "--to", mirror)
     wheel = next(mirror.glob("mxnet_cu112*"))
-    with wheel.open("rb") as file:
-        digest = hashlib.sha256()
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
 
     # The same manifest with no needs, so that only the engine's wheel is fetched. Its headers are bound as usual.
     alone = b.folder / "alone.toml"
@@ -47,7 +44,7 @@ with bench("uv", "pooch") as b:
         link = f"{url}/{wheel.name}"
         install = ["install", "--no-deps", "--no-index", "--target", target, link]
         pooch = (
-            f"import pooch; pooch.retrieve({link!r}, {digest.hexdigest()!r}, path={str(target)!r}, "
+            f"import pooch; pooch.retrieve({link!r}, {sha256_of_file(wheel)!r}, path={str(target)!r}, "
             "processor=pooch.Unzip())"
         )
         runs = in_turns(

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from flavorman._warm import system, working_folder
+from flavorman._warm import engine_prefix, system, variable_names, working_folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,20 +49,16 @@ def seconds(variable: str, default: float) -> float:
     return value
 
 
-def engine_prefix(name: str) -> str:
-    return name.upper().replace("-", "_")
-
-
 def override_variable(name: str) -> str:
-    return f"{engine_prefix(name)}_LIBRARY_PATH"
+    return variable_names(name)["override"]
 
 
 def flavor_variables(name: str) -> "tuple[str, str]":
-    return f"{engine_prefix(name)}_FLAVOR", "FLAVORMAN_FLAVOR"
+    return variable_names(name)["flavor"], "FLAVORMAN_FLAVOR"
 
 
 def version_variable(name: str) -> str:
-    return f"FLAVORMAN_{engine_prefix(name)}_VERSION"
+    return variable_names(name)["version"]
 
 
 def exported_variable(name: str) -> str:

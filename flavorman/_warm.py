@@ -89,10 +89,22 @@ def _plain(wishes: "Wishes") -> "tuple[object, ...]":
     return (repr(version), repr(flavor), bool(require_gpu), os.path.abspath(manifest) if is_path else repr(manifest))
 
 
+def engine_prefix(name: str) -> str:
+    return name.upper().replace("-", "_")
+
+
+def variable_names(name: str) -> "dict[str, str]":
+    """The variables that a user can set for this one engine, by what each sets."""
+    engine = engine_prefix(name)
+    return {
+        "override": f"{engine}_LIBRARY_PATH",
+        "flavor": f"{engine}_FLAVOR",
+        "version": f"FLAVORMAN_{engine}_VERSION",
+    }
+
+
 def _of_the_request(name: str) -> "tuple[str | None, ...]":
-    engine = name.upper().replace("-", "_")
-    ours = (f"FLAVORMAN_{engine}_VERSION", "FLAVORMAN_FLAVOR", "FLAVORMAN_REQUIRE_GPU")
-    return tuple(map(os.environ.get, (*ours, f"{engine}_LIBRARY_PATH", f"{engine}_FLAVOR")))
+    return tuple(map(os.environ.get, (*variable_names(name).values(), "FLAVORMAN_FLAVOR", "FLAVORMAN_REQUIRE_GPU")))
 
 
 def _open_from_receipt(name: str, request: object) -> bool:
@@ -157,8 +169,7 @@ def _key_of(*facts: object) -> bytes:
 
 def variables_in_effect(name: str) -> "list[tuple[str, str]]":
     """Those that can change which build of this engine is chosen."""
-    engine = name.upper().replace("-", "_")
-    wanted = (*_BEAR_ON_THE_CHOICE, f"{engine}_LIBRARY_PATH", f"{engine}_FLAVOR", system.LOADER_PATH)
+    wanted = (*_BEAR_ON_THE_CHOICE, *variable_names(name).values(), system.LOADER_PATH)
     return sorted([(variable, os.environ[variable]) for variable in os.environ if variable.startswith(wanted)])
 
 

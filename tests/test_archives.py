@@ -1,6 +1,7 @@
 import io
 import random
 import stat
+import sys
 import tarfile
 import zipfile
 
@@ -85,6 +86,16 @@ def test_an_unsafe_zip_is_refused(tmp_path, name, mode, words):
         archive.writestr(info, "../evil")
     with pytest.raises(Unavailable, match=words):
         unpack(tmp_path / "a.zip")
+
+
+def test_without_isal_as_on_macos(tmp_path, monkeypatch):
+    for module in ("isal", "isal.igzip_lib"):
+        monkeypatch.setitem(sys.modules, module, None)
+    content = bytes(range(256)) * 20_000
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a.so", content)
+    unpack(tmp_path / "a.zip")
+    assert (tmp_path / "root/a.so").read_bytes() == content
 
 
 def test_a_zip_member_with_no_name_is_passed_over(tmp_path):

@@ -1,6 +1,5 @@
 """Decides where each library that a build needs will come from: the host, or a runtime."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -25,7 +24,7 @@ class Refusal(NamedTuple):
 
 def name_of(copy: Copy) -> str:
     if isinstance(copy, Runtime):
-        return re.sub(r"-py[23].*\.whl$", "", copy.file)
+        return _text.short_file_name(copy.file)
     return copy.path or f"the host's {copy.soname}"
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 
 import pytest
 from support.machine import ROOT, Machine
@@ -26,17 +25,14 @@ def python(conda, tmp_path_factory):
     """
     prefix = conda("aarch64", "--platform", "linux-aarch64", "python=3.12", "libstdcxx")
     builder = Machine(tmp_path_factory.mktemp("arm"))
-    builder.execute(sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT)
-    tags = [f"--platform={tag}_aarch64" for tag in ("manylinux2014", "manylinux_2_28")]
-    target = [*tags, "--python-version=3.12", "--only-binary=:all:", "--target", builder.work / "site"]
-    builder.execute(sys.executable, "-m", "pip", "install", *target, next(builder.work.glob("*.whl")))
+    site = builder.install_for("3.12", ["manylinux2014_aarch64", "manylinux_2_28_aarch64"])
     # qemu would show the host's processor, on which ONNX Runtime crashes.
     (root := builder.work / "root/proc").mkdir(parents=True)
     (root / "cpuinfo").write_text("".join(CORE.format(number) for number in range(os.cpu_count())))
     (root.parent / "lib").symlink_to("/usr/aarch64-linux-gnu/lib")
     emulated = f"qemu-aarch64-static -L {root.parent} {prefix}/bin/python3.12"
     (script := builder.work / "python").write_text(
-        f'#!/bin/sh\nPYTHONPATH={builder.work}/site FLAVORMAN_PYTHON=$0 exec {emulated} "$@"\n'
+        f'#!/bin/sh\nPYTHONPATH={site} FLAVORMAN_PYTHON=$0 exec {emulated} "$@"\n'
     )
     script.chmod(0o755)
     return script

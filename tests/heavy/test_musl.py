@@ -1,10 +1,9 @@
 """A Python that is linked with musl, built here from the sources of Debian 12."""
 
 import json
-import sys
 
 import pytest
-from support.machine import ROOT, Machine
+from support.machine import Machine
 
 BUILD = r"""
 mkdir -p lists/partial include
@@ -34,9 +33,7 @@ make install
 def installation(tmp_path_factory):
     builder = Machine(tmp_path_factory.mktemp("musl"))
     builder.execute("sh", "-ec", f"exec 2>&1; {BUILD}")
-    builder.execute(sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT)
-    target = ["--platform=musllinux_1_2_x86_64", "--python-version=3.11", "--only-binary=:all:", "--target=site"]
-    builder.execute(sys.executable, "-m", "pip", "install", *target, next(builder.work.glob("*.whl")))
+    builder.install_for("3.11", ["musllinux_1_2_x86_64"])
     return builder.work
 
 

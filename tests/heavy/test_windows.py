@@ -1,7 +1,5 @@
 """Windows' Python under Wine, with the real Windows wheels and a simulated driver built with MinGW."""
 
-import sys
-
 import pytest
 from make import build_acme, build_driver
 from support.machine import ROOT, Machine, codes, warning
@@ -26,23 +24,13 @@ class Windows(Machine):
 @pytest.fixture(scope="module")
 def installation(conda, work, tmp_path_factory):
     prefix, builder = (conda("win", "--platform", "win-64", "python=3.12"), Machine(tmp_path_factory.mktemp("wine")))
-    builder.execute(sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT)
-    target = [
-        "--platform",
-        "win_amd64",
-        "--python-version",
-        "3.12",
-        "--only-binary=:all:",
-        "--target",
-        builder.work / "site",
-    ]
-    builder.execute(sys.executable, "-m", "pip", "install", *target, next(builder.work.glob("*.whl")), "colorama")
+    site = builder.install_for("3.12", ["win_amd64"], "colorama")
     variables = {
         "WINEPREFIX": work / "wine",
         "WINEDEBUG": "-all",
         "WINEDLLOVERRIDES": "wbemprox=",  # Wine's WMI aborts under Python's platform module, which pip uses
         "LC_ALL": "C.UTF-8",
-        "PYTHONPATH": in_wine(builder.work / "site"),
+        "PYTHONPATH": in_wine(site),
     }
     builder.execute(
         "sh",

@@ -75,6 +75,13 @@ class Machine:
         prelude = "import flavorman\ndef show(value):\n    import json; print(json.dumps(value))\n"
         return json.loads(self.python(prelude + textwrap.dedent(source), **options).stdout.splitlines()[-1])
 
+    def install_for(self, python, platforms, *more):
+        """Installs flavorman for another platform's Python, and returns the folder."""
+        self.execute(sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT)
+        target = [*(f"--platform={tag}" for tag in platforms), f"--python-version={python}", "--only-binary=:all:"]
+        self.execute(sys.executable, "-m", "pip", "install", *target, "--target=site", *self.work.glob("*.whl"), *more)
+        return self.work / "site"
+
     def entries(self):
         """The cache's artifacts, without its bindings."""
         return sorted(path for path in self.cache.glob("v1/entries/*") if not path.name.endswith("-api"))
