@@ -64,6 +64,19 @@ def test_the_parts_of_a_hosts_cudnn_are_preloaded_where_it_could_not_find_them(m
     assert str(lib / "libcudnn_ops.so.9") in machine.value(MAPPED)
 
 
+def test_parts_of_cudnn_that_it_finds_but_that_cannot_find_each_other(machine, shop, libraries):
+    """As in NVIDIA's archive of 8.9, where only the front library has a search path."""
+    lib = host_cudnn(machine, shop, "")
+    front = shop.library(
+        "libcudnn.so.9", "int dnn(void) { return 1; }", flags=["-Wl,--enable-new-dtags,-rpath,$ORIGIN"]
+    )
+    shutil.copy(front, lib / "libcudnn.so.9.5.0")
+    shutil.copy(ops := shop.library("libcudnn_ops.so.9"), lib)
+    shutil.copy(shop.library("libcudnn_adv.so.9", links=[ops]), lib)
+    assert machine.json("load", "acme")["warnings"] == []
+    assert {str(lib / "libcudnn_ops.so.9"), str(lib / "libcudnn_adv.so.9")} <= set(machine.value(MAPPED))
+
+
 @pytest.mark.parametrize("source", ["int too_old;", "int dnn(void) { return 1; }" + at_load("abort()")])
 def test_a_broken_host_copy_gives_way_to_the_catalogues(machine, shop, libraries, source):
     lib = host_cudnn(machine, shop, source)

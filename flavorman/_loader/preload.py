@@ -70,10 +70,19 @@ class Preload:
         for name in sorted(os.listdir(folder)) if cuda.is_cuda_family(soname) else ():
             if cuda.is_opened_later_by(soname, name) and _system_libraries.is_library_name(name):
                 companion = os.path.join(folder, name)
-                if not on_search_path(name, path, library):
+                if not on_search_path(name, path, library) or _misses_a_neighbour(companion):
                     self.add_file(companion)
                 elif companion not in self.opened_later:
                     self.opened_later.append(companion)
+
+
+def _misses_a_neighbour(path: str) -> bool:
+    """Whether it links to one of NVIDIA's libraries that lies beside it, but has no search path that leads there."""
+    library, folder = read_library(path), os.path.dirname(path)
+    return any(
+        os.path.isfile(os.path.join(folder, soname)) and not on_search_path(soname, path, library)
+        for soname in filter(cuda.is_cuda_family, library.needed)
+    )
 
 
 def held_by_this_process() -> dict[str, str]:

@@ -73,9 +73,10 @@ def test_fusion_is_off_only_where_nvrtc_is_newer_than_the_driver(stocked, driver
 
 
 @pytest.mark.parametrize(
-    ("flavor", "version", "build"), [("cu102mkl", "1.9.1", "1.9.1 cu102"), ("cu100", "1.4.1", "1.4.1 cu100")]
+    ("flavor", "version", "build"),
+    [("cu102mkl", "1.9.1", "1.9.1 cu102"), ("cu100", "1.4.1", "1.4.1 cu100"), ("cu110", "1.9.1", "1.9.1 cu110")],
 )
-def test_the_conda_command_in_the_rejection_supplies_cuda_10(stocked, driver, conda, flavor, version, build):
+def test_the_conda_command_in_the_rejection_supplies_the_toolkit(stocked, driver, conda, flavor, version, build):
     driver("cu112/sm_61")
     stocked.set(MXNET_FLAVOR=flavor, FLAVORMAN_MXNET_VERSION=version)
     command = re.search("`micromamba create .* conda-forge (.*?)`", stocked.error("load", "mxnet", code="no-build"))
