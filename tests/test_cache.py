@@ -7,7 +7,7 @@ import threading
 import time
 
 import pytest
-from support.machine import COMMAND
+from support.machine import COMMAND, wait_until
 
 
 @pytest.fixture
@@ -35,6 +35,20 @@ def held_mid_download(machine, server):
     process = machine.start(*COMMAND, "fetch", "acme")
     assert arrived.wait(60)
     return process, go_on
+
+
+def test_a_large_library_is_inflated_while_it_arrives(machine, server, archive):
+    def largest_library():
+        written = [path for path in machine.cache.glob("v1/tmp/**/*") if path.is_file() and path.suffix != ".zip"]
+        return max((path.stat().st_size for path in written), default=0)
+
+    process, go_on = held_mid_download(machine, server)
+    try:
+        wait_until(lambda: largest_library() > 500_000)
+    finally:
+        go_on.set()
+    finish([process])
+    machine.run("cache", "verify")
 
 
 def test_many_processes_download_once(machine, server, archive):

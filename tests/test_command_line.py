@@ -1,33 +1,13 @@
-import fcntl
-import os
-import pty
 import shlex
-import struct
-import subprocess
-import termios
 
 import pytest
 from support.machine import COMMAND
+from support.terminal import on_a_terminal
 
 import flavorman
 from flavorman._cli.parser import _EXAMPLES, build_parser
 
 HOSTILE = "[bold]x[/]\x1b]0;title\x07\x9b2J"
-
-
-def on_a_terminal(machine, *words, **variables):
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
-    environment = machine.environment({"TERM": "xterm"} | variables)
-    with subprocess.Popen([*COMMAND, *words], stdout=theirs, stderr=theirs, env=environment, cwd=machine.work):
-        os.close(theirs)
-        screen = b""
-        try:
-            while chunk := os.read(ours, 1 << 16):
-                screen += chunk
-        except OSError:
-            os.close(ours)
-    return screen.decode()
 
 
 def test_version(machine):
@@ -64,14 +44,17 @@ def test_the_examples_in_the_help_parse(example):
 )
 def test_screens_fit_80_columns_and_honour_no_color(machine, driver, words):
     driver("cu130/sm_90")
-    screen = on_a_terminal(machine, *words.split(), NO_COLOR=1, COLUMNS=80, FLAVORMAN_CACHE_DIR="/no/cache")
+    status = 1 if words == "doctor" else 0  # MXNet has no build for that GPU
+    screen = on_a_terminal(
+        machine, *COMMAND, *words.split(), status=status, NO_COLOR=1, COLUMNS=80, FLAVORMAN_CACHE_DIR="/no/cache"
+    )
     too_long = [line for line in screen.splitlines() if len(line) > 80 and max(map(len, line.split())) < 60]
     assert (too_long, "\x1b" in screen, len(screen) > 20) == ([], False, True)
 
 
 def test_a_terminal_gets_colour_and_a_bar(machine, shop):
     shop.build()
-    screen = on_a_terminal(machine, "load", "acme")
+    screen = on_a_terminal(machine, *COMMAND, "load", "acme")
     assert "\x1b[1;32macme 1.0 cpu" in screen and "━" in screen
 
 
@@ -79,7 +62,9 @@ def test_foreign_text_is_neither_markup_nor_control_codes(machine, shop, driver)
     shop.build(yanked=HOSTILE)
     driver(GPU_NAME='"[red]GPU\\033[2J"')
     for words in (["list", "acme"], ["resolve", "acme"], ["load", "acme==1.0"], ["detect"], ["inspect", HOSTILE]):
-        screen = on_a_terminal(machine, *words, NO_COLOR=1, TERM="dumb")
+        screen = on_a_terminal(
+            machine, *COMMAND, *words, status=int(words[0] in ("resolve", "inspect")), NO_COLOR=1, TERM="dumb"
+        )
         assert not {"\x1b", "\x07", "\x9b"} & set(screen)
         assert "[bold]x[/]\\x1b" in screen or "[red]GPU\\x1b" in screen
 

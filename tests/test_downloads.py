@@ -2,13 +2,15 @@ import base64
 import gzip
 import os
 import random
+import re
 import ssl
 import threading
 import time
 
 import pytest
-from support.machine import codes, warning
+from support.machine import COMMAND, codes, warning
 from support.server import Handler, Server, refusing
+from support.terminal import on_a_terminal
 
 from flavorman._store import web
 from flavorman._store.transfer import Transfer
@@ -215,6 +217,7 @@ def wheel(machine, shop):
         "acme-1.0.dist-info/METADATA": b"Metadata-Version: 2.1\nName: acme\nVersion: 1.0\nRequires-Python: <3\n"
     }
     metadata["acme-1.0.dist-info/WHEEL"] = b"Wheel-Version: 1.0\n"
+    metadata["padding.bin"] = random.Random(1).randbytes(3_000_000)
     machine.set(PIP_NO_INDEX=1, PIP_FIND_LINKS=shop.folder, PIP_CONFIG_FILE=os.devnull)
     return shop.build(more=metadata, file="acme-1.0-cp38-cp38-manylinux2014_s390x.whl", url=None)
 
@@ -228,6 +231,19 @@ def test_pip_gets_a_wheel_for_any_python_whatever_its_install_settings(machine, 
         )["version"]
         == "1.0"
     )
+
+
+def test_the_bar_moves_while_pip_downloads(machine, shop, wheel, server):
+    def slowly(handler):
+        handler.reply(length=len(handler.data))
+        for start in range(0, len(handler.data), 600_000):
+            handler.wfile.write(handler.data[start : start + 600_000])
+            time.sleep(0.6)
+
+    server.script = [lambda h: h.reply(body=f'<a href="{wheel.name}">x</a>'.encode(), Content_Type="text/html")]
+    server.always = slowly
+    screen = on_a_terminal(machine, *COMMAND, "load", "acme", PIP_FIND_LINKS=f"{server.url}/", NO_COLOR=1)
+    assert len(set(re.findall(r"([0-9.]+)/3.0 MB", screen)) - {"0.0", "3.0"}) >= 3
 
 
 def test_pips_failures_in_plain_words(machine, wheel, server):

@@ -3,7 +3,8 @@
 import shutil
 
 import pytest
-from support.machine import squeezed
+from support.machine import codes, squeezed, warning
+from support.shop import gpu_code
 
 HOOKS = """
 import os
@@ -93,6 +94,28 @@ def test_env_takes_the_installed_packages_version_and_says_that_it_is_ignored(ma
     result = machine.run("run", "acme", "--", "sh", "-c", 'cat "$(dirname "$ACME_LIBRARY_PATH")/../../entry.json"')
     assert '"version": "1.0"' in result.stdout and "ignores the variable" in result.stderr
     assert machine.json("load", "acme")["version"] == "2.0"
+
+
+def add_hooks(tmp_path, source):
+    with open(tmp_path / "site/frame/hooks.py", "a") as file:
+        file.write(source + "\n")
+
+
+def test_a_package_that_reads_the_variable_gets_its_version_or_a_warning(machine, framework, install, tmp_path):
+    add_hooks(tmp_path, "package_reads_variable = True")
+    install("acme", {}, version="1.0")
+    assert [machine.json("load", "acme")[key] for key in ("version", "warnings")] == ["1.0", []]
+    report = machine.json("load", "acme>=2")
+    assert codes(report) == ["package-mismatch"] and "install acme==2.0" in warning(report, "package-mismatch")
+
+
+def test_a_custom_builds_gpu_code_may_be_in_a_plugin(machine, shop, framework, driver, tmp_path):
+    driver("cu124/sm_80")
+    library = shop.engine()
+    shutil.copy(shop.library("libacme_gpu.so", gpu_code(sass=[80], ptx=[80])), library.parent)
+    assert machine.json("load", "acme", ACME_LIBRARY_PATH=library)["gpus"] == []
+    add_hooks(tmp_path, 'plugins = ("*acme_gpu.*",)')
+    assert machine.json("load", "acme", ACME_LIBRARY_PATH=library)["gpus"] == [0]
 
 
 def test_the_doctor_runs_an_operation_on_each_gpu(machine, framework, driver):

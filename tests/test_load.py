@@ -152,6 +152,25 @@ def test_the_library_leaves_the_process_alone(machine, three_flavors):
         show([state() == before, threading.active_count(), len(records) > 0])""") == [True, 1, True]
 
 
+def test_an_engine_keeps_its_symbols_to_itself_and_is_never_unloaded(machine, shop):
+    helper = shop.library("libhelper.so.1", "int helper(void) { return 1; }")
+    shop.build(links=[helper], more={"elsewhere/libhelper.so.1": helper})
+    script = """
+        import ctypes
+        acme = flavorman.load("acme")
+        leaked = [name for name in ("acme_check", "helper") if hasattr(ctypes.CDLL(None), name)]
+        handle = ctypes.c_void_p(ctypes.CDLL(acme.path)._handle)
+        for _ in range(3):
+            ctypes.CDLL(None).dlclose(handle)
+        show([leaked, "libacme" in open("/proc/self/maps").read()])"""
+    assert machine.value(script) == machine.value(script) == [[], True]
+
+
+def test_a_missing_symbol_is_found_before_its_first_call(machine, shop):
+    shop.build(source="int vanished(void); int seldom(void) { return vanished(); }", links=["-Wl,-z,lazy"])
+    assert "undefined symbol: vanished" in machine.error("load", "acme", code="load-failed")
+
+
 def test_require_gpus(machine, three_flavors, driver):
     driver("cu124/sm_90,sm_86", "two")
     gpus, usable, no_code, absent = machine.value(

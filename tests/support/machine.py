@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -17,8 +18,8 @@ _NOT_INHERITED = (
 
 
 class Machine:
-    def __init__(self, folder):
-        self.folder = Path(folder)
+    def __init__(self, folder, executable=sys.executable):
+        self.folder, self.executable = Path(folder), executable
         self.cache = self.folder / "cache"
         self.work = self.folder / "work"
         for made in (self.work, self.folder / "tmp"):
@@ -56,7 +57,7 @@ class Machine:
         return subprocess.CompletedProcess(command, status, output, errors)
 
     def run(self, *words, **options):
-        return self.execute(*COMMAND, *words, **options)
+        return self.execute(self.executable, "-m", "flavorman", *words, **options)
 
     def json(self, *words, **options):
         return json.loads(self.run(*words, "--json", **options).stdout)
@@ -68,7 +69,7 @@ class Machine:
         return error["message"]
 
     def python(self, source, prefix=(), **options):
-        return self.execute(*prefix, sys.executable, "-c", textwrap.dedent(source), **options)
+        return self.execute(*prefix, self.executable, "-c", textwrap.dedent(source), **options)
 
     def value(self, source, **options):
         """What a script, which has flavorman imported, passes to `show`."""
@@ -97,3 +98,10 @@ def warning(document, code):
 
 def squeezed(text):
     return " ".join(text.split())
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
