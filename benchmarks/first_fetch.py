@@ -16,7 +16,9 @@ LARGEST = ["fetch", "tensorflow", "--host", "cu129/sm_90"]
 ONE_AFTER_ANOTHER = """
 from flavorman._loader.prefetch import wanted_for
 from flavorman._loader.situation import assess
-from flavorman._store import cache, fetcher, web
+from flavorman._store.cache import cache
+from flavorman._store import fetcher
+from flavorman._store.transports import web
 web._SPLIT_ABOVE = float("inf")
 for artifact in wanted_for(assess("mxnet", host="cu112/sm_61"))[0].artifacts:
     fetcher.Fetcher(cache.Cache()).into_cache("mxnet", "mxnet", [artifact])

@@ -3,8 +3,9 @@
 from bench import bench, in_turns, medians
 
 FETCH = """
-from flavorman._manifest.find import find_engine
-from flavorman._store import cache, fetcher
+from flavorman._catalogue.find import find_engine
+from flavorman._store.cache import cache
+from flavorman._store import fetcher
 build = next(build for build in find_engine("mxnet").manifest.builds if build.flavor == "cu112")
 print(fetcher.Fetcher(cache.Cache()).into_cache("mxnet", "mxnet", [build])[build].path(build.library))
 """

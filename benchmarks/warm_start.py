@@ -4,7 +4,7 @@ from bench import bench, in_turns, medians
 from make import build_driver
 
 PRECOMPILE = """
-import cffi, flavorman._manifest.find as find
+import cffi, flavorman._catalogue.find as find
 (ffi := cffi.FFI()).cdef(find.find_engine("xgboost").manifest.api.declarations)
 ffi.set_source("bare", None)
 ffi.emit_python_code("bare.py")

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-MANIFESTS = ROOT / "flavorman" / "manifests"
+MANIFESTS = ROOT / "manifests"
 
 MANYLINUX = ["manylinux1", "manylinux2010", "manylinux2014", *(f"manylinux_2_{n}" for n in range(5, 40))]
 # What pip is asked for, and what the wheel's name then ends with.

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from os import PathLike
     from typing import Any
 
-    from flavorman._errors import EngineError, FallbackWarning, FlavormanError
-    from flavorman._host.model import Host
+    from flavorman._base.errors import EngineError, FallbackWarning, FlavormanError
     from flavorman._loader.recipe import Recipe
+    from flavorman._model.host import Host
     from flavorman._resolver.resolution import Resolution
 else:
     del TYPE_CHECKING
@@ -37,10 +37,10 @@ __all__ = [
 ]
 
 _HOMES = {
-    "EngineError": "_errors",
-    "FallbackWarning": "_errors",
-    "FlavormanError": "_errors",
-    "Host": "_host.model",
+    "EngineError": "_base.errors",
+    "FallbackWarning": "_base.errors",
+    "FlavormanError": "_base.errors",
+    "Host": "_model.host",
     "Resolution": "_resolver.resolution",
 }
 
@@ -61,9 +61,9 @@ class Engine:
         self.lib: Any = lib
         self.warnings: list[FallbackWarning] = []
         if recipe["warnings"]:
-            from flavorman import _errors
+            from flavorman._base import errors
 
-            self.warnings = [_errors.FallbackWarning(*warning) for warning in recipe["warnings"]]
+            self.warnings = [errors.FallbackWarning(*warning) for warning in recipe["warnings"]]
 
     def check(self, status: "Any") -> None:
         """Raises EngineError, with the engine's own message, if what a call returned means failure."""
@@ -73,7 +73,7 @@ class Engine:
             self._error_of = hook(self._recipe["hooks"], "error", nonzero_is_failure)
         message = self._error_of(self, status)
         if message is not None:
-            from flavorman._errors import EngineError
+            from flavorman._base.errors import EngineError
 
             raise EngineError("engine-error", message.expandtabs(4))
 
@@ -81,7 +81,7 @@ class Engine:
         """Raises FlavormanError at once if one of these CUDA ordinals is absent, or this build cannot use it."""
         for ordinal in [ordinals] if isinstance(ordinals, int) else ordinals:
             if ordinal not in self.gpus:
-                from flavorman._errors import FlavormanError
+                from flavorman._base.errors import FlavormanError
 
                 why = self._recipe["unusable"].get(ordinal) or f"There is no such GPU. {self._recipe['visible']}"
                 label = f"{self.name} {self.version} {self.flavor}"

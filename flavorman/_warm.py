@@ -16,13 +16,7 @@ import time
 import _cffi_backend
 
 from flavorman import Engine, __version__
-
-if sys.platform == "win32":
-    import flavorman._windows as _system
-elif sys.platform == "darwin":
-    import flavorman._macos as _system
-else:
-    import flavorman._linux as _system
+from flavorman._system import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,7 +24,6 @@ if TYPE_CHECKING:
 
     from flavorman._loader.recipe import Grounds, Recipe, Wishes
 
-system = _system
 
 NO_WISHES = (None, None, False, None)
 CACHE_FORMAT, USED = "v1", "used"  # _store/layout.py has the rest of the layout
@@ -201,7 +194,7 @@ def receipt_folders() -> "list[str]":
     """Where this user's receipts for this node are; the last is for when the cache cannot be written."""
     cache = os.environ.get("FLAVORMAN_CACHE_DIR") or system.default_cache_dir()
     if cache and not (os.path.isabs(cache) and cache == cache.strip()):  # quoted, relative or with `~`
-        from flavorman._settings import cache_dir
+        from flavorman._base.settings import cache_dir
 
         cache = cache_dir()
     node = "".join([letter if letter.isalnum() else "_" for letter in system.node_name()])

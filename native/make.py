@@ -14,7 +14,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from flavorman._cuda.drivers import released_with
+from flavorman._accelerators.cuda.drivers import released_with
 
 HERE = Path(__file__).resolve().parent
 ACME = HERE / "acme"

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flavorman._store import unpack as unpacking
+from flavorman._store.archives import unpack as unpacking
+from flavorman._store.archives.selection import Selection
 from flavorman._store.faults import Unavailable
-from flavorman._store.selection import Selection
 
 
 def tar_of(path, *members):

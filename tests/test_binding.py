@@ -1,8 +1,8 @@
 import pytest
 
 from flavorman._binding import ahead
-from flavorman._manifest.find import find_engine
-from flavorman._store.cache import Cache
+from flavorman._catalogue.find import find_engine
+from flavorman._store.cache.cache import Cache
 
 HEADER = b"""\xef\xbb\xbf#pragma once\r
 #include <stdint.h>

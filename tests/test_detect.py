@@ -236,7 +236,7 @@ def test_answers_that_are_read_after_the_child_has_gone(machine, driver):
     driver()
     script = """
     import time
-    from flavorman._children.launch import Child
+    from flavorman._base.children.launch import Child
     read = Child._read_answers
     Child._read_answers = lambda child, pipe: (time.sleep(2), read(child, pipe))  # as on an overloaded node
     show(str(flavorman.detect()))"""

@@ -8,10 +8,10 @@ from make import publish_acme
 from support.machine import ROOT
 
 import flavorman
-from flavorman._host.model import Driver, Gpu, Host, Libc
+from flavorman._catalogue.find import SHIPPED, engine_names
+from flavorman._catalogue.read import parse_manifest
 from flavorman._host.profile import read_profile
-from flavorman._manifest.find import SHIPPED, engine_names
-from flavorman._manifest.read import parse_manifest
+from flavorman._model.host import Driver, Gpu, Host, Libc
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SOURCE = "\n".join(path.read_text() for path in (ROOT / "flavorman").rglob("*.py"))

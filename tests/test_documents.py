@@ -8,7 +8,7 @@ import platformdirs
 import pytest
 
 import flavorman
-from flavorman import _settings
+from flavorman._base import settings
 from flavorman._host.profile import host_from
 
 MANIFEST = (Path(__file__).parent / "cases" / "cudnn.toml").read_text()
@@ -145,9 +145,7 @@ def test_a_path_variable(monkeypatch, tmp_path, typed):
     monkeypatch.setenv("HOME", str(tmp_path))
     for variable in ("FLAVORMAN_CACHE_DIR", "FLAVORMAN_SHARED_CACHE", "FLAVORMAN_MIRROR"):
         monkeypatch.setenv(variable, typed.format(home=tmp_path))
-    assert [[_settings.cache_dir()], _settings.shared_caches(), _settings.mirrors()] == [
-        [str(tmp_path / "my caché")]
-    ] * 3
+    assert [[settings.cache_dir()], settings.shared_caches(), settings.mirrors()] == [[str(tmp_path / "my caché")]] * 3
 
 
 @pytest.mark.parametrize(
@@ -164,4 +162,4 @@ def test_the_default_cache_is_that_of_platformdirs(monkeypatch, xdg):
     monkeypatch.delenv("FLAVORMAN_CACHE_DIR")
     if xdg:
         monkeypatch.setenv("XDG_CACHE_HOME", xdg)
-    assert _settings.cache_dir() == os.fspath(platformdirs.user_cache_dir("flavorman", appauthor=False))
+    assert settings.cache_dir() == os.fspath(platformdirs.user_cache_dir("flavorman", appauthor=False))

@@ -12,8 +12,8 @@ from support.machine import COMMAND, codes, warning
 from support.server import Handler, Server, refusing
 from support.terminal import on_a_terminal
 
-from flavorman._store import web
 from flavorman._store.transfer import Transfer
+from flavorman._store.transports import web
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from support.shop import Shop, fatbin, gpu_code
 
 from flavorman import FlavormanError
-from flavorman._binary.survey import survey
 from flavorman._publish.inspect import inspect_file
+from flavorman._survey import survey
 
 TARGETS = {"sass": [80, "90a", "100f", 120], "ptx": ["90a", 120], "isa": (8, 8)}
 

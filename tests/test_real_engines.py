@@ -102,7 +102,7 @@ def test_the_example_framework(machine):
 
 
 def test_a_hand_written_manifest_for_a_shipped_engine(machine, tmp_path):
-    shipped = (ROOT / "flavorman/manifests/xgboost.toml").read_text()
+    shipped = (ROOT / "manifests/xgboost.toml").read_text()
     api = '[api]\ndeclarations = "void XGBoostVersion(int *, int *, int *);"\n'
     (tmp_path / "mine.toml").write_text(f'schema = 1\nname = "xgboost"\n{api}{shipped[shipped.index("[[build]]") :]}')
     assert machine.value(f"show(dir(flavorman.load('xgboost', manifest={str(tmp_path / 'mine.toml')!r}).lib))") == [

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import flavorman
-from flavorman._host.model import Driver, Gpu, Host, HostLibrary, Libc
-from flavorman._resolver.request import flavors_meant
+from flavorman._model.host import Driver, Gpu, Host, HostLibrary, Libc
+from flavorman._model.request import flavors_meant
 
 CASES = Path(__file__).parent / "cases"
 

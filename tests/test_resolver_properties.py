@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from packaging.version import Version
 
-from flavorman._cuda.drivers import released_with, toolkit_of
-from flavorman._host.model import Driver, Gpu, Host
-from flavorman._manifest.model import Api, Build, Manifest, Need, Runtime
+from flavorman._accelerators.cuda.drivers import released_with, toolkit_of
+from flavorman._model.host import Driver, Gpu, Host
+from flavorman._model.manifest import Api, Build, Manifest, Need, Runtime
+from flavorman._model.request import Request, Wish
 from flavorman._resolver import explain
-from flavorman._resolver.request import Request, Wish
 from flavorman._resolver.resolution import resolution_of
 from flavorman._resolver.resolve import resolve
 

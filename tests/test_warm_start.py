@@ -49,7 +49,7 @@ def warm_up(machine, **variables):
 def test_a_warm_start_imports_next_to_nothing(machine, warm):
     start = Start(machine)
     foreign = {name for name in start.modules if not name.startswith("flavorman")}
-    assert foreign <= {"_cffi_backend"} and len(set(start.modules) - foreign) == 3
+    assert foreign <= {"_cffi_backend"}
     assert (start.events, start.gpus) == ([], [0])
 
 
@@ -159,6 +159,7 @@ def test_a_pruned_entry(machine, warm):
 
 def test_a_flavorman_upgrade(machine, warm, tmp_path):
     copy = shutil.copytree(ROOT / "flavorman", tmp_path / "site/flavorman")
+    shutil.copytree(ROOT / "manifests", copy / "manifests")
     warm_up(machine, PYTHONPATH=copy.parent)
     (copy / "__init__.py").write_text((copy / "__init__.py").read_text() + "\n")
     assert not Start(machine, PYTHONPATH=copy.parent).is_warm

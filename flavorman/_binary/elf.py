@@ -7,8 +7,8 @@ and its import alone takes longer than reading the largest engine.
 from collections.abc import Callable, Iterator
 from struct import Struct
 
+from flavorman._base.versions import is_dotted, newest
 from flavorman._binary.reader import Library, Malformed, Reader
-from flavorman._numbers import is_dotted, newest
 
 MAGIC = b"\x7fELF"
 

@@ -5,10 +5,11 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from flavorman import _text
-from flavorman._binary import elf, fatbin, macho, pe
+from flavorman._accelerators.cuda import fatbin
+from flavorman._base import words
+from flavorman._base.errors import FlavormanError
+from flavorman._binary import elf, macho, pe
 from flavorman._binary.reader import Library, Malformed, Reader
-from flavorman._errors import FlavormanError
 
 
 def read_library(path: str) -> Library:
@@ -36,4 +37,4 @@ def _reading(path: str) -> Iterator[Reader]:
         with open(path, "rb", buffering=0) as file:
             yield Reader(file)
     except (Malformed, OSError) as error:
-        raise FlavormanError("bad-binary", f"Cannot read {path}: {_text.cause(error)}.") from None
+        raise FlavormanError("bad-binary", f"Cannot read {path}: {words.cause(error)}.") from None

@@ -3,13 +3,13 @@
 import os
 from contextlib import suppress
 
+from flavorman._base.errors import FlavormanError
 from flavorman._binding.tables import bindings_for, source_of
-from flavorman._errors import FlavormanError
-from flavorman._manifest.model import Artifact, Build
-from flavorman._store.cache import Cache
+from flavorman._model.manifest import Artifact, Build
+from flavorman._store.archives.selection import selection_of
+from flavorman._store.archives.unpack import unpack
+from flavorman._store.cache.cache import Cache
 from flavorman._store.faults import Unavailable
-from flavorman._store.selection import selection_of
-from flavorman._store.unpack import unpack
 
 _WORTH_IT = 64 << 20
 

@@ -9,7 +9,7 @@ from typing import Any
 import cffi
 from cffi.recompiler import Recompiler  # type: ignore[attr-defined,unused-ignore]
 
-from flavorman._errors import FlavormanError
+from flavorman._base.errors import FlavormanError
 
 _log = logging.getLogger("flavorman")
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 import pcpp
 
-from flavorman._documents import read_text
-from flavorman._errors import FlavormanError
+from flavorman._base.documents import read_text
+from flavorman._base.errors import FlavormanError
 from flavorman._warm import working_folder
 
 _log = logging.getLogger("flavorman")

@@ -6,13 +6,13 @@ import logging
 import os
 from typing import Any, NamedTuple
 
-from flavorman._errors import FlavormanError
-from flavorman._manifest.model import Api
-from flavorman._store import layout
-from flavorman._store.cache import Cache
-from flavorman._store.entry import Entry, write_index
-from flavorman._store.inflate import write_file
-from flavorman._store.unpack import Unpacked
+from flavorman._base.errors import FlavormanError
+from flavorman._model.manifest import Api
+from flavorman._store.archives.inflate import write_file
+from flavorman._store.archives.unpack import Unpacked
+from flavorman._store.cache import layout
+from flavorman._store.cache.cache import Cache
+from flavorman._store.cache.entry import Entry, write_index
 
 _log = logging.getLogger("flavorman")
 

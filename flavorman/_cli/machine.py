@@ -1,7 +1,7 @@
 """A host in a few lines, for `detect` and `doctor`."""
 
-from flavorman._cuda import libraries as cuda
-from flavorman._host.model import OS_NAMES, Host, HostLibrary
+from flavorman._accelerators.cuda import libraries as cuda
+from flavorman._model.host import OS_NAMES, Host, HostLibrary
 
 _FEATURES_WORTH_SHOWING = ("sse4_2", "avx", "avx2", "fma", "avx512f", "asimd", "sve", "sve2")
 

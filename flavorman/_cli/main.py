@@ -6,10 +6,10 @@ import io
 import os
 import sys
 
+from flavorman._base.errors import FlavormanError
+from flavorman._base.words import cause
 from flavorman._cli import screen
 from flavorman._cli.parser import build_parser
-from flavorman._errors import FlavormanError
-from flavorman._text import cause
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from flavorman._text import printable
+from flavorman._base.words import printable
 
 _STYLES = {"bold": "1", "good": "1;32", "warning": "1;33", "error": "1;31"}
 _USUAL_WIDTH, _WIDEST = 80, 110

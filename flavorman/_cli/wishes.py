@@ -3,9 +3,9 @@
 import re
 from argparse import Namespace
 
-from flavorman._documents import read_text
+from flavorman._base.documents import read_text
+from flavorman._catalogue.read import parse_manifest
 from flavorman._loader.recipe import Wishes
-from flavorman._manifest.read import parse_manifest
 
 
 def wishes_of(arguments: Namespace, engine: str) -> tuple[str, Wishes]:

@@ -7,22 +7,23 @@ import sys
 from dataclasses import dataclass, field
 from typing import Any
 
-from flavorman import __version__, _exported, _settings, _text
+from flavorman import __version__
+from flavorman._base import export_note, settings, words
+from flavorman._base.errors import FlavormanError
+from flavorman._catalogue.find import engine_names, find_engine
 from flavorman._doctor import shadows
 from flavorman._doctor.findings import Finding, note, problem
-from flavorman._errors import FlavormanError
 from flavorman._host.detect import Detection, detect_host
-from flavorman._host.model import Host
 from flavorman._loader.ask import gather
 from flavorman._loader.custom_search import Search
 from flavorman._loader.prepare import Preparation
 from flavorman._loader.recipe import Wishes
 from flavorman._loader.situation import Situation, situation_of
 from flavorman._loader.trial import TrialFailed, run_trial
-from flavorman._manifest.find import engine_names, find_engine
+from flavorman._model.host import Host
 from flavorman._resolver import explain
-from flavorman._store.cache import Cache, require_executable
-from flavorman._store.housekeeping import list_entries
+from flavorman._store.cache.cache import Cache, require_executable
+from flavorman._store.cache.housekeeping import list_entries
 from flavorman._warm import NO_WISHES, variables_in_effect
 
 _HARMLESS_WARNINGS = ("ptx-jit", "engine-setting")
@@ -57,7 +58,7 @@ def examine(names: list[str], flags: Wishes, run_them: bool) -> Report:
 def _examine_engine(report: Report, name: str, flags: Wishes, detection: Detection, run_it: bool) -> None:
     for variable, value in variables_in_effect(name):
         if value or variable == "CUDA_VISIBLE_DEVICES":
-            report.variables[variable] = "(set by flavorman)" if _exported.is_note(variable) else _text.redact(value)
+            report.variables[variable] = "(set by flavorman)" if export_note.is_note(variable) else words.redact(value)
     entry: dict[str, Any] = {"engine": name, "choice": None, "gpus": [], "reason": "see the findings"}
     report.engines.append(entry)
     ask = gather(name, NO_WISHES, flags)
@@ -76,7 +77,7 @@ def _examine_engine(report: Report, name: str, flags: Wishes, detection: Detecti
 def _foresee(report: Report, situation: Situation, entry: dict[str, Any]) -> list[tuple[str, str]]:
     ask, outcome = situation.ask, situation.outcome
     if ask.override:
-        variable = _settings.override_variable(ask.name)
+        variable = settings.override_variable(ask.name)
         hit = Search(situation.offer.manifest).in_entries(ask.override)
         if not hit:
             raise FlavormanError(
@@ -128,7 +129,7 @@ def _reason(situation: Situation, gpus: list[int]) -> str:
     if wish:
         return f"{wish.source} forces {wish.value}"
     if gpus:
-        return "the best build with code for " + _text.join(dict.fromkeys(g.sm for g in host.gpus if g.index in gpus))
+        return "the best build with code for " + words.join(dict.fromkeys(g.sm for g in host.gpus if g.index in gpus))
     return "no build can use the GPU" if host.gpus else "no GPU can be used"
 
 

@@ -5,17 +5,18 @@ import os
 import site
 from collections.abc import Iterator
 
-from flavorman import _settings
-from flavorman._binary.survey import survey
-from flavorman._cuda.libraries import installation
+from flavorman._accelerators.cuda.libraries import installation
+from flavorman._base import settings
+from flavorman._base.errors import FlavormanError
 from flavorman._doctor.findings import Finding, note
-from flavorman._errors import FlavormanError
 from flavorman._host.systems import facts
 from flavorman._loader.custom import is_the_override
 from flavorman._loader.custom_search import Search
 from flavorman._loader.situation import Situation
-from flavorman._manifest.model import Runtime
-from flavorman._warm import system, working_folder
+from flavorman._model.manifest import Runtime
+from flavorman._survey import survey
+from flavorman._system import system
+from flavorman._warm import working_folder
 
 _SITE_FOLDERS = (
     "lib/python3*/site-packages",
@@ -28,7 +29,7 @@ _SITE_FOLDERS = (
 def other_copies(situation: Situation) -> Iterator[Finding]:
     name, search = situation.ask.name, Search(situation.offer.manifest)
     here = working_folder()
-    own = [folder for folder in _settings.import_folders() if folder != here]
+    own = [folder for folder in settings.import_folders() if folder != here]
     places = [
         *((search.in_entries([folder]), "in this Python's packages") for folder in own if os.path.isdir(folder)),
         *((search.in_entries([folder]), "in another Python's packages") for folder in _other_site_folders()),
@@ -72,8 +73,8 @@ def shadowed_cuda_libraries(situation: Situation) -> Iterator[Finding]:
 
 
 def _other_site_folders() -> list[str]:
-    prefixes = [os.path.dirname(folder) for folder in _settings.paths("PATH")]
-    prefixes += filter(None, [_settings.path("CONDA_PREFIX"), _settings.path("VIRTUAL_ENV"), site.getuserbase()])
+    prefixes = [os.path.dirname(folder) for folder in settings.paths("PATH")]
+    prefixes += filter(None, [settings.path("CONDA_PREFIX"), settings.path("VIRTUAL_ENV"), site.getuserbase()])
     return [
         os.path.join(prefix, match)
         for prefix in dict.fromkeys(prefixes)

@@ -5,7 +5,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from flavorman import Engine
-    from flavorman._host.model import Host
+    from flavorman._model.host import Host
     from flavorman._resolver.judge import Verdict
 
 package = "mxnet"
@@ -48,7 +48,7 @@ def self_test(engine: "Engine", gpu: "int | None") -> None:
 
 def _settings_for(verdict: "Verdict", host: "Host") -> "dict[str, tuple[str, str]]":
     """MXNet fuses operators through NVRTC's PTX, which a driver older than NVRTC cannot read."""
-    from flavorman._cuda.libraries import stem
+    from flavorman._accelerators.cuda.libraries import stem
     from flavorman._resolver.fit import is_newer_than_driver
 
     nvrtc = next((copy for soname, copy in verdict.supply.sources.items() if stem(soname) == "nvrtc"), None)

@@ -6,15 +6,15 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from flavorman import _settings, _system_libraries
+from flavorman._accelerators.cuda.diagnosis import find_driver
+from flavorman._accelerators.cuda.installed import find_cuda_libraries, search_folders
+from flavorman._accelerators.cuda.probe import run_probe
+from flavorman._base import settings, system_libraries
+from flavorman._base.errors import FlavormanError
 from flavorman._binary.library import read_library
-from flavorman._errors import FlavormanError
-from flavorman._host.cuda_libraries import find_cuda_libraries, search_folders
-from flavorman._host.driver import find_driver
-from flavorman._host.model import ARCH_SPELLINGS, Host
-from flavorman._host.probe import run_probe
 from flavorman._host.systems import facts
-from flavorman._warm import system
+from flavorman._model.host import ARCH_SPELLINGS, Host
+from flavorman._system import system
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Detection:
 
 
 def detect_host(also_look_for: Iterable[str] = ()) -> Detection:
-    deadline = time.monotonic() + _settings.probe_timeout()
+    deadline = time.monotonic() + settings.probe_timeout()
     host = _bare_platform()
     probe = run_probe([*_common_libraries(host), *also_look_for], facts.DRIVER, deadline)
     driver = find_driver(probe, deadline)
@@ -50,7 +50,7 @@ def detect_host(also_look_for: Iterable[str] = ()) -> Detection:
 def detect_platform() -> Host:
     """This machine with no driver, GPUs or CUDA libraries."""
     host = _bare_platform()
-    probe = run_probe(_common_libraries(host), None, time.monotonic() + _settings.probe_timeout())
+    probe = run_probe(_common_libraries(host), None, time.monotonic() + settings.probe_timeout())
     return _with_system_libraries(host, probe.libraries)
 
 
@@ -67,13 +67,13 @@ def _bare_platform() -> Host:
 
 
 def _common_libraries(host: Host) -> list[str]:
-    common = _system_libraries.COMMON[host.os]
-    return [soname for soname in common if _system_libraries.ONLY_ON.get(soname, host.arch) == host.arch]
+    common = system_libraries.COMMON[host.os]
+    return [soname for soname in common if system_libraries.ONLY_ON.get(soname, host.arch) == host.arch]
 
 
 def _with_system_libraries(host: Host, found: dict[str, str | None]) -> Host:
     # A copy that this process has already loaded is the one that an engine will get.
-    cpp = _system_libraries.CPP_LIBRARY
+    cpp = system_libraries.CPP_LIBRARY
     loaded = (path for path in system.mapped_libraries() if os.path.basename(path).startswith(cpp))
     path = next(loaded, found.get(cpp))
     try:

@@ -5,12 +5,12 @@ import os
 import re
 from dataclasses import fields, replace
 
-from flavorman import _documents as read
-from flavorman._cuda import drivers, targets
-from flavorman._documents import Table
-from flavorman._errors import FlavormanError
+from flavorman._accelerators.cuda import drivers, targets
+from flavorman._base import documents as read
+from flavorman._base.documents import Table
+from flavorman._base.errors import FlavormanError
 from flavorman._host.detect import detect_platform
-from flavorman._host.model import ARCH_SPELLINGS, OS_NAMES, Driver, Gpu, Host, HostLibrary, Libc, Problem
+from flavorman._model.host import ARCH_SPELLINGS, OS_NAMES, Driver, Gpu, Host, HostLibrary, Libc, Problem
 
 _SHORT_FORM = re.compile(r"cpu|cu(?:da)?([0-9]{1,2}?)\.?([0-9]|(?<=[0-9.]{2})[0-9]{2})\s*/([^/]+)", re.IGNORECASE)
 _OS_SPELLINGS = {**{name: name for name in OS_NAMES}, "darwin": "macos"}

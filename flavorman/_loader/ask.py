@@ -3,11 +3,11 @@
 import os
 from dataclasses import dataclass
 
-from flavorman import _exported, _settings
-from flavorman._errors import FlavormanError
-from flavorman._exported import Exported
+from flavorman._base import export_note, settings
+from flavorman._base.errors import FlavormanError
+from flavorman._base.export_note import Exported
 from flavorman._loader.recipe import Wishes
-from flavorman._resolver.request import Request, Wish, parse_bound
+from flavorman._model.request import Request, Wish, parse_bound
 
 _PARENT = "the program that started this one"
 
@@ -24,24 +24,24 @@ class Ask:
 
 def gather(name: str, arguments: Wishes, flags: Wishes) -> Ask:
     name = str(name).strip().lower()
-    inherited = _exported.inherited(name)
+    inherited = export_note.inherited(name)
     parent = inherited or Exported()
     flagged, argued = _given(flags), _given(arguments)
 
     own_versions = [(flagged.pop("version", None), "the command line"), (argued.pop("version", None), "the program")]
     own_versions += [(text, _PARENT) for text in parent.specifiers]
-    version_variable = _settings.version_variable(name)
-    versions = [*own_versions, (_settings.text(version_variable), version_variable)]
+    version_variable = settings.version_variable(name)
+    versions = [*own_versions, (settings.text(version_variable), version_variable)]
     flavors = [
         (flagged.get("flavor"), "--flavor"),
         (parent.flags.get("flavor"), f"--flavor of {_PARENT}"),
-        *((_settings.text(variable), variable) for variable in _settings.flavor_variables(name)),
+        *((settings.text(variable), variable) for variable in settings.flavor_variables(name)),
         (argued.get("flavor"), "the program's flavor="),
         (parent.arguments.get("flavor"), _PARENT),
     ]
     gpu_wanted = [
         (flags[2], "--require-gpu"),
-        (_settings.require_gpu(), "FLAVORMAN_REQUIRE_GPU"),
+        (settings.require_gpu(), "FLAVORMAN_REQUIRE_GPU"),
         (arguments[2], "the program"),
         (parent.require_gpu, _PARENT),
     ]
@@ -53,8 +53,8 @@ def gather(name: str, arguments: Wishes, flags: Wishes) -> Ask:
 
     flagged, argued = parent.flags | flagged, parent.arguments | argued
     manifest = flagged.get("manifest") or (None if _is_on_manifest_path(name) else argued.get("manifest"))
-    own_value = parent.override if inherited else _settings.text(_settings.override_variable(name))
-    override = _settings.split_paths(own_value or "")
+    own_value = parent.override if inherited else settings.text(settings.override_variable(name))
+    override = settings.split_paths(own_value or "")
     to_repeat = Exported(
         override=os.pathsep.join(override) or None,
         specifiers=list(dict.fromkeys(text for text, _ in own_versions if text)),
@@ -77,4 +77,4 @@ def _given(wishes: Wishes) -> dict[str, str]:
 
 
 def _is_on_manifest_path(name: str) -> bool:
-    return any(os.path.isfile(os.path.join(folder, f"{name}.toml")) for folder in _settings.manifest_folders())
+    return any(os.path.isfile(os.path.join(folder, f"{name}.toml")) for folder in settings.manifest_folders())

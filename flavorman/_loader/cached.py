@@ -5,11 +5,11 @@ import os
 from dataclasses import replace
 from functools import partial
 
-from flavorman import _text
+from flavorman._accelerators.cuda.libraries import installation
+from flavorman._base import words
+from flavorman._base.errors import FlavormanError
 from flavorman._binding.ahead import bind_ahead
 from flavorman._binding.tables import functions_in
-from flavorman._cuda.libraries import installation
-from flavorman._errors import FlavormanError
 from flavorman._loader.candidate import Candidate, as_version, headers_in, settle_functions, tables_of
 from flavorman._loader.preload import require_no_clash
 from flavorman._loader.recipe import Recipe
@@ -69,9 +69,9 @@ def without_the_hosts_copies(
         return None
     host = replace(judge.host, libraries=[copy for copy in judge.host.libraries if copy not in suspects])
     judge = Judge(host, judge.manifest, judge.request)
-    places = _text.join(dict.fromkeys(installation(copy.path) for copy in suspects))
+    places = words.join(dict.fromkeys(installation(copy.path) for copy in suspects))
     note = (
-        f"{judge.manifest.name} does not load with {_text.join(copy.soname for copy in suspects)} from {places}, so "
+        f"{judge.manifest.name} does not load with {words.join(copy.soname for copy in suspects)} from {places}, so "
         f"other copies are used. {error} Upgrade that installation or take it off the search path; until then, "
         "every start tries it again."
     )

@@ -5,21 +5,21 @@ from dataclasses import dataclass, field
 
 from packaging.version import InvalidVersion, Version
 
-from flavorman import _text
+from flavorman._base import words
+from flavorman._base.errors import FlavormanError
+from flavorman._base.system_libraries import comparable
 from flavorman._binding.tables import Bindings, Source, bindings_for, functions_in, source_of, without
 from flavorman._engines.hooks import hook
-from flavorman._errors import FlavormanError
-from flavorman._host.model import HostLibrary
 from flavorman._loader.preload import Preload
 from flavorman._loader.recipe import Recipe
 from flavorman._loader.situation import Situation
 from flavorman._loader.trial import Passed, Plan, TrialFailed, run_trial
-from flavorman._manifest.model import Api, Artifact
+from flavorman._model.host import HostLibrary
+from flavorman._model.manifest import Api, Artifact
 from flavorman._resolver.judge import Verdict
-from flavorman._store.cache import Cache, require_executable
-from flavorman._store.entry import Entry
-from flavorman._store.selection import is_library
-from flavorman._system_libraries import comparable
+from flavorman._store.archives.selection import is_library
+from flavorman._store.cache.cache import Cache, require_executable
+from flavorman._store.cache.entry import Entry
 
 UNKNOWN_VERSION = "unknown"
 
@@ -86,7 +86,7 @@ class Candidate:
 
     def _recipe(self, preload: Preload) -> Recipe:
         build, host = self.verdict.build, self.situation.host
-        seen = f"This process sees {_text.join(host.gpus)}." if host.gpus else "This process sees no GPU."
+        seen = f"This process sees {words.join(host.gpus)}." if host.gpus else "This process sees no GPU."
         return Recipe(
             name=self.situation.ask.name,
             version=str(build.version),
@@ -150,7 +150,7 @@ def settle_functions(recipe: Recipe, passed: Passed, from_headers: bool) -> None
     absent = passed.absent.intersection(functions_in(recipe["tables"]))
     required = absent & {recipe["last_error"]} if from_headers else absent
     if required:
-        raise TrialFailed(f"It lacks {_text.join(sorted(map(str, required))[:8])}, which its manifest declares.", None)
+        raise TrialFailed(f"It lacks {words.join(sorted(map(str, required))[:8])}, which its manifest declares.", None)
     recipe["tables"] = without(recipe["tables"], absent)
 
 

@@ -3,18 +3,19 @@
 import os
 from typing import Any
 
-from flavorman import Engine, _settings, _warm
+from flavorman import Engine, _warm
+from flavorman._base import settings
+from flavorman._base.errors import FlavormanError
 from flavorman._binding.tables import Source, bindings_for, functions_in, without
-from flavorman._errors import FlavormanError
+from flavorman._catalogue.find import Offer, find_engine
 from flavorman._loader import receipt_writer
 from flavorman._loader.ask import Ask, gather
 from flavorman._loader.custom import is_the_override, unmet_wish
 from flavorman._loader.prepare import prepare
 from flavorman._loader.recipe import Grounds, Wishes
 from flavorman._loader.situation import situation_of
-from flavorman._manifest.find import Offer, find_engine
-from flavorman._store.cache import Cache
-from flavorman._warm import system
+from flavorman._store.cache.cache import Cache
+from flavorman._system import system
 
 
 def start(name: str, arguments: Wishes, flags: Wishes, request: object, download: bool) -> bool:
@@ -48,7 +49,7 @@ def _load(ask: Ask, offer: Offer, request: object, download: bool) -> Engine:
 
 
 def _require_to_meet(engine: Engine, ask: Ask) -> None:
-    variable = _settings.override_variable(engine.name)
+    variable = settings.override_variable(engine.name)
     unmet = unmet_wish(engine._recipe, ask.request, with_flavor=not ask.override)
     if ask.override and not is_the_override(engine.path, ask.override) and engine.source != variable:
         unmet = f"{variable} now names another"

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from flavorman import _settings, _text
+from flavorman._accelerators.cuda import drivers
+from flavorman._accelerators.cuda import libraries as cuda_libraries
+from flavorman._accelerators.cuda.installed import find_cuda_libraries
+from flavorman._base import settings, words
+from flavorman._base.errors import FlavormanError
+from flavorman._base.versions import major
 from flavorman._binary.library import read_library
-from flavorman._binary.survey import Survey, survey
 from flavorman._binding.tables import functions_in
-from flavorman._cuda import drivers
-from flavorman._cuda import libraries as cuda_libraries
 from flavorman._engines.hooks import hook
-from flavorman._errors import FlavormanError
-from flavorman._host.cuda_libraries import find_cuda_libraries
 from flavorman._loader.cached import without_the_hosts_copies
 from flavorman._loader.candidate import UNKNOWN_VERSION, Candidate, as_version, settle_functions, tables_of
 from flavorman._loader.custom_search import Search, is_archive, is_engines_library
@@ -22,17 +22,17 @@ from flavorman._loader.preload import require_no_clash
 from flavorman._loader.recipe import Recipe
 from flavorman._loader.situation import Situation
 from flavorman._loader.trial import TrialFailed
-from flavorman._manifest.model import Api, Artifact, Build, Manifest, Need, Runtime
-from flavorman._manifest.platforms import tag_for
-from flavorman._numbers import major
+from flavorman._model.manifest import Api, Artifact, Build, Manifest, Need, Runtime
+from flavorman._model.platforms import tag_for
+from flavorman._model.request import Request, Wish, flavors_meant
 from flavorman._resolver import explain
 from flavorman._resolver.judge import Judge, Verdict
-from flavorman._resolver.request import Request, Wish, flavors_meant
 from flavorman._resolver.supply import Supply
-from flavorman._store.entry import Entry
+from flavorman._store.archives.selection import is_library
+from flavorman._store.cache.entry import Entry
 from flavorman._store.fetcher import Fetcher, OwnFileFetcher
-from flavorman._store.selection import is_library
 from flavorman._store.transfer import sha256_of_file
+from flavorman._survey import Survey, survey
 
 CUSTOM = "custom"
 PROCESS = "process"
@@ -92,7 +92,7 @@ def _unpacked(situation: Situation, path: str, fetcher: Fetcher) -> dict[Artifac
     try:
         size, sha256 = os.path.getsize(path), sha256_of_file(path)
     except OSError as error:
-        raise FlavormanError("bad-binary", f"It cannot be read: {_text.cause(error)}.") from None
+        raise FlavormanError("bad-binary", f"It cannot be read: {words.cause(error)}.") from None
     newest = _newest(situation.offer.manifest)
     archive = Runtime(
         provides=(), platform="any", file=os.path.basename(path), url=path, sha256=sha256, size=size,
@@ -212,7 +212,7 @@ def _tell_about_gpus(candidate: Candidate, recipe: Recipe) -> None:
         elif situation.host.gpus and not any(misfit.fix for misfit in blockers):
             why += (
                 f" Build it with CUDA for {situation.host.gpus[0].sm}, "
-                f"and set {_settings.override_variable(name)} to that."
+                f"and set {settings.override_variable(name)} to that."
             )
         elif not blockers:
             why += f" {explain.why_no_gpu(outcome)}"

@@ -4,10 +4,10 @@ import os
 import posixpath
 from dataclasses import dataclass, field
 
-from flavorman._manifest.model import Api, Manifest
-from flavorman._manifest.read import ARCHIVE_ENDINGS
-from flavorman._store.selection import is_library
-from flavorman._warm import system
+from flavorman._catalogue.read import ARCHIVE_ENDINGS
+from flavorman._model.manifest import Api, Manifest
+from flavorman._store.archives.selection import is_library
+from flavorman._system import system
 
 _UNDER_A_PREFIX = ("", "lib", "lib64", "build", "build/lib", "bin")
 _FOLDERS_ABOVE = 3  # from build/lib/libx.so to the tree that holds include/

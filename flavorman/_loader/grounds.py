@@ -6,8 +6,8 @@ from flavorman._loader.candidate import Candidate
 from flavorman._loader.custom_search import library_stems
 from flavorman._loader.receipt_writer import witness
 from flavorman._loader.recipe import Grounds, Recipe
-from flavorman._store import layout
-from flavorman._store.selection import is_header
+from flavorman._store.archives.selection import is_header
+from flavorman._store.cache import layout
 
 _LASTING_PROBLEMS = ("no-device", "gpus-hidden")  # these hold until something that a receipt watches changes
 _MOST_FILES_WATCHED = 256  # beyond that, an entry's headers are left to the next cold start

@@ -3,11 +3,11 @@
 import os
 from dataclasses import replace
 
-from flavorman import _settings
+from flavorman._base import settings
 from flavorman._host.systems import facts
 from flavorman._loader.ask import Ask
 from flavorman._loader.recipe import Recipe
-from flavorman._warm import system
+from flavorman._system import system
 
 
 def variables_for(ask: Ask, recipe: Recipe, loader_path: str | None = None) -> dict[str, str | None]:
@@ -25,7 +25,7 @@ def variables_for(ask: Ask, recipe: Recipe, loader_path: str | None = None) -> d
         folders=[folder for folder in wanted if folder not in current],
         variables={variable: value for variable, value in recipe["variables"].items() if value is not None},
     )
-    variables: dict[str, str | None] = {_settings.override_variable(ask.name): recipe["path"], **recipe["variables"]}
+    variables: dict[str, str | None] = {settings.override_variable(ask.name): recipe["path"], **recipe["variables"]}
     if wanted or ask.inherited.folders:
         variables[system.LOADER_PATH] = os.pathsep.join([*wanted, *(e for e in current if e not in wanted)]) or None
-    return variables | {_settings.exported_variable(ask.name): note.as_text()}
+    return variables | {settings.exported_variable(ask.name): note.as_text()}

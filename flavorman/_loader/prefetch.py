@@ -11,13 +11,13 @@ from flavorman._binding.ahead import bind_ahead
 from flavorman._binding.tables import source_of
 from flavorman._loader.candidate import headers_in, tables_of
 from flavorman._loader.situation import Situation
-from flavorman._manifest.model import Artifact, Build, Runtime
+from flavorman._model.manifest import Artifact, Build, Runtime
+from flavorman._model.request import Request, parse_bound
 from flavorman._resolver import explain
 from flavorman._resolver.judge import Judge
-from flavorman._resolver.request import Request, parse_bound
 from flavorman._resolver.resolve import resolve
-from flavorman._store import layout
-from flavorman._store.cache import Cache, mark
+from flavorman._store.cache import layout
+from flavorman._store.cache.cache import Cache, mark
 from flavorman._store.fetcher import Fetcher
 
 

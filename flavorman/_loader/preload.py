@@ -4,17 +4,17 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from flavorman import _system_libraries
+from flavorman._accelerators.cuda import libraries as cuda
+from flavorman._accelerators.cuda.installed import find_cuda_libraries
+from flavorman._base import system_libraries
+from flavorman._base.errors import FlavormanError
+from flavorman._base.versions import major
 from flavorman._binary.library import read_library
 from flavorman._binary.reader import Library
-from flavorman._binary.survey import on_search_path
-from flavorman._cuda import libraries as cuda
-from flavorman._errors import FlavormanError
-from flavorman._host.cuda_libraries import find_cuda_libraries
-from flavorman._manifest.model import Runtime
-from flavorman._numbers import major
+from flavorman._model.manifest import Runtime
 from flavorman._resolver.supply import Supply
-from flavorman._warm import system
+from flavorman._survey import on_search_path
+from flavorman._system import system
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Preload:
 
     @property
     def left_to_the_loader(self) -> set[str]:
-        return {*self.from_system, *filter(_system_libraries.is_base, self.linked)}
+        return {*self.from_system, *filter(system_libraries.is_base, self.linked)}
 
     def add(self, soname: str) -> None:
         if soname in self.already_open or cuda.is_data(soname):
@@ -47,7 +47,7 @@ class Preload:
         library = read_library(path)
         self.linked.update(library.needed)
         for soname in library.needed:
-            if _system_libraries.is_base(soname):
+            if system_libraries.is_base(soname):
                 continue
             beside = os.path.join(os.path.dirname(path), soname)
             if soname in self.providers or soname in self.already_open:
@@ -68,7 +68,7 @@ class Preload:
         """cuDNN aborts the process if it cannot find a part of itself, which it looks for only by soname."""
         soname, folder = library.soname or os.path.basename(path), os.path.dirname(path)
         for name in sorted(os.listdir(folder)) if cuda.is_cuda_family(soname) else ():
-            if cuda.is_opened_later_by(soname, name) and _system_libraries.is_library_name(name):
+            if cuda.is_opened_later_by(soname, name) and system_libraries.is_library_name(name):
                 companion = os.path.join(folder, name)
                 if not on_search_path(name, path, library) or _misses_a_neighbour(companion):
                     self.add_file(companion)

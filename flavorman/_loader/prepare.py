@@ -6,9 +6,10 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from flavorman import _settings, _text, _warm
+from flavorman import _warm
+from flavorman._base import settings, words
+from flavorman._base.errors import FlavormanError
 from flavorman._engines.hooks import hook
-from flavorman._errors import FlavormanError
 from flavorman._loader.cached import ready_build
 from flavorman._loader.candidate import Candidate, as_version
 from flavorman._loader.custom import PROCESS, is_the_override, ready_custom, unmet_wish
@@ -21,9 +22,9 @@ from flavorman._loader.situation import Situation
 from flavorman._resolver import explain
 from flavorman._resolver.judge import Verdict
 from flavorman._resolver.resolution import rejection_of, resolution_of
-from flavorman._store.cache import Cache
+from flavorman._store.cache.cache import Cache
 from flavorman._store.fetcher import Fetcher
-from flavorman._warm import system
+from flavorman._system import system
 
 _Ready = tuple[Candidate, Recipe]
 
@@ -72,7 +73,7 @@ class Preparation:
         path = next((path for path in self._copies if os.path.realpath(path) not in self._not_copies), None)
         if not path:
             return None
-        ask, variable = self._ask, _settings.override_variable(self._ask.name)
+        ask, variable = self._ask, settings.override_variable(self._ask.name)
         try:
             ready = self._custom(path, PROCESS)
             unmet = unmet_wish(ready[1], ask.request, with_flavor=not ask.override)
@@ -80,7 +81,7 @@ class Preparation:
             if error.code not in _CAUSES:
                 raise
             unmet = f"it cannot be used. {error.message.rstrip('.')}"
-        is_exported = is_the_override(path, _settings.paths(variable))
+        is_exported = is_the_override(path, settings.paths(variable))
         if (
             ask.override
             and not is_exported
@@ -98,7 +99,7 @@ class Preparation:
     def _override(self) -> _Ready | None:
         if not self._ask.override:
             return None
-        variable = _settings.override_variable(self._ask.name)
+        variable = settings.override_variable(self._ask.name)
         hit = self._search.in_entries(self._ask.override)
         if not hit:
             told = [
@@ -106,7 +107,7 @@ class Preparation:
             ]
             raise FlavormanError(
                 "bad-override",
-                f"{variable} leads to no {_text.join(self._stems, 'or')} library: {'; '.join(told)}. Set it to the "
+                f"{variable} leads to no {words.join(self._stems, 'or')} library: {'; '.join(told)}. Set it to the "
                 "library, its folder, a prefix with lib/, lib64/ or build/, or a wheel; or unset it.",
             )
         whose = f"{variable} names {hit}"
@@ -124,7 +125,7 @@ class Preparation:
         return ready
 
     def _on_compilers_path(self) -> _Ready | None:
-        hit = None if self._ask.request.flavor else self._search.directly_in(_settings.paths(_COMPILERS_PATH))
+        hit = None if self._ask.request.flavor else self._search.directly_in(settings.paths(_COMPILERS_PATH))
         if not hit or is_archive(hit):
             return None
         best = next(iter(self._situation.outcome.ranked), None)
@@ -142,7 +143,7 @@ class Preparation:
             if not unmet:
                 return ready
         fix = (
-            f"To insist on it, set {_settings.override_variable(self._ask.name)}; "
+            f"To insist on it, set {settings.override_variable(self._ask.name)}; "
             f"or take its folder off {_COMPILERS_PATH}."
         )
         self._warnings.append(("override-skipped", f"{hit}, on {_COMPILERS_PATH}, is passed over: {unmet}. {fix}"))
@@ -183,7 +184,7 @@ class Preparation:
         ][:3]
         told = [f"{verdict.build}: {error}" for verdict, error in shown]
         if rest := [verdict.build for verdict, error in failures if (verdict, error) not in shown]:
-            told.append(f"{_text.join(rest[:6])} failed too.")
+            told.append(f"{words.join(rest[:6])} failed too.")
         if self._fetcher.barred_by and "unavailable" in first_of_kind:
             told.append(self._fetch_advice(first_of_kind["unavailable"][0]))
         return " ".join(told)

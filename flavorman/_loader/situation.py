@@ -9,17 +9,17 @@ from dataclasses import dataclass, replace
 from packaging.version import InvalidVersion, Version
 
 import flavorman
-from flavorman import _settings
-from flavorman._cuda.libraries import is_cuda_family
+from flavorman._accelerators.cuda.libraries import is_cuda_family
+from flavorman._base import settings
+from flavorman._catalogue.find import Offer, find_engine
 from flavorman._engines.hooks import hook
 from flavorman._host.detect import Detection, detect_host
-from flavorman._host.model import Host
 from flavorman._host.profile import host_from
 from flavorman._loader.ask import Ask, gather
 from flavorman._loader.receipt_writer import witness
 from flavorman._loader.recipe import Wishes, Witness
-from flavorman._manifest.find import Offer, find_engine
-from flavorman._resolver.request import Request, parse_bound
+from flavorman._model.host import Host
+from flavorman._model.request import Request, parse_bound
 from flavorman._resolver.resolve import Outcome, resolve
 from flavorman._warm import NO_WISHES
 
@@ -58,7 +58,7 @@ def situation_of(
     # The machine is taken to have every library outside the CUDA family, unless it is asked about it.
     on_offer = {soname for runtime in offer.manifest.runtimes for soname in runtime.sonames}
     detection = detection or detect_host(sorted(soname for soname in on_offer if not is_cuda_family(soname)))
-    consulted = [flavorman.__file__, *offer.consulted, *_settings.import_folders(), *detection.consulted]
+    consulted = [flavorman.__file__, *offer.consulted, *settings.import_folders(), *detection.consulted]
     witnesses = [witness(path) for path in dict.fromkeys(consulted)]
 
     shares_the_copy = hook(offer.hooks, "package_reads_variable", False)

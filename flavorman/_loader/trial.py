@@ -3,12 +3,12 @@
 import os
 from typing import Any, NamedTuple
 
-from flavorman import _settings, _system_libraries, _text
-from flavorman._children.launch import Child
-from flavorman._errors import FlavormanError
+from flavorman._base import settings, system_libraries, words
+from flavorman._base.children.launch import Child
+from flavorman._base.errors import FlavormanError
 from flavorman._loader.preload import Preload
 from flavorman._loader.recipe import Recipe
-from flavorman._manifest.model import Api
+from flavorman._model.manifest import Api
 
 
 class Plan(NamedTuple):
@@ -35,7 +35,7 @@ def run_trial(plan: Plan, gpu: int | None = None) -> Passed:
     """With no `gpu` they are all hidden: a busy GPU must not push a job onto the CPU."""
     recipe = plan.recipe
     files = [recipe["path"], *recipe["preload"], *plan.preload.opened_later]
-    timeout = _settings.trial_timeout(sum(os.path.getsize(path) for path in files))
+    timeout = settings.trial_timeout(sum(os.path.getsize(path) for path in files))
     payload = {
         "recipe": recipe,
         "held": plan.held,
@@ -75,8 +75,8 @@ def run_trial(plan: Plan, gpu: int | None = None) -> Passed:
 def _told(failure: str, missing: list[str]) -> str:
     told = [failure.rstrip(".") + "."]
     if missing:
-        told.append(f"Missing: {_text.join(missing)}.")
-        fixes = {soname: _system_libraries.how_to_get(soname) for soname in missing}
+        told.append(f"Missing: {words.join(missing)}.")
+        fixes = {soname: system_libraries.how_to_get(soname) for soname in missing}
         told += [f"For {soname}, {fix}." for soname, fix in fixes.items() if fix]
         if not all(fixes.values()):
             told.append("Install what is missing, or put its folder on the loader path.")

@@ -6,7 +6,8 @@ import _cffi_backend
 
 from flavorman import Engine
 from flavorman._engines.hooks import hook
-from flavorman._warm import bind, on_trial, open_library, set_variables, system
+from flavorman._system import system
+from flavorman._warm import bind, on_trial, open_library, set_variables
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

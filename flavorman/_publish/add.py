@@ -8,10 +8,10 @@ from urllib.parse import quote
 import tomlkit
 from tomlkit.items import AoT, Item, Table
 
-from flavorman import _text
-from flavorman._documents import SCHEMA, read_text
-from flavorman._errors import FlavormanError
-from flavorman._manifest.read import need, parse_manifest
+from flavorman._base import words
+from flavorman._base.documents import SCHEMA, read_text
+from flavorman._base.errors import FlavormanError
+from flavorman._catalogue.read import need, parse_manifest
 from flavorman._publish import describe
 from flavorman._publish.inspect import Inspection, inspect_file
 from flavorman._publish.saving import save_text
@@ -52,7 +52,7 @@ def add_entries(path: str, name: str | None, artifacts: list[str], given: Given)
     try:
         save_text(path, text)
     except OSError as error:
-        raise FlavormanError("bad-manifest", f"Cannot write {path}: {_text.cause(error)}.") from None
+        raise FlavormanError("bad-manifest", f"Cannot write {path}: {words.cause(error)}.") from None
     return report
 
 
@@ -100,7 +100,7 @@ def _identity(
     library = known.get("library") or describe.library_of(engine, file, inspection)
     if library not in inspection.libraries:
         raise FlavormanError(
-            "bad-binary", f"{file} holds no '{library}'.{_text.suggestion(library, inspection.libraries)}"
+            "bad-binary", f"{file} holds no '{library}'.{words.suggestion(library, inspection.libraries)}"
         )
     if inspection.survey.sass + inspection.survey.ptx and not cuda:
         raise FlavormanError("bad-binary", f"{file} has GPU code, but does not tell its toolkit; give it with --cuda.")

@@ -3,13 +3,13 @@
 import os
 from typing import NamedTuple
 
-from flavorman import _text
+from flavorman._base import words
+from flavorman._base.errors import FlavormanError
 from flavorman._binding.compile import compile_tables
-from flavorman._errors import FlavormanError
-from flavorman._manifest.model import Artifact, Manifest
-from flavorman._manifest.read import read_manifest
+from flavorman._catalogue.read import read_manifest
+from flavorman._model.manifest import Artifact, Manifest
 from flavorman._publish.inspect import inspect_file
-from flavorman._store.selection import is_library
+from flavorman._store.archives.selection import is_library
 from flavorman._store.transfer import sha256_of_file
 
 
@@ -48,8 +48,8 @@ def _fault_of(artifact: Artifact) -> str | None:
             return f"sha256: that of {path} is {sha256}; run `flavorman manifest add` on it again"
         libraries = inspect_file(path, artifact.ignore).libraries
     except OSError as error:
-        return f"url: {path}: {_text.cause(error)}"
+        return f"url: {path}: {words.cause(error)}"
     except FlavormanError as error:
         return f"file: {error}"
     absent = [inner for inner in artifact.required_files if is_library(inner) and inner not in libraries]
-    return f"library: {artifact.file} holds no {_text.join(absent)}" if absent else None
+    return f"library: {artifact.file} holds no {words.join(absent)}" if absent else None

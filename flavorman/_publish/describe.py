@@ -7,12 +7,12 @@ from typing import Any
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from flavorman import _text
-from flavorman._cuda import drivers
-from flavorman._cuda import libraries as cuda_libraries
-from flavorman._errors import FlavormanError
-from flavorman._manifest import platforms
-from flavorman._numbers import older
+from flavorman._accelerators.cuda import drivers
+from flavorman._accelerators.cuda import libraries as cuda_libraries
+from flavorman._base import words
+from flavorman._base.errors import FlavormanError
+from flavorman._base.versions import older
+from flavorman._model import platforms
 from flavorman._publish.inspect import Inspection
 
 _VERSION_IN_NAME = re.compile(r"(?:^|[-_])v?([0-9]+(?:\.[0-9]+)+(?:(?:a|b|rc|\.dev|\.post)[0-9]+)*)(?=[-_.+])")
@@ -68,7 +68,7 @@ def library_of(name: str, file: str, inspection: Inspection) -> str:
     if named or len({stem(path) for path in libraries}) == 1:
         return (named or libraries)[0]
     raise FlavormanError(
-        "bad-binary", f"{file} holds {_text.join(libraries[:8])}; say which is the engine with --library."
+        "bad-binary", f"{file} holds {words.join(libraries[:8])}; say which is the engine with --library."
     )
 
 

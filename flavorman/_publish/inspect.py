@@ -3,8 +3,8 @@
 import os
 from typing import NamedTuple
 
-from flavorman._binary.survey import Survey, survey
-from flavorman._errors import FlavormanError
+from flavorman._base.errors import FlavormanError
+from flavorman._survey import Survey, survey
 
 _ARCHIVE_STARTS = (b"PK", b"\x1f\x8b", b"\xfd7zXZ", b"BZh")
 
@@ -31,9 +31,9 @@ def _is_archive(path: str) -> bool:
 def _inspect_archive(path: str, ignore: tuple[str, ...]) -> Inspection:
     import tempfile
 
+    from flavorman._store.archives.selection import HEADER_PATTERNS, Selection, is_library
+    from flavorman._store.archives.unpack import unpack
     from flavorman._store.faults import Unavailable
-    from flavorman._store.selection import HEADER_PATTERNS, Selection, is_library
-    from flavorman._store.unpack import unpack
 
     try:
         with tempfile.TemporaryDirectory(prefix="flavorman-") as root:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import tomlkit
 
-from flavorman import _text
-from flavorman._documents import read_text
-from flavorman._errors import FlavormanError
-from flavorman._manifest.model import Artifact, Manifest
+from flavorman._base import words
+from flavorman._base.documents import read_text
+from flavorman._base.errors import FlavormanError
+from flavorman._model.manifest import Artifact, Manifest
 from flavorman._publish.saving import save_text
 from flavorman._store.fetcher import Fetcher
 from flavorman._store.transfer import sha256_of_file
@@ -28,7 +28,7 @@ def fill_mirror(folder: str, manifest: Manifest, label: str, missing: Sequence[A
         if not (os.path.exists(destination) and os.path.samefile(destination, manifest.path)):
             save_text(destination, _with_local_urls(manifest.path))
     except OSError as error:
-        raise FlavormanError("cache-error", f"Cannot write to {folder}: {_text.cause(error)}.") from None
+        raise FlavormanError("cache-error", f"Cannot write to {folder}: {words.cause(error)}.") from None
 
 
 def _with_local_urls(path: str) -> str:

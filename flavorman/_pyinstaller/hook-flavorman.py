@@ -4,8 +4,10 @@ from importlib.metadata import entry_points
 
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
 
+from flavorman._catalogue.find import SHIPPED
+
 hiddenimports = [*collect_submodules("flavorman", lambda name: "._pyinstaller" not in name), "_cffi_backend"]
-datas = collect_data_files("flavorman", includes=["manifests/**/*.toml"])
+datas = [(SHIPPED, "flavorman/manifests")]
 
 # pcpp imports its parser tables by name, and its own copy of ply from a folder that it puts on sys.path.
 hiddenimports += ["pcpp.lextab", "pcpp.parsetab", "pcpp.ply.ply.lex", "pcpp.ply.ply.yacc"]

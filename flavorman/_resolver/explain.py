@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from flavorman import _settings, _text
-from flavorman._errors import FallbackWarning, FlavormanError
-from flavorman._host.model import Gpu
+from flavorman._base import settings, words
+from flavorman._base.errors import FallbackWarning, FlavormanError
+from flavorman._model.host import Gpu
 from flavorman._resolver import fit
 from flavorman._resolver.fit import Code, Misfit
 from flavorman._resolver.judge import Verdict, no_code
@@ -55,12 +55,12 @@ def gpu_warnings(label: str, verdict: Verdict, outcome: Outcome) -> list[tuple[s
     found = []
     if left_out := [gpu for gpu, code in verdict.code.items() if not code.runs]:
         why = why_left_out(verdict, left_out[0], outcome)
-        found.append(("gpu-left-out", f"{label} cannot use {_text.join(left_out)}. {why}"))
+        found.append(("gpu-left-out", f"{label} cannot use {words.join(left_out)}. {why}"))
     if compiled := [gpu for gpu, code in verdict.code.items() if code is Code.PTX]:
         found.append(
             (
                 "ptx-jit",
-                f"{label} has no machine code for {_text.join(compiled)}, so the driver compiles its PTX at first "
+                f"{label} has no machine code for {words.join(compiled)}, so the driver compiles its PTX at first "
                 "use, which can take minutes. Set CUDA_CACHE_MAXSIZE=4294967296 so that the result is kept, or "
                 f"use a build with code for {compiled[0].sm}.",
             )
@@ -91,7 +91,7 @@ def why_no_gpu(outcome: Outcome) -> str:
     if usable := next((verdict for verdict in outcome.ranked if verdict.gpus), None):
         return f"{usable.build} would use the GPU, but was passed over; the build-skipped warning says why."
     of_cuda = [v for v in outcome.rejected if v.build.cuda and fit.is_for_this_kind_of_machine(v.build, host)]
-    gpus = _text.join(dict.fromkeys(f"{gpu.name} ({gpu.sm})" if gpu.name else gpu.sm for gpu in host.gpus))
+    gpus = words.join(dict.fromkeys(f"{gpu.name} ({gpu.sm})" if gpu.name else gpu.sm for gpu in host.gpus))
     nearest = _nearest(of_cuda)
     if nearest is None:
         return f"It has no CUDA build for {host.os} on {host.arch}. {_build_your_own(outcome, host.gpus)}"
@@ -124,12 +124,12 @@ def failure(outcome: Outcome) -> FlavormanError:
         return FlavormanError(
             code,
             f"{name} has no flavor '{request.flavor.value}' (from {request.flavor.source})."
-            f"{_text.suggestion(request.flavor.value, flavors)} On offer here: {', '.join(flavors)}.",
+            f"{words.suggestion(request.flavor.value, flavors)} On offer here: {', '.join(flavors)}.",
         )
     if all(request.bound_against(verdict.build.version) for verdict in here):
         versions = sorted({verdict.build.version for verdict in here}, reverse=True)[:12]
         return FlavormanError(
-            code, f"No version of {name} meets {_text.join(request.bounds)}. On offer here: {_text.join(versions)}."
+            code, f"No version of {name} meets {words.join(request.bounds)}. On offer here: {words.join(versions)}."
         )
     nearest = _nearest(wanted or here)
     assert nearest
@@ -148,7 +148,7 @@ def _not_for_this_platform(outcome: Outcome) -> str:
             "a container, with their own C library."
         )
     kinds = dict.fromkeys(fit.kind_of(build) for build in manifest.builds)
-    return f"{manifest.name} has no build for {fit.kind(host.os, host.arch)}, only for {_text.join(kinds)}."
+    return f"{manifest.name} has no build for {fit.kind(host.os, host.arch)}, only for {words.join(kinds)}."
 
 
 def _nearest(verdicts: list[Verdict]) -> Verdict | None:
@@ -175,5 +175,5 @@ def _with_fix(misfit: Misfit) -> str:
 
 def _build_your_own(outcome: Outcome, gpus: list[Gpu]) -> str:
     name = outcome.judge.manifest.name
-    target = _text.join(dict.fromkeys(gpu.sm for gpu in gpus)) or "this machine"
-    return f"Build {name} from source for {target} and set {_settings.override_variable(name)} to it."
+    target = words.join(dict.fromkeys(gpu.sm for gpu in gpus)) or "this machine"
+    return f"Build {name} from source for {target} and set {settings.override_variable(name)} to it."

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple, Protocol
 
-from flavorman import _text
-from flavorman._cuda import drivers, targets
-from flavorman._host.model import OS_NAMES, Gpu, Host
-from flavorman._manifest import platforms
-from flavorman._manifest.model import Artifact
-from flavorman._numbers import major, newest, older
+from flavorman._accelerators.cuda import drivers, targets
+from flavorman._base import words
+from flavorman._base.versions import major, newest, older
+from flavorman._model import platforms
+from flavorman._model.host import OS_NAMES, Gpu, Host
+from flavorman._model.manifest import Artifact
 
 
 class Misfit(NamedTuple):
@@ -54,7 +54,7 @@ def code_for(entry: HasCode, gpu: Gpu, host: Host) -> Code:
 
 
 def listed_code(entry: HasCode) -> str:
-    return _text.join([*entry.sass, *entry.ptx])
+    return words.join([*entry.sass, *entry.ptx])
 
 
 def is_newer_than_driver(cuda: str | None, host: Host) -> bool:

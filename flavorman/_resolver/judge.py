@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from flavorman import _text
-from flavorman._cuda import drivers
-from flavorman._host.model import Driver, Gpu, Host
-from flavorman._manifest.model import Build, Manifest
-from flavorman._numbers import newest, older
+from flavorman._accelerators.cuda import drivers
+from flavorman._base import words
+from flavorman._base.versions import newest, older
+from flavorman._model.host import Driver, Gpu, Host
+from flavorman._model.manifest import Build, Manifest
+from flavorman._model.request import Request, flavors_meant
 from flavorman._resolver import fit
 from flavorman._resolver.fit import Code, Misfit
 from flavorman._resolver.missing import missing_libraries
-from flavorman._resolver.request import Request, flavors_meant
 from flavorman._resolver.supply import Supplier, Supply
 
 _WAIVED_WHEN_FORCED = ("no-gpu", "driver-too-old", "gpu-architecture")
@@ -76,7 +76,7 @@ class Judge:
         lacking = [feature for feature in build.cpu_features if feature not in self.host.cpu_features]
         if not lacking:
             return []
-        problem = f"It needs a processor with {_text.join(lacking)}; this one lacks that, or a hypervisor hides it."
+        problem = f"It needs a processor with {words.join(lacking)}; this one lacks that, or a hypervisor hides it."
         return [Misfit("cpu-feature", problem)]
 
     def _request(self, build: Build) -> list[Misfit]:
@@ -154,7 +154,7 @@ class Judge:
 
 def no_code(build: Build, code: dict[Gpu, Code]) -> str:
     left_out = [gpu for gpu, each in code.items() if not each.runs]
-    have = _text.join(dict.fromkeys(gpu.sm for gpu in left_out))
+    have = words.join(dict.fromkeys(gpu.sm for gpu in left_out))
     text = f"It has code for {fit.listed_code(build)}, none of which runs on this machine's {have}"
     if Code.PTX_TOO_OLD in code.values():
         text += " (PTX from CUDA 10 stalls or gives wrong results there)"

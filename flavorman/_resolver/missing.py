@@ -1,10 +1,10 @@
 """Says which libraries a build lacks, and where to get them."""
 
-from flavorman import _system_libraries, _text
-from flavorman._cuda import libraries as cuda_libraries
-from flavorman._host.model import Host
-from flavorman._manifest.model import Build, Need, Runtime
-from flavorman._numbers import major
+from flavorman._accelerators.cuda import libraries as cuda_libraries
+from flavorman._base import system_libraries, words
+from flavorman._base.versions import major
+from flavorman._model.host import Host
+from flavorman._model.manifest import Build, Need, Runtime
 from flavorman._resolver.fit import Misfit
 from flavorman._resolver.supply import Supply, name_of
 
@@ -13,7 +13,7 @@ _LAST_CUDATOOLKIT_MAJOR = 11  # conda-forge's one package for the whole toolkit;
 
 def missing_libraries(build: Build, supply: Supply, host: Host) -> Misfit:
     absent = [need for need, refusals in supply.unmet.items() if not refusals]
-    problems = [f"It needs {_text.join(absent)}, which neither this machine nor any runtime has."] if absent else []
+    problems = [f"It needs {words.join(absent)}, which neither this machine nor any runtime has."] if absent else []
     to_install: dict[Need, None] = {}
     can_be_fixed = True
     for need, refusals in supply.unmet.items():
@@ -27,7 +27,7 @@ def missing_libraries(build: Build, supply: Supply, host: Host) -> Misfit:
         can_be_fixed &= not (offered and all(refusal.lacks_code for refusal in offered))
 
     fixes = [
-        f"For {need.soname}, {_system_libraries.how_to_get(need.soname) or 'install its package'}."
+        f"For {need.soname}, {system_libraries.how_to_get(need.soname) or 'install its package'}."
         for need in to_install
         if not _is_cuda(need)
     ]

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from flavorman._errors import FallbackWarning
+from flavorman._base.errors import FallbackWarning
 from flavorman._resolver import explain
 from flavorman._resolver.judge import Verdict
 from flavorman._resolver.resolve import Outcome

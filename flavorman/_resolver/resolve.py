@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from flavorman._host.model import Host
-from flavorman._manifest.model import Manifest
-from flavorman._numbers import parts
+from flavorman._base.versions import parts
+from flavorman._model.host import Host
+from flavorman._model.manifest import Manifest
+from flavorman._model.request import Request
 from flavorman._resolver import fit
 from flavorman._resolver.judge import Judge, Verdict
-from flavorman._resolver.request import Request
 
 
 @dataclass(frozen=True)

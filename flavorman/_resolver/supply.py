@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from flavorman import _text
-from flavorman._cuda import libraries as cuda_libraries
-from flavorman._host.model import Gpu, Host, HostLibrary
-from flavorman._manifest.model import Need, Runtime
-from flavorman._numbers import major, older
+from flavorman._accelerators.cuda import libraries as cuda_libraries
+from flavorman._base import words
+from flavorman._base.versions import major, older
+from flavorman._model.host import Gpu, Host, HostLibrary
+from flavorman._model.manifest import Need, Runtime
 from flavorman._resolver import fit
 
 Copy = HostLibrary | Runtime
@@ -24,7 +24,7 @@ class Refusal(NamedTuple):
 
 def name_of(copy: Copy) -> str:
     if isinstance(copy, Runtime):
-        return _text.short_file_name(copy.file)
+        return words.short_file_name(copy.file)
     return copy.path or f"the host's {copy.soname}"
 
 
@@ -123,7 +123,7 @@ class Supplier:
                     if waivable:
                         supply.waived.append(waivable._replace(problem=f"{name_of(copy)} {waivable.problem}."))
                     return None
-                refusals.append(Refusal(copy, f"needs {_text.join(trial.unmet)}", unmet=tuple(trial.unmet)))
+                refusals.append(Refusal(copy, f"needs {words.join(trial.unmet)}", unmet=tuple(trial.unmet)))
         return refusals
 
     def _candidates(self, soname: str, demand: _Demand, supply: Supply) -> list[Copy]:
@@ -158,7 +158,7 @@ class Supplier:
         if demand.gpus and isinstance(copy, Runtime) and (wanted := fit.driver_misfit(copy, self._host)):
             return fit.Misfit("driver-too-old", f"needs {wanted}")
         left_out = {gpu.sm: None for gpu in demand.gpus if not fit.code_for(copy, gpu, self._host).runs}
-        return fit.Misfit("gpu-architecture", f"has no code for {_text.join(left_out)}") if left_out else None
+        return fit.Misfit("gpu-architecture", f"has no code for {words.join(left_out)}") if left_out else None
 
 
 def _is_for_another_cuda(copy: Copy, demand: _Demand) -> bool:

@@ -8,23 +8,23 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from flavorman import _settings, _text
-from flavorman._errors import FlavormanError
-from flavorman._manifest.model import Artifact, Build
-from flavorman._store import layout
+from flavorman._base import settings, words
+from flavorman._base.errors import FlavormanError
+from flavorman._model.manifest import Artifact, Build
+from flavorman._store.archives.inflate import Written
+from flavorman._store.archives.selection import selection_of
+from flavorman._store.archives.unpack import unpack
 from flavorman._store.background import Background
-from flavorman._store.cache import Cache, mark
-from flavorman._store.entry import Entry, id_of, read_entry, write_index
+from flavorman._store.cache import layout
+from flavorman._store.cache.cache import Cache, mark
+from flavorman._store.cache.download_lock import turn
+from flavorman._store.cache.entry import Entry, id_of, read_entry, write_index
+from flavorman._store.cache.workspace import clear_abandoned, workspace
 from flavorman._store.faults import Cancelled, SourceDown, Unavailable
-from flavorman._store.inflate import Written
 from flavorman._store.progress import Progress
-from flavorman._store.selection import selection_of
-from flavorman._store.sources import Source, sources_of
 from flavorman._store.transfer import Transfer
-from flavorman._store.turns import turn
-from flavorman._store.unpack import unpack
+from flavorman._store.transports.sources import Source, sources_of
 from flavorman._store.verify import Inflating, Meanwhile, receive_verified
-from flavorman._store.workspace import clear_abandoned, workspace
 
 _log = logging.getLogger("flavorman")
 
@@ -39,7 +39,7 @@ class Fetcher:
 
     def __init__(self, cache: Cache, download: bool = True) -> None:
         self.cache = cache
-        self.barred_by = "FLAVORMAN_OFFLINE is set" if _settings.offline() else None if download else "download=False"
+        self.barred_by = "FLAVORMAN_OFFLINE is set" if settings.offline() else None if download else "download=False"
         self._cache_only = not download
         self._down: dict[str, str] = {}
         self._failed: dict[str, FlavormanError] = {}
@@ -58,7 +58,7 @@ class Fetcher:
                 mark(entry.folder, layout.USER + engine)
             for inner in artifact.required_files:
                 if not os.path.isfile(entry.path(inner)):
-                    near = _text.suggestion(inner, entry.files)
+                    near = words.suggestion(inner, entry.files)
                     raise FlavormanError(
                         "unavailable", f"{artifact.file} holds no '{inner}', which the manifest names.{near}"
                     )

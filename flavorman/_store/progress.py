@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from flavorman import _text
-from flavorman._manifest.model import Artifact, Runtime
+from flavorman._base import words
+from flavorman._model.manifest import Artifact, Runtime
 
 if TYPE_CHECKING:
     import rich.progress
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Progress:
     def __init__(self, label: str, artifacts: Sequence[Artifact]) -> None:
         runtimes = sum(isinstance(artifact, Runtime) for artifact in artifacts)
-        libraries = _text.count(runtimes, "runtime")
+        libraries = words.count(runtimes, "runtime")
         what = (
             f"{libraries} for {label}"
             if runtimes == len(artifacts)
@@ -25,7 +25,7 @@ class Progress:
             else label
         )
         self._total = sum(artifact.size for artifact in artifacts)
-        self._line = _text.printable(f"flavorman: fetching {what} ({_text.size(self._total)})")
+        self._line = words.printable(f"flavorman: fetching {what} ({words.size(self._total)})")
         self._received: dict[Artifact, int] = {}
         self._lock = threading.Lock()
         self._started = False

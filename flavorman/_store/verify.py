@@ -4,13 +4,13 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
-from flavorman._manifest.model import Artifact
+from flavorman._model.manifest import Artifact
+from flavorman._store.archives.inflate import Written, inflate_early
+from flavorman._store.archives.selection import selection_of
 from flavorman._store.background import Background, give_way
 from flavorman._store.faults import Unavailable
-from flavorman._store.inflate import Written, inflate_early
-from flavorman._store.selection import selection_of
-from flavorman._store.sources import Source, receive
 from flavorman._store.transfer import Transfer, sha256_of
+from flavorman._store.transports.sources import Source, receive
 
 _MOST_GROWTH = 20  # how far an archive is inflated before its hash is known
 

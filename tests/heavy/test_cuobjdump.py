@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from flavorman._manifest.find import engine_names, find_engine
-from flavorman._store.cache import Cache
+from flavorman._catalogue.find import engine_names, find_engine
+from flavorman._store.cache.cache import Cache
 from flavorman._store.fetcher import Fetcher
 
 BUILDS = [

@@ -5,7 +5,7 @@ import re
 import cffi
 import pytest
 
-from flavorman._manifest.find import find_engine
+from flavorman._catalogue.find import find_engine
 
 # Two function types agree if each part does; an enum is passed as an int.
 AGREEMENT = """

@@ -2,12 +2,12 @@ import time
 from argparse import Namespace
 from typing import Any
 
-from flavorman import _text
+from flavorman._base import words
+from flavorman._base.errors import FlavormanError
 from flavorman._cli import screen
-from flavorman._errors import FlavormanError
 from flavorman._loader import receipt_writer
-from flavorman._store.cache import Cache
-from flavorman._store.housekeeping import Listed, discard, list_entries, prune
+from flavorman._store.cache.cache import Cache
+from flavorman._store.cache.housekeeping import Listed, discard, list_entries, prune
 
 
 def run(arguments: Namespace) -> int:
@@ -24,7 +24,7 @@ def _as_json(listed: Listed) -> dict[str, Any]:
 def _rows(entries: list[Listed]) -> list[tuple[str, ...]]:
     return [
         (
-            _text.size(listed.size).rjust(7),
+            words.size(listed.size).rjust(7),
             time.strftime("%Y-%m-%d %H:%M", time.localtime(listed.last_used)),
             f"{listed}{' (fetched)' if listed.pinned else ''}{'' if listed.is_own else ' (shared)'}",
         )
@@ -33,7 +33,7 @@ def _rows(entries: list[Listed]) -> list[tuple[str, ...]]:
 
 
 def _total(entries: list[Listed]) -> str:
-    return f"{_text.count(len(entries), 'entry', 'entries')}, {_text.size(sum(listed.size for listed in entries))}"
+    return f"{words.count(len(entries), 'entry', 'entries')}, {words.size(sum(listed.size for listed in entries))}"
 
 
 def _list(arguments: Namespace, cache: Cache) -> None:
@@ -78,12 +78,12 @@ def _prune(arguments: Namespace, cache: Cache) -> None:
         screen.emit({**entries, "abandoned": list(result.abandoned), "freed": freed, "dry_run": arguments.dry_run})
         return
     what = (
-        f"{_text.count(len(result.removed), 'entry', 'entries')} and "
-        f"{_text.count(len(result.abandoned), 'abandoned folder')}"
+        f"{words.count(len(result.removed), 'entry', 'entries')} and "
+        f"{words.count(len(result.abandoned), 'abandoned folder')}"
     )
-    screen.heading(f"{'Would remove' if arguments.dry_run else 'Removed'} {what}: {_text.size(freed)}")
+    screen.heading(f"{'Would remove' if arguments.dry_run else 'Removed'} {what}: {words.size(freed)}")
     screen.table((), _rows(result.removed))
     if result.in_use:
-        screen.say(f"In use, and so kept: {_text.join(result.in_use)}.")
+        screen.say(f"In use, and so kept: {words.join(result.in_use)}.")
     if not (engines or arguments.all or arguments.older_than is not None):
         screen.say("To remove entries, give an ENGINE, --older-than AGE or --all.")

@@ -1,13 +1,13 @@
 from argparse import Namespace
 from typing import Any
 
-from flavorman import _text
+from flavorman._base import words
+from flavorman._catalogue.read import read_manifest
 from flavorman._cli import screen
 from flavorman._cli.machine import machine_fields
 from flavorman._cli.wishes import wishes_of
 from flavorman._doctor.examine import Report, examine
-from flavorman._host.model import profile_of
-from flavorman._manifest.read import read_manifest
+from flavorman._model.host import profile_of
 
 
 def run(arguments: Namespace) -> int:
@@ -22,7 +22,7 @@ def run(arguments: Namespace) -> int:
             document | ({"error": {"code": problems[0].code, "message": problems[0].message}} if problems else {})
         )
     else:
-        verdict = _text.count(len(problems), "problem") if problems else "nothing is wrong"
+        verdict = words.count(len(problems), "problem") if problems else "nothing is wrong"
         screen.heading(f"{report.host}: {verdict}", "error" if problems else "good")
         _show(report)
     return 1 if problems else 0
@@ -30,8 +30,8 @@ def run(arguments: Namespace) -> int:
 
 def _show(report: Report) -> None:
     python, cache = report.python, report.cache
-    state = f"{_text.count(cache['entries'], 'entry', 'entries')}, {_text.size(cache['size'])}"
-    state += f"; {_text.size(cache['free'])} free" if cache["free"] is not None else ""
+    state = f"{words.count(cache['entries'], 'entry', 'entries')}, {words.size(cache['size'])}"
+    state += f"; {words.size(cache['free'])} free" if cache["free"] is not None else ""
     rows = [
         *machine_fields(report.host),
         ("Python", f"{python['version']} at {python['executable']}, flavorman {python['flavorman']}"),

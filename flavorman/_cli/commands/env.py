@@ -10,7 +10,7 @@ from flavorman._engines.hooks import hook
 from flavorman._loader.handover import variables_for
 from flavorman._loader.prepare import prepare
 from flavorman._loader.situation import assess
-from flavorman._warm import system
+from flavorman._system import system
 
 
 def run(arguments: Namespace) -> int:

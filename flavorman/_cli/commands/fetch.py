@@ -2,16 +2,16 @@ import os
 from argparse import Namespace
 from typing import Any
 
-from flavorman import _text
+from flavorman._base import words
 from flavorman._cli import screen
 from flavorman._cli.wishes import wishes_of_each
 from flavorman._host.profile import host_from
 from flavorman._loader.prefetch import Wanted, fetch_into_cache, version_for_all, wanted_for
 from flavorman._loader.situation import Situation, assess
-from flavorman._manifest.model import Artifact
+from flavorman._model.manifest import Artifact
 from flavorman._resolver import explain
-from flavorman._store.cache import Cache
-from flavorman._store.entry import id_of
+from flavorman._store.cache.cache import Cache
+from flavorman._store.cache.entry import id_of
 from flavorman._store.fetcher import Fetcher
 
 
@@ -75,7 +75,7 @@ def _about_versions(name: str, situations: dict[str, Situation]) -> list[tuple[s
     versions = {label: situation.outcome.ranked[0].build.version for label, situation in situations.items()}
     if len(set(versions.values())) < 2:
         return []
-    told = _text.join(f"{version} on {label}" for label, version in versions.items())
+    told = words.join(f"{version} on {label}" for label, version in versions.items())
     common = version_for_all(list(situations.values()))
     fix = (
         f"Version {common} suits them all: ask for '{name}=={common}'." if common else "No one version suits them all."
@@ -85,14 +85,14 @@ def _about_versions(name: str, situations: dict[str, Situation]) -> list[tuple[s
 
 def _show(document: dict[str, Any]) -> None:
     for build in document["builds"]:
-        runtimes = f" and {_text.count(len(build['runtimes']), 'runtime')}" if build["runtimes"] else ""
+        runtimes = f" and {words.count(len(build['runtimes']), 'runtime')}" if build["runtimes"] else ""
         screen.heading(f"{build['engine']} {build['version']} {build['flavor']}{runtimes}, for {build['host']}")
         if build["path"]:
             screen.say(build["path"], "  ")
     if not any(build["path"] for build in document["builds"]):
         rows = [
-            (_text.size(file["size"]), "there" if file["present"] else "fetch", _text.short_file_name(file["file"]))
+            (words.size(file["size"]), "there" if file["present"] else "fetch", words.short_file_name(file["file"]))
             for file in document["files"]
         ]
         screen.table((), rows)
-        screen.say(f"{_text.size(document['download_size'])} to download.")
+        screen.say(f"{words.size(document['download_size'])} to download.")

@@ -1,15 +1,15 @@
 from argparse import Namespace
 from typing import Any
 
-from flavorman import _text
+from flavorman._base import words
+from flavorman._base.errors import FlavormanError
+from flavorman._catalogue.find import engine_names, find_engine
+from flavorman._catalogue.read import read_manifest
 from flavorman._cli import screen
 from flavorman._cli.wishes import wishes_of
-from flavorman._errors import FlavormanError
-from flavorman._manifest import platforms
-from flavorman._manifest.find import engine_names, find_engine
-from flavorman._manifest.model import Build, Manifest
-from flavorman._manifest.read import read_manifest
-from flavorman._resolver.request import flavors_meant, parse_bound
+from flavorman._model import platforms
+from flavorman._model.manifest import Build, Manifest
+from flavorman._model.request import flavors_meant, parse_bound
 
 
 def run(arguments: Namespace) -> int:
@@ -67,8 +67,8 @@ def _show_summary(name: str, builds: list[Build]) -> None:
 
 
 def _show_builds(name: str, builds: list[Build]) -> None:
-    screen.heading(f"{name}: {_text.count(len(builds), 'build')}")
-    rows = [(str(b.version), b.flavor, _system(b), _text.size(b.size), _code(b)) for b in builds]
+    screen.heading(f"{name}: {words.count(len(builds), 'build')}")
+    rows = [(str(b.version), b.flavor, _system(b), words.size(b.size), _code(b)) for b in builds]
     screen.table(("Version", "Flavor", "System", "Size", "GPU code"), rows)
 
 

@@ -2,9 +2,9 @@ import json
 import warnings
 from argparse import Namespace
 
+from flavorman._base.errors import FallbackWarning
 from flavorman._cli import screen
 from flavorman._cli.wishes import wishes_of
-from flavorman._errors import FallbackWarning
 from flavorman._warm import NO_WISHES, start
 
 

@@ -1,7 +1,7 @@
 from argparse import Namespace
 from typing import Any
 
-from flavorman import _text
+from flavorman._base import words
 from flavorman._cli import screen
 
 
@@ -44,7 +44,7 @@ def _check(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
     manifest, verified = check_manifest(arguments.file)
     builds, runtimes = len(manifest.builds), len(manifest.runtimes)
     line = (
-        f"{arguments.file} is valid: {_text.count(builds, 'build')} and {_text.count(runtimes, 'runtime')} of "
-        f"{manifest.name}; {_text.count(verified, 'local artifact')} verified."
+        f"{arguments.file} is valid: {words.count(builds, 'build')} and {words.count(runtimes, 'runtime')} of "
+        f"{manifest.name}; {words.count(verified, 'local artifact')} verified."
     )
     return {"engine": manifest.name, "builds": builds, "runtimes": runtimes, "verified": verified}, [line]

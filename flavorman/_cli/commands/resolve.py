@@ -1,6 +1,6 @@
 from argparse import Namespace
 
-from flavorman import _settings, _text
+from flavorman._base import settings, words
 from flavorman._cli import screen
 from flavorman._cli.wishes import wishes_of
 from flavorman._loader.custom_search import Search
@@ -34,8 +34,8 @@ def run(arguments: Namespace) -> int:
 def _override(situation: Situation) -> dict[str, str] | None:
     ask = situation.ask
     if ask.override:
-        return {"variable": _settings.override_variable(ask.name), "path": ask.to_repeat.override or ""}
-    hit = not ask.request.flavor and Search(situation.offer.manifest).directly_in(_settings.paths("LIBRARY_PATH"))
+        return {"variable": settings.override_variable(ask.name), "path": ask.to_repeat.override or ""}
+    hit = not ask.request.flavor and Search(situation.offer.manifest).directly_in(settings.paths("LIBRARY_PATH"))
     return {"variable": "LIBRARY_PATH", "path": hit} if hit else None
 
 
@@ -45,10 +45,10 @@ def _show_answer(situation: Situation, override: dict[str, str] | None) -> None:
     if ranked:
         best = ranked[0]
         screen.heading(f"{name} {best.build}, on {screen.on_gpus(best.gpus)}", "good")
-        rows.append(("File", f"{best.build.file} ({_text.size(best.build.size)})"))
+        rows.append(("File", f"{best.build.file} ({words.size(best.build.size)})"))
         if runtimes := best.supply.runtimes:
-            names = ", ".join(_text.short_file_name(runtime.file) for runtime in runtimes)
-            rows.append(("Runtimes", f"{names} ({_text.size(sum(runtime.size for runtime in runtimes))})"))
+            names = ", ".join(words.short_file_name(runtime.file) for runtime in runtimes)
+            rows.append(("Runtimes", f"{names} ({words.size(sum(runtime.size for runtime in runtimes))})"))
         if copies := best.supply.host_copies:
             rows.append(("Host's own", ", ".join(copy.soname for copy in copies)))
     else:
@@ -77,4 +77,4 @@ def _show_the_rest(situation: Situation, verbose: bool) -> None:
             screen.say(message, f"    [{code}] ", hang=6)
     if folded := len(outcome.rejected) - len(shown):
         print()
-        screen.say(f"{_text.count(folded, 'build')} for other platforms not shown; -v shows them.")
+        screen.say(f"{words.count(folded, 'build')} for other platforms not shown; -v shows them.")

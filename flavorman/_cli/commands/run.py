@@ -4,7 +4,8 @@ import subprocess
 import sys
 from argparse import Namespace
 
-from flavorman import _text, _warm
+from flavorman import _warm
+from flavorman._base import words
 from flavorman._cli import screen
 from flavorman._cli.commands.env import chosen_variables
 
@@ -28,5 +29,5 @@ def run(arguments: Namespace) -> int:
             signal.signal(ignored_by_python, signal.SIG_DFL)
         os.execvp(arguments.program[0], arguments.program)
     except OSError as error:
-        screen.complain("system", f"Cannot run {arguments.program[0]}: {_text.cause(error)}.")
+        screen.complain("system", f"Cannot run {arguments.program[0]}: {words.cause(error)}.")
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN

@@ -5,9 +5,10 @@ import re
 import subprocess
 import sys
 
-from flavorman._documents import cpu_feature
-from flavorman._host.model import Libc
-from flavorman._warm import system, working_folder
+from flavorman._base.documents import cpu_feature
+from flavorman._model.host import Libc
+from flavorman._system import system
+from flavorman._warm import working_folder
 
 assert sys.platform != "win32"
 

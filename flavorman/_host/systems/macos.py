@@ -4,10 +4,10 @@ import platform
 import re
 import subprocess
 
-from flavorman import _settings
-from flavorman._documents import cpu_feature
-from flavorman._host.model import ARCH_SPELLINGS, Libc
-from flavorman._warm import system
+from flavorman._base import settings
+from flavorman._base.documents import cpu_feature
+from flavorman._model.host import ARCH_SPELLINGS, Libc
+from flavorman._system import system
 
 DRIVER: str | None = None
 NVML: list[str] = []
@@ -46,7 +46,7 @@ def kernel_driver_version() -> str | None:
 
 
 def loader_path() -> list[str]:
-    return _settings.paths(system.LOADER_PATH)
+    return settings.paths(system.LOADER_PATH)
 
 
 def standard_folders() -> list[str]:

@@ -5,9 +5,9 @@ import os
 import sys
 import sysconfig
 
-from flavorman import _settings
-from flavorman._host.model import ARCH_SPELLINGS, Libc
-from flavorman._warm import system
+from flavorman._base import settings
+from flavorman._model.host import ARCH_SPELLINGS, Libc
+from flavorman._system import system
 
 assert sys.platform == "win32"
 
@@ -62,7 +62,7 @@ def kernel_driver_version() -> str | None:
 
 
 def loader_path() -> list[str]:
-    return _settings.paths(system.LOADER_PATH)
+    return settings.paths(system.LOADER_PATH)
 
 
 def standard_folders() -> list[str]:

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, codes, settings, wording, child processes and recorded reads."""

@@ -1,0 +1,207 @@
+"""Reads manifests and profiles as people save them. Errors give the file, the key and the cause."""
+
+import codecs
+import os
+import stat
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn, TypeVar
+
+from flavorman._accelerators.cuda import targets
+from flavorman._base import words
+from flavorman._base.errors import FlavormanError
+from flavorman._base.versions import is_dotted
+
+T = TypeVar("T")
+
+SCHEMA = 1
+LARGEST_DOCUMENT = 16 << 20
+
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+class BareNumber(str):
+    """A number with a point, as it was written: as a float, 11.10 would turn into 11.1."""
+
+
+def read_text(path: str, code: str) -> str:
+    try:
+        # Without O_NONBLOCK, a named pipe that nobody writes to would be waited on for ever.
+        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
+        with open(descriptor, "rb") as file:
+            if sys.platform != "win32" and stat.S_ISFIFO(os.fstat(descriptor).st_mode):
+                os.set_blocking(descriptor, True)
+            data = b""
+            while len(data) <= LARGEST_DOCUMENT and (chunk := file.read(max(len(data), 1 << 16))):
+                data += chunk
+    except (OSError, ValueError) as error:
+        raise FlavormanError(code, f"Cannot read {path}: {words.cause(error)}.") from None
+    if len(data) > LARGEST_DOCUMENT:
+        raise FlavormanError(code, f"{path} is larger than the limit of {LARGEST_DOCUMENT >> 20} MiB.")
+    unmarked = "utf-16-le" if data[1:2] == b"\0" else "utf-16-be" if data[:1] == b"\0" else "utf-8-sig"
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), unmarked)
+    try:
+        text = data.decode(encoding)
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise FlavormanError(code, f"{path}: line {line} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+class Table:
+    """One table of a document. Readers are functions of a value that raise ValueError with the cause."""
+
+    def __init__(self, data: object, file: str, code: str, where: str = "") -> None:
+        self._file, self._code, self._where = file, code, where
+        if not isinstance(data, dict):
+            self.refuse("", f"expected a table of keys and values, found {_described(data)}")
+        self._data: dict[str, Any] = data
+
+    def refuse(self, key: str, cause: str) -> NoReturn:
+        place = [part for part in (self._file, self._path(key)) if part]
+        raise FlavormanError(self._code, ": ".join([*place, cause if cause[-1] in ".?" else cause + "."]))
+
+    def check_schema(self, required: bool) -> None:
+        schema = self.require("schema", whole_number) if required else self.get("schema", whole_number) or SCHEMA
+        if schema > SCHEMA:
+            self.refuse(
+                "schema", f"this file has schema {schema}, and this flavorman reads {SCHEMA}. Upgrade flavorman"
+            )
+        if schema < 1:
+            self.refuse("schema", f"expected {SCHEMA}, found {schema}")
+
+    def allow(self, keys: Iterable[str]) -> None:
+        for key in self._data:
+            if key not in keys:
+                self.refuse(key, "unknown key." + (words.suggestion(key, keys) or f" Known: {', '.join(keys)}"))
+
+    def has(self, key: str) -> bool:
+        return self._data.get(key) is not None
+
+    def get(self, key: str, read: Callable[[Any], T]) -> T | None:
+        return self._read(key, self._data[key], read) if self.has(key) else None
+
+    def require(self, key: str, read: Callable[[Any], T]) -> T:
+        if not self.has(key):
+            self.refuse(key, "this key is required")
+        return self._read(key, self._data[key], read)
+
+    def each(self, key: str, read: Callable[[Any], T]) -> list[T]:
+        return [self._read(f"{key}[{index}]", value, read) for index, value in enumerate(self._list(key))]
+
+    def table(self, key: str) -> "Table | None":
+        return Table(self._data[key], self._file, self._code, self._path(key)) if self.has(key) else None
+
+    def tables(self, key: str) -> list["Table"]:
+        path = self._path(key)
+        return [Table(item, self._file, self._code, f"{path}[{i}]") for i, item in enumerate(self._list(key))]
+
+    def keys(self) -> list[str]:
+        return list(self._data)
+
+    def _list(self, key: str) -> list[Any]:
+        value = self._data[key] if self.has(key) else []
+        if not isinstance(value, list):
+            self.refuse(key, f"expected a list, found {_described(value)}")
+        return value
+
+    def _read(self, key: str, value: Any, read: Callable[[Any], T]) -> T:
+        try:
+            return read(value)
+        except ValueError as error:
+            self.refuse(key, str(error))
+
+    def _path(self, key: str) -> str:
+        return ".".join(part for part in (self._where, key) if part)
+
+
+def _described(value: object) -> str:
+    kinds = {dict: "a table", list: "a list", type(None): "null", BareNumber: f"the number {value}"}
+    return kinds.get(type(value)) or repr(value)[:80]
+
+
+def any_string(value: object) -> str:
+    if not isinstance(value, str) or isinstance(value, BareNumber):
+        raise ValueError(f"expected text in quotes, found {_described(value)}")
+    if "\0" in value:
+        raise ValueError("text cannot hold a NUL character")
+    return value
+
+
+def string(value: object) -> str:
+    text = any_string(value).strip()
+    if not text:
+        raise ValueError("it is empty")
+    return text
+
+
+def lower_string(value: object) -> str:
+    return string(value).lower()
+
+
+def boolean(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"expected true or false, found {_described(value)}")
+    return value
+
+
+def whole_number(value: object) -> int:
+    if type(value) is not int or value < 0:
+        raise ValueError(f"expected a whole number, found {_described(value)}")
+    return value
+
+
+def version_text(value: object) -> str:
+    """A version, in quotes or as a number that can mean only one thing."""
+    if isinstance(value, BareNumber):
+        if repr(float(value)) != value:
+            raise ValueError(f'as a number, {value} is the same as {float(value)}. Put it in quotes: "{value}"')
+        return str(value)
+    return str(value) if type(value) is int else string(value)
+
+
+def dotted(value: object) -> str:
+    text = version_text(value)
+    if not is_dotted(text):
+        raise ValueError(f"'{text}' is not a version made of numbers and dots, such as 11.2")
+    return text
+
+
+def cuda_version(value: object) -> str:
+    """The major and minor; an update's number changes nothing that is judged."""
+    numbers = [int(part) for part in dotted(value).split(".")[:2]]
+    if not 1 <= numbers[0] < 50:
+        raise ValueError(f"'{value}' is not a CUDA version such as 11.2")
+    return ".".join(map(str, numbers))
+
+
+def target(prefix: str) -> Callable[[Any], str]:
+    def read(value: object) -> str:
+        text = version_text(value)
+        if text.lower().startswith("compute") and prefix == "sm":
+            raise ValueError(f"'{text}' names PTX; a GPU or its machine code is written like sm_61")
+        return targets.parse(text).name(prefix)
+
+    return read
+
+
+def one_of(spellings: dict[str, str]) -> Callable[[Any], str]:
+    def read(value: object) -> str:
+        text = lower_string(value)
+        if text not in spellings:
+            known = list(dict.fromkeys(spellings.values()))
+            raise ValueError(f"'{text}' is not one of {words.join(known, 'or')}.{words.suggestion(text, known)}")
+        return spellings[text]
+
+    return read
+
+
+def cpu_feature(value: object) -> str:
+    """As /proc/cpuinfo spells it, but for SSE3, which it calls pni."""
+    name = lower_string(value).replace(".", "_").replace("-", "")
+    return "sse3" if name == "pni" else name

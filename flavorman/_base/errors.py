@@ -1,0 +1,39 @@
+"""The errors and warnings that callers see."""
+
+from flavorman._base.words import printable
+
+
+class FlavormanError(Exception):
+    """The base of every error. `code` is stable; the message is for people."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = printable(message)
+        # What was known when the error arose; `--json` prints it beside the error.
+        self._known: dict[str, object] = {}
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class EngineError(FlavormanError):
+    """A call into the engine failed; the message is the engine's own."""
+
+
+class FallbackWarning(UserWarning):
+    """The outcome is not the best that this machine could have. Says why, and what would fix it."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = printable(message)
+
+    def __str__(self) -> str:
+        return self.message
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FallbackWarning) and self.args == other.args
+
+    def __hash__(self) -> int:
+        return hash(self.args)

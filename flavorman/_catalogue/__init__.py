@@ -1,0 +1,1 @@
+"""Manifests: reading one, and finding the one for an engine."""

@@ -1,0 +1,207 @@
+"""Reads and validates a manifest."""
+
+import os
+import re
+import sys
+from dataclasses import fields, replace
+from typing import Any
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from flavorman._base import documents as read
+from flavorman._base.documents import Table
+from flavorman._base.errors import FlavormanError
+from flavorman._base.paths import inner_path
+from flavorman._base.system_libraries import comparable
+from flavorman._base.words import redact
+from flavorman._model import platforms
+from flavorman._model.manifest import Api, Build, Manifest, Need, Runtime
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+ARCHIVE_ENDINGS = (".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2")
+_KEYS = {model: [field.name for field in fields(model)] for model in (Api, Build, Runtime)}
+
+
+def read_manifest(path: str, default_api: Api | None = None) -> Manifest:
+    return parse_manifest(read.read_text(path, "bad-manifest"), path, default_api)
+
+
+def parse_manifest(text: str, path: str, default_api: Api | None = None) -> Manifest:
+    try:
+        data = tomllib.loads(text, parse_float=read.BareNumber)
+    except (ValueError, RecursionError) as error:
+        raise FlavormanError("bad-manifest", f"{path} is not valid TOML: {error}.") from None
+    table = Table(data, path, "bad-manifest")
+    table.check_schema(required=True)
+    table.allow(("schema", "name", "api", "build", "runtime"))
+    name = table.require("name", engine_name)
+    api = _api(table.table("api"), Api()) if table.has("api") else default_api or Api()
+    folder = os.path.dirname(os.path.abspath(path))
+    manifest = Manifest(
+        name,
+        path,
+        api,
+        tuple(_build(entry, api, folder) for entry in table.tables("build")),
+        tuple(_runtime(entry, folder) for entry in table.tables("runtime")),
+    )
+    # A mirror holds artifacts by name alone.
+    hashes: dict[str, str] = {}
+    for artifact in (*manifest.builds, *manifest.runtimes):
+        if hashes.setdefault(artifact.file, artifact.sha256) != artifact.sha256:
+            table.refuse("file", f"'{artifact.file}' is listed twice, with different hashes")
+    return manifest
+
+
+def engine_name(value: object) -> str:
+    name = read.lower_string(value)
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):
+        raise ValueError(f"'{name}' cannot name an engine; use letters, digits, '-' and '_'")
+    return name
+
+
+def need(value: object) -> Need:
+    text = read.string(value)
+    match = re.fullmatch(r"([\w.+-]+)\s*([<>=!~].*)?", text)
+    try:
+        if match and match[1].strip("."):
+            return Need(comparable(match[1]), str(SpecifierSet(match[2] or "")))
+    except ValueError:
+        pass
+    raise ValueError(f"'{text}' is not a library's name with an optional version, such as libcudnn.so.8>=8.1")
+
+
+def _api(table: Table | None, base: Api) -> Api:
+    if table is None:
+        return base
+    table.allow(_KEYS[Api])
+    changes: dict[str, Any] = {
+        key: table.get(key, _function_name) for key in ("check", "last_error", "version") if table.has(key)
+    }
+    if table.has("declarations"):
+        changes["declarations"] = table.require("declarations", read.any_string)
+    if table.has("headers"):
+        changes["headers"] = tuple(table.each("headers", _path))
+    return replace(base, **changes)
+
+
+def _build(table: Table, api: Api, folder: str) -> Build:
+    table.allow(_KEYS[Build])
+    build = Build(
+        version=table.require("version", _version),
+        flavor=table.require("flavor", _flavor),
+        library=table.require("library", _path),
+        api=_api(table.table("api"), api),
+        cpu_features=tuple(dict.fromkeys(table.each("cpu_features", read.cpu_feature))),
+        yanked=table.get("yanked", _yanked),
+        **_artifact(table, folder),
+    )
+    if not build.cuda and (build.sass or build.ptx or re.match("cu[0-9]", build.flavor)):
+        table.refuse("cuda", 'a GPU build must say which toolkit it was built with, as in cuda = "11.2"')
+    return build
+
+
+def _runtime(table: Table, folder: str) -> Runtime:
+    table.allow(_KEYS[Runtime])
+    provides = tuple(table.each("provides", _path))
+    if not provides:
+        table.refuse("provides", "this key is required: the paths of the libraries inside the artifact")
+    version = table.get("version", _version)
+    return Runtime(provides=provides, version=str(version) if version else None, **_artifact(table, folder))
+
+
+def _artifact(table: Table, folder: str) -> dict[str, Any]:
+    file, url = table.require("file", _file_name), table.get("url", _url)
+    if url and "://" not in url:
+        url = os.path.normpath(os.path.join(folder, os.path.expanduser(url.replace("\\", "/"))))
+    if not url and file.endswith(".whl"):
+        table.require("file", parse_wheel_filename)
+    env = table.table("env")
+    for variable in env.keys() if env else ():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable):
+            table.refuse("env", f"'{variable}' cannot name an environment variable")
+    return {
+        "platform": table.require("platform", _platform),
+        "file": file,
+        "url": url,
+        "sha256": table.require("sha256", _sha256),
+        "size": table.require("size", read.whole_number),
+        "cuda": table.get("cuda", read.cuda_version),
+        "sass": tuple(table.each("sass", read.target("sm"))),
+        "ptx": tuple(table.each("ptx", read.target("compute"))),
+        "min_driver": table.get("min_driver", read.dotted),
+        "glibcxx": table.get("glibcxx", read.dotted),
+        "needs": tuple(table.each("needs", need)),
+        "keep": tuple(table.each("keep", _path)),
+        "ignore": tuple(table.each("ignore", _path)),
+        "env": {name: env.require(name, read.any_string) for name in env.keys()} if env else {},  # noqa: SIM118
+    }
+
+
+def _version(value: object) -> Version:
+    text = read.version_text(value)
+    try:
+        return Version(text)
+    except InvalidVersion:
+        raise ValueError(f"'{text}' is not a PEP 440 version such as 1.9.1 or 2.0.0b1") from None
+
+
+def _flavor(value: object) -> str:
+    flavor = read.lower_string(value)
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_.+-]*", flavor):
+        raise ValueError(f"'{flavor}' cannot name a flavor; use letters, digits and . _ + -")
+    return flavor
+
+
+def _yanked(value: object) -> str | None:
+    if isinstance(value, bool):
+        return "no reason was given" if value else None
+    return read.string(value).rstrip(".")
+
+
+def _platform(value: object) -> str:
+    tags = read.lower_string(value)
+    platforms.parse(tags)
+    return tags
+
+
+def _sha256(value: object) -> str:
+    digest = read.lower_string(value).removeprefix("sha256:")
+    if not re.fullmatch(r"[0-9a-f]{64}", digest):
+        raise ValueError(f"expected 64 hexadecimal digits, found '{digest[:70]}' ({len(digest)} characters)")
+    return digest
+
+
+def _function_name(value: object) -> str:
+    name = read.string(value)
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError(f"'{name}' is not the name of a C function")
+    return name
+
+
+def _path(value: object) -> str:
+    path = inner_path(read.string(value))
+    if not path:
+        raise ValueError("it names no file")
+    return path
+
+
+def _file_name(value: object) -> str:
+    name = _path(value)
+    if "/" in name or not name.isprintable():
+        raise ValueError(f"'{name}' must be a file's name with no folder; `url` says where it is")
+    if not name.lower().endswith(ARCHIVE_ENDINGS):
+        raise ValueError(f"'{name}' is not a wheel, zip or tar (gz, xz, bz2) file")
+    return name
+
+
+def _url(value: object) -> str:
+    url = read.string(value)
+    if "://" in url and not url.lower().startswith(("http://", "https://", "file://")):
+        raise ValueError(f"'{redact(url)}' is not an http, https or file URL, nor a path")
+    return url

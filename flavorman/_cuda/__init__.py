@@ -1,1 +1,0 @@
-"""NVIDIA's facts, and the rules that follow directly from them."""

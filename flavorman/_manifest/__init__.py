@@ -1,1 +1,0 @@
-"""Manifests: the model, and reading, finding and writing them."""

@@ -1,0 +1,1 @@
+"""Unpacks zip and tar files safely."""

@@ -1,0 +1,1 @@
+"""The cache on disk: its layout, its entries, its locks and its upkeep."""

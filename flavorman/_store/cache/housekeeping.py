@@ -1,0 +1,159 @@
+"""Lists and prunes the entries of a cache."""
+
+import os
+import re
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from flavorman._base import words
+from flavorman._base.errors import FlavormanError
+from flavorman._store.cache import layout
+from flavorman._store.cache.cache import Cache, mark
+from flavorman._store.cache.entry import ID, Entry, read_entry
+from flavorman._store.cache.workspace import abandoned_in, is_locked
+from flavorman._system import system
+
+_LOCK_NAME = re.compile(rf"{ID.pattern}\.[0-9]")
+
+
+@dataclass(frozen=True)
+class Listed:
+    folder: str
+    entry: Entry | None  # None where its index is damaged
+    is_own: bool
+    size: int
+    last_used: float
+    pinned: bool
+
+    @property
+    def about(self) -> dict[str, str]:
+        return self.entry.about if self.entry else {"kind": "damaged"}
+
+    def damage(self) -> list[str]:
+        return self.entry.damage(thorough=True) if self.entry else [f"{layout.INDEX} is missing or has changed"]
+
+    def __str__(self) -> str:
+        about = self.about
+        if about["kind"] == "build":
+            return f"{about['engine']} {about['version']} {about['flavor']}"
+        if about["kind"] == "bindings":
+            return f"{about['engine']} bindings"
+        return (
+            words.short_file_name(about["file"])
+            if "file" in about
+            else f"damaged entry {os.path.basename(self.folder)}"
+        )
+
+
+@dataclass(frozen=True)
+class Pruned:
+    removed: list[Listed]
+    in_use: list[Listed]
+    abandoned: dict[str, int]  # temporary folders and their sizes
+
+
+def list_entries(cache: Cache) -> list[Listed]:
+    found = []
+    for root in filter(None, [cache.own, *cache.shared]):
+        entries = layout.part(root, "entries")
+        for name in _names_in(entries):
+            folder = os.path.join(entries, name)
+            if ID.fullmatch(name) and os.path.isdir(folder) and not os.path.islink(folder):
+                with suppress(FileNotFoundError):  # another process pruned it meanwhile
+                    found.append(_listed(folder, root == cache.own))
+    return sorted(found, key=lambda listed: (not listed.is_own, str(listed)))
+
+
+def _listed(folder: str, is_own: bool) -> Listed:
+    entry = read_entry(folder)
+    marker = os.path.join(folder, layout.USED)
+    return Listed(
+        folder,
+        entry,
+        is_own,
+        size=sum(size for size, _ in entry.files.values()) if entry else _size_of(folder),
+        last_used=os.path.getmtime(marker if os.path.exists(marker) else folder),
+        pinned=os.path.exists(os.path.join(folder, layout.PINNED)),
+    )
+
+
+def prune(cache: Cache, engines: set[str], older_than: float | None, everything: bool, dry_run: bool) -> Pruned:
+    """With no engine, age or `everything`, only what is abandoned or has lost its index goes."""
+    own = [listed for listed in list_entries(cache) if listed.is_own]
+
+    def is_chosen(listed: Listed) -> bool:
+        if not listed.entry or everything:
+            return not (listed.entry and engines) or _users_of(listed) <= engines
+        is_old = older_than is not None and not listed.pinned and time.time() - listed.last_used >= older_than
+        by_engine = bool(engines) and _users_of(listed) <= engines
+        return (by_engine or not engines) and is_old if older_than is not None else by_engine
+
+    mapped = system.libraries_in_any_process()
+    result = Pruned([], [], {folder: _size_of(folder) for folder in abandoned_in(cache.part("tmp"))})
+    for listed in filter(is_chosen, own):
+        is_mapped = any(path.startswith(os.path.realpath(listed.folder) + os.sep) for path in mapped)
+        is_gone = not is_mapped and _remove_unless_held(cache, listed.folder, dry_run)
+        (result.removed if is_gone else result.in_use).append(listed)
+    if not dry_run:
+        for folder in result.abandoned:
+            shutil.rmtree(folder, ignore_errors=True)
+        for name in _names_in(locks := cache.part("locks")):
+            if _LOCK_NAME.fullmatch(name) and not is_locked(os.path.join(locks, name)):
+                with suppress(OSError):
+                    os.remove(os.path.join(locks, name))
+    return result
+
+
+def discard(listed: Listed) -> None:
+    """Marks a damaged entry, since a start looks only at sizes and would not see a changed byte."""
+    if listed.is_own:
+        mark(listed.folder, layout.DAMAGED)
+
+
+def _users_of(listed: Listed) -> set[str]:
+    """A runtime may serve more engines than the one that fetched it."""
+    later = (name.removeprefix(layout.USER) for name in _names_in(listed.folder) if name.startswith(layout.USER))
+    return {listed.about.get("engine", ""), *later}
+
+
+def _remove_unless_held(cache: Cache, folder: str, dry_run: bool) -> bool:
+    marker = os.path.join(folder, layout.USED)
+    if is_locked(marker):
+        return False
+    if dry_run:
+        return True
+    # One rename takes it out of sight, so that a kill cannot leave half an entry. Windows refuses if it is in use.
+    with cache.workspace() as scratch:
+        try:
+            os.rename(folder, doomed := os.path.join(scratch, "pruned"))
+        except FileNotFoundError:
+            return True
+        except PermissionError:
+            if system.NAME == "windows":
+                return False
+            raise
+        if is_locked(os.path.join(doomed, layout.USED)):  # a start took it in that instant
+            with suppress(OSError):
+                os.rename(doomed, folder)
+                return False
+    return True
+
+
+def _names_in(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise FlavormanError("cache-error", f"Cannot read {folder}: {words.cause(error)}.") from None
+
+
+def _size_of(folder: str) -> int:
+    size = 0
+    for path, _, files in os.walk(folder):
+        for file in files:
+            with suppress(OSError):
+                size += os.lstat(os.path.join(path, file)).st_size
+    return size

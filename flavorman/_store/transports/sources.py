@@ -1,0 +1,93 @@
+"""Where an artifact may be had, and how it is read from there."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from typing import NamedTuple
+from urllib.parse import quote, urlsplit
+
+from flavorman._base import settings, words
+from flavorman._base.errors import FlavormanError
+from flavorman._model.manifest import Artifact
+from flavorman._store.faults import Unavailable
+from flavorman._store.transfer import CHUNK, Transfer
+
+
+class Source(NamedTuple):
+    kind: str  # "file", "web" or "pip"
+    location: str = ""
+
+    @property
+    def server(self) -> str:
+        """What is down when this source is."""
+        return "/".join(str(self).split("/")[:3]) if self.kind == "web" else self.kind
+
+    def __str__(self) -> str:
+        if self.kind == "pip":
+            return "pip's package index"
+        return words.redact(self.location) if self.kind == "web" else self.location
+
+
+def sources_of(artifact: Artifact) -> list[Source]:
+    if mirrors := settings.mirrors():
+        return [_in_mirror(mirror, artifact.file) for mirror in mirrors]
+    if artifact.url:
+        return [_at(artifact.url)]
+    return [Source("pip")] if artifact.file.endswith(".whl") else []
+
+
+def _at(location: str) -> Source:
+    if location.lower().startswith("file://"):
+        from urllib.request import url2pathname
+
+        return Source("file", url2pathname("/" + location[len("file://") :].partition("/")[2]))
+    return Source("web" if "://" in location else "file", location)
+
+
+def _in_mirror(mirror: str, file: str) -> Source:
+    base = _at(mirror)
+    if base.kind == "file":
+        return Source("file", os.path.join(base.location, file))
+    try:
+        parts = urlsplit(mirror)
+    except ValueError:
+        parts = None
+    if not parts or parts.scheme not in ("http", "https") or not parts.netloc:
+        raise FlavormanError(
+            "bad-setting", f"FLAVORMAN_MIRROR holds '{words.redact(mirror)}', which is no folder or http(s) URL."
+        )
+    return Source("web", parts._replace(path=f"{parts.path.rstrip('/')}/{quote(file)}").geturl())
+
+
+def receive(source: Source, artifact: Artifact, transfer: Transfer) -> None:
+    if source.kind == "web":
+        from flavorman._store.transports.web import download
+
+        download(source.location, transfer)
+    elif source.kind == "pip":
+        from flavorman._store.transports.index import download_wheel
+
+        os.mkdir(folder := os.path.join(os.path.dirname(transfer.path), "pip"))
+        try:
+            _copy(download_wheel(artifact, folder, transfer), transfer)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+    else:
+        _copy(source.location, transfer)
+
+
+def _copy(path: str, transfer: Transfer) -> None:
+    """A copy is what gets checked and unpacked, since the original could change between the two."""
+
+    def chunks() -> Iterator[bytes]:
+        try:
+            size = os.stat(path).st_size
+            if size != transfer.size or not os.path.isfile(path):
+                raise Unavailable(f"it is {size} bytes long, and the manifest gives {transfer.size}")
+            with open(path, "rb", buffering=0) as file:
+                while chunk := file.read(CHUNK):
+                    yield chunk
+        except OSError as error:
+            raise Unavailable(words.cause(error).lower()) from None
+
+    transfer.write(transfer.parts[0], chunks())

@@ -1,0 +1,41 @@
+"""What a start asks of macOS, where that differs from Linux."""
+
+import os
+import sys
+
+from flavorman._system import linux
+
+assert sys.platform != "win32"
+
+NAME = "macos"
+LOADER_PATH = "DYLD_LIBRARY_PATH"
+
+OPEN_FLAGS, READ_OWN_FILE = linux.OPEN_FLAGS, linux.READ_OWN_FILE
+node_name, user_id, private_dir = linux.node_name, linux.user_id, linux.private_dir
+try_lock, is_running, allow_dependencies_from = linux.try_lock, linux.is_running, linux.allow_dependencies_from
+
+
+def default_cache_dir() -> "str | None":
+    return (folder := linux.home()) and os.path.join(folder, "Library", "Caches", "flavorman")
+
+
+def process_space() -> str:
+    return node_name()
+
+
+def machine_state() -> "tuple[object, ...]":
+    """With no CUDA here, only the system's release and the processor (Rosetta) bear on the choice."""
+    return tuple(os.uname())
+
+
+def mapped_libraries() -> "list[str]":
+    import ctypes
+
+    system = ctypes.CDLL(None)
+    system._dyld_get_image_name.restype = ctypes.c_char_p
+    names = (system._dyld_get_image_name(index) for index in range(system._dyld_image_count()))
+    return sorted(os.fsdecode(name) for name in names if name)
+
+
+def libraries_in_any_process() -> "set[str]":
+    return set(mapped_libraries())
