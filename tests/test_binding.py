@@ -1,8 +1,7 @@
-import pytest
+import random
+import shutil
 
-from flavorman._binding import ahead
-from flavorman._catalogue.find import find_engine
-from flavorman._store.cache.cache import Cache
+import pytest
 
 HEADER = b"""\xef\xbb\xbf#pragma once\r
 #include <stdint.h>
@@ -60,17 +59,28 @@ def test_headers_are_bound_whole_with_no_compiler(machine, with_headers):
     }
 
 
+def has_to_bind(machine, *words):
+    return "binding the C API" in machine.run("-v", *words).stderr
+
+
 def test_a_build_is_bound_once(machine, with_headers):
-    script = "import sys; flavorman.load('acme', version={!r}); show('pycparser' in sys.modules)"
-    assert [machine.value(script.format(version)) for version in ("1", ">0")] == [True, False]
+    assert [has_to_bind(machine, "load", engine) for engine in ("acme==1", "acme>0")] == [True, False]
 
 
-def test_bindings_made_ahead_from_the_archive_are_the_ones_used(machine, shop, with_headers, monkeypatch):
-    monkeypatch.setattr(ahead, "_WORTH_IT", 0)
-    (build,) = find_engine("acme", str(shop.manifest)).manifest.builds
-    ahead.bind_ahead("acme", Cache(), build, str(shop.folder / build.file))
-    script = "import sys; show([flavorman.load('acme').lib.GREEN, 'pycparser' in sys.modules])"
-    assert machine.value(script) == [5, False]
+def test_a_large_build_is_bound_while_it_is_unpacked_and_only_then(machine, shop):
+    large = random.Random(0).randbytes(65 << 20) + bytes(300 << 20)
+    shop.build(more={"lib/libbig.so": large})
+    steps = machine.run("-v", "load", "acme").stderr
+    assert steps.count("binding the C API") == 1 and steps.index("binding the C API") < steps.index("unpacked")
+    shutil.rmtree(machine.cache)
+
+
+def test_a_header_that_never_ends_has_a_deadline(machine, shop):
+    doubling = "#define A0 1\n" + "".join(f"#define A{n + 1} (A{n} + A{n})\n" for n in range(60))
+    header = doubling + "int table[A60];"
+    shop.build(more={"include/big.h": header.encode()}, api={"headers": ["include/big.h"]})
+    message = machine.error("load", "acme", code="bad-manifest", FLAVORMAN_BIND_TIMEOUT=1, timeout=30)
+    assert "more than 1 s" in message and "FLAVORMAN_BIND_TIMEOUT" in message
 
 
 def test_a_callers_own_declarations(machine, with_headers):

@@ -71,9 +71,11 @@ def test_a_mirror(machine, releases, driver, tmp_path):
 
 
 NO_COMPILING = """
-    import sys
+    import logging
+    steps = []
+    logger = logging.getLogger("flavorman"); logger.setLevel("INFO"); logger.addFilter(steps.append)
     path = flavorman.load("acme", download=False).path
-    show([path, "pycparser" in sys.modules])"""
+    show([path, any("binding the C API" in step.getMessage() for step in steps)])"""
 
 
 def test_a_moved_cache(machine, shop, tmp_path):

@@ -89,12 +89,7 @@ def test_a_closed_pipe_ends_quietly(machine):
 def test_a_deleted_working_folder(machine, shop):
     shop.build()
     prefix = ["sh", "-c", 'mkdir gone; cd gone; rmdir ../gone; exec "$@"', "-"]
-    script = """
-        try: show(flavorman.load("acme").version)
-        except flavorman.FlavormanError as error: show(error.message)"""
-    assert "working folder has been deleted" in machine.value(script, prefix=prefix)
-    machine.run("fetch", "acme")  # only reading headers needs one
-    assert machine.value(script, prefix=prefix) == "1.0"
+    assert machine.value('show(flavorman.load("acme").lib.ACME_CPU)', prefix=prefix) == -1
 
 
 def test_the_public_surface():

@@ -1,10 +1,11 @@
 import json
 import os
+import signal
 import time
 
 import pytest
 from make import build_driver
-from support.machine import COMMAND
+from support.machine import COMMAND, wait_until
 from support.shop import gpu_code
 
 
@@ -232,15 +233,15 @@ def test_stray_modules_in_the_working_folder_are_not_run(machine, driver):
     assert len(machine.json("detect")["gpus"]) == 1
 
 
-def test_answers_that_are_read_after_the_child_has_gone(machine, driver):
-    driver()
-    script = """
-    import time
-    from flavorman._base.children.launch import Child
-    read = Child._read_answers
-    Child._read_answers = lambda child, pipe: (time.sleep(2), read(child, pipe))  # as on an overloaded node
-    show(str(flavorman.detect()))"""
-    assert machine.value(script) == "cu112/sm_61"
+def test_a_job_that_is_suspended_while_the_driver_answers(machine, driver, tmp_path):
+    log = tmp_path / "log"
+    driver(INIT_MILLISECONDS=1000, INIT_LOG=json.dumps(str(log)))
+    with machine.start("setsid", *COMMAND, "detect", FLAVORMAN_PROBE_TIMEOUT=8) as job:
+        wait_until(log.exists)
+        os.killpg(job.pid, signal.SIGSTOP)
+        time.sleep(9)
+        os.killpg(job.pid, signal.SIGCONT)
+        assert job.communicate()[0].splitlines()[0] == "cu112/sm_61"
 
 
 @pytest.mark.parametrize("python", ["/no/such/python", "/bin/false"])

@@ -112,22 +112,16 @@ def test_threads_share_one_load(machine, shop, server):
 
 
 def test_a_fork_during_another_threads_load(machine, three_flavors, driver):
-    driver(folder="slow", INIT_MILLISECONDS=1500)
-    assert (
-        machine.value(
-            """
+    driver(folder="slow", INIT_MILLISECONDS=1500, INIT_LOG='"probing"')
+    script = """
         import os, threading, time
         threading.Thread(target=flavorman.load, args=["acme"]).start()
-        while not any("_read_answers" in thread.name for thread in threading.enumerate()):
+        while not os.path.exists("probing"):
             time.sleep(0.01)
-        time.sleep(0.3)
         if not (child := os.fork()):
             os._exit(flavorman.load("acme").gpus != [0])
-        show(os.waitpid(child, 0)[1])""",
-            timeout=60,
-        )
-        == 0
-    )
+        show(os.waitpid(child, 0)[1])"""
+    assert machine.value(script, timeout=60) == 0
 
 
 def test_spawned_workers(machine, shop):

@@ -11,7 +11,7 @@ class FlavormanError(Exception):
         self.code = code
         self.message = printable(message)
         # What was known when the error arose; `--json` prints it beside the error.
-        self._known: dict[str, object] = {}
+        self._details: dict[str, object] = {}
 
     def __str__(self) -> str:
         return self.message

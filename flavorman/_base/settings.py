@@ -10,8 +10,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
-CHILD_MARK = "_FLAVORMAN_CHILD"
-
 _ON, _OFF = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
 
 
@@ -109,6 +107,15 @@ def trial_timeout(library_bytes: int) -> float:
 
 def network_timeout() -> float:
     return seconds("FLAVORMAN_NETWORK_TIMEOUT", 15)
+
+
+def bind_timeout() -> float:
+    return seconds("FLAVORMAN_BIND_TIMEOUT", 60)
+
+
+def stall_timeout() -> float:
+    """The default outlasts a silent server's retries, and the longest Retry-After."""
+    return seconds("FLAVORMAN_STALL_TIMEOUT", min(60 + 4 * network_timeout(), 1e6))
 
 
 def python() -> "str | None":

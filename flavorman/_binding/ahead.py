@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from flavorman._base.errors import FlavormanError
-from flavorman._binding.tables import bindings_for, source_of
+from flavorman._binding.bindings import bindings_for, c_source_of
 from flavorman._model.manifest import Artifact, Build
 from flavorman._store.archives.selection import selection_of
 from flavorman._store.archives.unpack import unpack
@@ -22,4 +22,4 @@ def bind_ahead(engine: str, cache: Cache, build: Artifact, archive: str) -> None
         root = os.path.join(scratch, "headers")
         files = unpack(archive, root, selection_of(build)._replace(libraries=False)).files if build.api.headers else {}
         headers = [os.path.join(root, *header.split("/")) for header in build.api.headers if header in files]
-        bindings_for(engine, source_of(build.api, headers, build.sha256), cache)
+        bindings_for(engine, c_source_of(build.api, headers, build.sha256), cache)

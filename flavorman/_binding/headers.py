@@ -2,7 +2,6 @@
 
 import ast
 import io
-import logging
 import os
 import re
 from collections.abc import Iterator
@@ -10,10 +9,6 @@ from collections.abc import Iterator
 import pcpp
 
 from flavorman._base.documents import read_text
-from flavorman._base.errors import FlavormanError
-from flavorman._warm import working_folder
-
-_log = logging.getLogger("flavorman")
 
 _DEFINED_AWAY = (
     "__attribute__(x)", "__declspec(x)", "__asm__(x)", "_Pragma(x)", "__extension__", "__restrict",
@@ -42,13 +37,11 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         return True
 
     def on_error(self, file: str, line: int, message: str) -> None:
-        _log.debug("%s:%s: %s", file, line, message)
+        """An #error is no fault here: the header may expect a compiler's own macros."""
 
 
 def declarations_in(headers: list[str]) -> list[str]:
-    """One declaration an item, integer constants included, in an order that C accepts."""
-    if not working_folder():  # pcpp asks for it, though every path here is absolute
-        raise FlavormanError("bad-setting", "The working folder has been deleted; change to one that exists.")
+    """Returns the declarations, integer constants included, in an order that C accepts."""
     preprocessor = _Preprocessor()
     preprocessor.line_directive = None
     for name in _DEFINED_AWAY:
@@ -56,10 +49,12 @@ def declarations_in(headers: list[str]) -> list[str]:
     for header in headers:
         folder = header
         for _ in range(_FOLDERS_ABOVE):
-            preprocessor.add_path(folder := os.path.dirname(folder))
+            folder = os.path.dirname(folder)
+            preprocessor.add_path(folder)
     built_in = set(preprocessor.macros)
     preprocessor.parse("".join(f'#include "{header.replace(os.sep, "/")}"\n' for header in headers), "api.c")
-    preprocessor.write(text := io.StringIO())
+    text = io.StringIO()
+    preprocessor.write(text)
 
     statements = list(dict.fromkeys(_with_opaque_types(_statements(text.getvalue()))))
     words = set(re.findall(r"\w+", " ".join(statements)))

@@ -51,7 +51,7 @@ def _run(words: list[str]) -> int:
         status: int = importlib.import_module(f"flavorman._cli.commands.{arguments.command}").run(arguments)
     except FlavormanError as error:
         if arguments.json:
-            screen.emit(error._known | {"error": {"code": error.code, "message": error.message}})
+            screen.emit(error._details | {"error": {"code": error.code, "message": error.message}})
         screen.complain(error.code, error.message)
         return 1
     return status

@@ -8,7 +8,8 @@ from packaging.version import InvalidVersion, Version
 from flavorman._base import words
 from flavorman._base.errors import FlavormanError
 from flavorman._base.system_libraries import comparable
-from flavorman._binding.tables import Bindings, Source, bindings_for, functions_in, source_of, without
+from flavorman._binding.bindings import Bindings, CSource, bindings_for, c_source_of
+from flavorman._binding.tables import functions_in, without
 from flavorman._engines.hooks import hook
 from flavorman._loader.preload import Preload
 from flavorman._loader.recipe import Recipe
@@ -57,8 +58,8 @@ class Candidate:
         recipe["c_source"] = tuple(source)
         recipe["last_error"] = api.last_error
 
-    def source_of(self, api: Api, headers: list[str]) -> Source:
-        return source_of(api, headers, self.home.about["sha256"] if self.home else str(os.path.getmtime(self.path)))
+    def source_of(self, api: Api, headers: list[str]) -> CSource:
+        return c_source_of(api, headers, self.home.about["sha256"] if self.home else str(os.path.getmtime(self.path)))
 
     def _preload(self) -> Preload:
         providers = {}
@@ -131,7 +132,7 @@ class Candidate:
         return variables
 
 
-def tables_of(situation: Situation, source: Source, cache: Cache) -> Bindings:
+def tables_of(situation: Situation, source: CSource, cache: Cache) -> Bindings:
     try:
         return bindings_for(situation.ask.name, source, cache)
     except (ValueError, OSError) as error:

@@ -6,7 +6,8 @@ from typing import Any
 from flavorman import Engine, _warm
 from flavorman._base import settings
 from flavorman._base.errors import FlavormanError
-from flavorman._binding.tables import Source, bindings_for, functions_in, without
+from flavorman._binding.bindings import CSource, bindings_for
+from flavorman._binding.tables import functions_in, without
 from flavorman._catalogue.find import Offer, find_engine
 from flavorman._loader import receipt_writer
 from flavorman._loader.ask import Ask, gather
@@ -65,7 +66,7 @@ def extend(engine: Engine, declarations: str, key: bytes) -> dict[str, Any]:
     try:
         if not isinstance(declarations, str):
             raise ValueError("they must be text")
-        tables = bindings_for(engine.name, Source(*engine._recipe["c_source"]), Cache(), declarations).tables
+        tables = bindings_for(engine.name, CSource(*engine._recipe["c_source"]), Cache(), declarations).tables
     except (ValueError, OSError) as error:
         raise FlavormanError(
             "bad-setting", f"The declarations given for {engine.name} cannot be bound: {error}"

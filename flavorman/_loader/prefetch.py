@@ -8,7 +8,7 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from flavorman._binding.ahead import bind_ahead
-from flavorman._binding.tables import source_of
+from flavorman._binding.bindings import c_source_of
 from flavorman._loader.candidate import headers_in, tables_of
 from flavorman._loader.situation import Situation
 from flavorman._model.manifest import Artifact, Build, Runtime
@@ -49,7 +49,7 @@ def fetch_into_cache(situation: Situation, wanted: Wanted, fetcher: Fetcher) -> 
     name, build = situation.ask.name, wanted.build
     entries = fetcher.into_cache(name, f"{name} {build}", wanted.artifacts, partial(bind_ahead, name, fetcher.cache))
     home = entries[build]
-    bindings = tables_of(situation, source_of(build.api, headers_in(home, build.api), build.sha256), fetcher.cache)
+    bindings = tables_of(situation, c_source_of(build.api, headers_in(home, build.api), build.sha256), fetcher.cache)
     for entry in filter(None, [*entries.values(), bindings.entry]):
         if fetcher.cache.is_own(entry):
             mark(entry.folder, layout.PINNED)

@@ -55,7 +55,7 @@ class Preparation:
             candidate, recipe = self._loaded_copy() or self._override() or self._on_compilers_path() or self._build()
         except FlavormanError as error:
             warnings = [{"code": code, "message": message} for code, message in self._warnings]
-            error._known = {"engine": self._ask.name, "rejected": self._rejected, "warnings": warnings}
+            error._details = {"engine": self._ask.name, "rejected": self._rejected, "warnings": warnings}
             raise
         self.candidate = candidate
         recipe["warnings"] = self._warnings + recipe["warnings"] + self._about_its_package(recipe)

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 from flavorman._base import settings, system_libraries, words
 from flavorman._base.children.launch import Child
+from flavorman._base.deadline import Deadline
 from flavorman._base.errors import FlavormanError
+from flavorman._loader import trial_child
 from flavorman._loader.preload import Preload
 from flavorman._loader.recipe import Recipe
 from flavorman._model.manifest import Api
@@ -51,8 +53,8 @@ def run_trial(plan: Plan, gpu: int | None = None) -> Passed:
     if gpu is None:
         variables["CUDA_VISIBLE_DEVICES"] = "-1"
     state: dict[str, Any] = {"doing": "starting", "culprit": None}
-    with Child("flavorman._loader.trial_child", payload, variables) as child:
-        for answer in child.answers(timeout if gpu is None else timeout * 5):  # a GPU may have PTX to compile
+    with Child(trial_child.main, payload, variables) as child:
+        for answer in child.messages(Deadline(timeout if gpu is None else timeout * 5)):
             # Only this counts: an engine with its own crash handler can exit with any status.
             if answer.get("passed"):
                 return Passed(answer["version"], set(answer["absent"]), answer["has_self_test"])

@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def main(payload: "dict[str, Any]", answer: "Callable[..., None]") -> None:
+def main(payload: "dict[str, Any]", send: "Callable[[dict[str, Any]], None]") -> None:
+    def answer(**facts: object) -> None:
+        send(facts)
+
     recipe = payload["recipe"]
     set_variables(recipe["variables"])
     try:

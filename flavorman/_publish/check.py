@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from flavorman._base import words
 from flavorman._base.errors import FlavormanError
-from flavorman._binding.compile import compile_tables
+from flavorman._binding.bindings import compile_in_child
 from flavorman._catalogue.read import read_manifest
 from flavorman._model.manifest import Artifact, Manifest
 from flavorman._publish.inspect import inspect_file
@@ -24,7 +24,7 @@ def check_manifest(path: str) -> Checked:
     faults = []
     for declarations in dict.fromkeys(api.declarations for api in (manifest.api, *(b.api for b in manifest.builds))):
         try:
-            compile_tables(declarations, [], "")
+            compile_in_child(declarations, [], "")
         except ValueError as error:
             faults.append(f"api.declarations: {error}")
     entries: list[tuple[str, Artifact]] = [(f"build[{i}]", build) for i, build in enumerate(manifest.builds)]

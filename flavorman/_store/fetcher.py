@@ -149,6 +149,7 @@ class Fetcher:
                     content = unpack(archive, root, selection_of(artifact), early, beat)
                 except Unavailable as fault:
                     raise self._remember(artifact, f"{artifact.file} cannot be used: {fault}.") from None
+                _log.info("unpacked %s", artifact.file)
                 write_index(staged, _about(engine, artifact), content)
                 return self.cache.publish(staged, entry_id)
 

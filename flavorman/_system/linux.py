@@ -1,4 +1,4 @@
-"""What a start asks of Linux. _macos.py and _windows.py have the same names."""
+"""What a start asks of Linux."""
 
 import os
 import sys
@@ -13,17 +13,26 @@ assert sys.platform != "win32"
 
 NAME = "linux"
 LOADER_PATH = "LD_LIBRARY_PATH"
+LOADER_VARIABLES: "tuple[str, ...]" = ("LD_", "GLIBC_TUNABLES")  # how those start that the loader reads only at start
 
 # Anything else has crashed real engines: at exit without NODELETE, and side by side with GLOBAL.
 OPEN_FLAGS = os.RTLD_NOW | os.RTLD_LOCAL | os.RTLD_NODELETE
 READ_OWN_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 _SHARED, _EXCLUSIVE, _WITHOUT_WAITING = 1, 2, 4
+_SET_PARENT_DEATH_SIGNAL, _SIGKILL = 1, 9
 
 
 def home() -> "str | None":
     folder = os.path.expanduser("~")
     return folder if os.path.isabs(folder) else None
+
+
+def working_folder() -> "str | None":
+    try:
+        return os.getcwd()
+    except OSError:  # it has been deleted
+        return None
 
 
 def default_cache_dir() -> "str | None":
@@ -64,6 +73,19 @@ def machine_state() -> "tuple[object, ...]":
     )
 
 
+def loader_variables_at_start() -> "dict[str, str]":
+    """What the loader read. Setting one through os.environ later reaches children, but not this process."""
+    block = os.fsdecode(_read("/proc/self/environ"))
+    # A program that sets its own title overwrites the block. Then, as without /proc, os.environ is all there is.
+    if block:
+        is_intact = "=" in block.partition("\0")[0] and "\0\0" not in block
+    else:
+        is_intact = os.access("/proc/self/environ", os.R_OK)
+    entries = block.split("\0") if is_intact else [f"{name}={value}" for name, value in os.environ.items()]
+    pairs = [entry.partition("=") for entry in entries if entry.startswith(LOADER_VARIABLES)]
+    return {name: value for name, _, value in pairs}
+
+
 def mapped_libraries(process: str = "self") -> "list[str]":
     executable = os.fsdecode(_read(f"/proc/{process}/maps")).split(" r-xp ")[1:]
     paths = {text[: text.find("\n")].partition("/")[2].removesuffix(" (deleted)") for text in executable}
@@ -76,13 +98,9 @@ def libraries_in_any_process() -> "set[str]":
 
 def try_lock(descriptor: int, exclusive: bool) -> "bool | None":
     """False if another process has the lock; None if this file system has no locks."""
-    # Through cffi, which is loaded anyway: importing fcntl would be a tenth of a warm start.
-    cffi: Any = _cffi_backend
-    integer = cffi.new_primitive_type("int")
-    flock = cffi.load_library(None).load_function(cffi.new_function_type((integer, integer), integer), "flock")
-    if flock(descriptor, (_EXCLUSIVE if exclusive else _SHARED) | _WITHOUT_WAITING) == 0:
+    if _call_libc("flock", descriptor, (_EXCLUSIVE if exclusive else _SHARED) | _WITHOUT_WAITING) == 0:
         return True
-    return False if isinstance(OSError(cffi.get_errno(), ""), BlockingIOError) else None
+    return False if isinstance(OSError(_cffi_backend.get_errno(), ""), BlockingIOError) else None
 
 
 def is_running(process: int) -> bool:
@@ -95,8 +113,21 @@ def is_running(process: int) -> bool:
     return True
 
 
+def die_with_parent() -> None:
+    """Has the kernel kill this process when its parent ends, even while native code holds Python's lock."""
+    _call_libc("prctl", _SET_PARENT_DEATH_SIGNAL, _SIGKILL)
+
+
 def allow_dependencies_from(folder: str) -> None:
     """Nothing to do: a library that is already loaded is found by its soname."""
+
+
+def _call_libc(function: str, first: int, second: int) -> int:
+    """Calls through cffi, which is loaded anyway: importing fcntl or ctypes would slow every start."""
+    cffi: Any = _cffi_backend
+    integer, word = cffi.new_primitive_type("int"), cffi.new_primitive_type("long")
+    signature = cffi.new_function_type((integer, word), integer)
+    return int(cffi.load_library(None).load_function(signature, function)(first, second))
 
 
 def _read(path: str) -> bytes:

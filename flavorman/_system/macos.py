@@ -9,10 +9,23 @@ assert sys.platform != "win32"
 
 NAME = "macos"
 LOADER_PATH = "DYLD_LIBRARY_PATH"
+LOADER_VARIABLES: "tuple[str, ...]" = ("DYLD_",)
 
 OPEN_FLAGS, READ_OWN_FILE = linux.OPEN_FLAGS, linux.READ_OWN_FILE
 node_name, user_id, private_dir = linux.node_name, linux.user_id, linux.private_dir
 try_lock, is_running, allow_dependencies_from = linux.try_lock, linux.is_running, linux.allow_dependencies_from
+working_folder = linux.working_folder
+
+_AT_IMPORT = {name: value for name, value in os.environ.items() if name.startswith(LOADER_VARIABLES)}
+
+
+def loader_variables_at_start() -> "dict[str, str]":
+    """macOS does not keep them where they can be read, so those at flavorman's first use stand for them."""
+    return _AT_IMPORT
+
+
+def die_with_parent() -> None:
+    """macOS has no such call; a child watches its parent's pipe."""
 
 
 def default_cache_dir() -> "str | None":

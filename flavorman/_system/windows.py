@@ -10,6 +10,7 @@ assert sys.platform == "win32"
 
 NAME = "windows"
 LOADER_PATH = "PATH"
+LOADER_VARIABLES: "tuple[str, ...]" = ()  # Windows reads PATH anew each time
 
 # The DLL's own folder, the system's, and those from add_dll_directory: never PATH or the working folder.
 OPEN_FLAGS = 0x100 | 0x1000
@@ -29,6 +30,18 @@ class _Overlapped(ctypes.Structure):
         ("offset_high", wintypes.DWORD),
         ("event", wintypes.HANDLE),
     )
+
+
+def loader_variables_at_start() -> "dict[str, str]":
+    return {}
+
+
+def die_with_parent() -> None:
+    """Nothing to ask for: a child watches its parent's handle."""
+
+
+def working_folder() -> "str | None":
+    return os.getcwd()  # Windows lets nobody delete it
 
 
 def default_cache_dir() -> "str | None":

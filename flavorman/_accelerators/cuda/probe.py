@@ -4,7 +4,9 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
+from flavorman._accelerators.cuda import probe_child
 from flavorman._base.children.launch import Child
+from flavorman._base.deadline import Deadline
 from flavorman._base.errors import FlavormanError
 from flavorman._host.systems import facts
 
@@ -32,15 +34,15 @@ def run_probe(libraries: list[str], driver: str | None, deadline: float) -> Prob
         "driver": driver,
         "nvml": [] if probe.version else facts.NVML,
     }
-    started = False
-    with Child("flavorman._accelerators.cuda.probe_child", payload, {"CUDA_FORCE_PRELOAD_LIBRARIES": "0"}) as child:
-        for answer in child.answers(deadline - time.monotonic()):
+    started, limit = False, Deadline(deadline - time.monotonic())
+    with Child(probe_child.main, payload, {"CUDA_FORCE_PRELOAD_LIBRARIES": "0"}) as child:
+        for answer in child.messages(limit):
             started = True
             if answer.pop("done", False):
                 return probe
             vars(probe).update(answer)
             if "status" in answer:
-                child.deadline = min(child.deadline, time.monotonic() + _VERSION_GRACE)
+                limit.shorten_to(_VERSION_GRACE)
         if not started and not child.timed_out:
             raise FlavormanError(
                 "bad-setting",

@@ -13,7 +13,10 @@ _MAJOR, _MINOR = 75, 76
 _STUB_LIBRARY = 34
 
 
-def main(payload: "dict[str, Any]", answer: "Callable[..., None]") -> None:
+def main(payload: "dict[str, Any]", send: "Callable[[dict[str, Any]], None]") -> None:
+    def answer(**facts: object) -> None:
+        send(facts)
+
     answer()
     answer(libraries={soname: _locate(soname, payload["library_folders"]) for soname in payload["libraries"]})
     if payload["driver"]:

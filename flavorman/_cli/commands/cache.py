@@ -59,7 +59,7 @@ def _verify(arguments: Namespace, cache: Cache) -> None:
             discard(listed)
         fix = "The next load or fetch replaces what is damaged; in a cache that you cannot write, its owner must."
         error = FlavormanError("cache-error", "\n".join(["The cache is damaged.", *told, fix]))
-        error._known = document
+        error._details = document
         raise error
     if arguments.json:
         screen.emit(document)

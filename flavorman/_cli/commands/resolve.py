@@ -24,7 +24,7 @@ def run(arguments: Namespace) -> int:
         _show_the_rest(situation, arguments.verbose)
     if not resolution.chosen:
         error = explain.failure(situation.outcome)
-        error._known = document
+        error._details = document
         raise error
     if arguments.json:
         screen.emit(document)

@@ -6,11 +6,14 @@ from collections.abc import Iterator
 
 from packaging.utils import parse_wheel_filename
 
+from flavorman._base import settings
 from flavorman._base.children.launch import Child
+from flavorman._base.deadline import Deadline
 from flavorman._base.words import redact
 from flavorman._model.manifest import Artifact
 from flavorman._store.faults import Cancelled, SourceDown, Unavailable
 from flavorman._store.transfer import Transfer
+from flavorman._store.transports import pip_child
 
 # Settings meant for installing would stop a download. The environment beats pip's configuration files.
 _NEUTRAL = {
@@ -19,8 +22,6 @@ _NEUTRAL = {
     "PIP_REQUIRE_VIRTUALENV": "0",
     "PIP_QUIET": "0",
     "PIP_VERBOSE": "0",
-    "PYTHONUNBUFFERED": "1",
-    "PYTHONIOENCODING": "utf-8",
 }
 _UNREACHABLE = re.compile(r"connection broken by '(\w+)|(Could not fetch URL|ReadTimeoutError)")
 
@@ -38,19 +39,27 @@ def download_wheel(artifact: Artifact, folder: str, transfer: Transfer) -> str:
         *_tag_arguments({(tag.interpreter, tag.abi, tag.platform) for tag in tags}),
     ]
 
+    silence = Deadline(settings.stall_timeout())
+
     def watch(output: bytes) -> None:
+        silence.restart()
         for done in re.findall(rb"Progress ([0-9]+) of", output)[-1:]:
             transfer.on_progress(min(int(done), artifact.size))
 
     variables = _NEUTRAL | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), folder)
-    with Child("flavorman._store.transports.pip_child", arguments, variables, watch, needs_real_python=True) as child:
-        status = None
-        for answer in child.answers(None):  # pip has timeouts of its own
+    with Child(pip_child.main, arguments, variables, watch, needs_real_python=True) as child:
+        for status in child.messages(silence):
             if transfer.cancel.is_set():
                 raise Cancelled
-            status = answer.get("status", status)
-        if status != 0:
-            raise _failure(child.output(), f"{name}=={version}", child.ending())
+            if status.has_succeeded:
+                break
+        else:
+            if child.timed_out:
+                raise SourceDown(
+                    f"pip made no progress for {silence.seconds:g} s; if it is only slow, raise FLAVORMAN_STALL_TIMEOUT"
+                )
+            ending = child.ending()
+            raise _failure(child.output(), f"{name}=={version}", ending)
     return os.path.join(destination, os.listdir(destination)[0])
 
 

@@ -1,0 +1,128 @@
+"""A child process on Linux and macOS.
+
+subprocess is not used: it cannot start a child with signals blocked, and gevent's stand-in for it fails outside
+the main thread. For the same reason the calls come from `posix`, which gevent does not patch, and not from `os`.
+"""
+
+import fcntl
+import os
+import posix
+import selectors
+import signal
+import sys
+
+assert sys.platform != "win32"
+
+# A terminal or a scheduler sends these to every process of a job, and the caller may handle them and go on.
+# A child needs none of them, since it ends when its parent does.
+_JOB_SIGNALS = [
+    getattr(signal, f"SIG{name}")
+    for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "VTALRM", "PROF", "XCPU", "IO", "PWR")
+    if hasattr(signal, f"SIG{name}")
+]
+if sys.platform == "linux":
+    _JOB_SIGNALS += range(signal.SIGRTMIN, signal.SIGRTMAX + 1)
+
+
+class Process:
+    def __init__(self, command: list[str], environment: dict[str, str], order: bytes) -> None:
+        self.status: int | None = None  # stays None if the caller's own SIGCHLD handling reaped the child
+        self.is_silent = False  # it has closed its channel
+        self._has_ended = False
+        self._unsent = order
+        self._open: list[int] = []
+        try:
+            # The reading end of the orders stays open here too, so that writing can never raise SIGPIPE.
+            stdin, self._orders = self._pipe()
+            self._answers, stdout = self._pipe()
+            self._output, stderr = self._pipe()
+            actions = [(os.POSIX_SPAWN_DUP2, end, number) for number, end in enumerate((stdin, stdout, stderr))]
+            self._pid = posix.posix_spawnp(
+                command[0],
+                command,
+                environment,
+                file_actions=actions,
+                setsigmask=_JOB_SIGNALS,
+                setsigdef=[signal.SIGCHLD],
+            )
+        except BaseException:
+            self.close()
+            raise
+        for end in (stdout, stderr):
+            self._close(end)
+        for end in (self._orders, self._answers, self._output):
+            os.set_blocking(end, False)
+        self._send()
+
+    def read(self, timeout: float) -> tuple[bytes, bytes]:
+        """Waits for news; returns what came on the child's channel, and what it printed."""
+        with selectors.DefaultSelector() as selector:
+            for end in (self._answers, self._output):
+                if end in self._open:
+                    selector.register(end, selectors.EVENT_READ)
+            if self._unsent:
+                selector.register(self._orders, selectors.EVENT_WRITE)
+            selector.select(timeout if selector.get_map() else 0)
+        self._send()
+        received = self._receive(self._answers), self._receive(self._output)
+        self.is_silent = self._answers not in self._open
+        return received
+
+    def has_ended(self) -> bool:
+        if not self._has_ended:
+            try:
+                pid, status = posix.waitpid(self._pid, os.WNOHANG)
+            except ChildProcessError:
+                self._has_ended = True
+            else:
+                if pid:
+                    self._has_ended, self.status = True, os.waitstatus_to_exitcode(status)
+        return self._has_ended
+
+    def ask_to_stop(self) -> None:
+        self._unsent += b"\0"
+        self._send()
+
+    def kill(self) -> None:
+        try:
+            if not self.has_ended():
+                os.kill(self._pid, signal.SIGKILL)
+        except ProcessLookupError:
+            pass
+
+    def close(self) -> None:
+        for end in list(self._open):
+            self._close(end)
+
+    def _pipe(self) -> tuple[int, int]:
+        """Both ends are above 2, even where the caller has closed its standard streams."""
+        low_ends = os.pipe()
+        try:
+            for end in low_ends:
+                self._open.append(fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 3))
+        finally:
+            for end in low_ends:
+                posix.close(end)
+        return self._open[-2], self._open[-1]
+
+    def _close(self, end: int) -> None:
+        self._open.remove(end)
+        posix.close(end)
+
+    def _send(self) -> None:
+        try:
+            while self._unsent:
+                self._unsent = self._unsent[posix.write(self._orders, self._unsent) :]
+        except BlockingIOError:
+            pass
+
+    def _receive(self, end: int) -> bytes:
+        if end not in self._open:
+            return b""
+        try:
+            data = posix.read(end, 1 << 16)
+        except BlockingIOError:
+            return b""
+        if not data:
+            self._close(end)
+        return data

@@ -1,0 +1,32 @@
+"""Parses C in a child: a header can take any time and memory, and the parser is dear to import."""
+
+import os
+from collections.abc import Callable
+from typing import NamedTuple
+
+from flavorman._binding.tables import Tables
+
+
+class Order(NamedTuple):
+    declarations: str
+    headers: list[str]
+    extra: str
+
+
+class Bound(NamedTuple):
+    tables: Tables
+    left_out: list[str]  # each declaration that could not be bound, and why
+
+
+class Failed(NamedTuple):
+    cause: str
+
+
+def main(order: Order, send: Callable[[Bound | Failed], None]) -> None:
+    os.chdir(os.path.abspath(os.sep))  # the preprocessor fails in a working folder that has been deleted
+    from flavorman._binding.compile import compile_tables
+
+    try:
+        send(Bound(*compile_tables(order.declarations, order.headers, order.extra)))
+    except ValueError as error:
+        send(Failed(str(error)))

@@ -1,0 +1,90 @@
+"""Bindings, compiled once for a build and then kept in the cache."""
+
+import ast
+import hashlib
+import logging
+import os
+from typing import NamedTuple
+
+from flavorman._base import settings
+from flavorman._base.children.launch import Child
+from flavorman._base.deadline import Deadline
+from flavorman._base.errors import FlavormanError
+from flavorman._binding import binder_child
+from flavorman._binding.tables import Tables
+from flavorman._model.manifest import Api
+from flavorman._store.archives.inflate import write_file
+from flavorman._store.archives.unpack import Unpacked
+from flavorman._store.cache import layout
+from flavorman._store.cache.cache import Cache
+from flavorman._store.cache.entry import Entry, write_index
+
+_log = logging.getLogger("flavorman")
+
+_RECIPE = 1  # raise it when the same C would give other tables
+_FILE = "tables.txt"
+
+
+class CSource(NamedTuple):
+    """The C of one binding."""
+
+    declarations: str
+    headers: list[str]
+    named: str  # prototypes of the functions that the manifest names but may not declare
+    identity: str = ""  # of the artifact, whose headers may include others
+
+
+class Bindings(NamedTuple):
+    tables: Tables
+    entry: Entry | None
+
+
+def c_source_of(api: Api, headers: list[str], identity: str = "") -> CSource:
+    shapes = ((api.check, "int"), (api.last_error, "const char *"), (api.version, "const char *"))
+    return CSource(
+        api.declarations, headers, "".join(f"{kind} {name}(void);" for name, kind in shapes if name), identity
+    )
+
+
+def bindings_for(engine: str, source: CSource, cache: Cache, extra: str = "") -> Bindings:
+    """Raises ValueError on C that is wrong."""
+    digest = hashlib.sha256(ascii((_RECIPE, source.declarations, source.named, extra)).encode())
+    for header in source.headers:
+        with open(header, "rb") as file:
+            digest.update(source.identity.encode() + file.read())
+    entry_id = f"{digest.hexdigest()[:32]}-api"
+    if entry := cache.find(entry_id):
+        with open(entry.path(_FILE), encoding="ascii") as stored:
+            return Bindings(ast.literal_eval(stored.read()), entry)
+
+    _log.info("binding the C API of %s", engine)
+    tables = compile_in_child(source.declarations, source.headers, f"{source.named}\n{extra}").tables
+    try:
+        with cache.workspace() as scratch:
+            os.makedirs(root := os.path.join(scratch, "entry", layout.FILES))
+            text = ascii(tables).encode()
+            written = write_file(os.path.join(root, _FILE), [text], len(text))
+            about = {"kind": "bindings", "engine": engine}
+            write_index(os.path.dirname(root), about, Unpacked({_FILE: (written.size, written.crc32)}, {}))
+            return Bindings(tables, cache.publish(os.path.dirname(root), entry_id))
+    except FlavormanError as error:
+        _log.info("the bindings are not kept: %s", error)
+        return Bindings(tables, None)
+
+
+def compile_in_child(declarations: str, headers: list[str], extra: str) -> binder_child.Bound:
+    """Raises ValueError on C that is wrong, or that takes too long."""
+    deadline = Deadline(settings.bind_timeout())
+    with Child(binder_child.main, binder_child.Order(declarations, headers, extra)) as child:
+        for message in child.messages(deadline):
+            if isinstance(message, binder_child.Failed):
+                raise ValueError(message.cause)
+            for declaration in message.left_out:
+                _log.info("not bound: %s", declaration)
+            return message
+        if child.timed_out:
+            raise ValueError(
+                f"parsing it took more than {deadline.seconds:g} s. If the machine is only slow, raise "
+                "FLAVORMAN_BIND_TIMEOUT."
+            )
+        raise ValueError(f"the parser {child.ending()}.{child.last_words()}")
