@@ -14,14 +14,15 @@ LARGEST = ["fetch", "tensorflow", "--host", "cu129/sm_90"]
 
 # Fetches the given artifacts one call at a time, with no file split in two.
 ONE_AFTER_ANOTHER = """
-from flavorman._loader.prefetch import wanted_for
-from flavorman._loader.situation import assess
-from flavorman._store.cache import cache
-from flavorman._store import fetcher
+from flavorman._base.stderr import own_display
+from flavorman._loader.situation import assess_here
+from flavorman._store.cache.cache import Cache
+from flavorman._store.fetcher import Fetcher
 from flavorman._store.transports import web
 web._SPLIT_ABOVE = float("inf")
-for artifact in wanted_for(assess("mxnet", host="cu112/sm_61"))[0].artifacts:
-    fetcher.Fetcher(cache.Cache()).into_cache("mxnet", "mxnet", [artifact])
+best = assess_here("mxnet", host="cu112/sm_61").outcome.ranked[0]
+for artifact in (best.build, *best.supply.runtimes):
+    Fetcher(Cache(), own_display()).into_cache("mxnet", "mxnet", [artifact])
 """
 
 with bench("uv", "pooch") as b:

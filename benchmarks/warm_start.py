@@ -4,8 +4,9 @@ from bench import bench, in_turns, medians
 from make import build_driver
 
 PRECOMPILE = """
-import cffi, flavorman._catalogue.find as find
-(ffi := cffi.FFI()).cdef(find.find_engine("xgboost").manifest.api.declarations)
+import cffi
+from flavorman._catalogue import read, shipped
+(ffi := cffi.FFI()).cdef(read.read_manifest(f"{shipped.SHIPPED}/xgboost.toml").api.declarations)
 ffi.set_source("bare", None)
 ffi.emit_python_code("bare.py")
 import bare

@@ -8,26 +8,29 @@
 Everything is imported on first use, since frameworks pay for this module at every start.
 """
 
+from flavorman._forks import defer_forks as _defer_forks
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
     from os import PathLike
-    from typing import Any
 
     from flavorman._base.errors import EngineError, FallbackWarning, FlavormanError
-    from flavorman._loader.recipe import Recipe
-    from flavorman._model.host import Host
-    from flavorman._resolver.resolution import Resolution
+    from flavorman._model.host import Driver, Gpu, Host
+    from flavorman._resolver.resolution import Choice, Resolution
+    from flavorman._warm.engine import Engine
 else:
     del TYPE_CHECKING
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Choice",
+    "Driver",
     "Engine",
     "EngineError",
     "FallbackWarning",
     "FlavormanError",
+    "Gpu",
     "Host",
     "Resolution",
     "detect",
@@ -37,58 +40,16 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Choice": "_resolver.resolution",
+    "Driver": "_model.host",
+    "Engine": "_warm.engine",
     "EngineError": "_base.errors",
     "FallbackWarning": "_base.errors",
     "FlavormanError": "_base.errors",
+    "Gpu": "_model.host",
     "Host": "_model.host",
     "Resolution": "_resolver.resolution",
 }
-
-
-class Engine:
-    """A native engine that is open in this process. `flavorman.load` makes one."""
-
-    def __init__(self, recipe: "Recipe", ffi: "Any", lib: "Any") -> None:
-        self._recipe = recipe
-        self._error_of: Callable[[Engine, Any], str | None] | None = None
-        self.name: str = recipe["name"]
-        self.version: str = recipe["version"]
-        self.flavor: str = recipe["flavor"]
-        self.path: str = recipe["path"]
-        self.source: str = recipe["source"]
-        self.gpus: list[int] = list(recipe["gpus"])
-        self.ffi: Any = ffi
-        self.lib: Any = lib
-        self.warnings: list[FallbackWarning] = []
-        if recipe["warnings"]:
-            from flavorman._base import errors
-
-            self.warnings = [errors.FallbackWarning(*warning) for warning in recipe["warnings"]]
-
-    def check(self, status: "Any") -> None:
-        """Raises EngineError, with the engine's own message, if what a call returned means failure."""
-        if self._error_of is None:
-            from flavorman._engines.hooks import hook, nonzero_is_failure
-
-            self._error_of = hook(self._recipe["hooks"], "error", nonzero_is_failure)
-        message = self._error_of(self, status)
-        if message is not None:
-            from flavorman._base.errors import EngineError
-
-            raise EngineError("engine-error", message.expandtabs(4))
-
-    def require_gpus(self, ordinals: "Iterable[int] | int") -> None:
-        """Raises FlavormanError at once if one of these CUDA ordinals is absent, or this build cannot use it."""
-        for ordinal in [ordinals] if isinstance(ordinals, int) else ordinals:
-            if ordinal not in self.gpus:
-                from flavorman._base.errors import FlavormanError
-
-                why = self._recipe["unusable"].get(ordinal) or f"There is no such GPU. {self._recipe['visible']}"
-                label = f"{self.name} {self.version} {self.flavor}"
-                raise FlavormanError("gpu-required", f"{label} cannot use GPU {ordinal!r}. {why}")
-
-    def __repr__(self) -> str:
-        return f"<Engine {self.name} {self.version} {self.flavor} gpus={self.gpus}>"
 
 
 def load(
@@ -103,19 +64,26 @@ def load(
 ) -> "Engine":
     """Chooses, fetches and opens the best build of an engine. Every call in a process gives the same one.
 
+    It takes a copy that is already loaded, else <ENGINE>_LIBRARY_PATH, else LIBRARY_PATH, else the manifest's best.
     `version` is a PEP 440 specifier. `declarations` is more C to bind, and gives an Engine of its own over
     the same library. Each fallback is issued as a FallbackWarning; each failure is a FlavormanError.
     """
-    from flavorman._warm import start
+    with _defer_forks:
+        from flavorman import _start
 
-    return start(name, (version, flavor, require_gpu, manifest), declarations=declarations, download=download)
+    engine, is_new = _start.start(name, (version, flavor, require_gpu, manifest), _start.NOTHING_GIVEN, download)
+    if is_new:
+        _start.issue_warnings(engine.warnings)
+    return _start.with_declarations(engine, declarations) if declarations else engine
 
 
 def detect() -> "Host":
     """Describes this machine. The driver is asked from a child, so this process never initialises CUDA."""
-    from flavorman._host.detect import detect_host
+    with _defer_forks:
+        from flavorman._host.detect import detect_machine
+        from flavorman._host.process import this_process
 
-    return detect_host().host
+    return detect_machine(this_process()).host
 
 
 def resolve(
@@ -131,10 +99,12 @@ def resolve(
 
     `host` is a Host, the path of a saved profile, or a short form such as "cu112/sm_61".
     """
-    from flavorman._loader.situation import assess
-    from flavorman._resolver.resolution import resolution_of
+    with _defer_forks:
+        from flavorman._loader.forecast import forecast
+        from flavorman._loader.situation import assess_here
+        from flavorman._model.options import options_of
 
-    return resolution_of(assess(name, (version, flavor, require_gpu, manifest), host=host).outcome)
+    return forecast(assess_here(name, options_of(version, flavor, require_gpu, manifest), host=host))[0]
 
 
 def fetch(
@@ -146,17 +116,21 @@ def fetch(
     require_gpu: bool = False,
     manifest: "str | PathLike[str] | None" = None,
 ) -> str:
-    """Puts the chosen build and its runtimes in the cache, and returns the library's path. Loads nothing."""
-    from flavorman._loader.prefetch import fetch_one
-    from flavorman._loader.situation import assess
+    """Puts what `load` would use in the cache, and returns the library's path. Loads nothing."""
+    with _defer_forks:
+        from flavorman import _start
+        from flavorman._cold import start as cold
 
-    return fetch_one(assess(name, (version, flavor, require_gpu, manifest), host=host))
+    path, warnings = cold.fetch(name, (version, flavor, require_gpu, manifest), host)
+    _start.issue_warnings(warnings)
+    return path
 
 
 def _import_on_first_use(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'flavorman' has no attribute '{name}'")
-    return getattr(__import__(f"flavorman.{_HOMES[name]}", fromlist=[name]), name)
+    with _defer_forks:
+        return getattr(__import__(f"flavorman.{_HOMES[name]}", fromlist=[name]), name)
 
 
 # Not defined by name, so that type checkers still report a misspelt attribute.

@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from flavorman._accelerators.cuda import libraries as cuda_libraries
-from flavorman._accelerators.cuda import targets
-from flavorman._base import system_libraries
+from flavorman._accelerators import registry
+from flavorman._base import recorded, system_libraries
 from flavorman._base.versions import newest
-from flavorman._binary.library import read_gpu_code, read_library
+from flavorman._binary.library import on_search_path, read_library
 from flavorman._binary.reader import Library
+from flavorman._model.platforms import tag_for
+from flavorman._model.requirements import GpuCode, Need, Requirements
 
 
 class Survey(NamedTuple):
@@ -19,9 +20,17 @@ class Survey(NamedTuple):
     needs: list[str]
     glibc: str | None
     glibcxx: str | None
-    cuda: str | None
-    sass: list[str]
-    ptx: list[str]
+    gpu_code: tuple[GpuCode, ...]
+
+    @property
+    def requirements(self) -> Requirements:
+        arch = self.arch.replace(" ", "_").replace("-", "_")  # an unknown one is told in words
+        return Requirements(
+            platform=tag_for(self.os, arch, self.glibc or self.os_version),
+            glibcxx=self.glibcxx,
+            needs=tuple(map(Need, self.needs)),
+            gpu_code=self.gpu_code,
+        )
 
 
 def survey(paths: list[str], bundled: Iterable[str] = ()) -> Survey:
@@ -31,6 +40,7 @@ def survey(paths: list[str], bundled: Iterable[str] = ()) -> Survey:
     needs: dict[str, None] = {}
     waiting = list(paths)
     while waiting:
+        recorded.stamp(waiting[0])
         path = os.path.realpath(waiting.pop(0))
         if path in found:
             continue
@@ -43,11 +53,10 @@ def survey(paths: list[str], bundled: Iterable[str] = ()) -> Survey:
             else:
                 needs[soname] = None
 
-    # A toolkit library that is brought along has its own targets, which say nothing of the engine's.
+    # A vendor's library that is brought along has its own targets, which say nothing of the engine's.
     starts = {os.path.realpath(path) for path in paths}
-    own = {path: library for path, library in found.items() if path in starts or not _is_nvidias(path)}
-    code = [read_gpu_code(path, library) for path, library in own.items()]
-    named = [soname for library in own.values() for soname in library.needed]
+    own = {path: found[path] for path in found if path in starts or not registry.is_vendors(os.path.basename(path))}
+    gpu_code = [accelerator.reader.read_gpu_code(own) for accelerator in registry.ACCELERATORS]
     first = next(iter(found.values()))
     return Survey(
         os=first.os,
@@ -56,24 +65,5 @@ def survey(paths: list[str], bundled: Iterable[str] = ()) -> Survey:
         needs=sorted(needs),
         glibc=newest(*(library.glibc for library in found.values())),
         glibcxx=newest(*(library.glibcxx for library in found.values())),
-        cuda=newest(*(each.cuda for each in code), *map(cuda_libraries.cuda_in_soname, named)),
-        sass=targets.names("sm", (each.sass for each in code)),
-        ptx=targets.names("compute", (each.ptx for each in code)),
+        gpu_code=tuple(filter(None, gpu_code)),
     )
-
-
-def on_search_path(soname: str, path: str, library: Library) -> str | None:
-    """Where the library's own search path finds a dependency.
-
-    Only folders relative to the library count: an absolute one describes the machine that built it.
-    """
-    for entry in library.search_path:
-        if entry.startswith("$ORIGIN"):
-            candidate = os.path.join(entry.replace("$ORIGIN", os.path.dirname(path)), soname)
-            if os.path.isfile(candidate):
-                return os.path.normpath(candidate)
-    return None
-
-
-def _is_nvidias(path: str) -> bool:
-    return cuda_libraries.is_cuda_family(os.path.basename(path))

@@ -1,20 +1,23 @@
 """The manual's examples run, and its tables are true."""
 
+import inspect
 import re
 import sysconfig
+from typing import get_args
 
 import pytest
 from make import publish_acme
 from support.machine import ROOT
 
 import flavorman
-from flavorman._catalogue.find import SHIPPED, engine_names
+from flavorman._base import codes, recorded, settings
+from flavorman._catalogue.find import engine_names
 from flavorman._catalogue.read import parse_manifest
+from flavorman._catalogue.shipped import SHIPPED
 from flavorman._host.profile import read_profile
 from flavorman._model.host import Driver, Gpu, Host, Libc
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SOURCE = "\n".join(path.read_text() for path in (ROOT / "flavorman").rglob("*.py"))
 HEADER, _, *MACHINES = [
     line.strip("| ").split(" | ")
     for line in (ROOT / "docs/engines.md").read_text().splitlines()
@@ -71,22 +74,30 @@ def test_the_shipped_manifests_are_valid(machine, engine):
 
 
 def test_the_samples_are_valid(tmp_path):
-    assert parse_manifest(blocks(ROOT / "docs/publishing.md", "toml")[0], "sample").builds[0].cuda == "12.4"
+    assert parse_manifest(blocks(ROOT / "docs/publishing.md", "toml")[0], "sample").builds[0].accelerators == ["cuda"]
     (tmp_path / "host.json").write_text(blocks(ROOT / "docs/reference.md", "json")[0])
     assert str(read_profile(str(tmp_path / "host.json"))) == "cu124/sm_70"
 
 
-@pytest.mark.parametrize(
-    ("pattern", "page"),
-    [
-        (r'"(FLAVORMAN_[A-Z_]*[A-Z])"', "reference.md"),
-        (r'(?:FlavormanError|Problem)\(\s*"([a-z-]+)"', "troubleshooting.md"),
-        (r'Misfit\(\s*"([a-z-]+)"', "resolution.md"),
-    ],
-)
-def test_every_variable_and_code_is_documented(pattern, page):
-    names, text = set(re.findall(pattern, SOURCE)), (ROOT / "docs" / page).read_text()
-    assert len(names) > 5 and {name for name in names if f"`{name}`" not in text} == set()
+def undocumented(names, page):
+    assert len(names) >= 5
+    return {name for name in names if f"`{name}`" not in (ROOT / "docs" / page).read_text()}
+
+
+@pytest.mark.parametrize("kind", ["ErrorCode", "WarningCode", "ProblemCode", "DoctorCode", "ReasonCode"])
+def test_every_code_is_documented(kind):
+    page = "resolution.md" if kind == "ReasonCode" else "troubleshooting.md"
+    assert undocumented(get_args(getattr(codes, kind)), page) == set()
+
+
+def test_every_variable_that_a_setting_reads_is_documented(monkeypatch):
+    monkeypatch.delenv("FLAVORMAN_CACHE_DIR")
+    with recorded.recording(seen := recorded.Observations()):
+        for name, function in inspect.getmembers(settings, inspect.isfunction):
+            if not name.startswith("_") and not inspect.signature(function).parameters:
+                function()
+        settings.trial_timeout(0)
+    assert undocumented([name for kind, name in seen.watches if kind == "variable"], "reference.md") == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -54,7 +54,7 @@ def test_the_toolkit_is_read_from_a_cubin(shop, packed):
     entry = struct.pack("<HHIQ8xHHI8xQ16x", 2, 0x101, 64, 32, 7, 1, 60, 0x2011 if packed else 0x11) + payload
     data = struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entry)) + entry
     source = f'__attribute__((used, section(".nv_fatbin"))) static const char code[] = {{{",".join(map(str, data))}}};'
-    assert survey([str(shop.library("liba.so", source))]).cuda == "11.2"
+    assert survey([str(shop.library("liba.so", source))]).gpu_code[0].toolkit == "11.2"
 
 
 def test_files_that_are_no_library(machine, shop, tmp_path):

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 import flavorman
-from flavorman._model.host import Driver, Gpu, Host, HostLibrary, Libc
+from flavorman import Driver, Gpu, Host
+from flavorman._model.host import HostLibrary, Libc
 from flavorman._model.request import flavors_meant
 
 CASES = Path(__file__).parent / "cases"
@@ -50,8 +51,8 @@ def test_cases(case, tmp_path):
     ],
 )  # fmt: skip
 def test_spellings_of_a_flavor(asked, meant):
-    on_offer = [("cpu", None), ("cu92", "9.2"), ("cu101", "10.1"), ("cu101mkl", "10.1"), ("cu102", "10.2")]
-    assert flavors_meant(asked, [*on_offer, ("cu124", "12.4"), ("cu128", "12.8")]) == meant
+    on_offer = [("cpu", []), ("cu92", ["cu9"]), ("cu101", ["cu10"]), ("cu101mkl", ["cu10"]), ("cu102", ["cu10"])]
+    assert flavors_meant(asked, [*on_offer, ("cu124", ["cu12"]), ("cu128", ["cu12"])]) == meant
 
 
 @pytest.mark.parametrize(

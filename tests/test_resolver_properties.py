@@ -5,12 +5,15 @@ from hypothesis import strategies as st
 from packaging.version import Version
 
 from flavorman._accelerators.cuda.drivers import released_with, toolkit_of
+from flavorman._model.fixes import UpgradeDriver
 from flavorman._model.host import Driver, Gpu, Host
-from flavorman._model.manifest import Api, Build, Manifest, Need, Runtime
-from flavorman._model.request import Request, Wish
+from flavorman._model.machine import Machine
+from flavorman._model.manifest import Api, Build, Manifest, Runtime
+from flavorman._model.request import Request, Setting
+from flavorman._model.requirements import GpuCode, Need, Requirements
 from flavorman._resolver import explain
 from flavorman._resolver.resolution import resolution_of
-from flavorman._resolver.resolve import resolve
+from flavorman._resolver.resolve import resolve as resolve_on
 
 TOOLKITS = ["10.0", "10.2", "11.0", "11.2", "11.8", "12.0", "12.4", "12.9", "13.0", "13.3"]
 CAPABILITIES = [35, 50, 52, 60, 61, 70, 75, 80, 86, 87, 89, 90, 100, 103, 120]
@@ -21,17 +24,28 @@ targets = st.tuples(st.sampled_from(CAPABILITIES), st.sampled_from(["", "", "", 
 gpu_lists = st.lists(st.sampled_from(CAPABILITIES), max_size=3)
 requests = st.builds(
     Request,
-    flavor=st.none() | st.builds(Wish, st.sampled_from(["cpu", "cu11", "cu124"]), st.just("--flavor")),
+    st.just("acme"),
+    flavor=st.none() | st.builds(Setting, st.sampled_from(["cpu", "cu11", "cu124"]), st.just("--flavor")),
     gpu_required_by=st.none() | st.just("--require-gpu"),
 )
 
 
+def resolve(host, manifest, request):
+    return resolve_on(Machine(host), manifest, request)
+
+
 @st.composite
-def artifact_keys(draw, number, cuda):
-    keys = {"platform": "linux_x86_64", "file": f"{number}.zip", "sha256": "0" * 64, "size": 1, "cuda": cuda}
-    for kind, prefix in (("sass", "sm"), ("ptx", "compute")) if cuda else ():
-        keys[kind] = tuple(f"{prefix}_{number}{suffix}" for number, suffix in draw(st.lists(targets, max_size=4)))
-    return keys | {"min_driver": draw(st.sampled_from([None, None, "470", "550"])) if cuda else None}
+def artifact_keys(draw, number, cuda, needs=(), with_targets=True):
+    def names(prefix):
+        drawn = draw(st.lists(targets, max_size=4 if with_targets else 0))
+        return tuple(f"{prefix}_{capability}{suffix}" for capability, suffix in drawn)
+
+    gpu_code = ()
+    if cuda:
+        min_driver = draw(st.sampled_from([None, None, "470", "550"]))
+        gpu_code = (GpuCode("cuda", cuda, names("sm"), names("compute"), min_driver),)
+    requirements = Requirements(platform="linux_x86_64", needs=needs, gpu_code=gpu_code)
+    return {"file": f"{number}.zip", "sha256": "0" * 64, "size": 1, "requirements": requirements}
 
 
 @st.composite
@@ -41,11 +55,9 @@ def manifests(draw, with_runtimes=False):
         needs = (Need("libcudnn.so.9"),) if cuda and draw(st.booleans()) else ()
         flavor = "cu" + cuda.replace(".", "") if cuda else "cpu"
         version = Version(draw(st.sampled_from(["1.0", "1.1", "2.0"])))
-        builds.append(
-            Build(version=version, flavor=flavor, library="x", needs=needs, **draw(artifact_keys(number, cuda)))
-        )
+        builds.append(Build(version=version, flavor=flavor, library="x", **draw(artifact_keys(number, cuda, needs))))
     for number, cuda in enumerate(draw(st.lists(toolkits, max_size=4))):
-        keys = draw(artifact_keys(f"r{number}", cuda)) | ({} if with_runtimes else {"sass": (), "ptx": ()})
+        keys = draw(artifact_keys(f"r{number}", cuda, with_targets=with_runtimes))
         runtimes.append(Runtime(provides=("libcudnn.so.9",), **keys))
     return Manifest("acme", "acme.toml", Api(), tuple(builds), tuple(runtimes))
 
@@ -56,7 +68,7 @@ def host(cuda, capabilities):
 
 
 def covered(machine, manifest):
-    ranked = resolve(machine, manifest, Request()).ranked
+    ranked = resolve(machine, manifest, Request("acme")).ranked
     return len(ranked[0].gpus) if ranked else 0
 
 
@@ -84,7 +96,9 @@ def test_every_build_is_accounted_for_and_no_fallback_is_silent(manifest, gpus, 
     assert all(reason.message.endswith(".") for each in resolution.rejected for reason in each.reasons)
     if not resolution.chosen:
         assert explain.failure(outcome).code == ("gpu-required" if request.gpu_required_by else "no-build")
-    elif len(resolution.chosen.gpus) < len(gpus) and any(b.cuda for b in manifest.builds) and not request.flavor:
+    elif (
+        len(resolution.chosen.gpus) < len(gpus) and any(b.accelerators for b in manifest.builds) and not request.flavor
+    ):
         assert {"cpu-fallback", "gpu-left-out"} & {warning.code for warning in resolution.warnings}
     assert not (request.gpu_required_by and resolution.chosen and not resolution.chosen.gpus)
 
@@ -92,9 +106,10 @@ def test_every_build_is_accounted_for_and_no_fallback_is_silent(manifest, gpus, 
 @many
 @given(manifests(), gpu_lists, toolkits)
 def test_a_suggested_driver_cures_the_rejection(manifest, gpus, cuda):
-    for rejection in resolution_of(resolve(machine := host(cuda, gpus), manifest, Request())).rejected:
-        for reason in rejection.reasons:
-            if version := reason.message.partition("Upgrade the NVIDIA driver to ")[2].partition(" ")[0]:
-                upgraded = replace(machine, driver=Driver(version, toolkit_of(version, "linux")))
-                after = [v for v in resolve(upgraded, manifest, Request()).rejected if v.build.file == rejection.file]
-                assert not {m.code for v in after for m in v.misfits} & {"driver-too-old", "gpu-architecture"}
+    outcome = resolve(machine := host(cuda, gpus), manifest, Request("acme"))
+    for verdict in outcome.rejected:
+        fixes = [fix for misfit in explain.reasons(verdict, outcome) for fix in misfit.fixes or ()]
+        for version in [fix.version for fix in fixes if isinstance(fix, UpgradeDriver)]:
+            upgraded = replace(machine, driver=Driver(version, toolkit_of(version, "linux")))
+            after = [v for v in resolve(upgraded, manifest, Request("acme")).rejected if v.build is verdict.build]
+            assert not {m.code for v in after for m in v.misfits} & {"driver-too-old", "gpu-architecture"}

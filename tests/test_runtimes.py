@@ -92,7 +92,7 @@ def test_a_soname_held_from_another_cuda_major(machine, shop, libraries):
         acme = flavorman.load("acme")
         show([acme.flavor, acme.warnings[0].message])""")
     assert flavor == "cpu"
-    assert f"{held}, for CUDA 11" in message and "libcudnn.so.9 of cudnn.zip" in message
+    assert f"{held}, which is for CUDA 11" in message and "in place of 1.0 cu124" in message
 
 
 def test_the_trial_starts_with_what_the_caller_has_loaded(machine, shop, libraries):

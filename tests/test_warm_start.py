@@ -55,8 +55,10 @@ def test_a_warm_start_imports_next_to_nothing(machine, warm):
 
 @pytest.mark.parametrize("spelling", ["'{}'", " {}/ ", "~/cache", "../cache"])
 def test_any_spelling_of_the_cache_keeps_receipts_in_it(machine, warm, spelling):
+    before = len(receipts(machine))
     warm_up(machine, FLAVORMAN_CACHE_DIR=spelling.format(machine.cache), HOME=machine.folder)
-    assert (len(receipts(machine)), list(machine.work.iterdir())) == (2, [])
+    assert len(receipts(machine)) > before
+    assert (list(machine.work.iterdir()), list((machine.folder / "tmp").iterdir())) == ([], [])
 
 
 def test_more_declarations_start_warm_too(machine, warm):
@@ -206,10 +208,12 @@ def receipts(machine):
     "harm", [lambda data: b"", lambda data: data[:-9], lambda data: data.replace(b"cu124", b"cu125"), bytes.swapcase]
 )
 def test_a_damaged_receipt_is_ignored(machine, warm, harm):
-    (receipt,) = receipts(machine)
-    receipt.write_bytes(harm(receipt.read_bytes()))
-    start = Start(machine)
-    assert (start.is_warm, start.flavor, Start(machine).is_warm) == (False, "cu124", True)
+    changed = [path for path in receipts(machine) if harm(path.read_bytes()) != path.read_bytes()]
+    assert changed
+    for path in changed:
+        path.write_bytes(harm(path.read_bytes()))
+        start = Start(machine)
+        assert (start.is_warm, start.flavor, Start(machine).is_warm) == (False, "cu124", True)
 
 
 def test_with_a_read_only_cache_receipts_are_private(machine, warm):

@@ -20,9 +20,6 @@ class Deadline:
         self._left = self.seconds
         self._asked_at = time.monotonic()
 
-    def shorten_to(self, seconds: float) -> None:
-        self._left = min(self._left, seconds)
-
     def has_passed(self) -> bool:
         now = time.monotonic()
         self._left -= min(now - self._asked_at, _LONGEST_STEP)

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, TypeVar
 
-from flavorman._accelerators.cuda import targets
-from flavorman._base import words
+from flavorman._base import recorded, words
+from flavorman._base.codes import ErrorCode
 from flavorman._base.errors import FlavormanError
 from flavorman._base.versions import is_dotted
 
@@ -29,13 +29,15 @@ class BareNumber(str):
     """A number with a point, as it was written: as a float, 11.10 would turn into 11.1."""
 
 
-def read_text(path: str, code: str) -> str:
+def read_text(path: str, code: ErrorCode) -> str:
+    recorded.stamp(path)
     try:
         # Without O_NONBLOCK, a named pipe that nobody writes to would be waited on for ever.
         descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
         with open(descriptor, "rb") as file:
             if sys.platform != "win32" and stat.S_ISFIFO(os.fstat(descriptor).st_mode):
                 os.set_blocking(descriptor, True)
+                recorded.forbid_receipt()
             data = b""
             while len(data) <= LARGEST_DOCUMENT and (chunk := file.read(max(len(data), 1 << 16))):
                 data += chunk
@@ -56,8 +58,9 @@ def read_text(path: str, code: str) -> str:
 class Table:
     """One table of a document. Readers are functions of a value that raise ValueError with the cause."""
 
-    def __init__(self, data: object, file: str, code: str, where: str = "") -> None:
-        self._file, self._code, self._where = file, code, where
+    def __init__(self, data: object, file: str, code: ErrorCode, where: str = "") -> None:
+        self._file, self._where = file, where
+        self._code: ErrorCode = code
         if not isinstance(data, dict):
             self.refuse("", f"expected a table of keys and values, found {_described(data)}")
         self._data: dict[str, Any] = data
@@ -100,6 +103,10 @@ class Table:
     def tables(self, key: str) -> list["Table"]:
         path = self._path(key)
         return [Table(item, self._file, self._code, f"{path}[{i}]") for i, item in enumerate(self._list(key))]
+
+    def peek(self, key: str) -> object:
+        """Returns a value as it stands, for an entry that a later flavorman may define otherwise."""
+        return self._data.get(key)
 
     def keys(self) -> list[str]:
         return list(self._data)
@@ -170,24 +177,6 @@ def dotted(value: object) -> str:
     if not is_dotted(text):
         raise ValueError(f"'{text}' is not a version made of numbers and dots, such as 11.2")
     return text
-
-
-def cuda_version(value: object) -> str:
-    """The major and minor; an update's number changes nothing that is judged."""
-    numbers = [int(part) for part in dotted(value).split(".")[:2]]
-    if not 1 <= numbers[0] < 50:
-        raise ValueError(f"'{value}' is not a CUDA version such as 11.2")
-    return ".".join(map(str, numbers))
-
-
-def target(prefix: str) -> Callable[[Any], str]:
-    def read(value: object) -> str:
-        text = version_text(value)
-        if text.lower().startswith("compute") and prefix == "sm":
-            raise ValueError(f"'{text}' names PTX; a GPU or its machine code is written like sm_61")
-        return targets.parse(text).name(prefix)
-
-    return read
 
 
 def one_of(spellings: dict[str, str]) -> Callable[[Any], str]:

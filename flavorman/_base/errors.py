@@ -2,13 +2,18 @@
 
 from flavorman._base.words import printable
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from flavorman._base.codes import ErrorCode, WarningCode
+
 
 class FlavormanError(Exception):
     """The base of every error. `code` is stable; the message is for people."""
 
-    def __init__(self, code: str, message: str) -> None:
+    def __init__(self, code: "ErrorCode", message: str) -> None:
         super().__init__(code, message)
-        self.code = code
+        self.code: str = code
+        self._code: ErrorCode = code
         self.message = printable(message)
         # What was known when the error arose; `--json` prints it beside the error.
         self._details: dict[str, object] = {}
@@ -24,9 +29,10 @@ class EngineError(FlavormanError):
 class FallbackWarning(UserWarning):
     """The outcome is not the best that this machine could have. Says why, and what would fix it."""
 
-    def __init__(self, code: str, message: str) -> None:
+    def __init__(self, code: "WarningCode", message: str) -> None:
         super().__init__(code, message)
-        self.code = code
+        self.code: str = code
+        self._code: WarningCode = code
         self.message = printable(message)
 
     def __str__(self) -> str:

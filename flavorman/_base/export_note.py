@@ -7,14 +7,16 @@ that from an override, and repeat the request on its own machine.
 import json
 import os
 import re
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TypeVar
 
-from flavorman._base import settings
+from flavorman._base import recorded, settings
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Exported:
+class ExportNote:
     path: str = ""
     override: str | None = None  # the user's own value of the variable
     specifiers: list[str] = field(default_factory=list)
@@ -25,12 +27,22 @@ class Exported:
     variables: dict[str, str] = field(default_factory=dict)  # set for this build
 
     def as_text(self) -> str:
-        return json.dumps({key: value for key, value in asdict(self).items() if value})
+        keys = {
+            "path": self.path,
+            "override": self.override,
+            "specifiers": self.specifiers,
+            "flags": self.flags,
+            "arguments": self.arguments,
+            "require_gpu": self.require_gpu,
+            "folders": self.folders,
+            "variables": self.variables,
+        }
+        return json.dumps({key: value for key, value in keys.items() if value})
 
 
-def inherited(name: str) -> Exported | None:
+def inherited(name: str) -> ExportNote | None:
     """The parent's note, unless the user has pointed the variable elsewhere since."""
-    note = _parsed(os.environ.get(settings.exported_variable(name), ""))
+    note = _parsed(recorded.variable(settings.exported_variable(name)) or "")
     return note if note and note.path == settings.text(settings.override_variable(name)) else None
 
 
@@ -43,14 +55,26 @@ def is_note(variable: str) -> bool:
     return re.fullmatch("FLAVORMAN_.+_EXPORTED", variable) is not None
 
 
-def _parsed(text: str) -> Exported | None:
+def _parsed(text: str) -> ExportNote | None:
     try:
         data = json.loads(text)
     except ValueError:
         return None
     if not isinstance(data, dict):
         return None
+
     # Another release may have written more keys than this one knows.
-    kinds = {key: str if value is None else type(value) for key, value in asdict(Exported()).items()}
-    known: dict[str, Any] = {key: value for key, value in data.items() if type(value) is kinds.get(key)}
-    return Exported(**known)
+    def value(key: str, default: T) -> T:
+        found: T = data.get(key, default)
+        return found if type(found) is type(default) else default
+
+    return ExportNote(
+        path=value("path", ""),
+        override=value("override", "") or None,
+        specifiers=value("specifiers", []),
+        flags=value("flags", {}),
+        arguments=value("arguments", {}),
+        require_gpu=value("require_gpu", False),
+        folders=value("folders", []),
+        variables=value("variables", {}),
+    )

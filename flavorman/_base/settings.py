@@ -1,34 +1,32 @@
-"""Every environment variable that flavorman reads. A warm start only compares them, and does without this module."""
+"""Every environment variable that flavorman reads."""
 
 import os
-import sys
+from typing import NoReturn
 
+from flavorman._base import recorded
+from flavorman._base.errors import FlavormanError
 from flavorman._system import system
-from flavorman._warm import engine_prefix, variable_names, working_folder
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import NoReturn
-
+_READ_BY_PLATFORMDIRS = ("HOME", "XDG_CACHE_HOME", "LOCALAPPDATA", "WIN_PD_OVERRIDE_")
 _ON, _OFF = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
 
 
-def text(variable: str) -> "str | None":
-    return _unquoted(os.environ.get(variable, "")) or None
+def text(variable: str) -> str | None:
+    return _unquoted(recorded.variable(variable) or "") or None
 
 
-def path(variable: str) -> "str | None":
+def path(variable: str) -> str | None:
     value = text(variable)
-    return value and os.path.abspath(os.path.expanduser(value))
+    return value and recorded.absolute(value)
 
 
-def paths(variable: str) -> "list[str]":
+def paths(variable: str) -> list[str]:
     return split_paths(text(variable) or "")
 
 
-def split_paths(value: str) -> "list[str]":
+def split_paths(value: str) -> list[str]:
     entries = (_unquoted(entry) for entry in value.split(os.pathsep))
-    return [os.path.abspath(os.path.expanduser(entry)) for entry in entries if entry]
+    return [recorded.absolute(entry) for entry in entries if entry]
 
 
 def switch(variable: str) -> bool:
@@ -49,43 +47,54 @@ def seconds(variable: str, default: float) -> float:
 
 
 def override_variable(name: str) -> str:
-    return variable_names(name)["override"]
+    return f"{_in_capitals(name)}_LIBRARY_PATH"
 
 
-def flavor_variables(name: str) -> "tuple[str, str]":
-    return variable_names(name)["flavor"], "FLAVORMAN_FLAVOR"
+def flavor_variables(name: str) -> tuple[str, str]:
+    return f"{_in_capitals(name)}_FLAVOR", "FLAVORMAN_FLAVOR"
 
 
 def version_variable(name: str) -> str:
-    return variable_names(name)["version"]
+    return f"FLAVORMAN_{_in_capitals(name)}_VERSION"
 
 
 def exported_variable(name: str) -> str:
-    return f"FLAVORMAN_{engine_prefix(name)}_EXPORTED"
+    return f"FLAVORMAN_{_in_capitals(name)}_EXPORTED"
 
 
-def import_folders() -> "list[str]":
-    here = working_folder()
-    entries = [entry for entry in sys.path if isinstance(entry, str) and (here or os.path.isabs(entry))]
-    return [entry if os.path.isabs(entry) else os.path.abspath(entry) for entry in entries]
+def cache_dir() -> str | None:
+    """Returns the user's own cache; None where there is no home to keep it in."""
+    return path("FLAVORMAN_CACHE_DIR") or _platformdirs_cache()
 
 
-def cache_dir() -> "str | None":
-    """The default is where platformdirs puts it, which a warm start cannot afford to import."""
-    return path("FLAVORMAN_CACHE_DIR") or system.default_cache_dir()
+def shared_caches() -> list[str]:
+    """Lists the caches that are only read. Version 0.1.0 did not ask platformdirs, so its cache may be elsewhere."""
+    caches = paths("FLAVORMAN_SHARED_CACHE")
+    earlier = None if text("FLAVORMAN_CACHE_DIR") else system.default_cache_dir()
+    if earlier and os.path.normpath(earlier) != _platformdirs_cache() and recorded.is_folder(earlier):
+        caches.append(os.path.normpath(earlier))
+    return caches
 
 
-def shared_caches() -> "list[str]":
-    return paths("FLAVORMAN_SHARED_CACHE")
+def _platformdirs_cache() -> str | None:
+    import platformdirs
+
+    recorded.watch([("variables", start) for start in _READ_BY_PLATFORMDIRS])
+    try:
+        folder = platformdirs.user_cache_dir("flavorman", appauthor=False)
+    except (KeyError, OSError, RuntimeError, ValueError):
+        folder = ""
+    # Its older releases take a relative XDG_CACHE_HOME, which the specification says to ignore.
+    return os.path.normpath(folder) if os.path.isabs(folder) else system.default_cache_dir()
 
 
-def manifest_folders() -> "list[str]":
+def manifest_folders() -> list[str]:
     return paths("FLAVORMAN_MANIFEST_PATH")
 
 
-def mirrors() -> "list[str]":
+def mirrors() -> list[str]:
     entries = (_unquoted(entry) for entry in (text("FLAVORMAN_MIRROR") or "").split(","))
-    return [entry if "://" in entry else os.path.abspath(os.path.expanduser(entry)) for entry in entries if entry]
+    return [entry if "://" in entry else recorded.absolute(entry) for entry in entries if entry]
 
 
 def offline() -> bool:
@@ -118,9 +127,13 @@ def stall_timeout() -> float:
     return seconds("FLAVORMAN_STALL_TIMEOUT", min(60 + 4 * network_timeout(), 1e6))
 
 
-def python() -> "str | None":
+def python() -> str | None:
     value = text("FLAVORMAN_PYTHON")
     return value and os.path.expanduser(value)
+
+
+def _in_capitals(name: str) -> str:
+    return name.upper().replace("-", "_")
 
 
 def _unquoted(value: str) -> str:
@@ -130,7 +143,5 @@ def _unquoted(value: str) -> str:
     return value[1:-1].strip() if quoted else value
 
 
-def _refuse(variable: str, fix: str) -> "NoReturn":
-    from flavorman._base.errors import FlavormanError
-
+def _refuse(variable: str, fix: str) -> NoReturn:
     raise FlavormanError("bad-setting", f"{variable} is '{os.environ[variable]}'; {fix}.")

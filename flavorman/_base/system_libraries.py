@@ -1,6 +1,9 @@
 """Facts about the libraries that come with an operating system, and the packages that hold them."""
 
+import os
 import re
+
+from flavorman._base.versions import is_dotted
 
 # What every process has. Their versions are judged apart, as `libc` and `glibcxx`.
 _BASE = re.compile(
@@ -56,3 +59,13 @@ def how_to_get(soname: str) -> str | None:
 
 def is_library_name(name: str) -> bool:
     return re.search(r"\.(so(\.[0-9][0-9A-Za-z.-]*)?|dll|dylib)$", name, re.IGNORECASE) is not None
+
+
+def is_python_extension(path: str) -> bool:
+    return re.search(r"\.(cpython-[^.]+|abi3|pypy[^.]+)\.so$", path) is not None
+
+
+def version_in_file_name(path: str, soname: str) -> str | None:
+    """Returns 9.5.1 for libcudnn.so.9.5.1; None where the file's name says no more than the soname."""
+    version = os.path.basename(path).partition(".so.")[2]
+    return version if is_dotted(version) and version != soname.partition(".so.")[2] else None

@@ -41,14 +41,29 @@ def short_file_name(file: str) -> str:
     return "-".join(file.split("-")[:2]) if file.endswith(".whl") else file
 
 
-def suggestion(word: str, known: "Iterable[str]") -> str:
-    """A sentence, with a leading space, that offers the nearest known word; empty if none is near."""
+def nearest(word: str, known: "Iterable[str]", likeness: float = 0.6) -> "str | None":
     import difflib
 
-    near = difflib.get_close_matches(word.lower(), list(known), n=1)
-    return f" Did you mean '{near[0]}'?" if near else ""
+    near = difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=likeness)
+    return near[0] if near else None
+
+
+def suggestion(word: str, known: "Iterable[str]") -> str:
+    """Returns a sentence, with a leading space, that offers the nearest known word; nothing if none is near."""
+    near = nearest(word, known)
+    return f" Did you mean '{near}'?" if near else ""
 
 
 def cause(error: BaseException) -> str:
     """An exception in plain words, without its class or error number."""
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def os_failure(error: OSError) -> str:
+    """Returns a sentence on an error that no more is known of."""
+    return f"{error.filename}: {cause(error)}." if error.filename else f"{cause(error)}."
+
+
+def capitalised(label: str) -> str:
+    """Starts a sentence with a label, but leaves an engine's name as it is."""
+    return f"The {label.removeprefix('the ')}" if label.startswith("the ") else label

@@ -5,6 +5,7 @@ and its import alone takes longer than reading the largest engine.
 """
 
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from struct import Struct
 
 from flavorman._base.versions import is_dotted, newest
@@ -23,9 +24,10 @@ _WORD = Struct("<I")
 
 _MACHINES = {62: "x86_64", 183: "aarch64", 21: "ppc64le", 243: "riscv64", 258: "loongarch64"}
 _SHARED_OBJECT, _LOAD, _DYNAMIC_SEGMENT, _NO_BITS = 3, 1, 2, 8
-_NEEDED, _STRINGS, _SONAME, _RPATH, _RUNPATH = 1, 5, 14, 15, 29
+_END, _NEEDED, _STRINGS, _SONAME, _RPATH, _RUNPATH = 0, 1, 5, 14, 15, 29
 _VERSION_DEFINITIONS, _VERSION_NEEDS = 0x6FFFFFFC, 0x6FFFFFFE
 _MOST_RECORDS = 4096
+_LONGEST_SECTION_NAME = 64
 
 
 def read(reader: Reader) -> Library:
@@ -66,7 +68,7 @@ def read(reader: Reader) -> Library:
         soname=text(tags[_SONAME]) if _SONAME in tags else None,
         needed=[text(value) for tag, value in entries if tag == _NEEDED],
         search_path=[] if search_path is None else text(search_path).replace("${ORIGIN}", "$ORIGIN").split(":"),
-        gpu_sections=_gpu_sections(reader, sections_at, section_count, names_index),
+        sections=_sections(reader, sections_at, section_count, names_index),
         glibc=_newest_version(wanted, "GLIBC_"),
         glibcxx=_newest_version(wanted, "GLIBCXX_"),
         defines_glibcxx=_newest_version(versions(_VERSION_DEFINITIONS, _defined_versions), "GLIBCXX_"),
@@ -78,7 +80,7 @@ def _dynamic_entries(reader: Reader, segments: list[tuple[int, ...]]) -> list[tu
         if kind == _DYNAMIC_SEGMENT:
             length = min(size // _DYNAMIC.size, _MOST_RECORDS) * _DYNAMIC.size
             entries = list(_DYNAMIC.iter_unpack(reader.read(offset, length, "the dynamic section")))
-            return entries[: next((i for i, (tag, _) in enumerate(entries) if tag == 0), len(entries))]
+            return list(takewhile(lambda entry: entry[0] != _END, entries))
     raise Malformed("it has no dynamic section, so it cannot be loaded")
 
 
@@ -112,14 +114,15 @@ def _newest_version(names: list[str], prefix: str) -> str | None:
     return newest(*filter(is_dotted, (name.removeprefix(prefix) for name in names if name.startswith(prefix))))
 
 
-def _gpu_sections(reader: Reader, table_at: int, count: int, names_index: int) -> list[tuple[int, int]]:
+def _sections(reader: Reader, table_at: int, count: int, names_index: int) -> dict[str, tuple[int, int]]:
     if not table_at or names_index >= count:
-        return []
-    sections = list(_SECTION.iter_unpack(reader.read(table_at, count * _SECTION.size, "the table of sections")))
-    _, _, names_at, names_size = sections[names_index]
+        return {}
+    headers = list(_SECTION.iter_unpack(reader.read(table_at, count * _SECTION.size, "the table of sections")))
+    _, _, names_at, names_size = headers[names_index]
     names = reader.read(names_at, min(names_size, 1 << 22), "the names of the sections")
-    return [
-        (offset, size)
-        for name, kind, offset, size in sections
-        if kind != _NO_BITS and names.startswith(b".nv_fatbin\0", name)
-    ][:1]
+    sections: dict[str, tuple[int, int]] = {}
+    for name_at, kind, offset, size in headers:
+        if kind != _NO_BITS:
+            name = names[name_at : name_at + _LONGEST_SECTION_NAME].partition(b"\0")[0]
+            sections.setdefault(name.decode(errors="replace"), (offset, size))
+    return sections

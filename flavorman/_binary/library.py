@@ -5,15 +5,14 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from flavorman._accelerators.cuda import fatbin
-from flavorman._base import words
+from flavorman._base import recorded, words
 from flavorman._base.errors import FlavormanError
 from flavorman._binary import elf, macho, pe
 from flavorman._binary.reader import Library, Malformed, Reader
 
 
 def read_library(path: str) -> Library:
-    with _reading(path) as reader:
+    with reading(path) as reader:
         start = reader.read(0, min(4, reader.size), "the header")
         if start == elf.MAGIC:
             return elf.read(reader)
@@ -24,13 +23,25 @@ def read_library(path: str) -> Library:
         raise Malformed("it is not a shared library (ELF, DLL or dylib)" if start else "it is empty")
 
 
-def read_gpu_code(path: str, library: Library) -> fatbin.GpuCode:
-    with _reading(path) as reader:
-        return fatbin.read(reader, library.gpu_sections)
+def on_search_path(soname: str, path: str, library: Library) -> str | None:
+    """Returns the file that a library's own search path finds for a dependency.
+
+    Only folders relative to the library count: an absolute one describes the machine that built it.
+    """
+    for entry in library.search_path:
+        if entry.startswith("$ORIGIN"):
+            folder = entry.replace("$ORIGIN", os.path.dirname(path))
+            if os.path.isfile(os.path.join(folder, soname)):
+                found = os.path.normpath(os.path.join(folder, soname))
+                recorded.stamp(found)
+                return found
+    return None
 
 
 @contextmanager
-def _reading(path: str) -> Iterator[Reader]:
+def reading(path: str) -> Iterator[Reader]:
+    """Opens a binary, and turns whatever is wrong with it into `bad-binary`."""
+    recorded.stamp(path)
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
             raise Malformed("it is not a regular file")

@@ -60,4 +60,4 @@ def _read_slice(reader: Reader, start: int) -> Library:
                 search_path += [folder] if folder != "@rpath" else []
         offset += size
     arch = _MACHINES.get(machine, f"processor type {machine:#x}")
-    return Library("macos", arch, soname, needed, search_path, gpu_sections=[], os_version=minimum)
+    return Library("macos", arch, soname, needed, search_path, sections={}, os_version=minimum)

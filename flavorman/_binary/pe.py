@@ -5,7 +5,6 @@ from flavorman._binary.reader import Library, Malformed, Reader
 MAGIC = b"MZ"
 
 _MACHINES = {0x8664: "x86_64", 0xAA64: "aarch64", 0x14C: "32-bit x86"}
-_GPU_SECTION = b".nv_fatb"  # section names are cut at eight letters
 
 
 def read(reader: Reader, path: str) -> Library:
@@ -32,5 +31,5 @@ def read(reader: Reader, path: str) -> Library:
         soname=None,
         needed=[name.lower() for name in imports],
         search_path=["$ORIGIN"],
-        gpu_sections=[(offset, size) for name, offset, size in sections if name == _GPU_SECTION],
+        sections={name.rstrip(b"\0").decode(errors="replace"): (offset, size) for name, offset, size in sections},
     )

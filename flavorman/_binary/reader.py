@@ -4,6 +4,8 @@ import os
 import struct
 from typing import Any, BinaryIO, NamedTuple
 
+from flavorman._base import heartbeat
+
 
 class Malformed(Exception):
     """The file is truncated, damaged or of another kind."""
@@ -15,7 +17,7 @@ class Library(NamedTuple):
     soname: str | None
     needed: list[str]
     search_path: list[str]  # as written, with $ORIGIN for the library's own folder
-    gpu_sections: list[tuple[int, int]]  # offset and size of each run of fatbins
+    sections: dict[str, tuple[int, int]]  # by name: offset and size
     glibc: str | None = None
     glibcxx: str | None = None
     defines_glibcxx: str | None = None
@@ -35,6 +37,7 @@ class Reader:
 
     def read(self, offset: int, length: int, what: str) -> bytes:
         self.require(offset, length, what)
+        heartbeat.beat()
         self._file.seek(offset)
         data = self._file.read(length)
         if len(data) != length:

@@ -6,7 +6,7 @@ import logging
 import os
 from typing import NamedTuple
 
-from flavorman._base import settings
+from flavorman._base import recorded, settings
 from flavorman._base.children.launch import Child
 from flavorman._base.deadline import Deadline
 from flavorman._base.errors import FlavormanError
@@ -50,6 +50,7 @@ def bindings_for(engine: str, source: CSource, cache: Cache, extra: str = "") ->
     """Raises ValueError on C that is wrong."""
     digest = hashlib.sha256(ascii((_RECIPE, source.declarations, source.named, extra)).encode())
     for header in source.headers:
+        recorded.stamp(header)
         with open(header, "rb") as file:
             digest.update(source.identity.encode() + file.read())
     entry_id = f"{digest.hexdigest()[:32]}-api"
@@ -61,7 +62,8 @@ def bindings_for(engine: str, source: CSource, cache: Cache, extra: str = "") ->
     tables = compile_in_child(source.declarations, source.headers, f"{source.named}\n{extra}").tables
     try:
         with cache.workspace() as scratch:
-            os.makedirs(root := os.path.join(scratch, "entry", layout.FILES))
+            root = os.path.join(scratch, "entry", layout.FILES)
+            os.makedirs(root)
             text = ascii(tables).encode()
             written = write_file(os.path.join(root, _FILE), [text], len(text))
             about = {"kind": "bindings", "engine": engine}

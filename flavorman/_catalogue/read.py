@@ -1,15 +1,17 @@
 """Reads and validates a manifest."""
 
 import os
+import posixpath
 import re
 import sys
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
+from flavorman._accelerators.registry import ACCELERATORS
 from flavorman._base import documents as read
 from flavorman._base.documents import Table
 from flavorman._base.errors import FlavormanError
@@ -17,7 +19,8 @@ from flavorman._base.paths import inner_path
 from flavorman._base.system_libraries import comparable
 from flavorman._base.words import redact
 from flavorman._model import platforms
-from flavorman._model.manifest import Api, Build, Manifest, Need, Runtime
+from flavorman._model.manifest import Api, Build, FutureEntry, Manifest, Runtime
+from flavorman._model.requirements import GpuCode, Need, Requirements
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -25,7 +28,14 @@ else:
     import tomli as tomllib
 
 ARCHIVE_ENDINGS = (".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2")
-_KEYS = {model: [field.name for field in fields(model)] for model in (Api, Build, Runtime)}
+
+# The features that an entry may name in `requires`. None has a name yet.
+FEATURES: frozenset[str] = frozenset()
+
+_API_KEYS = ("declarations", "headers", "check", "last_error", "version")
+_ARTIFACT_KEYS = ("platform", "file", "sha256", "size", "url", "glibcxx", "needs", "keep", "ignore", "env", "requires")
+_BUILD_KEYS = ("version", "flavor", "library", "api", "cpu_features", "yanked")
+_RUNTIME_KEYS = ("provides", "version")
 
 
 def read_manifest(path: str, default_api: Api | None = None) -> Manifest:
@@ -43,12 +53,16 @@ def parse_manifest(text: str, path: str, default_api: Api | None = None) -> Mani
     name = table.require("name", engine_name)
     api = _api(table.table("api"), Api()) if table.has("api") else default_api or Api()
     folder = os.path.dirname(os.path.abspath(path))
+    builds, future_builds = _sort_out(table.tables("build"))
+    runtimes, future_runtimes = _sort_out(table.tables("runtime"))
     manifest = Manifest(
         name,
         path,
         api,
-        tuple(_build(entry, api, folder) for entry in table.tables("build")),
-        tuple(_runtime(entry, folder) for entry in table.tables("runtime")),
+        tuple(_build(entry, api, folder) for entry in builds),
+        tuple(_runtime(entry, folder) for entry in runtimes),
+        future_builds,
+        future_runtimes,
     )
     # A mirror holds artifacts by name alone.
     hashes: dict[str, str] = {}
@@ -79,7 +93,7 @@ def need(value: object) -> Need:
 def _api(table: Table | None, base: Api) -> Api:
     if table is None:
         return base
-    table.allow(_KEYS[Api])
+    table.allow(_API_KEYS)
     changes: dict[str, Any] = {
         key: table.get(key, _function_name) for key in ("check", "last_error", "version") if table.has(key)
     }
@@ -90,29 +104,69 @@ def _api(table: Table | None, base: Api) -> Api:
     return replace(base, **changes)
 
 
+def _sort_out(entries: list[Table]) -> tuple[list[Table], tuple[FutureEntry, ...]]:
+    """Sets aside the entries that require a later flavorman, whose other keys may mean anything."""
+    readable, future = [], []
+    for entry in entries:
+        lacking = [name for name in entry.each("requires", read.lower_string) if name not in FEATURES]
+        if lacking:
+            future.append(_future_entry(entry, tuple(lacking)))
+        else:
+            readable.append(entry)
+    return readable, tuple(future)
+
+
+def _future_entry(table: Table, features: tuple[str, ...]) -> FutureEntry:
+    def text(key: str) -> str:
+        value = table.peek(key)
+        return str(value) if isinstance(value, str | int) else ""
+
+    provides = table.peek("provides")
+    paths = [path for path in provides if isinstance(path, str)] if isinstance(provides, list) else []
+    sonames = tuple(comparable(posixpath.basename(path)) for path in paths)
+    return FutureEntry(features, text("version"), text("flavor").lower(), text("file"), sonames)
+
+
+def _allow_keys(table: Table, own: tuple[str, ...]) -> None:
+    table.allow([*own, *_ARTIFACT_KEYS, *(key for accelerator in ACCELERATORS for key in accelerator.entries.KEYS)])
+
+
 def _build(table: Table, api: Api, folder: str) -> Build:
-    table.allow(_KEYS[Build])
-    build = Build(
+    _allow_keys(table, _BUILD_KEYS)
+    flavor = table.require("flavor", _flavor)
+    return Build(
         version=table.require("version", _version),
-        flavor=table.require("flavor", _flavor),
+        flavor=flavor,
         library=table.require("library", _path),
         api=_api(table.table("api"), api),
-        cpu_features=tuple(dict.fromkeys(table.each("cpu_features", read.cpu_feature))),
         yanked=table.get("yanked", _yanked),
+        requirements=_requirements(table, [each.entries.read_build(table, flavor) for each in ACCELERATORS]),
         **_artifact(table, folder),
     )
-    if not build.cuda and (build.sass or build.ptx or re.match("cu[0-9]", build.flavor)):
-        table.refuse("cuda", 'a GPU build must say which toolkit it was built with, as in cuda = "11.2"')
-    return build
 
 
 def _runtime(table: Table, folder: str) -> Runtime:
-    table.allow(_KEYS[Runtime])
+    _allow_keys(table, _RUNTIME_KEYS)
     provides = tuple(table.each("provides", _path))
     if not provides:
         table.refuse("provides", "this key is required: the paths of the libraries inside the artifact")
     version = table.get("version", _version)
-    return Runtime(provides=provides, version=str(version) if version else None, **_artifact(table, folder))
+    return Runtime(
+        provides=provides,
+        version=str(version) if version else None,
+        requirements=_requirements(table, [each.entries.read_runtime(table) for each in ACCELERATORS]),
+        **_artifact(table, folder),
+    )
+
+
+def _requirements(table: Table, gpu_code: list[GpuCode | None]) -> Requirements:
+    return Requirements(
+        platform=table.require("platform", _platform),
+        glibcxx=table.get("glibcxx", read.dotted),
+        cpu_features=tuple(dict.fromkeys(table.each("cpu_features", read.cpu_feature))),
+        needs=tuple(table.each("needs", need)),
+        gpu_code=tuple(filter(None, gpu_code)),
+    )
 
 
 def _artifact(table: Table, folder: str) -> dict[str, Any]:
@@ -126,17 +180,10 @@ def _artifact(table: Table, folder: str) -> dict[str, Any]:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable):
             table.refuse("env", f"'{variable}' cannot name an environment variable")
     return {
-        "platform": table.require("platform", _platform),
         "file": file,
         "url": url,
         "sha256": table.require("sha256", _sha256),
         "size": table.require("size", read.whole_number),
-        "cuda": table.get("cuda", read.cuda_version),
-        "sass": tuple(table.each("sass", read.target("sm"))),
-        "ptx": tuple(table.each("ptx", read.target("compute"))),
-        "min_driver": table.get("min_driver", read.dotted),
-        "glibcxx": table.get("glibcxx", read.dotted),
-        "needs": tuple(table.each("needs", need)),
         "keep": tuple(table.each("keep", _path)),
         "ignore": tuple(table.each("ignore", _path)),
         "env": {name: env.require(name, read.any_string) for name in env.keys()} if env else {},  # noqa: SIM118

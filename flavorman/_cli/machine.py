@@ -12,29 +12,38 @@ def machine_fields(host: Host) -> list[tuple[str, str]]:
     system += [f"{host.libc.name} {host.libc.version or ''}".strip()] if host.libc else []
     system += [f"GLIBCXX {host.glibcxx}"] if host.glibcxx else []
     system += [" ".join(name for name in _FEATURES_WORTH_SHOWING if name in host.cpu_features)]
-    absent = "none: macOS has no current CUDA" if host.os == "macos" else "none that works" if host.problems else "none"
-    rows = [("System", ", ".join(filter(None, system))), ("Driver", str(host.driver or absent).removeprefix("driver "))]
+    rows = [("System", ", ".join(filter(None, system))), ("Driver", _driver(host))]
     rows += [(f"GPU {gpu.index}", f"{gpu.name}, {gpu.sm}") for gpu in host.gpus]
 
     installations: dict[str, list[HostLibrary]] = {}
     for library in host.libraries:
-        if not cuda.stem(library.soname).startswith(("cudnn_", "npp", "nvrtc-")):
+        if cuda.kind_of(library.soname) != "part" and not cuda.stem(library.soname).startswith(("npp", "nvrtc-")):
             installations.setdefault(cuda.installation(library.path), []).append(library)
     rows += [("CUDA", f"{place}: {_summary(libraries)}") for place, libraries in installations.items()]
     rows += [] if installations else [("CUDA", "no libraries installed; flavorman fetches those that a build needs")]
     return rows + ([("Missing", ", ".join(host.missing_libraries))] if host.missing_libraries else [])
 
 
+def _driver(host: Host) -> str:
+    if host.driver:
+        return str(host.driver).removeprefix("driver ")
+    if host.os == "macos":
+        return "none: macOS has no current CUDA"
+    return "none that works" if host.problems else "none"
+
+
 def _summary(libraries: list[HostLibrary]) -> str:
     toolkits: dict[str | None, list[str]] = {}
     others = []
     for library in libraries:
-        if cuda.is_toolkit(library.soname):
+        if cuda.kind_of(library.soname) == "toolkit":
             toolkits.setdefault(library.cuda, []).append(cuda.stem(library.soname))
         else:
             others.append(
                 f"{library.soname} {library.version or ''}".strip()
                 + (f" for CUDA {library.cuda}" if library.cuda else "")
             )
-    told = [f"toolkit {version or 'of unknown version'} ({', '.join(stems)})" for version, stems in toolkits.items()]
-    return "; ".join(told + others)
+    of_toolkits = [
+        f"toolkit {version or 'of unknown version'} ({', '.join(stems)})" for version, stems in toolkits.items()
+    ]
+    return "; ".join(of_toolkits + others)

@@ -7,7 +7,7 @@ import os
 import sys
 
 from flavorman._base.errors import FlavormanError
-from flavorman._base.words import cause
+from flavorman._base.words import os_failure
 from flavorman._cli import screen
 from flavorman._cli.parser import build_parser
 
@@ -15,9 +15,8 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
 
 def main() -> int:
-    # The process is short and flavorman's own: garbage can wait, and binding headers must not stall the inflating.
+    # The process is short and flavorman's own, so garbage can wait.
     gc.set_threshold(100_000)
-    sys.setswitchinterval(0.0001)
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115
         if isinstance(stream, io.TextIOWrapper):
@@ -35,7 +34,7 @@ def main() -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
         if isinstance(error, BrokenPipeError):
             return _PIPE_CLOSED
-        screen.complain("system", f"{error.filename}: {cause(error)}." if error.filename else f"{cause(error)}.")
+        screen.complain("system", os_failure(error))
         return 1
 
 

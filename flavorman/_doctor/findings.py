@@ -1,17 +1,24 @@
 """What the doctor reports."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+from flavorman._base.codes import DoctorCode, ErrorCode, WarningCode
+from flavorman._model.host import Problem
 
 
 class Finding(NamedTuple):
-    severity: str  # "problem" makes the command exit 1; "note" does not
+    severity: Literal["problem", "note"]  # a problem makes the command exit 1
     code: str
     message: str  # ends with the fix
 
 
-def problem(code: str, message: str) -> Finding:
+def problem(code: DoctorCode | ErrorCode | WarningCode, message: str) -> Finding:
     return Finding("problem", code, message)
 
 
-def note(code: str, message: str) -> Finding:
+def problem_from(of_the_driver: Problem) -> Finding:
+    return Finding("problem", of_the_driver.code, of_the_driver.message)
+
+
+def note(code: DoctorCode | ErrorCode | WarningCode, message: str) -> Finding:
     return Finding("note", code, message)

@@ -5,18 +5,16 @@ import os
 import site
 from collections.abc import Iterator
 
-from flavorman._accelerators.cuda.libraries import installation
+from flavorman._accelerators import registry
 from flavorman._base import settings
 from flavorman._base.errors import FlavormanError
 from flavorman._doctor.findings import Finding, note
 from flavorman._host.systems import facts
-from flavorman._loader.custom import is_the_override
-from flavorman._loader.custom_search import Search
+from flavorman._loader.custom_search import find_directly_in, find_in_entries
+from flavorman._loader.request import is_under
 from flavorman._loader.situation import Situation
-from flavorman._model.manifest import Runtime
 from flavorman._survey import survey
 from flavorman._system import system
-from flavorman._warm import working_folder
 
 _SITE_FOLDERS = (
     "lib/python3*/site-packages",
@@ -27,21 +25,17 @@ _SITE_FOLDERS = (
 
 
 def other_copies(situation: Situation) -> Iterator[Finding]:
-    name, search = situation.ask.name, Search(situation.offer.manifest)
-    here = working_folder()
-    own = [folder for folder in settings.import_folders() if folder != here]
+    name, manifest, here = situation.name, situation.offer.manifest, system.working_folder()
+    own_sites = [folder for folder in situation.process.import_folders if folder != here and os.path.isdir(folder)]
     places = [
-        *((search.in_entries([folder]), "in this Python's packages") for folder in own if os.path.isdir(folder)),
-        *((search.in_entries([folder]), "in another Python's packages") for folder in _other_site_folders()),
-        *(
-            (search.directly_in([folder]), "on the loader path")
-            for folder in facts.loader_path() + facts.standard_folders()
-        ),
-        (here and search.in_entries([here]), "in the working folder"),
+        *((find_in_entries([folder], manifest), "in this Python's packages") for folder in own_sites),
+        *((find_in_entries([folder], manifest), "in another Python's packages") for folder in _other_site_folders()),
+        *((find_directly_in([folder], manifest), "on the loader path") for folder in _loaders_folders()),
+        (here and find_in_entries([here], manifest), "in the working folder"),
     ]
     seen = set()
     for path, where in places:
-        if path and os.path.realpath(path) not in seen and not is_the_override(path, situation.ask.override):
+        if path and os.path.realpath(path) not in seen and not is_under(path, situation.request.override):
             seen.add(os.path.realpath(path))
             yield note(
                 "other-copy",
@@ -53,23 +47,27 @@ def other_copies(situation: Situation) -> Iterator[Finding]:
             yield note("other-copy", f"{package} hides any installed {name} from programs started here. Rename it.")
 
 
-def shadowed_cuda_libraries(situation: Situation) -> Iterator[Finding]:
+def shadowed_libraries(situation: Situation) -> Iterator[Finding]:
     """Copies that the loader would take for a soname that flavorman supplies from elsewhere."""
     best = next(iter(situation.outcome.ranked), None)
-    on_path = {os.path.realpath(folder) for folder in facts.loader_path() + facts.standard_folders()}
+    providers = best.supply.providers if best else {}
+    on_path = set(map(os.path.realpath, _loaders_folders()))
     rivals: dict[str, list[str]] = {}
-    for copy in situation.host.libraries if best else ():
-        source = best.supply.sources.get(copy.soname) if best else None
-        if source and (isinstance(source, Runtime) or source != copy) and os.path.dirname(copy.path) in on_path:
-            rivals.setdefault(installation(copy.path), []).append(copy.soname)
+    for copy in situation.host.libraries:
+        if providers.get(copy.soname, copy) != copy and os.path.dirname(copy.path) in on_path:
+            rivals.setdefault(registry.installation(copy.soname, copy.path), []).append(copy.soname)
     for place, sonames in rivals.items():
-        name = situation.ask.name
+        name = situation.name
         yield note(
             "other-cuda-copy",
             f"{', '.join(sonames)} under {place} is not the copy that {name} gets, but the loader finds it, and the "
             f"first one loaded wins. Load {name} before other CUDA users, "
             f"or take that folder off {system.LOADER_PATH}.",
         )
+
+
+def _loaders_folders() -> list[str]:
+    return facts.loader_path() + facts.standard_folders()
 
 
 def _other_site_folders() -> list[str]:
@@ -88,4 +86,7 @@ def _kind_of(path: str) -> str:
         found = survey([path])
     except FlavormanError:
         return "which is damaged"
-    return f"built for CUDA {found.cuda}" if found.cuda else "with GPU code" if found.sass else "a CPU-only build"
+    if not found.gpu_code:
+        return "a CPU-only build"
+    code = found.gpu_code[0]
+    return f"built for {registry.accelerator_of(code).title} {code.toolkit}" if code.toolkit else "with GPU code"

@@ -4,9 +4,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from flavorman import Engine
     from flavorman._model.host import Host
     from flavorman._resolver.judge import Verdict
+    from flavorman._warm.engine import Engine
 
 package = "mxnet"
 package_reads_variable = True
@@ -46,17 +46,18 @@ def self_test(engine: "Engine", gpu: "int | None") -> None:
         raise RuntimeError(f"a matrix product gave {list(product)} on device {kind[0]}:{ordinal[0]}")
 
 
-def _settings_for(verdict: "Verdict", host: "Host") -> "dict[str, tuple[str, str]]":
+def _settings(verdict: "Verdict", host: "Host") -> "dict[str, tuple[str, str]]":
     """MXNet fuses operators through NVRTC's PTX, which a driver older than NVRTC cannot read."""
-    from flavorman._accelerators.cuda.libraries import stem
-    from flavorman._resolver.fit import is_newer_than_driver
+    from flavorman._accelerators.cuda import libraries, rules
+    from flavorman._resolver.supply import code_of
 
-    nvrtc = next((copy for soname, copy in verdict.supply.sources.items() if stem(soname) == "nvrtc"), None)
-    if not (nvrtc and host.gpus and is_newer_than_driver(nvrtc.cuda, host)):
+    copies = [copy for soname, copy in verdict.supply.providers.items() if libraries.stem(soname) == "nvrtc"]
+    nvrtc = code_of(copies[0], verdict.gpu_code) if copies and verdict.gpu_code else None
+    if not (nvrtc and host.gpus and rules.is_newer_than_driver(nvrtc, host)):
         return {}
     why = (
-        f"MXNET_USE_FUSION=0 is set: operator fusion compiles with NVRTC {nvrtc.cuda}, whose output {host.driver} "
-        f"cannot read. Some models run slower without it; a driver for CUDA {nvrtc.cuda} brings it back. Set the "
+        f"MXNET_USE_FUSION=0 is set: operator fusion compiles with NVRTC {nvrtc.toolkit}, whose output {host.driver} "
+        f"cannot read. Some models run slower without it; a driver for CUDA {nvrtc.toolkit} brings it back. Set the "
         "variable yourself to silence this."
     )
     return {"MXNET_USE_FUSION": ("0", why)}

@@ -2,7 +2,7 @@
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from flavorman import Engine
+    from flavorman._warm.engine import Engine
 
 package = "xgboost"
 

@@ -6,63 +6,95 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from flavorman._accelerators.cuda.diagnosis import find_driver
-from flavorman._accelerators.cuda.installed import find_cuda_libraries, search_folders
-from flavorman._accelerators.cuda.probe import run_probe
-from flavorman._base import settings, system_libraries
+from flavorman._accelerators.cuda.places import is_jetson
+from flavorman._accelerators.protocol import SearchPath
+from flavorman._accelerators.registry import ACCELERATORS
+from flavorman._base import export_note, recorded, settings, system_libraries
+from flavorman._base.children.launch import Child
+from flavorman._base.deadline import Deadline
 from flavorman._base.errors import FlavormanError
 from flavorman._binary.library import read_library
+from flavorman._host import locate_child
+from flavorman._host.loaded import LoadedLibraries
+from flavorman._host.loader_watch import watch_loading
+from flavorman._host.locate_child import Located
 from flavorman._host.systems import facts
 from flavorman._model.host import ARCH_SPELLINGS, Host
+from flavorman._model.process import Process
 from flavorman._system import system
+
+_LASTING_PROBLEMS = ("no-device", "gpus-hidden")  # these hold until something that a receipt watches changes
 
 
 @dataclass(frozen=True)
 class Detection:
     host: Host
-    driver_to_preload: str | None  # the working driver, where the loader would not find it by name
-    consulted: list[str]  # the files and folders that the answer depends on
-    # System libraries that this Python finds in a place of its own, as conda's does, and an engine may not.
-    pythons_own: list[str] = field(default_factory=list)
+    loaded: LoadedLibraries = field(default_factory=lambda: LoadedLibraries([]))
+    found_by_loader: frozenset[str] = frozenset()
+    copies_of_packages: frozenset[str] = frozenset()
+    # Files that an engine would not find by name, and that are opened before it. Drivers are by accelerator.
+    # The others are by soname: those that conda's Python finds, or that are on a loader path that was set late.
+    hidden_drivers: dict[str, list[str]] = field(default_factory=dict)
+    hidden_libraries: dict[str, str] = field(default_factory=dict)
 
 
-def detect_host(also_look_for: Iterable[str] = ()) -> Detection:
-    deadline = time.monotonic() + settings.probe_timeout()
-    host = _bare_platform()
-    probe = run_probe([*_common_libraries(host), *also_look_for], facts.DRIVER, deadline)
-    driver = find_driver(probe, deadline)
-    folders = search_folders()
-    libraries = find_cuda_libraries(folders)
-    host = replace(
-        _with_system_libraries(host, probe.libraries),
-        driver=driver.driver,
-        gpus=driver.gpus,
-        problems=driver.problems,
-        libraries=libraries,
+def detect_machine(process: Process, also_look_for: Iterable[str] = ()) -> Detection:
+    deadline, since = Deadline(settings.probe_timeout()), time.time_ns()
+    host, search = _bare_platform(), _search_path(process)
+    sonames = [*_common_libraries(host), *also_look_for]
+    hidden_drivers, mapped = {}, []
+    with _start_locating(sonames) as child:  # it works while the drivers are asked
+        for accelerator in ACCELERATORS:
+            recorded.watch(accelerator.detector.watches(host.os))
+            host, hidden_drivers[accelerator.name], its_mapped = accelerator.detector.probe(host, search, deadline)
+            mapped += its_mapped
+        located = _finish_locating(child)
+    watch_loading(mapped + located.mapped, sonames, since)
+    if _may_pass(host) or len(located.paths) < len(set(sonames)):
+        recorded.forbid_receipt()
+
+    loaded = LoadedLibraries(process.mapped)
+    host, copies_of_packages = _with_accelerators_libraries(_with_system_libraries(host, located, loaded), search)
+    found = {soname: path for soname, path in located.paths.items() if path}
+    known_to_all = {"", *facts.loader_path(), *search.standard_folders, *facts.system_library_folders()}
+    return Detection(
+        host,
+        loaded,
+        found_by_loader=frozenset(found),
+        copies_of_packages=copies_of_packages,
+        hidden_drivers=hidden_drivers,
+        hidden_libraries={soname: path for soname, path in found.items() if os.path.dirname(path) not in known_to_all},
     )
-    files = [*filter(None, probe.libraries.values()), *driver.files, *(library.path for library in libraries)]
-    consulted = [*folders, *facts.driver_folders(), *facts.LOADER_FILES, *files]
-    known_to_all = {"", *facts.loader_path(), *facts.standard_folders(), *facts.system_library_folders()}
-    own = [soname for soname, path in probe.libraries.items() if os.path.dirname(path or "") not in known_to_all]
-    return Detection(host, driver.preload, consulted, own)
 
 
 def detect_platform() -> Host:
-    """This machine with no driver, GPUs or CUDA libraries."""
+    """Describes this machine with no driver, GPUs or accelerators' libraries."""
     host = _bare_platform()
-    probe = run_probe(_common_libraries(host), None, time.monotonic() + settings.probe_timeout())
-    return _with_system_libraries(host, probe.libraries)
+    with _start_locating(_common_libraries(host)) as child:
+        return _with_system_libraries(host, _finish_locating(child), LoadedLibraries([]))
 
 
 def _bare_platform() -> Host:
-    machine = facts.machine() or platform.machine()
-    return Host(
+    machine = (facts.machine() or platform.machine()).lower()
+    host = Host(
         os=system.NAME,
-        arch=ARCH_SPELLINGS.get(machine.lower(), machine.lower()),
+        arch=ARCH_SPELLINGS.get(machine, machine),
         os_version=facts.os_version(),
-        jetson=facts.is_jetson(),
         libc=facts.libc(),
         cpu_features=facts.cpu_features(),
+    )
+    return replace(host, jetson=is_jetson(host))
+
+
+def _search_path(process: Process) -> SearchPath:
+    # What a parent's flavorman put on the loader path is its own cache, and no part of the machine.
+    handed_down = export_note.all_folders()
+    on_path = dict.fromkeys([*facts.loader_path(), *settings.paths(system.LOADER_PATH)])
+    return SearchPath(
+        process.import_folders,
+        process.python_prefix,
+        loader_path=[folder for folder in on_path if folder not in handed_down],
+        standard_folders=facts.standard_folders(),
     )
 
 
@@ -71,14 +103,47 @@ def _common_libraries(host: Host) -> list[str]:
     return [soname for soname in common if system_libraries.ONLY_ON.get(soname, host.arch) == host.arch]
 
 
-def _with_system_libraries(host: Host, found: dict[str, str | None]) -> Host:
-    # A copy that this process has already loaded is the one that an engine will get.
-    cpp = system_libraries.CPP_LIBRARY
-    loaded = (path for path in system.mapped_libraries() if os.path.basename(path).startswith(cpp))
-    path = next(loaded, found.get(cpp))
+def _start_locating(sonames: list[str]) -> Child[Located]:
+    at_start, handed_down = facts.loader_path(), export_note.all_folders()
+    set_late = [folder for folder in settings.paths(system.LOADER_PATH) if folder not in {*at_start, *handed_down}]
+    for folder in set_late:
+        recorded.names_in(folder, starting=sonames)
+    return Child(locate_child.main, locate_child.Order(sonames, set_late + facts.system_library_folders()))
+
+
+def _finish_locating(child: Child[Located]) -> Located:
+    """A library that crashes or hangs the child, and those after it, count as not asked about."""
+    messages = list(child.messages(Deadline(settings.probe_timeout())))
+    if not messages and not child.timed_out:
+        raise child.never_started()
+    return messages[-1] if messages else Located({}, [])
+
+
+def _may_pass(host: Host) -> bool:
+    problems = [problem.code for problem in host.problems if problem.code not in _LASTING_PROBLEMS]
+    return "driver-error" in problems or bool(problems and not host.gpus)
+
+
+def _with_system_libraries(host: Host, located: Located, loaded: LoadedLibraries) -> Host:
+    """A copy that the process has already loaded is the one that an engine will get."""
+    cpp_library = located.paths.get(system_libraries.CPP_LIBRARY)
+    if system_libraries.CPP_LIBRARY in located.paths:
+        cpp_library = loaded.path_of(system_libraries.CPP_LIBRARY) or cpp_library
     try:
-        glibcxx = read_library(path).defines_glibcxx if path else None
+        glibcxx = read_library(cpp_library).defines_glibcxx if cpp_library else None
     except FlavormanError:
         glibcxx = None
-    missing = [soname for soname, where in found.items() if where is None]
+    missing = [soname for soname, path in located.paths.items() if not path and not loaded.path_of(soname)]
     return replace(host, glibcxx=glibcxx, missing_libraries=missing)
+
+
+def _with_accelerators_libraries(host: Host, search: SearchPath) -> tuple[Host, frozenset[str]]:
+    """Also returns the copies that this Python's packages use. They come first, so that a later import works."""
+    libraries = []
+    folders_of_packages: set[str] = set()
+    for accelerator in ACCELERATORS:
+        folders = accelerator.detector.library_folders(search)
+        libraries += accelerator.detector.find_libraries(folders.of_packages + folders.others, host)
+        folders_of_packages.update(map(os.path.realpath, folders.of_packages))
+    of_packages = [library.path for library in libraries if os.path.dirname(library.path) in folders_of_packages]
+    return replace(host, libraries=libraries), frozenset(of_packages)

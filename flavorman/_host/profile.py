@@ -1,11 +1,12 @@
-"""Reads what `--host` and `host=` name: a saved profile, or the short form."""
+"""Writes a host's profile, and reads what `--host` and `host=` name: a saved profile, or the short form."""
 
 import json
 import os
 import re
-from dataclasses import fields, replace
+from dataclasses import replace
+from typing import Any
 
-from flavorman._accelerators.cuda import drivers, targets
+from flavorman._accelerators.cuda import drivers, entries, targets
 from flavorman._base import documents as read
 from flavorman._base.documents import Table
 from flavorman._base.errors import FlavormanError
@@ -16,6 +17,40 @@ _SHORT_FORM = re.compile(r"cpu|cu(?:da)?([0-9]{1,2}?)\.?([0-9]|(?<=[0-9.]{2})[0-
 _OS_SPELLINGS = {**{name: name for name in OS_NAMES}, "darwin": "macos"}
 _ARCHES = {**ARCH_SPELLINGS, **{name: name for name in ("ppc64le", "s390x", "riscv64", "i686", "armv7l")}}
 _OLDEST_CUDA = 8
+_KEYS = (
+    *("schema", "os", "arch", "os_version", "jetson", "libc", "glibcxx", "cpu_features"),
+    *("driver", "gpus", "libraries", "missing_libraries", "problems"),
+)
+
+
+def profile_of(host: Host) -> dict[str, Any]:
+    """Returns the host as JSON. Keys that only one kind of machine has are left out elsewhere."""
+    profile: dict[str, Any] = {"schema": read.SCHEMA, "os": host.os, "arch": host.arch}
+    if host.os_version:
+        profile["os_version"] = host.os_version
+    if host.jetson:
+        profile["jetson"] = True
+    return profile | {
+        "libc": host.libc and {"name": host.libc.name, "version": host.libc.version},
+        "glibcxx": host.glibcxx,
+        "cpu_features": host.cpu_features,
+        "driver": host.driver and {"version": host.driver.version, "cuda": host.driver.cuda},
+        "gpus": [{"index": gpu.index, "name": gpu.name, "sm": gpu.sm} for gpu in host.gpus],
+        "libraries": [_library_as_json(library) for library in host.libraries],
+        "missing_libraries": host.missing_libraries,
+        "problems": [{"code": problem.code, "message": problem.message} for problem in host.problems],
+    }
+
+
+def _library_as_json(library: HostLibrary) -> dict[str, Any]:
+    return {
+        "soname": library.soname,
+        "path": library.path,
+        "version": library.version,
+        "cuda": library.cuda,
+        "sass": library.sass,
+        "ptx": library.ptx,
+    }
 
 
 def host_from(given: "Host | str | os.PathLike[str]") -> Host:
@@ -58,7 +93,7 @@ def read_profile(path: str) -> Host:
         ) from None
     table = Table(data, path, "bad-profile")
     table.check_schema(required=False)
-    _allow_fields(table, Host)
+    table.allow(_KEYS)
     libc, driver = table.table("libc"), table.table("driver")
     gpus = [_gpu(gpu, position) for position, gpu in enumerate(table.tables("gpus"))]
     if len({gpu.index for gpu in gpus}) < len(gpus):
@@ -79,47 +114,43 @@ def read_profile(path: str) -> Host:
     )
 
 
-def _allow_fields(table: Table, model: type) -> None:
-    table.allow([field.name for field in fields(model)])
-
-
 def _libc(table: Table) -> Libc:
-    _allow_fields(table, Libc)
+    table.allow(("name", "version"))
     name = table.require("name", read.one_of({"glibc": "glibc", "musl": "musl"}))
     return Libc(name, table.get("version", read.dotted))
 
 
 def _driver(table: Table) -> Driver | None:
-    _allow_fields(table, Driver)
-    version, cuda = table.get("version", read.dotted), table.get("cuda", read.cuda_version)
+    table.allow(("version", "cuda"))
+    version, cuda = table.get("version", read.dotted), table.get("cuda", entries.cuda_version)
     return Driver(version, cuda) if version or cuda else None
 
 
 def _gpu_capability(value: object) -> str:
     # A suffix belongs to code; the GPU that runs sm_90a code is sm_90.
-    return f"sm_{targets.parse(read.target('sm')(value)).capability}"
+    return f"sm_{targets.parse(entries.target('sm')(value)).capability}"
 
 
 def _gpu(table: Table, position: int) -> Gpu:
-    _allow_fields(table, Gpu)
+    table.allow(("index", "name", "sm"))
     index = table.get("index", read.whole_number)
     name = table.get("name", read.any_string) or ""
     return Gpu(position if index is None else index, name, table.require("sm", _gpu_capability))
 
 
 def _library(table: Table) -> HostLibrary:
-    _allow_fields(table, HostLibrary)
+    table.allow(("soname", "path", "version", "cuda", "sass", "ptx"))
     return HostLibrary(
         soname=table.require("soname", read.string),
         path=table.get("path", read.any_string) or "",
         version=table.get("version", read.dotted),
-        cuda=table.get("cuda", read.cuda_version),
-        sass=table.each("sass", read.target("sm")),
-        ptx=table.each("ptx", read.target("compute")),
+        cuda=table.get("cuda", entries.cuda_version),
+        sass=table.each("sass", entries.target("sm")),
+        ptx=table.each("ptx", entries.target("compute")),
     )
 
 
 def _problem(table: Table) -> Problem:
-    _allow_fields(table, Problem)
+    table.allow(("code", "message"))
     code = table.require("code", read.lower_string)
     return Problem(code, table.get("message", read.any_string) or code)

@@ -1,1 +1,1 @@
-"""A cold start: from a request to the recipe that opens an Engine."""
+"""From a request to a plan: the origins of a library, one attempt at each candidate, and its trial."""

@@ -1,107 +1,134 @@
-"""Gives a custom build, or a copy that is already loaded, the care that a manifest's build gets."""
+"""A custom build, or a copy that is already loaded, as a candidate. Its own bytes stand in for a manifest's entry."""
 
-import glob
+import fnmatch
 import os
 from dataclasses import replace
 
-from packaging.version import Version
-
-from flavorman._accelerators.cuda import drivers
-from flavorman._accelerators.cuda import libraries as cuda_libraries
-from flavorman._accelerators.cuda.installed import find_cuda_libraries
-from flavorman._base import settings, words
-from flavorman._base.errors import FlavormanError
-from flavorman._base.versions import major
+from flavorman._accelerators import registry
+from flavorman._base import recorded, words
+from flavorman._base.errors import FallbackWarning, FlavormanError
 from flavorman._binary.library import read_library
-from flavorman._binding.tables import functions_in
-from flavorman._engines.hooks import hook
-from flavorman._loader.cached import without_the_hosts_copies
-from flavorman._loader.candidate import UNKNOWN_VERSION, Candidate, as_version, settle_functions, tables_of
-from flavorman._loader.custom_search import Search, is_archive, is_engines_library
-from flavorman._loader.preload import require_no_clash
-from flavorman._loader.recipe import Recipe
+from flavorman._loader.candidate import Candidate, Entries, GpuUse
+from flavorman._loader.custom_search import headers_near, is_archive, is_engines_library
 from flavorman._loader.situation import Situation
-from flavorman._loader.trial import TrialFailed
-from flavorman._model.manifest import Api, Artifact, Build, Manifest, Need, Runtime
-from flavorman._model.platforms import tag_for
-from flavorman._model.request import Request, Wish, flavors_meant
-from flavorman._resolver import explain
-from flavorman._resolver.judge import Judge, Verdict
+from flavorman._model.fit import Misfit
+from flavorman._model.manifest import Api, Artifact, Build, Manifest, Runtime
+from flavorman._model.request import as_version
+from flavorman._model.requirements import GpuCode, Need, Requirements
+from flavorman._resolver import explain, fallbacks
+from flavorman._resolver.judge import GPU_MISFITS, Judge, Verdict
 from flavorman._resolver.supply import Supply
 from flavorman._store.archives.selection import is_library
 from flavorman._store.cache.entry import Entry
-from flavorman._store.fetcher import Fetcher, OwnFileFetcher
+from flavorman._store.fetcher import Fetcher
 from flavorman._store.transfer import sha256_of_file
-from flavorman._survey import Survey, survey
+from flavorman._survey import survey
 
 CUSTOM = "custom"
 PROCESS = "process"
+UNKNOWN_VERSION = "unknown"
 
 
-def ready_custom(
-    situation: Situation, hit: str, source: str, fetcher: Fetcher, held: dict[str, str], search: Search
-) -> tuple[Candidate, Recipe]:
-    """Raises `load-failed` or `bad-binary` with the cause; the caller says whose library it was."""
-    search.looked_at.append(hit)
-    archive = _unpacked(situation, hit, fetcher) if is_archive(hit) else {}
-    home = next(iter(archive.values()), None)
-    path = _library_in(home, situation.offer.manifest) if home else hit
-    judge, verdict = _judged(situation, path, home)
-    if source == PROCESS:
-        verdict.supply = Supply()
-    notes: list[tuple[str, str]] = []
-    while True:
-        require_no_clash(verdict.supply, verdict.build.cuda, held)
+class CustomBuild(Candidate):
+    """Making one raises `bad-binary` or `load-failed` with the cause; the caller says whose library it was."""
+
+    def __init__(self, found: str, source: str, situation: Situation, fetcher: Fetcher | None) -> None:
+        manifest = situation.offer.manifest
+        self._situation = situation
+        self._home = _unpacked(found, situation, fetcher) if fetcher and is_archive(found) else None
+        self._path = _library_in(self._home, manifest) if self._home else found
+        self.source, self.label, self.flavor, self.build = source, f"the custom {situation.name}", CUSTOM, None
+        self.apis = list(dict.fromkeys([manifest.api, *(build.api for build in manifest.builds)]))
+
+        requirements, like = _requirements_of(self._path, self._home, situation)
+        self.env = like.env if like else {}
+        self.judge, self.waivers = _judge_for(self._path, situation), GPU_MISFITS
+        self.verdict = self.judge.verdict(requirements, self.waivers)
+        if source == PROCESS:  # it has found all that it needs
+            self.verdict = replace(self.verdict, supply=Supply(), misfits=[])
+        if wrong := [misfit for misfit in self.verdict.misfits if misfit.code in ("platform", "libc")]:
+            raise FlavormanError("load-failed", " ".join(map(str, wrong)))
+
+    def artifacts(self, verdict: Verdict) -> list[Artifact]:
         # Where a need is unmet, the trial has the last word, and nothing is fetched for it.
-        runtimes = [] if verdict.supply.unmet else verdict.supply.runtimes
-        entries = archive | fetcher.into_cache(situation.ask.name, f"the custom {situation.ask.name}", runtimes)
-        candidate = Candidate(situation, fetcher.cache, held, verdict, path, source, entries, home, list(notes))
-        try:
-            return candidate, _tried(candidate, search)
-        except TrialFailed as error:
-            retry = without_the_hosts_copies(judge, verdict, error)
-            if not retry or retry[1].misfits:
-                advice = [f"{misfit.problem} {misfit.fix or ''}".strip() for misfit in verdict.misfits]
-                raise FlavormanError("load-failed", " ".join([error.message, *advice])) from None
-            judge, verdict, note = retry
-            notes.append(note)
+        return [] if verdict.supply.unmet else [*verdict.supply.runtimes]
+
+    def home(self, entries: Entries) -> Entry | None:
+        return self._home
+
+    def library(self, entries: Entries) -> str:
+        return self._path
+
+    def headers(self, api: Api, entries: Entries) -> list[str]:
+        return headers_near(self._path, api)
+
+    def version(self, reported: str | None) -> str:
+        return str(as_version(reported) or reported or UNKNOWN_VERSION)
+
+    def api_for(self, version: str) -> Api:
+        """Returns that of the newest published build that is no newer, else of the oldest."""
+        manifest, own = self._situation.offer.manifest, as_version(version)
+        if not own or not manifest.builds:
+            return manifest.api
+        oldest_first = sorted(manifest.builds, key=lambda build: build.version)
+        no_newer = [build for build in oldest_first if build.version.release <= own.release]
+        return no_newer[-1].api if no_newer else oldest_first[0].api
+
+    def gpu_use(self, verdict: Verdict) -> GpuUse:
+        outcome, devices = self._situation.outcome, registry.devices(self._situation.host)
+        whose = "that is already loaded" if self.source == PROCESS else f"from {self.source}"
+        label = f"The {self._situation.name} {whose} ({self._path})"
+        about_libraries = fallbacks.library_warnings(label, verdict, self.judge.machine)
+        blockers = [misfit for misfit in verdict.waived if misfit.code != "gpu-architecture" or not verdict.covered]
+        if verdict.covered and not blockers:
+            unusable = {
+                device.index: f"That is {device}. {explain.why_left_out(verdict, device, outcome)}"
+                for device in devices
+                if device not in verdict.covered
+            }
+            warnings = fallbacks.gpu_warnings(label, verdict, outcome) + about_libraries
+            return GpuUse([device.index for device in verdict.covered], unusable, warnings)
+
+        why = self._why_on_the_cpu(blockers)
+        is_fallback = fallbacks.expects_a_gpu(outcome) or (verdict.gpu_code and devices)
+        warnings = [FallbackWarning("cpu-fallback", f"{label} will run on the CPU. {why}")] if is_fallback else []
+        return GpuUse([], {device.index: f"That is {device}. {why}" for device in devices}, warnings + about_libraries)
+
+    def _why_on_the_cpu(self, blockers: list[Misfit]) -> str:
+        name, outcome = self._situation.name, self._situation.outcome
+        devices = registry.devices(outcome.host)
+        why = " ".join(map(str, blockers)) or "It is a CPU-only build."
+        if better := next((verdict for verdict in outcome.ranked if verdict.covered), None):
+            undo = f"Load {name} through flavorman first" if self.source == PROCESS else f"Unset {self.source}"
+            return f"{why} {undo} to get {better.build}, which can use the GPU."
+        if devices and not any(misfit.fixes for misfit in blockers):
+            return f"{why} {explain.build_your_own(outcome, devices)}"
+        return why if blockers else f"{why} {explain.why_no_gpu(outcome)}"
 
 
-def unmet_wish(recipe: Recipe, request: Request, with_flavor: bool) -> str | None:
-    """The part of a request that a library does not meet, as a clause."""
-    version = as_version(recipe["version"])
-    if version and (bound := request.bound_against(version)):
-        return f"its version, {version}, is outside {bound}"
-    if with_flavor and (wish := request.flavor):
-        built_as = drivers.flavor_name(recipe["cuda"]) if recipe["cuda"] else "cpu"
-        names = {recipe["flavor"], built_as if recipe["flavor"] == CUSTOM else recipe["flavor"]}
-        if not flavors_meant(wish.value, [(name, recipe["cuda"]) for name in names]):
-            return f"{wish.source} forces the flavor {wish.value}"
-    if request.gpu_required_by and not recipe["gpus"]:
-        why = next(iter(recipe["unusable"].values()), recipe["visible"]).rstrip(".")
-        return f"{request.gpu_required_by} requires a GPU, and it can use none. {why}"
-    return None
-
-
-def is_the_override(path: str, entries: list[str]) -> bool:
-    real = os.path.realpath(path)
-    return any(real == root or real.startswith(root + os.sep) for root in map(os.path.realpath, entries))
-
-
-def _unpacked(situation: Situation, path: str, fetcher: Fetcher) -> dict[Artifact, Entry]:
+def _unpacked(path: str, situation: Situation, fetcher: Fetcher) -> Entry:
+    recorded.stamp(path)
     try:
         size, sha256 = os.path.getsize(path), sha256_of_file(path)
     except OSError as error:
         raise FlavormanError("bad-binary", f"It cannot be read: {words.cause(error)}.") from None
-    newest = _newest(situation.offer.manifest)
+    newest = _newest(list(situation.offer.manifest.builds))
     archive = Runtime(
-        provides=(), platform="any", file=os.path.basename(path), url=path, sha256=sha256, size=size,
-        keep=newest.keep if newest else (), ignore=newest.ignore if newest else (),
-    )  # fmt: skip
+        provides=(),
+        requirements=Requirements(platform="any"),
+        file=os.path.basename(path),
+        url=path,
+        sha256=sha256,
+        size=size,
+        keep=newest.keep if newest else (),
+        ignore=newest.ignore if newest else (),
+    )
     try:
-        return OwnFileFetcher(fetcher.cache).into_cache(situation.ask.name, archive.file, [archive])
+        return fetcher.for_own_files().into_cache(situation.name, archive.file, [archive])[archive]
     except FlavormanError as error:
-        raise FlavormanError("bad-binary", error.message) if error.code == "unavailable" else error from None
+        if error.code == "unavailable":
+            raise FlavormanError("bad-binary", error.message) from None
+        raise
 
 
 def _library_in(home: Entry, manifest: Manifest) -> str:
@@ -111,112 +138,51 @@ def _library_in(home: Entry, manifest: Manifest) -> str:
     raise FlavormanError("bad-binary", f"It holds no library of {manifest.name}.")
 
 
-def _newest(manifest: Manifest, cuda: str | None = None) -> Build | None:
-    builds = [b for b in manifest.builds if not cuda or (b.cuda and major(b.cuda) == major(cuda))]
+def _requirements_of(path: str, home: Entry | None, situation: Situation) -> tuple[Requirements, Build | None]:
+    """Also returns the published build that is most like it, which tells what its bytes cannot."""
+    registration = situation.offer.registration
+    bundled = [home.path(inner) for inner in home.files if is_library(inner)] if home else []
+    found = survey([path, *_plugins_beside(path, registration.plugins)], bundled).requirements
+    gpu_code = [registry.accelerator_of(code).rules.assume_toolkit(code, situation.host) for code in found.gpu_code]
+    builds = situation.offer.manifest.builds
+    like = _newest([build for build in builds if not gpu_code or _shares_a_toolkit(build, gpu_code)])
+    on_demand = _opened_on_demand(found, like) if like and gpu_code and registration.opens_libraries_on_demand else []
+    # Its trial shows whether the C++ library will do, and it may bring one of its own.
+    return replace(found, glibcxx=None, gpu_code=tuple(gpu_code), needs=(*found.needs, *on_demand)), like
+
+
+def _plugins_beside(path: str, patterns: tuple[str, ...]) -> list[str]:
+    folder = os.path.dirname(os.path.realpath(path))
+    plugins = []
+    for pattern in patterns:
+        subfolder, name_pattern = os.path.split(os.path.join(folder, pattern))
+        names = fnmatch.filter(recorded.names_in(subfolder, starting=[""]), name_pattern)
+        plugins += [os.path.join(subfolder, name) for name in names]
+    return plugins
+
+
+def _shares_a_toolkit(build: Build, gpu_code: list[GpuCode]) -> bool:
+    families = registry.flavor_families(build.requirements.gpu_code)
+    return any(family in families for family in registry.flavor_families(gpu_code))
+
+
+def _opened_on_demand(found: Requirements, like: Build) -> list[Need]:
+    def stem(need: Need) -> str | None:
+        owner = registry.owner_of(need.soname)
+        return owner.libraries.stem(need.soname) if owner else None
+
+    linked = set(map(stem, found.needs))
+    needs = [need for need in like.requirements.needs if registry.is_vendors(need.soname)]
+    return [Need(need.soname) for need in needs if stem(need) not in linked]
+
+
+def _newest(builds: list[Build]) -> Build | None:
     return max(builds, key=lambda build: (not build.version.is_prerelease, build.version), default=None)
 
 
-def _judged(situation: Situation, path: str, home: Entry | None) -> tuple[Judge, Verdict]:
-    manifest, host = situation.offer.manifest, situation.host
-    folder = os.path.dirname(os.path.realpath(path))
-    plugins = [
-        os.path.join(folder, name)
-        for pattern in hook(situation.offer.hooks, "plugins", ())
-        for name in glob.glob(pattern, root_dir=folder)
-    ]
-    found = survey([path, *plugins], [home.path(inner) for inner in home.files if is_library(inner)] if home else [])
-    uses_cuda = found.sass or found.ptx or any(cuda_libraries.is_cuda_family(n) for n in found.needs)
-    cuda = found.cuda or (((host.driver and host.driver.cuda) or "12") if uses_cuda else None)
-    like = _newest(manifest, cuda)
-    build = Build(
-        version=Version("0"),
-        flavor=CUSTOM,
-        library=path,
-        platform=tag_for(found.os, found.arch.replace(" ", "_").replace("-", "_"), found.glibc or found.os_version),
-        file=os.path.basename(path),
-        sha256="",
-        size=0,
-        cuda=cuda,
-        sass=tuple(found.sass),
-        ptx=tuple(found.ptx),
-        needs=_needs(found, like if cuda and hook(situation.offer.hooks, "opens_cuda_on_demand") else None),
-        env=like.env if like else {},
-    )
-    # Folders compiled into the library are where its maker's toolkit is.
-    own_folders = [entry for entry in read_library(path).search_path if os.path.isabs(entry)]
-    host = replace(host, libraries=find_cuda_libraries(own_folders) + host.libraries)
-    judge = Judge(host, replace(manifest, builds=(build,)), Request(flavor=Wish(CUSTOM, "")))
-    verdict = judge.verdict(build)
-    if wrong := [misfit for misfit in verdict.misfits if misfit.code in ("platform", "libc")]:
-        raise FlavormanError("load-failed", " ".join(f"{m.problem} {m.fix or ''}".strip() for m in wrong))
-    return judge, verdict
-
-
-def _needs(found: Survey, like: Build | None) -> tuple[Need, ...]:
-    """What a library opens on demand is not in its bytes, so a published build for its CUDA stands in."""
-    named = {cuda_libraries.stem(soname) for soname in found.needs}
-    on_demand = [n for n in like.needs if cuda_libraries.is_cuda_family(n.soname)] if like else []
-    return *map(Need, found.needs), *(Need(n.soname) for n in on_demand if cuda_libraries.stem(n.soname) not in named)
-
-
-def _tried(candidate: Candidate, search: Search) -> Recipe:
-    situation, path = candidate.situation, candidate.path
-    manifest = situation.offer.manifest
-    trial_api = situation.offer.hooks_manifest.api
-    if manifest.path != situation.offer.hooks_manifest.path:
-        trial_api = replace(trial_api, check=manifest.api.check, version=manifest.api.version)
-
-    # Which declarations suit it depends on its version, which only the trial can tell.
-    headers = {api: search.headers_near(path, api) for api in {manifest.api, *(b.api for b in manifest.builds)}}
-    functions = set()
-    for api in headers:
-        functions.update(
-            functions_in(tables_of(situation, candidate.source_of(api, headers[api]), candidate.cache).tables)
-        )
-    recipe, passed = candidate.try_out(trial_api, search.headers_near(path, trial_api), sorted(functions))
-    version = as_version(passed.version)
-    api = _api_for(manifest, version)
-    candidate.bind(recipe, api, headers[api])
-    settle_functions(recipe, passed, from_headers=bool(headers[api]))
-    recipe["version"] = str(version) if version else passed.version or UNKNOWN_VERSION
-    _tell_about_gpus(candidate, recipe)
-    return recipe
-
-
-def _api_for(manifest: Manifest, version: Version | None) -> Api:
-    """That of the newest published build that is no newer, else of the oldest."""
-    if not version or not manifest.builds:
-        return manifest.api
-    in_order = sorted(manifest.builds, key=lambda build: build.version)
-    return [in_order[0], *(build for build in in_order if build.version.release <= version.release)][-1].api
-
-
-def _tell_about_gpus(candidate: Candidate, recipe: Recipe) -> None:
-    situation, verdict = candidate.situation, candidate.verdict
-    outcome, name = situation.outcome, situation.ask.name
-    blockers = [misfit for misfit in verdict.waived if misfit.code != "gpu-architecture" or not verdict.covered]
-    recipe["gpus"] = [] if blockers else [gpu.index for gpu in verdict.covered]
-    whose = "that is already loaded" if candidate.source == PROCESS else f"from {candidate.source}"
-    label = f"The {name} {whose} ({candidate.path})"
-    if recipe["gpus"]:
-        recipe["warnings"] = explain.gpu_warnings(label, verdict, outcome)
-        for gpu in set(verdict.code) - set(verdict.covered):
-            recipe["unusable"][gpu.index] = f"That is {gpu}. {explain.why_left_out(verdict, gpu, outcome)}"
-    else:
-        why = " ".join(f"{m.problem} {m.fix or ''}".strip() for m in blockers) or "It is a CPU-only build."
-        if better := next((each for each in outcome.ranked if each.covered), None):
-            undo = (
-                f"Load {name} through flavorman first" if candidate.source == PROCESS else f"Unset {candidate.source}"
-            )
-            why += f" {undo} to get {better.build}, which can use the GPU."
-        elif situation.host.gpus and not any(misfit.fix for misfit in blockers):
-            why += (
-                f" Build it with CUDA for {situation.host.gpus[0].sm}, "
-                f"and set {settings.override_variable(name)} to that."
-            )
-        elif not blockers:
-            why += f" {explain.why_no_gpu(outcome)}"
-        recipe["unusable"] = {gpu.index: f"That is {gpu}. {why}" for gpu in situation.host.gpus}
-        if explain.expects_a_gpu(outcome) or (verdict.build.cuda and situation.host.gpus):
-            recipe["warnings"] = [("cpu-fallback", f"{label} will run on the CPU. {why}")]
-    recipe["warnings"] += candidate.warnings
+def _judge_for(path: str, situation: Situation) -> Judge:
+    """Folders that are compiled into the library are where its maker's toolkit is, so their copies come first."""
+    judge = situation.outcome.judge
+    folders = [entry for entry in read_library(path).search_path if os.path.isabs(entry)]
+    copies = [copy for each in registry.ACCELERATORS for copy in each.detector.find_libraries(folders, situation.host)]
+    return Judge(replace(judge.machine, more_copies=(*judge.machine.more_copies, *copies)), judge.runtimes)

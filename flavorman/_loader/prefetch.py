@@ -1,70 +1,103 @@
 """`fetch`: fills the cache ahead of time, for this machine or for others."""
 
-import warnings
+import os
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from packaging.version import Version
 
-from flavorman._binding.ahead import bind_ahead
-from flavorman._binding.bindings import c_source_of
-from flavorman._loader.candidate import headers_in, tables_of
+from flavorman._base.errors import FallbackWarning
+from flavorman._loader.attempt import Stage, attempt
+from flavorman._loader.custom import CUSTOM, UNKNOWN_VERSION
+from flavorman._loader.origins import COMPILERS_PATH, Selection, select
+from flavorman._loader.published import CACHE, PublishedBuild
 from flavorman._loader.situation import Situation
-from flavorman._model.manifest import Artifact, Build, Runtime
+from flavorman._model.machine import Machine
+from flavorman._model.manifest import Artifact, Runtime
 from flavorman._model.request import Request, parse_bound
-from flavorman._resolver import explain
 from flavorman._resolver.judge import Judge
-from flavorman._resolver.resolve import resolve
+from flavorman._resolver.resolve import BuildVerdict, resolve
 from flavorman._store.cache import layout
-from flavorman._store.cache.cache import Cache, mark
+from flavorman._store.cache.cache import mark
+from flavorman._store.cache.entry import Entry
 from flavorman._store.fetcher import Fetcher
 
 
 class Wanted(NamedTuple):
-    build: Build
-    runtimes: list[Runtime]
+    version: str
+    flavor: str
+    file: str
+    artifacts: list[Artifact]
+    path: str | None  # of the library, once it is fetched
+    warnings: list[FallbackWarning]
 
     @property
-    def artifacts(self) -> list[Artifact]:
-        return [self.build, *self.runtimes]
+    def runtimes(self) -> list[Runtime]:
+        return [artifact for artifact in self.artifacts if isinstance(artifact, Runtime)]
 
 
-def wanted_for(situation: Situation, everything: bool = False) -> list[Wanted]:
-    """The chosen build first. `everything` adds what a fallback on that machine could come to need."""
-    outcome, manifest = situation.outcome, situation.offer.manifest
-    if not outcome.ranked:
-        raise explain.failure(outcome)
-    best = outcome.ranked[0]
-    if not everything:
-        return [Wanted(best.build, best.supply.runtimes)]
-    bare = Judge(replace(situation.host, libraries=[]), manifest, outcome.judge.request).verdict(best.build)
-    wanted = [Wanted(best.build, list(dict.fromkeys(best.supply.runtimes + bare.supply.runtimes)))]
-    same_version = Request(bounds=(parse_bound(str(best.build.version), "--all"),))
-    on_cpu = resolve(replace(situation.host, gpus=[]), manifest, same_version).ranked[:1]
-    return wanted + [Wanted(cpu.build, cpu.supply.runtimes) for cpu in on_cpu if cpu.build is not best.build]
+def wanted_for(situation: Situation, stage: Stage, fetcher: Fetcher, everything: bool = False) -> list[Wanted]:
+    """Lists what a load needs, its own library first; at Stage.FETCH, puts it in the cache.
+
+    `everything` adds what a fallback on that machine could come to need.
+    """
+    selection = select(situation, stage, fetcher if stage is Stage.FETCH else None)
+    wanted = [_wanted(selection, fetcher)]
+    best = next(iter(situation.outcome.ranked), None)
+    # A library on LIBRARY_PATH is passed over if it fails its trial.
+    if best and selection.source != CACHE and (everything or selection.source == COMPILERS_PATH):
+        wanted.append(_published(best, situation, stage, fetcher))
+    if best and everything:
+        spare = [
+            runtime for runtime in _runtimes_of_a_bare_machine(best, situation) if runtime not in wanted[-1].artifacts
+        ]
+        wanted[-1] = wanted[-1]._replace(artifacts=wanted[-1].artifacts + spare)
+        if stage is Stage.FETCH:
+            _pin(list(fetcher.into_cache(situation.name, f"{situation.name} {best.build}", spare).values()), fetcher)
+        if on_cpu := _cpu_build_beside(best, situation):
+            wanted.append(_published(on_cpu, situation, stage, fetcher))
+    return wanted
 
 
-def fetch_into_cache(situation: Situation, wanted: Wanted, fetcher: Fetcher) -> str:
-    name, build = situation.ask.name, wanted.build
-    entries = fetcher.into_cache(name, f"{name} {build}", wanted.artifacts, partial(bind_ahead, name, fetcher.cache))
-    home = entries[build]
-    bindings = tables_of(situation, c_source_of(build.api, headers_in(home, build.api), build.sha256), fetcher.cache)
-    for entry in filter(None, [*entries.values(), bindings.entry]):
-        if fetcher.cache.is_own(entry):
-            mark(entry.folder, layout.PINNED)
-    return home.path(build.library)
+def _published(verdict: BuildVerdict, situation: Situation, stage: Stage, fetcher: Fetcher) -> Wanted:
+    result = attempt(PublishedBuild(verdict, situation), situation, stage, fetcher)
+    return _wanted(Selection(situation, stage, fetcher, attempt=result), fetcher)._replace(warnings=[])
 
 
-def fetch_one(situation: Situation) -> str:
-    path = fetch_into_cache(situation, wanted_for(situation)[0], Fetcher(Cache()))
-    for warning in explain.warnings_for(situation.outcome.ranked[0], situation.outcome):
-        warnings.warn(warning, stacklevel=3)
-    return path
+def _wanted(selection: Selection, fetcher: Fetcher) -> Wanted:
+    result, found = selection.attempt, os.path.basename(selection.found or "")
+    if not result:
+        return Wanted(UNKNOWN_VERSION, CUSTOM, found, [], None, selection.warnings)
+    _pin(result.entries, fetcher)
+    return Wanted(
+        result.summary["version"],
+        result.summary["flavor"],
+        result.candidate.build.file if result.candidate.build else found,
+        result.candidate.artifacts(result.verdict),
+        result.path if selection.stage is Stage.FETCH else None,
+        selection.warnings,
+    )
+
+
+def _pin(entries: list[Entry], fetcher: Fetcher) -> None:
+    for entry in filter(fetcher.cache.is_own, entries):
+        mark(entry.folder, layout.PINNED)
+
+
+def _runtimes_of_a_bare_machine(best: BuildVerdict, situation: Situation) -> list[Runtime]:
+    judge = Judge(Machine(replace(situation.host, libraries=[])), situation.offer.manifest.runtimes)
+    return judge.verdict(best.requirements, situation.outcome.waivers_for(best.build)).supply.runtimes
+
+
+def _cpu_build_beside(best: BuildVerdict, situation: Situation) -> BuildVerdict | None:
+    same_version = Request(situation.name, bounds=(parse_bound(str(best.build.version), "--all"),))
+    ranked = resolve(Machine(situation.host), situation.offer.manifest, same_version).ranked
+    on_cpu = next((verdict for verdict in ranked if not verdict.gpu_code), None)
+    return on_cpu if on_cpu and on_cpu.build is not best.build else None
 
 
 def version_for_all(situations: list[Situation]) -> Version | None:
-    """The newest version that lets every machine use as many GPUs as its own best build does."""
+    """Returns the newest version that lets every machine use as many GPUs as its own best build does."""
 
     def as_good(situation: Situation) -> set[Version]:
         ranked = situation.outcome.ranked

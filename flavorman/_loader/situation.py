@@ -1,87 +1,86 @@
 """One request for one engine on one machine, resolved."""
 
-import importlib.metadata
 import logging
 import os
-import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
-from packaging.version import InvalidVersion, Version
-
-import flavorman
-from flavorman._accelerators.cuda.libraries import is_cuda_family
-from flavorman._base import settings
+from flavorman._accelerators import registry
 from flavorman._catalogue.find import Offer, find_engine
-from flavorman._engines.hooks import hook
-from flavorman._host.detect import Detection, detect_host
+from flavorman._catalogue.registration import Registration, registration_of
+from flavorman._host.detect import Detection, detect_machine
+from flavorman._host.process import this_process
 from flavorman._host.profile import host_from
-from flavorman._loader.ask import Ask, gather
-from flavorman._loader.receipt_writer import witness
-from flavorman._loader.recipe import Wishes, Witness
+from flavorman._loader.request import request_for
 from flavorman._model.host import Host
-from flavorman._model.request import Request, parse_bound
+from flavorman._model.machine import Machine
+from flavorman._model.options import NO_OPTIONS, Options
+from flavorman._model.process import Process
+from flavorman._model.request import Request, as_version, parse_bound
 from flavorman._resolver.resolve import Outcome, resolve
-from flavorman._warm import NO_WISHES
 
 _log = logging.getLogger("flavorman")
+
+GivenHost = Host | str | os.PathLike[str] | None
 
 
 @dataclass(frozen=True)
 class Situation:
-    ask: Ask
+    request: Request
     offer: Offer
+    process: Process
     detection: Detection
     outcome: Outcome
-    package_version: Version | None  # of the engine's own Python package, where that bears on the choice
-    witnesses: list[Witness]
+    is_this_machine: bool
+
+    @property
+    def name(self) -> str:
+        return self.request.name
 
     @property
     def host(self) -> Host:
         return self.detection.host
 
 
-def assess(
+def assess_here(
     name: str,
-    arguments: Wishes = NO_WISHES,
-    flags: Wishes = NO_WISHES,
-    host: "Host | str | os.PathLike[str] | None" = None,
+    arguments: Options = NO_OPTIONS,
+    flags: Options = NO_OPTIONS,
+    host: GivenHost = None,
     for_its_package: bool = False,
 ) -> Situation:
-    ask = gather(name, arguments, flags)
-    offer = find_engine(ask.name, ask.manifest)
-    return situation_of(ask, offer, None if host is None else Detection(host_from(host), None, []), for_its_package)
+    """Assesses a request that this process makes, with no helper."""
+    request, process = request_for(name, arguments, flags), this_process()
+    return assess(request, registration_of(request.name, process.import_folders, for_its_package), process, host)
 
 
-def situation_of(
-    ask: Ask, offer: Offer, detection: Detection | None = None, for_its_package: bool = False
-) -> Situation:
-    # The machine is taken to have every library outside the CUDA family, unless it is asked about it.
-    on_offer = {soname for runtime in offer.manifest.runtimes for soname in runtime.sonames}
-    detection = detection or detect_host(sorted(soname for soname in on_offer if not is_cuda_family(soname)))
-    consulted = [flavorman.__file__, *offer.consulted, *settings.import_folders(), *detection.consulted]
-    witnesses = [witness(path) for path in dict.fromkeys(consulted)]
-
-    shares_the_copy = hook(offer.hooks, "package_reads_variable", False)
-    package = installed_version(offer) if for_its_package or shares_the_copy else None
-    outcome = resolve(detection.host, offer.manifest, ask.request)
-    if package and (matched := resolve(detection.host, offer.manifest, _pinned(ask, package))).ranked:
-        outcome = matched
-    _log.info("%s on %s: in rank, %s", ask.name, detection.host, [str(v.build) for v in outcome.ranked])
-    return Situation(ask, offer, detection, outcome, package, witnesses)
+def assess(request: Request, registration: Registration, process: Process, host: GivenHost = None) -> Situation:
+    offer = find_engine(request.name, registration, request.manifest)
+    if host is None:
+        return situation_of(request, offer, process, detect_for([offer], process))
+    return replace(situation_of(request, offer, process, Detection(host_from(host))), is_this_machine=False)
 
 
-def _pinned(ask: Ask, version: Version) -> Request:
-    bound = parse_bound(version.public, f"the installed {ask.name} package")
-    return replace(ask.request, bounds=(*ask.request.bounds, bound))
+def detect_for(offers: Iterable[Offer], process: Process) -> Detection:
+    """Detects this machine, and asks it for each library that these engines' runtimes could supply."""
+    sonames = {soname for offer in offers for runtime in offer.manifest.runtimes for soname in runtime.sonames}
+    return detect_machine(process, sorted(soname for soname in sonames if not registry.kind_of(soname)))
 
 
-def installed_version(offer: Offer) -> Version | None:
-    package = hook(offer.hooks, "package")
-    flavors = re.compile(rf"{re.escape(package or '')}(-(cpu|gpu|native|mkl|cu[0-9]+(mkl)?))?")
-    for distribution in importlib.metadata.distributions() if package else ():
-        try:
-            if flavors.fullmatch((distribution.metadata["Name"] or "").lower().replace("_", "-")):
-                return Version(distribution.version)
-        except (InvalidVersion, KeyError, OSError, TypeError, UnicodeError):
-            continue
-    return None
+def situation_of(request: Request, offer: Offer, process: Process, detection: Detection) -> Situation:
+    host, manifest = detection.host, offer.manifest
+    machine = Machine(
+        host,
+        found_by_loader=detection.found_by_loader,
+        loaded_copy=partial(detection.loaded.copy_of, host=host, runtimes=manifest.runtimes),
+        more_copies=tuple(detection.loaded.neighbours(host, manifest.runtimes)),
+        copies_of_packages=detection.copies_of_packages,
+    )
+    outcome = resolve(machine, manifest, request)
+    if package := as_version(offer.registration.package_version):
+        bound = parse_bound(package.public, f"the installed {request.name} package")
+        matching_it = resolve(machine, manifest, replace(request, bounds=(*request.bounds, bound)))
+        outcome = matching_it if matching_it.ranked else outcome
+    _log.info("%s on %s: in rank, %s", request.name, host, [str(verdict.build) for verdict in outcome.ranked])
+    return Situation(request, offer, process, detection, outcome, is_this_machine=True)

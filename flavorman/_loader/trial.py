@@ -1,30 +1,21 @@
 """Loads a library in a child first, since a bad one can kill the process and cannot be unloaded."""
 
 import os
-from typing import Any, NamedTuple
+import time
 
+from flavorman._accelerators.registry import ACCELERATORS
 from flavorman._base import settings, system_libraries, words
 from flavorman._base.children.launch import Child
 from flavorman._base.deadline import Deadline
 from flavorman._base.errors import FlavormanError
+from flavorman._host.loaded import LoadedLibraries, soname_of
+from flavorman._host.loader_watch import watch_loading
 from flavorman._loader import trial_child
-from flavorman._loader.preload import Preload
-from flavorman._loader.recipe import Recipe
-from flavorman._model.manifest import Api
+from flavorman._loader.load_order import as_the_process_has_them
+from flavorman._loader.trial_child import Doing, Failed, Order, Passed
+from flavorman._model.fixes import InstallPackage
 
-
-class Plan(NamedTuple):
-    recipe: Recipe  # with the tables that the hooks expect
-    preload: Preload
-    held: list[str]  # what the caller already has open, in an order that loads
-    api: Api
-    functions: list[str]  # to look for
-
-
-class Passed(NamedTuple):
-    version: str | None
-    absent: set[str]
-    has_self_test: bool
+_TIME_FOR_A_GPU = 5  # times as long, as it may have code to compile
 
 
 class TrialFailed(FlavormanError):
@@ -33,53 +24,64 @@ class TrialFailed(FlavormanError):
         self.culprit = culprit  # the library that was being opened
 
 
-def run_trial(plan: Plan, gpu: int | None = None) -> Passed:
-    """With no `gpu` they are all hidden: a busy GPU must not push a job onto the CPU."""
-    recipe = plan.recipe
-    files = [recipe["path"], *recipe["preload"], *plan.preload.opened_later]
-    timeout = settings.trial_timeout(sum(os.path.getsize(path) for path in files))
-    payload = {
-        "recipe": recipe,
-        "held": plan.held,
-        "opened_later": plan.preload.opened_later,
-        "from_system": plan.preload.from_system,
-        "on_demand": [soname for soname in plan.preload.from_system if soname not in plan.preload.linked],
-        "functions": plan.functions,
-        "check": plan.api.check,
-        "version": plan.api.version,
-        "gpu": gpu,
-    }
+def try_as_the_caller(order: Order, loaded: LoadedLibraries) -> tuple[Order, Passed]:
+    """Runs a trial, and again if it took a library of which the caller has loaded another copy.
+
+    That happens with a dependency of a system library, or one that is opened at run time, which no walk shows.
+    """
+    while True:
+        since = time.time_ns()
+        passed = run_trial(order)
+        watch_loading(passed.mapped, order.from_system, since)
+        opened = {
+            soname_of(path): path
+            for path in passed.mapped
+            if path not in passed.mapped_by_python and not system_libraries.is_python_extension(path)
+        }
+        differing = [soname for soname, path in opened.items() if loaded.path_of(soname) not in (None, path)]
+        already_loaded = as_the_process_has_them([*order.already_loaded, *differing], loaded)
+        if already_loaded.keys() == order.already_loaded.keys():
+            return order, passed
+        order = order._replace(already_loaded=already_loaded)
+
+
+def run_trial(order: Order) -> Passed:
+    """Raises TrialFailed. With no `gpu` they are all hidden: a busy GPU must not push a job onto the CPU."""
+    opening = order.plan["opening"]
+    files = [opening["library"], *opening["preload"], *order.opened_later, *order.already_loaded.values()]
+    seconds = settings.trial_timeout(sum(os.path.getsize(path) for path in files))
+    deadline = Deadline(seconds if order.gpu is None else seconds * _TIME_FOR_A_GPU)
     variables = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    if gpu is None:
-        variables["CUDA_VISIBLE_DEVICES"] = "-1"
-    state: dict[str, Any] = {"doing": "starting", "culprit": None}
-    with Child(trial_child.main, payload, variables) as child:
-        for answer in child.messages(Deadline(timeout if gpu is None else timeout * 5)):
-            # Only this counts: an engine with its own crash handler can exit with any status.
-            if answer.get("passed"):
-                return Passed(answer["version"], set(answer["absent"]), answer["has_self_test"])
-            state |= answer
-            if "failed" in answer:
-                raise TrialFailed(_told(answer["failed"], answer.get("missing", [])), state["culprit"])
+    if order.gpu is None:
+        variables |= {accelerator.visibility_variable: "-1" for accelerator in ACCELERATORS}
+
+    doing = Doing("starting")
+    with Child(trial_child.main, order, variables) as child:
+        # Only a message counts: an engine with its own crash handler can exit with any status.
+        for message in child.messages(deadline):
+            if isinstance(message, Passed):
+                return message
+            if isinstance(message, Failed):
+                raise TrialFailed(_failure_message(message), doing.library)
+            doing = message
         if child.timed_out:
-            message = (
-                f"Its trial load hung while {state['doing']}, and was stopped after {timeout:g} s. If the machine "
-                "is only slow, raise FLAVORMAN_TRIAL_TIMEOUT."
+            cause = (
+                f"Its trial load hung while {doing.what}, and was stopped after {deadline.seconds:g} s. If the "
+                "machine is only slow, raise FLAVORMAN_TRIAL_TIMEOUT."
             )
         else:
             ending = child.ending()
-            message = f"Its trial load {ending} while {state['doing']}.{child.last_words()}"
+            cause = f"Its trial load {ending} while {doing.what}.{child.last_words()}"
             if "illegal instruction" in ending.lower():
-                message += " It is built for a newer processor than this one."
-        raise TrialFailed(message, state["culprit"])
+                cause += " It is built for a newer processor than this one."
+        raise TrialFailed(cause, doing.library)
 
 
-def _told(failure: str, missing: list[str]) -> str:
-    told = [failure.rstrip(".") + "."]
-    if missing:
-        told.append(f"Missing: {words.join(missing)}.")
-        fixes = {soname: system_libraries.how_to_get(soname) for soname in missing}
-        told += [f"For {soname}, {fix}." for soname, fix in fixes.items() if fix]
-        if not all(fixes.values()):
-            told.append("Install what is missing, or put its folder on the loader path.")
-    return " ".join(told)
+def _failure_message(failed: Failed) -> str:
+    sentences = [failed.cause.rstrip(".") + "."]
+    if failed.missing:
+        known = [soname for soname in failed.missing if system_libraries.how_to_get(soname)]
+        sentences += [f"Missing: {words.join(failed.missing)}.", *(str(InstallPackage(soname)) for soname in known)]
+        if known != failed.missing:
+            sentences.append("Install what is missing, or put its folder on the loader path.")
+    return " ".join(sentences)

@@ -1,70 +1,98 @@
 """Runs in a child: opens a library as the caller would, and makes it do a little work."""
 
 import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import _cffi_backend
 
-from flavorman import Engine
-from flavorman._engines.hooks import hook
+from flavorman._base.hooks import function_hook
 from flavorman._system import system
-from flavorman._warm import bind, on_trial, open_library, set_variables
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
+from flavorman._warm.engine import Engine, on_trial, open_library, set_variables
+from flavorman._warm.plan import Plan
 
 
-def main(payload: "dict[str, Any]", send: "Callable[[dict[str, Any]], None]") -> None:
-    def answer(**facts: object) -> None:
-        send(facts)
+class Order(NamedTuple):
+    plan: Plan  # with the tables that the hooks expect
+    already_loaded: dict[str, str]  # by soname, what the caller has, in an order that loads
+    opened_later: list[str]
+    from_system: list[str]  # sonames
+    on_demand: list[str]  # those of them that nothing links to
+    functions: list[str]  # to look for
+    check_function: str | None
+    version_function: str | None
+    gpu: int | None = None
 
-    recipe = payload["recipe"]
-    set_variables(recipe["variables"])
+
+class Doing(NamedTuple):
+    what: str
+    library: str | None = None  # that is being opened
+
+
+class Failed(NamedTuple):
+    cause: str
+    missing: list[str]
+
+
+class Passed(NamedTuple):
+    version: str | None
+    absent: set[str]  # of the functions looked for
+    has_self_test: bool
+    mapped: list[str]
+    mapped_by_python: list[str]  # those of them that were there before the trial
+
+
+def main(order: Order, send: Callable[[Doing | Failed | Passed], None]) -> None:
+    mapped_by_python = system.mapped_libraries()
     try:
-        first = payload["held"] + recipe["by_name"] + recipe["preload"]
-        for path in [*first, recipe["path"], *payload["opened_later"]]:
-            answer(doing=f"opening {path}", culprit=path)
-            open_library(path)
-        answer(doing="opening the system's libraries", culprit=None)
-        for soname in payload["on_demand"]:
-            open_library(soname)
+        library = _open(order, send)
     except OSError as error:
-        answer(failed=f"The loader says: {_loaders_words(error)}", missing=_missing(payload["from_system"]))
+        missing = [soname for soname in order.from_system if not _can_open(soname)]  # the loader stops at the first
+        send(Failed(f"The loader says: {_loaders_words(error)}", missing))
         return
 
-    engine = on_trial[recipe["name"]] = bind(recipe, recipe["tables"])
-    library = _cffi_backend.load_library(recipe["path"], system.OPEN_FLAGS)
-    absent = [name for name in payload["functions"] if not _has(library, name)]
-    doing = "telling its version"
+    binding = order.plan["binding"]
+    engine = on_trial[order.plan["summary"]["name"]] = Engine(order.plan, binding["tables"])
+    absent = {name for name in order.functions if not _has(library, name)}
+    doing = Doing("telling its version")
     try:
-        answer(doing=doing)
-        if payload["version"]:
-            version = engine.ffi.string(getattr(engine.lib, payload["version"])()).decode(errors="replace")
-        else:
-            version = hook(recipe["hooks"], "version", lambda engine: None)(engine)
-        if check := payload["check"]:
-            answer(doing=(doing := f"calling {check}"))
-            if status := getattr(engine.lib, check)():
-                raise RuntimeError(f"it returned {status}{_last_error(engine, status)}")
-        if self_test := hook(recipe["hooks"], "self_test"):
-            answer(doing=(doing := "running a small operation"))
-            self_test(engine, payload["gpu"])
+        send(doing)
+        version = _version_of(engine, order)
+        if order.check_function:
+            doing = Doing(f"calling {order.check_function}")
+            send(doing)
+            _check(engine, order.check_function)
+        if self_test := function_hook(binding["hooks"], "self_test"):
+            doing = Doing("running a small operation")
+            send(doing)
+            self_test(engine, order.gpu)
     except Exception as error:  # the engine's hooks may raise anything
-        answer(failed=f"It failed while {doing}: {' '.join(str(error).split())[:600] or type(error).__name__}")
+        cause = " ".join(str(error).split())[:600] or type(error).__name__
+        send(Failed(f"It failed while {doing.what}: {cause}", []))
         return
-    answer(passed=True, version=version and str(version), absent=absent, has_self_test=bool(self_test))
+    send(Passed(version, absent, bool(self_test), system.mapped_libraries(), mapped_by_python))
 
 
-def _missing(sonames: "list[str]") -> "list[str]":
-    """The loader stops at the first; a user wants them all at once."""
-    missing = []
-    for soname in sonames:
-        try:
-            open_library(soname)
-        except OSError:
-            missing.append(soname)
-    return missing
+def _open(order: Order, send: Callable[[Doing], None]) -> Any:
+    opening = order.plan["opening"]
+    as_the_caller = [path for soname, path in order.already_loaded.items() if not system.is_loaded(soname)]
+    set_variables(opening["variables"])
+    first = [*as_the_caller, *opening["system_libraries"], *opening["preload"]]
+    for path in [*first, opening["library"], *order.opened_later]:
+        send(Doing(f"opening {path}", path))
+        open_library(path)
+    send(Doing("opening the system's libraries"))
+    for soname in order.on_demand:
+        open_library(soname)
+    return open_library(opening["library"])
+
+
+def _can_open(soname: str) -> bool:
+    try:
+        open_library(soname)
+    except OSError:
+        return False
+    return True
 
 
 def _loaders_words(error: OSError) -> str:
@@ -72,7 +100,7 @@ def _loaders_words(error: OSError) -> str:
     return text.partition("': ")[2] if text.startswith("cannot load library") and os.name == "posix" else text
 
 
-def _has(library: "Any", function: str) -> bool:
+def _has(library: Any, function: str) -> bool:
     try:
         library.load_function(_cffi_backend.FFI().typeof("void(*)(void)"), function)
     except AttributeError:
@@ -80,10 +108,21 @@ def _has(library: "Any", function: str) -> bool:
     return True
 
 
-def _last_error(engine: Engine, status: int) -> str:
+def _version_of(engine: Engine, order: Order) -> str | None:
+    if order.version_function:
+        return str(engine.ffi.string(getattr(engine.lib, order.version_function)()).decode(errors="replace"))
+    hook = function_hook(order.plan["binding"]["hooks"], "version")
+    version = hook(engine) if hook else None
+    return str(version) if version else None
+
+
+def _check(engine: Engine, function: str) -> None:
+    status = getattr(engine.lib, function)()
+    if not status:
+        return
     try:
-        if engine._recipe["last_error"]:
+        if engine._plan["binding"]["last_error"]:
             engine.check(status)
     except Exception as error:
-        return f" ({error})"
-    return ""
+        raise RuntimeError(f"it returned {status} ({error})") from None
+    raise RuntimeError(f"it returned {status}")

@@ -1,9 +1,6 @@
 """The host profile. Attributes are the keys of `flavorman detect --json`."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any
-
-from flavorman._accelerators.cuda import drivers, targets
+from dataclasses import dataclass, field
 
 ARCH_SPELLINGS = {"x86_64": "x86_64", "amd64": "x86_64", "x64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 OS_NAMES = {"linux": "Linux", "macos": "macOS", "windows": "Windows"}
@@ -17,6 +14,8 @@ class Libc:
 
 @dataclass(frozen=True)
 class Driver:
+    """NVIDIA's driver: its version, and the newest CUDA that it supports. None is unknown."""
+
     version: str | None
     cuda: str | None
 
@@ -28,16 +27,23 @@ class Driver:
 
 @dataclass(frozen=True)
 class Gpu:
+    """An NVIDIA GPU: its CUDA ordinal, its name, and its compute capability written as `sm_80`."""
+
     index: int
     name: str
     sm: str
 
-    @property
-    def _capability(self) -> int:
-        return targets.parse(self.sm).capability
-
     def __str__(self) -> str:
         return f"GPU {self.index} ({self.name}, {self.sm})" if self.name else f"GPU {self.index} ({self.sm})"
+
+
+# A GPU as one accelerator sees it.
+Device = Gpu
+
+
+def target_of(device: Device) -> str:
+    """Returns the name that code for this GPU is compiled under."""
+    return device.sm
 
 
 @dataclass(frozen=True)
@@ -78,10 +84,5 @@ class Host:
         """The short form: `cu112/sm_61`, or `cpu`."""
         if not self.gpus:
             return "cpu"
-        cuda = self.driver and self.driver.cuda
-        return f"{drivers.flavor_name(cuda or '?')}/{','.join(gpu.sm for gpu in self.gpus)}"
-
-
-def profile_of(host: Host) -> dict[str, Any]:
-    """The host as JSON. Keys that only one kind of machine has are left out elsewhere."""
-    return {key: value for key, value in asdict(host).items() if value or key not in ("os_version", "jetson")}
+        cuda = (self.driver and self.driver.cuda) or "?"
+        return f"cu{cuda.replace('.', '')}/{','.join(gpu.sm for gpu in self.gpus)}"

@@ -3,10 +3,10 @@
 import posixpath
 from dataclasses import dataclass, field
 
-from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from flavorman._base.system_libraries import comparable
+from flavorman._model.requirements import Requirements
 
 
 @dataclass(frozen=True)
@@ -18,33 +18,15 @@ class Api:
     version: str | None = None
 
 
-@dataclass(frozen=True)
-class Need:
-    soname: str
-    specifier: str = ""
-
-    def accepts(self, version: str | None) -> bool:
-        return not (version and self.specifier) or SpecifierSet(self.specifier).contains(version, prereleases=True)
-
-    def __str__(self) -> str:
-        return self.soname + self.specifier
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Artifact:
     """What builds and runtimes share: a file to fetch, and what it asks of a machine."""
 
-    platform: str
     file: str
     sha256: str
     size: int
+    requirements: Requirements
     url: str | None = None  # absolute: a URL, or a path on this machine
-    cuda: str | None = None
-    sass: tuple[str, ...] = ()
-    ptx: tuple[str, ...] = ()
-    min_driver: str | None = None
-    glibcxx: str | None = None
-    needs: tuple[Need, ...] = ()
     keep: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
@@ -60,12 +42,16 @@ class Build(Artifact):
     flavor: str
     library: str
     api: Api = Api()
-    cpu_features: tuple[str, ...] = ()
     yanked: str | None = None
 
     @property
     def required_files(self) -> tuple[str, ...]:
         return (self.library,)
+
+    @property
+    def accelerators(self) -> list[str]:
+        """The names of those that it can use; none for a CPU build."""
+        return [code.accelerator for code in self.requirements.gpu_code]
 
     def __str__(self) -> str:
         return f"{self.version} {self.flavor}"
@@ -86,9 +72,25 @@ class Runtime(Artifact):
 
 
 @dataclass(frozen=True)
+class FutureEntry:
+    """An entry that `requires` a feature that this flavorman lacks. The rest is only what could be made out."""
+
+    features: tuple[str, ...]
+    version: str
+    flavor: str
+    file: str
+    sonames: tuple[str, ...]  # that a runtime provides
+
+    def __str__(self) -> str:
+        return f"{self.version} {self.flavor}".strip() or self.file or "an entry"
+
+
+@dataclass(frozen=True)
 class Manifest:
     name: str
     path: str
     api: Api
     builds: tuple[Build, ...]
     runtimes: tuple[Runtime, ...]
+    future_builds: tuple[FutureEntry, ...] = ()
+    future_runtimes: tuple[FutureEntry, ...] = ()

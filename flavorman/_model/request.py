@@ -2,34 +2,41 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 from flavorman._base.errors import FlavormanError
-from flavorman._base.versions import major
+from flavorman._base.export_note import ExportNote
 
 
-class Wish(NamedTuple):
+class Setting(NamedTuple):
     value: str
-    source: str  # a flag, a variable or "the program"
+    set_by: str  # a flag, a variable or "the program"
 
 
 class Bound(NamedTuple):
     specifier: SpecifierSet
-    source: str
+    set_by: str
 
     def __str__(self) -> str:
-        return f"{self.specifier} (from {self.source})"
+        return f"{self.specifier} (from {self.set_by})"
 
 
 @dataclass(frozen=True)
 class Request:
+    """All that flags, variables, the program's arguments and a parent's note ask of one engine."""
+
+    name: str
     bounds: tuple[Bound, ...] = ()
-    flavor: Wish | None = None
+    flavor: Setting | None = None
     gpu_required_by: str | None = None
+    manifest: str | None = None
+    override: tuple[str, ...] = ()  # the entries of <ENGINE>_LIBRARY_PATH, as the user set it
+    inherited: ExportNote = field(default_factory=ExportNote)
+    to_repeat: ExportNote = field(default_factory=ExportNote)  # what a child needs to make the same request
 
     def bound_against(self, version: Version) -> Bound | None:
         return next((b for b in self.bounds if not b.specifier.contains(version, prereleases=True)), None)
@@ -50,18 +57,28 @@ class Request:
         )
 
 
-def parse_bound(text: str, source: str) -> Bound:
+def as_version(text: str | None) -> Version | None:
+    try:
+        return Version(text or "")
+    except InvalidVersion:
+        return None
+
+
+def parse_bound(text: str, set_by: str) -> Bound:
     text = text.strip()
     try:
-        return Bound(SpecifierSet(text if text[:1] in "<>=!~" else f"=={text}"), source)
+        return Bound(SpecifierSet(text if not text or text.startswith(tuple("<>=!~")) else f"=={text}"), set_by)
     except ValueError:
         raise FlavormanError(
-            "bad-setting", f"'{text}' (from {source}) is not a version or a specifier such as 1.9.1 or >=1.9,<2."
+            "bad-setting", f"'{text}' (from {set_by}) is not a version or a specifier such as 1.9.1 or >=1.9,<2."
         ) from None
 
 
-def flavors_meant(asked: str, on_offer: Sequence[tuple[str, str | None]]) -> set[str]:
-    """Which of the (flavor, CUDA version) pairs a forced flavor names. Other loaders' spellings work too."""
+def flavors_meant(asked: str, on_offer: Sequence[tuple[str, Sequence[str]]]) -> set[str]:
+    """Returns the flavors that a forced one names. Other loaders' spellings work too.
+
+    Each flavor on offer comes with the names of its families, as `cu124` does with `cu12`.
+    """
     names = {flavor for flavor, _ in on_offer}
     whole = asked.strip().lower()
     without_target = whole.partition("/")[0]
@@ -69,5 +86,4 @@ def flavors_meant(asked: str, on_offer: Sequence[tuple[str, str | None]]) -> set
     for spelling in (whole, without_target, plain):
         if spelling in names:
             return {spelling}
-    family = re.fullmatch(r"cu([0-9]{1,2})", plain)
-    return {flavor for flavor, cuda in on_offer if family and cuda and major(cuda) == int(family[1])}
+    return {flavor for flavor, families in on_offer if plain in families}

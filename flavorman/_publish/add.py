@@ -76,7 +76,7 @@ def _add(entries: AoT, engine: str, artifact: str, folder: str, given: Given) ->
     measured["needs"] = _merged_needs(measured["needs"] or [], added, given.needs)
     measured |= given.corrections
 
-    values = _identity(engine, file, inspection, old | given.values, measured["cuda"], given.runtime)
+    values = _identity(engine, file, inspection, old | given.values, measured, given.runtime)
     values |= {"platform": measured.pop("platform"), "file": file, "url": _url(artifact, folder, given, old)}
     values |= {"sha256": sha256, "size": os.path.getsize(artifact), **measured, "ignore": ignore, **given.values}
     if entry is None:
@@ -86,11 +86,13 @@ def _add(entries: AoT, engine: str, artifact: str, folder: str, given: Given) ->
     if not old:
         entries.append(entry)
     what = " ".join(str(values[key]) for key in ("version", "flavor") if values.get(key))
-    return f"{file}: {what} " + ("added" if not old else f"updated ({', '.join(changed)})" if changed else "unchanged")
+    if not old:
+        return f"{file}: {what} added"
+    return f"{file}: {what} updated ({', '.join(changed)})" if changed else f"{file}: {what} unchanged"
 
 
 def _identity(
-    engine: str, file: str, inspection: Inspection, known: dict[str, Any], cuda: str | None, runtime: bool
+    engine: str, file: str, inspection: Inspection, known: dict[str, Any], measured: dict[str, Any], runtime: bool
 ) -> dict[str, Any]:
     version = known.get("version") or describe.version_of(file)
     if runtime:
@@ -102,10 +104,8 @@ def _identity(
         raise FlavormanError(
             "bad-binary", f"{file} holds no '{library}'.{words.suggestion(library, inspection.libraries)}"
         )
-    if inspection.survey.sass + inspection.survey.ptx and not cuda:
-        raise FlavormanError("bad-binary", f"{file} has GPU code, but does not tell its toolkit; give it with --cuda.")
-    flavor = known.get("flavor") or describe.flavor_of(cuda, known.get("cpu_features", []))
-    return {"version": version, "flavor": flavor, "library": library}
+    usual_flavor = describe.flavor_of(file, inspection, known | measured)
+    return {"version": version, "flavor": known.get("flavor") or usual_flavor, "library": library}
 
 
 def _merged_needs(*lists: list[str]) -> list[str]:
@@ -135,7 +135,8 @@ def _put(entry: Table, key: str, value: Any, is_correction: bool) -> bool:
         if isinstance(value, list) and len(item.as_string()) > _WIDEST:
             item.multiline(True)
         elif isinstance(value, dict):
-            (item := tomlkit.inline_table()).update(value)
+            item = tomlkit.inline_table()
+            item.update(value)
         entry[key] = item
     if is_correction and not _has_comment(entry, key):
         cast(Item, entry.item(key)).comment(_CORRECTED)

@@ -3,16 +3,17 @@
 import os
 import posixpath
 import re
+from dataclasses import replace
 from typing import Any
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from flavorman._accelerators.cuda import drivers
-from flavorman._accelerators.cuda import libraries as cuda_libraries
+from flavorman._accelerators import registry
 from flavorman._base import words
 from flavorman._base.errors import FlavormanError
 from flavorman._base.versions import older
 from flavorman._model import platforms
+from flavorman._model.requirements import GpuCode
 from flavorman._publish.inspect import Inspection
 
 _VERSION_IN_NAME = re.compile(r"(?:^|[-_])v?([0-9]+(?:\.[0-9]+)+(?:(?:a|b|rc|\.dev|\.post)[0-9]+)*)(?=[-_.+])")
@@ -21,12 +22,13 @@ _VERSION_IN_NAME = re.compile(r"(?:^|[-_])v?([0-9]+(?:\.[0-9]+)+(?:(?:a|b|rc|\.d
 def measured(path: str, inspection: Inspection) -> dict[str, Any]:
     """The keys that the binaries decide. None and [] mean that a key is left out."""
     found = inspection.survey
-    first = min(map(posixpath.basename, inspection.libraries))
+    file, first = os.path.basename(path), min(map(posixpath.basename, inspection.libraries))
+    gpu_code = [
+        registry.accelerator_of(code).libraries.supported_code(first, version_of(file), code) for code in found.gpu_code
+    ]
     return {
-        "platform": _platform(os.path.basename(path), inspection),
-        "cuda": found.cuda,
-        "sass": cuda_libraries.supported_sass(first, version_of(os.path.basename(path)), found.sass),
-        "ptx": found.ptx,
+        "platform": _platform(file, inspection),
+        **registry.keys_of(replace(found.requirements, gpu_code=tuple(gpu_code))),
         "glibcxx": found.glibcxx,
         "needs": found.needs,
     }
@@ -55,8 +57,20 @@ def version_of(file: str) -> str | None:
         return match[1] if match else None
 
 
-def flavor_of(cuda: str | None, cpu_features: list[str]) -> str:
-    return drivers.flavor_name(cuda) if cuda else cpu_features[-1] if cpu_features else "cpu"
+def flavor_of(file: str, inspection: Inspection, keys: dict[str, Any]) -> str:
+    """Names a build after its first accelerator, else after its processor. `keys` are its entry's, as corrected."""
+    for accelerator in registry.ACCELERATORS:
+        found = inspection.survey.requirements.code_for(accelerator.name)
+        toolkit = keys.get(accelerator.name)
+        if toolkit:
+            return accelerator.entries.flavor_name(GpuCode(accelerator.name, str(toolkit)))
+        if found and found.targets:
+            flag = f"--{accelerator.name}"
+            raise FlavormanError(
+                "bad-binary", f"{file} has GPU code, but does not tell its toolkit; give it with {flag}."
+            )
+    features = keys.get("cpu_features")
+    return str(features[-1]) if features else "cpu"
 
 
 def library_of(name: str, file: str, inspection: Inspection) -> str:
@@ -75,7 +89,5 @@ def library_of(name: str, file: str, inspection: Inspection) -> str:
 def provided_by(inspection: Inspection) -> list[str]:
     """NVIDIA's wheels also hold helpers that no engine names."""
     libraries = sorted(inspection.libraries)
-    of_cuda = [
-        path for path in libraries if cuda_libraries.is_cuda_family(posixpath.basename(path)) and ".alt." not in path
-    ]
-    return of_cuda or libraries
+    of_vendors = [path for path in libraries if registry.is_vendors(posixpath.basename(path)) and ".alt." not in path]
+    return of_vendors or libraries

@@ -46,7 +46,7 @@ def _inspect_archive(path: str, ignore: tuple[str, ...]) -> Inspection:
                 return Inspection(survey([inner[name] for name in sorted(sizes, key=lambda n: -sizes[n])]), sizes)
             except FlavormanError as error:
                 within = error.message.replace(os.path.realpath(root) + os.sep, f"{path}: ")
-                raise FlavormanError(error.code, within) from None
+                raise FlavormanError(error._code, within) from None
     except Unavailable as fault:
         raise FlavormanError("bad-binary", f"Cannot read {path}: {fault}.") from None
     except OSError as error:

@@ -35,5 +35,6 @@ def _with_local_urls(path: str) -> str:
     """Builds that the mirror lacks stay listed: without them, a fall back to the CPU would be silent."""
     document = tomlkit.parse(read_text(path, "bad-manifest"))
     for entry in (*document.get("build", ()), *document.get("runtime", ())):
-        entry["url"] = str(entry["file"])
+        if "file" in entry:  # one that requires a later flavorman may have none
+            entry["url"] = str(entry["file"])
     return tomlkit.dumps(document)

@@ -4,7 +4,7 @@ from importlib.metadata import entry_points
 
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
 
-from flavorman._catalogue.find import SHIPPED
+from flavorman._catalogue.shipped import SHIPPED
 
 hiddenimports = [*collect_submodules("flavorman", lambda name: "._pyinstaller" not in name), "_cffi_backend"]
 datas = [(SHIPPED, "flavorman/manifests")]

@@ -1,179 +1,174 @@
-"""Turns verdicts into the sentences that users read. A fix is offered only if it leads to a build that runs."""
+"""Says why a build was rejected, why a GPU is idle, and why nothing fits. A fix is offered only if it leads to a
+build that runs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from flavorman._accelerators import registry
+from flavorman._accelerators.protocol import Accelerator
 from flavorman._base import settings, words
-from flavorman._base.errors import FallbackWarning, FlavormanError
-from flavorman._model.host import Gpu
-from flavorman._resolver import fit
-from flavorman._resolver.fit import Code, Misfit
-from flavorman._resolver.judge import Verdict, no_code
-from flavorman._resolver.resolve import Outcome
+from flavorman._base.codes import ErrorCode, ReasonCode
+from flavorman._base.errors import FlavormanError
+from flavorman._model.fit import Misfit
+from flavorman._model.fixes import BuildFromSource, Fix, UpgradeFlavorman, UseBuild
+from flavorman._model.host import Device, target_of
+from flavorman._model.manifest import FutureEntry
+from flavorman._resolver.judge import Verdict
+from flavorman._resolver.platform_rules import is_for_this_platform, platform_name, platform_name_of
+from flavorman._resolver.resolve import BuildVerdict, Outcome
 
 # Of two builds that could be made to run, the one with the cheaper fixes is the one to tell about.
-_COST = {"flavor": 1, "version": 2, "missing-library": 3, "driver-too-old": 4, "libc": 6, "yanked": 20, "platform": 50}
+_COST: dict[ReasonCode, int] = {
+    "flavor": 1,
+    "version": 2,
+    "missing-library": 3,
+    "driver-too-old": 4,
+    "libc": 6,
+    "yanked": 20,
+    "platform": 50,
+}
 _USUAL_COST = 5
 
 
-def reasons(verdict: Verdict, outcome: Outcome) -> list[tuple[str, str]]:
+def reasons(verdict: BuildVerdict, outcome: Outcome) -> list[Misfit]:
+    """Returns a rejected build's misfits. Where one has no fix, the others' are no use, and a way round is given."""
     if verdict.can_be_fixed:
-        return [(misfit.code, _with_fix(misfit)) for misfit in verdict.misfits]
+        return verdict.misfits
     best = outcome.ranked[0] if outcome.ranked else None
-    if best and (best.gpus or not verdict.build.cuda or not outcome.judge.host.gpus):
-        instead = f"Use {best.build} instead."
-    else:
-        instead = _build_your_own(outcome, outcome.judge.host.gpus if verdict.build.cuda else [])
-    last = [misfit for misfit in verdict.misfits if misfit.fix is None][-1]
-    return [(m.code, f"{m.problem} {instead}" if m is last else m.problem) for m in verdict.misfits]
+    devices = registry.devices(outcome.host) if verdict.gpu_code else []
+    instead = UseBuild(str(best.build)) if best and (best.gpus or not devices) else build_your_own(outcome, devices)
+    last = [misfit for misfit in verdict.misfits if misfit.fixes is None][-1]
+    return [misfit._replace(fixes=(instead,) if misfit is last else None) for misfit in verdict.misfits]
 
 
-def warnings_for(verdict: Verdict, outcome: Outcome) -> list[FallbackWarning]:
-    judge, build = outcome.judge, verdict.build
-    name = judge.manifest.name
-    found = []
-    if verdict.waived and judge.request.flavor:
-        told = " ".join(dict.fromkeys(misfit.problem for misfit in verdict.waived))
-        fix = f"Drop {judge.request.flavor.source} to get a build that fits."
-        found.append(("forced", f"{name} {build} is used only because its flavor is forced. {told} {fix}"))
-    elif build.cuda:
-        found += gpu_warnings(f"{name} {build}", verdict, outcome)
-    elif not judge.request.flavor and expects_a_gpu(outcome):
-        found.append(("cpu-fallback", f"{name} {build} will run on the CPU. {why_no_gpu(outcome)}"))
-    if build.yanked:
-        fix = "It is used only because its version is pinned; ask for another."
-        found.append(("yanked", f"{name} {build} was withdrawn: {build.yanked}. {fix}"))
-    return [FallbackWarning(code, message) for code, message in found]
+def needs_upgrade(entry: FutureEntry) -> Misfit:
+    problem = f"It requires {words.join(entry.features)}, which this flavorman lacks."
+    return Misfit("needs-upgrade", problem, (UpgradeFlavorman(),))
 
 
-def expects_a_gpu(outcome: Outcome) -> bool:
-    host = outcome.judge.host
-    has_or_had_one = host.gpus or any(problem.code != "gpus-hidden" for problem in host.problems)
-    return bool(has_or_had_one) and any(build.cuda for build in outcome.judge.manifest.builds)
+def about_future_builds(outcome: Outcome) -> str:
+    """Returns sentences, with a leading space, on the builds that need a later flavorman; nothing if none does."""
+    entries = outcome.manifest.future_builds
+    if not entries:
+        return ""
+    features = words.join(dict.fromkeys(feature for entry in entries for feature in entry.features))
+    names = words.join(list(dict.fromkeys(map(str, entries)))[:4])
+    return f" This flavorman cannot judge {names}, for lack of {features}. {UpgradeFlavorman()}"
 
 
-def gpu_warnings(label: str, verdict: Verdict, outcome: Outcome) -> list[tuple[str, str]]:
-    found = []
-    if left_out := [gpu for gpu, code in verdict.code.items() if not code.runs]:
-        why = why_left_out(verdict, left_out[0], outcome)
-        found.append(("gpu-left-out", f"{label} cannot use {words.join(left_out)}. {why}"))
-    if compiled := [gpu for gpu, code in verdict.code.items() if code is Code.PTX]:
-        found.append(
-            (
-                "ptx-jit",
-                f"{label} has no machine code for {words.join(compiled)}, so the driver compiles its PTX at first "
-                "use, which can take minutes. Set CUDA_CACHE_MAXSIZE=4294967296 so that the result is kept, or "
-                f"use a build with code for {compiled[0].sm}.",
-            )
-        )
-    return found
-
-
-def why_left_out(verdict: Verdict, gpu: Gpu, outcome: Outcome) -> str:
-    if verdict.code[gpu] is Code.PTX_TOO_NEW:
-        fix = outcome.judge.driver_fix(verdict.build, to_compile_ptx=True) or ""
-        return f"For {gpu.sm} it has only PTX, which {outcome.judge.host.driver} cannot compile. {fix}".strip()
-    problem = no_code(verdict.build, {gpu: verdict.code[gpu]})
-    if other := next((v for v in outcome.ranked if gpu in v.covered and not v.waived), None):
-        return f"{problem} {other.build} can use it: start a process with only that GPU in CUDA_VISIBLE_DEVICES."
-    if other := _nearest([v for v in outcome.rejected if gpu in v.covered and v.can_be_fixed]):
-        return f"{problem} {_account(other)}"
-    return f"{problem} {_build_your_own(outcome, [gpu])}"
+def why_left_out(verdict: Verdict, device: Device, outcome: Outcome) -> str:
+    assert verdict.gpu_code
+    misfit = registry.accelerator_of(verdict.gpu_code).rules.why_left_out(verdict.gpu_code, device, outcome.host)
+    if misfit.code == "driver-too-old":
+        return str(misfit)
+    if other := next((each for each in outcome.ranked if device in each.covered and not each.waived), None):
+        variable = registry.accelerator_of(verdict.gpu_code).visibility_variable
+        return f"{misfit} {other.build} can use it: start a process with only that GPU in {variable}."
+    if other := _nearest([each for each in outcome.rejected if device in each.covered and each.can_be_fixed]):
+        return f"{misfit} {_account(other)}"
+    return f"{misfit} {build_your_own(outcome, [device])}{about_future_builds(outcome)}"
 
 
 def why_no_gpu(outcome: Outcome) -> str:
-    host = outcome.judge.host
-    if host.os == "macos":
-        return "macOS has no current CUDA, so no GPU build can run on a Mac."
-    if not host.gpus:
-        told = " ".join(problem.message for problem in host.problems)
-        lacks = "The NVIDIA driver shows no GPU." if host.driver else "This machine has no NVIDIA driver."
-        return told or f"{lacks} Run on a machine with an NVIDIA GPU and its driver."
+    host, devices = outcome.host, registry.devices(outcome.host)
+    if not devices:
+        return " ".join(accelerator.rules.why_no_device(host) for accelerator in _accelerators_of(outcome))
     if usable := next((verdict for verdict in outcome.ranked if verdict.gpus), None):
         return f"{usable.build} would use the GPU, but was passed over; the build-skipped warning says why."
-    of_cuda = [v for v in outcome.rejected if v.build.cuda and fit.is_for_this_kind_of_machine(v.build, host)]
-    gpus = words.join(dict.fromkeys(f"{gpu.name} ({gpu.sm})" if gpu.name else gpu.sm for gpu in host.gpus))
-    nearest = _nearest(of_cuda)
-    if nearest is None:
-        return f"It has no CUDA build for {host.os} on {host.arch}. {_build_your_own(outcome, host.gpus)}"
-    if nearest.can_be_fixed:
-        return f"No build can use {gpus} as things are. {_account(nearest)}"
-    return f"No build can use {gpus}. {_account(nearest)} {_build_your_own(outcome, host.gpus)}"
+    names = [f"{each.name} ({target_of(each)})" if each.name else target_of(each) for each in devices]
+    gpus = words.join(dict.fromkeys(names))
+    nearest = _nearest([verdict for verdict in _for_this_platform(outcome) if verdict.gpu_code])
+    if nearest and nearest.can_be_fixed:
+        return f"No build can use {gpus} as things are. {_account(nearest)}{about_future_builds(outcome)}"
+    advice = about_future_builds(outcome) or f" {build_your_own(outcome, devices)}"
+    if nearest:
+        return f"No build can use {gpus}. {_account(nearest)}{advice}"
+    if outcome.manifest.future_builds:
+        return f"No build can use {gpus}.{advice}"
+    titles = words.join([each.title for each in registry.ACCELERATORS if each.rules.devices(host)], "or")
+    return f"It has no {titles} build for {host.os} on {host.arch}.{advice}"
 
 
 def failure(outcome: Outcome) -> FlavormanError:
-    """The error for an outcome with no build."""
-    judge = outcome.judge
-    name, host, request = judge.manifest.name, judge.host, judge.request
-    here = [v for v in outcome.rejected if fit.is_for_this_kind_of_machine(v.build, host)]
-    code = "gpu-required" if request.gpu_required_by else "no-build"
-    wanted = [v for v in here if not {"version", "flavor"} & {misfit.code for misfit in v.misfits}]
-    if request.gpu_required_by and (not host.gpus or wanted):
-        if request.flavor and wanted and not any(v.build.cuda for v in wanted):
-            why = f"{request.flavor.source} forces the flavor {request.flavor.value}. Drop one of the two."
-        else:
-            why = why_no_gpu(outcome)
-        return FlavormanError(
-            code, f"{name} cannot run on a GPU here, and {request.gpu_required_by} requires one. {why}"
-        )
-    if not judge.manifest.builds:
-        return FlavormanError(code, f"{judge.manifest.path} lists no builds of {name}.")
+    """Returns the error for an outcome with no build."""
+    name, request = outcome.manifest.name, outcome.request
+    code: ErrorCode = "gpu-required" if request.gpu_required_by else "no-build"
+    here = _for_this_platform(outcome)
+    asked_for = [each for each in here if not any(misfit.code in ("version", "flavor") for misfit in each.misfits)]
+    if not request.gpu_required_by or (registry.devices(outcome.host) and not asked_for):
+        return FlavormanError(code, (_why_no_build(outcome, here, asked_for) + about_future_builds(outcome)).strip())
+    if request.flavor and asked_for and not any(verdict.gpu_code for verdict in asked_for):
+        why = f"{request.flavor.set_by} forces the flavor {request.flavor.value}. Drop one of the two."
+    else:
+        why = why_no_gpu(outcome)
+    return FlavormanError(code, f"{name} cannot run on a GPU here, and {request.gpu_required_by} requires one. {why}")
+
+
+def build_your_own(outcome: Outcome, devices: Sequence[Device]) -> Fix:
+    name = outcome.manifest.name
+    return BuildFromSource(name, tuple(dict.fromkeys(map(target_of, devices))), settings.override_variable(name))
+
+
+def _why_no_build(outcome: Outcome, here: list[BuildVerdict], asked_for: list[BuildVerdict]) -> str:
+    manifest, request = outcome.manifest, outcome.request
+    if not manifest.builds:
+        return "" if manifest.future_builds else f"{manifest.path} lists no builds of {manifest.name}."
     if not here:
-        return FlavormanError(code, f"{_not_for_this_platform(outcome)} {_build_your_own(outcome, [])}")
-    if request.flavor and not judge.forced:
+        return f"{_not_for_this_platform(outcome)} {build_your_own(outcome, [])}"
+    if request.flavor and not outcome.forced:
         flavors = list(dict.fromkeys(verdict.build.flavor for verdict in here))
-        return FlavormanError(
-            code,
-            f"{name} has no flavor '{request.flavor.value}' (from {request.flavor.source})."
-            f"{words.suggestion(request.flavor.value, flavors)} On offer here: {', '.join(flavors)}.",
+        return (
+            f"{manifest.name} has no flavor '{request.flavor.value}' (from {request.flavor.set_by})."
+            f"{words.suggestion(request.flavor.value, flavors)} On offer here: {', '.join(flavors)}."
         )
     if all(request.bound_against(verdict.build.version) for verdict in here):
         versions = sorted({verdict.build.version for verdict in here}, reverse=True)[:12]
-        return FlavormanError(
-            code, f"No version of {name} meets {words.join(request.bounds)}. On offer here: {words.join(versions)}."
+        return (
+            f"No version of {manifest.name} meets {words.join(request.bounds)}. On offer here: {words.join(versions)}."
         )
-    nearest = _nearest(wanted or here)
+    nearest = _nearest(asked_for or here)
     assert nearest
-    advice = "" if nearest.can_be_fixed else f" {_build_your_own(outcome, [])}"
-    return FlavormanError(code, f"No build of {name} can run here. {_account(nearest)}{advice}")
+    advice = "" if nearest.can_be_fixed else f" {build_your_own(outcome, [])}"
+    return f"No build of {manifest.name} can run here. {_account(nearest)}{advice}"
 
 
 def _not_for_this_platform(outcome: Outcome) -> str:
-    host, manifest = outcome.judge.host, outcome.judge.manifest
+    host, manifest = outcome.host, outcome.manifest
     with_any_libc = replace(host, libc=None)
-    if like := _nearest([v for v in outcome.rejected if fit.is_for_this_kind_of_machine(v.build, with_any_libc)]):
-        theirs = fit.kind_of(like.build, with_libc=True)
-        ours = fit.kind(host.os, host.arch, host.libc.name if host.libc else None)
+    if like := _nearest([each for each in outcome.rejected if is_for_this_platform(each.requirements, with_any_libc)]):
+        theirs = platform_name_of(like.requirements, with_libc=True)
+        ours = platform_name(host.os, host.arch, host.libc.name if host.libc else None)
         return (
             f"{manifest.name} is built for {theirs}; this machine is {ours}. Its builds run only on a system, or in "
             "a container, with their own C library."
         )
-    kinds = dict.fromkeys(fit.kind_of(build) for build in manifest.builds)
-    return f"{manifest.name} has no build for {fit.kind(host.os, host.arch)}, only for {words.join(kinds)}."
+    names = dict.fromkeys(platform_name_of(build.requirements) for build in manifest.builds)
+    return f"{manifest.name} has no build for {platform_name(host.os, host.arch)}, only for {words.join(names)}."
 
 
-def _nearest(verdicts: list[Verdict]) -> Verdict | None:
-    def distance(verdict: Verdict) -> tuple[bool, int]:
-        # Where nothing can be fixed, the newest build is the one that users ask about.
-        costs = (_COST.get(m.code, _USUAL_COST) for m in verdict.misfits if verdict.can_be_fixed or m.fix is None)
-        return not verdict.can_be_fixed, sum(costs) + verdict.build.version.is_prerelease
-
-    newest_first = sorted(verdicts, key=lambda verdict: verdict.build.version)[::-1]
-    return min(newest_first, key=distance, default=None)
+def _accelerators_of(outcome: Outcome) -> list[Accelerator]:
+    """Lists those that the engine has builds for; all, if it has none."""
+    names = {name for build in outcome.manifest.builds for name in build.accelerators}
+    return [accelerator for accelerator in registry.ACCELERATORS if accelerator.name in names or not names]
 
 
-def _account(verdict: Verdict) -> str:
-    if verdict.can_be_fixed:
-        told = [_with_fix(misfit) for misfit in verdict.misfits]
-    else:
-        told = [misfit.problem for misfit in verdict.misfits if misfit.fix is None]
-    return f"The nearest is {verdict.build}. {' '.join(told)}"
+def _for_this_platform(outcome: Outcome) -> list[BuildVerdict]:
+    return [verdict for verdict in outcome.rejected if is_for_this_platform(verdict.requirements, outcome.host)]
 
 
-def _with_fix(misfit: Misfit) -> str:
-    return f"{misfit.problem} {misfit.fix or ''}".strip()
+def _nearest(verdicts: list[BuildVerdict]) -> BuildVerdict | None:
+    def distance(verdict: BuildVerdict) -> tuple[bool, int]:
+        cost = sum(_COST.get(misfit.code, _USUAL_COST) for misfit in _worth_telling(verdict))
+        return not verdict.can_be_fixed, cost + verdict.build.version.is_prerelease
+
+    # Among equals, the newest build is the one that users ask about.
+    oldest_first = sorted(verdicts, key=lambda verdict: verdict.build.version)
+    return min(reversed(oldest_first), key=distance, default=None)
 
 
-def _build_your_own(outcome: Outcome, gpus: list[Gpu]) -> str:
-    name = outcome.judge.manifest.name
-    target = words.join(dict.fromkeys(gpu.sm for gpu in gpus)) or "this machine"
-    return f"Build {name} from source for {target} and set {settings.override_variable(name)} to it."
+def _worth_telling(verdict: BuildVerdict) -> list[Misfit]:
+    return [misfit for misfit in verdict.misfits if verdict.can_be_fixed or misfit.fixes is None]
+
+
+def _account(verdict: BuildVerdict) -> str:
+    return f"The nearest is {verdict.build}. {' '.join(map(str, _worth_telling(verdict)))}"

@@ -1,58 +1,60 @@
 """Says which libraries a build lacks, and where to get them."""
 
-from flavorman._accelerators.cuda import libraries as cuda_libraries
-from flavorman._base import system_libraries, words
-from flavorman._base.versions import major
+from collections.abc import Sequence
+
+from flavorman._accelerators import registry
+from flavorman._base import words
+from flavorman._model.fit import Misfit
+from flavorman._model.fixes import Fix, InstallPackage, LoadFirst
 from flavorman._model.host import Host
-from flavorman._model.manifest import Build, Need, Runtime
-from flavorman._resolver.fit import Misfit
-from flavorman._resolver.supply import Supply, name_of
-
-_LAST_CUDATOOLKIT_MAJOR = 11  # conda-forge's one package for the whole toolkit; it was split after that
+from flavorman._model.manifest import Runtime
+from flavorman._model.requirements import Need, Requirements
+from flavorman._resolver.supply import Refusal, Supply, name_of
 
 
-def missing_libraries(build: Build, supply: Supply, host: Host) -> Misfit:
-    absent = [need for need, refusals in supply.unmet.items() if not refusals]
-    problems = [f"It needs {words.join(absent)}, which neither this machine nor any runtime has."] if absent else []
-    to_install: dict[Need, None] = {}
-    can_be_fixed = True
+def missing_libraries(requirements: Requirements, supply: Supply, host: Host) -> Misfit:
+    problems: list[str] = []
+    to_install: list[Need] = []
+    can_be_fixed, is_blocked_by_process = True, False
+    if absent := [need for need, refusals in supply.unmet.items() if not refusals]:
+        problems.append(f"It needs {words.join(absent)}, which neither this machine nor any runtime has.")
     for need, refusals in supply.unmet.items():
+        if loaded := [refusal for refusal in refusals if refusal.is_loaded]:
+            problems.append(f"It needs {need}, but {already_loaded(loaded)}.")
+            is_blocked_by_process = True
+            continue
         if refusals:
-            told = "; ".join(f"{name_of(refusal.copy)} {refusal.why}" for refusal in refusals[:3])
-            problems.append(f"It needs {need}, but {told}.")
-        # Where a runtime lacks only a system library, that library is the thing to install.
-        easy = (r.unmet for r in refusals if r.unmet and not any(_is_cuda(each) for each in r.unmet))
-        to_install |= dict.fromkeys(next(easy, (need,)))
+            reasons = "; ".join(f"{name_of(refusal.copy)} {refusal.why}" for refusal in refusals[:3])
+            problems.append(f"It needs {need}, but {reasons}.")
+        to_install += _what_to_install(need, refusals)
         offered = [refusal for refusal in refusals if isinstance(refusal.copy, Runtime)]
-        can_be_fixed &= not (offered and all(refusal.lacks_code for refusal in offered))
+        if offered and all(refusal.lacks_code for refusal in offered):
+            can_be_fixed = False
 
-    fixes = [
-        f"For {need.soname}, {system_libraries.how_to_get(need.soname) or 'install its package'}."
-        for need in to_install
-        if not _is_cuda(need)
-    ]
-    fixes += [_cuda_fix(build, host)] if any(map(_is_cuda, to_install)) else []
-    return Misfit("missing-library", " ".join(problems), " ".join(fixes) if can_be_fixed else None)
+    fixes = _install_fixes(to_install, requirements, host) + ([LoadFirst()] if is_blocked_by_process else [])
+    return Misfit("missing-library", " ".join(problems), tuple(fixes) if can_be_fixed else None)
 
 
-def _is_cuda(need: Need) -> bool:
-    return cuda_libraries.is_cuda_family(need.soname)
+def already_loaded(refusals: Sequence[Refusal]) -> str:
+    """Returns a clause on the loaded copies that stand against a build."""
+    copies = dict.fromkeys(f"{name_of(refusal.copy)}, which {refusal.why}" for refusal in refusals)
+    return f"this process has already loaded {'; and '.join(list(copies)[:3])}"
 
 
-def _cuda_fix(build: Build, host: Host) -> str:
-    if not build.cuda or host.jetson:
-        return "Install them (JetPack has them on Jetson), and set CUDA_HOME if the loader does not find them."
-    stems = {cuda_libraries.stem(need.soname): need.soname for need in build.needs}
-    if major(build.cuda) <= _LAST_CUDATOOLKIT_MAJOR:
-        packages = [f"cudatoolkit={build.cuda}"]
-    else:
-        packages = [f"cuda-version={build.cuda}", "cuda-libraries"]
-    if "cudnn" in stems:
-        packages.append("cudnn=" + stems["cudnn"].removesuffix(".dll").replace("_", ".").rpartition(".")[2])
-    if "nccl" in stems:
-        packages.append("nccl")
-    prefix = f"~/cuda-{build.cuda}"
-    return (
-        f"With no root, run `micromamba create -p {prefix} -c conda-forge {' '.join(packages)}` (conda works too) "
-        f"and set CUDA_HOME={prefix}."
-    )
+def _what_to_install(need: Need, refusals: list[Refusal]) -> Sequence[Need]:
+    """Where a runtime lacks only a system library, that library is the thing to install."""
+    for refusal in refusals:
+        if refusal.unmet and not any(registry.is_vendors(each.soname) for each in refusal.unmet):
+            return refusal.unmet
+    return [need]
+
+
+def _install_fixes(needs: list[Need], requirements: Requirements, host: Host) -> list[Fix]:
+    packages: list[Fix] = []
+    toolkits: list[Fix] = []
+    for need in needs:
+        if owner := registry.owner_of(need.soname):
+            toolkits.append(owner.rules.toolkit_fix(requirements.code_for(owner.name), requirements.needs, host))
+        else:
+            packages.append(InstallPackage(need.soname))
+    return list(dict.fromkeys(packages + toolkits))

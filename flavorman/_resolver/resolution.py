@@ -1,16 +1,20 @@
 """The public form of an outcome. Attributes are the keys of `flavorman resolve --json`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from flavorman._base.errors import FallbackWarning
+from flavorman._model.fit import Misfit
+from flavorman._model.manifest import Build, FutureEntry
 from flavorman._resolver import explain
-from flavorman._resolver.judge import Verdict
-from flavorman._resolver.resolve import Outcome
+from flavorman._resolver.fallbacks import warnings_for
+from flavorman._resolver.resolve import BuildVerdict, Outcome
 
 
 @dataclass(frozen=True)
 class Choice:
+    """A build that can run: the CUDA ordinals that it can use, and the files of the runtimes that it needs."""
+
     version: str
     flavor: str
     file: str
@@ -33,6 +37,16 @@ class Rejection:
 
 
 @dataclass(frozen=True)
+class Override:
+    """A custom build that `load` tries in place of the manifest's choice."""
+
+    variable: str
+    path: str  # what the variable holds, or the file found on LIBRARY_PATH
+    library: str | None = None  # the file that it leads to; None if there is none that can be used
+    gpus: list[int] | None = None  # None where its bytes were not read
+
+
+@dataclass(frozen=True)
 class Resolution:
     """The choice among a manifest's builds, and why each other lost."""
 
@@ -41,33 +55,64 @@ class Resolution:
     alternatives: list[Choice]
     warnings: list[FallbackWarning]
     rejected: list[Rejection]
+    override: Override | None = None
 
 
 def resolution_of(outcome: Outcome) -> Resolution:
-    choices = [choice_of(verdict) for verdict in outcome.ranked]
+    choices = [_choice_of(verdict) for verdict in outcome.ranked]
     return Resolution(
-        engine=outcome.judge.manifest.name,
+        engine=outcome.manifest.name,
         chosen=choices[0] if choices else None,
         alternatives=choices[1:],
-        warnings=explain.warnings_for(outcome.ranked[0], outcome) if choices else [],
-        rejected=[rejection_of(verdict, explain.reasons(verdict, outcome)) for verdict in outcome.rejected],
+        warnings=warnings_for(outcome.ranked[0].build, outcome.ranked[0], outcome) if choices else [],
+        rejected=rejections_of(outcome),
     )
 
 
-def choice_of(verdict: Verdict) -> Choice:
+def rejections_of(outcome: Outcome) -> list[Rejection]:
+    judged = [rejection_of(verdict.build, explain.reasons(verdict, outcome)) for verdict in outcome.rejected]
+    return judged + [rejection_of(entry, [explain.needs_upgrade(entry)]) for entry in outcome.manifest.future_builds]
+
+
+def rejection_of(build: Build | FutureEntry, misfits: list[Misfit]) -> Rejection:
+    reasons = [Reason(misfit.code, str(misfit)) for misfit in misfits]
+    return Rejection(str(build.version), build.flavor, build.file, reasons)
+
+
+def _choice_of(verdict: BuildVerdict) -> Choice:
     build = verdict.build
     runtimes = sorted(runtime.file for runtime in verdict.supply.runtimes)
     return Choice(str(build.version), build.flavor, build.file, verdict.gpus, runtimes)
 
 
-def rejection_of(verdict: Verdict, reasons: list[tuple[str, str]]) -> Rejection:
-    build = verdict.build
-    return Rejection(str(build.version), build.flavor, build.file, [Reason(*reason) for reason in reasons])
-
-
 def as_json(resolution: Resolution) -> dict[str, Any]:
-    return asdict(resolution) | {"warnings": warnings_as_json(resolution.warnings)}
+    document = {
+        "engine": resolution.engine,
+        "chosen": resolution.chosen and _choice_as_json(resolution.chosen),
+        "alternatives": [_choice_as_json(choice) for choice in resolution.alternatives],
+        "warnings": [coded_as_json(warning) for warning in resolution.warnings],
+        "rejected": [rejection_as_json(rejection) for rejection in resolution.rejected],
+    }
+    if not (override := resolution.override):
+        return document
+    keys = {"variable": override.variable, "path": override.path, "library": override.library, "gpus": override.gpus}
+    return document | {"override": keys}
 
 
-def warnings_as_json(warnings: list[FallbackWarning]) -> list[dict[str, str]]:
-    return [{"code": warning.code, "message": warning.message} for warning in warnings]
+def rejection_as_json(rejection: Rejection) -> dict[str, Any]:
+    reasons = [coded_as_json(reason) for reason in rejection.reasons]
+    return {"version": rejection.version, "flavor": rejection.flavor, "file": rejection.file, "reasons": reasons}
+
+
+def coded_as_json(coded: FallbackWarning | Reason) -> dict[str, str]:
+    return {"code": coded.code, "message": coded.message}
+
+
+def _choice_as_json(choice: Choice) -> dict[str, Any]:
+    return {
+        "version": choice.version,
+        "flavor": choice.flavor,
+        "file": choice.file,
+        "gpus": choice.gpus,
+        "runtimes": choice.runtimes,
+    }

@@ -1,29 +1,114 @@
-"""Judges every build, and ranks those that can run."""
+"""Holds each of a manifest's builds against the machine and the request, and ranks those that can run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import get_args
 
+from flavorman._accelerators import registry
+from flavorman._base import words
+from flavorman._base.codes import ReasonCode
 from flavorman._base.versions import parts
+from flavorman._model.fit import Coverage, Misfit
+from flavorman._model.fixes import AllowCpu, ForceFlavor, PinVersion, UpgradeFlavorman, WidenSpecifier
 from flavorman._model.host import Host
-from flavorman._model.manifest import Manifest
-from flavorman._model.request import Request
-from flavorman._resolver import fit
-from flavorman._resolver.judge import Judge, Verdict
+from flavorman._model.machine import Machine, nothing_loaded
+from flavorman._model.manifest import Build, Manifest
+from flavorman._model.request import Request, flavors_meant
+from flavorman._resolver.judge import GPU_MISFITS, Judge, Verdict
+from flavorman._resolver.platform_rules import is_for_this_platform
+
+_ORDER_OF_REASONS = {code: position for position, code in enumerate(get_args(ReasonCode))}
+
+
+@dataclass(frozen=True)
+class BuildVerdict(Verdict):
+    build: Build
 
 
 @dataclass(frozen=True)
 class Outcome:
     judge: Judge
-    ranked: list[Verdict]  # best first
-    rejected: list[Verdict]  # in the manifest's order
+    manifest: Manifest
+    request: Request
+    forced: set[str]  # the flavors that a forced one names
+    ranked: list[BuildVerdict]  # best first
+    rejected: list[BuildVerdict]  # in the manifest's order
+    displaced: BuildVerdict | None = None  # the build that would win, but for what the process has loaded
+
+    @property
+    def host(self) -> Host:
+        return self.judge.machine.host
+
+    def waivers_for(self, build: Build) -> frozenset[ReasonCode]:
+        if build.flavor not in self.forced:
+            return frozenset()
+        # With no GPU at all, even a forced flavor ends on the CPU, which a required GPU forbids.
+        return GPU_MISFITS - {"no-gpu"} if self.request.gpu_required_by else GPU_MISFITS
 
 
-def resolve(host: Host, manifest: Manifest, request: Request) -> Outcome:
-    judge = Judge(host, manifest, request)
-    verdicts = [judge.verdict(build) for build in manifest.builds]
+def resolve(machine: Machine, manifest: Manifest, request: Request) -> Outcome:
+    outcome = Outcome(Judge(machine, manifest.runtimes), manifest, request, _forced(machine, manifest, request), [], [])
+    verdicts = [_verdict(build, outcome) for build in manifest.builds]
     accepted = [verdict for verdict in verdicts if not verdict.misfits]
     # The sort is stable, reversed too, so the manifest's order breaks ties.
-    accepted.sort(key=lambda verdict: merits(verdict, host), reverse=True)
-    return Outcome(judge, accepted, [verdict for verdict in verdicts if verdict.misfits])
+    accepted.sort(key=lambda verdict: merits(verdict, machine.host), reverse=True)
+    outcome = replace(outcome, ranked=accepted, rejected=[verdict for verdict in verdicts if verdict.misfits])
+
+    if accepted and any(verdict.supply.loaded_refusals for verdict in verdicts):
+        fresh = resolve(replace(machine, loaded_copy=nothing_loaded), manifest, request).ranked
+        if fresh and fresh[0].build is not accepted[0].build:
+            return replace(outcome, displaced=verdicts[manifest.builds.index(fresh[0].build)])
+    return outcome
+
+
+def _forced(machine: Machine, manifest: Manifest, request: Request) -> set[str]:
+    if not request.flavor:
+        return set()
+    # An exact name on another platform must not keep `cu12` or `mkl` from meaning a build here.
+    here = [build for build in manifest.builds if is_for_this_platform(build.requirements, machine.host)]
+    return flavors_among(request.flavor.value, here or list(manifest.builds))
+
+
+def flavors_among(asked: str, builds: list[Build]) -> set[str]:
+    on_offer = [(build.flavor, registry.flavor_families(build.requirements.gpu_code)) for build in builds]
+    return flavors_meant(asked, on_offer)
+
+
+def _verdict(build: Build, outcome: Outcome) -> BuildVerdict:
+    verdict = outcome.judge.verdict(build.requirements, outcome.waivers_for(build))
+    misfits = _with_future_runtimes(verdict, outcome.manifest) + _request_misfits(build, outcome)
+    misfits.sort(key=lambda misfit: _ORDER_OF_REASONS[misfit.code])
+    return BuildVerdict(**vars(replace(verdict, misfits=misfits)), build=build)
+
+
+def _with_future_runtimes(verdict: Verdict, manifest: Manifest) -> list[Misfit]:
+    """Where runtimes that this flavorman cannot read hold all that is missing, an upgrade is the fix."""
+    unmet = {need.soname for need in verdict.supply.unmet}
+    runtimes = [runtime for runtime in manifest.future_runtimes if unmet.intersection(runtime.sonames)]
+    if not runtimes:
+        return verdict.misfits
+    provided = unmet.intersection(soname for runtime in runtimes for soname in runtime.sonames)
+    features = words.join(dict.fromkeys(feature for runtime in runtimes for feature in runtime.features))
+    problem = f"It needs {words.join(sorted(provided))}, whose runtime requires {features}, which this flavorman lacks."
+    rest = [misfit for misfit in verdict.misfits if misfit.code != "missing-library" or provided != unmet]
+    return [Misfit("needs-upgrade", problem, (UpgradeFlavorman(),)), *rest]
+
+
+def _request_misfits(build: Build, outcome: Outcome) -> list[Misfit]:
+    request, misfits = outcome.request, []
+    pin = (PinVersion(outcome.manifest.name, str(build.version)),)
+    if bound := request.bound_against(build.version):
+        misfits.append(Misfit("version", f"Its version is outside {bound}.", (WidenSpecifier(),)))
+    elif build.version.is_prerelease and not request.names_a_prerelease():
+        misfits.append(Misfit("version", "It is a pre-release, and none was asked for.", pin))
+    if build.yanked and (bound or not request.pins_a_version()):
+        misfits.append(Misfit("yanked", f"It was withdrawn: {build.yanked}.", pin))
+    if request.flavor and build.flavor not in outcome.forced:
+        problem = f"Its flavor is not {request.flavor.value}, which {request.flavor.set_by} forces."
+        misfits.append(Misfit("flavor", problem, (ForceFlavor(build.flavor),)))
+    if request.gpu_required_by and not build.accelerators:
+        problem = f"It is a CPU build, and {request.gpu_required_by} requires a GPU."
+        misfits.append(Misfit("gpu-required", problem, (AllowCpu(),)))
+    return misfits
 
 
 # Why a build lost, for each of `merits` in turn.
@@ -31,26 +116,31 @@ DEMERITS = (
     "runs only because its flavor is forced",
     "covers fewer GPUs",
     "has machine code for fewer GPUs",
+    "is built with a {toolkit} newer than this process has loaded",
     "is an older version",
-    "is built with a CUDA newer than the driver's",
-    "is built with an older CUDA",
+    "is built with a {toolkit} newer than the driver's",
+    "is built with an older {toolkit}",
     "uses fewer processor features",
 )
 
 
-def merits(verdict: Verdict, host: Host) -> tuple[object, ...]:
-    build = verdict.build
+def merits(verdict: BuildVerdict, host: Host) -> tuple[object, ...]:
+    code = verdict.gpu_code
     return (
         not verdict.waived,
         len(verdict.covered),
-        sum(code is fit.Code.SASS for code in verdict.code.values()),
-        build.version,
-        not fit.is_newer_than_driver(build.cuda, host),
-        parts(build.cuda) if build.cuda else (),
-        len(build.cpu_features),
+        list(verdict.coverage.values()).count(Coverage.MACHINE_CODE),
+        not verdict.supply.outdated,
+        verdict.build.version,
+        not (code and registry.accelerator_of(code).rules.is_newer_than_driver(code, host)),
+        parts(code.toolkit) if code and code.toolkit else (),
+        len(verdict.requirements.cpu_features),
     )
 
 
-def why_second(verdict: Verdict, best: Verdict, host: Host) -> str:
-    pairs = zip(DEMERITS, merits(verdict, host), merits(best, host), strict=True)
-    return next((demerit for demerit, ours, theirs in pairs if ours != theirs), "comes later in the manifest")
+def why_second(verdict: BuildVerdict, best: BuildVerdict, host: Host) -> str:
+    toolkit = registry.accelerator_of(verdict.gpu_code).title if verdict.gpu_code else "toolkit"
+    for demerit, ours, theirs in zip(DEMERITS, merits(verdict, host), merits(best, host), strict=True):
+        if ours != theirs:
+            return demerit.format(toolkit=toolkit)
+    return "comes later in the manifest"

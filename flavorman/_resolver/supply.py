@@ -1,25 +1,63 @@
-"""Decides where each library that a build needs will come from: the host, or a runtime."""
+"""Decides where each library that a build needs will come from: the process, the host, or a runtime."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import NamedTuple
 
-from flavorman._accelerators.cuda import libraries as cuda_libraries
+from flavorman._accelerators import registry
 from flavorman._base import words
-from flavorman._base.versions import major, older
-from flavorman._model.host import Gpu, Host, HostLibrary
-from flavorman._model.manifest import Need, Runtime
-from flavorman._resolver import fit
-
-Copy = HostLibrary | Runtime
+from flavorman._base.versions import older
+from flavorman._model.fit import Misfit
+from flavorman._model.host import Device, HostLibrary, target_of
+from flavorman._model.machine import Copy, Machine
+from flavorman._model.manifest import Runtime
+from flavorman._model.requirements import GpuCode, Need
+from flavorman._resolver.platform_rules import is_for_this_platform, platform_misfits
 
 
 class Refusal(NamedTuple):
+    """Why one copy does not meet a need."""
+
     copy: Copy
-    why: str
+    why: str  # a clause whose subject is the copy
     lacks_code: bool = False
     unmet: tuple[Need, ...] = ()  # a runtime's own needs
+    is_loaded: bool = False
+
+
+@dataclass
+class Supply:
+    providers: dict[str, Copy] = field(default_factory=dict)  # by soname, dependencies first
+    unmet: dict[Need, list[Refusal]] = field(default_factory=dict)
+    waived: list[Misfit] = field(default_factory=list)
+    loaded: set[str] = field(default_factory=set)  # the sonames whose providers the process already has
+    outdated: list[Refusal] = field(default_factory=list)  # those of them that would be refused, if they could be
+
+    @property
+    def runtimes(self) -> list[Runtime]:
+        return list(dict.fromkeys(copy for copy in self.providers.values() if isinstance(copy, Runtime)))
+
+    @property
+    def host_copies(self) -> list[HostLibrary]:
+        return [copy for copy in self.providers.values() if isinstance(copy, HostLibrary)]
+
+    @property
+    def loaded_refusals(self) -> list[Refusal]:
+        """Each way in which what the process has loaded stands against this build."""
+        return self.outdated + [refusal for each in self.unmet.values() for refusal in each if refusal.is_loaded]
+
+    def fork(self) -> "Supply":
+        return Supply(dict(self.providers), {}, list(self.waived), set(self.loaded), list(self.outdated))
+
+
+@dataclass(frozen=True)
+class _Demand:
+    code: GpuCode | None  # the build's, less its targets
+    devices: tuple[Device, ...]
+    may_waive: bool
+    installation: str | None = None  # where a toolkit's libraries come from; None for runtimes
 
 
 def name_of(copy: Copy) -> str:
@@ -28,138 +66,173 @@ def name_of(copy: Copy) -> str:
     return copy.path or f"the host's {copy.soname}"
 
 
-@dataclass
-class Supply:
-    sources: dict[str, Copy] = field(default_factory=dict)  # by soname, dependencies first
-    unmet: dict[Need, list[Refusal]] = field(default_factory=dict)  # with why the copies that exist will not do
-    waived: list[fit.Misfit] = field(default_factory=list)
-
-    @property
-    def runtimes(self) -> list[Runtime]:
-        return list(dict.fromkeys(source for source in self.sources.values() if isinstance(source, Runtime)))
-
-    @property
-    def host_copies(self) -> list[HostLibrary]:
-        return [source for source in self.sources.values() if isinstance(source, HostLibrary)]
-
-
-@dataclass(frozen=True)
-class _Demand:
-    cuda: str | None
-    gpus: tuple[Gpu, ...]
-    may_waive: bool
-    installation: str | None = None  # where toolkit libraries come from; None for runtimes
+def code_of(copy: Copy, accelerator_code: GpuCode) -> GpuCode | None:
+    """Returns what a copy has for the accelerator of that code."""
+    accelerator = registry.accelerator_of(accelerator_code)
+    if isinstance(copy, Runtime):
+        return copy.requirements.code_for(accelerator.name)
+    return accelerator.rules.code_of(copy) if accelerator.libraries.kind_of(copy.soname) else None
 
 
 class Supplier:
-    def __init__(self, host: Host, runtimes: Iterable[Runtime]) -> None:
-        self._host = host
-        self._runtimes: dict[str, list[Runtime]] = defaultdict(list)
-        self._copies: dict[str, list[HostLibrary]] = defaultdict(list)
+    def __init__(self, machine: Machine, runtimes: Iterable[Runtime]) -> None:
+        self._machine, self._host = machine, machine.host
+        self._loaded_copy = cache(machine.loaded_copy)
         self._known: dict[tuple[tuple[Need, ...], _Demand], Supply] = {}
+        self._runtimes: dict[str, list[Runtime]] = defaultdict(list)
         for runtime in runtimes:
-            if fit.is_for_this_kind_of_machine(runtime, host):
+            if is_for_this_platform(runtime.requirements, machine.host):
                 for soname in runtime.sonames:
                     self._runtimes[soname].append(runtime)
-        for copy in host.libraries:
+        self._copies: dict[str, list[HostLibrary]] = defaultdict(list)
+        for copy in machine.copies:
             self._copies[copy.soname].append(copy)
-        toolkit = (copy for copy in host.libraries if cuda_libraries.is_toolkit(copy.soname))
-        self._installations = list(dict.fromkeys(cuda_libraries.installation(copy.path) for copy in toolkit))
+        toolkits = [copy for copy in machine.copies if registry.kind_of(copy.soname) == "toolkit"]
+        self._installations = list(dict.fromkeys(map(_installation_of, toolkits)))
 
-    def supply(self, needs: tuple[Need, ...], cuda: str | None, gpus: Sequence[Gpu], may_waive: bool) -> Supply:
-        key = needs, _Demand(cuda, tuple(gpus), may_waive)
-        if key not in self._known:
-            self._known[key] = self._best_supply(*key)
-        return self._known[key]
+    def supply(
+        self, needs: tuple[Need, ...], code: GpuCode | None, devices: Sequence[Device], may_waive: bool
+    ) -> Supply:
+        demand = _Demand(code and GpuCode(code.accelerator, code.toolkit), tuple(devices), may_waive)
+        if (needs, demand) not in self._known:
+            self._known[needs, demand] = self._best_supply(needs, demand)
+        return self._known[needs, demand]
 
     def _best_supply(self, needs: tuple[Need, ...], demand: _Demand) -> Supply:
-        attempts = []
+        # A toolkit that the process has begun to use comes first.
+        loaded = [self._loaded_copy(need.soname) for need in needs if registry.kind_of(need.soname) == "toolkit"]
+        installations = dict.fromkeys([*map(_installation_of, filter(None, loaded)), *self._installations, None])
+        attempts = {}
         for may_waive in (False, True) if demand.may_waive else (False,):
-            for installation in (*self._installations, None):
+            for installation in installations:
                 supply = Supply()
-                self._meet(needs, _Demand(demand.cuda, demand.gpus, may_waive, installation), supply, ())
+                self._meet(needs, replace(demand, may_waive=may_waive, installation=installation), supply, ())
                 if not supply.unmet:
                     return supply
-                attempts.append(supply)
-        # What is left to fetch by hand is told for the source that came nearest, runtimes on a tie.
-        return min(reversed(attempts), key=lambda supply: len(supply.unmet))
+                attempts[installation] = supply
+        # What is left to fetch by hand is told for the place that came nearest, runtimes on a tie.
+        return min([attempts[None], *attempts.values()], key=lambda supply: len(supply.unmet))
 
-    def _meet(self, needs: Iterable[Need], demand: _Demand, supply: Supply, pending: tuple[Copy, ...]) -> None:
+    def _meet(self, needs: Iterable[Need], demand: _Demand, supply: Supply, pending: tuple[Runtime, ...]) -> None:
+        """Adds to `supply`. `pending` holds the runtimes whose own needs these are."""
         for need in needs:
-            soname = need.soname
-            if cuda_libraries.is_driver(soname) or any(
-                soname in each.sonames for each in pending if isinstance(each, Runtime)
-            ):
+            soname, kind = need.soname, registry.kind_of(need.soname)
+            if kind == "driver" or any(soname in runtime.sonames for runtime in pending):
                 continue
-            if not cuda_libraries.is_cuda_family(soname) and soname not in self._host.missing_libraries:
-                continue
-            if taken := supply.sources.get(soname):
+            if taken := supply.providers.get(soname):
                 if not need.accepts(taken.version):
                     supply.unmet[need] = [Refusal(taken, f"is version {taken.version}")]
                 continue
-            for waive in (False, True) if demand.may_waive else (False,):
-                refusals = self._take_a_copy(need, demand, supply, pending, waive)
-                if refusals is None:
-                    break
-            else:
-                supply.unmet[need] = refusals or []
+            # The accelerators' libraries are all listed; any other may be one that nobody asked about.
+            is_there = False if kind or self._loaded_copy(soname) else self._machine.has_system_library(soname)
+            if is_there:
+                continue
+            refusals = self._take_a_copy(need, demand, supply, pending, waive=False)
+            if refusals is not None and demand.may_waive:
+                refusals = self._take_a_copy(need, demand, supply, pending, waive=True)
+            if refusals is not None and is_there is not None:
+                supply.unmet[need] = refusals
 
     def _take_a_copy(
-        self, need: Need, demand: _Demand, supply: Supply, pending: tuple[Copy, ...], waive: bool
+        self, need: Need, demand: _Demand, supply: Supply, pending: tuple[Runtime, ...], waive: bool
     ) -> list[Refusal] | None:
-        """None once a copy is taken; otherwise, why each would not do."""
+        """Returns None once a copy is taken; otherwise, why each would not do."""
+        loaded = self._loaded_copy(need.soname)
         refusals = []
-        for copy in self._candidates(need.soname, demand, supply):
+        for copy in [loaded] if loaded else self._candidates(need.soname, demand, supply):
             waivable = self._waivable_misfit(copy, demand)
-            trial = Supply(dict(supply.sources), {}, list(supply.waived))
-            if why := self._refusal(copy, need, demand):
-                refusals.append(Refusal(copy, why))
-            elif waivable and not waive:
-                refusals.append(Refusal(copy, waivable.problem, lacks_code=waivable.code == "gpu-architecture"))
-            else:
-                self._meet(copy.needs if isinstance(copy, Runtime) else (), demand, trial, (*pending, copy))
-                if not trial.unmet:
-                    supply.sources, supply.waived = trial.sources | {need.soname: copy}, trial.waived
-                    if waivable:
-                        supply.waived.append(waivable._replace(problem=f"{name_of(copy)} {waivable.problem}."))
-                    return None
-                refusals.append(Refusal(copy, f"needs {words.join(trial.unmet)}", unmet=tuple(trial.unmet)))
+            if why := self._why_unsuited(copy, need, demand, is_loaded=bool(loaded)):
+                refusals.append(Refusal(copy, why, is_loaded=bool(loaded)))
+                continue
+            if waivable and not waive:
+                lacks_code = waivable.code == "gpu-architecture"
+                refusals.append(Refusal(copy, waivable.problem, lacks_code, is_loaded=bool(loaded)))
+                continue
+            with_it = supply.fork()
+            if isinstance(copy, Runtime):
+                self._meet(copy.requirements.needs, demand, with_it, (*pending, copy))
+            if with_it.unmet:
+                refusals.append(Refusal(copy, f"needs {words.join(with_it.unmet)}", unmet=tuple(with_it.unmet)))
+                refusals += [refusal for refusal in with_it.loaded_refusals if refusal not in with_it.outdated]
+                continue
+
+            supply.providers = with_it.providers | {need.soname: copy}
+            supply.waived, supply.loaded, supply.outdated = with_it.waived, with_it.loaded, with_it.outdated
+            if waivable:
+                supply.waived.append(waivable._replace(problem=f"{name_of(copy)} {waivable.problem}."))
+            if loaded:
+                supply.loaded.add(need.soname)
+                if why := self._why_outdated(copy, demand):
+                    supply.outdated.append(Refusal(copy, why, is_loaded=True))
+            return None
         return refusals
 
     def _candidates(self, soname: str, demand: _Demand, supply: Supply) -> list[Copy]:
-        # cuDNN's parts must come from one place, so a source that is already taken comes before any other.
+        # A library's parts must come from one place, so a provider that is already taken comes before any other.
         if taken := [runtime for runtime in supply.runtimes if soname in runtime.sonames]:
             return [*taken]
-        copies = self._copies[soname]
-        if cuda_libraries.stem(soname).startswith("cudnn_"):
-            fronts = [c for c in supply.host_copies if cuda_libraries.stem(c.soname) == "cudnn"]
-            places = {cuda_libraries.installation(front.path) for front in fronts}
-            copies = sorted(copies, key=lambda copy: cuda_libraries.installation(copy.path) not in places)
-        if cuda_libraries.is_toolkit(soname) and demand.installation is not None:
+        copies, kind = self._copies[soname], registry.kind_of(soname)
+        if kind == "part":
+            fronts = [copy for copy in supply.host_copies if _opens_later(copy, soname)]
+            places = set(map(_installation_of, fronts))
+            copies = sorted(copies, key=lambda copy: _installation_of(copy) not in places)
+        if kind == "toolkit" and demand.installation is not None:
             return [*copies]
-        return [*copies, *(r for r in self._runtimes[soname] if not _is_for_another_cuda(r, demand))]
+        return [*copies, *(runtime for runtime in self._runtimes[soname] if not _why_foreign(runtime, demand))]
 
-    def _refusal(self, copy: Copy, need: Need, demand: _Demand) -> str | None:
-        if _is_for_another_cuda(copy, demand):
-            return f"is for CUDA {copy.cuda}"
+    def _why_unsuited(self, copy: Copy, need: Need, demand: _Demand, is_loaded: bool) -> str | None:
+        if why := _why_foreign(copy, demand):
+            return why
         if not need.accepts(copy.version):
             return f"is version {copy.version}"
+        if is_loaded:  # it is there whatever else is wrong with it, and the trial will show whether it works
+            return None
         if isinstance(copy, Runtime):
-            misfits = fit.platform_misfits(copy, self._host)
+            misfits = platform_misfits(copy.requirements, self._host)
             return misfits[0].problem.removeprefix("It ").rstrip(".") if misfits else None
-        if cuda_libraries.is_toolkit(copy.soname):
-            if older(copy.cuda, demand.cuda):
-                return f"is from CUDA {copy.cuda}, older than the build's {demand.cuda}"
-            if cuda_libraries.installation(copy.path) != demand.installation:
-                return "is from a toolkit that lacks other libraries, and toolkits cannot be mixed"
+        if why := self._why_outdated(copy, demand):
+            return why
+        if registry.kind_of(copy.soname) == "toolkit" and _installation_of(copy) != demand.installation:
+            return "is from a toolkit that lacks other libraries, and toolkits cannot be mixed"
         return None
 
-    def _waivable_misfit(self, copy: Copy, demand: _Demand) -> fit.Misfit | None:
-        if demand.gpus and isinstance(copy, Runtime) and (wanted := fit.driver_misfit(copy, self._host)):
-            return fit.Misfit("driver-too-old", f"needs {wanted}")
-        left_out = {gpu.sm: None for gpu in demand.gpus if not fit.code_for(copy, gpu, self._host).runs}
-        return fit.Misfit("gpu-architecture", f"has no code for {words.join(left_out)}") if left_out else None
+    def _why_outdated(self, copy: Copy, demand: _Demand) -> str | None:
+        if not demand.code or isinstance(copy, Runtime) or registry.kind_of(copy.soname) != "toolkit":
+            return None
+        own = code_of(copy, demand.code)
+        if not own or not older(own.toolkit, demand.code.toolkit):
+            return None
+        title = registry.accelerator_of(own).title
+        return f"is from {title} {own.toolkit}, older than the build's {demand.code.toolkit}"
+
+    def _waivable_misfit(self, copy: Copy, demand: _Demand) -> Misfit | None:
+        own = demand.code and code_of(copy, demand.code)
+        if not own or not demand.devices:
+            return None
+        rules = registry.accelerator_of(own).rules
+        if isinstance(copy, Runtime) and (wanted := rules.driver_wanted(own, self._host)):
+            return Misfit("driver-too-old", f"needs {wanted}")
+        left_out = [target_of(each) for each in demand.devices if not rules.coverage(own, each, self._host).runs]
+        return (
+            Misfit("gpu-architecture", f"has no code for {words.join(dict.fromkeys(left_out))}") if left_out else None
+        )
 
 
-def _is_for_another_cuda(copy: Copy, demand: _Demand) -> bool:
-    return bool(copy.cuda and demand.cuda and major(copy.cuda) != major(demand.cuda))
+def _installation_of(copy: Copy) -> str | None:
+    return registry.installation(copy.soname, copy.path) if isinstance(copy, HostLibrary) else None
+
+
+def _opens_later(front: HostLibrary, soname: str) -> bool:
+    owner = registry.owner_of(front.soname)
+    return bool(owner and owner.libraries.is_opened_later_by(front.soname, soname))
+
+
+def _why_foreign(copy: Copy, demand: _Demand) -> str | None:
+    """Says so if the copy is for a toolkit that cannot share a process with the build's."""
+    own = demand.code and code_of(copy, demand.code)
+    if not own or not own.toolkit or not demand.code or not demand.code.toolkit:
+        return None
+    accelerator = registry.accelerator_of(own)
+    if accelerator.rules.can_share_a_process(own.toolkit, demand.code.toolkit):
+        return None
+    return f"is for {accelerator.title} {own.toolkit}"

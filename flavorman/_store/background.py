@@ -11,10 +11,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Generic, TypeVar
 
+from flavorman._base.errors import FlavormanError
+
 T = TypeVar("T")
 
 
-def give_way() -> None:
+def lower_priority() -> None:
     """Lowers this thread's priority for good, and that of the threads that it starts. Only Linux has one for each."""
     if sys.platform == "linux":
         with suppress(OSError):
@@ -25,7 +27,11 @@ class Background(Generic[T]):
     def __init__(self, work: Callable[[], T]) -> None:
         self._error: BaseException | None = None
         self._thread = threading.Thread(target=self._run, args=(work,), name="flavorman", daemon=True)
-        self._thread.start()
+        try:
+            self._thread.start()
+        except RuntimeError:
+            message = "Cannot start a thread. Raise the limits on processes and memory (ulimit -u, ulimit -v)."
+            raise FlavormanError("system", message) from None
 
     def _run(self, work: Callable[[], T]) -> None:
         try:

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from flavorman._base import settings, words
 from flavorman._base.errors import FlavormanError
+from flavorman._base.stderr import Display
 from flavorman._model.manifest import Artifact, Build
 from flavorman._store.archives.inflate import Written
 from flavorman._store.archives.selection import selection_of
@@ -17,7 +18,7 @@ from flavorman._store.archives.unpack import unpack
 from flavorman._store.background import Background
 from flavorman._store.cache import layout
 from flavorman._store.cache.cache import Cache, mark
-from flavorman._store.cache.download_lock import turn
+from flavorman._store.cache.download_lock import download_lock
 from flavorman._store.cache.entry import Entry, id_of, read_entry, write_index
 from flavorman._store.cache.workspace import clear_abandoned, workspace
 from flavorman._store.faults import Cancelled, SourceDown, Unavailable
@@ -37,12 +38,17 @@ _ROOM_PER_BYTE = 3  # the archive, and libraries that are about twice its size
 class Fetcher:
     """Serves one start, and remembers for that long which servers are down."""
 
-    def __init__(self, cache: Cache, download: bool = True) -> None:
-        self.cache = cache
-        self.barred_by = "FLAVORMAN_OFFLINE is set" if settings.offline() else None if download else "download=False"
+    def __init__(self, cache: Cache, display: Display, download: bool = True) -> None:
+        self.cache, self._display = cache, display
+        self.barred_by = None if download else "download=False"
+        if settings.offline():
+            self.barred_by = "FLAVORMAN_OFFLINE is set"
         self._cache_only = not download
         self._down: dict[str, str] = {}
         self._failed: dict[str, FlavormanError] = {}
+
+    def for_own_files(self) -> "Fetcher":
+        return _OwnFileFetcher(self.cache, self._display)
 
     def into_cache(
         self, engine: str, label: str, artifacts: Sequence[Artifact], meanwhile: Meanwhile | None = None
@@ -94,11 +100,11 @@ class Fetcher:
         artifacts: Sequence[Artifact],
         work: Callable[[Artifact, Callable[[int], None], threading.Event], T],
     ) -> dict[Artifact, T]:
-        progress, cancel = Progress(label, artifacts), threading.Event()
+        progress, cancel = Progress(label, artifacts, self._display), threading.Event()
         waiting = iter(sorted(artifacts, key=lambda artifact: -artifact.size))
         done: dict[Artifact, T] = {}
 
-        def take_turns() -> None:
+        def work_through() -> None:
             try:
                 for artifact in waiting:
                     if not cancel.is_set():
@@ -111,7 +117,7 @@ class Fetcher:
 
         workers: list[Background[None]] = []
         try:
-            workers += (Background(take_turns) for _ in artifacts[:_SIDE_BY_SIDE])
+            workers += (Background(work_through) for _ in artifacts[:_SIDE_BY_SIDE])
             for worker in workers:
                 worker.result()
         finally:
@@ -133,7 +139,7 @@ class Fetcher:
         published = os.path.join(self.cache.part("entries"), entry_id)
         was_there = os.path.exists(published)
         lock = os.path.join(self.cache.part("locks"), entry_id)
-        with turn(lock, lambda: not was_there and bool(read_entry(published)), cancel) as beat:
+        with download_lock(lock, lambda: not was_there and bool(read_entry(published)), cancel) as beat:
             if entry := self.cache.find(entry_id):
                 return entry
 
@@ -168,7 +174,8 @@ class Fetcher:
                 faults.append(f"from {source}: {self._down[source.server]}")
                 continue
             on_progress(0)
-            os.mkdir(folder := os.path.join(scratch, "download"))
+            folder = os.path.join(scratch, "download")
+            os.mkdir(folder)
             _log.info("fetching %s from %s", artifact.file, source)
             transfer = Transfer(os.path.join(folder, artifact.file), artifact.size, on_progress, cancel)
             try:
@@ -185,7 +192,7 @@ class Fetcher:
         return self._failed.setdefault(artifact.sha256, FlavormanError("unavailable", message))
 
 
-class OwnFileFetcher(Fetcher):
+class _OwnFileFetcher(Fetcher):
     """Unpacks an archive that the user named, which no mirror has and which needs no network."""
 
     def _sources(self, artifact: Artifact) -> list[Source]:

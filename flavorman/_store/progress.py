@@ -1,69 +1,85 @@
-"""Tells what is being fetched, on standard error: a bar on a terminal, one line elsewhere."""
+"""Tells what is being fetched: one line, and on a terminal a bar under it."""
 
-import sys
+import io
 import threading
+import time
 from collections.abc import Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from flavorman._base import words
+from flavorman._base.stderr import Display, Terminal
 from flavorman._model.manifest import Artifact, Runtime
 
-if TYPE_CHECKING:
-    import rich.progress
+_SECONDS_BETWEEN_FRAMES = 0.1
 
 
 class Progress:
-    def __init__(self, label: str, artifacts: Sequence[Artifact]) -> None:
-        runtimes = sum(isinstance(artifact, Runtime) for artifact in artifacts)
-        libraries = words.count(runtimes, "runtime")
-        what = (
-            f"{libraries} for {label}"
-            if runtimes == len(artifacts)
-            else f"{label} and {libraries}"
-            if runtimes
-            else label
-        )
+    def __init__(self, label: str, artifacts: Sequence[Artifact], display: Display) -> None:
         self._total = sum(artifact.size for artifact in artifacts)
-        self._line = words.printable(f"flavorman: fetching {what} ({words.size(self._total)})")
+        self._line = words.printable(f"flavorman: fetching {_what(label, artifacts)} ({words.size(self._total)})")
+        self._display = display
         self._received: dict[Artifact, int] = {}
         self._lock = threading.Lock()
-        self._started = False
-        self._bar: rich.progress.Progress | None = None
+        self._has_started = False
+        self._bar: _Bar | None = None
 
     def update(self, artifact: Artifact, received: int) -> None:
         """The first call announces the work, so a process that only waits for another says nothing."""
-        with self._lock, suppress(OSError, ValueError):  # a closed standard error must not fail the fetch
-            if not self._started:
-                self._started = True
-                self._start()
+        with self._lock:
+            if not self._has_started:
+                self._has_started = True
+                self._display.write(f"{self._line}\n")
+                self._bar = self._display.terminal and _Bar(self._total, self._display.terminal)
             self._received[artifact] = max(received, self._received.get(artifact, 0))
-            if self._bar:
-                self._bar.update(self._bar.task_ids[0], completed=sum(self._received.values()))
+            if self._bar and (frame := self._bar.next_frame(sum(self._received.values()))):
+                self._display.write(frame)
 
     def close(self) -> None:
-        with self._lock, suppress(OSError, ValueError):
-            self._started = True
+        with self._lock:
+            self._has_started = True
             if self._bar:
-                self._bar.stop()
+                self._display.write(self._bar.blank)
                 self._bar = None
 
-    def _start(self) -> None:
-        if sys.stderr is None:
-            return
-        print(self._line, file=sys.stderr, flush=True)
-        if sys.stderr.isatty():
-            from rich import console, progress
 
-            self._bar = progress.Progress(
-                progress.BarColumn(),
-                progress.DownloadColumn(),
-                progress.TransferSpeedColumn(),
-                progress.TimeRemainingColumn(),
-                console=console.Console(stderr=True),
-                transient=True,
-                redirect_stdout=False,
-                redirect_stderr=False,
-            )
-            self._bar.add_task("", total=self._total)
-            self._bar.start()
+def _what(label: str, artifacts: Sequence[Artifact]) -> str:
+    runtimes = sum(isinstance(artifact, Runtime) for artifact in artifacts)
+    if not runtimes:
+        return label
+    if runtimes == len(artifacts):
+        return f"{words.count(runtimes, 'runtime')} for {label}"
+    return f"{label} and {words.count(runtimes, 'runtime')}"
+
+
+class _Bar:
+    """Draws frames as text, since the terminal is the caller's. They never hide the cursor, so a kill does no harm."""
+
+    def __init__(self, total: int, terminal: Terminal) -> None:
+        from rich import console, progress
+
+        width = terminal.columns - 1
+        self.blank = f"\r{' ' * width}\r"
+        self._drawn_at = 0.0
+        self._console = console.Console(
+            file=io.TextIOWrapper(io.BytesIO(), terminal.encoding),  # by which rich picks its characters
+            width=width,
+            color_system="standard" if terminal.has_colour else None,
+            force_terminal=True,
+            legacy_windows=False,
+        )
+        columns = (
+            progress.BarColumn,
+            progress.DownloadColumn,
+            progress.TransferSpeedColumn,
+            progress.TimeRemainingColumn,
+        )
+        self._progress = progress.Progress(*(column() for column in columns), console=self._console)
+        self._task = self._progress.add_task("", total=total)
+
+    def next_frame(self, received: int) -> str | None:
+        self._progress.update(self._task, completed=received)
+        if time.monotonic() - self._drawn_at < _SECONDS_BETWEEN_FRAMES:
+            return None
+        self._drawn_at = time.monotonic()
+        with self._console.capture() as captured:
+            self._console.print(self._progress.get_renderable())
+        return self.blank + captured.get().partition("\n")[0]

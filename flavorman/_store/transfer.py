@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from flavorman._base import heartbeat
 from flavorman._store.faults import Cancelled, Unavailable
 
 CHUNK = 1 << 18  # forty threads may each hold a few
@@ -98,4 +99,5 @@ def sha256_of_file(path: str) -> str:
     with open(path, "rb", buffering=0) as file:
         while chunk := file.read(CHUNK):
             digest.update(chunk)
+            heartbeat.beat()
     return digest.hexdigest()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from flavorman._model.manifest import Artifact
 from flavorman._store.archives.inflate import Written, inflate_early
 from flavorman._store.archives.selection import selection_of
-from flavorman._store.background import Background, give_way
+from flavorman._store.background import Background, lower_priority
 from flavorman._store.faults import Unavailable
 from flavorman._store.transfer import Transfer, sha256_of
 from flavorman._store.transports.sources import Source, receive
@@ -30,7 +30,7 @@ def receive_verified(
     folder, budget, selection = os.path.dirname(transfer.path), _MOST_GROWTH * artifact.size, selection_of(artifact)
     early = Background(lambda: inflate_early(transfer, folder, selection, budget, inflating.beat) if inflating else {})
     if inflating and inflating.meanwhile and source.kind != "pip":
-        give_way()  # to the inflating, which takes longest; this thread has no other artifact to fetch
+        lower_priority()  # below the inflating, which takes longest; this thread has no other artifact to fetch
     digest = Background(lambda: sha256_of(transfer))
     try:
         receive(source, artifact, transfer)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 
 import _cffi_backend
 
@@ -59,18 +60,28 @@ def process_space() -> str:
     return _read("/proc/sys/kernel/random/boot_id").decode().strip() + _link("/proc/self/ns/pid")
 
 
-def machine_state() -> "tuple[object, ...]":
-    """Changes with a reboot, another container, the kernel's driver, and the GPUs that may be opened."""
-    nodes = [f"/dev/{name}" for name in _names("/dev") if name[:3] in ("nvi", "nvh", "dxg")]
-    if "/dev/nvidia-caps" in nodes:
-        nodes += [f"/dev/nvidia-caps/{name}" for name in _names("/dev/nvidia-caps")]
-    return (
-        _read("/proc/sys/kernel/random/boot_id"),
-        _link("/proc/self/ns/mnt"),
-        _read("/sys/module/nvidia/version"),
-        # access() obeys Slurm's device cgroups as open() does, but does not wake the GPU.
-        [(node, os.access(node, os.R_OK | os.W_OK)) for node in sorted(nodes)],
-    )
+def boot_and_container() -> object:
+    return _read("/proc/sys/kernel/random/boot_id"), _link("/proc/self/ns/mnt")
+
+
+def time_asleep() -> float:
+    """Returns the seconds that the machine has spent suspended since it was booted."""
+    if sys.platform == "linux":
+        return time.clock_gettime(time.CLOCK_BOOTTIME) - time.clock_gettime(time.CLOCK_MONOTONIC)
+    return 0
+
+
+def kernel_fact(path: str) -> object:
+    """Reads a file of /proc or /sys, whose stamp tells nothing."""
+    return _read(path)
+
+
+def device_nodes(starts: "tuple[str, ...]") -> "list[tuple[str, bool]]":
+    """Lists the nodes whose paths start so, and whether this process may open each."""
+    folders = {start.rpartition("/")[0] for start in starts}
+    paths = sorted([f"{folder}/{name}" for folder in folders for name in _names(folder)])
+    # access() obeys Slurm's device cgroups as open() does, but does not wake the GPU.
+    return [(path, os.access(path, os.R_OK | os.W_OK)) for path in paths if path.startswith(starts)]
 
 
 def loader_variables_at_start() -> "dict[str, str]":
@@ -87,9 +98,22 @@ def loader_variables_at_start() -> "dict[str, str]":
 
 
 def mapped_libraries(process: str = "self") -> "list[str]":
-    executable = os.fsdecode(_read(f"/proc/{process}/maps")).split(" r-xp ")[1:]
-    paths = {text[: text.find("\n")].partition("/")[2].removesuffix(" (deleted)") for text in executable}
-    return ["/" + path for path in sorted(paths) if path]
+    """Lists the files whose code is mapped. The kernel fills memory downwards, so the first loaded comes first."""
+    paths = {}
+    for rest in reversed(os.fsdecode(_read(f"/proc/{process}/maps")).split(" r-xp ")[1:]):
+        line = rest[: rest.find("\n")]
+        if "/" in line:
+            paths[line[line.index("/") :].removesuffix(" (deleted)")] = True
+    return list(paths)
+
+
+def is_loaded(soname: str) -> bool:
+    """Asks the loader, which knows a library by its soname whatever its file is called."""
+    # Not through cffi's own dlopen, which crashes on a miss that comes with no error message.
+    handle = _from_libc("dlopen", "void *(*)(char *, int)")(os.fsencode(soname), os.RTLD_LAZY | os.RTLD_NOLOAD)
+    if handle:
+        _from_libc("dlclose", "int (*)(void *)")(handle)
+    return bool(handle)
 
 
 def libraries_in_any_process() -> "set[str]":
@@ -98,7 +122,8 @@ def libraries_in_any_process() -> "set[str]":
 
 def try_lock(descriptor: int, exclusive: bool) -> "bool | None":
     """False if another process has the lock; None if this file system has no locks."""
-    if _call_libc("flock", descriptor, (_EXCLUSIVE if exclusive else _SHARED) | _WITHOUT_WAITING) == 0:
+    flock = _from_libc("flock", "int (*)(int, int)")
+    if flock(descriptor, (_EXCLUSIVE if exclusive else _SHARED) | _WITHOUT_WAITING) == 0:
         return True
     return False if isinstance(OSError(_cffi_backend.get_errno(), ""), BlockingIOError) else None
 
@@ -115,19 +140,17 @@ def is_running(process: int) -> bool:
 
 def die_with_parent() -> None:
     """Has the kernel kill this process when its parent ends, even while native code holds Python's lock."""
-    _call_libc("prctl", _SET_PARENT_DEATH_SIGNAL, _SIGKILL)
+    _from_libc("prctl", "int (*)(int, unsigned long)")(_SET_PARENT_DEATH_SIGNAL, _SIGKILL)
 
 
 def allow_dependencies_from(folder: str) -> None:
     """Nothing to do: a library that is already loaded is found by its soname."""
 
 
-def _call_libc(function: str, first: int, second: int) -> int:
-    """Calls through cffi, which is loaded anyway: importing fcntl or ctypes would slow every start."""
+def _from_libc(function: str, signature: str) -> "Any":
+    """Goes through cffi, which is loaded anyway: importing fcntl or ctypes would slow every start."""
     cffi: Any = _cffi_backend
-    integer, word = cffi.new_primitive_type("int"), cffi.new_primitive_type("long")
-    signature = cffi.new_function_type((integer, word), integer)
-    return int(cffi.load_library(None).load_function(signature, function)(first, second))
+    return cffi.load_library(None).load_function(cffi.FFI().typeof(signature), function)
 
 
 def _read(path: str) -> bytes:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 
 from flavorman._system import linux
 
@@ -14,7 +15,7 @@ LOADER_VARIABLES: "tuple[str, ...]" = ("DYLD_",)
 OPEN_FLAGS, READ_OWN_FILE = linux.OPEN_FLAGS, linux.READ_OWN_FILE
 node_name, user_id, private_dir = linux.node_name, linux.user_id, linux.private_dir
 try_lock, is_running, allow_dependencies_from = linux.try_lock, linux.is_running, linux.allow_dependencies_from
-working_folder = linux.working_folder
+working_folder, kernel_fact, device_nodes = linux.working_folder, linux.kernel_fact, linux.device_nodes
 
 _AT_IMPORT = {name: value for name, value in os.environ.items() if name.startswith(LOADER_VARIABLES)}
 
@@ -36,9 +37,19 @@ def process_space() -> str:
     return node_name()
 
 
-def machine_state() -> "tuple[object, ...]":
+def boot_and_container() -> object:
     """With no CUDA here, only the system's release and the processor (Rosetta) bear on the choice."""
     return tuple(os.uname())
+
+
+def time_asleep() -> float:
+    if sys.platform == "darwin":
+        return time.clock_gettime(time.CLOCK_MONOTONIC_RAW) - time.clock_gettime(time.CLOCK_UPTIME_RAW)
+    return 0
+
+
+def is_loaded(soname: str) -> bool:
+    return any(os.path.basename(path) == soname for path in mapped_libraries())
 
 
 def mapped_libraries() -> "list[str]":
@@ -47,7 +58,7 @@ def mapped_libraries() -> "list[str]":
     system = ctypes.CDLL(None)
     system._dyld_get_image_name.restype = ctypes.c_char_p
     names = (system._dyld_get_image_name(index) for index in range(system._dyld_image_count()))
-    return sorted(os.fsdecode(name) for name in names if name)
+    return [os.fsdecode(name) for name in names if name]
 
 
 def libraries_in_any_process() -> "set[str]":

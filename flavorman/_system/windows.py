@@ -65,19 +65,41 @@ def process_space() -> str:
     return node_name()
 
 
-def machine_state() -> "tuple[object, ...]":
-    """The time of the last shutdown stands for the boot; the PCI bus lists the GPUs that are present."""
+def boot_and_container() -> object:
+    """The time of the last shutdown stands for the boot."""
+    return _registry_values(r"Control\Windows").get("ShutdownTime")
+
+
+def time_asleep() -> float:
+    awake = ctypes.c_uint64()  # in tenths of a microsecond
+    _kernel.QueryUnbiasedInterruptTime(ctypes.byref(awake))
+    _kernel.GetTickCount64.restype = ctypes.c_uint64
+    return float(_kernel.GetTickCount64() / 1e3 - awake.value / 1e7)
+
+
+def kernel_fact(key: str) -> object:
+    """Reads a key of the registry's current control set."""
+    return _registry_values(key)
+
+
+def _registry_values(path: str) -> "dict[str, object]":
     import winreg
 
-    def values(path: str, wanted: str) -> "list[object]":
-        try:
-            with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, rf"SYSTEM\CurrentControlSet\{path}") as key:
-                found = [winreg.EnumValue(key, index) for index in range(winreg.QueryInfoKey(key)[1])]
-        except OSError:
-            return []
-        return [value for name, value, _ in found if name.startswith(wanted)]
+    try:
+        with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, rf"SYSTEM\CurrentControlSet\{path}") as key:
+            found = [winreg.EnumValue(key, index) for index in range(winreg.QueryInfoKey(key)[1])]
+    except OSError:
+        return {}
+    return {name: value for name, value, _ in found}
 
-    return values(r"Control\Windows", "ShutdownTime"), values(r"Services\nvlddmkm\Enum", "")
+
+def device_nodes(starts: "tuple[str, ...]") -> "list[tuple[str, bool]]":
+    return []
+
+
+def is_loaded(soname: str) -> bool:
+    _kernel.GetModuleHandleW.restype = wintypes.HMODULE
+    return bool(_kernel.GetModuleHandleW(soname))
 
 
 def mapped_libraries() -> "list[str]":
@@ -85,9 +107,11 @@ def mapped_libraries() -> "list[str]":
     _kernel.K32EnumProcessModules(wintypes.HANDLE(-1), modules, ctypes.sizeof(modules), ctypes.byref(used))
     name = ctypes.create_unicode_buffer(32768)
     handles = modules[: used.value // ctypes.sizeof(wintypes.HMODULE)]
-    return sorted(
-        name.value for handle in handles if _kernel.GetModuleFileNameW(wintypes.HMODULE(handle), name, len(name))
-    )
+    paths = []
+    for handle in handles:
+        if _kernel.GetModuleFileNameW(wintypes.HMODULE(handle), name, len(name)):
+            paths.append(name.value)
+    return paths
 
 
 def libraries_in_any_process() -> "set[str]":

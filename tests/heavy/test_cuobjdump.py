@@ -5,25 +5,28 @@ import shutil
 import subprocess
 
 import pytest
+from support.shop import shipped
 
-from flavorman._catalogue.find import engine_names, find_engine
+from flavorman._base.stderr import own_display
+from flavorman._catalogue.find import engine_names
 from flavorman._store.cache.cache import Cache
 from flavorman._store.fetcher import Fetcher
 
 BUILDS = [
     (name, build)
     for name in engine_names()
-    for build in find_engine(name).manifest.builds
-    if build.cuda and re.search("linux.*x86_64", build.platform)
+    for build in shipped(name).builds
+    if build.accelerators and re.search("linux.*x86_64", build.requirements.platform)
 ]
 
 
 @pytest.mark.parametrize(("name", "build"), BUILDS, ids=[build.file for _, build in BUILDS])
 def test_targets(machine, conda, name, build):
+    code = build.requirements.code_for("cuda")
     # CUDA 13's stops at targets that it has dropped, and 12's knows none that came later.
-    release = "12.2" if max(int(re.sub(r"\D", "", target)) for target in build.sass) < 100 else "13"
+    release = "12.2" if max(int(re.sub(r"\D", "", target)) for target in code.machine_code) < 100 else "13"
     cuobjdump = conda(f"cuobjdump{release}", "--no-deps", f"cuda-cuobjdump={release}") / "bin/cuobjdump"
-    entry = Fetcher(Cache()).into_cache(name, name, [build])[build]
+    entry = Fetcher(Cache(), own_display()).into_cache(name, name, [build])[build]
     ours, theirs = {"sass": set(), "ptx": set()}, {"sass": set(), "ptx": set()}
     for library in (entry.path(inner) for inner in entry.files if ".so" in inner):
         found = machine.json("inspect", library)
@@ -32,4 +35,4 @@ def test_targets(machine, conda, name, build):
             theirs[kind] |= {f"{prefix}_{number}" for number in re.findall(r"\.sm_(\d+a?)\.", listing)}
             ours[kind] |= set(found[kind])
     shutil.rmtree(entry.folder)
-    assert ours == theirs == {"sass": set(build.sass), "ptx": set(build.ptx)}
+    assert ours == theirs == {"sass": set(code.machine_code), "ptx": set(code.portable_code)}

@@ -4,8 +4,7 @@ import re
 
 import cffi
 import pytest
-
-from flavorman._catalogue.find import find_engine
+from support.shop import shipped
 
 # Two function types agree if each part does; an enum is passed as an int.
 AGREEMENT = """
@@ -53,7 +52,7 @@ def constant_checks(declarations, but=""):
 @pytest.mark.parametrize("version", ["3.2.0", "3.4.1"])
 def test_xgboost(machine, conda, version):
     header = conda(f"xgboost{version}", "--no-deps", f"libxgboost={version}=cpu*") / "include/xgboost/c_api.h"
-    checks = function_checks(find_engine("xgboost").manifest.api.declarations)
+    checks = function_checks(shipped("xgboost").api.declarations)
     assert len(checks) > 40 and compiles(machine, header, checks)
     with pytest.raises(AssertionError, match="XGBoosterFree"):
         compiles(machine, header, ["AGREE(&XGBoosterFree, int (*)(long))"])
@@ -61,7 +60,7 @@ def test_xgboost(machine, conda, version):
 
 def test_onnxruntime(machine, conda):
     header = next(conda("onnxruntime", "--no-deps", "onnxruntime-cpp=1.24.2=*cpu").rglob("onnxruntime_c_api.h"))
-    declarations = find_engine("onnxruntime").manifest.api.declarations
+    declarations = shipped("onnxruntime").api.declarations
     (ffi := cffi.FFI()).cdef(declarations)
     checks = constant_checks(declarations, but="ORT_API_VERSION")
     for struct in ("OrtApi", "OrtApiBase"):
@@ -77,7 +76,7 @@ def test_onnxruntime(machine, conda):
 def test_declarations_for_custom_builds_with_no_headers(stocked, engine):
     name = engine.partition("==")[0]
     fetched = stocked.json("fetch", engine, "--host", "cpu")["builds"][0]
-    build = next(build for build in find_engine(name).manifest.builds if build.file == fetched["file"])
+    build = next(build for build in shipped(name).builds if build.file == fetched["file"])
     root = stocked.work / fetched["path"].removesuffix(build.library)
     includes = [f'#include "{root / header}"' for header in build.api.headers[1:] if (root / header).exists()]
     checks = [*includes, *function_checks(build.api.declarations), *constant_checks(build.api.declarations)]

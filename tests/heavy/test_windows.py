@@ -89,7 +89,7 @@ def test_xgboost(windows, driver, host, build):
     for _ in range(2):
         result = windows.execute(*windows.interpreter, in_wine(ROOT / "examples/xgboost_train.py"), "--cpu")
         assert result.stdout.strip() == f"xgboost {build}: [1.0, 20.0, 33.0]"
-    is_cold = "import sys; flavorman.load('xgboost'); show('packaging' in sys.modules)"
+    is_cold = "import sys; flavorman.load('xgboost'); show('pickle' in sys.modules)"
     assert [windows.value(is_cold) for _ in range(2)] == [True, False]
 
 

@@ -10,7 +10,14 @@ from pathlib import Path
 import tomlkit
 from make import ACME, build_acme, compile_library
 
+from flavorman._catalogue.read import read_manifest
+from flavorman._catalogue.shipped import SHIPPED
+
 PLATFORM = f"linux_{platform.machine()}"
+
+
+def shipped(name):
+    return read_manifest(f"{SHIPPED}/{name}.toml")
 
 
 def fatbin(sass=(), ptx=(), isa=(8, 4)):

@@ -50,6 +50,9 @@ NO_DEVICE = 100
 SYSTEM_DRIVER_MISMATCH = 803
 COMPAT_NOT_SUPPORTED = 804
 
+# A library that gives one of these may be standing in front of a driver that works.
+WRONG_LIBRARY = (STUB_LIBRARY, SYSTEM_DRIVER_MISMATCH, COMPAT_NOT_SUPPORTED)
+
 # Kept here because the stub's own cuGetErrorName fails too. Code: name, and what usually cures it.
 ERRORS = {
     2: ("OUT_OF_MEMORY", "Free some memory, or raise the limit on address space (ulimit -v)."),
@@ -92,7 +95,3 @@ def cuda_of_ptx(isa_major: int, isa_minor: int) -> str | None:
     if isa_major == 8 and isa_minor >= 6:
         return f"12.{isa_minor + 1}"
     return f"{isa_major + (3 if isa_major < 7 else 4)}.{isa_minor}"
-
-
-def flavor_name(cuda: str) -> str:
-    return "cu" + cuda.replace(".", "")

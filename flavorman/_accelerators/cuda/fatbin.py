@@ -7,23 +7,25 @@ from typing import NamedTuple
 from flavorman._accelerators.cuda.drivers import cuda_of_ptx
 from flavorman._accelerators.cuda.targets import Target
 from flavorman._base.versions import newest
-from flavorman._binary.reader import Malformed, Reader
+from flavorman._binary.reader import Library, Malformed, Reader
 
 _CONTAINER = Struct("<4s2xHQ")  # magic, header size, size of the entries
 _ENTRY = Struct("<H2xIQ8xHHI8xQ")  # kind, header size, payload size, code minor and major, capability, flags
 _MAGIC = b"\x50\xed\x55\xba"
+_SECTIONS = (".nv_fatbin", ".nv_fatb")  # Windows cuts a section's name at eight letters
 _PTX, _CUBIN = 1, 2
 _LZ4, _SUFFIX_A, _SUFFIX_F = 0x2000, 1 << 20, 1 << 21
 _CUBINS_SAMPLED = 256  # for the toolkit's version; reading them all would triple the time
 
 
-class GpuCode(NamedTuple):
+class Fatbins(NamedTuple):
     sass: set[Target]
     ptx: set[Target]
     cuda: str | None
 
 
-def read(reader: Reader, sections: list[tuple[int, int]]) -> GpuCode:
+def read(reader: Reader, library: Library) -> Fatbins:
+    sections = [library.sections[name] for name in _SECTIONS if name in library.sections]
     sass: set[Target] = set()
     ptx: set[Target] = set()
     toolkits: set[str | None] = set()
@@ -55,7 +57,7 @@ def read(reader: Reader, sections: list[tuple[int, int]]) -> GpuCode:
                         toolkits.add(_toolkit_of(reader.read(payload, min(length, 4096), "a cubin"), flags))
                 offset = following
             start = end
-    return GpuCode(sass, ptx, newest(*toolkits))
+    return Fatbins(sass, ptx, newest(*toolkits))
 
 
 def _skip_padding(reader: Reader, offset: int, end: int) -> int:

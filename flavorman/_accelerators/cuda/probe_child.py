@@ -1,72 +1,64 @@
-"""Runs in a child. Each fact is sent as soon as it is known, since the next call may never return."""
+"""Asks the driver, in a child. Each fact is sent as soon as it is known, since the next call may never return."""
 
 import ctypes
 import os
-import sys
+from collections.abc import Callable
+from typing import NamedTuple
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
+from flavorman._base.open_by_name import file_of
+from flavorman._system import system
 
 _MAJOR, _MINOR = 75, 76
 _STUB_LIBRARY = 34
 
 
-def main(payload: "dict[str, Any]", send: "Callable[[dict[str, Any]], None]") -> None:
-    def answer(**facts: object) -> None:
-        send(facts)
-
-    answer()
-    answer(libraries={soname: _locate(soname, payload["library_folders"]) for soname in payload["libraries"]})
-    if payload["driver"]:
-        _ask_driver(payload["driver"], payload["nvml"], answer)
-    answer(done=True)
+class Order(NamedTuple):
+    driver: str
+    nvml_names: list[str]
 
 
-def _locate(soname: str, folders: "list[str]") -> "str | None":
-    for name in [soname, *(os.path.join(folder, soname) for folder in folders)]:
-        try:
-            return _file_of(ctypes.CDLL(name))
-        except OSError:
-            continue
-    return None
+class Report(NamedTuple):
+    """All that is known so far."""
+
+    unloadable: str | None = None  # the loader's words
+    path: str | None = None
+    cuda: int | None = None
+    status: int | None = None  # of cuInit, or of the first call after it that failed
+    gpus: tuple[tuple[int, str, str], ...] = ()  # ordinal, name and capability
+    version: str | None = None
+    mapped: tuple[str, ...] = ()
+    is_complete: bool = False
 
 
-def _file_of(library: ctypes.CDLL) -> str:
-    if sys.platform != "linux":
-        return library._name
-    system = ctypes.CDLL(None)
-    link_map = ctypes.POINTER(ctypes.c_char_p)()  # its second word is the file's name
-    if system.dlinfo(ctypes.c_void_p(library._handle), 2, ctypes.byref(link_map)):
-        return library._name
-    return os.path.abspath(os.fsdecode(link_map[1]))
-
-
-def _ask_driver(name: str, nvml_names: "list[str]", answer: "Callable[..., None]") -> None:
+def main(order: Order, send: Callable[[Report], None]) -> None:
+    report = Report()
+    send(report)
     try:
-        cuda = ctypes.CDLL(name)
-        path = _file_of(cuda)
-        answer(path=path)
+        cuda = ctypes.CDLL(order.driver)
+        report = report._replace(path=file_of(cuda))
+        send(report)
         version = ctypes.c_int()
         if cuda.cuDriverGetVersion(ctypes.byref(version)) == 0:
-            answer(cuda=version.value)
+            report = report._replace(cuda=version.value)
+            send(report)
         status = cuda.cuInit(0)
         status, gpus = _list_gpus(cuda) if status == 0 else (status, [])
     except (OSError, AttributeError) as error:
-        answer(unloadable=str(error))
+        send(report._replace(unloadable=str(error), is_complete=True))
         return
-    answer(status=status, gpus=gpus)
+    report = report._replace(status=status, gpus=tuple(gpus), mapped=tuple(system.mapped_libraries()))
+    send(report)
     if status != _STUB_LIBRARY:
         # The copy beside the driver comes first: under WSL2 a distribution's own NVML hides the one that works.
-        beside = [os.path.join(os.path.dirname(path), nvml) for nvml in nvml_names]
-        if found := next(filter(None, map(_driver_version, beside + nvml_names)), None):
-            answer(version=found)
+        beside = [os.path.join(os.path.dirname(report.path or ""), name) for name in order.nvml_names]
+        versions = map(_driver_version, beside + order.nvml_names)
+        report = report._replace(version=next(filter(None, versions), None))
+    send(report._replace(mapped=tuple(system.mapped_libraries()), is_complete=True))
 
 
-def _list_gpus(cuda: ctypes.CDLL) -> "tuple[int, list[dict[str, object]]]":
+def _list_gpus(cuda: ctypes.CDLL) -> tuple[int, list[tuple[int, str, str]]]:
     count, device, major, minor = (ctypes.c_int() for _ in range(4))
-    gpus: list[dict[str, object]] = []
+    gpus = []
     first_failure = cuda.cuDeviceGetCount(ctypes.byref(count))
     for index in range(0 if first_failure else count.value):
         status = (
@@ -78,12 +70,11 @@ def _list_gpus(cuda: ctypes.CDLL) -> "tuple[int, list[dict[str, object]]]":
         if not status:
             name = ctypes.create_string_buffer(256)
             cuda.cuDeviceGetName(name, len(name) - 1, device)
-            sm = f"sm_{major.value}{minor.value}"
-            gpus.append({"index": index, "name": name.value.decode(errors="replace"), "sm": sm})
+            gpus.append((index, name.value.decode(errors="replace"), f"sm_{major.value}{minor.value}"))
     return first_failure, gpus
 
 
-def _driver_version(name: str) -> "str | None":
+def _driver_version(name: str) -> str | None:
     version = ctypes.create_string_buffer(81)
     try:
         nvml = ctypes.CDLL(name)

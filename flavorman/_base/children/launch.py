@@ -6,6 +6,7 @@ import pickle
 import signal
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Generic, Literal, TypeVar
 
@@ -56,6 +57,7 @@ class Child(Generic[Message]):
         self._output = b""
         self._on_output = on_output
         self._received = bytearray()
+        self._unread: deque[bytes] = deque()
         loader_variables = {
             name: value for name, value in os.environ.items() if name.startswith(system.LOADER_VARIABLES)
         }
@@ -80,15 +82,16 @@ class Child(Generic[Message]):
 
     def messages(self, deadline: Deadline) -> Iterator[Message]:
         """Yields what the child sends, until it ends or the deadline has passed."""
+        yield from self._unread_messages()
         while not self._process.is_silent and not self._process.has_ended():
             self._read(_POLL_SECONDS)
             heartbeat.beat()
-            yield from map(pickle.loads, wire.take_bodies(self._received))
+            yield from self._unread_messages()
             if deadline.has_passed():
                 self.timed_out = True
                 return
         self._read_the_rest()
-        yield from map(pickle.loads, wire.take_bodies(self._received))
+        yield from self._unread_messages()
 
     def stop(self, seconds: float) -> None:
         """Lets a helper clear up after itself, as if it had got Ctrl-C."""
@@ -115,6 +118,19 @@ class Child(Generic[Message]):
         if status < 0:
             return f"crashed ({signal.strsignal(-status) or f'signal {-status}'})"
         return f"crashed ({_WINDOWS_FAULTS[status]})" if status in _WINDOWS_FAULTS else f"exited with status {status}"
+
+    def never_started(self) -> FlavormanError:
+        """Returns the error for a child that ended before its first message."""
+        return FlavormanError(
+            "bad-setting",
+            f"The Python that flavorman started {self.ending()} before it did anything.{self.last_words()} "
+            "Set FLAVORMAN_PYTHON to a working interpreter.",
+        )
+
+    def _unread_messages(self) -> Iterator[Message]:
+        self._unread += wire.take_bodies(self._received)
+        while self._unread:
+            yield pickle.loads(self._unread.popleft())
 
     def _read(self, timeout: float) -> bool:
         answers, output = self._process.read(timeout)

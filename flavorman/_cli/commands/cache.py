@@ -5,7 +5,7 @@ from typing import Any
 from flavorman._base import words
 from flavorman._base.errors import FlavormanError
 from flavorman._cli import screen
-from flavorman._loader import receipt_writer
+from flavorman._cold import receipt_writer
 from flavorman._store.cache.cache import Cache
 from flavorman._store.cache.housekeeping import Listed, discard, list_entries, prune
 
@@ -54,11 +54,11 @@ def _verify(arguments: Namespace, cache: Cache) -> None:
         "damaged": [_as_json(listed) | {"damage": damage} for listed, damage in damaged],
     }
     if damaged:
-        told = [f"{listed} ({listed.folder}): {'; '.join(damage[:3])}." for listed, damage in damaged]
+        causes = [f"{listed} ({listed.folder}): {'; '.join(damage[:3])}." for listed, damage in damaged]
         for listed, _ in damaged:
             discard(listed)
         fix = "The next load or fetch replaces what is damaged; in a cache that you cannot write, its owner must."
-        error = FlavormanError("cache-error", "\n".join(["The cache is damaged.", *told, fix]))
+        error = FlavormanError("cache-error", "\n".join(["The cache is damaged.", *causes, fix]))
         error._details = document
         raise error
     if arguments.json:

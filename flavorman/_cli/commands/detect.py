@@ -3,7 +3,7 @@ from argparse import Namespace
 import flavorman
 from flavorman._cli import screen
 from flavorman._cli.machine import machine_fields
-from flavorman._model.host import profile_of
+from flavorman._host.profile import profile_of
 
 
 def run(arguments: Namespace) -> int:

@@ -4,28 +4,48 @@ from typing import Any
 from flavorman._base import words
 from flavorman._catalogue.read import read_manifest
 from flavorman._cli import screen
+from flavorman._cli.flags import engine_and_flags
 from flavorman._cli.machine import machine_fields
-from flavorman._cli.wishes import wishes_of
+from flavorman._doctor.engines import EngineReport
 from flavorman._doctor.examine import Report, examine
-from flavorman._model.host import profile_of
+from flavorman._host.profile import profile_of
 
 
 def run(arguments: Namespace) -> int:
-    name, flags = wishes_of(arguments, arguments.engine or "")
-    names = [name] if name else [read_manifest(arguments.manifest).name] if arguments.manifest else []
+    name, flags = engine_and_flags(arguments, arguments.engine or "")
+    names = [name] if name else []
+    if not names and arguments.manifest:
+        names = [read_manifest(arguments.manifest).name]
     report = examine(names, flags, run_them=bool(name))
     problems = [finding for finding in report.findings if finding.severity == "problem"]
     if arguments.json:
-        findings = [finding._asdict() for finding in report.findings]
-        document = vars(report) | {"host": profile_of(report.host), "findings": findings}
-        screen.emit(
-            document | ({"error": {"code": problems[0].code, "message": problems[0].message}} if problems else {})
-        )
+        document = _as_json(report)
+        if problems:
+            document["error"] = {"code": problems[0].code, "message": problems[0].message}
+        screen.emit(document)
     else:
         verdict = words.count(len(problems), "problem") if problems else "nothing is wrong"
         screen.heading(f"{report.host}: {verdict}", "error" if problems else "good")
         _show(report)
     return 1 if problems else 0
+
+
+def _as_json(report: Report) -> dict[str, Any]:
+    return {
+        "host": profile_of(report.host),
+        "python": report.python,
+        "variables": report.variables,
+        "engines": [_engine_as_json(engine) for engine in report.engines],
+        "cache": report.cache,
+        "findings": [
+            {"severity": each.severity, "code": each.code, "message": each.message} for each in report.findings
+        ],
+    }
+
+
+def _engine_as_json(engine: EngineReport) -> dict[str, Any]:
+    always = {"engine": engine.engine, "choice": engine.choice, "gpus": engine.gpus, "reason": engine.reason}
+    return always | {key: value for key, value in (("path", engine.path), ("tests", engine.tests)) if value}
 
 
 def _show(report: Report) -> None:
@@ -37,7 +57,7 @@ def _show(report: Report) -> None:
         ("Python", f"{python['version']} at {python['executable']}, flavorman {python['flavorman']}"),
         ("Cache", f"{', '.join(filter(None, [cache['path'], *cache['shared']])) or 'none'} ({state})"),
         ("Variables", "\n".join(f"{name}={value}" for name, value in report.variables.items()) or "none set"),
-        *((engine["engine"], _summary(engine)) for engine in report.engines),
+        *((engine.engine, _summary(engine)) for engine in report.engines),
     ]
     screen.fields(rows, indent=2)
     for finding in sorted(report.findings, key=lambda finding: finding.severity != "problem"):
@@ -46,14 +66,11 @@ def _show(report: Report) -> None:
         screen.say(finding.message, f"{finding.severity} [{finding.code}]: ", style, hang=2)
 
 
-def _summary(engine: dict[str, Any]) -> str:
-    is_untried = engine["choice"] in (None, "custom")
-    where = "" if is_untried else f", on {screen.on_gpus(engine['gpus'])}"
-    lines = [f"{engine['choice'] or 'no build'}{where}: {engine['reason']}"]
-    lines += [engine["path"]] if "path" in engine else []
-    lines += (
-        ["test on " + ", ".join(f"{device}: {result}" for device, result in engine["tests"].items())]
-        if "tests" in engine
-        else []
-    )
+def _summary(engine: EngineReport) -> str:
+    where = f", on {screen.on_gpus(engine.gpus)}" if engine.is_judged else ""
+    lines = [f"{engine.choice or 'no build'}{where}: {engine.reason}"]
+    if engine.path:
+        lines.append(engine.path)
+    if engine.tests:
+        lines.append("test on " + ", ".join(f"{device}: {result}" for device, result in engine.tests.items()))
     return "\n".join(lines)

@@ -4,12 +4,16 @@ import shlex
 import sys
 from argparse import Namespace
 
+from flavorman._base import stderr
 from flavorman._cli import screen
-from flavorman._cli.wishes import wishes_of_each
-from flavorman._engines.hooks import hook
+from flavorman._cli.flags import engines_and_flags
+from flavorman._loader.attempt import Stage
 from flavorman._loader.handover import variables_for
-from flavorman._loader.prepare import prepare
-from flavorman._loader.situation import assess
+from flavorman._loader.origins import select
+from flavorman._loader.plans import plan_of
+from flavorman._loader.situation import assess_here
+from flavorman._store.cache.cache import Cache
+from flavorman._store.fetcher import Fetcher
 from flavorman._system import system
 
 
@@ -18,26 +22,28 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         screen.emit({"variables": variables})
         return 0
-    line = _powershell if (arguments.shell or ("powershell" if sys.platform == "win32" else "sh")) != "sh" else _sh
+    shell = arguments.shell or ("powershell" if sys.platform == "win32" else "sh")
+    line = _sh if shell == "sh" else _powershell
     sys.stdout.buffer.write(os.fsencode("".join(f"{line(*pair)}\n" for pair in variables.items())))
     return 0
 
 
 def chosen_variables(arguments: Namespace) -> dict[str, str | None]:
     variables: dict[str, str | None] = {}
-    for name, flags in wishes_of_each(arguments):
-        situation = assess(name, flags=flags, for_its_package=True)
-        recipe = prepare(situation).recipe
-        for code, message in recipe["warnings"]:
+    for name, flags in engines_and_flags(arguments):
+        situation = assess_here(name, flags=flags, for_its_package=True)
+        plan = plan_of(select(situation, Stage.TRY, Fetcher(Cache(), stderr.own_display())))
+        for code, message in plan["warnings"]:
             screen.warn(code, message)
-        if situation.package_version and not hook(situation.offer.hooks, "package_reads_variable", False):
+        registration = situation.offer.registration
+        if registration.package_version and not registration.package_reads_variable:
             screen.warn(
                 "variable-ignored",
-                f"The installed {name} package ({situation.package_version}) ignores the variable and loads its own "
+                f"The installed {name} package ({registration.package_version}) ignores the variable and loads its own "
                 "library. Only programs that read it, or that call flavorman.load, get this build.",
             )
         so_far = variables.get(system.LOADER_PATH, os.environ.get(system.LOADER_PATH))
-        variables |= variables_for(situation.ask, recipe, so_far or "")
+        variables |= variables_for(situation.request, plan["opening"], plan["leases"], so_far or "")
     return variables
 
 

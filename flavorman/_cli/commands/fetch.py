@@ -1,15 +1,16 @@
 import os
 from argparse import Namespace
+from dataclasses import replace
 from typing import Any
 
-from flavorman._base import words
+from flavorman._base import stderr, words
 from flavorman._cli import screen
-from flavorman._cli.wishes import wishes_of_each
+from flavorman._cli.flags import engines_and_flags
 from flavorman._host.profile import host_from
-from flavorman._loader.prefetch import Wanted, fetch_into_cache, version_for_all, wanted_for
-from flavorman._loader.situation import Situation, assess
+from flavorman._loader.attempt import Stage
+from flavorman._loader.prefetch import Wanted, version_for_all, wanted_for
+from flavorman._loader.situation import Situation, assess_here
 from flavorman._model.manifest import Artifact
-from flavorman._resolver import explain
 from flavorman._store.cache.cache import Cache
 from flavorman._store.cache.entry import id_of
 from flavorman._store.fetcher import Fetcher
@@ -18,20 +19,23 @@ from flavorman._store.fetcher import Fetcher
 def run(arguments: Namespace) -> int:
     hosts = {given or "this machine": host_from(given) if given else None for given in arguments.host or [None]}
     mirror = arguments.to and os.path.abspath(os.path.expanduser(arguments.to))
-    fetcher = Fetcher(Cache())
+    fetcher = Fetcher(Cache(), stderr.own_display())
     warnings: list[tuple[str, str]] = []
-    plan: list[tuple[str, Situation, Wanted]] = []
-    for name, flags in wishes_of_each(arguments):
-        situations = {label: assess(name, flags=flags, host=host) for label, host in hosts.items()}
+    judged: list[tuple[str, Situation, list[Wanted]]] = []
+    for name, flags in engines_and_flags(arguments):
+        situations = {label: assess_here(name, flags=flags, host=host) for label, host in hosts.items()}
         for label, situation in situations.items():
-            plan += [(label, situation, wanted) for wanted in wanted_for(situation, arguments.all)]
-            for warning in explain.warnings_for(situation.outcome.ranked[0], situation.outcome):
+            if mirror:  # it is for other machines, which this one's overrides say nothing of
+                situation = replace(situation, is_this_machine=False)
+            wanted = wanted_for(situation, Stage.JUDGE, fetcher, arguments.all)
+            judged.append((label, situation, wanted))
+            for warning in wanted[0].warnings:
                 warnings.append((warning.code, f"On {label}, {warning}" if arguments.host else warning.message))
         warnings += _about_versions(name, situations)
     for code, message in warnings:
         screen.warn(code, message)
 
-    artifacts = {artifact.file: artifact for _, _, wanted in plan for artifact in wanted.artifacts}
+    artifacts = {artifact.file: artifact for _, _, wanted in judged for each in wanted for artifact in each.artifacts}
     missing = {file for file, artifact in artifacts.items() if not _is_there(artifact, mirror, fetcher)}
     document: dict[str, Any] = {
         "builds": [],
@@ -39,17 +43,29 @@ def run(arguments: Namespace) -> int:
         "download_size": sum(artifacts[file].size for file in missing),
         "warnings": [{"code": code, "message": message} for code, message in warnings],
     }
-    for label, situation, wanted in plan:
-        path = None if arguments.dry_run else _fetch(situation, wanted, mirror, missing, fetcher)
-        build = wanted.build
-        document["builds"].append(
-            {
-                **{"engine": situation.ask.name, "host": label, "version": str(build.version), "flavor": build.flavor},
-                **{"file": build.file, "runtimes": [runtime.file for runtime in wanted.runtimes], "path": path},
-            }
-        )
-    (screen.emit if arguments.json else _show)(document)
+    for label, situation, wanted in judged:
+        if mirror and not arguments.dry_run:
+            wanted = [_into_mirror(situation, each, mirror, missing, fetcher) for each in wanted]
+        elif not arguments.dry_run:
+            wanted = wanted_for(situation, Stage.FETCH, fetcher, arguments.all)
+        document["builds"] += [_as_json(each, situation.name, label) for each in wanted]
+    if arguments.json:
+        screen.emit(document)
+    else:
+        _show(document)
     return 0
+
+
+def _as_json(wanted: Wanted, engine: str, host: str) -> dict[str, Any]:
+    return {
+        "engine": engine,
+        "host": host,
+        "version": wanted.version,
+        "flavor": wanted.flavor,
+        "file": wanted.file,
+        "runtimes": [runtime.file for runtime in wanted.runtimes],
+        "path": wanted.path,
+    }
 
 
 def _is_there(artifact: Artifact, mirror: str | None, fetcher: Fetcher) -> bool:
@@ -60,27 +76,29 @@ def _is_there(artifact: Artifact, mirror: str | None, fetcher: Fetcher) -> bool:
     return is_in_mirror(artifact, mirror)
 
 
-def _fetch(situation: Situation, wanted: Wanted, mirror: str | None, missing: set[str], fetcher: Fetcher) -> str:
-    if not mirror:
-        return fetch_into_cache(situation, wanted, fetcher)
+def _into_mirror(situation: Situation, wanted: Wanted, mirror: str, missing: set[str], fetcher: Fetcher) -> Wanted:
     from flavorman._publish.mirror import fill_mirror
 
     artifacts = [artifact for artifact in wanted.artifacts if artifact.file in missing]
-    fill_mirror(mirror, situation.offer.manifest, f"{situation.ask.name} {wanted.build}", artifacts, fetcher)
+    fill_mirror(
+        mirror, situation.offer.manifest, f"{situation.name} {wanted.version} {wanted.flavor}", artifacts, fetcher
+    )
     missing -= {artifact.file for artifact in artifacts}
-    return os.path.join(mirror, wanted.build.file)
+    return wanted._replace(path=os.path.join(mirror, wanted.file))
 
 
 def _about_versions(name: str, situations: dict[str, Situation]) -> list[tuple[str, str]]:
+    if len(situations) < 2:
+        return []
     versions = {label: situation.outcome.ranked[0].build.version for label, situation in situations.items()}
     if len(set(versions.values())) < 2:
         return []
-    told = words.join(f"{version} on {label}" for label, version in versions.items())
+    each_one = words.join(f"{version} on {label}" for label, version in versions.items())
     common = version_for_all(list(situations.values()))
     fix = (
         f"Version {common} suits them all: ask for '{name}=={common}'." if common else "No one version suits them all."
     )
-    return [("versions-differ", f"These machines get different versions of {name}: {told}. {fix}")]
+    return [("versions-differ", f"These machines get different versions of {name}: {each_one}. {fix}")]
 
 
 def _show(document: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 import os
 from argparse import Namespace
 
+from flavorman._accelerators import registry
 from flavorman._cli import screen
 from flavorman._publish.inspect import inspect_file
 
@@ -8,7 +9,9 @@ from flavorman._publish.inspect import inspect_file
 def run(arguments: Namespace) -> int:
     found = inspect_file(os.path.expanduser(arguments.file), tuple(arguments.ignore)).survey
     if arguments.json:
-        screen.emit(found._asdict())
+        platform = {"os": found.os, "arch": found.arch, "os_version": found.os_version}
+        needs = {"needs": found.needs, "glibc": found.glibc, "glibcxx": found.glibcxx}
+        screen.emit(platform | needs | registry.keys_of(found.requirements))
         return 0
     screen.heading(os.path.basename(arguments.file))
     minimums = {"glibc": found.glibc, "GLIBCXX": found.glibcxx, "macOS": found.os_version}
@@ -17,10 +20,12 @@ def run(arguments: Namespace) -> int:
         *(f"{name} {version} or newer" for name, version in minimums.items() if version),
     ]
     rows = [("Runs on", ", ".join(system)), ("Needs", ", ".join(found.needs) or "nothing more")]
-    if found.cuda or found.sass or found.ptx:
-        rows += [("CUDA", found.cuda or "cannot be told")]
-        rows += [("SASS", " ".join(found.sass) or "none"), ("PTX", " ".join(found.ptx) or "none")]
-    else:
-        rows += [("CUDA", "none: it has no GPU code")]
+    for code in found.gpu_code:
+        accelerator = registry.accelerator_of(code)
+        rows.append((accelerator.title, code.toolkit or "cannot be told"))
+        keys = accelerator.entries.keys_of(code)
+        rows += [(key.upper(), " ".join(value) or "none") for key, value in keys.items() if isinstance(value, list)]
+    if not found.gpu_code:
+        rows.append(("GPU code", "none"))
     screen.fields(rows, indent=2)
     return 0

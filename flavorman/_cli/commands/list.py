@@ -1,35 +1,43 @@
 from argparse import Namespace
 from typing import Any
 
+from flavorman._accelerators import registry
 from flavorman._base import words
 from flavorman._base.errors import FlavormanError
 from flavorman._catalogue.find import engine_names, find_engine
 from flavorman._catalogue.read import read_manifest
+from flavorman._catalogue.registration import registration_of
 from flavorman._cli import screen
-from flavorman._cli.wishes import wishes_of
+from flavorman._cli.flags import engine_and_flags
+from flavorman._host.process import this_process
 from flavorman._model import platforms
 from flavorman._model.manifest import Build, Manifest
-from flavorman._model.request import flavors_meant, parse_bound
+from flavorman._model.options import Options
+from flavorman._model.request import parse_bound
+from flavorman._resolver.explain import needs_upgrade
+from flavorman._resolver.resolve import flavors_among
 
 
 def run(arguments: Namespace) -> int:
     engine = arguments.engine or (arguments.manifest and read_manifest(arguments.manifest).name)
     listed: list[dict[str, Any]] = []
-    for name, (specifier, flavor, require_gpu, given) in (
-        wishes_of(arguments, e) for e in ([engine] if engine else engine_names())
-    ):
+    for given in [engine] if engine else engine_names():
+        name, flags = engine_and_flags(arguments, given)
         try:
-            manifest = find_engine(name, given).manifest
+            manifest = find_engine(name, registration_of(name, this_process().import_folders), flags.manifest).manifest
         except FlavormanError as error:
             if engine:
                 raise
             listed.append({"name": name, "builds": [], "error": {"code": error.code, "message": error.message}})
             screen.warn(error.code, error.message)
             continue
-        builds = _matching(manifest, specifier, flavor, require_gpu)
+        builds = _matching(manifest, flags)
         listed.append({"name": name, "manifest": manifest.path, "builds": [_as_json(build) for build in builds]})
         if not arguments.json:
-            (_show_builds if engine else _show_summary)(name, builds)
+            show = _show_builds if engine else _show_summary
+            show(name, builds)
+        for entry in manifest.future_builds:
+            screen.warn("needs-upgrade", f"{name} {entry} is not listed. {needs_upgrade(entry)}")
     if arguments.json:
         screen.emit({"engines": listed})
     elif not engine:
@@ -37,24 +45,31 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _matching(manifest: Manifest, specifier: str | None, flavor: str | None, require_gpu: bool) -> list[Build]:
-    bound = parse_bound(specifier or "", "the command line")
-    flavors = flavors_meant(flavor, [(build.flavor, build.cuda) for build in manifest.builds]) if flavor else None
+def _matching(manifest: Manifest, flags: Options) -> list[Build]:
+    bound = parse_bound(flags.version or "", "the command line")
+    flavors = flavors_among(flags.flavor, list(manifest.builds)) if flags.flavor else None
     return [
         build
         for build in sorted(manifest.builds, key=lambda build: build.version, reverse=True)
         if bound.specifier.contains(build.version, prereleases=True)
         and (flavors is None or build.flavor in flavors)
-        and (build.cuda or not require_gpu)
+        and (build.accelerators or not flags.require_gpu)
     ]
 
 
 def _as_json(build: Build) -> dict[str, Any]:
-    keys = ("flavor", "platform", "file", "sha256", "size", "cuda", "sass", "ptx", "cpu_features", "yanked")
+    requirements = build.requirements
     return {
         "version": str(build.version),
-        **{key: getattr(build, key) for key in keys},
-        "needs": [*map(str, build.needs)],
+        "flavor": build.flavor,
+        "platform": requirements.platform,
+        "file": build.file,
+        "sha256": build.sha256,
+        "size": build.size,
+        **registry.keys_of(requirements),
+        "cpu_features": requirements.cpu_features,
+        "yanked": build.yanked,
+        "needs": [str(need) for need in requirements.needs],
     }
 
 
@@ -73,11 +88,12 @@ def _show_builds(name: str, builds: list[Build]) -> None:
 
 
 def _system(build: Build) -> str:
-    platform = platforms.parse(build.platform)[0]
+    platform = platforms.parse(build.requirements.platform)[0]
     return f"{platform.os} {'/'.join(platform.arches)}" if platform.os else "any"
 
 
 def _code(build: Build) -> str:
-    kinds = (("sm", build.sass), ("PTX", build.ptx))
-    told = [f"{kind} {' '.join(name.partition('_')[2] for name in names)}" for kind, names in kinds if names]
-    return "; ".join(told + ([f"yanked: {build.yanked}"] if build.yanked else []))
+    parts = [registry.accelerator_of(code).entries.in_brief(code) for code in build.requirements.gpu_code]
+    if build.yanked:
+        parts.append(f"yanked: {build.yanked}")
+    return "; ".join(filter(None, parts))

@@ -1,26 +1,27 @@
 import json
-import warnings
 from argparse import Namespace
 
-from flavorman._base.errors import FallbackWarning
 from flavorman._cli import screen
-from flavorman._cli.wishes import wishes_of
-from flavorman._warm import NO_WISHES, start
+from flavorman._cli.flags import engine_and_flags
+from flavorman._start import NOTHING_GIVEN, start
 
 
 def run(arguments: Namespace) -> int:
-    name, flags = wishes_of(arguments, arguments.engine)
-    warnings.simplefilter("ignore", FallbackWarning)
-    engine = start(name, NO_WISHES, flags)
+    name, flags = engine_and_flags(arguments, arguments.engine)
+    engine, _ = start(name, NOTHING_GIVEN, flags)
     for warning in engine.warnings:
         screen.warn(warning.code, warning.message)
     if arguments.json:
         screen.emit(
             {
                 "engine": engine.name,
-                **{key: getattr(engine, key) for key in ("version", "flavor", "path", "source", "gpus")},
+                "version": engine.version,
+                "flavor": engine.flavor,
+                "path": engine.path,
+                "source": engine.source,
+                "gpus": engine.gpus,
                 "warnings": [{"code": warning.code, "message": warning.message} for warning in engine.warnings],
-                "rejected": json.loads(engine._recipe["rejected"]),
+                "rejected": json.loads(engine._plan["rejected"]),
             }
         )
     else:

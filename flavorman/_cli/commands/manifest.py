@@ -40,6 +40,7 @@ def _add(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
 
 def _check(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
     from flavorman._publish.check import check_manifest
+    from flavorman._resolver.explain import needs_upgrade
 
     manifest, verified = check_manifest(arguments.file)
     builds, runtimes = len(manifest.builds), len(manifest.runtimes)
@@ -47,4 +48,6 @@ def _check(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
         f"{arguments.file} is valid: {words.count(builds, 'build')} and {words.count(runtimes, 'runtime')} of "
         f"{manifest.name}; {words.count(verified, 'local artifact')} verified."
     )
+    for entry in (*manifest.future_builds, *manifest.future_runtimes):
+        screen.warn("needs-upgrade", f"{entry} is not checked. {needs_upgrade(entry)}")
     return {"engine": manifest.name, "builds": builds, "runtimes": runtimes, "verified": verified}, [line]

@@ -1,49 +1,45 @@
 from argparse import Namespace
 
-from flavorman._base import settings, words
+from flavorman._base import words
 from flavorman._cli import screen
-from flavorman._cli.wishes import wishes_of
-from flavorman._loader.custom_search import Search
-from flavorman._loader.situation import Situation, assess
-from flavorman._resolver import explain, fit
-from flavorman._resolver.resolution import as_json, resolution_of
-from flavorman._resolver.resolve import why_second
+from flavorman._cli.flags import engine_and_flags
+from flavorman._loader.forecast import forecast
+from flavorman._loader.situation import Situation, assess_here
+from flavorman._resolver import explain
+from flavorman._resolver.platform_rules import is_for_this_platform
+from flavorman._resolver.resolution import Override, as_json
+from flavorman._resolver.resolve import Outcome, why_second
 
 
 def run(arguments: Namespace) -> int:
-    name, flags = wishes_of(arguments, arguments.engine)
-    situation = assess(name, flags=flags, host=arguments.host)
-    resolution = resolution_of(situation.outcome)
-    override = _override(situation)
-    document = as_json(resolution) | ({"override": override} if override else {})
+    name, flags = engine_and_flags(arguments, arguments.engine)
+    situation = assess_here(name, flags=flags, host=arguments.host)
+    resolution, error = forecast(situation)
     if not arguments.json:
-        _show_answer(situation, override)
+        _show_answer(situation, resolution.override)
     for warning in resolution.warnings:
         screen.warn(warning.code, warning.message)
     if not arguments.json:
-        _show_the_rest(situation, arguments.verbose)
-    if not resolution.chosen:
-        error = explain.failure(situation.outcome)
-        error._details = document
+        _show_the_rest(situation.outcome, arguments.verbose)
+    if error:
+        error._details = as_json(resolution)
         raise error
     if arguments.json:
-        screen.emit(document)
+        screen.emit(as_json(resolution))
     return 0
 
 
-def _override(situation: Situation) -> dict[str, str] | None:
-    ask = situation.ask
-    if ask.override:
-        return {"variable": settings.override_variable(ask.name), "path": ask.to_repeat.override or ""}
-    hit = not ask.request.flavor and Search(situation.offer.manifest).directly_in(settings.paths("LIBRARY_PATH"))
-    return {"variable": "LIBRARY_PATH", "path": hit} if hit else None
-
-
-def _show_answer(situation: Situation, override: dict[str, str] | None) -> None:
-    name, host, ranked = situation.ask.name, situation.host, situation.outcome.ranked
-    rows = [("Host", str(host))]
-    if ranked:
-        best = ranked[0]
+def _show_answer(situation: Situation, override: Override | None) -> None:
+    name, best = situation.name, next(iter(situation.outcome.ranked), None)
+    rows = [("Host", str(situation.host))]
+    if override and override.library:
+        where = "" if override.gpus is None else f", on {screen.on_gpus(override.gpus)}"
+        screen.heading(f"{name} custom{where}", "good")
+        rows.append(("Override", f"{override.variable} leads to {override.library}"))
+        rows.append(("Without it", f"{best.build}, on {screen.on_gpus(best.gpus)}" if best else "no build fits"))
+    elif override and situation.is_this_machine:
+        screen.heading(f"{name}: {override.variable} cannot be used", "error")
+    elif best:
         screen.heading(f"{name} {best.build}, on {screen.on_gpus(best.gpus)}", "good")
         rows.append(("File", f"{best.build.file} ({words.size(best.build.size)})"))
         if runtimes := best.supply.runtimes:
@@ -53,22 +49,23 @@ def _show_answer(situation: Situation, override: dict[str, str] | None) -> None:
             rows.append(("Host's own", ", ".join(copy.soname for copy in copies)))
     else:
         screen.heading(f"{name}: no build fits", "error")
-    if override:
-        rows.append(
-            ("Override", f"{override['variable']} names {override['path']}, which `load` tries in place of this")
-        )
+    if override and not situation.is_this_machine:
+        rows.append(("Override", f"where {override.variable} is set as it is here, `load` tries {override.path}"))
     screen.fields(rows, indent=2)
 
 
-def _show_the_rest(situation: Situation, verbose: bool) -> None:
-    outcome, host = situation.outcome, situation.host
-    if alternatives := outcome.ranked[1:]:
+def _show_the_rest(outcome: Outcome, verbose: bool) -> None:
+    if outcome.ranked[1:]:
+        best, *others = outcome.ranked
         screen.heading("\nWould also run")
-        screen.fields(((str(v.build), why_second(v, outcome.ranked[0], host)) for v in alternatives), indent=2)
-    shown = [v for v in outcome.rejected if verbose or fit.is_for_this_kind_of_machine(v.build, host)]
+        screen.fields(((str(other.build), why_second(other, best, outcome.host)) for other in others), indent=2)
+
+    shown = [each for each in outcome.rejected if verbose or is_for_this_platform(each.requirements, outcome.host)]
+    rejections = [(str(verdict.build), explain.reasons(verdict, outcome)) for verdict in shown]
+    rejections += [(str(entry), [explain.needs_upgrade(entry)]) for entry in outcome.manifest.future_builds]
     by_reasons: dict[tuple[tuple[str, str], ...], list[str]] = {}
-    for verdict in shown:
-        by_reasons.setdefault(tuple(explain.reasons(verdict, outcome)), []).append(str(verdict.build))
+    for build, misfits in rejections:
+        by_reasons.setdefault(tuple((misfit.code, str(misfit)) for misfit in misfits), []).append(build)
     if by_reasons:
         screen.heading("\nRejected")
     for reasons, builds in by_reasons.items():

@@ -4,10 +4,11 @@ import subprocess
 import sys
 from argparse import Namespace
 
-from flavorman import _warm
 from flavorman._base import words
 from flavorman._cli import screen
 from flavorman._cli.commands.env import chosen_variables
+from flavorman._warm import leases
+from flavorman._warm.engine import set_variables
 
 _CANNOT_RUN, _NOT_FOUND = 126, 127  # as a shell has them
 
@@ -15,7 +16,7 @@ _CANNOT_RUN, _NOT_FOUND = 126, 127  # as a shell has them
 def run(arguments: Namespace) -> int:
     if not arguments.program or not arguments.program[0]:
         arguments.usage_error("give the program after --, as in: flavorman run mxnet -- python train.py")
-    _warm.set_variables(chosen_variables(arguments))
+    set_variables(chosen_variables(arguments))
     sys.stdout.flush()
     try:
         if sys.platform == "win32":
@@ -23,7 +24,7 @@ def run(arguments: Namespace) -> int:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # the console sends Ctrl-C to the program too
             return program.wait()
         # The program takes this process's place, so that signals and the exit status are its own.
-        for descriptor in _warm.held.values():  # so that prune spares what the program uses
+        for descriptor in leases.descriptors.values():  # so that prune spares what the program uses
             os.set_inheritable(descriptor, True)
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)

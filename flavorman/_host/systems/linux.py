@@ -5,31 +5,17 @@ import re
 import subprocess
 import sys
 
+from flavorman._base import recorded
 from flavorman._base.documents import cpu_feature
 from flavorman._model.host import Libc
 from flavorman._system import system
-from flavorman._warm import working_folder
 
 assert sys.platform != "win32"
 
-DRIVER: str | None = "libcuda.so.1"
-NVML = ["libnvidia-ml.so.1"]
 _LOADER_CACHE = "/etc/ld.so.cache"
 LOADER_FILES = [_LOADER_CACHE, "/etc/ld.so.preload"]
 _MUSL_LOADER = re.compile(r"/(ld-musl-[^/]+|libc\.so)$")  # as Alpine names it, and as others do
 
-# Places that the loader may not know. {triplet} is x86_64-linux-gnu or the like.
-_DRIVER_FOLDERS = (
-    "/usr/lib/wsl/lib",  # WSL2
-    "/run/opengl-driver/lib",  # NixOS
-    "/usr/lib/{triplet}/nvidia",  # Jetson
-    "/usr/lib/{triplet}/tegra",  # older Jetson
-    "/usr/lib/{triplet}/nvidia/current",  # Debian
-    "/usr/local/nvidia/lib64",  # nvidia-docker, Kubernetes
-    "/usr/local/nvidia/lib",
-    "/.singularity.d/libs",  # Apptainer
-    "/usr/local/cuda/compat",  # last: it works only on data-centre GPUs
-)
 _STANDARD_FOLDERS = ("/usr/lib/{triplet}", "/usr/lib64", "/usr/lib", "/lib/{triplet}", "/lib64", "/lib")
 
 
@@ -41,10 +27,6 @@ def machine() -> str:
 
 def os_version() -> str | None:
     return None
-
-
-def is_jetson() -> bool:
-    return os.path.exists("/etc/nv_tegra_release") or _read("/sys/devices/soc0/family").lower().startswith("tegra")
 
 
 def libc() -> Libc | None:
@@ -72,31 +54,24 @@ def cpu_features() -> list[str]:
     return sorted(map(cpu_feature, match[1].split())) if match else []
 
 
-def kernel_driver_version() -> str | None:
-    banner = _read("/sys/module/nvidia/version") or _read("/proc/driver/nvidia/version").partition("\n")[0]
-    match = re.search(r"(?:^|\s)([0-9]{3}(?:\.[0-9]+){1,2})(?:\s|$)", banner)
-    return match[1] if match else None
-
-
 def loader_path() -> list[str]:
-    """As the loader reads it: an empty entry is the working folder, and `~` is not expanded."""
-    value = os.environ.get(system.LOADER_PATH)
+    """Reads it as the loader did when the process started: an empty entry is the working folder, and `~` is a name."""
+    value = system.loader_variables_at_start().get(system.LOADER_PATH)
     entries = re.split("[:;]", value) if value else []
-    return [os.path.abspath(entry) for entry in entries if os.path.isabs(entry) or working_folder()]
+    if not all(map(os.path.isabs, entries)):
+        recorded.watch([("working folder", "")])
+    return [os.path.abspath(entry) for entry in entries if os.path.isabs(entry) or system.working_folder()]
 
 
 def standard_folders() -> list[str]:
-    listed = re.findall(r"(?<=\0)(/[^\0]*)/lib(?:cu|nv|nccl)[^/\0]*(?=\0)", _read(_LOADER_CACHE, 1 << 24))
-    return list(dict.fromkeys([*listed, *_filled_in(_STANDARD_FOLDERS), "/usr/local/cuda/lib64"]))
+    """Lists those in the loader's cache, then those that it always tries."""
+    listed = re.findall(rb"(?<=\0)(/[^\0]*)/lib[^/\0]*(?=\0)", recorded.read_bytes(_LOADER_CACHE, 1 << 24))
+    return list(dict.fromkeys([*map(os.fsdecode, dict.fromkeys(listed)), *_filled_in(_STANDARD_FOLDERS)]))
 
 
 def is_standard(folder: str) -> bool:
     """Whether the loader looks there unasked."""
     return folder in _filled_in(_STANDARD_FOLDERS)
-
-
-def driver_folders() -> list[str]:
-    return list(dict.fromkeys([*loader_path(), *standard_folders(), *_filled_in(_DRIVER_FOLDERS)]))
 
 
 def system_library_folders() -> list[str]:
@@ -107,9 +82,9 @@ def _filled_in(folders: tuple[str, ...]) -> list[str]:
     return [folder.format(triplet=f"{machine()}-linux-gnu") for folder in folders]
 
 
-def _read(path: str, most: int = 1 << 14) -> str:
+def _read(path: str) -> str:
     try:
         with open(path, "rb") as file:
-            return os.fsdecode(file.read(most))
+            return os.fsdecode(file.read(1 << 14))
     except OSError:
         return ""

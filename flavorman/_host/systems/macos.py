@@ -1,4 +1,4 @@
-"""macOS, which has had no CUDA since 10.13."""
+"""macOS."""
 
 import platform
 import re
@@ -9,8 +9,6 @@ from flavorman._base.documents import cpu_feature
 from flavorman._model.host import ARCH_SPELLINGS, Libc
 from flavorman._system import system
 
-DRIVER: str | None = None
-NVML: list[str] = []
 LOADER_FILES: list[str] = []
 
 _LIBOMP_FOLDERS = {"aarch64": "/opt/homebrew/opt/libomp/lib", "x86_64": "/usr/local/opt/libomp/lib"}
@@ -27,10 +25,6 @@ def os_version() -> str | None:
     return match[0] if match else None
 
 
-def is_jetson() -> bool:
-    return False
-
-
 def libc() -> Libc | None:
     return None
 
@@ -41,12 +35,8 @@ def cpu_features() -> list[str]:
     return sorted(map(cpu_feature, names.replace("AVX1.0", "AVX").split()))
 
 
-def kernel_driver_version() -> str | None:
-    return None
-
-
 def loader_path() -> list[str]:
-    return settings.paths(system.LOADER_PATH)
+    return settings.split_paths(system.loader_variables_at_start().get(system.LOADER_PATH, ""))
 
 
 def standard_folders() -> list[str]:
@@ -55,10 +45,6 @@ def standard_folders() -> list[str]:
 
 def is_standard(folder: str) -> bool:
     return False
-
-
-def driver_folders() -> list[str]:
-    return []
 
 
 def system_library_folders() -> list[str]:

@@ -1,7 +1,6 @@
 """Windows."""
 
 import ctypes
-import os
 import sys
 import sysconfig
 
@@ -20,12 +19,6 @@ def _system_folder() -> str:
     return folder.value
 
 
-# By full path: a DLL of this name on PATH or in the working folder is not the driver.
-DRIVER: str | None = os.path.join(_system_folder(), "nvcuda.dll")
-NVML = [
-    os.path.join(_system_folder(), "nvml.dll"),
-    os.path.join(os.environ.get("PROGRAMFILES", r"C:\Program Files"), "NVIDIA Corporation", "NVSMI", "nvml.dll"),
-]
 LOADER_FILES: list[str] = []
 
 # IsProcessorFeaturePresent's numbers. It has none for FMA or F16C, which every processor with AVX2 has.
@@ -45,10 +38,6 @@ def os_version() -> str | None:
     return None
 
 
-def is_jetson() -> bool:
-    return False
-
-
 def libc() -> Libc | None:
     return None
 
@@ -57,24 +46,16 @@ def cpu_features() -> list[str]:
     return sorted(name for name, number in _FEATURES.items() if _kernel.IsProcessorFeaturePresent(number))
 
 
-def kernel_driver_version() -> str | None:
-    return None
-
-
 def loader_path() -> list[str]:
     return settings.paths(system.LOADER_PATH)
 
 
 def standard_folders() -> list[str]:
-    return []
+    return [_system_folder()]
 
 
 def is_standard(folder: str) -> bool:
     return folder == _system_folder()
-
-
-def driver_folders() -> list[str]:
-    return [_system_folder()]
 
 
 def system_library_folders() -> list[str]:

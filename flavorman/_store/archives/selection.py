@@ -5,13 +5,12 @@ import re
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from flavorman._base.system_libraries import is_library_name
+from flavorman._base.system_libraries import is_library_name, is_python_extension
 from flavorman._model.manifest import Artifact, Build
 
 _HEADER_ENDINGS = (".h", ".hh", ".hpp", ".cuh", ".inc", ".inl")
 HEADER_PATTERNS = tuple(f"*{ending}" for ending in _HEADER_ENDINGS)
 _LICENCE = re.compile(r"(^|/)(licen[cs]es/.*|[\w-]*(licen[cs]e|notice|copying|eula)[\w.-]*)$", re.IGNORECASE)
-_PYTHON_EXTENSION = re.compile(r"\.(cpython-[^.]+|abi3|pypy[^.]+)\.so$")
 
 
 def is_header(path: str) -> bool:
@@ -19,7 +18,7 @@ def is_header(path: str) -> bool:
 
 
 def is_library(path: str) -> bool:
-    return is_library_name(posixpath.basename(path)) and not _PYTHON_EXTENSION.search(path)
+    return is_library_name(posixpath.basename(path)) and not is_python_extension(path)
 
 
 def matches(path: str, patterns: tuple[str, ...]) -> bool:

@@ -80,8 +80,8 @@ def unpack(
             *(zipfile.BadZipFile, tarfile.TarError, lzma.LZMAError, zlib.error, zlib_module().error),
             *(EOFError, ValueError, RuntimeError, OverflowError),
         ) as error:
-            told = words.cause(error).splitlines()[0].rstrip(":")
-            raise Unavailable(f"it is not a whole zip or tar archive ({told})") from None
+            cause = words.cause(error).splitlines()[0].rstrip(":")
+            raise Unavailable(f"it is not a whole zip or tar archive ({cause})") from None
 
 
 def _checked(members: Iterator[_Member]) -> Iterator[_Member]:

@@ -8,15 +8,17 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from flavorman import _warm
-from flavorman._base import settings, words
+from flavorman._base import recorded, settings, words
 from flavorman._base.errors import FlavormanError
+from flavorman._store.archives.selection import is_header
 from flavorman._store.cache import layout
 from flavorman._store.cache.entry import Entry, read_entry
 from flavorman._store.cache.workspace import clear_abandoned, workspace
+from flavorman._warm import leases
 
 _log = logging.getLogger("flavorman")
 
+_MOST_FILES_WATCHED = 256  # beyond that, an entry's headers are left to the next cold start
 _MOVE_IT = "set FLAVORMAN_CACHE_DIR to another folder"
 
 
@@ -32,16 +34,30 @@ class Cache:
     def find(self, entry_id: str) -> Entry | None:
         for cache in filter(None, [self.own, *self.shared]):
             folder = os.path.join(layout.part(cache, "entries"), entry_id)
-            _warm.hold(folder, mark_used=cache == self.own)  # first, so that a prune cannot come between
+            leases.take(folder, mark_used=cache == self.own)  # first, so that a prune cannot come between
             if entry := self._whole(folder):
                 return entry
-            _warm.release(folder)
+            leases.release(folder)
         return None
+
+    def watch(self, entry: Entry) -> None:
+        """Makes a receipt depend on an entry's files, and on no cache before its own gaining it."""
+        for cache in filter(None, [self.own, *self.shared]):
+            folder = os.path.join(layout.part(cache, "entries"), os.path.basename(entry.folder))
+            recorded.stamp(os.path.join(folder, layout.INDEX))
+            if folder == entry.folder:
+                break
+        recorded.stamp(os.path.join(entry.folder, layout.DAMAGED))
+        inner_paths = [*entry.files, *entry.links]
+        for inner in inner_paths:
+            if len(inner_paths) <= _MOST_FILES_WATCHED or not is_header(inner):
+                recorded.stamp(entry.path(inner))
 
     def _whole(self, folder: str) -> Entry | None:
         entry = read_entry(folder)
         is_suspect = folder in self.suspect or os.path.exists(os.path.join(folder, layout.DAMAGED))
-        if entry and (damage := entry.damage(thorough=is_suspect or entry.about["kind"] == "bindings")):
+        damage = entry and entry.damage(thorough=is_suspect or entry.about["kind"] == "bindings")
+        if damage:
             _log.info("the cache entry %s is damaged: %s", folder, damage[0])
             return None
         return entry
@@ -92,10 +108,10 @@ class Cache:
             except OSError as error:
                 failure = error
             if entry := self._whole(folder):  # ours, or that of a process that was quicker
-                _warm.release(folder)
-                _warm.hold(folder)
+                leases.release(folder)
+                leases.take(folder)
                 return entry
-            _warm.release(folder)
+            leases.release(folder)
             if os.path.exists(os.path.join(folder, layout.PINNED)):
                 mark(staged, layout.PINNED)
             with suppress(FileNotFoundError):

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from flavorman._base import settings
+from flavorman._base import heartbeat, settings
 from flavorman._store.faults import Cancelled
 from flavorman._system import system
 
@@ -18,20 +18,21 @@ _ELECTIONS = 2
 
 
 @contextmanager
-def turn(lock: str, is_done: Callable[[], bool], cancel: threading.Event) -> Iterator[Callable[[], None]]:
+def download_lock(lock: str, is_done: Callable[[], bool], cancel: threading.Event) -> Iterator[Callable[[], None]]:
     """Waits until the work is done or is ours. Yields a function to call whenever it moves on."""
     with ExitStack() as stack:
         for election in range(_ELECTIONS):
             path = f"{lock}.{election}"
             try:
                 os.makedirs(os.path.dirname(path), exist_ok=True)
-                stack.callback(os.close, descriptor := os.open(path, os.O_RDWR | os.O_CREAT, 0o666))
+                descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+                stack.callback(os.close, descriptor)
             except OSError:
                 break
             if _wait(path, descriptor, is_done, cancel):
-                yield _heartbeat(descriptor)
+                yield _signs_of_life(descriptor)
                 return
-        yield lambda: None
+        yield heartbeat.beat
 
 
 def _wait(path: str, descriptor: int, is_done: Callable[[], bool], cancel: threading.Event) -> bool:
@@ -44,16 +45,19 @@ def _wait(path: str, descriptor: int, is_done: Callable[[], bool], cancel: threa
                 last_beat, since = beat, time.monotonic()
         if time.monotonic() - since > patience:
             return False
-        if cancel.wait(pause := min(pause * 1.5, 1)):
+        heartbeat.beat()
+        pause = min(pause * 1.5, 1)
+        if cancel.wait(pause):
             raise Cancelled
     return True
 
 
-def _heartbeat(descriptor: int) -> Callable[[], None]:
+def _signs_of_life(descriptor: int) -> Callable[[], None]:
     last = 0.0
 
     def beat() -> None:
         nonlocal last
+        heartbeat.beat()
         if time.monotonic() - last > 0.5:
             last = time.monotonic()
             with suppress(OSError):

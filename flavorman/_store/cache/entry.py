@@ -6,6 +6,7 @@ import os
 import re
 from dataclasses import dataclass
 
+from flavorman._base import heartbeat
 from flavorman._model.manifest import Artifact
 from flavorman._store.archives.inflate import zlib_module
 from flavorman._store.archives.selection import Selection, selection_of
@@ -69,7 +70,8 @@ def read_entry(folder: str) -> Entry | None:
     """None if there is no such entry, or its index is damaged."""
     try:
         with open(os.path.join(folder, layout.INDEX), "rb") as file:
-            body = json.loads(data := file.read())["entry"]
+            data = file.read()
+        body = json.loads(data)["entry"]
         return Entry(folder, body["about"], body["files"], body["links"]) if data == _sealed(body) else None
     except (OSError, ValueError, LookupError, TypeError):
         return None
@@ -92,4 +94,5 @@ def _crc32_of(path: str) -> int:
     with open(path, "rb", buffering=0) as file:
         while chunk := file.read(CHUNK):
             checksum = crc32(chunk, checksum)
+            heartbeat.beat()
     return checksum

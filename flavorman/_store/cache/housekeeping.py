@@ -84,11 +84,13 @@ def prune(cache: Cache, engines: set[str], older_than: float | None, everything:
     own = [listed for listed in list_entries(cache) if listed.is_own]
 
     def is_chosen(listed: Listed) -> bool:
-        if not listed.entry or everything:
-            return not (listed.entry and engines) or _users_of(listed) <= engines
-        is_old = older_than is not None and not listed.pinned and time.time() - listed.last_used >= older_than
-        by_engine = bool(engines) and _users_of(listed) <= engines
-        return (by_engine or not engines) and is_old if older_than is not None else by_engine
+        if not listed.entry:
+            return True
+        if engines and not _users_of(listed) <= engines:
+            return False
+        if older_than is not None:
+            return not listed.pinned and time.time() - listed.last_used >= older_than
+        return everything or bool(engines)
 
     mapped = system.libraries_in_any_process()
     result = Pruned([], [], {folder: _size_of(folder) for folder in abandoned_in(cache.part("tmp"))})
@@ -99,7 +101,8 @@ def prune(cache: Cache, engines: set[str], older_than: float | None, everything:
     if not dry_run:
         for folder in result.abandoned:
             shutil.rmtree(folder, ignore_errors=True)
-        for name in _names_in(locks := cache.part("locks")):
+        locks = cache.part("locks")
+        for name in _names_in(locks):
             if _LOCK_NAME.fullmatch(name) and not is_locked(os.path.join(locks, name)):
                 with suppress(OSError):
                     os.remove(os.path.join(locks, name))
@@ -126,8 +129,9 @@ def _remove_unless_held(cache: Cache, folder: str, dry_run: bool) -> bool:
         return True
     # One rename takes it out of sight, so that a kill cannot leave half an entry. Windows refuses if it is in use.
     with cache.workspace() as scratch:
+        doomed = os.path.join(scratch, "pruned")
         try:
-            os.rename(folder, doomed := os.path.join(scratch, "pruned"))
+            os.rename(folder, doomed)
         except FileNotFoundError:
             return True
         except PermissionError:

@@ -13,11 +13,11 @@ v1/receipts/<user>-<node>/   what a warm start reads
 
 import os
 
-from flavorman import _warm
+from flavorman._warm import leases
 
-INDEX, FILES, USED = "entry.json", "files", _warm.USED
+INDEX, FILES, USED = "entry.json", "files", leases.USED
 PINNED, DAMAGED, USER = "pinned", "damaged", "for-"
 
 
 def part(cache: str, name: str) -> str:
-    return os.path.join(cache, _warm.CACHE_FORMAT, name)
+    return os.path.join(cache, leases.CACHE_FORMAT, name)

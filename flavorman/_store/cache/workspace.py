@@ -19,7 +19,8 @@ _IDLE_SECONDS = 3600  # after which a folder from another node counts as abandon
 def workspace(parent: str, hidden: bool = False) -> Iterator[str]:
     # Not mkdtemp, whose mode would ignore the umask and shut other users out of what is published.
     name = f"{'.' if hidden else ''}flavorman-{_this_space()}-{os.getpid()}-{os.urandom(4).hex()}"
-    os.makedirs(folder := os.path.join(parent, name))
+    folder = os.path.join(parent, name)
+    os.makedirs(folder)
     try:
         with open(os.path.join(folder, _OWNER), "wb") as owner:
             system.try_lock(owner.fileno(), True)

@@ -67,7 +67,8 @@ def receive(source: Source, artifact: Artifact, transfer: Transfer) -> None:
     elif source.kind == "pip":
         from flavorman._store.transports.index import download_wheel
 
-        os.mkdir(folder := os.path.join(os.path.dirname(transfer.path), "pip"))
+        folder = os.path.join(os.path.dirname(transfer.path), "pip")
+        os.mkdir(folder)
         try:
             _copy(download_wheel(artifact, folder, transfer), transfer)
         finally:

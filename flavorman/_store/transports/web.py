@@ -43,7 +43,7 @@ class _Download:
     def __init__(self, url: str, transfer: Transfer) -> None:
         self._transfer = transfer
         self._timeout = settings.network_timeout()
-        self._helper: Background[None] | None = None
+        self._second_half: Background[None] | None = None
         self._may_split = transfer.size > _SPLIT_ABOVE
         self._decode = False
         # Credentials leave the URL here, so that no library's message can repeat them.
@@ -57,9 +57,9 @@ class _Download:
 
     def run(self) -> None:
         self._fill(0)
-        if self._helper:
+        if self._second_half:
             # If the server allows only one connection, the second half is fetched now.
-            self._helper.wait()
+            self._second_half.wait()
             self._fill(1)
 
     def _fill(self, index: int) -> None:
@@ -109,7 +109,7 @@ class _Download:
             self._may_split = False
             if response.headers.get("Accept-Ranges") == "bytes" and not encoded:
                 transfer.split()
-                self._helper = Background(lambda: self._fill(1))
+                self._second_half = Background(lambda: self._fill(1))
         part = transfer.parts[index]
         try:
             chunks = self._body(response)
@@ -129,13 +129,13 @@ class _Download:
         """The offset of the body's first byte, if the response is the artifact at all."""
         status, headers = response.status_code, response.headers
         if status not in (200, 206):
-            told = f"it answered HTTP {status} {response.reason or ''}".strip()
+            answer = f"it answered HTTP {status} {response.reason or ''}".strip()
             if status not in _WORTH_RETRYING:
-                raise Unavailable(f"{told}; {_STATUS_ADVICE[status]}" if status in _STATUS_ADVICE else told)
+                raise Unavailable(f"{answer}; {_STATUS_ADVICE[status]}" if status in _STATUS_ADVICE else answer)
             pause = _retry_after(headers.get("Retry-After", ""))
             if pause > _LONGEST_RETRY_AFTER:
-                raise SourceDown(f"{told}, and asks to be left alone for {pause:.0f} s")
-            raise _Retry((Unavailable if status == 500 else SourceDown)(told), pause)
+                raise SourceDown(f"{answer}, and asks to be left alone for {pause:.0f} s")
+            raise _Retry((Unavailable if status == 500 else SourceDown)(answer), pause)
         if status == 206:
             first = headers.get("Content-Range", "").removeprefix("bytes ").partition("-")[0]
             if not first.isdecimal():

@@ -1,0 +1,108 @@
+"""Finds a working NVIDIA driver and the installed CUDA libraries."""
+
+import os
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from flavorman._accelerators.cuda import diagnosis, drivers, installed, places, targets
+from flavorman._accelerators.cuda.probe import Probe, run_probe
+from flavorman._accelerators.cuda.probe_child import Order, Report
+from flavorman._accelerators.protocol import Probed, SearchPath
+from flavorman._base import recorded
+from flavorman._base.deadline import Deadline
+from flavorman._base.versions import is_dotted, older
+from flavorman._model.host import Driver, Gpu, Host
+
+if TYPE_CHECKING:
+    from flavorman._stamps import Watch
+
+library_folders = installed.library_folders
+find_libraries = installed.find_libraries
+
+
+def watches(os: str) -> "list[Watch]":
+    return places.WATCHES[os]
+
+
+def probe(host: Host, search: SearchPath, deadline: Deadline) -> Probed:
+    name = places.driver_name(host, search)
+    if not name:
+        return Probed(host, [], [])
+    copies = _copies_of(os.path.basename(name), places.driver_folders(host, search))
+    kernel_version = places.kernel_driver_version(host)
+    nvml_names = [] if kernel_version else places.nvml_names(host, search)
+    tried = _try_in_turn([name, *copies], nvml_names, deadline)
+    by_name, best = tried[0], _most_telling(tried)
+
+    report = best.report._replace(version=kernel_version or best.report.version)
+    gpus = [Gpu(index, title, sm) for index, title, sm in report.gpus if _is_capability(sm)]
+    is_absent = report.unloadable and not copies and not by_name.report.path
+    if is_absent:
+        problem = diagnosis.without_library(name, kernel_version)
+    else:
+        problem = diagnosis.problem_of(best._replace(report=report), name, bool(gpus), _library_version(report))
+    problems = [problem] if problem else []
+    if gpus and by_name.report.status in drivers.WRONG_LIBRARY:
+        problems.append(diagnosis.shadowed(by_name.report, report))
+    return Probed(
+        replace(host, driver=_driver(report), gpus=gpus, problems=host.problems + problems),
+        preload=[report.path] if report.path and best is not by_name else [],
+        mapped=[path for each in tried for path in each.report.mapped],
+    )
+
+
+def _copies_of(file_name: str, folders: list[str]) -> list[str]:
+    copies = [path for folder in folders for path in recorded.glob(folder, file_name)]
+    for path in copies:
+        recorded.stamp(path)
+    return copies
+
+
+def _try_in_turn(names: list[str], nvml_names: list[str], deadline: Deadline) -> list[Probe]:
+    """Probes until a copy answers as a driver does: an empty file or a stub may be in front of one that works."""
+    tried: list[Probe] = []
+    seen: set[str] = set()
+    for name in names:
+        if os.path.isabs(name) and os.path.realpath(name) in seen:
+            continue
+        tried.append(run_probe(Order(name, nvml_names), deadline))
+        if not _is_wrong_library(tried[-1].report):
+            break
+        seen.update(os.path.realpath(path) for path in (name, tried[-1].report.path) if path and os.path.isabs(path))
+    return tried
+
+
+def _most_telling(tried: list[Probe]) -> Probe:
+    if not _is_wrong_library(tried[-1].report):
+        return tried[-1]
+    # Of several bad copies, the first that the loader could open says the most; then one asked for by its path.
+    opened = [each for each in tried if each.report.path]
+    return (opened or tried[1:] or tried)[0]
+
+
+def _is_wrong_library(report: Report) -> bool:
+    return bool(report.unloadable) or report.status in drivers.WRONG_LIBRARY
+
+
+def _is_capability(text: str) -> bool:
+    try:
+        return bool(targets.parse(text))
+    except ValueError:
+        return False
+
+
+def _driver(report: Report) -> Driver | None:
+    if not report.cuda or report.status == drivers.STUB_LIBRARY:
+        return None
+    version = report.version if report.version and is_dotted(report.version) else None
+    own = _library_version(report)
+    # Under cuda-compat the library is newer than the kernel module, and it is the library that runs CUDA.
+    if own and (not version or (report.gpus and older(version, own))):
+        version = own
+    return Driver(version, f"{report.cuda // 1000}.{report.cuda % 1000 // 10}")
+
+
+def _library_version(report: Report) -> str | None:
+    match = re.search(r"\.so\.([0-9]{3}(?:\.[0-9]+)+)$", os.path.realpath(report.path or os.devnull))
+    return match[1] if match else None

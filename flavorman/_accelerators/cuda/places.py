@@ -1,0 +1,90 @@
+"""Where each operating system keeps NVIDIA's driver and libraries, and what tells that they have changed."""
+
+import os
+import re
+from typing import TYPE_CHECKING
+
+from flavorman._accelerators.protocol import SearchPath
+from flavorman._base import recorded
+from flavorman._model.host import Host
+from flavorman._system import system
+
+if TYPE_CHECKING:
+    from flavorman._stamps import Watch
+
+USUAL_TOOLKIT_FOLDER = "/usr/local/cuda/lib64"
+
+# Where Linux may have the driver without its loader knowing. {triplet} is x86_64-linux-gnu or the like.
+_DRIVER_FOLDERS = (
+    USUAL_TOOLKIT_FOLDER,
+    "/usr/lib/wsl/lib",  # WSL2
+    "/run/opengl-driver/lib",  # NixOS
+    "/usr/lib/{triplet}/nvidia",  # Jetson
+    "/usr/lib/{triplet}/tegra",  # older Jetson
+    "/usr/lib/{triplet}/nvidia/current",  # Debian
+    "/usr/local/nvidia/lib64",  # nvidia-docker, Kubernetes
+    "/usr/local/nvidia/lib",
+    "/.singularity.d/libs",  # Apptainer
+    "/usr/local/cuda/compat",  # last: it works only on data-centre GPUs
+)
+_KERNEL_MODULE_VERSION = "/sys/module/nvidia/version"
+
+WATCHES: "dict[str, list[Watch]]" = {
+    "linux": [
+        ("variables", "CUDA_"),
+        ("variables", "NVIDIA_"),
+        ("devices", "/dev/nvidia"),
+        ("devices", "/dev/nvidia-caps/"),  # MIG
+        ("devices", "/dev/nvhost"),  # Jetson
+        ("devices", "/dev/nvgpu"),
+        ("devices", "/dev/dxg"),  # WSL2
+        ("kernel fact", _KERNEL_MODULE_VERSION),
+    ],
+    "windows": [
+        ("variables", "CUDA_"),
+        ("variables", "NVIDIA_"),
+        ("kernel fact", r"Services\nvlddmkm\Enum"),  # the GPUs that are on the PCI bus
+    ],
+    "macos": [],
+}
+
+
+def driver_name(host: Host, search: SearchPath) -> str | None:
+    """Returns what programs ask the loader for; None on macOS, which has had no CUDA since 10.13."""
+    if host.os == "windows":  # by full path: a DLL of this name on PATH or in the working folder is not the driver
+        return os.path.join(search.standard_folders[0], "nvcuda.dll")
+    return "libcuda.so.1" if host.os == "linux" else None
+
+
+def driver_folders(host: Host, search: SearchPath) -> list[str]:
+    if host.os == "windows":
+        return search.standard_folders
+    unknown_to_loader = [folder.format(triplet=f"{host.arch}-linux-gnu") for folder in _DRIVER_FOLDERS]
+    return list(dict.fromkeys([*search.loader_path, *search.standard_folders, *unknown_to_loader]))
+
+
+def nvml_names(host: Host, search: SearchPath) -> list[str]:
+    if host.os != "windows":
+        return ["libnvidia-ml.so.1"]
+    programs = recorded.variable("PROGRAMFILES") or r"C:\Program Files"
+    folders = [search.standard_folders[0], os.path.join(programs, "NVIDIA Corporation", "NVSMI")]
+    return [os.path.join(folder, "nvml.dll") for folder in folders]
+
+
+def kernel_driver_version(host: Host) -> str | None:
+    if host.os != "linux":
+        return None
+    for path in (_KERNEL_MODULE_VERSION, "/proc/driver/nvidia/version"):
+        banner = system.kernel_fact(path)
+        assert isinstance(banner, bytes)
+        if match := re.search(rb"(?:^|\s)([0-9]{3}(?:\.[0-9]+){1,2})(?:\s|$)", banner.partition(b"\n")[0]):
+            return match[1].decode()
+    return None
+
+
+def is_jetson(host: Host) -> bool:
+    if host.os != "linux":
+        return False
+    family = system.kernel_fact("/sys/devices/soc0/family")
+    assert isinstance(family, bytes)
+    return recorded.exists("/etc/nv_tegra_release") or family.lower().startswith(b"tegra")

@@ -1,0 +1,51 @@
+"""The accelerators that flavorman knows, the most wanted first."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from flavorman._accelerators.cuda.accelerator import CUDA
+from flavorman._accelerators.protocol import Accelerator, LibraryKind
+from flavorman._model.host import Device, Host
+from flavorman._model.requirements import GpuCode, Requirements
+
+ACCELERATORS = [CUDA]
+
+
+def accelerator_of(code: GpuCode) -> Accelerator:
+    return next(accelerator for accelerator in ACCELERATORS if accelerator.name == code.accelerator)
+
+
+def owner_of(soname: str) -> Accelerator | None:
+    """Returns the accelerator that a library belongs to; None for any other library."""
+    return next((accelerator for accelerator in ACCELERATORS if accelerator.libraries.kind_of(soname)), None)
+
+
+def kind_of(soname: str) -> LibraryKind | None:
+    owner = owner_of(soname)
+    return owner.libraries.kind_of(soname) if owner else None
+
+
+def is_vendors(soname: str) -> bool:
+    """Tells whether this is an accelerator's library that a toolkit or a runtime can supply, as a driver is not."""
+    return kind_of(soname) not in (None, "driver")
+
+
+def installation(soname: str, path: str) -> str:
+    owner = owner_of(soname)
+    return owner.libraries.installation(path) if owner else path
+
+
+def devices(host: Host) -> list[Device]:
+    return [device for accelerator in ACCELERATORS for device in accelerator.rules.devices(host)]
+
+
+def flavor_families(gpu_code: Iterable[GpuCode]) -> list[str]:
+    return [accelerator_of(code).entries.flavor_family(code) for code in gpu_code]
+
+
+def keys_of(requirements: Requirements) -> dict[str, Any]:
+    """Returns every accelerator's keys that binaries decide, as manifests and JSON have them."""
+    keys: dict[str, Any] = {}
+    for accelerator in ACCELERATORS:
+        keys |= accelerator.entries.keys_of(requirements.code_for(accelerator.name))
+    return keys

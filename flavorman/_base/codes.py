@@ -1,0 +1,61 @@
+"""The stable codes that programs may match on. docs/troubleshooting.md and docs/resolution.md explain each."""
+
+from typing import Literal
+
+ErrorCode = Literal[
+    "unknown-engine",
+    "bad-manifest",
+    "bad-profile",
+    "bad-setting",
+    "bad-override",
+    "bad-binary",
+    "no-build",
+    "gpu-required",
+    "unavailable",
+    "load-failed",
+    "already-loaded",
+    "cache-error",
+    "engine-error",
+    "system",
+]
+
+WarningCode = Literal[
+    "cpu-fallback",
+    "gpu-left-out",
+    "ptx-jit",
+    "forced",
+    "yanked",
+    "build-skipped",
+    "library-skipped",
+    "library-shadowed",
+    "override-skipped",
+    "engine-setting",
+    "package-mismatch",
+    "variable-ignored",
+    "versions-differ",
+    "unknown-hook",
+]
+
+# Why a build was rejected. A build's reasons are listed in this order.
+ReasonCode = Literal[
+    "needs-upgrade",
+    "platform",
+    "libc",
+    "cpu-feature",
+    "version",
+    "yanked",
+    "flavor",
+    "no-gpu",
+    "driver-too-old",
+    "gpu-architecture",
+    "missing-library",
+    "gpu-required",
+    "load-failed",
+    "unavailable",
+]
+
+# What is wrong with a machine's driver.
+ProblemCode = Literal["stub-driver", "driver-mismatch", "no-device", "gpus-hidden", "probe-timeout", "driver-error"]
+
+# What only the doctor finds. It also passes on the errors, warnings and problems above.
+DoctorCode = Literal["other-copy", "other-cuda-copy", "cache-damaged", "gpu-test-failed", "no-self-test"]

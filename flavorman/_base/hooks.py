@@ -1,0 +1,23 @@
+"""Imports an engine's hooks. It is light, since `Engine.check` uses it after a warm start."""
+
+import importlib
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Literal
+
+    FunctionHook = Literal["version", "error", "self_test", "_settings"]
+
+
+def import_hooks(reference: str) -> object:
+    """Imports `module`, or `module:object`."""
+    module, _, attributes = reference.partition(":")
+    found = importlib.import_module(module.strip())
+    for attribute in filter(None, attributes.strip().split(".")):
+        found = getattr(found, attribute)
+    return found
+
+
+def function_hook(reference: "str | None", name: "FunctionHook") -> "Any":
+    """Returns the function; None if the engine has no such hook."""
+    return getattr(import_hooks(reference), name, None) if reference else None

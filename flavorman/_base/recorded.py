@@ -1,0 +1,194 @@
+"""Reads of the machine that a receipt remembers.
+
+Whatever bears on the choice of a build is read through this module. A path is stamped before it is read, and a
+miss counts as much as a hit, so no list of what a receipt depends on is kept by hand. Outside `recording`, these
+are plain reads.
+"""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from flavorman import _stamps
+from flavorman._system import system
+
+if TYPE_CHECKING:
+    from flavorman._stamps import FileStamp, Watch
+
+    NameFilter = tuple[tuple[str, ...], tuple[str, ...]]
+
+_SECOND = 10**9
+_KERNEL_TICK = 10**7
+
+
+class Observations:
+    def __init__(self) -> None:
+        self.stamps: dict[str, FileStamp] = {}  # whole, or only the identity
+        self.listings: dict[str, tuple[FileStamp, dict[NameFilter, bytes]]] = {}
+        self.watches: set[Watch] = set()
+        self.hardware: list[tuple[set[Watch], object]] = []  # as it was when it was first watched
+        self.not_loaded: set[str] = set()  # sonames that the caller's process did not have
+        self.time_asleep = system.time_asleep()
+        self.is_lasting = True  # False once something that may pass has shaped the outcome
+
+
+_current: "ContextVar[Observations | None]" = ContextVar("flavorman", default=None)
+
+
+@contextmanager
+def recording(into: Observations | None) -> Iterator[None]:
+    """Records this thread's reads; None pauses that."""
+    token = _current.set(into)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def is_on() -> bool:
+    return _current.get() is not None
+
+
+def forbid_receipt() -> None:
+    """Keeps this outcome from being remembered, so that the next start tries again."""
+    if seen := _current.get():
+        seen.is_lasting = False
+
+
+def watch(watches: "Iterable[Watch]") -> None:
+    if seen := _current.get():
+        new = set(watches) - seen.watches
+        seen.watches |= new
+        if any(kind in ("devices", "kernel fact") for kind, _ in new):
+            seen.hardware.append((new, _stamps.hardware_state(new)))
+
+
+def not_loaded(soname: str) -> None:
+    if seen := _current.get():
+        seen.not_loaded.add(soname)
+
+
+def variable(name: str) -> str | None:
+    watch([("variable", name.upper() if system.NAME == "windows" else name)])
+    return os.environ.get(name)
+
+
+def absolute(path: str) -> str:
+    """Expands `~`, and makes the path absolute."""
+    if path.startswith("~"):
+        watch([("variable", "HOME"), ("variable", "USERPROFILE")])
+    path = os.path.expanduser(path)
+    if not os.path.isabs(path):
+        watch([("working folder", "")])
+    return os.path.abspath(path)
+
+
+def stamp(path: str) -> None:
+    """Call it before the file is read."""
+    seen = _current.get()
+    if seen and _is_open_to_a_whole_stamp(seen, path):
+        _keep(seen, path, _settled_stamp(path))
+
+
+def stamp_after_reading(paths: Iterable[str], since_ns: int) -> None:
+    """Stamps files that only a child or a library could name, and that it has read since that time."""
+    seen = _current.get()
+    for path in paths:
+        if seen and _is_open_to_a_whole_stamp(seen, path):
+            found = _stamps.stamp_of(path)
+            _keep(seen, path, found)
+            if found and since_ns - _tick_of(found) <= _changed_at(found) <= time.time_ns():
+                seen.is_lasting = False
+
+
+def exists(path: str) -> bool:
+    _note_identity(path)
+    return os.path.exists(path)
+
+
+def is_file(path: str) -> bool:
+    _note_identity(path)
+    return os.path.isfile(path)
+
+
+def is_folder(path: str) -> bool:
+    _note_identity(path)
+    return os.path.isdir(path)
+
+
+def read_bytes(path: str, most: int) -> bytes:
+    """Returns the start of a file; nothing if it cannot be read."""
+    stamp(path)
+    try:
+        if not os.path.isfile(path):  # opening a pipe would wait for ever
+            return b""
+        with open(path, "rb") as file:
+            return file.read(most)
+    except OSError:
+        return b""
+
+
+def names_in(folder: str, starting: Iterable[str] = (), ending: Iterable[str] = ()) -> list[str]:
+    """Lists the names that start or end so, in any case. Other files, such as a job's log, may come and go."""
+    name_filter = tuple(sorted({s.lower() for s in starting})), tuple(sorted({s.lower() for s in ending}))
+    seen = _current.get()
+    if seen and folder not in seen.listings:
+        seen.listings[folder] = _settled_stamp(folder), {}
+    listing = _stamps.listing_of(folder, *name_filter)
+    if seen:
+        seen.listings[folder][1].setdefault(name_filter, _stamps.digest_of(listing))
+    return [name for name in listing if name]
+
+
+def glob(root: str, pattern: str) -> list[str]:
+    """Lists the paths under `root` that match. A step of the pattern is a name, or `*`."""
+    paths = [root]
+    for step in filter(None, pattern.split("/")):
+        start = "" if step == "*" else step
+        paths = [
+            os.path.join(folder, name)
+            for folder in paths
+            for name in names_in(folder, starting=[start])
+            if step == "*" or os.path.normcase(name) == os.path.normcase(step)
+        ]
+    return paths
+
+
+def _note_identity(path: str) -> None:
+    seen = _current.get()
+    if seen and path not in seen.stamps:
+        found = _stamps.stamp_of(path)
+        seen.stamps[path] = found and found[: _stamps.IDENTITY_LENGTH]
+
+
+def _is_open_to_a_whole_stamp(seen: Observations, path: str) -> bool:
+    """The first look at a path is the one that counts."""
+    return path not in seen.stamps or len(seen.stamps[path] or ()) == _stamps.IDENTITY_LENGTH
+
+
+def _keep(seen: Observations, path: str, found: "FileStamp") -> None:
+    identity = found and found[: _stamps.IDENTITY_LENGTH]
+    if seen.stamps.get(path, identity) == identity:
+        seen.stamps[path] = found
+
+
+def _settled_stamp(path: str) -> "FileStamp":
+    """Waits out the clock's tick in which the file last changed, since a second change in it would not show."""
+    found = _stamps.stamp_of(path)
+    if found and 0 <= (age := time.time_ns() - _changed_at(found)) < _tick_of(found):
+        time.sleep((_tick_of(found) - age) / _SECOND)
+        return _stamps.stamp_of(path)
+    return found
+
+
+def _changed_at(found: tuple[int, ...]) -> int:
+    *_, modified, changed = found
+    return max(modified, changed) if system.NAME == "windows" else changed  # on Windows, ctime is the creation
+
+
+def _tick_of(found: tuple[int, ...]) -> int:
+    """Some file systems, such as Lustre, keep whole seconds."""
+    return _KERNEL_TICK if _changed_at(found) % _SECOND else _SECOND

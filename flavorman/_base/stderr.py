@@ -1,0 +1,43 @@
+"""The caller's standard error, which may be any object, or nothing."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Terminal(NamedTuple):
+    columns: int
+    encoding: str
+    has_colour: bool
+
+
+class Display(NamedTuple):
+    """Where progress is shown."""
+
+    write: Callable[[str], None]
+    terminal: Terminal | None
+
+
+def write(text: str) -> None:
+    try:
+        sys.stderr.write(text)
+        sys.stderr.flush()
+    except Exception:  # a stream that fails must not fail the load
+        pass
+
+
+def terminal() -> Terminal | None:
+    try:
+        if not sys.stderr.isatty():
+            return None
+        columns, encoding = os.get_terminal_size(sys.stderr.fileno()).columns, str(sys.stderr.encoding)
+    except Exception:
+        return None
+    if os.environ.get("TERM") == "dumb":
+        return None
+    return Terminal(columns or 80, encoding, has_colour="TERM" in os.environ and not os.environ.get("NO_COLOR"))
+
+
+def own_display() -> Display:
+    return Display(write, terminal())

@@ -1,0 +1,138 @@
+"""What this Python's packages say about an engine: its entry point, its hooks and its own package's version.
+
+This runs in the caller, as a package may call `load` while it is imported, or read the caller's state. The
+helper gets only the values.
+"""
+
+import importlib.metadata
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator
+from types import ModuleType
+from typing import NamedTuple
+
+from flavorman._base import recorded, words
+from flavorman._base.errors import FlavormanError
+from flavorman._base.hooks import import_hooks
+from flavorman._catalogue.shipped import SHIPPED, manifests_in
+
+_GROUP = "flavorman.engines"
+_METADATA_ENDINGS = (".dist-info", ".egg-info", ".egg-link", ".egg")
+_FLAVORED = r"(-(cpu|gpu|native|mkl|cu[0-9]+(mkl)?))?"  # as in mxnet-cu112
+
+_FUNCTION_HOOKS = ("version", "error", "self_test")
+_VALUE_HOOKS = ("manifest", "package", "package_reads_variable", "plugins", "opens_cuda_on_demand")
+_NEARLY_THE_SAME = 0.8
+
+
+class Registration(NamedTuple):
+    manifest: str | None = None
+    hooks: str | None = None  # `module` or `module:object`
+    package_version: str | None = None  # of the engine's own Python package, where that bears on the choice
+    package_reads_variable: bool = False
+    plugins: tuple[str, ...] = ()
+    opens_libraries_on_demand: bool = False
+    misspelt_hooks: tuple[tuple[str, str], ...] = ()  # an attribute, and the hook that it nearly names
+
+
+def registration_of(name: str, import_folders: list[str], for_its_package: bool = False) -> Registration:
+    since = time.time_ns()
+    for folder in import_folders:
+        recorded.names_in(folder, ending=_METADATA_ENDINGS)
+    entry = next((entry for entry in _entry_points() if entry.name.lower() == name), None)
+    if entry:
+        reference = entry.value
+        hooks, manifest = _from_entry_point(name, reference)
+        _stamp_metadata(entry.dist, "entry_points.txt", since)
+    elif manifest := manifests_in(SHIPPED).get(name, ""):
+        reference = f"flavorman._engines.{name}"
+        hooks = import_hooks(reference)
+    else:
+        return Registration()
+    _stamp_modules(reference, import_folders if entry else [], since)
+
+    reads_variable = bool(getattr(hooks, "package_reads_variable", False))
+    package = getattr(hooks, "package", None) if reads_variable or for_its_package else None
+    plugins = getattr(hooks, "plugins", None) or ()
+    return Registration(
+        manifest,
+        reference,
+        package_version=_installed_version(str(package), since) if package else None,
+        package_reads_variable=reads_variable,
+        plugins=(plugins,) if isinstance(plugins, str) else tuple(map(str, plugins)),
+        opens_libraries_on_demand=bool(getattr(hooks, "opens_cuda_on_demand", False)),
+        misspelt_hooks=tuple(_misspelt(hooks)) if entry else (),
+    )
+
+
+def registered_names() -> list[str]:
+    return [entry.name.lower() for entry in _entry_points()]
+
+
+def _entry_points() -> Iterator[importlib.metadata.EntryPoint]:
+    for distribution in importlib.metadata.distributions():
+        try:
+            yield from distribution.entry_points.select(group=_GROUP)
+        except Exception:  # one package's damaged metadata must not spoil the rest
+            continue
+
+
+def _from_entry_point(name: str, reference: str) -> tuple[object, str]:
+    try:
+        hooks = import_hooks(reference)
+        path = getattr(hooks, "manifest", hooks)
+        path = path() if callable(path) else path
+        if not isinstance(path, str | os.PathLike):
+            near = [f" (it has `{found}`)" for found, hook in _misspelt(hooks) if hook == "manifest"]
+            raise TypeError(f"it is neither a manifest's path nor has one as its `manifest`{''.join(near)}")
+    except Exception as error:  # importing another package can raise anything
+        raise FlavormanError(
+            "bad-manifest",
+            f"The entry point '{name} = {reference}' cannot be used: {type(error).__name__}: {error}. "
+            "Reinstall or remove the package that brings it.",
+        ) from None
+    return hooks, recorded.absolute(os.fsdecode(path))
+
+
+def _misspelt(hooks: object) -> Iterator[tuple[str, str]]:
+    """Yields each attribute that is named nearly like a hook that is absent, and is of that hook's kind."""
+    if isinstance(hooks, str | os.PathLike):
+        return
+    absent = [hook for hook in (*_FUNCTION_HOOKS, *_VALUE_HOOKS) if not hasattr(hooks, hook)]
+    for name in dir(hooks):
+        hook = None if name.startswith("_") else words.nearest(name, absent, _NEARLY_THE_SAME)
+        if not hook or name in (*_FUNCTION_HOOKS, *_VALUE_HOOKS):
+            continue
+        value = getattr(hooks, name, None)
+        is_of_its_kind = hook == "manifest" or callable(value) == (hook in _FUNCTION_HOOKS)
+        if is_of_its_kind and not isinstance(value, ModuleType | type):
+            yield name, hook
+
+
+def _installed_version(package: str, since: int) -> str | None:
+    for distribution in importlib.metadata.distributions():
+        try:
+            name = (distribution.metadata["Name"] or "").lower().replace("_", "-")
+            if re.fullmatch(re.escape(package) + _FLAVORED, name):
+                _stamp_metadata(distribution, "METADATA", since)
+                return distribution.version
+        except (KeyError, OSError, TypeError, UnicodeError):
+            continue
+    return None
+
+
+def _stamp_metadata(distribution: importlib.metadata.Distribution | None, file: str, since: int) -> None:
+    if folder := getattr(distribution, "_path", None):  # importlib has no public name for it
+        recorded.stamp_after_reading([os.path.join(str(folder), file)], since)
+
+
+def _stamp_modules(reference: str, import_folders: list[str], since: int) -> None:
+    """Watches the hooks' module and the packages above it, and the places where another could shadow them."""
+    steps = reference.partition(":")[0].strip().split(".")
+    modules = [sys.modules.get(".".join(steps[:length])) for length in range(1, len(steps) + 1)]
+    recorded.stamp_after_reading(filter(None, (getattr(module, "__file__", None) for module in modules)), since)
+    for folder in import_folders:
+        recorded.exists(os.path.join(folder, steps[0]))
+        recorded.exists(os.path.join(folder, f"{steps[0]}.py"))

@@ -1,0 +1,24 @@
+"""Reads ENGINE and the flags that go with it."""
+
+import re
+from argparse import Namespace
+
+from flavorman._model.options import Options, options_of
+
+
+def engine_and_flags(arguments: Namespace, engine: str) -> tuple[str, Options]:
+    name, specifier = re.fullmatch(r"(?s)([^<>=!~]*)(.*)", engine).groups()  # type: ignore[union-attr]
+    specifier = re.sub(r"^=(?!=)", "==", specifier)  # as conda writes it
+    return name.strip().lower(), options_of(specifier, arguments.flavor, arguments.require_gpu, arguments.manifest)
+
+
+def engines_and_flags(arguments: Namespace) -> list[tuple[str, Options]]:
+    """Among several engines, --manifest belongs to the one that it names."""
+    engines = [engine_and_flags(arguments, engine) for engine in arguments.engines]
+    if arguments.manifest and len(engines) > 1:
+        from flavorman._catalogue.read import read_manifest
+
+        named = read_manifest(arguments.manifest).name
+        if any(name == named for name, _ in engines):
+            return [(name, flags if name == named else flags._replace(manifest=None)) for name, flags in engines]
+    return engines

@@ -1,0 +1,85 @@
+"""The helper process, from both ends. All that could disturb the caller runs in it: imports, threads and downloads."""
+
+import sys
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from flavorman._base import heartbeat, settings, stderr
+from flavorman._base.children.launch import Child
+from flavorman._base.deadline import Deadline
+from flavorman._base.errors import FlavormanError
+from flavorman._base.recorded import Observations
+from flavorman._cold.messages import BindMore, Failed, Fetch, Heartbeat, Load, Log, Message, Order, Planned, Show
+from flavorman._forks import defer_forks
+from flavorman._warm import leases
+
+T = TypeVar("T")
+
+_SECONDS_TO_CLEAR_UP = 1.5
+
+
+def ask_helper(job: Load | Fetch | BindMore, answer_type: type[T], observations: Observations | None = None) -> T:
+    """Runs a job in a new helper, and relays its progress, its logs and the caller's Ctrl-C."""
+    silence = Deadline(settings.stall_timeout())
+    with Child(main, Order(job, observations, stderr.terminal(), _log_level()), role="helper") as child:
+        try:
+            answer = _listen(child, silence)
+        except BaseException:
+            child.stop(_SECONDS_TO_CLEAR_UP)
+            raise
+        if isinstance(answer, Planned):
+            for entry, is_own in answer.plan["leases"]:
+                leases.take(entry, is_own)  # while the helper still has its own
+    if isinstance(answer, Failed):
+        error = FlavormanError(answer.code, answer.message)
+        error._details = answer.details
+        raise error
+    assert isinstance(answer, answer_type)
+    return answer
+
+
+def _listen(child: Child[Message], silence: Deadline) -> Message:
+    has_started = False
+    for message in child.messages(silence):
+        has_started = True
+        if isinstance(message, Show):
+            stderr.write(message.text)
+        elif isinstance(message, Log):
+            sys.modules["logging"].getLogger("flavorman").log(message.level, "%s", message.text)
+        elif not isinstance(message, Heartbeat):
+            return message
+        silence.restart()
+    if child.timed_out:
+        raise FlavormanError(
+            "system",
+            f"flavorman's helper process made no progress for {silence.seconds:g} s. A network file system that "
+            "holds the cache, a manifest or a folder on the loader path may be down. If the machine is only slow, "
+            "raise FLAVORMAN_STALL_TIMEOUT.",
+        )
+    if not has_started:
+        raise child.never_started()
+    raise FlavormanError(
+        "system",
+        f"flavorman's helper process {child.ending()}.{child.last_words()} Check that the job has memory to spare, "
+        "and try again.",
+    )
+
+
+def _log_level() -> int | None:
+    if "logging" not in sys.modules:
+        return None
+    with defer_forks:
+        import logging
+    return logging.getLogger("flavorman").getEffectiveLevel()
+
+
+def main(order: Order, send: Callable[[Message], None]) -> None:
+    """Runs in the helper."""
+    send(Heartbeat())
+    heartbeat.listen(lambda: send(Heartbeat()))
+    from flavorman._cold import jobs
+
+    send(jobs.run(order, send))
+    while True:  # its leases must last until the caller has taken its own, and has ended this process
+        time.sleep(0.1)

@@ -1,0 +1,92 @@
+"""What a helper does for each job. Only the helper imports this."""
+
+import gc
+import logging
+import os
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+
+from flavorman._base import recorded, words
+from flavorman._base.errors import FlavormanError
+from flavorman._base.stderr import Display
+from flavorman._binding.bindings import CSource, bindings_for
+from flavorman._cold.messages import (
+    Answer,
+    BindMore,
+    Bound,
+    Failed,
+    Fetch,
+    Fetched,
+    Load,
+    Log,
+    Message,
+    Order,
+    Planned,
+    Show,
+)
+from flavorman._loader import prefetch
+from flavorman._loader.attempt import Stage
+from flavorman._loader.origins import select
+from flavorman._loader.plans import plan_of
+from flavorman._loader.request import request_for
+from flavorman._loader.situation import assess
+from flavorman._model.options import NO_OPTIONS
+from flavorman._store.cache.cache import Cache
+from flavorman._store.fetcher import Fetcher
+
+_log = logging.getLogger("flavorman")
+
+
+def run(order: Order, send: Callable[[Message], None]) -> Answer | Failed:
+    gc.set_threshold(100_000)  # the process is short, so garbage can wait
+    if order.log_level is not None:
+        _relay_logs(order.log_level, send)
+    display = Display(lambda text: send(Show(text)), order.terminal)
+    seen = order.observations
+    try:
+        with recorded.recording(seen):
+            if isinstance(order.job, Fetch):
+                return _fetch(order.job, display)
+            assert seen
+            return _load(order.job, display, seen) if isinstance(order.job, Load) else _bind_more(order.job, seen)
+    except FlavormanError as error:
+        return Failed(error._code, error.message, error._details)
+    except OSError as error:
+        return Failed("system", words.os_failure(error), {})
+    except Exception as error:
+        _log.debug("%s", traceback.format_exc())
+        return Failed("system", f"flavorman's helper process failed: {type(error).__name__}: {error}.", {})
+
+
+def _load(job: Load, display: Display, seen: recorded.Observations) -> Planned:
+    situation = assess(request_for(job.name, job.arguments, job.flags), job.registration, job.process)
+    selection = select(situation, Stage.TRY, Fetcher(Cache(), display, job.download))
+    assert selection.attempt and selection.attempt.tried
+    with suppress(OSError, FlavormanError):  # so that the caller keeps its receipt there
+        os.makedirs(Cache().part("receipts"), exist_ok=True)
+    return Planned(plan_of(selection), seen, selection.attempt.tried.mapped)
+
+
+def _fetch(job: Fetch, display: Display) -> Fetched:
+    situation = assess(request_for(job.name, job.arguments, NO_OPTIONS), job.registration, job.process, job.host)
+    fetched = prefetch.wanted_for(situation, Stage.FETCH, Fetcher(Cache(), display))[0]
+    assert fetched.path
+    return Fetched(fetched.path, [(warning._code, warning.message) for warning in fetched.warnings])
+
+
+def _bind_more(job: BindMore, seen: recorded.Observations) -> Bound:
+    try:
+        return Bound(bindings_for(job.name, CSource(*job.c_source), Cache(), job.declarations).tables, seen)
+    except (ValueError, OSError) as error:
+        raise FlavormanError("bad-setting", f"The declarations given for {job.name} cannot be bound: {error}") from None
+
+
+def _relay_logs(level: int, send: Callable[[Message], None]) -> None:
+    class Relay(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            send(Log(record.levelno, record.getMessage()))
+
+    _log.addHandler(Relay())
+    _log.setLevel(max(level, 1))  # 0 would mean "as the root logger"
+    _log.propagate = False

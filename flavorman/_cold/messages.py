@@ -1,0 +1,86 @@
+"""What the caller asks of a helper, and what comes back."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from flavorman._base.codes import ErrorCode, WarningCode
+from flavorman._base.recorded import Observations
+from flavorman._base.stderr import Terminal
+from flavorman._binding.tables import Tables
+from flavorman._catalogue.registration import Registration
+from flavorman._model.options import Options
+from flavorman._model.process import Process
+from flavorman._warm.plan import Plan
+
+if TYPE_CHECKING:
+    from flavorman._model.host import Host
+
+
+class Load(NamedTuple):
+    name: str
+    arguments: Options
+    flags: Options
+    registration: Registration
+    process: Process
+    download: bool
+
+
+class Fetch(NamedTuple):
+    name: str
+    arguments: Options
+    registration: Registration
+    process: Process
+    host: "Host | str | None"
+
+
+class BindMore(NamedTuple):
+    name: str
+    c_source: tuple[Any, ...]
+    declarations: str
+
+
+class Order(NamedTuple):
+    job: Load | Fetch | BindMore
+    observations: Observations | None  # the caller's so far, for the helper to add to
+    terminal: Terminal | None
+    log_level: int | None  # None if nobody listens
+
+
+class Heartbeat(NamedTuple):
+    pass
+
+
+class Log(NamedTuple):
+    level: int
+    text: str
+
+
+class Show(NamedTuple):
+    """Text for the caller's standard error."""
+
+    text: str
+
+
+class Failed(NamedTuple):
+    code: ErrorCode
+    message: str
+    details: dict[str, object]
+
+
+class Planned(NamedTuple):
+    plan: Plan
+    observations: Observations
+    mapped_by_trial: list[str]
+
+
+class Fetched(NamedTuple):
+    path: str
+    warnings: list[tuple[WarningCode, str]]
+
+
+class Bound(NamedTuple):
+    tables: Tables
+    observations: Observations
+
+
+Answer = Planned | Fetched | Bound
+Message = Heartbeat | Log | Show | Failed | Answer

@@ -1,0 +1,184 @@
+"""What `load` and `fetch` do in the caller when no receipt serves."""
+
+import _thread
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from flavorman import _stamps
+from flavorman._base import recorded
+from flavorman._base.errors import FallbackWarning, FlavormanError
+from flavorman._binding.tables import Tables, functions_in, without
+from flavorman._catalogue.registration import registration_of
+from flavorman._cold import receipt_writer
+from flavorman._cold.helper import ask_helper
+from flavorman._cold.messages import BindMore, Bound, Fetch, Fetched, Load, Planned
+from flavorman._forks import defer_forks
+from flavorman._host.process import this_process
+from flavorman._model.options import Options, options_of
+from flavorman._system import system
+from flavorman._warm import receipt
+from flavorman._warm.engine import Engine, open_engine, open_engines, opening_lock
+
+if TYPE_CHECKING:
+    from flavorman._model.host import Host
+    from flavorman._stamps import ProcessView
+
+    GivenOptions = tuple[object, object, object, object]
+
+_MOST_ATTEMPTS = 3
+
+_locks: "dict[str, _thread.LockType]" = {}  # by engine
+_lock_owners: dict[str, int] = {}
+
+
+def load(
+    name: str, arguments: "GivenOptions", flags: "GivenOptions", download: bool, key: bytes, view: "ProcessView"
+) -> bool:
+    """Leaves a build that meets the request in `open_engines`. Returns whether this call opened it.
+
+    `view` is the process as the warm start saw it, and as the next one will: before any of this module's imports.
+    """
+    variables, mapped, folder = dict(view[0]), view[1], view[2]
+    for attempts_left in reversed(range(_MOST_ATTEMPTS)):
+        if name in open_engines:
+            break
+        seen = _first_observations()
+        # Outside the engine's lock, since an entry point may import a package that calls `load` itself.
+        with defer_forks, recorded.recording(seen):
+            options = options_of(*arguments), options_of(*flags)
+            process = this_process(mapped)
+            job = Load(name, *options, registration_of(name, process.import_folders), process, download)
+        with _one_start_at_a_time(name):
+            if name in open_engines:
+                break
+            at_launch = dict(os.environ), mapped, system.working_folder()
+            planned = ask_helper(job, Planned, seen)
+            if _is_unchanged(at_launch, planned.observations):
+                view = variables, mapped, folder
+                receipt_writer.write(key, view, planned.plan, planned.plan["leases"], planned.observations)
+            with defer_forks, opening_lock():
+                if name in open_engines:
+                    break
+                # An import may have loaded a library meanwhile, which the trial then did not start from.
+                mapped_now = system.mapped_libraries()
+                if not attempts_left or not _has_loaded_more(planned, mapped, mapped_now):
+                    _open(planned)
+                    return True
+            variables, mapped, folder = dict(os.environ), mapped_now, system.working_folder()
+    _require_to_meet(open_engines[name], options_of(*arguments), options_of(*flags))
+    return False
+
+
+def fetch(name: str, arguments: "GivenOptions", host: object) -> tuple[str, list[FallbackWarning]]:
+    name = str(name).strip().lower()
+    with defer_forks:
+        process = this_process()
+        job = Fetch(
+            name, options_of(*arguments), registration_of(name, process.import_folders), process, _sendable(host)
+        )
+    fetched = ask_helper(job, Fetched)
+    return fetched.path, [FallbackWarning(code, message) for code, message in fetched.warnings]
+
+
+def bind_more(engine: Engine, declarations: object, key: bytes, view: "ProcessView") -> Tables:
+    if not isinstance(declarations, str):
+        raise FlavormanError("bad-setting", f"The declarations given for {engine.name} must be text.")
+    seen, view = _first_observations(), (dict(view[0]), view[1], view[2])
+    with recorded.recording(seen):
+        recorded.stamp(engine.path)
+    bound = ask_helper(BindMore(engine.name, engine._plan["binding"]["c_source"], "".join(declarations)), Bound, seen)
+    with defer_forks:
+        draft = Engine(engine._plan, bound.tables)
+    absent = set()
+    for function in functions_in(bound.tables):
+        try:
+            getattr(draft.lib, function)
+        except (draft.ffi.error, NotImplementedError):
+            absent.add(function)
+    tables = without(bound.tables, absent)
+    receipt_writer.write(key, view, tables, [], bound.observations)
+    return tables
+
+
+def _first_observations() -> recorded.Observations:
+    """Begins with flavorman itself, and the settings that it and the loader take."""
+    seen = recorded.Observations()
+    with recorded.recording(seen):
+        recorded.stamp(os.path.join(os.path.dirname(os.path.dirname(receipt.__file__)), "__init__.py"))
+        recorded.stamp(sys.executable or "")
+        recorded.watch([("variables", start) for start in ("FLAVORMAN_", *system.LOADER_VARIABLES)])
+    return seen
+
+
+@contextmanager
+def _one_start_at_a_time(name: str) -> Iterator[None]:
+    """Saves threads from each starting a helper. The lock is made late, so that under gevent it is gevent's."""
+    thread = _thread.get_ident()
+    if _lock_owners.get(name) == thread:  # a log handler or a signal handler has called `load`
+        yield
+        return
+    with _locks.setdefault(name, _thread.allocate_lock()):
+        _lock_owners[name] = thread
+        try:
+            yield
+        finally:
+            _lock_owners.pop(name, None)
+
+
+def _is_unchanged(at_launch: "ProcessView", seen: recorded.Observations) -> bool:
+    """Tells whether what the helper inherited is still so; another thread may have changed it."""
+    now = dict(os.environ), at_launch[1], system.working_folder()
+    return _stamps.process_state(seen.watches, at_launch) == _stamps.process_state(seen.watches, now)
+
+
+def _has_loaded_more(planned: Planned, before: list[str], now: list[str]) -> bool:
+    new = [path for path in now if path not in before and path not in planned.mapped_by_trial]
+    return bool(_stamps.watched_libraries(planned.observations.watches, new))
+
+
+def _open(planned: Planned) -> None:
+    try:
+        open_engine(planned.plan)
+    except OSError as error:
+        summary = planned.plan["summary"]
+        name = summary["name"]
+        raise FlavormanError(
+            "load-failed",
+            f"{name} {summary['version']} {summary['flavor']} loads in a fresh process, but not in this one: "
+            f"{error}. A library that is already loaded here is in its way; load {name} earlier.",
+        ) from None
+
+
+def _require_to_meet(engine: Engine, arguments: Options, flags: Options) -> None:
+    with defer_forks:
+        from flavorman._loader.request import request_for, unmet_by_open_engine
+    if unmet := unmet_by_open_engine(engine, request_for(engine.name, arguments, flags)):
+        raise FlavormanError(
+            "already-loaded",
+            f"{engine.name} {engine.version} {engine.flavor} is already loaded in this process, but {unmet}. A "
+            "process can hold only one build of an engine, so make the stricter request first.",
+        )
+
+
+def _sendable(host: object) -> "Host | str | None":
+    if host is None or isinstance(host, str):
+        return host and "".join(host)
+    if isinstance(host, os.PathLike):
+        return recorded.absolute(os.fsdecode(host))
+    from flavorman._model.host import Host
+
+    if not isinstance(host, Host):
+        raise FlavormanError("bad-profile", f"A host is a Host, a path or a short form, not {host!r}.")
+    return host
+
+
+def _forget_locks() -> None:
+    _locks.clear()  # their holders are not in the forked child
+    _lock_owners.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_locks)

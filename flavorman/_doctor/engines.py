@@ -1,0 +1,100 @@
+"""What one engine gets on this machine, and whether it works on each GPU."""
+
+from dataclasses import dataclass, field
+
+from flavorman._accelerators import registry
+from flavorman._base import stderr, words
+from flavorman._base.codes import WarningCode
+from flavorman._doctor.findings import Finding, note, problem
+from flavorman._loader.attempt import Stage, Tried
+from flavorman._loader.custom import CUSTOM
+from flavorman._loader.origins import Selection, select
+from flavorman._loader.plans import plan_of
+from flavorman._loader.situation import Situation
+from flavorman._loader.trial import TrialFailed, run_trial
+from flavorman._model.host import target_of
+from flavorman._store.cache.cache import Cache
+from flavorman._store.fetcher import Fetcher
+
+_HARMLESS_WARNINGS: tuple[WarningCode, ...] = ("ptx-jit", "engine-setting", "unknown-hook")
+
+
+@dataclass
+class EngineReport:
+    engine: str
+    choice: str | None = None
+    gpus: list[int] = field(default_factory=list)
+    reason: str = "see the findings"
+    path: str | None = None
+    tests: dict[str, str] | None = None  # by device
+    is_judged: bool = False  # whether `gpus` is known
+
+
+def examine_engine(situation: Situation, run_it: bool) -> tuple[EngineReport, list[Finding]]:
+    if run_it:
+        selection = select(situation, Stage.TRY, Fetcher(Cache(), stderr.own_display()))
+        warnings = plan_of(selection)["warnings"]
+    elif _was_never_built_for_this_platform(situation):  # nobody asked for it, so that is nothing wrong
+        return EngineReport(situation.name, reason="it has no build for this platform"), []
+    else:
+        selection = select(situation, Stage.JUDGE)
+        warnings = [(warning._code, warning.message) for warning in selection.warnings]
+
+    report, findings = _report_of(selection), []
+    if selection.attempt and selection.attempt.tried:
+        findings += _test_on_gpus(report, selection.attempt.tried)
+    has_gpus, flavor = bool(registry.devices(situation.host)), situation.request.flavor
+    if flavor and has_gpus and not report.gpus and not selection.found:
+        message = (
+            f"{flavor.set_by} forces the flavor {flavor.value}, which leaves the GPU idle. Drop it to use the GPU."
+        )
+        findings.append(problem("forced", message))
+    for code, message in warnings:
+        if code != "cpu-fallback" or has_gpus:  # the driver's problem is told once, and not again for each engine
+            findings.append(note(code, message) if code in _HARMLESS_WARNINGS else problem(code, message))
+    return report, findings
+
+
+def _was_never_built_for_this_platform(situation: Situation) -> bool:
+    outcome = situation.outcome
+    if outcome.ranked or situation.request.override or outcome.manifest.future_builds:
+        return False
+    return all(any(misfit.code == "platform" for misfit in verdict.misfits) for verdict in outcome.rejected)
+
+
+def _report_of(selection: Selection) -> EngineReport:
+    name, attempt = selection.situation.name, selection.attempt
+    gpus = attempt.summary["gpus"] if attempt else []
+    if not attempt or (selection.found and not attempt.tried):
+        reason = f"{selection.source} names it; `flavorman doctor {name}` tests it"
+        return EngineReport(name, CUSTOM, gpus, reason, selection.found, is_judged=bool(attempt))
+    reason = f"{selection.source} names it" if selection.found else _reason(selection.situation, gpus)
+    choice = f"{attempt.summary['version']} {attempt.summary['flavor']}"
+    return EngineReport(name, choice, gpus, reason, attempt.path, is_judged=True)
+
+
+def _reason(situation: Situation, gpus: list[int]) -> str:
+    devices, flavor = registry.devices(situation.host), situation.request.flavor
+    if flavor:
+        return f"{flavor.set_by} forces {flavor.value}"
+    if gpus:
+        targets = dict.fromkeys(target_of(device) for device in devices if device.index in gpus)
+        return f"the best build with code for {words.join(targets)}"
+    return "no build can use the GPU" if devices else "no GPU can be used"
+
+
+def _test_on_gpus(report: EngineReport, tried: Tried) -> list[Finding]:
+    report.tests, findings = {"cpu": "passed"}, []
+    for gpu in report.gpus:
+        try:
+            has_self_test = run_trial(tried.order._replace(gpu=gpu)).has_self_test
+        except TrialFailed as error:
+            fix = "Check with nvidia-smi that the GPU is free and healthy, or try another build with --flavor."
+            findings.append(problem("gpu-test-failed", f"{report.engine} does not work on GPU {gpu}. {error} {fix}"))
+            report.tests[f"gpu {gpu}"] = "failed"
+            continue
+        report.tests[f"gpu {gpu}"] = "passed" if has_self_test else "not run"
+        if not has_self_test:
+            fix = "Its publisher can add a self_test hook."
+            findings.append(note("no-self-test", f"{report.engine} has no operation to run on a GPU. {fix}"))
+    return findings

@@ -1,0 +1,90 @@
+"""The libraries that the caller's process has loaded. Under each soname the first wins, and cannot be replaced."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from flavorman import _stamps
+from flavorman._accelerators import registry
+from flavorman._base import recorded
+from flavorman._base.errors import FlavormanError
+from flavorman._base.system_libraries import comparable, is_python_extension, version_in_file_name
+from flavorman._binary.library import read_library
+from flavorman._model.host import Host, HostLibrary
+from flavorman._model.machine import Copy
+from flavorman._model.manifest import Runtime
+from flavorman._system import system
+
+
+class LoadedLibraries:
+    """Each question is recorded with its answer, so a receipt serves only processes that would answer alike."""
+
+    def __init__(self, mapped: list[str]) -> None:
+        self._mapped = [path for path in mapped if not is_python_extension(path)]
+        self._described: dict[str, list[HostLibrary]] = {}  # by folder
+
+    def path_of(self, soname: str) -> str | None:
+        path = self._by_soname.get(comparable(soname))
+        recorded.watch([("libraries", soname.lower().partition(".")[0] + ".")])
+        if path:
+            recorded.watch([("libraries", os.path.basename(path).lower())])
+        else:
+            recorded.not_loaded(soname)
+        return path
+
+    def starting_with(self, starts: Iterable[str]) -> list[str]:
+        """Lists the files whose names start so."""
+        watches: set[_stamps.Watch] = {("libraries", start.lower()) for start in starts}
+        recorded.watch(watches)
+        found = _stamps.watched_libraries(watches, self._mapped)
+        return [path for path in self._mapped if path in found]
+
+    def copy_of(self, soname: str, host: Host, runtimes: Sequence[Runtime]) -> Copy | None:
+        """Describes the loaded copy, with its version. One from flavorman's cache is the runtime that brought it."""
+        path = self.path_of(soname)
+        if not path:
+            return None
+        for runtime in runtimes:
+            if soname in runtime.sonames and _is_unpacked_from(runtime, path):
+                return runtime
+        for copy in self._beside(soname, path, host):
+            if os.path.realpath(copy.path) == os.path.realpath(path):
+                return copy
+        return HostLibrary(soname, path, version_in_file_name(path, soname))
+
+    def neighbours(self, host: Host, runtimes: Sequence[Runtime]) -> list[HostLibrary]:
+        """Lists the accelerators' libraries that lie beside loaded ones, and that the host's profile lacks."""
+        found: list[HostLibrary] = []
+        for accelerator in registry.ACCELERATORS:
+            for path in self.starting_with(accelerator.libraries.file_name_starts(host.os)):
+                name = os.path.basename(path)
+                if registry.is_vendors(name) and not any(_is_unpacked_from(runtime, path) for runtime in runtimes):
+                    found += [copy for copy in self._beside(name, path, host) if copy not in [*host.libraries, *found]]
+        return found
+
+    def _beside(self, soname: str, path: str, host: Host) -> list[HostLibrary]:
+        folder, owner = os.path.dirname(os.path.realpath(path)), registry.owner_of(soname)
+        if not owner:
+            return []
+        if folder not in self._described:
+            known = [copy for copy in host.libraries if os.path.dirname(copy.path) == folder]
+            self._described[folder] = known or owner.detector.find_libraries([folder], host)
+        return self._described[folder]
+
+    @cached_property
+    def _by_soname(self) -> dict[str, str]:
+        with recorded.recording(None):  # most have nothing to do with the engine
+            return {soname_of(path): path for path in reversed(self._mapped)}
+
+
+def soname_of(path: str) -> str:
+    """Returns the name that the loader knows a loaded file by."""
+    try:
+        soname = None if system.NAME == "windows" else read_library(path).soname
+    except FlavormanError:
+        soname = None
+    return comparable(soname or os.path.basename(path))
+
+
+def _is_unpacked_from(runtime: Runtime, path: str) -> bool:
+    return f"{os.sep}entries{os.sep}{runtime.sha256[:32]}" in path

@@ -1,0 +1,64 @@
+"""The C API that a candidate is bound with."""
+
+import os
+from dataclasses import replace
+
+from flavorman._base import words
+from flavorman._base.errors import FlavormanError
+from flavorman._binding.bindings import Bindings, CSource, bindings_for, c_source_of
+from flavorman._binding.tables import functions_in, without
+from flavorman._loader.candidate import Candidate, Entries
+from flavorman._loader.situation import Situation
+from flavorman._model.manifest import Api
+from flavorman._store.cache.cache import Cache
+from flavorman._warm.plan import Binding
+
+
+class Apis:
+    def __init__(self, candidate: Candidate, entries: Entries, situation: Situation, cache: Cache) -> None:
+        self._candidate, self._entries, self._offer, self._cache = candidate, entries, situation.offer, cache
+        self._bound: dict[Api, tuple[CSource, Bindings]] = {}
+
+    def for_the_trial(self) -> Api:
+        """Returns the API that the hooks were written against, which may declare more than this manifest's."""
+        own = self._candidate.apis[0]
+        if self._offer.manifest.path == self._offer.hooks_manifest.path:
+            return own
+        return replace(self._offer.hooks_manifest.api, check=own.check, version=own.version)
+
+    def all_functions(self) -> list[str]:
+        """Lists those of every API that may suit it. Which one does depends on its version, which the trial tells."""
+        apis = [self.for_the_trial(), *self._candidate.apis]
+        return sorted({function for api in apis for function in functions_in(self.bindings(api).tables)})
+
+    def bindings(self, api: Api) -> Bindings:
+        return self._bind(api)[1]
+
+    def binding(self, api: Api, absent: set[str] | None = None) -> Binding:
+        """Leaves out the absent functions. Headers promise more than libraries export; declarations must not."""
+        source, bindings = self._bind(api)
+        lacking = (absent or set()).intersection(functions_in(bindings.tables))
+        required = lacking.intersection([api.last_error]) if source.headers else lacking
+        if required:
+            raise FlavormanError(
+                "load-failed", f"It lacks {words.join(sorted(required)[:8])}, which its manifest declares."
+            )
+        return Binding(
+            tables=without(bindings.tables, lacking),
+            c_source=tuple(source),
+            last_error=api.last_error,
+            hooks=self._offer.registration.hooks,
+        )
+
+    def _bind(self, api: Api) -> tuple[CSource, Bindings]:
+        if api not in self._bound:
+            home, library = self._candidate.home(self._entries), self._candidate.library(self._entries)
+            identity = home.about["sha256"] if home else str(os.path.getmtime(library))
+            source = c_source_of(api, self._candidate.headers(api, self._entries), identity)
+            try:
+                self._bound[api] = source, bindings_for(self._offer.manifest.name, source, self._cache)
+            except (ValueError, OSError) as error:
+                key = "headers" if source.headers else "declarations"
+                message = f"{self._offer.manifest.path}: api.{key}: this C cannot be bound: {error}"
+                raise FlavormanError("bad-manifest", message) from None
+        return self._bound[api]

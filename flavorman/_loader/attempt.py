@@ -1,0 +1,194 @@
+"""One attempt at one candidate: judge it, fetch it and try it, as far as the command goes."""
+
+import logging
+import os
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from functools import partial
+from typing import NamedTuple
+
+from flavorman._accelerators import registry
+from flavorman._base import recorded, words
+from flavorman._base.errors import FallbackWarning, FlavormanError
+from flavorman._binding.ahead import bind_ahead
+from flavorman._loader.apis import Apis
+from flavorman._loader.candidate import Candidate, Entries, GpuUse
+from flavorman._loader.load_order import as_the_process_has_them
+from flavorman._loader.opening import opening_of
+from flavorman._loader.situation import Situation
+from flavorman._loader.trial import TrialFailed, try_as_the_caller
+from flavorman._loader.trial_child import Order
+from flavorman._model.host import HostLibrary
+from flavorman._resolver.judge import Judge, Verdict
+from flavorman._store.cache.cache import Cache, require_executable
+from flavorman._store.cache.entry import Entry
+from flavorman._store.fetcher import Fetcher
+from flavorman._warm.plan import Binding, Lease, Opening, Plan, Summary
+
+_log = logging.getLogger("flavorman")
+
+
+class Stage(IntEnum):
+    JUDGE = 1  # `resolve`, and the doctor with no engine named: nothing is downloaded or loaded
+    FETCH = 2  # `fetch`: nothing is loaded
+    TRY = 3  # `load`, `env`, `run`, and the doctor with an engine
+
+
+class Tried(NamedTuple):
+    opening: Opening
+    binding: Binding
+    leases: list[Lease]
+    order: Order  # of the trial that passed
+    mapped: list[str]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    candidate: Candidate
+    verdict: Verdict
+    summary: Summary
+    warnings: list[FallbackWarning]
+    path: str | None = None  # of the library, once it is on disk
+    entries: list[Entry] = field(default_factory=list)  # in the cache, bindings included
+    tried: Tried | None = None
+
+
+def attempt(candidate: Candidate, situation: Situation, stage: Stage, fetcher: Fetcher | None) -> Attempt:
+    """Raises `load-failed`, `unavailable` or `cache-error` where another candidate could do better."""
+    judge, verdict = candidate.judge, candidate.verdict
+    if stage is Stage.JUDGE:
+        use = candidate.gpu_use(verdict)
+        path = None if candidate.build else candidate.library({})
+        return Attempt(candidate, verdict, _summary(candidate, verdict, use, None, situation), use.warnings, path)
+
+    assert fetcher
+    skipped: list[FallbackWarning] = []
+    has_repaired = False
+    while True:
+        ahead = partial(bind_ahead, situation.name, fetcher.cache)
+        entries = fetcher.into_cache(situation.name, candidate.label, candidate.artifacts(verdict), ahead)
+        try:
+            result = (_fetched if stage is Stage.FETCH else _tried)(
+                candidate, verdict, entries, situation, fetcher.cache
+            )
+            return replace(result, warnings=result.warnings + skipped)
+        except FlavormanError as error:
+            if error.code not in ("load-failed", "bad-binary"):
+                raise
+            _log.info("%s failed its trial: %s", candidate.label, error)
+            failure = error
+
+        damaged = [] if has_repaired else [entry.folder for entry in entries.values() if entry.damage(thorough=True)]
+        if damaged:
+            fetcher.cache.suspect.update(damaged)
+            has_repaired = True
+            continue
+        suspects = _suspects(verdict, failure)
+        judge = _without(suspects, judge)
+        retry = judge.verdict(verdict.requirements, candidate.waivers)
+        if not suspects or retry.misfits:
+            raise FlavormanError("load-failed", " ".join([failure.message, *map(str, verdict.misfits)]))
+        verdict = retry
+        skipped.append(_about_skipped(suspects, failure, situation))
+        recorded.forbid_receipt()
+
+
+def _fetched(candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation, cache: Cache) -> Attempt:
+    apis = Apis(candidate, entries, situation, cache)
+    bindings = [apis.bindings(api).entry for api in candidate.apis]
+    use = candidate.gpu_use(verdict)
+    summary = _summary(candidate, verdict, use, None, situation)
+    in_cache = [*_entries_in_use(candidate, entries), *filter(None, bindings)]
+    return Attempt(candidate, verdict, summary, use.warnings, candidate.library(entries), in_cache)
+
+
+def _tried(candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation, cache: Cache) -> Attempt:
+    in_use = _entries_in_use(candidate, entries)
+    for entry in in_use:
+        require_executable(os.path.dirname(entry.folder))
+        cache.watch(entry)
+    opening, load_order, opening_warnings = opening_of(candidate, verdict, entries, situation)
+    apis, use, loaded = (
+        Apis(candidate, entries, situation, cache),
+        candidate.gpu_use(verdict),
+        situation.detection.loaded,
+    )
+
+    trial_api = apis.for_the_trial()
+    summary = _summary(candidate, verdict, use, None, situation)
+    plan = Plan(
+        summary=summary,
+        opening=opening,
+        binding=apis.binding(trial_api),
+        leases=[],
+        exports={},
+        warnings=[],
+        rejected="[]",
+        request_variables=[],
+    )
+    order = Order(
+        plan,
+        already_loaded=as_the_process_has_them(load_order.from_process, loaded),
+        opened_later=load_order.opened_later,
+        from_system=load_order.from_system,
+        on_demand=[soname for soname in load_order.from_system if soname not in load_order.linked],
+        functions=apis.all_functions(),
+        check_function=trial_api.check,
+        version_function=trial_api.version,
+    )
+    order, passed = try_as_the_caller(order, loaded)
+
+    summary = _summary(candidate, verdict, use, passed.version, situation)
+    binding = apis.binding(candidate.api_for(summary["version"]), passed.absent)
+    leases = [(entry.folder, cache.is_own(entry)) for entry in in_use]
+    tried = Tried(opening, binding, leases, order, passed.mapped)
+    return Attempt(candidate, verdict, summary, use.warnings + opening_warnings, opening["library"], in_use, tried)
+
+
+def _entries_in_use(candidate: Candidate, entries: Entries) -> list[Entry]:
+    return list({entry.folder: entry for entry in [candidate.home(entries), *entries.values()] if entry}.values())
+
+
+def _summary(
+    candidate: Candidate, verdict: Verdict, use: GpuUse, reported_version: str | None, situation: Situation
+) -> Summary:
+    gpu_code = verdict.requirements.gpu_code
+    flavors = [candidate.flavor]
+    if not candidate.build:
+        flavors += [registry.accelerator_of(code).entries.flavor_name(code) for code in gpu_code] or ["cpu"]
+    visible = f"This process sees {words.join(registry.devices(situation.host)) or 'no GPU'}."
+    return Summary(
+        name=situation.name,
+        version=candidate.version(reported_version),
+        flavor=candidate.flavor,
+        flavor_names=[(flavor, registry.flavor_families(gpu_code)) for flavor in flavors],
+        source=candidate.source,
+        gpus=use.gpus,
+        unusable_gpus=use.unusable,
+        visible_gpus=" ".join([visible, *(problem.message for problem in situation.host.problems)]),
+    )
+
+
+def _suspects(verdict: Verdict, failure: FlavormanError) -> list[HostLibrary]:
+    """Lists the machine's libraries that may have failed the trial, as narrowly as the failure allows."""
+    copies = [copy for copy in verdict.supply.host_copies if copy.soname not in verdict.supply.loaded]
+    culprit = failure.culprit if isinstance(failure, TrialFailed) else None
+    beside_it = [copy for copy in copies if culprit and os.path.dirname(copy.path) == os.path.dirname(culprit)]
+    return [copy for copy in beside_it if copy.path == culprit] or beside_it or copies
+
+
+def _without(suspects: list[HostLibrary], judge: Judge) -> Judge:
+    machine = judge.machine
+    host = replace(machine.host, libraries=[copy for copy in machine.host.libraries if copy not in suspects])
+    more_copies = tuple(copy for copy in machine.more_copies if copy not in suspects)
+    return Judge(replace(machine, host=host, more_copies=more_copies), judge.runtimes)
+
+
+def _about_skipped(suspects: list[HostLibrary], failure: FlavormanError, situation: Situation) -> FallbackWarning:
+    places = words.join(dict.fromkeys(registry.installation(copy.soname, copy.path) for copy in suspects))
+    return FallbackWarning(
+        "library-skipped",
+        f"{situation.name} does not load with {words.join(copy.soname for copy in suspects)} from {places}, so "
+        f"other copies are used. {failure} Upgrade that installation or take it off the search path; until then, "
+        "every start tries it again.",
+    )

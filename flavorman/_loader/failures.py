@@ -1,0 +1,43 @@
+"""Tells why builds that fitted could not be loaded."""
+
+import shlex
+from typing import NamedTuple
+
+from flavorman._base import words
+from flavorman._base.errors import FlavormanError
+from flavorman._loader.situation import Situation
+from flavorman._model.manifest import Build
+from flavorman._store.fetcher import Fetcher
+
+_MOST_IN_FULL = 3
+
+
+class BuildFailure(NamedTuple):
+    build: Build
+    error: FlavormanError
+
+
+def account_of(failures: list[BuildFailure], situation: Situation, fetcher: Fetcher | None) -> str:
+    """Tells each failed trial in full, and the first failure of each other kind: one dead server fails them all."""
+    first_of_kind: dict[str, BuildFailure] = {}
+    for failure in failures:
+        first_of_kind.setdefault(failure.error.code, failure)
+    worth_telling = [each for each in failures if each.error.code == "load-failed" or each in first_of_kind.values()]
+    in_full = worth_telling[:_MOST_IN_FULL]
+    sentences = [f"{failure.build}: {failure.error}" for failure in in_full]
+    if others := [failure.build for failure in failures if failure not in in_full]:
+        sentences.append(f"{words.join(others[:6])} failed too.")
+    if fetcher and fetcher.barred_by and "unavailable" in first_of_kind:
+        sentences.append(_fetch_advice(first_of_kind["unavailable"].build, situation, fetcher))
+    return " ".join(sentences)
+
+
+def _fetch_advice(build: Build, situation: Situation, fetcher: Fetcher) -> str:
+    request = situation.request
+    command = ["flavorman", "fetch", f"{request.name}=={build.version}", "--host", str(situation.host)]
+    if request.flavor:
+        command += ["--flavor", build.flavor]
+    if request.manifest:
+        command += ["--manifest", request.manifest]
+    cache = fetcher.cache.own or "a folder that FLAVORMAN_CACHE_DIR names"
+    return f"On a machine like this one that has a network and shares the cache ({cache}), run: {shlex.join(command)}"

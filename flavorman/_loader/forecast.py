@@ -1,0 +1,28 @@
+"""`resolve`: what a load would take, with nothing downloaded or loaded."""
+
+import os
+from dataclasses import replace
+
+from flavorman._base import settings
+from flavorman._base.errors import FlavormanError
+from flavorman._loader.attempt import Stage
+from flavorman._loader.origins import select
+from flavorman._loader.situation import Situation
+from flavorman._resolver.resolution import Override, Resolution, resolution_of
+
+
+def forecast(situation: Situation) -> tuple[Resolution, FlavormanError | None]:
+    """Also returns the error that a load would end in, where that can be told already."""
+    resolution, request = resolution_of(situation.outcome), situation.request
+    if request.override:
+        named = Override(settings.override_variable(request.name), os.pathsep.join(request.override))
+        resolution = replace(resolution, override=named)
+    try:
+        selection = select(situation, Stage.JUDGE)
+    except FlavormanError as error:
+        return resolution, error
+    if selection.found:
+        path = resolution.override.path if resolution.override else selection.found
+        gpus = selection.attempt.summary["gpus"] if selection.attempt else None
+        resolution = replace(resolution, override=Override(selection.source, path, selection.found, gpus))
+    return replace(resolution, warnings=selection.warnings), None

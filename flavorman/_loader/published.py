@@ -1,0 +1,68 @@
+"""One of a manifest's builds, as a candidate."""
+
+import os
+
+from flavorman._accelerators import registry
+from flavorman._base.errors import FlavormanError
+from flavorman._loader.candidate import Candidate, Entries, GpuUse
+from flavorman._loader.situation import Situation
+from flavorman._model.host import Device
+from flavorman._model.manifest import Api, Artifact, Build
+from flavorman._model.request import as_version
+from flavorman._resolver import explain
+from flavorman._resolver.fallbacks import warnings_for
+from flavorman._resolver.judge import Verdict
+from flavorman._resolver.resolve import BuildVerdict
+from flavorman._store.cache.entry import Entry
+
+CACHE = "cache"
+
+
+class PublishedBuild(Candidate):
+    build: Build
+
+    def __init__(self, verdict: BuildVerdict, situation: Situation) -> None:
+        self._outcome = situation.outcome
+        self.build = verdict.build
+        self.source, self.label, self.flavor = CACHE, f"{situation.name} {verdict.build}", verdict.build.flavor
+        self.env, self.apis = verdict.build.env, [verdict.build.api]
+        self.judge, self.waivers, self.verdict = self._outcome.judge, self._outcome.waivers_for(verdict.build), verdict
+
+    def artifacts(self, verdict: Verdict) -> list[Artifact]:
+        return [self.build, *verdict.supply.runtimes]
+
+    def home(self, entries: Entries) -> Entry:
+        return entries[self.build]
+
+    def library(self, entries: Entries) -> str:
+        return self.home(entries).path(self.build.library)
+
+    def headers(self, api: Api, entries: Entries) -> list[str]:
+        return [path for path in map(self.home(entries).path, api.headers) if os.path.isfile(path)]
+
+    def version(self, reported: str | None) -> str:
+        listed, own = self.build.version, as_version(reported)
+        # An engine's own number has no room for the `b1` of 2.0.0b1.
+        if not own or own in (listed, as_version(listed.base_version)):
+            return str(listed)
+        if bound := self._outcome.request.bound_against(own):
+            raise FlavormanError("load-failed", f"It calls itself version {own}, which is outside {bound}.")
+        return str(own)
+
+    def api_for(self, version: str) -> Api:
+        return self.build.api
+
+    def gpu_use(self, verdict: Verdict) -> GpuUse:
+        unusable = {
+            device.index: f"That is {device}. {self._why_unusable(device, verdict)}"
+            for device in registry.devices(self._outcome.host)
+            if device.index not in verdict.gpus
+        }
+        return GpuUse(verdict.gpus, unusable, warnings_for(self.build, verdict, self._outcome))
+
+    def _why_unusable(self, device: Device, verdict: Verdict) -> str:
+        if verdict.gpu_code:
+            return explain.why_left_out(verdict, device, self._outcome)
+        if flavor := self._outcome.request.flavor:
+            return f"This is a CPU build, which {flavor.set_by} forces."
+        return f"This is a CPU build. {explain.why_no_gpu(self._outcome)}"

@@ -1,0 +1,146 @@
+"""What a user can do about a build that does not fit. Each fix is a value; `str` puts it in words, here alone."""
+
+from dataclasses import dataclass
+
+from flavorman._base import system_libraries, words
+
+
+class Fix:
+    pass
+
+
+@dataclass(frozen=True)
+class UpgradeDriver(Fix):
+    vendor: str
+    version: str | None  # the oldest that will do, if that is known
+    toolkit: str  # such as "CUDA 12.4"
+    last_series: str | None = None  # of drivers for this GPU
+
+    def __str__(self) -> str:
+        target = f"{self.version} or newer" if self.version else f"one for {self.toolkit}"
+        limit = f" (but not past the {self.last_series} series, the last for this GPU)" if self.last_series else ""
+        return f"Upgrade the {self.vendor} driver to {target}{limit}."
+
+
+@dataclass(frozen=True)
+class InstallDriver(Fix):
+    def __str__(self) -> str:
+        return "If it has such a GPU, install the driver."
+
+
+@dataclass(frozen=True)
+class RunWithGpu(Fix):
+    def __str__(self) -> str:
+        return "Run where there is one."
+
+
+@dataclass(frozen=True)
+class UpgradeSystem(Fix):
+    os: str
+
+    def __str__(self) -> str:
+        if self.os == "macos":
+            return "Upgrade macOS."
+        return "Run in a container (Apptainer needs no root) or on a newer system."
+
+
+@dataclass(frozen=True)
+class UpgradeCppLibrary(Fix):
+    def __str__(self) -> str:
+        return "Load a newer GCC module, or install conda-forge's libstdcxx and put its lib folder on LD_LIBRARY_PATH."
+
+
+@dataclass(frozen=True)
+class UpgradeFlavorman(Fix):
+    def __str__(self) -> str:
+        return "Upgrade flavorman."
+
+
+@dataclass(frozen=True)
+class InstallPackage(Fix):
+    """The system's package that holds a library."""
+
+    soname: str
+
+    def __str__(self) -> str:
+        return f"For {self.soname}, {system_libraries.how_to_get(self.soname) or 'install its package'}."
+
+
+@dataclass(frozen=True)
+class InstallToolkit(Fix):
+    variable: str  # that names the installation
+    prefix: str = ""
+    conda_packages: tuple[str, ...] = ()  # none where conda-forge cannot help
+    also_in: str = ""
+
+    def __str__(self) -> str:
+        if not self.conda_packages:
+            return f"Install them ({self.also_in}), and set {self.variable} if the loader does not find them."
+        command = f"micromamba create -p {self.prefix} -c conda-forge {' '.join(self.conda_packages)}"
+        return f"With no root, run `{command}` (conda works too) and set {self.variable}={self.prefix}."
+
+
+@dataclass(frozen=True)
+class SetVariable(Fix):
+    variable: str
+    value: str
+    purpose: str
+
+    def __str__(self) -> str:
+        return f"Set {self.variable}={self.value} so that {self.purpose}."
+
+
+@dataclass(frozen=True)
+class LoadFirst(Fix):
+    """For a library that the process has already loaded, and that the loader will not replace."""
+
+    def __str__(self) -> str:
+        return "Load this engine before whatever loaded that copy, or in a process of its own."
+
+
+@dataclass(frozen=True)
+class WidenSpecifier(Fix):
+    def __str__(self) -> str:
+        return "Widen that specifier."
+
+
+@dataclass(frozen=True)
+class PinVersion(Fix):
+    engine: str
+    version: str
+
+    def __str__(self) -> str:
+        return f"Ask for it by its version, as in '{self.engine}=={self.version}'."
+
+
+@dataclass(frozen=True)
+class ForceFlavor(Fix):
+    flavor: str
+
+    def __str__(self) -> str:
+        return f"Drop that, or force {self.flavor}."
+
+
+@dataclass(frozen=True)
+class AllowCpu(Fix):
+    def __str__(self) -> str:
+        return "Drop that requirement to run on the CPU."
+
+
+@dataclass(frozen=True)
+class UseBuild(Fix):
+    build: str
+
+    def __str__(self) -> str:
+        return f"Use {self.build} instead."
+
+
+@dataclass(frozen=True)
+class BuildFromSource(Fix):
+    engine: str
+    targets: tuple[str, ...]
+    variable: str
+
+    def __str__(self) -> str:
+        target = words.join(self.targets) or "this machine"
+        return f"Build {self.engine} from source for {target} and set {self.variable} to it."

@@ -1,0 +1,37 @@
+"""A machine as the resolver sees it: its profile, and what only a live process can add."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from flavorman._base import system_libraries
+from flavorman._model.host import Host, HostLibrary
+from flavorman._model.manifest import Runtime
+
+# One of the ways to meet a need.
+Copy = HostLibrary | Runtime
+
+
+def nothing_loaded(soname: str) -> Copy | None:
+    return None
+
+
+@dataclass(frozen=True)
+class Machine:
+    host: Host
+    found_by_loader: frozenset[str] = frozenset()  # sonames that were asked about, beside the common ones
+    loaded_copy: Callable[[str], Copy | None] = nothing_loaded  # what the caller's process has under a soname
+    more_copies: tuple[HostLibrary, ...] = ()  # beside a loaded library, or where a custom build looks
+    copies_of_packages: frozenset[str] = frozenset()  # the files that this Python's own packages would load
+
+    @property
+    def copies(self) -> list[HostLibrary]:
+        """The accelerators' libraries that are installed, the most wanted first."""
+        return [*self.more_copies, *self.host.libraries]
+
+    def has_system_library(self, soname: str) -> bool | None:
+        """Returns None where nobody asked, as a saved profile does not of a manifest's own libraries."""
+        if soname in self.host.missing_libraries:
+            return False
+        if soname in self.found_by_loader or soname in system_libraries.COMMON[self.host.os]:
+            return True
+        return None

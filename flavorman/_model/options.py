@@ -1,0 +1,35 @@
+"""What a program's arguments, or a command's flags, say about one engine."""
+
+import os
+from typing import NamedTuple
+
+from flavorman._base import recorded
+from flavorman._base.errors import FlavormanError
+
+
+class Options(NamedTuple):
+    version: str | None = None
+    flavor: str | None = None
+    require_gpu: bool = False
+    manifest: str | None = None  # absolute
+
+
+NO_OPTIONS = Options()
+
+
+def options_of(version: object, flavor: object, require_gpu: object, manifest: object) -> Options:
+    """Checks what a caller passed. Blank text counts as nothing."""
+    if isinstance(manifest, os.PathLike):
+        manifest = os.fspath(manifest)
+    path = _text("manifest", manifest)
+    return Options(
+        _text("version", version), _text("flavor", flavor), bool(require_gpu), path and recorded.absolute(path)
+    )
+
+
+def _text(argument: str, value: object) -> str | None:
+    if value is None:
+        return None
+    if not isinstance(value, str):
+        raise FlavormanError("bad-setting", f"{argument} must be text, not {value!r}.")
+    return "".join(value) if value.strip() else None  # a plain copy, as a child cannot import the caller's enum

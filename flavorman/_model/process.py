@@ -1,0 +1,10 @@
+"""The caller's process, as far as it bears on the choice of a build."""
+
+from typing import NamedTuple
+
+
+class Process(NamedTuple):
+    import_folders: list[str]
+    python_prefix: str
+    mapped: list[str]  # the libraries that it has loaded
+    engine_paths: list[str]  # those of them that flavorman opened as engines

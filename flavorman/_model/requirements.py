@@ -1,0 +1,48 @@
+"""What native code asks of a machine, wherever it comes from: a manifest's entry or a library's own bytes."""
+
+from dataclasses import dataclass
+
+from packaging.specifiers import SpecifierSet
+
+
+@dataclass(frozen=True)
+class Need:
+    """A library that must be there."""
+
+    soname: str
+    specifier: str = ""
+
+    def accepts(self, version: str | None) -> bool:
+        if not version or not self.specifier:
+            return True
+        return SpecifierSet(self.specifier).contains(version, prereleases=True)
+
+    def __str__(self) -> str:
+        return self.soname + self.specifier
+
+
+@dataclass(frozen=True)
+class GpuCode:
+    """The code that a library has for one accelerator. With no targets, it fits every GPU."""
+
+    accelerator: str
+    toolkit: str | None = None  # the release that it was built with
+    machine_code: tuple[str, ...] = ()  # targets that run as they are, such as CUDA's SASS
+    portable_code: tuple[str, ...] = ()  # targets that the driver compiles, such as CUDA's PTX
+    min_driver: str | None = None
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return self.machine_code + self.portable_code
+
+
+@dataclass(frozen=True, kw_only=True)
+class Requirements:
+    platform: str  # wheel platform tags
+    glibcxx: str | None = None
+    cpu_features: tuple[str, ...] = ()
+    needs: tuple[Need, ...] = ()
+    gpu_code: tuple[GpuCode, ...] = ()  # one for each accelerator; none in a CPU build
+
+    def code_for(self, accelerator: str) -> GpuCode | None:
+        return next((code for code in self.gpu_code if code.accelerator == accelerator), None)

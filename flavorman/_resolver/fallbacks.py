@@ -1,0 +1,90 @@
+"""The warnings that go with a build that runs, but not as well as this machine could."""
+
+from flavorman._accelerators import registry
+from flavorman._base import words
+from flavorman._base.errors import FallbackWarning
+from flavorman._base.versions import is_dotted, older
+from flavorman._model.fit import Coverage
+from flavorman._model.fixes import LoadFirst
+from flavorman._model.host import HostLibrary
+from flavorman._model.machine import Copy, Machine
+from flavorman._model.manifest import Build
+from flavorman._resolver import explain
+from flavorman._resolver.judge import Verdict
+from flavorman._resolver.missing import already_loaded
+from flavorman._resolver.resolve import Outcome
+from flavorman._resolver.supply import code_of, name_of
+
+
+def warnings_for(build: Build, verdict: Verdict, outcome: Outcome) -> list[FallbackWarning]:
+    flavor = outcome.request.flavor
+    label = f"{outcome.manifest.name} {build}"
+    found = []
+    if displaced := outcome.displaced:
+        why = already_loaded(displaced.supply.loaded_refusals)
+        message = f"{label} is used in place of {displaced.build}, since {why}. {LoadFirst()}"
+        found.append(FallbackWarning("build-skipped", message))
+    if verdict.waived and flavor:
+        problems = " ".join(dict.fromkeys(misfit.problem for misfit in verdict.waived))
+        message = f"{label} is used only because its flavor is forced. {problems}"
+        found.append(FallbackWarning("forced", f"{message} Drop {flavor.set_by} to get a build that fits."))
+    elif verdict.gpu_code:
+        found += gpu_warnings(label, verdict, outcome)
+    elif not flavor and expects_a_gpu(outcome):
+        found.append(FallbackWarning("cpu-fallback", f"{label} will run on the CPU. {explain.why_no_gpu(outcome)}"))
+    if build.yanked:
+        fix = "It is used only because its version is pinned; ask for another."
+        found.append(FallbackWarning("yanked", f"{label} was withdrawn: {build.yanked}. {fix}"))
+    return found + library_warnings(label, verdict, outcome.judge.machine)
+
+
+def expects_a_gpu(outcome: Outcome) -> bool:
+    host, manifest = outcome.host, outcome.manifest
+    has_or_had_one = registry.devices(host) or any(problem.code != "gpus-hidden" for problem in host.problems)
+    may_have_gpu_builds = manifest.future_builds or any(build.accelerators for build in manifest.builds)
+    return bool(has_or_had_one and may_have_gpu_builds)
+
+
+def gpu_warnings(label: str, verdict: Verdict, outcome: Outcome) -> list[FallbackWarning]:
+    assert verdict.gpu_code
+    found = []
+    if left_out := [device for device, coverage in verdict.coverage.items() if not coverage.runs]:
+        why = explain.why_left_out(verdict, left_out[0], outcome)
+        found.append(FallbackWarning("gpu-left-out", f"{label} cannot use {words.join(left_out)}. {why}"))
+    if compiled := [device for device, coverage in verdict.coverage.items() if coverage is Coverage.COMPILED_BY_DRIVER]:
+        rules = registry.accelerator_of(verdict.gpu_code).rules
+        found.append(FallbackWarning("ptx-jit", f"{label} {rules.compile_warning(compiled)}"))
+    return found
+
+
+def library_warnings(label: str, verdict: Verdict, machine: Machine) -> list[FallbackWarning]:
+    """A process has one copy under each soname: the engine may get another's, or another package the engine's."""
+    found = []
+    if outdated := verdict.supply.outdated:
+        message = f"{label} may fail on the GPU, since {already_loaded(outdated)}. {LoadFirst()}"
+        found.append(FallbackWarning("library-shadowed", message))
+    hidden = [
+        f"{soname} of {name_of(ours)} takes the place of {theirs.path}"
+        for soname, ours in verdict.supply.providers.items()
+        for theirs in machine.copies
+        if theirs.soname == soname and theirs.path in machine.copies_of_packages
+        if soname not in verdict.supply.loaded and not _can_stand_in(ours, theirs, verdict)
+    ]
+    if hidden:
+        message = (
+            f"{label} cannot use the copies that this Python's packages do, so {'; '.join(hidden[:3])}. A package "
+            "that needs those may fail if it is imported later; use it in a process of its own."
+        )
+        found.append(FallbackWarning("library-shadowed", message))
+    return found
+
+
+def _can_stand_in(ours: Copy, theirs: HostLibrary, verdict: Verdict) -> bool:
+    """A library serves what was built for an older release of it, within one family of toolkits."""
+    if ours.version and theirs.version and is_dotted(ours.version) and older(ours.version, theirs.version):
+        return False
+    our_code = verdict.gpu_code and code_of(ours, verdict.gpu_code)
+    their_code = verdict.gpu_code and code_of(theirs, verdict.gpu_code)
+    if not our_code or not their_code or not our_code.toolkit or not their_code.toolkit:
+        return True
+    return registry.accelerator_of(our_code).rules.can_share_a_process(our_code.toolkit, their_code.toolkit)

@@ -1,0 +1,93 @@
+"""The looks at a machine that a cold start records and a warm start repeats. Both use these, so they cannot drift."""
+
+import _imp
+import os
+
+from flavorman._system import system
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Set
+    from typing import Literal
+
+    # A file's identity (type, device, inode), then its size and two times. None where there is no such file.
+    FileStamp = tuple[int, ...] | None
+
+    # Something other than a file that a choice depends on: a kind and a name. For a kind in the plural,
+    # the name is how many start: ("variables", "CUDA_"), ("devices", "/dev/nvidia"), ("libraries", "libcudnn").
+    WatchKind = Literal["variable", "variables", "libraries", "devices", "kernel fact", "working folder"]
+    Watch = tuple[WatchKind, str]
+
+    # A process's variables, the libraries that it has mapped, and its working folder.
+    ProcessView = tuple[Mapping[str, str], list[str], str | None]
+
+IDENTITY_LENGTH = 3
+CHECKSUM_SIZE = 8
+
+_FILE_TYPE = 0o170000
+
+
+def checksum(data: bytes) -> bytes:
+    """Hashes with the SipHash behind importlib.util.source_hash. Unlike hashlib, it costs no import."""
+    return _imp.source_hash(0, data)
+
+
+def digest_of(*facts: object) -> bytes:
+    return checksum(ascii(facts).encode())
+
+
+def stamp_of(path: str) -> "FileStamp":
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    identity = status.st_mode & _FILE_TYPE, status.st_dev, status.st_ino
+    return *identity, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def listing_of(folder: str, starting: "tuple[str, ...]", ending: "tuple[str, ...]") -> "dict[str, object]":
+    """Lists the names that start or end so, in lower case, each with what tells that it has been replaced."""
+    try:
+        names = os.listdir(folder)
+    except NotADirectoryError:  # such as a zip file on the import path
+        return {"": stamp_of(folder)}
+    except (OSError, ValueError):
+        return {}
+    listing: dict[str, object] = {}
+    for name in sorted(names):
+        if name.lower().startswith(starting) or name.lower().endswith(ending):
+            try:
+                status = os.lstat(os.path.join(folder, name))
+            except OSError:
+                continue
+            listing[name] = status.st_ino, status.st_ctime_ns
+    return listing
+
+
+def watched(watches: "Set[Watch]", kind: "WatchKind") -> "tuple[str, ...]":
+    return tuple([name for its_kind, name in watches if its_kind == kind])
+
+
+def watched_libraries(watches: "Set[Watch]", mapped: "list[str]") -> "list[str]":
+    starts = watched(watches, "libraries")
+    return sorted([path for path in mapped if path.rpartition(os.sep)[2].lower().startswith(starts)])
+
+
+def view_of_process() -> "ProcessView":
+    return os.environ, system.mapped_libraries(), system.working_folder()
+
+
+def process_state(watches: "Set[Watch]", process: "ProcessView") -> object:
+    """Returns what is watched of a process. What is absent leaves no trace, so more watches need not change it."""
+    variables, mapped, working_folder = process
+    names, starts = watched(watches, "variable"), watched(watches, "variables")
+    return (
+        sorted([(name, variables[name]) for name in variables if name.startswith(starts) or name in names]),
+        watched_libraries(watches, mapped),
+        working_folder if watched(watches, "working folder") else None,
+    )
+
+
+def hardware_state(watches: "Set[Watch]") -> object:
+    facts = [(name, system.kernel_fact(name)) for name in sorted(watched(watches, "kernel fact"))]
+    return system.device_nodes(watched(watches, "devices")), [(name, value) for name, value in facts if value]

@@ -1,0 +1,46 @@
+"""All that opening an engine takes, as plain data that a receipt stores. A warm start does not import this."""
+
+from typing import Any, TypedDict
+
+from flavorman._base.codes import WarningCode
+
+Variables = dict[str, str | None]  # None unsets one
+Lease = tuple[str, bool]  # a cache entry's folder, and whether it is in the user's own cache
+
+
+class Summary(TypedDict):
+    """What the library is, and what it can do here."""
+
+    name: str
+    version: str
+    flavor: str
+    flavor_names: list[tuple[str, list[str]]]  # each flavor that it meets when forced, with that flavor's families
+    source: str
+    gpus: list[int]
+    unusable_gpus: dict[int, str]  # each visible GPU that is not in `gpus`, and why
+    visible_gpus: str  # a sentence on the GPUs that this process sees
+
+
+class Opening(TypedDict):
+    variables: Variables  # set before anything is opened
+    system_libraries: list[str]  # opened first, where the engine would not find them by name
+    preload: list[str]
+    library: str
+
+
+class Binding(TypedDict):
+    tables: dict[str, Any]
+    c_source: tuple[Any, ...]  # what the tables came from, for a caller that declares more
+    last_error: str | None
+    hooks: str | None
+
+
+class Plan(TypedDict):
+    summary: Summary
+    opening: Opening
+    binding: Binding
+    leases: list[Lease]
+    exports: Variables  # set once it is open, for its own Python package
+    warnings: list[tuple[WarningCode, str]]
+    rejected: str  # JSON, which a warm start need not unpack
+    request_variables: list[str]  # a later call is the same request while these keep their values

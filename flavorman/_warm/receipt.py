@@ -1,0 +1,118 @@
+"""Finds the receipt of an earlier start, and checks that all that it observed is still so.
+
+It takes two files. The index is named after the request, the Python and the boot, and lists what starts for that
+request have watched: variables, device nodes, loaded libraries. The receipt is named after what those show now.
+So each rank and each kind of process keeps a receipt of its own, and no variable's value is ever stored.
+"""
+
+import marshal
+import os
+import sys
+
+from flavorman import _stamps
+from flavorman._system import system
+from flavorman._warm import leases
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Set
+    from typing import Any, TypedDict
+
+    from flavorman._base.recorded import NameFilter
+    from flavorman._stamps import FileStamp, ProcessView, Watch
+    from flavorman._warm.plan import Lease
+
+    class Receipt(TypedDict):
+        content: Any
+        leases: list[Lease]
+        watches: set[Watch]
+        stamps: dict[str, FileStamp]
+        listings: dict[str, tuple[FileStamp, dict[NameFilter, bytes]]]
+        mapped: set[str]  # what the process had loaded
+        not_loaded: set[str]
+        time_asleep: float
+
+
+_FORMAT = 2  # raise it when a receipt's keys change; a plan's may change freely, as flavorman's files are stamped
+_SHORTEST_SUSPEND = 0.5  # seconds
+
+
+def key_for(request: object) -> bytes:
+    """Returns the name of a request's index."""
+    is_relative = not all(map(os.path.isabs, map(str, sys.path)))
+    python = sys.version, sys.executable, sys.path, is_relative and system.working_folder(), __file__
+    flags = sys.flags.isolated, sys.flags.ignore_environment, sys.flags.no_user_site, sys.flags.no_site
+    return _stamps.digest_of(
+        _FORMAT, request, python, flags, system.boot_and_container(), system.loader_variables_at_start()
+    )
+
+
+def name_for(key: bytes, watches: "Set[Watch]", process: "ProcessView") -> bytes:
+    """Returns the name of the receipt for a process and a machine in this state."""
+    return _stamps.digest_of(key, _stamps.process_state(watches, process), _stamps.hardware_state(watches))
+
+
+def find(key: bytes, process: "ProcessView") -> "Any":
+    """Returns what a receipt that still holds has, with its leases taken; None if there is none."""
+    for folder in folders():
+        watches = read(folder, key)
+        receipt = watches and read(folder, name_for(key, watches, process))
+        if not receipt or not receipt["watches"] <= watches:
+            continue
+        new_leases = [entry for entry, _ in receipt["leases"] if entry not in leases.descriptors]
+        for entry, is_own in receipt["leases"]:
+            leases.take(entry, is_own)  # first, so that a prune cannot come between
+        if _still_holds(receipt, process[1]):
+            return receipt["content"]
+        for entry in new_leases:
+            leases.release(entry)
+    return None
+
+
+def _still_holds(receipt: "Receipt", mapped: "list[str]") -> bool:
+    # After a suspend, NVIDIA's driver often fails until its kernel module is reloaded.
+    if abs(system.time_asleep() - receipt["time_asleep"]) > _SHORTEST_SUSPEND:
+        return False
+    for path, expected in receipt["stamps"].items():
+        if expected is None:
+            if os.access(path, os.F_OK):  # cheaper than the exception from stat
+                return False
+        elif (_stamps.stamp_of(path) or ())[: len(expected)] != expected:  # which may be only an identity
+            return False
+    for folder, (stamp, digests) in receipt["listings"].items():
+        if _stamps.stamp_of(folder) != stamp:
+            for name_filter, digest in digests.items():
+                if _stamps.digest_of(_stamps.listing_of(folder, *name_filter)) != digest:
+                    return False
+    # Loaded libraries are watched by their files' names, but a file of any name may have a soname that matters.
+    return receipt["mapped"].issuperset(mapped) or not any(map(system.is_loaded, receipt["not_loaded"]))
+
+
+def folders() -> "list[str]":
+    """Lists where this user's receipts for this node are. The last is for when the cache will not take them."""
+    cache = os.environ.get("FLAVORMAN_CACHE_DIR") or system.default_cache_dir()
+    if cache and not (os.path.isabs(cache) and cache == cache.strip()):  # quoted, relative or with `~`
+        from flavorman._base import settings
+
+        cache = settings.path("FLAVORMAN_CACHE_DIR") or system.default_cache_dir()
+    if not cache:
+        return [system.private_dir()]
+    node = "".join([letter if letter.isalnum() else "_" for letter in system.node_name()])
+    return [os.sep.join((cache, leases.CACHE_FORMAT, "receipts", f"{system.user_id()}-{node}")), system.private_dir()]
+
+
+def read(folder: str, name: bytes) -> "Any":
+    """Reads an index or a receipt: a checksum, then marshal's format. None if it is damaged, or not the user's."""
+    try:
+        with open(os.open(folder + os.sep + name.hex(), system.READ_OWN_FILE), "rb", buffering=0) as file:
+            if not is_ours(os.fstat(file.fileno())) or not is_ours(os.lstat(folder)):
+                return None
+            data = file.read() or b""
+    except OSError:
+        return None
+    checksum, body = data[: _stamps.CHECKSUM_SIZE], data[_stamps.CHECKSUM_SIZE :]
+    return marshal.loads(body) if checksum == _stamps.checksum(name + body) else None
+
+
+def is_ours(status: os.stat_result) -> bool:
+    return status.st_uid == system.user_id() and (system.NAME == "windows" or not status.st_mode & 0o022)
