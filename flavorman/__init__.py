@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 
     from flavorman._base.errors import EngineError, FallbackWarning, FlavormanError
     from flavorman._model.host import Driver, Gpu, Host
+    from flavorman._model.options import GivenOptions
+    from flavorman._opening import Engine
     from flavorman._resolver.resolution import Choice, Resolution
-    from flavorman._warm.engine import Engine
 else:
     del TYPE_CHECKING
 
@@ -42,7 +43,7 @@ __all__ = [
 _HOMES = {
     "Choice": "_resolver.resolution",
     "Driver": "_model.host",
-    "Engine": "_warm.engine",
+    "Engine": "_opening",
     "EngineError": "_base.errors",
     "FallbackWarning": "_base.errors",
     "FlavormanError": "_base.errors",
@@ -68,13 +69,14 @@ def load(
     `version` is a PEP 440 specifier. `declarations` is more C to bind, and gives an Engine of its own over
     the same library. Each fallback is issued as a FallbackWarning; each failure is a FlavormanError.
     """
-    with _defer_forks:
-        from flavorman import _start
-
-    engine, is_new = _start.start(name, (version, flavor, require_gpu, manifest), _start.NOTHING_GIVEN, download)
+    engine, is_new = _start(name, (version, flavor, require_gpu, manifest), (None, None, False, None), download)
     if is_new:
-        _start.issue_warnings(engine.warnings)
-    return _start.with_declarations(engine, declarations) if declarations else engine
+        _issue(engine.warnings)
+    if not declarations:
+        return engine
+    with _defer_forks:
+        from flavorman._declarations import with_declarations
+    return with_declarations(engine, declarations)
 
 
 def detect() -> "Host":
@@ -118,12 +120,50 @@ def fetch(
 ) -> str:
     """Puts what `load` would use in the cache, and returns the library's path. Loads nothing."""
     with _defer_forks:
-        from flavorman import _start
         from flavorman._cold import start as cold
 
     path, warnings = cold.fetch(name, (version, flavor, require_gpu, manifest), host)
-    _start.issue_warnings(warnings)
+    _issue(warnings)
     return path
+
+
+def _start(name: str, arguments: "GivenOptions", flags: "GivenOptions", download: bool) -> "tuple[Engine, bool]":
+    """Answers from this process, else starts warm, else starts cold. Also returns whether it opened the engine."""
+    with _defer_forks:
+        from flavorman import _opening, _receipt, _stamps
+
+    name = str(name).strip().lower()
+    request = name, _receipt.comparable(arguments), _receipt.comparable(flags)
+    if engine := _opening.earlier_answer(name, request):
+        return engine, False
+
+    with _defer_forks, _opening.opening_lock():
+        key, process = _receipt.key_for(request), _stamps.view_of_process()
+        is_new = False
+        try:
+            if name not in _opening.open_engines and (plan := _receipt.find(key, process)):
+                _opening.open_engine(plan)
+                is_new = True
+        except OSError:
+            pass  # a cold start will find the cause
+    if not is_new:
+        with _defer_forks:
+            from flavorman._cold import start as cold
+        is_new = cold.load(name, arguments, flags, download, key, process)
+    return _opening.answer(name, request), is_new
+
+
+def _issue(fallbacks: "list[FallbackWarning]") -> None:
+    """Issues warnings as from the line that called flavorman."""
+    for fallback in fallbacks:
+        with _defer_forks:
+            import warnings
+        try:
+            warnings.warn(fallback, stacklevel=3)
+        except Warning:  # the caller's filter has made it an error
+            raise
+        except Exception:  # sys.stderr may be any object
+            pass
 
 
 def _import_on_first_use(name: str) -> object:

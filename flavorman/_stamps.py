@@ -7,7 +7,7 @@ from flavorman._system import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Set
+    from collections.abc import Iterable, Mapping
     from typing import Literal
 
     # A file's identity (type, device, inode), then its size and two times. None where there is no such file.
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     # the name is how many start: ("variables", "CUDA_"), ("devices", "/dev/nvidia"), ("libraries", "libcudnn").
     WatchKind = Literal["variable", "variables", "libraries", "devices", "kernel fact", "working folder"]
     Watch = tuple[WatchKind, str]
+    Watches = dict[WatchKind, tuple[str, ...]]  # many, by kind
 
     # A process's variables, the libraries that it has mapped, and its working folder.
     ProcessView = tuple[Mapping[str, str], list[str], str | None]
@@ -64,12 +65,15 @@ def listing_of(folder: str, starting: "tuple[str, ...]", ending: "tuple[str, ...
     return listing
 
 
-def watched(watches: "Set[Watch]", kind: "WatchKind") -> "tuple[str, ...]":
-    return tuple([name for its_kind, name in watches if its_kind == kind])
+def by_kind(watches: "Iterable[Watch]") -> "Watches":
+    grouped: Watches = {}
+    for kind, name in sorted(set(watches)):
+        grouped[kind] = (*grouped.get(kind, ()), name)
+    return grouped
 
 
-def watched_libraries(watches: "Set[Watch]", mapped: "list[str]") -> "list[str]":
-    starts = watched(watches, "libraries")
+def watched_libraries(watches: "Watches", mapped: "list[str]") -> "list[str]":
+    starts = watches.get("libraries", ())
     return sorted([path for path in mapped if path.rpartition(os.sep)[2].lower().startswith(starts)])
 
 
@@ -77,17 +81,17 @@ def view_of_process() -> "ProcessView":
     return os.environ, system.mapped_libraries(), system.working_folder()
 
 
-def process_state(watches: "Set[Watch]", process: "ProcessView") -> object:
+def process_state(watches: "Watches", process: "ProcessView") -> object:
     """Returns what is watched of a process. What is absent leaves no trace, so more watches need not change it."""
     variables, mapped, working_folder = process
-    names, starts = watched(watches, "variable"), watched(watches, "variables")
+    names, starts = watches.get("variable", ()), watches.get("variables", ())
     return (
         sorted([(name, variables[name]) for name in variables if name.startswith(starts) or name in names]),
         watched_libraries(watches, mapped),
-        working_folder if watched(watches, "working folder") else None,
+        working_folder if "working folder" in watches else None,
     )
 
 
-def hardware_state(watches: "Set[Watch]") -> object:
-    facts = [(name, system.kernel_fact(name)) for name in sorted(watched(watches, "kernel fact"))]
-    return system.device_nodes(watched(watches, "devices")), [(name, value) for name, value in facts if value]
+def hardware_state(watches: "Watches") -> object:
+    facts = [(name, system.kernel_fact(name)) for name in watches.get("kernel fact", ())]
+    return system.device_nodes(watches.get("devices", ())), [(name, value) for name, value in facts if value]

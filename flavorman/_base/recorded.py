@@ -10,13 +10,14 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import TYPE_CHECKING
 
 from flavorman import _stamps
 from flavorman._system import system
 
 if TYPE_CHECKING:
-    from flavorman._stamps import FileStamp, Watch
+    from flavorman._stamps import FileStamp, Watch, Watches
 
     NameFilter = tuple[tuple[str, ...], tuple[str, ...]]
 
@@ -27,12 +28,20 @@ _KERNEL_TICK = 10**7
 class Observations:
     def __init__(self) -> None:
         self.stamps: dict[str, FileStamp] = {}  # whole, or only the identity
-        self.listings: dict[str, tuple[FileStamp, dict[NameFilter, bytes]]] = {}
+        self.folders: dict[str, FileStamp] = {}  # that were listed
+        self.listings: dict[str, dict[NameFilter, bytes]] = {}  # a digest of what each listing showed
         self.watches: set[Watch] = set()
-        self.hardware: list[tuple[set[Watch], object]] = []  # as it was when it was first watched
+        self.hardware: list[tuple[Watches, object]] = []  # as it was when it was first watched
         self.not_loaded: set[str] = set()  # sonames that the caller's process did not have
         self.time_asleep = system.time_asleep()
         self.is_lasting = True  # False once something that may pass has shaped the outcome
+
+    def drop_repeated_stamps(self) -> None:
+        """A link's stamp is that of the file that it leads to, so the file needs none of its own."""
+        for path, found in list(self.stamps.items()):
+            target = os.path.realpath(path)
+            if found and target != path and self.stamps.get(target) == found:
+                del self.stamps[target]
 
 
 _current: "ContextVar[Observations | None]" = ContextVar("flavorman", default=None)
@@ -63,7 +72,8 @@ def watch(watches: "Iterable[Watch]") -> None:
         new = set(watches) - seen.watches
         seen.watches |= new
         if any(kind in ("devices", "kernel fact") for kind, _ in new):
-            seen.hardware.append((new, _stamps.hardware_state(new)))
+            grouped = _stamps.by_kind(new)
+            seen.hardware.append((grouped, _stamps.hardware_state(grouped)))
 
 
 def not_loaded(soname: str) -> None:
@@ -133,13 +143,13 @@ def read_bytes(path: str, most: int) -> bytes:
 
 def names_in(folder: str, starting: Iterable[str] = (), ending: Iterable[str] = ()) -> list[str]:
     """Lists the names that start or end so, in any case. Other files, such as a job's log, may come and go."""
-    name_filter = tuple(sorted({s.lower() for s in starting})), tuple(sorted({s.lower() for s in ending}))
+    name_filter = _name_filter(tuple(starting), tuple(ending))
     seen = _current.get()
     if seen and folder not in seen.listings:
-        seen.listings[folder] = _settled_stamp(folder), {}
+        seen.folders[folder], seen.listings[folder] = _settled_stamp(folder), {}
     listing = _stamps.listing_of(folder, *name_filter)
     if seen:
-        seen.listings[folder][1].setdefault(name_filter, _stamps.digest_of(listing))
+        seen.listings[folder].setdefault(name_filter, _stamps.digest_of(listing))
     return [name for name in listing if name]
 
 
@@ -155,6 +165,12 @@ def glob(root: str, pattern: str) -> list[str]:
             if step == "*" or os.path.normcase(name) == os.path.normcase(step)
         ]
     return paths
+
+
+@cache
+def _name_filter(starting: tuple[str, ...], ending: tuple[str, ...]) -> "NameFilter":
+    """The same object each time, which a receipt then stores once."""
+    return tuple(sorted({start.lower() for start in starting})), tuple(sorted({end.lower() for end in ending}))
 
 
 def _note_identity(path: str) -> None:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from flavorman import _receipt
 from flavorman._base import heartbeat, settings, stderr
 from flavorman._base.children.launch import Child
 from flavorman._base.deadline import Deadline
@@ -12,7 +13,6 @@ from flavorman._base.errors import FlavormanError
 from flavorman._base.recorded import Observations
 from flavorman._cold.messages import BindMore, Failed, Fetch, Heartbeat, Load, Log, Message, Order, Planned, Show
 from flavorman._forks import defer_forks
-from flavorman._warm import leases
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ def ask_helper(job: Load | Fetch | BindMore, answer_type: type[T], observations:
             raise
         if isinstance(answer, Planned):
             for entry, is_own in answer.plan["leases"]:
-                leases.take(entry, is_own)  # while the helper still has its own
+                _receipt.take_lease(entry, is_own)  # while the helper still has its own
     if isinstance(answer, Failed):
         error = FlavormanError(answer.code, answer.message)
         error._details = answer.details

@@ -65,7 +65,9 @@ def _load(job: Load, display: Display, seen: recorded.Observations) -> Planned:
     assert selection.attempt and selection.attempt.tried
     with suppress(OSError, FlavormanError):  # so that the caller keeps its receipt there
         os.makedirs(Cache().part("receipts"), exist_ok=True)
-    return Planned(plan_of(selection), seen, selection.attempt.tried.mapped)
+    plan = plan_of(selection)
+    seen.drop_repeated_stamps()
+    return Planned(plan, seen, selection.attempt.tried.mapped)
 
 
 def _fetch(job: Fetch, display: Display) -> Fetched:

@@ -8,8 +8,8 @@ from flavorman._base.stderr import Terminal
 from flavorman._binding.tables import Tables
 from flavorman._catalogue.registration import Registration
 from flavorman._model.options import Options
+from flavorman._model.plan import Plan
 from flavorman._model.process import Process
-from flavorman._warm.plan import Plan
 
 if TYPE_CHECKING:
     from flavorman._model.host import Host

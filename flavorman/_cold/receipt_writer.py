@@ -7,10 +7,9 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from flavorman import _stamps
+from flavorman import _receipt, _stamps
 from flavorman._base.recorded import Observations
-from flavorman._warm import receipt
-from flavorman._warm.plan import Lease
+from flavorman._model.plan import Lease
 
 if TYPE_CHECKING:
     from flavorman._stamps import ProcessView
@@ -26,27 +25,29 @@ def write(key: bytes, process: "ProcessView", content: object, leases: list[Leas
     has_hardware_changed = any(_stamps.hardware_state(watches) != state for watches, state in seen.hardware)
     if not seen.is_lasting or has_hardware_changed:
         return
-    written: receipt.Receipt = {
+    written: _receipt.Receipt = {
         "content": content,
         "leases": leases,
-        "watches": seen.watches,
+        "watches": _stamps.by_kind(seen.watches),
         "stamps": seen.stamps,
-        "listings": seen.listings,
+        "folders": seen.folders,
+        "listings": marshal.dumps(seen.listings),
         "mapped": set(process[1]),
         "not_loaded": seen.not_loaded,
         "time_asleep": seen.time_asleep,
     }
-    *in_cache, private = receipt.folders()
+    *in_cache, private = _receipt.folders()
     # A warm start cannot ask platformdirs. Where that puts the cache elsewhere, no folder is made for receipts alone.
     in_cache = [folder for folder in in_cache if os.path.isdir(os.path.dirname(os.path.dirname(folder)))]
     for folder in [*in_cache, private]:
         try:
             os.makedirs(folder, 0o700, exist_ok=True)
-            if not receipt.is_ours(os.lstat(folder)):
+            if not _receipt.is_ours(os.lstat(folder)):
                 continue
             # The index only grows, so that the receipts of other kinds of process can still be found.
-            watches = seen.watches | (receipt.read(folder, key) or set())
-            _save(folder, receipt.name_for(key, watches, process), written)
+            index = _receipt.read(folder, key) or {}
+            watches = _stamps.by_kind(seen.watches | {(kind, name) for kind in index for name in index[kind]})
+            _save(folder, _receipt.name_for(key, watches, process), written)
             _save(folder, key, watches)
         except OSError:
             continue

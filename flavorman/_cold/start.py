@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from flavorman import _stamps
+from flavorman import _receipt, _stamps
 from flavorman._base import recorded
 from flavorman._base.errors import FallbackWarning, FlavormanError
 from flavorman._binding.tables import Tables, functions_in, without
@@ -17,16 +17,13 @@ from flavorman._cold.helper import ask_helper
 from flavorman._cold.messages import BindMore, Bound, Fetch, Fetched, Load, Planned
 from flavorman._forks import defer_forks
 from flavorman._host.process import this_process
-from flavorman._model.options import Options, options_of
+from flavorman._model.options import GivenOptions, Options, options_of
+from flavorman._opening import Engine, open_engine, open_engines, opening_lock
 from flavorman._system import system
-from flavorman._warm import receipt
-from flavorman._warm.engine import Engine, open_engine, open_engines, opening_lock
 
 if TYPE_CHECKING:
     from flavorman._model.host import Host
     from flavorman._stamps import ProcessView
-
-    GivenOptions = tuple[object, object, object, object]
 
 _MOST_ATTEMPTS = 3
 
@@ -35,7 +32,7 @@ _lock_owners: dict[str, int] = {}
 
 
 def load(
-    name: str, arguments: "GivenOptions", flags: "GivenOptions", download: bool, key: bytes, view: "ProcessView"
+    name: str, arguments: GivenOptions, flags: GivenOptions, download: bool, key: bytes, view: "ProcessView"
 ) -> bool:
     """Leaves a build that meets the request in `open_engines`. Returns whether this call opened it.
 
@@ -72,7 +69,7 @@ def load(
     return False
 
 
-def fetch(name: str, arguments: "GivenOptions", host: object) -> tuple[str, list[FallbackWarning]]:
+def fetch(name: str, arguments: GivenOptions, host: object) -> tuple[str, list[FallbackWarning]]:
     name = str(name).strip().lower()
     with defer_forks:
         process = this_process()
@@ -107,7 +104,7 @@ def _first_observations() -> recorded.Observations:
     """Begins with flavorman itself, and the settings that it and the loader take."""
     seen = recorded.Observations()
     with recorded.recording(seen):
-        recorded.stamp(os.path.join(os.path.dirname(os.path.dirname(receipt.__file__)), "__init__.py"))
+        recorded.stamp(os.path.join(os.path.dirname(_receipt.__file__), "__init__.py"))
         recorded.stamp(sys.executable or "")
         recorded.watch([("variables", start) for start in ("FLAVORMAN_", *system.LOADER_VARIABLES)])
     return seen
@@ -131,12 +128,13 @@ def _one_start_at_a_time(name: str) -> Iterator[None]:
 def _is_unchanged(at_launch: "ProcessView", seen: recorded.Observations) -> bool:
     """Tells whether what the helper inherited is still so; another thread may have changed it."""
     now = dict(os.environ), at_launch[1], system.working_folder()
-    return _stamps.process_state(seen.watches, at_launch) == _stamps.process_state(seen.watches, now)
+    watches = _stamps.by_kind(seen.watches)
+    return _stamps.process_state(watches, at_launch) == _stamps.process_state(watches, now)
 
 
 def _has_loaded_more(planned: Planned, before: list[str], now: list[str]) -> bool:
     new = [path for path in now if path not in before and path not in planned.mapped_by_trial]
-    return bool(_stamps.watched_libraries(planned.observations.watches, new))
+    return bool(_stamps.watched_libraries(_stamps.by_kind(planned.observations.watches), new))
 
 
 def _open(planned: Planned) -> None:

@@ -5,8 +5,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     from flavorman._model.host import Host
+    from flavorman._opening import Engine
     from flavorman._resolver.judge import Verdict
-    from flavorman._warm.engine import Engine
 
 package = "mxnet"
 package_reads_variable = True

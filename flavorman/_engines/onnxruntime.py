@@ -4,7 +4,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from flavorman._warm.engine import Engine
+    from flavorman._opening import Engine
 
 package = "onnxruntime"
 plugins = ("*onnxruntime_providers_cuda.*",)

@@ -2,7 +2,7 @@
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from flavorman._warm.engine import Engine
+    from flavorman._opening import Engine
 
 package = "xgboost"
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from flavorman._base import recorded
 from flavorman._base.errors import FlavormanError
-from flavorman._base.system_libraries import is_python_extension
+from flavorman._base.system_libraries import comparable, is_python_extension
 from flavorman._binary.library import read_library
 from flavorman._host.systems import facts
 from flavorman._system import system
@@ -21,14 +21,14 @@ def watch_loading(mapped: Iterable[str], asked_for: Iterable[str], since_ns: int
         return
     paths = [path for path in dict.fromkeys(mapped) if not is_python_extension(path)]
     recorded.stamp_after_reading([*paths, *facts.LOADER_FILES], since_ns)
-    names = {*asked_for, *map(os.path.basename, paths)}
+    names = set(asked_for)
     folders = [*facts.loader_path(), *facts.standard_folders(), *facts.system_library_folders()]
     folders.append(os.path.join(sys.base_prefix, "lib"))  # conda's Python has it as its own search path
     for path in paths:
         its_names, its_folders = _search_of(path)
         names.update(its_names)
         folders += its_folders
-    names = {os.path.basename(name) for name in names}
+    names = {comparable(os.path.basename(name)) for name in names}
     for folder in dict.fromkeys(folders):
         _watch_folder(folder, names, since_ns)
 
@@ -36,13 +36,13 @@ def watch_loading(mapped: Iterable[str], asked_for: Iterable[str], since_ns: int
 def _search_of(path: str) -> tuple[list[str], list[str]]:
     """Returns the names that a library answers to or asks for, and the folders of its own search path."""
     if system.NAME == "windows":
-        return [], [os.path.dirname(path)]
+        return [os.path.basename(path)], [os.path.dirname(path)]
     try:
         library = read_library(path)
     except FlavormanError:  # a program, or a library that macOS keeps in its shared cache
         return [], []
     folders = [entry.replace("$ORIGIN", os.path.dirname(path)) or os.curdir for entry in library.search_path]
-    return [*library.needed, *filter(None, [library.soname])], folders
+    return [*library.needed, library.soname or os.path.basename(path)], folders
 
 
 def _watch_folder(folder: str, names: set[str], since_ns: int) -> None:
@@ -61,5 +61,5 @@ def _watch_folder(folder: str, names: set[str], since_ns: int) -> None:
         path = os.path.join(real, name)
         if name in _PROCESSOR_FOLDERS and not os.path.islink(path):
             _watch_folder(path, names, since_ns)
-        elif name in names:  # the loader took it or passed it over; if it is a link, where it leads counts too
-            recorded.stamp_after_reading([path], since_ns)
+        elif comparable(name) in names:
+            recorded.stamp_after_reading([path], since_ns)  # the loader took it, or passed it over

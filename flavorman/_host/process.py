@@ -4,8 +4,8 @@ import os
 import sys
 
 from flavorman._model.process import Process
+from flavorman._opening import open_engines
 from flavorman._system import system
-from flavorman._warm.engine import open_engines
 
 
 def this_process(mapped: list[str] | None = None) -> Process:

@@ -10,8 +10,8 @@ from flavorman._binding.tables import functions_in, without
 from flavorman._loader.candidate import Candidate, Entries
 from flavorman._loader.situation import Situation
 from flavorman._model.manifest import Api
+from flavorman._model.plan import Binding
 from flavorman._store.cache.cache import Cache
-from flavorman._warm.plan import Binding
 
 
 class Apis:

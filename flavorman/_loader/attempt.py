@@ -19,11 +19,11 @@ from flavorman._loader.situation import Situation
 from flavorman._loader.trial import TrialFailed, try_as_the_caller
 from flavorman._loader.trial_child import Order
 from flavorman._model.host import HostLibrary
+from flavorman._model.plan import Binding, Lease, Opening, Plan, Summary
 from flavorman._resolver.judge import Judge, Verdict
 from flavorman._store.cache.cache import Cache, require_executable
 from flavorman._store.cache.entry import Entry
 from flavorman._store.fetcher import Fetcher
-from flavorman._warm.plan import Binding, Lease, Opening, Plan, Summary
 
 _log = logging.getLogger("flavorman")
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from flavorman._base import recorded, settings
 from flavorman._host.systems import facts
+from flavorman._model.plan import Lease, Opening, Variables
 from flavorman._model.request import Request
 from flavorman._system import system
-from flavorman._warm.plan import Lease, Opening, Variables
 
 
 def variables_for(request: Request, opening: Opening, leases: list[Lease], loader_path: str | None = None) -> Variables:

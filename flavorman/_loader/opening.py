@@ -13,10 +13,10 @@ from flavorman._loader.load_order import LoadOrder
 from flavorman._loader.situation import Situation
 from flavorman._model.fixes import LoadFirst
 from flavorman._model.host import HostLibrary
+from flavorman._model.plan import Opening, Variables
 from flavorman._resolver.judge import Verdict
 from flavorman._store.archives.selection import is_library
 from flavorman._store.cache.entry import Entry
-from flavorman._warm.plan import Opening, Variables
 
 
 class OpeningSteps(NamedTuple):

@@ -8,9 +8,9 @@ from flavorman._loader.handover import variables_for
 from flavorman._loader.origins import Selection
 from flavorman._loader.request import request_variables
 from flavorman._loader.situation import Situation
+from flavorman._model.plan import Plan, Summary
 from flavorman._model.request import as_version
 from flavorman._resolver.resolution import rejection_as_json
-from flavorman._warm.plan import Plan, Summary
 
 
 def plan_of(selection: Selection) -> Plan:

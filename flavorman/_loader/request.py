@@ -6,9 +6,9 @@ from flavorman._base import export_note, settings
 from flavorman._base.export_note import ExportNote
 from flavorman._catalogue.shipped import manifests_in
 from flavorman._model.options import Options
+from flavorman._model.plan import Summary
 from flavorman._model.request import Request, Setting, as_version, flavors_meant, parse_bound
-from flavorman._warm.engine import Engine
-from flavorman._warm.plan import Summary
+from flavorman._opening import Engine
 
 _PARENT = "the program that started this one"
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import _cffi_backend
 
 from flavorman._base.hooks import function_hook
+from flavorman._model.plan import Plan
+from flavorman._opening import Engine, on_trial, open_library, set_variables
 from flavorman._system import system
-from flavorman._warm.engine import Engine, on_trial, open_library, set_variables
-from flavorman._warm.plan import Plan
 
 
 class Order(NamedTuple):

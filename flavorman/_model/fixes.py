@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from flavorman._base import system_libraries, words
 
 
+@dataclass(frozen=True)
 class Fix:
-    pass
+    """A fix with no fields of its own needs no decorator."""
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,11 @@ class UpgradeDriver(Fix):
         return f"Upgrade the {self.vendor} driver to {target}{limit}."
 
 
-@dataclass(frozen=True)
 class InstallDriver(Fix):
     def __str__(self) -> str:
         return "If it has such a GPU, install the driver."
 
 
-@dataclass(frozen=True)
 class RunWithGpu(Fix):
     def __str__(self) -> str:
         return "Run where there is one."
@@ -44,13 +43,11 @@ class UpgradeSystem(Fix):
         return "Run in a container (Apptainer needs no root) or on a newer system."
 
 
-@dataclass(frozen=True)
 class UpgradeCppLibrary(Fix):
     def __str__(self) -> str:
         return "Load a newer GCC module, or install conda-forge's libstdcxx and put its lib folder on LD_LIBRARY_PATH."
 
 
-@dataclass(frozen=True)
 class UpgradeFlavorman(Fix):
     def __str__(self) -> str:
         return "Upgrade flavorman."
@@ -90,7 +87,6 @@ class SetVariable(Fix):
         return f"Set {self.variable}={self.value} so that {self.purpose}."
 
 
-@dataclass(frozen=True)
 class LoadFirst(Fix):
     """For a library that the process has already loaded, and that the loader will not replace."""
 
@@ -98,7 +94,6 @@ class LoadFirst(Fix):
         return "Load this engine before whatever loaded that copy, or in a process of its own."
 
 
-@dataclass(frozen=True)
 class WidenSpecifier(Fix):
     def __str__(self) -> str:
         return "Widen that specifier."
@@ -121,7 +116,6 @@ class ForceFlavor(Fix):
         return f"Drop that, or force {self.flavor}."
 
 
-@dataclass(frozen=True)
 class AllowCpu(Fix):
     def __str__(self) -> str:
         return "Drop that requirement to run on the CPU."

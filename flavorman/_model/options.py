@@ -16,6 +16,9 @@ class Options(NamedTuple):
 
 NO_OPTIONS = Options()
 
+# The same, as a caller passed them. A warm start only compares them, and does not check them.
+GivenOptions = tuple[object, object, object, object]
+
 
 def options_of(version: object, flavor: object, require_gpu: object, manifest: object) -> Options:
     """Checks what a caller passed. Blank text counts as nothing."""

@@ -78,10 +78,12 @@ def kernel_fact(path: str) -> object:
 
 def device_nodes(starts: "tuple[str, ...]") -> "list[tuple[str, bool]]":
     """Lists the nodes whose paths start so, and whether this process may open each."""
-    folders = {start.rpartition("/")[0] for start in starts}
-    paths = sorted([f"{folder}/{name}" for folder in folders for name in _names(folder)])
+    paths = []
+    for folder in {start.rpartition("/")[0] + "/" for start in starts}:
+        name_starts = tuple([start.removeprefix(folder) for start in starts if start.startswith(folder)])
+        paths += [folder + name for name in _names(folder) if name.startswith(name_starts)]
     # access() obeys Slurm's device cgroups as open() does, but does not wake the GPU.
-    return [(path, os.access(path, os.R_OK | os.W_OK)) for path in paths if path.startswith(starts)]
+    return [(path, os.access(path, os.R_OK | os.W_OK)) for path in sorted(paths)]
 
 
 def loader_variables_at_start() -> "dict[str, str]":
@@ -158,7 +160,7 @@ def _read(path: str) -> bytes:
         descriptor = os.open(path, os.O_RDONLY)
         try:
             chunks = []
-            while chunk := os.read(descriptor, 4096):  # /proc gives no more at once
+            while chunk := os.read(descriptor, 1 << 14):
                 chunks.append(chunk)
         finally:
             os.close(descriptor)

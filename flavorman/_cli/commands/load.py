@@ -1,14 +1,15 @@
 import json
 from argparse import Namespace
 
+from flavorman import _start
 from flavorman._cli import screen
 from flavorman._cli.flags import engine_and_flags
-from flavorman._start import NOTHING_GIVEN, start
+from flavorman._model.options import NO_OPTIONS
 
 
 def run(arguments: Namespace) -> int:
     name, flags = engine_and_flags(arguments, arguments.engine)
-    engine, _ = start(name, NOTHING_GIVEN, flags)
+    engine, _ = _start(name, NO_OPTIONS, flags, download=True)
     for warning in engine.warnings:
         screen.warn(warning.code, warning.message)
     if arguments.json:

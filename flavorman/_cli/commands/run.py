@@ -4,11 +4,11 @@ import subprocess
 import sys
 from argparse import Namespace
 
+from flavorman import _receipt
 from flavorman._base import words
 from flavorman._cli import screen
 from flavorman._cli.commands.env import chosen_variables
-from flavorman._warm import leases
-from flavorman._warm.engine import set_variables
+from flavorman._opening import set_variables
 
 _CANNOT_RUN, _NOT_FOUND = 126, 127  # as a shell has them
 
@@ -24,7 +24,7 @@ def run(arguments: Namespace) -> int:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # the console sends Ctrl-C to the program too
             return program.wait()
         # The program takes this process's place, so that signals and the exit status are its own.
-        for descriptor in leases.descriptors.values():  # so that prune spares what the program uses
+        for descriptor in _receipt.leases.values():  # so that prune spares what the program uses
             os.set_inheritable(descriptor, True)
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)

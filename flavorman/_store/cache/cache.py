@@ -8,13 +8,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from flavorman import _receipt
 from flavorman._base import recorded, settings, words
 from flavorman._base.errors import FlavormanError
 from flavorman._store.archives.selection import is_header
 from flavorman._store.cache import layout
 from flavorman._store.cache.entry import Entry, read_entry
 from flavorman._store.cache.workspace import clear_abandoned, workspace
-from flavorman._warm import leases
 
 _log = logging.getLogger("flavorman")
 
@@ -34,10 +34,10 @@ class Cache:
     def find(self, entry_id: str) -> Entry | None:
         for cache in filter(None, [self.own, *self.shared]):
             folder = os.path.join(layout.part(cache, "entries"), entry_id)
-            leases.take(folder, mark_used=cache == self.own)  # first, so that a prune cannot come between
+            _receipt.take_lease(folder, mark_used=cache == self.own)  # first, so that a prune cannot come between
             if entry := self._whole(folder):
                 return entry
-            leases.release(folder)
+            _receipt.release_lease(folder)
         return None
 
     def watch(self, entry: Entry) -> None:
@@ -108,10 +108,10 @@ class Cache:
             except OSError as error:
                 failure = error
             if entry := self._whole(folder):  # ours, or that of a process that was quicker
-                leases.release(folder)
-                leases.take(folder)
+                _receipt.release_lease(folder)
+                _receipt.take_lease(folder)
                 return entry
-            leases.release(folder)
+            _receipt.release_lease(folder)
             if os.path.exists(os.path.join(folder, layout.PINNED)):
                 mark(staged, layout.PINNED)
             with suppress(FileNotFoundError):

@@ -13,11 +13,11 @@ v1/receipts/<user>-<node>/   what a warm start reads
 
 import os
 
-from flavorman._warm import leases
+from flavorman import _receipt
 
-INDEX, FILES, USED = "entry.json", "files", leases.USED
+INDEX, FILES, USED = "entry.json", "files", _receipt.USED
 PINNED, DAMAGED, USER = "pinned", "damaged", "for-"
 
 
 def part(cache: str, name: str) -> str:
-    return os.path.join(cache, leases.CACHE_FORMAT, name)
+    return os.path.join(cache, _receipt.CACHE_FORMAT, name)

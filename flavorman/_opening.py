@@ -1,4 +1,4 @@
-"""An open engine, and the opening of one from a plan."""
+"""The engines that are open in this process, and the opening of one from a plan."""
 
 import _thread
 import os
@@ -14,11 +14,12 @@ if TYPE_CHECKING:
     from typing import Any
 
     from flavorman._base.errors import FallbackWarning
-    from flavorman._warm.plan import Plan, Variables
+    from flavorman._model.plan import Plan, Variables
 
 open_engines: "dict[str, Engine]" = {}  # a process holds one build of each
 on_trial: "dict[str, Engine]" = {}  # in a trial's child, where an engine's hooks may call `load` themselves
 
+_answered: "set[object]" = set()  # the requests that the open engines are known to meet
 _kept_open: "list[object]" = []
 _lock = _thread.RLock()
 
@@ -80,6 +81,21 @@ def _nonzero_is_failure(engine: Engine, status: "Any") -> "str | None":
     text = getattr(engine.lib, function)() if function else None
     message = engine.ffi.string(text).decode(errors="replace").strip() if text else ""
     return message or f"{engine.name} failed with status {status}"
+
+
+def earlier_answer(name: str, request: object) -> "Engine | None":
+    engine = open_engines.get(name)
+    return engine if engine and _with_variables(request, engine) in _answered else on_trial.get(name)
+
+
+def answer(name: str, request: object) -> Engine:
+    """Returns the open engine, and remembers that it meets this request."""
+    _answered.add(_with_variables(request, open_engines[name]))
+    return open_engines[name]
+
+
+def _with_variables(request: object, engine: Engine) -> object:
+    return request, tuple(map(os.environ.get, engine._plan["request_variables"]))
 
 
 def opening_lock() -> "_thread.RLock":

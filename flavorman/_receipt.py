@@ -8,46 +8,60 @@ So each rank and each kind of process keeps a receipt of its own, and no variabl
 import marshal
 import os
 import sys
+import time
 
 from flavorman import _stamps
 from flavorman._system import system
-from flavorman._warm import leases
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Set
     from typing import Any, TypedDict
 
-    from flavorman._base.recorded import NameFilter
-    from flavorman._stamps import FileStamp, ProcessView, Watch
-    from flavorman._warm.plan import Lease
+    from flavorman._model.options import GivenOptions
+    from flavorman._model.plan import Lease
+    from flavorman._stamps import FileStamp, ProcessView, Watches
 
     class Receipt(TypedDict):
         content: Any
         leases: list[Lease]
-        watches: set[Watch]
+        watches: Watches
         stamps: dict[str, FileStamp]
-        listings: dict[str, tuple[FileStamp, dict[NameFilter, bytes]]]
+        folders: dict[str, FileStamp]  # that were listed
+        listings: bytes  # their digests by folder and filter, marshalled, since they are seldom needed
         mapped: set[str]  # what the process had loaded
         not_loaded: set[str]
         time_asleep: float
 
 
-_FORMAT = 2  # raise it when a receipt's keys change; a plan's may change freely, as flavorman's files are stamped
+CACHE_FORMAT, USED = "v1", "used"  # _store/cache/layout.py has the rest of the layout
+
 _SHORTEST_SUSPEND = 0.5  # seconds
+_MARK_USE_EVERY = 600  # seconds, so that a thousand ranks write once
+
+leases: "dict[str, int]" = {}  # the descriptors that lock cache entries, by folder
+
+
+def comparable(options: "GivenOptions") -> object:
+    """Returns a caller's arguments in a form that is equal only where they mean the same."""
+    version, flavor, require_gpu, manifest = options
+    path = os.fspath(manifest) if isinstance(manifest, os.PathLike) else manifest
+    is_relative = isinstance(path, str) and not os.path.isabs(path)
+    return repr(version), repr(flavor), bool(require_gpu), repr(path), is_relative and system.working_folder()
 
 
 def key_for(request: object) -> bytes:
     """Returns the name of a request's index."""
     is_relative = not all(map(os.path.isabs, map(str, sys.path)))
-    python = sys.version, sys.executable, sys.path, is_relative and system.working_folder(), __file__
+    python = sys.version, sys.executable, sys.path, is_relative and system.working_folder()
+    # Another installation of flavorman may lay its receipts out otherwise, so it must not even find them.
+    installation = _stamps.stamp_of(__file__) or _stamps.stamp_of(sys.executable or "")
     flags = sys.flags.isolated, sys.flags.ignore_environment, sys.flags.no_user_site, sys.flags.no_site
     return _stamps.digest_of(
-        _FORMAT, request, python, flags, system.boot_and_container(), system.loader_variables_at_start()
+        installation, request, python, flags, system.boot_and_container(), system.loader_variables_at_start()
     )
 
 
-def name_for(key: bytes, watches: "Set[Watch]", process: "ProcessView") -> bytes:
+def name_for(key: bytes, watches: "Watches", process: "ProcessView") -> bytes:
     """Returns the name of the receipt for a process and a machine in this state."""
     return _stamps.digest_of(key, _stamps.process_state(watches, process), _stamps.hardware_state(watches))
 
@@ -57,16 +71,21 @@ def find(key: bytes, process: "ProcessView") -> "Any":
     for folder in folders():
         watches = read(folder, key)
         receipt = watches and read(folder, name_for(key, watches, process))
-        if not receipt or not receipt["watches"] <= watches:
+        if not receipt or not _covers(watches, receipt["watches"]):
             continue
-        new_leases = [entry for entry, _ in receipt["leases"] if entry not in leases.descriptors]
+        new_leases = [entry for entry, _ in receipt["leases"] if entry not in leases]
         for entry, is_own in receipt["leases"]:
-            leases.take(entry, is_own)  # first, so that a prune cannot come between
+            take_lease(entry, is_own)  # first, so that a prune cannot come between
         if _still_holds(receipt, process[1]):
             return receipt["content"]
         for entry in new_leases:
-            leases.release(entry)
+            release_lease(entry)
     return None
+
+
+def _covers(index: "Watches", own: "Watches") -> bool:
+    """Two starts may write the index at once, and one's watches then be lost."""
+    return index == own or all(set(names) <= set(index.get(kind, ())) for kind, names in own.items())
 
 
 def _still_holds(receipt: "Receipt", mapped: "list[str]") -> bool:
@@ -79,9 +98,10 @@ def _still_holds(receipt: "Receipt", mapped: "list[str]") -> bool:
                 return False
         elif (_stamps.stamp_of(path) or ())[: len(expected)] != expected:  # which may be only an identity
             return False
-    for folder, (stamp, digests) in receipt["listings"].items():
-        if _stamps.stamp_of(folder) != stamp:
-            for name_filter, digest in digests.items():
+    for folder, stamp in receipt["folders"].items():
+        has_changed = os.access(folder, os.F_OK) if stamp is None else _stamps.stamp_of(folder) != stamp
+        if has_changed:
+            for name_filter, digest in marshal.loads(receipt["listings"])[folder].items():
                 if _stamps.digest_of(_stamps.listing_of(folder, *name_filter)) != digest:
                     return False
     # Loaded libraries are watched by their files' names, but a file of any name may have a soname that matters.
@@ -98,7 +118,7 @@ def folders() -> "list[str]":
     if not cache:
         return [system.private_dir()]
     node = "".join([letter if letter.isalnum() else "_" for letter in system.node_name()])
-    return [os.sep.join((cache, leases.CACHE_FORMAT, "receipts", f"{system.user_id()}-{node}")), system.private_dir()]
+    return [os.sep.join((cache, CACHE_FORMAT, "receipts", f"{system.user_id()}-{node}")), system.private_dir()]
 
 
 def read(folder: str, name: bytes) -> "Any":
@@ -116,3 +136,22 @@ def read(folder: str, name: bytes) -> "Any":
 
 def is_ours(status: os.stat_result) -> bool:
     return status.st_uid == system.user_id() and (system.NAME == "windows" or not status.st_mode & 0o022)
+
+
+def take_lease(entry: str, mark_used: bool = True) -> None:
+    """Keeps `cache prune` away from the entry until this process ends, if it can. It never fails."""
+    if entry in leases:
+        return
+    marker = entry + os.sep + USED
+    try:
+        leases[entry] = os.open(marker, os.O_RDONLY)
+        system.try_lock(leases[entry], False)
+        if mark_used and time.time() - os.fstat(leases[entry]).st_mtime > _MARK_USE_EVERY:
+            os.utime(marker)
+    except OSError:
+        pass
+
+
+def release_lease(entry: str) -> None:
+    if entry in leases:
+        os.close(leases.pop(entry))
