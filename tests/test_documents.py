@@ -163,3 +163,18 @@ def test_the_default_cache_is_that_of_platformdirs(monkeypatch, xdg):
     if xdg:
         monkeypatch.setenv("XDG_CACHE_HOME", xdg)
     assert settings.cache_dir() == os.fspath(platformdirs.user_cache_dir("flavorman", appauthor=False))
+
+
+def test_platformdirs_decides_and_a_cache_that_a_release_made_elsewhere_is_found(machine, shop, tmp_path):
+    """As on macOS with XDG_CACHE_HOME, which platformdirs follows and 0.1.0 did not."""
+    shop.build(version="1.0")
+    machine.set(FLAVORMAN_CACHE_DIR=None, HOME=tmp_path / "home").run("fetch", "acme")
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/sitecustomize.py").write_text(
+        f"import platformdirs\nplatformdirs.user_cache_dir = lambda name, appauthor: '{tmp_path}/moved/' + name"
+    )
+    machine.set(PYTHONPATH=tmp_path / "site")
+    shop.build(version="2.0")
+    assert machine.json("load", "acme==1", FLAVORMAN_MIRROR="/none")["path"].startswith(str(tmp_path / "home"))
+    assert machine.json("load", "acme==2")["path"].startswith(str(tmp_path / "moved/flavorman"))
+    assert machine.json("cache", "list")["path"] == str(tmp_path / "moved/flavorman")

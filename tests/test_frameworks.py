@@ -118,6 +118,44 @@ def test_a_custom_builds_gpu_code_may_be_in_a_plugin(machine, shop, framework, d
     assert machine.json("load", "acme", ACME_LIBRARY_PATH=library)["gpus"] == [0]
 
 
+@pytest.mark.parametrize(
+    ("source", "meant"),
+    [
+        ("selftest = self_test; del self_test", "self_test"),
+        ("plugin = ('*.so',)", "plugins"),
+        ("opens_cuda_ondemand = True", "opens_cuda_on_demand"),
+        (
+            "del error, version; import os as errors; VERSION = '1'; Error = OSError; _selftest = plugin_folder = 1",
+            None,
+        ),
+    ],
+)
+def test_a_misspelt_hook_is_pointed_out(machine, framework, tmp_path, source, meant):
+    add_hooks(tmp_path, source)
+    messages = [each["message"] for each in machine.json("load", "acme")["warnings"] if each["code"] == "unknown-hook"]
+    assert [f"Did you mean `{meant}`?" in message for message in messages] == ([True] if meant else [])
+
+
+def test_a_misspelt_manifest_hook(machine, install):
+    install("bad", {"bad.py": "manifests = 'x.toml'"}, "acme = bad")
+    assert "it has `manifests`" in machine.error("load", "acme", code="bad-manifest")
+
+
+def test_a_manifest_hook_may_read_the_callers_state(machine, shop, install):
+    shop.build()
+    install("frame", {"frame.py": "import __main__\ndef manifest(): return __main__.chosen"}, "acme = frame")
+    assert machine.value(f"chosen = {str(shop.manifest)!r}; show(flavorman.load('acme').version)") == "1.0"
+
+
+def test_a_package_that_is_installed_or_changed_ends_the_receipt(machine, shop, framework, install, tmp_path):
+    add_hooks(tmp_path, "package_reads_variable = True")
+    assert [machine.json("load", "acme")["version"] for _ in range(3)] == ["2.0"] * 3
+    install("acme", {}, version="1.0")
+    assert [machine.json("load", "acme")["version"] for _ in range(3)] == ["1.0"] * 3
+    (tmp_path / "site/frame-1.0.dist-info/entry_points.txt").write_text("")
+    machine.error("load", "acme", code="unknown-engine")
+
+
 def test_the_doctor_runs_an_operation_on_each_gpu(machine, framework, driver):
     driver("cu124/sm_80,sm_86")
     assert machine.json("doctor", "acme")["engines"][0]["tests"] == {

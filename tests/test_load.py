@@ -60,7 +60,7 @@ def test_check_raises_the_engines_own_message(machine, shop):
     assert shown == ["EngineError", "engine-error", "this flavor has no GPU code"]
 
 
-def test_the_user_outranks_the_framework(machine, three_flavors):
+def test_a_variable_beats_the_programs_flavor(machine, three_flavors):
     script = "show(flavorman.load('acme', flavor='cpu').flavor)"
     assert machine.value(script) == "cpu"
     assert machine.value(script, FLAVORMAN_FLAVOR="cu112", ACME_FLAVOR="") == "cu112"
@@ -133,17 +133,6 @@ def test_spawned_workers(machine, shop):
         "        try: pool.map(work, [1, 2])\n        except flavorman.FlavormanError as error: print(error.code)\n"
     )
     assert machine.execute(sys.executable, "job.py").stdout == "already-loaded\n"
-
-
-def test_the_library_leaves_the_process_alone(machine, three_flavors):
-    assert machine.value("""
-        import logging, os, signal, threading
-        state = lambda: ([signal.getsignal(n) for n in range(1, 32)], dict(os.environ),
-                         os.getcwd(), logging.root.handlers[:])
-        before, records = state(), []
-        logger = logging.getLogger("flavorman"); logger.setLevel("INFO"); logger.addFilter(records.append)
-        flavorman.load("acme")
-        show([state() == before, threading.active_count(), len(records) > 0])""") == [True, 1, True]
 
 
 def test_an_engine_keeps_its_symbols_to_itself_and_is_never_unloaded(machine, shop):

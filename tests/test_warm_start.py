@@ -2,11 +2,13 @@
 
 import os
 import shutil
+import subprocess
 import sys
 
 import pytest
 from make import build_driver
 from support.machine import ROOT
+from support.shop import at_load
 
 START = """
 import sys
@@ -198,6 +200,64 @@ OWN_DEVICES = (
 def test_another_container_and_a_change_in_the_machine(machine, warm, unshare, before, change):
     assert between_starts(machine, unshare, before, change) == [False, True, False]
     assert Start(machine).is_warm, "the other's receipts must not evict ours"
+
+
+def test_a_suspend_ends_a_receipt(machine, warm):
+    def slept(seconds):
+        return ["unshare", "--time" if os.geteuid() == 0 else "-rT", "--boottime", seconds, "--fork"]
+
+    if subprocess.run([*slept("0"), "true"], capture_output=True).returncode:
+        pytest.skip("time namespaces are not allowed here")
+    assert [Start(machine, prefix=slept(seconds)).is_warm for seconds in ("0", "0", "5", "5")][1:] == [
+        True,
+        False,
+        True,
+    ]
+
+
+def test_a_manifest_that_is_edited_during_a_cold_start(machine, shop, driver):
+    shop.build(version="1.0")
+    without = shutil.copy(shop.manifest, machine.work / "without.toml")
+    shop.build(version="2.0", source=at_load(f'rename("{without}", "{shop.manifest}")'))
+    assert [Start(machine).version for _ in range(2)] == ["2.0", "1.0"]
+
+
+def test_a_dependency_that_is_replaced_during_the_trial(machine, shop, tmp_path):
+    dependency, broken = shop.library("libdep.so"), shop.library("libdep.so", at_load("abort()"))
+    middle = shop.library("libmiddle.so", links=[dependency], flags=[f"-Wl,-rpath,{dependency.parent}"])
+    swap = at_load(f'if (getenv("CUDA_VISIBLE_DEVICES")) rename("{broken}", "{dependency}")')
+    shop.build(source=swap, links=[middle, f"-Wl,-rpath,{middle.parent}"])
+    machine.set(CUDA_VISIBLE_DEVICES=None)
+    with machine.start(sys.executable, "-c", START) as first:
+        first.communicate()
+    assert "Aborted" in machine.python(REFUSAL).stdout
+
+
+REFUSAL = "import flavorman\ntry: flavorman.load('acme')\nexcept flavorman.FlavormanError as error: print(error)"
+
+
+@pytest.mark.parametrize("place", ["second", "first", "second/glibc-hwcaps/x86-64-v2"])
+def test_a_dependency_on_an_absolute_search_path(machine, shop, tmp_path, place):
+    if "hwcaps" in place and "x86-64-v2 (supported" not in machine.execute("sh", "-c", "ld.so --help || true").stdout:
+        pytest.skip("this loader has no such folders")
+    (tmp_path / "second").mkdir()
+    dependency = shutil.copy(shop.library("libdep.so"), tmp_path / "second")
+    shop.build(links=[dependency, f"-Wl,-rpath,{tmp_path}/first:{tmp_path}/second"])
+    warm_up(machine)
+    (tmp_path / place).mkdir(parents=True, exist_ok=True)
+    shutil.copy(shop.library("libdep.so", at_load("abort()")), tmp_path / place)
+    assert "Aborted" in machine.python(REFUSAL).stdout
+
+
+def test_a_library_that_has_nothing_to_do_with_it_is_no_change(machine, shop, warm):
+    unrelated = shop.library("libunrelated.so.1")
+    script = f"import ctypes, json, ssl, zlib; ctypes.CDLL({str(unrelated)!r})\n{START}"
+    assert machine.python(script).stdout.startswith("([], ")
+
+
+def test_no_variables_value_is_stored(machine, warm):
+    warm_up(machine, CUDA_TOKEN="s3cret")
+    assert not any(b"s3cret" in path.read_bytes() for path in receipts(machine))
 
 
 def receipts(machine):

@@ -140,6 +140,9 @@ class Detector(Protocol):
 
     def find_libraries(self, folders: list[str], host: Host) -> list[HostLibrary]: ...
 
+    def describe_library(self, path: str, host: Host) -> HostLibrary | None:
+        """Describes one file, whatever it is called."""
+
 
 class Accelerator(NamedTuple):
     name: str  # also the manifest's key for the toolkit's version

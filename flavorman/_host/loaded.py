@@ -50,7 +50,9 @@ class LoadedLibraries:
         for copy in self._beside(soname, path, host):
             if os.path.realpath(copy.path) == os.path.realpath(path):
                 return copy
-        return HostLibrary(soname, path, version_in_file_name(path, soname))
+        owner = registry.owner_of(soname)
+        described = owner.detector.describe_library(path, host) if owner else None
+        return described or HostLibrary(soname, path, version_in_file_name(path, soname))
 
     def neighbours(self, host: Host, runtimes: Sequence[Runtime]) -> list[HostLibrary]:
         """Lists the accelerators' libraries that lie beside loaded ones, and that the host's profile lacks."""

@@ -83,7 +83,7 @@ class CustomBuild(Candidate):
         if verdict.covered and not blockers:
             unusable = {
                 device.index: f"That is {device}. {explain.why_left_out(verdict, device, outcome)}"
-                for device in devices
+                for device in verdict.coverage
                 if device not in verdict.covered
             }
             warnings = fallbacks.gpu_warnings(label, verdict, outcome) + about_libraries

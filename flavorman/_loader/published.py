@@ -55,7 +55,7 @@ class PublishedBuild(Candidate):
     def gpu_use(self, verdict: Verdict) -> GpuUse:
         unusable = {
             device.index: f"That is {device}. {self._why_unusable(device, verdict)}"
-            for device in registry.devices(self._outcome.host)
+            for device in verdict.coverage or registry.devices(self._outcome.host)
             if device.index not in verdict.gpus
         }
         return GpuUse(verdict.gpus, unusable, warnings_for(self.build, verdict, self._outcome))

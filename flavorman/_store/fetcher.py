@@ -20,7 +20,7 @@ from flavorman._store.cache import layout
 from flavorman._store.cache.cache import Cache, mark
 from flavorman._store.cache.download_lock import download_lock
 from flavorman._store.cache.entry import Entry, id_of, read_entry, write_index
-from flavorman._store.cache.workspace import clear_abandoned, workspace
+from flavorman._store.cache.workspace import clear_abandoned, clear_own, workspace
 from flavorman._store.faults import Cancelled, SourceDown, Unavailable
 from flavorman._store.progress import Progress
 from flavorman._store.transfer import Transfer
@@ -120,6 +120,10 @@ class Fetcher:
             workers += (Background(work_through) for _ in artifacts[:_SIDE_BY_SIDE])
             for worker in workers:
                 worker.result()
+        except KeyboardInterrupt:
+            cancel.set()
+            clear_own()
+            raise
         finally:
             cancel.set()
             for worker in workers:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 library_folders = installed.library_folders
 find_libraries = installed.find_libraries
+describe_library = installed.describe_library
 
 
 def watches(os: str) -> "list[Watch]":

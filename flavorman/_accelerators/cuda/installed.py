@@ -62,6 +62,10 @@ def find_libraries(folders: list[str], host: Host) -> list[HostLibrary]:
     return _with_toolkit_versions(list(found.values()))
 
 
+def describe_library(path: str, host: Host) -> HostLibrary | None:
+    return _described(*os.path.split(path), [], host)
+
+
 def _described(folder: str, name: str, neighbours: list[str], host: Host) -> HostLibrary | None:
     """Returns None for a copy that could meet no need: damaged, for another machine, or a link-time stub."""
     try:

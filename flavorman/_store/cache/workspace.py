@@ -14,6 +14,8 @@ _NAME = re.compile(r"\.?flavorman-([0-9a-f]{8})-([0-9]+)-[0-9a-f]{8}")
 _OWNER = "owner"
 _IDLE_SECONDS = 3600  # after which a folder from another node counts as abandoned
 
+_in_use: set[str] = set()
+
 
 @contextmanager
 def workspace(parent: str, hidden: bool = False) -> Iterator[str]:
@@ -21,11 +23,19 @@ def workspace(parent: str, hidden: bool = False) -> Iterator[str]:
     name = f"{'.' if hidden else ''}flavorman-{_this_space()}-{os.getpid()}-{os.urandom(4).hex()}"
     folder = os.path.join(parent, name)
     os.makedirs(folder)
+    _in_use.add(folder)
     try:
         with open(os.path.join(folder, _OWNER), "wb") as owner:
             system.try_lock(owner.fileno(), True)
             yield folder
     finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        _in_use.discard(folder)
+
+
+def clear_own() -> None:
+    """Removes this process's folders, for when it is about to end with a thread still stalled in one."""
+    for folder in list(_in_use):
         shutil.rmtree(folder, ignore_errors=True)
 
 
