@@ -1,6 +1,7 @@
 """The manual's examples run, and its tables are true."""
 
 import inspect
+import platform
 import re
 import sysconfig
 from typing import get_args
@@ -42,6 +43,13 @@ def test_examples_run(machine, no_real_driver, page):
     results = [machine.execute("sh", "-ec", block) for block in commands]
     results += [machine.python("".join(blocks(page, "python")))] if blocks(page, "python") else []
     assert any(result.stdout for result in results)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="a short form stands for this machine's platform")
+def test_the_readmes_output_is_real(machine):
+    (block,) = blocks(ROOT / "README.md", "console")
+    command, _, output = block.partition("\n")
+    assert machine.run(*command.removeprefix("$ flavorman").split()).stdout == output
 
 
 @pytest.mark.parametrize("row", MACHINES, ids=lambda row: f"{row[0]} on {row[1]}")
