@@ -35,6 +35,8 @@ def command(needs_real_python: bool) -> list[str]:
     if getattr(sys, "_flavorman_serves", False) and not needs_real_python:
         return [sys.executable]
     flags = [option for flag, option in _INHERITED_FLAGS.items() if getattr(sys.flags, flag)]
+    if _is_frozen():  # the freezer set them, and with -S an interpreter would not find its own pip
+        flags = []
     return [_python(), *flags, "-Wignore", "-c", _BOOTSTRAP, os.path.join(_PACKAGE, "__init__.py")]
 
 
