@@ -73,8 +73,10 @@ def by_kind(watches: "Iterable[Watch]") -> "Watches":
 
 
 def watched_libraries(watches: "Watches", mapped: "list[str]") -> "list[str]":
+    """Lists them by name. Copies of one library stay in the order of their loading, since the first wins."""
     starts = watches.get("libraries", ())
-    return sorted([path for path in mapped if path.rpartition(os.sep)[2].lower().startswith(starts)])
+    watched = [path for path in mapped if path.rpartition(os.sep)[2].lower().startswith(starts)]
+    return sorted(watched, key=lambda path: path.rpartition(os.sep)[2].lower().partition(".")[0])
 
 
 def view_of_process() -> "ProcessView":

@@ -103,6 +103,8 @@ def test_an_override_says_nothing_of_other_machines(machine, world, tmp_path):
     for flags in (["--host", "cpu"], ["--to", tmp_path / "mirror"]):
         assert machine.json("fetch", "acme", *flags)["builds"][0]["file"] == "acme-2.0-cpu.zip"
     assert machine.json("resolve", "acme", "--host", "cpu")["override"]["library"] is None
+    problem = machine.value("show(flavorman.resolve('acme').override.problem)")
+    assert problem == machine.json("load", "acme", status=1)["error"]["message"]
 
 
 def test_pythons_resolve_and_fetch_know_the_override(machine, world):

@@ -6,6 +6,7 @@ import random
 import signal
 import sys
 import threading
+import time
 
 import pytest
 from support.machine import wait_until
@@ -147,18 +148,18 @@ def test_children_ignore_what_the_caller_does(machine, download, tmp_path, flag)
     )
 
 
-@pytest.mark.parametrize("name", ["SIGUSR1", "SIGUSR2", "SIGTERM", "SIGINT", "SIGHUP", "SIGRTMIN"])
+@pytest.mark.parametrize("name", ["SIGUSR1", "SIGUSR2", "SIGTERM", "SIGINT", "SIGHUP", "SIGRTMIN", "SIGTSTP"])
 def test_a_signal_to_the_whole_job_that_the_caller_handles(machine, download, name):
     script = f"""
         import os, signal, threading, time
-        signal.signal(signal.{name}, lambda *_: None)
+        os.setpgid(0, 0); signal.signal(signal.{name}, lambda *_: None)
         def pester():
             while True:
                 os.killpg(0, signal.{name}); time.sleep(0.01)
         threading.Thread(target=pester, daemon=True).start()
         acme = flavorman.load("acme")
         show([acme.gpus, len(acme.warnings)]); os._exit(0)"""
-    assert machine.value(script, prefix=["setsid", "--wait"], PYTHONUNBUFFERED=1) == [[0], 0]
+    assert machine.value(script, FLAVORMAN_STALL_TIMEOUT=20, PYTHONUNBUFFERED=1) == [[0], 0]
 
 
 def test_a_fork_at_any_moment(machine, download):
@@ -202,6 +203,52 @@ def test_greenlets_run_on_and_share_one_build(machine, shop, server, download):
     assert (json.loads(result.stdout), len(server.requests)) == ([["2.0", "2.0", "already-loaded"], True], 1)
 
 
+def test_a_fork_that_copies_a_loading_greenlet(machine, server, download):
+    server.script = [lambda handler: ((machine.work / "asked").touch(), time.sleep(1), handler.serve())]
+    result = machine.python(
+        GEVENT + "import os\n"
+        "job = gevent.spawn(flavorman.load, 'acme')\n"
+        "while not os.path.exists('asked'): gevent.sleep(0.01)\n"
+        "child = os.fork(); print(job.get().gpus, flush=True)\n"
+        "os.waitpid(child, 0) if child else os._exit(0)"
+    )
+    assert (result.stdout, len(server.requests)) == ("[0]\n[0]\n", 1)
+
+
+def test_the_helper_holds_none_of_the_callers_descriptors(machine, server, download):
+    server.script = [lambda handler: ((machine.work / "asked").touch(), handler.stall())]
+    script = """
+        import os, select, threading, time
+        reader, writer = os.pipe(); os.set_inheritable(writer, True)
+        threading.Thread(target=flavorman.load, args=["acme"], daemon=True).start()
+        while not os.path.exists("asked"): time.sleep(0.01)
+        os.close(writer); show(select.select([reader], [], [], 3)[0] == [reader])"""
+    assert machine.value(script) is True
+
+
+@pytest.mark.parametrize("path", ["/dev/stdin", "/dev/fd/0"])
+def test_documents_that_only_the_caller_can_read(machine, shop, path):
+    script = f"""
+        import os
+        def piped(text):
+            reader, writer = os.pipe(); os.write(writer, text.encode()); os.close(writer); os.dup2(reader, 0)
+            return {path!r}
+        path = flavorman.fetch("acme", host=piped(os.environ["PROFILE"]))
+        show([os.path.isfile(path), flavorman.load("acme", manifest=piped(os.environ["MANIFEST"])).version])"""
+    machine.set(FLAVORMAN_MIRROR=shop.folder, PROFILE=json.dumps(machine.json("detect")))
+    for version in ("1.0", "2.0"):
+        shop.build(version=version)
+        assert machine.value(script, MANIFEST=shop.manifest.read_text()) == [True, version]
+
+
+def test_a_cold_start_loads_no_library_that_a_warm_one_would_not(machine, download):
+    script = """
+        flavorman.load("acme")
+        paths = {line.split()[-1] for line in open("/proc/self/maps") if " r-xp " in line}
+        show(sorted(path for path in paths if "/lib" in path[path.rfind("/") :]))"""
+    assert machine.value(script) == machine.value(script)
+
+
 def test_gevents_thread_pool(machine, download):
     script = GEVENT + "print(gevent.get_hub().threadpool.apply(flavorman.load, ['acme']).gpus)"
     assert machine.python(script).stdout == "[0]\n"
@@ -242,13 +289,14 @@ def is_running(pid):
         return False
 
 
-def test_a_trial_that_hangs_in_native_code_ends_with_a_killed_caller(machine, shop):
+@pytest.mark.parametrize("killed", ["caller", "helper"])
+def test_a_trial_that_hangs_in_native_code_ends_with_its_parents(machine, shop, killed):
     hang = 'FILE *f = fopen("pid.tmp", "w"); fprintf(f, "%d", getpid()); fclose(f); rename("pid.tmp", "pid"); for (;;);'
     shop.build(source=at_load(hang))
     with machine.start(sys.executable, "-c", "import flavorman; flavorman.load('acme')") as caller:
         wait_until((machine.work / "pid").exists)
         (helper,) = children_of(caller.pid)
-        caller.kill()
+        os.kill(caller.pid if killed == "caller" else helper, signal.SIGKILL)
     trial = int((machine.work / "pid").read_text())
     try:
         wait_until(lambda: not is_running(helper) and not is_running(trial), 10)

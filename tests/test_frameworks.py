@@ -89,6 +89,26 @@ def test_an_entry_point_may_be_just_a_path(machine, shop, install):
     assert machine.json("load", "acme")["version"] == "1.0"
 
 
+def test_hooks_in_the_working_folder(machine, framework, tmp_path):
+    shutil.copytree(tmp_path / "site", machine.work, dirs_exist_ok=True)
+    assert machine.value("show(flavorman.load('acme').version)", PYTHONPATH=None) == "2.0"
+
+
+@pytest.mark.parametrize("layout", ["frame.egg-info", "frame.egg/EGG-INFO", "frame.zip"])
+def test_other_layouts_of_a_packages_metadata(machine, shop, install, tmp_path, layout):
+    shop.build()
+    install("frame", {"plain.py": f"PATH = {str(shop.manifest)!r}"}, "# acme = no\nacme=plain:PATH\n[other]\nx = y")
+    site = tmp_path / "site"
+    if layout == "frame.zip":
+        site = shutil.make_archive(tmp_path / "frame", "zip", site)
+    else:
+        (site / layout).parent.mkdir(exist_ok=True)
+        (site / "frame-1.0.dist-info").rename(site / layout)
+        site = f"{site}:{site / 'frame.egg'}"
+    assert machine.json("load", "acme", PYTHONPATH=site)["version"] == "1.0"
+    assert "No engine is named 'x'" in machine.error("load", "x", code="unknown-engine", PYTHONPATH=site)
+
+
 def test_env_takes_the_installed_packages_version_and_says_that_it_is_ignored(machine, framework, install):
     install("acme_cpu", {}, version="1.0")
     result = machine.run("run", "acme", "--", "sh", "-c", 'cat "$(dirname "$ACME_LIBRARY_PATH")/../../entry.json"')

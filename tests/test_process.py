@@ -140,6 +140,34 @@ def test_a_bundled_library_that_loses_to_a_loaded_one(machine, shop):
     )
 
 
+@pytest.fixture
+def bundling(shop):
+    own = numbered(shop, "libhelper.so.0", 2)
+    shop.build(source=ASKS, links=[own, "-Wl,-rpath,$ORIGIN"], more={"lib/libhelper.so.0": own})
+    return own
+
+
+def test_of_two_loaded_copies_the_first_counts(machine, shop, bundling):
+    theirs = numbered(shop, "libhelper.so.0", 1)
+    assert load(machine, bundling, theirs) == {"build": "1.0 cpu", "answer": 2, "warnings": {}}
+    seen = load(machine, theirs, bundling)
+    assert (seen["answer"], list(seen["warnings"])) == (1, ["library-shadowed"])
+
+    # Memory that is freed between the two puts the later copy at the higher address.
+    with_a_hole = f"""import mmap; hole = mmap.mmap(-1, 64 << 20); gaps = [mmap.mmap(-1, 4096) for _ in range(3000)]; \
+        ctypes.CDLL({str(theirs)!r}); hole.close(); ctypes.CDLL({str(bundling)!r})"""
+    assert load(machine, before=with_a_hole) == seen
+
+
+@pytest.mark.parametrize("change", ["os.remove(path)", "shutil.copy(own, 'new'); os.replace('new', path)"])
+def test_a_loaded_copy_whose_file_is_gone_is_said_to_be_untried(machine, shop, bundling, tmp_path, change):
+    theirs, path = numbered(shop, "libhelper.so.0", 1), tmp_path / "libhelper.so.0.1.2"
+    names = f"import shutil; theirs, own, path = {str(theirs)!r}, {str(bundling)!r}, {str(path)!r}"
+    seen = load(machine, before=f"{names}; shutil.copy(theirs, path); ctypes.CDLL(path); {change}")
+    assert seen["answer"] == 1 and "so the trial could not use it" in seen["warnings"]["library-shadowed"]
+    assert "passed its trial" not in seen["warnings"]["library-shadowed"]
+
+
 def test_the_trial_takes_the_callers_copy_of_a_system_librarys_dependency(machine, shop, tmp_path):
     deep = install(numbered(shop, "libdeep.so.1", 1), tmp_path / "system")
     middle = install(

@@ -24,12 +24,22 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 
+handed_over: dict[str, bytes] = {}  # in a helper: what the caller has read for it, by path
+
 
 class BareNumber(str):
     """A number with a point, as it was written: as a float, 11.10 would turn into 11.1."""
 
 
-def read_text(path: str, code: ErrorCode) -> str:
+def names_a_descriptor(path: str) -> bool:
+    """Tells whether the path would mean another file in a child."""
+    return path.startswith(("/dev/stdin", "/dev/fd/", "/proc/self/"))
+
+
+def read_bytes(path: str, code: ErrorCode) -> bytes:
+    if path in handed_over:
+        recorded.forbid_receipt()
+        return handed_over[path]
     recorded.stamp(path)
     try:
         # Without O_NONBLOCK, a named pipe that nobody writes to would be waited on for ever.
@@ -45,6 +55,11 @@ def read_text(path: str, code: ErrorCode) -> str:
         raise FlavormanError(code, f"Cannot read {path}: {words.cause(error)}.") from None
     if len(data) > LARGEST_DOCUMENT:
         raise FlavormanError(code, f"{path} is larger than the limit of {LARGEST_DOCUMENT >> 20} MiB.")
+    return data
+
+
+def read_text(path: str, code: ErrorCode) -> str:
+    data = read_bytes(path, code)
     unmarked = "utf-16-le" if data[1:2] == b"\0" else "utf-16-be" if data[:1] == b"\0" else "utf-8-sig"
     encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), unmarked)
     try:

@@ -4,7 +4,6 @@ This runs in the caller, as a package may call `load` while it is imported, or r
 helper gets only the values.
 """
 
-import importlib.metadata
 import os
 import re
 import sys
@@ -16,10 +15,11 @@ from typing import NamedTuple
 from flavorman._base import recorded, words
 from flavorman._base.errors import FlavormanError
 from flavorman._base.hooks import import_hooks
+from flavorman._catalogue import distributions
+from flavorman._catalogue.distributions import Distribution
 from flavorman._catalogue.shipped import SHIPPED, manifests_in
 
 _GROUP = "flavorman.engines"
-_METADATA_ENDINGS = (".dist-info", ".egg-info", ".egg-link", ".egg")
 _FLAVORED = r"(-(cpu|gpu|native|mkl|cu[0-9]+(mkl)?))?"  # as in mxnet-cu112
 
 _FUNCTION_HOOKS = ("version", "error", "self_test")
@@ -39,13 +39,12 @@ class Registration(NamedTuple):
 
 def registration_of(name: str, import_folders: list[str], for_its_package: bool = False) -> Registration:
     since = time.time_ns()
-    for folder in import_folders:
-        recorded.names_in(folder, ending=_METADATA_ENDINGS)
-    entry = next((entry for entry in _entry_points() if entry.name.lower() == name), None)
+    installed = distributions.installed(import_folders)
+    entry = next((entry for entry in distributions.entry_points(installed, _GROUP) if entry.name.lower() == name), None)
     if entry:
-        reference = entry.value
+        reference = entry.reference
         hooks, manifest = _from_entry_point(name, reference)
-        _stamp_metadata(entry.dist, "entry_points.txt", since)
+        distributions.stamp(entry.distribution, "entry_points.txt", since)
     elif manifest := manifests_in(SHIPPED).get(name, ""):
         reference = f"flavorman._engines.{name}"
         hooks = import_hooks(reference)
@@ -59,7 +58,7 @@ def registration_of(name: str, import_folders: list[str], for_its_package: bool 
     return Registration(
         manifest,
         reference,
-        package_version=_installed_version(str(package), since) if package else None,
+        package_version=_installed_version(str(package), installed, since) if package else None,
         package_reads_variable=reads_variable,
         plugins=(plugins,) if isinstance(plugins, str) else tuple(map(str, plugins)),
         opens_libraries_on_demand=bool(getattr(hooks, "opens_cuda_on_demand", False)),
@@ -68,15 +67,8 @@ def registration_of(name: str, import_folders: list[str], for_its_package: bool 
 
 
 def registered_names() -> list[str]:
-    return [entry.name.lower() for entry in _entry_points()]
-
-
-def _entry_points() -> Iterator[importlib.metadata.EntryPoint]:
-    for distribution in importlib.metadata.distributions():
-        try:
-            yield from distribution.entry_points.select(group=_GROUP)
-        except Exception:  # one package's damaged metadata must not spoil the rest
-            continue
+    installed = distributions.installed([entry or os.curdir for entry in sys.path if isinstance(entry, str)])
+    return [entry.name.lower() for entry in distributions.entry_points(installed, _GROUP)]
 
 
 def _from_entry_point(name: str, reference: str) -> tuple[object, str]:
@@ -111,21 +103,13 @@ def _misspelt(hooks: object) -> Iterator[tuple[str, str]]:
             yield name, hook
 
 
-def _installed_version(package: str, since: int) -> str | None:
-    for distribution in importlib.metadata.distributions():
-        try:
-            name = (distribution.metadata["Name"] or "").lower().replace("_", "-")
-            if re.fullmatch(re.escape(package) + _FLAVORED, name):
-                _stamp_metadata(distribution, "METADATA", since)
-                return distribution.version
-        except (KeyError, OSError, TypeError, UnicodeError):
-            continue
+def _installed_version(package: str, installed: list[Distribution], since: int) -> str | None:
+    for distribution in installed:
+        name, version = distributions.name_and_version(distribution)
+        if re.fullmatch(re.escape(package) + _FLAVORED, name):
+            distributions.stamp(distribution, "METADATA", since)
+            return version
     return None
-
-
-def _stamp_metadata(distribution: importlib.metadata.Distribution | None, file: str, since: int) -> None:
-    if folder := getattr(distribution, "_path", None):  # importlib has no public name for it
-        recorded.stamp_after_reading([os.path.join(str(folder), file)], since)
 
 
 def _stamp_modules(reference: str, import_folders: list[str], since: int) -> None:

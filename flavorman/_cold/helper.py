@@ -1,5 +1,6 @@
 """The helper process, from both ends. All that could disturb the caller runs in it: imports, threads and downloads."""
 
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -21,6 +22,16 @@ _SECONDS_TO_CLEAR_UP = 1.5
 
 def ask_helper(job: Load | Fetch | BindMore, answer_type: type[T], observations: Observations | None = None) -> T:
     """Runs a job in a new helper, and relays its progress, its logs and the caller's Ctrl-C."""
+    while True:
+        caller = os.getpid()
+        try:
+            return _ask(job, answer_type, observations)
+        except FlavormanError:
+            if os.getpid() == caller:  # otherwise a fork has copied this greenlet, and the helper is the parent's
+                raise
+
+
+def _ask(job: Load | Fetch | BindMore, answer_type: type[T], observations: Observations | None) -> T:
     silence = Deadline(settings.stall_timeout())
     with Child(main, Order(job, observations, stderr.terminal(), _log_level()), role="helper") as child:
         try:
@@ -53,9 +64,9 @@ def _listen(child: Child[Message], silence: Deadline) -> Message:
     if child.timed_out:
         raise FlavormanError(
             "system",
-            f"flavorman's helper process made no progress for {silence.seconds:g} s. A network file system that "
-            "holds the cache, a manifest or a folder on the loader path may be down. If the machine is only slow, "
-            "raise FLAVORMAN_STALL_TIMEOUT.",
+            f"flavorman's helper process made no progress for {silence.seconds:g} s. A server may be down, or a "
+            "network file system that holds the cache, a manifest or a folder on the loader path. If the machine is "
+            "only slow, raise FLAVORMAN_STALL_TIMEOUT.",
         )
     if not has_started:
         raise child.never_started()

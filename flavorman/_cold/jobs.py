@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 
-from flavorman._base import recorded, words
+from flavorman._base import documents, recorded, words
 from flavorman._base.errors import FlavormanError
 from flavorman._base.stderr import Display
 from flavorman._binding.bindings import CSource, bindings_for
@@ -60,6 +60,7 @@ def run(order: Order, send: Callable[[Message], None]) -> Answer | Failed:
 
 
 def _load(job: Load, display: Display, seen: recorded.Observations) -> Planned:
+    documents.handed_over.update(job.documents)
     situation = assess(request_for(job.name, job.arguments, job.flags), job.registration, job.process)
     selection = select(situation, Stage.TRY, Fetcher(Cache(), display, job.download))
     assert selection.attempt and selection.attempt.tried
@@ -71,6 +72,7 @@ def _load(job: Load, display: Display, seen: recorded.Observations) -> Planned:
 
 
 def _fetch(job: Fetch, display: Display) -> Fetched:
+    documents.handed_over.update(job.documents)
     situation = assess(request_for(job.name, job.arguments, NO_OPTIONS), job.registration, job.process, job.host)
     fetched = prefetch.wanted_for(situation, Stage.FETCH, Fetcher(Cache(), display))[0]
     assert fetched.path

@@ -22,6 +22,7 @@ class Load(NamedTuple):
     registration: Registration
     process: Process
     download: bool
+    documents: dict[str, bytes]  # that only the caller can read, by path
 
 
 class Fetch(NamedTuple):
@@ -30,6 +31,7 @@ class Fetch(NamedTuple):
     registration: Registration
     process: Process
     host: "Host | str | None"
+    documents: dict[str, bytes]
 
 
 class BindMore(NamedTuple):

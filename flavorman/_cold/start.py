@@ -3,12 +3,13 @@
 import _thread
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from flavorman import _receipt, _stamps
-from flavorman._base import recorded
+from flavorman._base import documents, recorded
+from flavorman._base.codes import ErrorCode
 from flavorman._base.errors import FallbackWarning, FlavormanError
 from flavorman._binding.tables import Tables, functions_in, without
 from flavorman._catalogue.registration import registration_of
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from flavorman._model.host import Host
     from flavorman._stamps import ProcessView
 
-_MOST_ATTEMPTS = 3
+_MOST_ATTEMPTS = 10
 
 _locks: "dict[str, _thread.LockType]" = {}  # by engine
 _lock_owners: dict[str, int] = {}
@@ -39,7 +40,8 @@ def load(
     `view` is the process as the warm start saw it, and as the next one will: before any of this module's imports.
     """
     variables, mapped, folder = dict(view[0]), view[1], view[2]
-    for attempts_left in reversed(range(_MOST_ATTEMPTS)):
+    manifests: dict[str, bytes] = {}
+    for _ in range(_MOST_ATTEMPTS):
         if name in open_engines:
             break
         seen = _first_observations()
@@ -47,7 +49,9 @@ def load(
         with defer_forks, recorded.recording(seen):
             options = options_of(*arguments), options_of(*flags)
             process = this_process(mapped)
-            job = Load(name, *options, registration_of(name, process.import_folders), process, download)
+            registration = registration_of(name, process.import_folders)
+        manifests = manifests or _read_here([each.manifest for each in options], "bad-manifest")
+        job = Load(name, *options, registration, process, download, manifests)
         with _one_start_at_a_time(name):
             if name in open_engines:
                 break
@@ -61,10 +65,14 @@ def load(
                     break
                 # An import may have loaded a library meanwhile, which the trial then did not start from.
                 mapped_now = system.mapped_libraries()
-                if not attempts_left or not _has_loaded_more(planned, mapped, mapped_now):
+                if not _has_loaded_more(planned, mapped, mapped_now):
                     _open(planned)
                     return True
             variables, mapped, folder = dict(os.environ), mapped_now, system.working_folder()
+    else:
+        raise FlavormanError(
+            "load-failed", f"Another thread keeps loading libraries that {name} needs; load {name} before it starts."
+        )
     _require_to_meet(open_engines[name], options_of(*arguments), options_of(*flags))
     return False
 
@@ -73,9 +81,10 @@ def fetch(name: str, arguments: GivenOptions, host: object) -> tuple[str, list[F
     name = str(name).strip().lower()
     with defer_forks:
         process = this_process()
-        job = Fetch(
-            name, options_of(*arguments), registration_of(name, process.import_folders), process, _sendable(host)
-        )
+        options, host = options_of(*arguments), _sendable(host)
+        registration = registration_of(name, process.import_folders)
+    read_here = _read_here([options.manifest], "bad-manifest") | _read_here([host], "bad-profile")
+    job = Fetch(name, options, registration, process, host, read_here)
     fetched = ask_helper(job, Fetched)
     return fetched.path, [FallbackWarning(code, message) for code, message in fetched.warnings]
 
@@ -98,6 +107,12 @@ def bind_more(engine: Engine, declarations: object, key: bytes, view: "ProcessVi
     tables = without(bound.tables, absent)
     receipt_writer.write(key, view, tables, [], bound.observations)
     return tables
+
+
+def _read_here(paths: Iterable[object], code: ErrorCode) -> dict[str, bytes]:
+    """Reads the documents that a helper cannot, such as /dev/stdin."""
+    ours = [path for path in paths if isinstance(path, str) and documents.names_a_descriptor(path)]
+    return {path: documents.read_bytes(path, code) for path in ours}
 
 
 def _first_observations() -> recorded.Observations:
@@ -146,7 +161,8 @@ def _open(planned: Planned) -> None:
         raise FlavormanError(
             "load-failed",
             f"{name} {summary['version']} {summary['flavor']} loads in a fresh process, but not in this one: "
-            f"{error}. A library that is already loaded here is in its way; load {name} earlier.",
+            f"{error}. If a library that is already loaded here is in its way, load {name} earlier. If "
+            f"{system.LOADER_PATH} was set inside the program, set it before Python starts.",
         ) from None
 
 

@@ -1,6 +1,7 @@
 """The libraries that the caller's process has loaded. Under each soname the first wins, and cannot be replaced."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -83,8 +84,8 @@ def soname_of(path: str) -> str:
     """Returns the name that the loader knows a loaded file by."""
     try:
         soname = None if system.NAME == "windows" else read_library(path).soname
-    except FlavormanError:
-        soname = None
+    except FlavormanError:  # its file has gone; by convention libx.so.1.2.3 answers to libx.so.1
+        soname = re.sub(r"(\.so\.[0-9]+)\.[0-9.]+$", r"\1", os.path.basename(path))
     return comparable(soname or os.path.basename(path))
 
 

@@ -15,5 +15,6 @@ def this_process(mapped: list[str] | None = None) -> Process:
         import_folders=list(dict.fromkeys(map(os.path.abspath, entries))),
         python_prefix=sys.prefix,
         mapped=system.mapped_libraries() if mapped is None else mapped,
+        deleted=system.deleted_libraries(),
         engine_paths=[engine.path for engine in list(open_engines.values())],
     )

@@ -135,6 +135,7 @@ def _tried(candidate: Candidate, verdict: Verdict, entries: Entries, situation: 
         functions=apis.all_functions(),
         check_function=trial_api.check,
         version_function=trial_api.version,
+        import_folders=situation.process.import_folders,
     )
     order, passed = try_as_the_caller(order, loaded)
 

@@ -20,6 +20,8 @@ def forecast(situation: Situation) -> tuple[Resolution, FlavormanError | None]:
     try:
         selection = select(situation, Stage.JUDGE)
     except FlavormanError as error:
+        if resolution.override and situation.is_this_machine:
+            resolution = replace(resolution, override=replace(resolution.override, problem=error.message))
         return resolution, error
     if selection.found:
         path = resolution.override.path if resolution.override else selection.found

@@ -37,7 +37,9 @@ def opening_of(candidate: Candidate, verdict: Verdict, entries: Entries, situati
         preload=order.preload,
         library=candidate.library(entries),
     )
-    return OpeningSteps(opening, order, warnings + _about_shadowed(order, candidate))
+    deleted = situation.process.deleted
+    warnings += _about_shadowed(order, candidate, deleted) + _about_deleted(order, candidate, deleted)
+    return OpeningSteps(opening, order, warnings)
 
 
 def _load_order(candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation) -> LoadOrder:
@@ -70,18 +72,36 @@ def _libraries_in(entry: Entry | None) -> dict[str, str]:
     return {system_libraries.comparable(os.path.basename(inner)): entry.path(inner) for inner in inner_paths}
 
 
-def _about_shadowed(order: LoadOrder, candidate: Candidate) -> list[FallbackWarning]:
+def _about_shadowed(order: LoadOrder, candidate: Candidate, deleted: list[str]) -> list[FallbackWarning]:
     """The system's common libraries keep their interface, so the trial is proof enough for those."""
     differing = [
         f"{order.from_process[soname]} in place of its own {soname}"
         for soname, own in order.shadowed.items()
-        if not system_libraries.how_to_get(soname) and not _is_same_content(own, order.from_process[soname])
+        if order.from_process[soname] not in deleted
+        and not system_libraries.how_to_get(soname)
+        and not _is_same_content(own, order.from_process[soname])
     ]
     if not differing or candidate.source == PROCESS:
         return []
     message = (
         f"{words.capitalised(candidate.label)} gets {words.join(differing)}, since this process has already loaded "
         f"that. It passed its trial so, but may give wrong results or crash. {LoadFirst()}"
+    )
+    return [FallbackWarning("library-shadowed", message)]
+
+
+def _about_deleted(order: LoadOrder, candidate: Candidate, deleted: list[str]) -> list[FallbackWarning]:
+    untried = [
+        path
+        for soname, path in order.from_process.items()
+        if path in deleted and not system_libraries.is_base(soname) and not system_libraries.how_to_get(soname)
+    ]
+    if not untried:
+        return []
+    recorded.forbid_receipt()  # another process may have loaded the file that is there now
+    message = (
+        f"{words.capitalised(candidate.label)} gets {words.join(untried)} as this process loaded it. That has been "
+        f"deleted or replaced since, so the trial could not use it. {LoadFirst()}"
     )
     return [FallbackWarning("library-shadowed", message)]
 

@@ -83,5 +83,5 @@ def _failure_message(failed: Failed) -> str:
         known = [soname for soname in failed.missing if system_libraries.how_to_get(soname)]
         sentences += [f"Missing: {words.join(failed.missing)}.", *(str(InstallPackage(soname)) for soname in known)]
         if known != failed.missing:
-            sentences.append("Install what is missing, or put its folder on the loader path.")
+            sentences.append("Install what is missing, or put its folder on the loader path before Python starts.")
     return " ".join(sentences)

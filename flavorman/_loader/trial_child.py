@@ -1,6 +1,7 @@
 """Runs in a child: opens a library as the caller would, and makes it do a little work."""
 
 import os
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ class Order(NamedTuple):
     functions: list[str]  # to look for
     check_function: str | None
     version_function: str | None
+    import_folders: list[str]  # the caller's
     gpu: int | None = None
 
 
@@ -52,6 +54,7 @@ def main(order: Order, send: Callable[[Doing | Failed | Passed], None]) -> None:
         return
 
     binding = order.plan["binding"]
+    sys.path += order.import_folders  # a child leaves out the working folder, but the hooks may be there
     engine = on_trial[order.plan["summary"]["name"]] = Engine(order.plan, binding["tables"])
     absent = {name for name in order.functions if not _has(library, name)}
     doing = Doing("telling its version")

@@ -7,4 +7,5 @@ class Process(NamedTuple):
     import_folders: list[str]
     python_prefix: str
     mapped: list[str]  # the libraries that it has loaded
+    deleted: list[str]  # those of them whose files have been deleted or replaced since
     engine_paths: list[str]  # those of them that flavorman opened as engines

@@ -44,6 +44,7 @@ class Override:
     path: str  # what the variable holds, or the file found on LIBRARY_PATH
     library: str | None = None  # the file that it leads to; None if there is none that can be used
     gpus: list[int] | None = None  # None where its bytes were not read
+    problem: str | None = None  # why `load` will fail, where that can be told already
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def as_json(resolution: Resolution) -> dict[str, Any]:
     if not (override := resolution.override):
         return document
     keys = {"variable": override.variable, "path": override.path, "library": override.library, "gpus": override.gpus}
-    return document | {"override": keys}
+    return document | {"override": keys | {"problem": override.problem}}
 
 
 def rejection_as_json(rejection: Rejection) -> dict[str, Any]:

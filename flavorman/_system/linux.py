@@ -22,6 +22,7 @@ READ_OWN_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 _SHARED, _EXCLUSIVE, _WITHOUT_WAITING = 1, 2, 4
 _SET_PARENT_DEATH_SIGNAL, _SIGKILL = 1, 9
+_DELETED = " (deleted)"
 
 
 def home() -> "str | None":
@@ -99,14 +100,33 @@ def loader_variables_at_start() -> "dict[str, str]":
     return {name: value for name, _, value in pairs}
 
 
-def mapped_libraries(process: str = "self") -> "list[str]":
-    """Lists the files whose code is mapped. The kernel fills memory downwards, so the first loaded comes first."""
-    paths = {}
-    for rest in reversed(os.fsdecode(_read(f"/proc/{process}/maps")).split(" r-xp ")[1:]):
-        line = rest[: rest.find("\n")]
-        if "/" in line:
-            paths[line[line.index("/") :].removesuffix(" (deleted)")] = True
-    return list(paths)
+def mapped_libraries() -> "list[str]":
+    """Lists the files whose code is mapped. Of two copies of a library, the first loaded comes first."""
+    code = {address: path.removesuffix(_DELETED) for address, path in _mapped_code("self").items()}
+    paths = list(dict.fromkeys(code.values()))
+    names = [path.rpartition("/")[2] for path in paths]
+    stems = [name.partition(".")[0] for name in names if name.startswith("lib")]
+    if len(set(stems)) == len(stems):
+        return paths
+
+    from flavorman._system import link_map
+
+    program = _from_libc("dlopen", "uintptr_t (*)(char *, int)")(_cffi_backend.FFI().NULL, os.RTLD_LAZY)
+    return link_map.in_load_order(code, program)
+
+
+def deleted_libraries() -> "list[str]":
+    """Lists the mapped files that have been deleted or replaced since."""
+    return [path.removesuffix(_DELETED) for path in _mapped_code("self").values() if path.endswith(_DELETED)]
+
+
+def _mapped_code(process: str) -> "dict[int, str]":
+    """Paths by address, highest first: the kernel mostly fills memory downwards."""
+    code = {}
+    for line in reversed(os.fsdecode(_read(f"/proc/{process}/maps")).split("\n")):
+        if " r-xp " in line and "/" in line:
+            code[int(line[: line.index("-")], 16)] = line[line.index("/") :]
+    return code
 
 
 def is_loaded(soname: str) -> bool:
@@ -119,7 +139,8 @@ def is_loaded(soname: str) -> bool:
 
 
 def libraries_in_any_process() -> "set[str]":
-    return {path for name in _names("/proc") if name.isdigit() for path in mapped_libraries(name)}
+    processes = filter(str.isdigit, _names("/proc"))
+    return {path.removesuffix(_DELETED) for process in processes for path in _mapped_code(process).values()}
 
 
 def try_lock(descriptor: int, exclusive: bool) -> "bool | None":

@@ -61,5 +61,10 @@ def mapped_libraries() -> "list[str]":
     return [os.fsdecode(name) for name in names if name]
 
 
+def deleted_libraries() -> "list[str]":
+    """macOS does not tell."""
+    return []
+
+
 def libraries_in_any_process() -> "set[str]":
     return set(mapped_libraries())

@@ -114,6 +114,11 @@ def mapped_libraries() -> "list[str]":
     return paths
 
 
+def deleted_libraries() -> "list[str]":
+    """Windows lets no loaded file be deleted."""
+    return []
+
+
 def libraries_in_any_process() -> "set[str]":
     """Other processes need not be asked: Windows refuses to move a folder while a file in it is open."""
     return set(mapped_libraries())

@@ -10,16 +10,15 @@ import posix
 import selectors
 import signal
 import sys
+from collections.abc import Iterator
 
 assert sys.platform != "win32"
 
 # A terminal or a scheduler sends these to every process of a job, and the caller may handle them and go on.
 # A child needs none of them, since it ends when its parent does.
-_JOB_SIGNALS = [
-    getattr(signal, f"SIG{name}")
-    for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "VTALRM", "PROF", "XCPU", "IO", "PWR")
-    if hasattr(signal, f"SIG{name}")
-]
+_ENDING = ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "VTALRM", "PROF", "XCPU", "IO", "PWR")
+_STOPPING = ("TSTP", "TTIN", "TTOU")
+_JOB_SIGNALS = [getattr(signal, f"SIG{name}") for name in _ENDING + _STOPPING if hasattr(signal, f"SIG{name}")]
 if sys.platform == "linux":
     _JOB_SIGNALS += range(signal.SIGRTMIN, signal.SIGRTMAX + 1)
 
@@ -29,6 +28,7 @@ class Process:
         self.status: int | None = None  # stays None if the caller's own SIGCHLD handling reaped the child
         self.is_silent = False  # it has closed its channel
         self._has_ended = False
+        self._parent = os.getpid()
         self._unsent = order
         self._open: list[int] = []
         try:
@@ -36,7 +36,8 @@ class Process:
             stdin, self._orders = self._pipe()
             self._answers, stdout = self._pipe()
             self._output, stderr = self._pipe()
-            actions = [(os.POSIX_SPAWN_DUP2, end, number) for number, end in enumerate((stdin, stdout, stderr))]
+            actions: list[tuple[int, ...]] = [(os.POSIX_SPAWN_CLOSE, each) for each in _inheritable_descriptors()]
+            actions += [(os.POSIX_SPAWN_DUP2, end, number) for number, end in enumerate((stdin, stdout, stderr))]
             self._pid = posix.posix_spawnp(
                 command[0],
                 command,
@@ -56,6 +57,7 @@ class Process:
 
     def read(self, timeout: float) -> tuple[bytes, bytes]:
         """Waits for news; returns what came on the child's channel, and what it printed."""
+        self._let_go_if_forked()
         with selectors.DefaultSelector() as selector:
             for end in (self._answers, self._output):
                 if end in self._open:
@@ -69,6 +71,7 @@ class Process:
         return received
 
     def has_ended(self) -> bool:
+        self._let_go_if_forked()
         if not self._has_ended:
             try:
                 pid, status = posix.waitpid(self._pid, os.WNOHANG)
@@ -109,7 +112,14 @@ class Process:
         self._open.remove(end)
         posix.close(end)
 
+    def _let_go_if_forked(self) -> None:
+        """A greenlet lives on in a forked process, where it must not touch the pipes that it now shares."""
+        if os.getpid() != self._parent:
+            self.close()
+            self._unsent, self._has_ended = b"", True
+
     def _send(self) -> None:
+        self._let_go_if_forked()
         try:
             while self._unsent:
                 self._unsent = self._unsent[posix.write(self._orders, self._unsent) :]
@@ -126,3 +136,17 @@ class Process:
         if not data:
             self._close(end)
         return data
+
+
+def _inheritable_descriptors() -> Iterator[int]:
+    """A child that held the caller's pipe, socket or lock would keep it open after the caller has closed it."""
+    try:
+        descriptors = [int(name) for name in os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd")]
+    except OSError:
+        return
+    for descriptor in descriptors:
+        try:
+            if descriptor > 2 and os.get_inheritable(descriptor):
+                yield descriptor
+        except OSError:  # such as the one that the listing itself used
+            continue
