@@ -233,12 +233,12 @@ def test_documents_that_only_the_caller_can_read(machine, shop, path):
         def piped(text):
             reader, writer = os.pipe(); os.write(writer, text.encode()); os.close(writer); os.dup2(reader, 0)
             return {path!r}
-        path = flavorman.fetch("acme", host=piped(os.environ["PROFILE"]))
+        path = flavorman.fetch("acme", manifest={str(shop.manifest)!r}, host=piped(os.environ["PROFILE"]))
         show([os.path.isfile(path), flavorman.load("acme", manifest=piped(os.environ["MANIFEST"])).version])"""
-    machine.set(FLAVORMAN_MIRROR=shop.folder, PROFILE=json.dumps(machine.json("detect")))
-    for version in ("1.0", "2.0"):
-        shop.build(version=version)
-        assert machine.value(script, MANIFEST=shop.manifest.read_text()) == [True, version]
+    machine.set(FLAVORMAN_MANIFEST_PATH=None, FLAVORMAN_MIRROR=shop.folder, PROFILE=json.dumps(machine.json("detect")))
+    manifests = {version: shop.build(version=version) and shop.manifest.read_text() for version in ("1.0", "2.0")}
+    for version, manifest in manifests.items():
+        assert machine.value(script, MANIFEST=manifest) == [True, version]
 
 
 def test_a_cold_start_loads_no_library_that_a_warm_one_would_not(machine, download):

@@ -8,12 +8,14 @@ _BASE, _NEXT = 0, 3  # words of a `struct link_map`, in glibc and musl alike
 _MOST_LIBRARIES = 100_000
 
 
-def in_load_order(paths_by_address: "dict[int, str]", first_link: int) -> "list[str]":
-    """Takes the address of each file's code. Where the list cannot be read, the paths keep their order."""
-    addresses = sorted(paths_by_address)
+def in_load_order(paths: "list[str]", maps: str, first_link: int) -> "list[str]":
+    """`maps` is the text of /proc/self/maps. Where the loader's list cannot be read, the paths keep their order."""
+    code = [line for line in maps.split("\n") if " r-xp " in line and "/" in line]
+    addresses = [int(line.partition("-")[0], 16) for line in code]
     places = [bisect.bisect_left(addresses, base) for base in _bases(first_link) if base]
-    listed = [paths_by_address[addresses[place]] for place in places if place < len(addresses)]
-    return list(dict.fromkeys([*listed, *paths_by_address.values()]))
+    lines = [code[place] for place in places if place < len(code)]
+    listed = [line[line.index("/") :].removesuffix(" (deleted)") for line in lines]
+    return list(dict.fromkeys([*listed, *paths]))
 
 
 def _bases(link: int) -> "list[int]":

@@ -102,8 +102,8 @@ def loader_variables_at_start() -> "dict[str, str]":
 
 def mapped_libraries() -> "list[str]":
     """Lists the files whose code is mapped. Of two copies of a library, the first loaded comes first."""
-    code = {address: path.removesuffix(_DELETED) for address, path in _mapped_code("self").items()}
-    paths = list(dict.fromkeys(code.values()))
+    maps = _read("/proc/self/maps")
+    paths = list(dict.fromkeys([path.removesuffix(_DELETED) for path in _code_files(maps)]))
     names = [path.rpartition("/")[2] for path in paths]
     stems = [name.partition(".")[0] for name in names if name.startswith("lib")]
     if len(set(stems)) == len(stems):
@@ -112,21 +112,18 @@ def mapped_libraries() -> "list[str]":
     from flavorman._system import link_map
 
     program = _from_libc("dlopen", "uintptr_t (*)(char *, int)")(_cffi_backend.FFI().NULL, os.RTLD_LAZY)
-    return link_map.in_load_order(code, program)
+    return link_map.in_load_order(paths, os.fsdecode(maps), program)
 
 
 def deleted_libraries() -> "list[str]":
     """Lists the mapped files that have been deleted or replaced since."""
-    return [path.removesuffix(_DELETED) for path in _mapped_code("self").values() if path.endswith(_DELETED)]
+    return [path.removesuffix(_DELETED) for path in _code_files(_read("/proc/self/maps")) if path.endswith(_DELETED)]
 
 
-def _mapped_code(process: str) -> "dict[int, str]":
-    """Paths by address, highest first: the kernel mostly fills memory downwards."""
-    code = {}
-    for line in reversed(os.fsdecode(_read(f"/proc/{process}/maps")).split("\n")):
-        if " r-xp " in line and "/" in line:
-            code[int(line[: line.index("-")], 16)] = line[line.index("/") :]
-    return code
+def _code_files(maps: bytes) -> "list[str]":
+    """The highest address comes first, since the kernel mostly fills memory downwards."""
+    lines = [rest[: rest.find("\n")] for rest in os.fsdecode(maps).split(" r-xp ")[:0:-1]]
+    return [line[line.index("/") :] for line in lines if "/" in line]
 
 
 def is_loaded(soname: str) -> bool:
@@ -139,8 +136,8 @@ def is_loaded(soname: str) -> bool:
 
 
 def libraries_in_any_process() -> "set[str]":
-    processes = filter(str.isdigit, _names("/proc"))
-    return {path.removesuffix(_DELETED) for process in processes for path in _mapped_code(process).values()}
+    all_maps = [_read(f"/proc/{name}/maps") for name in _names("/proc") if name.isdigit()]
+    return {path.removesuffix(_DELETED) for maps in all_maps for path in _code_files(maps)}
 
 
 def try_lock(descriptor: int, exclusive: bool) -> "bool | None":
