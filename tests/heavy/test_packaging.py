@@ -45,6 +45,6 @@ def test_the_lowest_dependencies_pass_the_tests(machine, conda, uv):
     machine.execute(
         uv, "pip", "install", "--python", "env", "--resolution", "lowest-direct", "-r", ROOT / "pyproject.toml", ROOT
     )
-    machine.execute(uv, "pip", "install", "--python", "env", "pytest", "pytest-xdist", "hypothesis", "platformdirs")
+    machine.execute(uv, "pip", "install", "--python", "env", "pytest", "pytest-xdist", "hypothesis", "gevent")
     assert loads_xgboost(machine)
     machine.execute("env/bin/python", "-m", "pytest", "-q", "-n3", "-p", "no:cacheprovider", ROOT / "tests")
