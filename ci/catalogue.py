@@ -5,6 +5,7 @@ python ci/catalogue.py --all      reads every artifact again (about 17 GB of dow
 """
 
 import argparse
+import hashlib
 import re
 import shlex
 import subprocess
@@ -43,31 +44,37 @@ def wheel_pattern(requirement, platform):
     return rf"{name.replace('-', '_')}-{re.escape(version)}-[\w.-]*{PLATFORMS[platform][1]}\.whl"
 
 
-def download(requirement, platform, folder):
+def download(requirement, tags, folder):
     command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--no-cache-dir", "--dest", folder]
     command += ["--only-binary=:all:", "--ignore-requires-python", requirement]
-    command += [f"--platform={tag}" for tag in PLATFORMS[platform][0]]
+    command += [f"--platform={tag}" for tag in tags]
     for python in PYTHONS:
         result = subprocess.run([*command, f"--python-version={python}"], capture_output=True, text=True)
         if result.returncode == 0:
             return
-    sys.exit(f"pip cannot download {requirement} for {platform}:\n{result.stderr[-1000:]}")
+    sys.exit(f"pip cannot download {requirement} for {tags[0]}:\n{result.stderr[-1000:]}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--all", action="store_true")
+    parser.add_argument("--all", nargs="?", const=".", metavar="PATTERN", help="read again the lines that match")
     parser.add_argument("--wheels", metavar="DIR", help="look for the wheels here first, and leave them here")
     arguments = parser.parse_args()
     for manifest, requirement, platform, flags in listed():
         pattern = re.compile(wheel_pattern(requirement, platform))
-        if pattern.search(manifest.read_text()) and not arguments.all:
+        known = pattern.search(manifest.read_text())
+        if known and not re.search(arguments.all or "^$", f"{requirement} @{platform}"):
             continue
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(arguments.wheels or scratch)
             if not any(pattern.fullmatch(path.name) for path in folder.iterdir()):
-                download(requirement, platform, folder)
+                # A release may have several wheels for a platform, and the one that is listed is meant.
+                its_tags = known and known[0].removesuffix(".whl").rpartition("-")[2].split(".")
+                download(requirement, its_tags or PLATFORMS[platform][0], folder)
             wheel = next(path for path in folder.iterdir() if pattern.fullmatch(path.name))
+            # `manifest add` leaves an entry as it is while its hash is the same.
+            digest = hashlib.sha256(wheel.read_bytes()).hexdigest()
+            manifest.write_text(manifest.read_text().replace(digest, "0" * len(digest)))
             add = [sys.executable, "-m", "flavorman", "manifest", "add", manifest, wheel, "--from-index", *flags]
             subprocess.run(add, check=True, cwd=ROOT)
 

@@ -2,11 +2,11 @@
 
 python ci/real_gpu.py [--acme MANIFEST] [--mirror DIR]
 
-It holds `detect` against nvidia-smi, runs acme's kernel on each GPU and, given a mirror, trains XGBoost there.
-With no nvcc on that machine, prepare both elsewhere:
+It holds `detect` against nvidia-smi, runs acme's kernel on each GPU, and runs the self-test of each engine in the
+mirror. A step that fails does not stop the rest. With no nvcc on that machine, prepare the inputs elsewhere:
 
-    python native/make.py acme dist/acme
-    flavorman fetch xgboost --host cu130/sm_90 --to dist/mirror
+    python native/make.py acme dist/acme                                 a few megabytes, and all that it needs
+    flavorman fetch xgboost --host cu130/sm_90 --to dist/mirror          optional; any engines will do
 """
 
 import argparse
@@ -22,67 +22,83 @@ import flavorman
 ROOT = Path(__file__).resolve().parent.parent
 
 
-def require(what, found, expected):
-    print(f"{'ok' if found == expected else 'FAILED'}: {what}: {found}")
-    if found != expected:
-        sys.exit(f"expected {expected}")
+def require(holds, fault):
+    if not holds:
+        raise RuntimeError(fault)
 
 
-def check_detection():
-    query = ["nvidia-smi", "--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"]
+def check_detection(host):
+    """nvidia-smi lists the physical GPUs and the kernel's driver, which a process need not see as they are."""
+    query = ["nvidia-smi", "--query-gpu=name,compute_cap,driver_version,mig.mode.current", "--format=csv,noheader"]
     rows = [line.split(", ") for line in subprocess.check_output(query, text=True).splitlines()]
-    host = flavorman.detect()
-    require("problems", host.problems, [])
-    require("driver", host.driver and host.driver.version, rows[0][2])
-    require(
-        "GPUs",
-        sorted((gpu.name, gpu.sm) for gpu in host.gpus),
-        sorted((name, f"sm_{sm.replace('.', '')}") for name, sm, _ in rows),
-    )
-    return [gpu.index for gpu in host.gpus]
+    require(host.gpus and not host.problems, f"flavorman sees {host}, with the problems {host.problems}")
+    cards = [(name, f"sm_{capability.replace('.', '')}") for name, capability, _, _ in rows]
+    seen = [(gpu.name.partition(" MIG ")[0], gpu.sm) for gpu in host.gpus]
+    sees_a_part = "CUDA_VISIBLE_DEVICES" in os.environ or any(mig == "Enabled" for *_, mig in rows)
+    agrees = set(seen) <= set(cards) if sees_a_part else sorted(seen) == sorted(cards)
+    require(agrees, f"flavorman sees {seen}, and nvidia-smi {cards}")
+    ours, kernels = ([int(part) for part in version.split(".")] for version in (host.driver.version or "0", rows[0][2]))
+    require(ours >= kernels, f"flavorman sees {host.driver}, and nvidia-smi {rows[0][2]}")  # cuda-compat's is newer
+    return f"{host}, {host.driver}"
 
 
-def check_kernel(manifest, gpus):
-    acme = flavorman.load("acme", manifest=manifest, require_gpu=True)
-    require(f"GPUs that acme {acme.flavor} covers", acme.gpus, gpus)
+def check_kernel(manifest, gpus, scratch):
+    if not manifest:
+        subprocess.run([sys.executable, ROOT / "native/make.py", "acme", scratch], check=True)
+    acme = flavorman.load("acme", manifest=manifest or f"{scratch}/acme.toml", require_gpu=True)
+    require(acme.gpus == gpus, f"acme {acme.flavor} covers the GPUs {acme.gpus} of {gpus}")
     values, result = [float(number) for number in range(1000)], acme.ffi.new("double *")
     for gpu in gpus:
         acme.check(acme.lib.acme_dot(values, values, len(values), gpu, result))
-        require(f"the kernel on GPU {gpu}", result[0], sum(value * value for value in values))
+        require(result[0] == sum(value * value for value in values), f"GPU {gpu} gave {result[0]}")
+    return f"{acme.flavor} on the GPUs {gpus}"
 
 
-def check_xgboost(mirror, gpus):
-    os.environ["FLAVORMAN_MIRROR"] = mirror
-    doctor = subprocess.run([sys.executable, "-m", "flavorman", "doctor", "xgboost", "--json"], stdout=subprocess.PIPE)
+def check_engine(manifest, gpus):
+    """An engine's self-test checks its result, and where it ran."""
+    command = [sys.executable, "-m", "flavorman", "doctor", manifest.stem, "--manifest", manifest, "--json"]
+    report = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
+    engine = report.get("engines", [{}])[0]
     expected = {"cpu": "passed"} | {f"gpu {gpu}": "passed" for gpu in gpus}
-    require(
-        "XGBoost's training, by the device in its saved configuration",
-        json.loads(doctor.stdout)["engines"][0].get("tests"),
-        expected,
-    )
-    example = subprocess.check_output([sys.executable, ROOT / "examples/xgboost_train.py"], text=True)
-    require(example.partition(":")[0], example.partition(": ")[2].strip(), "[1.0, 20.0, 33.0]")
+    findings = [finding["message"] for finding in report.get("findings", [])]
+    require(gpus and engine.get("tests") == expected, f"{engine.get('tests')} {findings or report.get('error', '')}")
+    return f"{engine['choice']} on the GPUs {gpus}"
+
+
+def passes(title, check, *arguments):
+    try:
+        print(f"ok: {title}: {check(*arguments)}", flush=True)
+    except Exception as error:
+        print(f"FAILED: {title}: {error}", flush=True)
+        return False
+    return True
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--acme", metavar="MANIFEST")
-    parser.add_argument("--mirror", metavar="DIR")
+    parser.add_argument("--mirror", metavar="DIR", type=Path)
     arguments = parser.parse_args()
+    manifests = sorted(arguments.mirror.resolve().glob("*.toml")) if arguments.mirror else []
+    if arguments.mirror and not manifests:
+        parser.error(f"{arguments.mirror} holds no manifest; make it with `flavorman fetch --to`")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ |= {"FLAVORMAN_CACHE_DIR": f"{scratch}/cache", "FLAVORMAN_OFFLINE": "1"}
-        gpus = check_detection()
-        if not arguments.acme:
-            subprocess.run([sys.executable, ROOT / "native/make.py", "acme", scratch], check=True)
-        check_kernel(arguments.acme or f"{scratch}/acme.toml", gpus)
+        host = flavorman.detect()
+        gpus = [gpu.index for gpu in host.gpus]
+        results = [
+            passes("detection", check_detection, host),
+            passes("acme's kernel", check_kernel, arguments.acme, gpus, scratch),
+        ]
         if arguments.mirror:
-            check_xgboost(os.path.abspath(arguments.mirror), gpus)
-        else:
-            print("not run: XGBoost, which needs --mirror")
+            os.environ["FLAVORMAN_MIRROR"] = str(arguments.mirror.resolve())
+        results += [passes(manifest.stem, check_engine, manifest, gpus) for manifest in manifests]
+    print(f"{sum(results)} of {len(results)} steps passed.")
+    return not all(results)
 
 
 if __name__ == "__main__":
     try:
-        main()
-    except (flavorman.FlavormanError, OSError, subprocess.CalledProcessError) as error:
+        sys.exit(main())
+    except flavorman.FlavormanError as error:
         sys.exit(f"FAILED: {error}")

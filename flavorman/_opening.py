@@ -38,7 +38,7 @@ class Engine:
         self.source: str = summary["source"]
         self.gpus: list[int] = list(summary["gpus"])
         self.ffi: Any = _cffi_backend.FFI(self.name, **tables)
-        self.lib: Any = self.ffi.dlopen(self.path, system.OPEN_FLAGS)
+        self.lib: Any = self.ffi.dlopen(system.for_cffi(self.path), system.OPEN_FLAGS)
         self.warnings: list[FallbackWarning] = []
         if plan["warnings"]:
             from flavorman._base import errors
@@ -117,7 +117,8 @@ def open_engine(plan: "Plan") -> None:
 def open_library(path: str) -> "Any":
     if folder := os.path.dirname(path):
         system.allow_dependencies_from(folder)
-    _kept_open.append(_cffi_backend.load_library(path, system.OPEN_FLAGS))
+    flags = system.OPEN_FLAGS if folder else system.OPEN_BY_NAME_FLAGS
+    _kept_open.append(_cffi_backend.load_library(system.for_cffi(path), flags))
     return _kept_open[-1]
 
 

@@ -20,7 +20,9 @@ class Survey(NamedTuple):
     needs: list[str]
     glibc: str | None
     glibcxx: str | None
+    executable_stack: bool
     gpu_code: tuple[GpuCode, ...]
+    files: tuple[str, ...]  # the real paths of all that were read
 
     @property
     def requirements(self) -> Requirements:
@@ -28,6 +30,7 @@ class Survey(NamedTuple):
         return Requirements(
             platform=tag_for(self.os, arch, self.glibc or self.os_version),
             glibcxx=self.glibcxx,
+            executable_stack=self.executable_stack,
             needs=tuple(map(Need, self.needs)),
             gpu_code=self.gpu_code,
         )
@@ -35,7 +38,7 @@ class Survey(NamedTuple):
 
 def survey(paths: list[str], bundled: Iterable[str] = ()) -> Survey:
     """Starts at `paths`. A dependency is brought along if it is in `bundled` or on a library's own search path."""
-    by_name = {system_libraries.comparable(os.path.basename(path)): path for path in [*paths, *bundled]}
+    by_name = {system_libraries.comparable(os.path.basename(path)): path for path in [*bundled, *paths]}
     found: dict[str, Library] = {}
     needs: dict[str, None] = {}
     waiting = list(paths)
@@ -65,5 +68,7 @@ def survey(paths: list[str], bundled: Iterable[str] = ()) -> Survey:
         needs=sorted(needs),
         glibc=newest(*(library.glibc for library in found.values())),
         glibcxx=newest(*(library.glibcxx for library in found.values())),
+        executable_stack=any(library.executable_stack for library in found.values()),
         gpu_code=tuple(filter(None, gpu_code)),
+        files=tuple(found),
     )

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flavorman._store.archives import unpack as unpacking
+from flavorman._store.archives.members import MOST_ENTRIES
 from flavorman._store.archives.selection import Selection
 from flavorman._store.faults import Unavailable
 
@@ -138,7 +139,7 @@ def test_the_size_limit_is_judged_before_anything_is_written(tmp_path):
 
 def test_the_limit_on_entries(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
-        for number in range(unpacking.MOST_ENTRIES + 1):
+        for number in range(MOST_ENTRIES + 1):
             archive.writestr(f"{number}.h", b"")
     with pytest.raises(Unavailable, match="more entries"):
         unpack(tmp_path / "a.zip")

@@ -1,7 +1,9 @@
 import random
 import shutil
+import time
 
 import pytest
+from support.machine import warning
 
 HEADER = b"""\xef\xbb\xbf#pragma once\r
 #include <stdint.h>
@@ -103,3 +105,44 @@ def test_c_that_is_wrong(machine, shop):
     shop.build(version="2.0", api={"headers": [], "declarations": "int oops("})
     assert "api.declarations" in machine.error("load", "acme", code="bad-manifest")
     assert "api.declarations" in machine.error("manifest", "check", shop.manifest, code="bad-manifest")
+
+
+@pytest.mark.parametrize(
+    ("header", "words"),
+    [
+        (
+            "int acme_secret(const strange_t);",
+            "1 function of its headers cannot be bound: acme_secret (the type strange_t",
+        ),
+        ("EXPORT int acme_secret(void); EXPORT int acme_sum(void); EXPORT int absent(void);", "2 functions of its"),
+        ('#include "config.h"\nint acme_secret(void);', "include config.h, which is not there"),
+        ("#include <acme/config.h>", "include acme/config.h, which is not there"),
+        ("#include <stdio.h>\n#ifndef BUFSIZ\n#define BUFSIZ 512\n#endif", "they test BUFSIZ"),
+        ("#if 1 +\n#endif", "an #if that cannot be worked out"),
+        ("#error choose a precision", "#error choose a precision"),
+        ("typedef __int128 wide(int); wide acme_secret;", "cannot be bound: acme_secret"),
+    ],
+)
+def test_what_is_not_bound_is_named(machine, shop, header, words):
+    shop.build(source=SOURCE, more={"include/big.h": header.encode()}, api={"headers": ["include/big.h"]})
+    for _ in range(2):
+        assert words in warning(machine.json("load", "acme"), "not-bound")
+    assert words in machine.json("manifest", "check", shop.manifest)["unbound"][0]
+
+
+def test_every_name_on_lib_works(machine, shop, tmp_path):
+    header = b'extern "C" { extern int absent; extern const int absent_too; extern int something; }'
+    shop.build(source="int something = 3;", more={"include/big.h": header}, api={"headers": ["include/big.h"]})
+    script = "lib = flavorman.load('acme').lib; show([lib.something, [n for n in dir(lib) if 'acme' not in n]])"
+    assert machine.value(script, FLAVORMAN_CACHE_DIR=tmp_path / 'a"b') == [3, ["something"]]
+
+
+def test_a_custom_build_is_bound_by_all_that_its_headers_include(machine, shop):
+    shop.build(api={"headers": ["include/acme.h"]})
+    tree = shop.engine("lib/libacme.so").parent.parent
+    (tree / "include").mkdir()
+    (tree / "include/acme.h").write_text('#include "config.h"')
+    for number in (1, 2):
+        (tree / "include/config.h").write_text(f"#define NUMBER {number}")
+        time.sleep(0.05)  # a receipt is written only for files that were not changed in this tick
+        assert machine.value("show(flavorman.load('acme').lib.NUMBER)", ACME_LIBRARY_PATH=tree) == number

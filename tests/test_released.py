@@ -36,8 +36,11 @@ def test_its_cache_serves_with_no_source(machine, release, driver, variable):
     for flavor in ("cu124", "cpu"):
         report = machine.json("load", "acme", "--flavor", flavor)
         assert (report["flavor"], report["path"].startswith(str(release / "cache"))) == (flavor, True)
-    assert machine.json("cache", "verify")["checked"] == len(before)
-    assert (indexes(release / "cache"), indexes(machine.cache)) == (before, {})
+    # Its bindings of headers may disagree with the compiler, so each build gets new ones beside them.
+    after = indexes(release / "cache") | indexes(machine.cache)
+    assert after.items() >= before.items() and [name[-4:] for name in after.keys() - before.keys()] == ["-api"] * 2
+    assert machine.json("cache", "verify")["checked"] == len(after)
+    assert variable == "FLAVORMAN_CACHE_DIR" or indexes(release / "cache") == before
 
 
 def test_todays_entries_are_the_ones_that_it_would_write(machine, release):

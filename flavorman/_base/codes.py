@@ -34,6 +34,8 @@ WarningCode = Literal[
     "variable-ignored",
     "versions-differ",
     "unknown-hook",
+    "unknown-variable",
+    "not-bound",
 ]
 
 # Why a build was rejected. A build's reasons are listed in this order.
@@ -55,7 +57,9 @@ ReasonCode = Literal[
 ]
 
 # What is wrong with a machine's driver.
-ProblemCode = Literal["stub-driver", "driver-mismatch", "no-device", "gpus-hidden", "probe-timeout", "driver-error"]
+ProblemCode = Literal[
+    "stub-driver", "driver-mismatch", "no-device", "gpus-hidden", "gpu-prohibited", "probe-timeout", "driver-error"
+]
 
 # What only the doctor finds. It also passes on the errors, warnings and problems above.
 DoctorCode = Literal["other-copy", "other-cuda-copy", "cache-damaged", "gpu-test-failed", "no-self-test"]

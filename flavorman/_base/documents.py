@@ -175,6 +175,8 @@ def boolean(value: object) -> bool:
 def whole_number(value: object) -> int:
     if type(value) is not int or value < 0:
         raise ValueError(f"expected a whole number, found {_described(value)}")
+    if value >= 1 << 63:
+        raise ValueError("the number is too large")
     return value
 
 

@@ -1,5 +1,6 @@
 """Paths inside an artifact, which must never lead out of the folder that it is unpacked in."""
 
+import os
 import re
 
 
@@ -10,3 +11,9 @@ def inner_path(text: str) -> str:
     if path.startswith("/") or ".." in steps or "\0" in path or any(re.match("[A-Za-z]:", s) for s in steps):
         raise ValueError(f"'{text}' leads outside the artifact; use a relative path with no '..'")
     return "/".join(steps)
+
+
+def on_disk(root: str, inner: str) -> str:
+    """Returns the path of an unpacked file. Its name is UTF-8 whatever the locale, so that all can share a cache."""
+    name = inner if os.name == "nt" else os.fsdecode(inner.encode(errors="surrogateescape"))
+    return os.path.join(root, *name.split("/"))

@@ -3,9 +3,18 @@
 import os
 from typing import NoReturn
 
-from flavorman._base import recorded
+from flavorman._base import recorded, urls
 from flavorman._base.errors import FlavormanError
 from flavorman._system import system
+
+# Those that are the same for every engine.
+VARIABLES = tuple(
+    f"FLAVORMAN_{name}"
+    for name in (
+        *("FLAVOR", "REQUIRE_GPU", "MANIFEST_PATH", "CACHE_DIR", "SHARED_CACHE", "MIRROR", "OFFLINE", "PYTHON"),
+        *("PROBE_TIMEOUT", "TRIAL_TIMEOUT", "NETWORK_TIMEOUT", "BIND_TIMEOUT", "STALL_TIMEOUT"),
+    )
+)
 
 _READ_BY_PLATFORMDIRS = ("HOME", "XDG_CACHE_HOME", "LOCALAPPDATA", "WIN_PD_OVERRIDE_")
 _ON, _OFF = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
@@ -93,8 +102,11 @@ def manifest_folders() -> list[str]:
 
 
 def mirrors() -> list[str]:
-    entries = (_unquoted(entry) for entry in (text("FLAVORMAN_MIRROR") or "").split(","))
-    return [entry if "://" in entry else recorded.absolute(entry) for entry in entries if entry]
+    entries = [entry for entry in map(_unquoted, urls.split_at_commas(text("FLAVORMAN_MIRROR") or "")) if entry]
+    for entry in filter(urls.is_url_without_scheme, entries):
+        message = f"FLAVORMAN_MIRROR holds '{urls.redact_url(entry)}' with credentials; start it with https://."
+        raise FlavormanError("bad-setting", message)
+    return [entry if "://" in entry else recorded.absolute(entry) for entry in entries]
 
 
 def offline() -> bool:
@@ -106,7 +118,8 @@ def require_gpu() -> bool:
 
 
 def probe_timeout() -> float:
-    return seconds("FLAVORMAN_PROBE_TIMEOUT", 30)
+    """The default outlasts the 30 s for which a driver waits for Fabric Manager, before it says so."""
+    return seconds("FLAVORMAN_PROBE_TIMEOUT", 45)
 
 
 def trial_timeout(library_bytes: int) -> float:

@@ -12,14 +12,6 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
-def redact(text: str) -> str:
-    """Removes the user, password and query from every URL in the text."""
-    import re
-
-    text = re.sub(r"(?<=://)\S*@", "", text)
-    return re.sub(r"(?<=\S)\?[^\s'\"]*=[^\s'\"]*", "?...", text)
-
-
 def join(words: "Iterable[object]", last: str = "and") -> str:
     *others, final = [str(word) for word in words] or [""]
     return f"{', '.join(others)} {last} {final}" if others else final

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from itertools import takewhile
 from struct import Struct
 
+from flavorman._base.cpp_library import glibcxx_of_symbols
 from flavorman._base.versions import is_dotted, newest
 from flavorman._binary.reader import Library, Malformed, Reader
 
@@ -15,6 +16,7 @@ MAGIC = b"\x7fELF"
 
 _HEADER = Struct("<16xHH12xQQ6xHHHHH")
 _SEGMENT = Struct("<I4xQQ8xQ16x")
+_SEGMENT_FLAGS = Struct("<II48x")
 _SECTION = Struct("<II16xQQ24x")
 _DYNAMIC = Struct("<qQ")
 _VERSION_NEED = Struct("<2xH4xII")
@@ -24,6 +26,7 @@ _WORD = Struct("<I")
 
 _MACHINES = {62: "x86_64", 183: "aarch64", 21: "ppc64le", 243: "riscv64", 258: "loongarch64"}
 _SHARED_OBJECT, _LOAD, _DYNAMIC_SEGMENT, _NO_BITS = 3, 1, 2, 8
+_STACK_SEGMENT, _EXECUTABLE = 0x6474E551, 1
 _END, _NEEDED, _STRINGS, _SONAME, _RPATH, _RUNPATH = 0, 1, 5, 14, 15, 29
 _VERSION_DEFINITIONS, _VERSION_NEEDS = 0x6FFFFFFC, 0x6FFFFFFE
 _MOST_RECORDS = 4096
@@ -61,6 +64,8 @@ def read(reader: Reader) -> Library:
         return [text(index) for index in walk(reader, offset_of(tags[tag]))] if tag in tags else []
 
     wanted = versions(_VERSION_NEEDS, _needed_versions)
+    # Where a library does not say, x86-64's loader takes it to need an executable stack.
+    stack_flags = dict(_SEGMENT_FLAGS.iter_unpack(table)).get(_STACK_SEGMENT, _MACHINES.get(machine) == "x86_64")
     search_path = tags.get(_RUNPATH, tags.get(_RPATH))
     return Library(
         os="linux",
@@ -70,8 +75,10 @@ def read(reader: Reader) -> Library:
         search_path=[] if search_path is None else text(search_path).replace("${ORIGIN}", "$ORIGIN").split(":"),
         sections=_sections(reader, sections_at, section_count, names_index),
         glibc=_newest_version(wanted, "GLIBC_"),
-        glibcxx=_newest_version(wanted, "GLIBCXX_"),
-        defines_glibcxx=_newest_version(versions(_VERSION_DEFINITIONS, _defined_versions), "GLIBCXX_"),
+        glibcxx=glibcxx_of_symbols(wanted),
+        defines_glibcxx=glibcxx_of_symbols(versions(_VERSION_DEFINITIONS, _defined_versions)),
+        loader_path_comes_first=_RUNPATH in tags,
+        executable_stack=bool(stack_flags & _EXECUTABLE),
     )
 
 

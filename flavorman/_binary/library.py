@@ -23,6 +23,16 @@ def read_library(path: str) -> Library:
         raise Malformed("it is not a shared library (ELF, DLL or dylib)" if start else "it is empty")
 
 
+def is_text(path: str) -> bool:
+    """A linker script is named like a library, and so is a link that some tool has unpacked as its target's name."""
+    try:
+        with reading(path) as reader:
+            start = reader.read(0, min(512, reader.size), "the start")
+    except FlavormanError:
+        return False
+    return bool(start) and b"\0" not in start
+
+
 def on_search_path(soname: str, path: str, library: Library) -> str | None:
     """Returns the file that a library's own search path finds for a dependency.
 

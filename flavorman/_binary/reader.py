@@ -22,6 +22,8 @@ class Library(NamedTuple):
     glibcxx: str | None = None
     defines_glibcxx: str | None = None
     os_version: str | None = None
+    loader_path_comes_first: bool = False  # before `search_path`, as with RUNPATH but not RPATH
+    executable_stack: bool = False
 
 
 class Reader:

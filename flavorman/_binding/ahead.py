@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 
 from flavorman._base.errors import FlavormanError
+from flavorman._base.paths import on_disk
 from flavorman._binding.bindings import bindings_for, c_source_of
 from flavorman._model.manifest import Artifact, Build
 from flavorman._store.archives.selection import selection_of
@@ -20,6 +21,7 @@ def bind_ahead(engine: str, cache: Cache, build: Artifact, archive: str) -> None
     # Any fault here comes again, and is told, when the entry is unpacked or bound.
     with suppress(FlavormanError, Unavailable, ValueError), cache.workspace() as scratch:
         root = os.path.join(scratch, "headers")
-        files = unpack(archive, root, selection_of(build)._replace(libraries=False)).files if build.api.headers else {}
-        headers = [os.path.join(root, *header.split("/")) for header in build.api.headers if header in files]
+        if build.api.headers:
+            unpack(archive, root, selection_of(build)._replace(libraries=False))
+        headers = list(filter(os.path.isfile, (on_disk(root, header) for header in build.api.headers)))
         bindings_for(engine, c_source_of(build.api, headers, build.sha256), cache)

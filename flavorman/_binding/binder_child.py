@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
-from flavorman._binding.tables import Tables
+from flavorman._binding.tables import Bound
 
 
 class Order(NamedTuple):
@@ -13,20 +13,15 @@ class Order(NamedTuple):
     extra: str
 
 
-class Bound(NamedTuple):
-    tables: Tables
-    left_out: list[str]  # each declaration that could not be bound, and why
-
-
 class Failed(NamedTuple):
     cause: str
 
 
 def main(order: Order, send: Callable[[Bound | Failed], None]) -> None:
     os.chdir(os.path.abspath(os.sep))  # the preprocessor fails in a working folder that has been deleted
-    from flavorman._binding.compile import compile_tables
+    from flavorman._binding.compile import compile_c
 
     try:
-        send(Bound(*compile_tables(order.declarations, order.headers, order.extra)))
+        send(compile_c(order.declarations, order.headers, order.extra))
     except ValueError as error:
         send(Failed(str(error)))

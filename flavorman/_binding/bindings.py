@@ -4,14 +4,16 @@ import ast
 import hashlib
 import logging
 import os
+import time
+from collections.abc import Container
 from typing import NamedTuple
 
-from flavorman._base import recorded, settings
+from flavorman._base import recorded, settings, words
 from flavorman._base.children.launch import Child
 from flavorman._base.deadline import Deadline
 from flavorman._base.errors import FlavormanError
-from flavorman._binding import binder_child
-from flavorman._binding.tables import Tables
+from flavorman._binding import binder_child, target
+from flavorman._binding.tables import Bound
 from flavorman._model.manifest import Api
 from flavorman._store.archives.inflate import write_file
 from flavorman._store.archives.unpack import Unpacked
@@ -21,8 +23,9 @@ from flavorman._store.cache.entry import Entry, write_index
 
 _log = logging.getLogger("flavorman")
 
-_RECIPE = 1  # raise it when the same C would give other tables
+_RECIPE = 2  # raise it when the same C would give other tables
 _FILE = "tables.txt"
+_MOST_CAUSES = 5
 
 
 class CSource(NamedTuple):
@@ -31,11 +34,11 @@ class CSource(NamedTuple):
     declarations: str
     headers: list[str]
     named: str  # prototypes of the functions that the manifest names but may not declare
-    identity: str = ""  # of the artifact, whose headers may include others
+    identity: str = ""  # of the artifact that holds the headers, and all that they include
 
 
 class Bindings(NamedTuple):
-    tables: Tables
+    bound: Bound
     entry: Entry | None
 
 
@@ -48,41 +51,48 @@ def c_source_of(api: Api, headers: list[str], identity: str = "") -> CSource:
 
 def bindings_for(engine: str, source: CSource, cache: Cache, extra: str = "") -> Bindings:
     """Raises ValueError on C that is wrong."""
-    digest = hashlib.sha256(ascii((_RECIPE, source.declarations, source.named, extra)).encode())
+    extra = f"{source.named}\n{extra}"
+    if source.headers and not source.identity:
+        # What a custom build's headers include is known only once they are read, so only a receipt keeps these.
+        _log.info("binding the C API of %s", engine)
+        since = time.time_ns()
+        bound = compile_in_child(source.declarations, source.headers, extra)
+        recorded.stamp_after_reading(bound.looked_at, since)
+        return Bindings(bound, None)
+
+    digest = hashlib.sha256(ascii((_RECIPE, source.declarations, extra)).encode())
     for header in source.headers:
         recorded.stamp(header)
         with open(header, "rb") as file:
-            digest.update(source.identity.encode() + file.read())
+            digest.update(f"{target.NAME} {source.identity}".encode() + file.read())
     entry_id = f"{digest.hexdigest()[:32]}-api"
     if entry := cache.find(entry_id):
         with open(entry.path(_FILE), encoding="ascii") as stored:
-            return Bindings(ast.literal_eval(stored.read()), entry)
+            return Bindings(Bound(*ast.literal_eval(stored.read())), entry)
 
     _log.info("binding the C API of %s", engine)
-    tables = compile_in_child(source.declarations, source.headers, f"{source.named}\n{extra}").tables
+    bound = compile_in_child(source.declarations, source.headers, extra)._replace(looked_at=[])
     try:
         with cache.workspace() as scratch:
             root = os.path.join(scratch, "entry", layout.FILES)
             os.makedirs(root)
-            text = ascii(tables).encode()
+            text = ascii(tuple(bound)).encode()
             written = write_file(os.path.join(root, _FILE), [text], len(text))
             about = {"kind": "bindings", "engine": engine}
             write_index(os.path.dirname(root), about, Unpacked({_FILE: (written.size, written.crc32)}, {}))
-            return Bindings(tables, cache.publish(os.path.dirname(root), entry_id))
+            return Bindings(bound, cache.publish(os.path.dirname(root), entry_id))
     except FlavormanError as error:
         _log.info("the bindings are not kept: %s", error)
-        return Bindings(tables, None)
+        return Bindings(bound, None)
 
 
-def compile_in_child(declarations: str, headers: list[str], extra: str) -> binder_child.Bound:
+def compile_in_child(declarations: str, headers: list[str], extra: str) -> Bound:
     """Raises ValueError on C that is wrong, or that takes too long."""
     deadline = Deadline(settings.bind_timeout())
     with Child(binder_child.main, binder_child.Order(declarations, headers, extra)) as child:
         for message in child.messages(deadline):
             if isinstance(message, binder_child.Failed):
                 raise ValueError(message.cause)
-            for declaration in message.left_out:
-                _log.info("not bound: %s", declaration)
             return message
         if child.timed_out:
             raise ValueError(
@@ -90,3 +100,18 @@ def compile_in_child(declarations: str, headers: list[str], extra: str) -> binde
                 "FLAVORMAN_BIND_TIMEOUT."
             )
         raise ValueError(f"the parser {child.ending()}.{child.last_words()}")
+
+
+def about_unbound(bound: Bound, exported: Container[str]) -> str | None:
+    """Returns sentences on what a library's headers offer and the binding lacks; None if it is whole."""
+    unbound = {name: cause for name, cause in bound.unbound.items() if name in exported}
+    sentences = []
+    if unbound:
+        named = [f"{name} ({cause})" for name, cause in list(unbound.items())[:_MOST_CAUSES]]
+        named += list(unbound)[_MOST_CAUSES:]
+        sentences.append(
+            f"{words.count(len(unbound), 'function')} of its headers cannot be bound: {words.join(named)}."
+        )
+    if bound.doubts:
+        sentences.append(f"Types from its headers may be wrong: {'; '.join(bound.doubts)}.")
+    return " ".join(sentences) or None

@@ -6,25 +6,22 @@ import io
 import cffi
 from cffi.recompiler import Recompiler  # type: ignore[attr-defined,unused-ignore]
 
-from flavorman._binding.tables import Tables
+from flavorman._binding.tables import Bound, Tables
 
 
-def compile_tables(declarations: str, headers: list[str], extra: str) -> tuple[Tables, list[str]]:
-    """Returns the tables, and the declarations that were left out.
-
-    Headers stand in place of the declarations. Raises ValueError, with cffi's words, on C that is wrong.
-    """
-    left_out: list[str] = []
+def compile_c(declarations: str, headers: list[str], extra: str) -> Bound:
+    """Headers stand in place of the declarations. Raises ValueError, with cffi's words, on C that is wrong."""
+    ffi = cffi.FFI()
     try:
-        if headers:
-            from flavorman._binding.headers import declarations_in
-
-            ffi, left_out = _declare(declarations_in(headers))
-        else:
-            ffi = cffi.FFI()
+        if not headers:
             ffi.cdef(declarations, override=True)
-        ffi.cdef(extra, override=True)
-        return _tables_of(ffi), left_out
+            ffi.cdef(extra, override=True)
+            return Bound(_tables_of(ffi), {}, [], [])
+
+        from flavorman._binding.headers import declare_headers
+
+        reading = declare_headers(ffi, headers, extra)
+        return Bound(_tables_of(ffi), reading.unbound, reading.doubts, reading.looked_at)
     except Exception as error:  # cffi and pycparser have no common base for theirs
         raise ValueError(" ".join(str(error).split()) or type(error).__name__) from None
 
@@ -38,18 +35,3 @@ def _tables_of(ffi: cffi.FFI) -> Tables:
     # Keeping the module's data, and not the module, means that no Python from a cache is ever run.
     call = next(node for node in ast.walk(ast.parse(module.getvalue())) if isinstance(node, ast.Call))
     return {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
-
-
-def _declare(statements: list[str]) -> tuple[cffi.FFI, list[str]]:
-    ffi, left_out = cffi.FFI(), []
-    try:
-        ffi.cdef("\n".join(statements), override=True)
-    except Exception:
-        # One declaration that cffi cannot take must not cost the rest.
-        ffi = cffi.FFI()
-        for statement in statements:
-            try:
-                ffi.cdef(statement, override=True)
-            except Exception as error:
-                left_out.append(f"{statement} ({error})")
-    return ffi, left_out

@@ -1,113 +1,106 @@
-"""Reduces C headers to the declarations that cffi takes."""
+"""Declares to cffi all of a header that it can take as a compiler would, and tells what it cannot."""
 
-import ast
-import io
-import os
 import re
-from collections.abc import Iterator
+from typing import NamedTuple
 
-import pcpp
+import cffi
 
-from flavorman._base.documents import read_text
+from flavorman._binding.parser import Parser
+from flavorman._binding.preprocessor import Preprocessor
+from flavorman._binding.statements import Statement, statements_in
 
-_DEFINED_AWAY = (
-    "__attribute__(x)", "__declspec(x)", "__asm__(x)", "_Pragma(x)", "__extension__", "__restrict",
-    "__restrict__", "__inline", "__inline__", "__cdecl", "__stdcall",
-)  # fmt: skip
-_COMPOUND = re.compile(r"(typedef )?(struct|union)( \w+)? ?\{(.*)\} ?(\w*) ?;")
-_INTEGER_NODES = (ast.Expression, ast.Constant, ast.UnaryOp, ast.unaryop, ast.BinOp, ast.Add, ast.Sub, ast.Mult,
-                  ast.LShift, ast.RShift, ast.BitOr, ast.BitAnd, ast.BitXor)  # fmt: skip
-_FOLDERS_ABOVE = 6  # how far above a header its includes are looked for
+_BASIC_TYPES = ("void", "char", "short", "int", "long", "float", "double", "signed", "unsigned", "_Bool")
+_UNNAMED_PARAMETER = re.compile(r"[(,] (?:(?:const|volatile) )+(\w+) (?=[,)\[])")
 
 
-class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
-    def on_file_open(self, is_system_include: bool, path: str) -> io.StringIO:
-        if not os.path.isfile(path):
-            raise FileNotFoundError(path)
-        with open(path, "rb") as file:
-            is_wide = b"\0" in file.read(4)
-            file.seek(0)
-            text = read_text(path, "bad-manifest") if is_wide else file.read().decode("utf-8-sig", "replace")
-        return io.StringIO(text, newline=None)
-
-    def on_include_not_found(self, *details: object) -> None:
-        raise pcpp.OutputDirective(pcpp.Action.IgnoreAndRemove)  # the system's; cffi knows their types
-
-    def on_directive_unknown(self, *details: object) -> bool:
-        return True
-
-    def on_error(self, file: str, line: int, message: str) -> None:
-        """An #error is no fault here: the header may expect a compiler's own macros."""
+class Reading(NamedTuple):
+    unbound: dict[str, str]  # by function, why
+    doubts: list[str]
+    looked_at: list[str]
 
 
-def declarations_in(headers: list[str]) -> list[str]:
-    """Returns the declarations, integer constants included, in an order that C accepts."""
-    preprocessor = _Preprocessor()
-    preprocessor.line_directive = None
-    for name in _DEFINED_AWAY:
-        preprocessor.define(f"{name} ")
-    for header in headers:
-        folder = header
-        for _ in range(_FOLDERS_ABOVE):
-            folder = os.path.dirname(folder)
-            preprocessor.add_path(folder)
-    built_in = set(preprocessor.macros)
-    preprocessor.parse("".join(f'#include "{header.replace(os.sep, "/")}"\n' for header in headers), "api.c")
-    text = io.StringIO()
-    preprocessor.write(text)
-
-    statements = list(dict.fromkeys(_with_opaque_types(_statements(text.getvalue()))))
-    words = set(re.findall(r"\w+", " ".join(statements)))
-    constants = []
-    for name, macro in list(preprocessor.macros.items()):
-        if macro.arglist is None and name not in built_in and name not in words and not name.startswith("__"):
-            expanded = preprocessor.expand_macros(preprocessor.tokenize(name))
-            if (value := _integer("".join(token.value for token in expanded))) is not None:
-                constants.append(f"#define {name} {value}")
-    return constants + statements
+def declare_headers(ffi: cffi.FFI, headers: list[str], extra: str) -> Reading:
+    preprocessor, parser = Preprocessor(headers), Parser(ffi)
+    unbound: dict[str, str] = {}
+    seen: set[str] = set()
+    for statement in statements_in(preprocessor.text):
+        if statement.text in seen:
+            continue
+        seen.add(statement.text)
+        if cause := _declare(parser, statement):
+            unbound |= dict.fromkeys(_functions_in(statement), cause)
+            if opaque := _without_its_fields(statement):
+                _declare(parser, opaque)
+    parser.pack = None
+    _declare_constants(parser, preprocessor)
+    parser.declare(extra)
+    unbound = {name: cause for name, cause in unbound.items() if not parser.is_declared(name)}
+    return Reading(unbound, list(preprocessor.doubts), list(preprocessor.looked_at))
 
 
-def _statements(text: str) -> Iterator[str]:
-    """Splits at the top level, and drops the functions that a header defines itself."""
-    text = re.sub(r"^\s*#.*$", "", text, flags=re.MULTILINE)
-    start = depth = 0
-    has_body = False
-    for token in re.finditer(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[{};]""", text):
-        if token[0] == "{":
-            has_body = has_body or (not depth and text[start : token.start()].rstrip().endswith(")"))
-            depth += 1
-        elif token[0] == "}":
-            depth -= 1
-        if not depth and (token[0] == ";" or (token[0] == "}" and has_body)):
-            statement = " ".join(text[start : token.end()].split())
-            if not has_body and not re.match(r";|_Static_assert|static_assert|static (?!const )", statement):
-                yield statement
-            start, has_body = token.end(), False
-
-
-def _with_opaque_types(statements: Iterator[str]) -> Iterator[str]:
-    """cffi cannot work out `sizeof`, so a struct that is sized by it can be used only through a pointer."""
-    opaque: list[str] = []
-    for statement in statements:
-        match = _COMPOUND.fullmatch(statement)
-        if match and ("sizeof" in match[4] or any(re.search(rf"\b{name} \w", match[4]) for name in opaque)):
-            tag = (match[3] or match[5]).strip()
-            opaque += filter(None, {tag, match[5]})
-            yield f"{match[1] or ''}{match[2]} {tag} {match[5]};"
-        else:
-            yield statement
-
-
-def _integer(expression: str) -> int | None:
-    text = re.sub(r"\b(0[xX][0-9a-fA-F]+|[0-9]+)[uUlL]*\b", r"\1", expression)
-    text = re.sub(r"\b0([0-7]+)\b", r"0o\1", text).strip()
-    if re.search(r"<<(?![ (]*[0-9]{1,2}\b)", text):
-        return None
+def _declare(parser: Parser, statement: Statement) -> str | None:
+    """Returns why it is left out, if it is."""
+    if statement.unsupported:
+        return f"cffi cannot follow its `{statement.unsupported}`"
+    for name in _UNNAMED_PARAMETER.findall(statement.text):  # the parser would take it for an int's name
+        if name not in _BASIC_TYPES and not parser.is_type(name):
+            return f"the type {name} is unknown"
+    parser.pack = statement.pack
     try:
-        tree = ast.parse(text, mode="eval")
-        is_arithmetic = all(isinstance(node, _INTEGER_NODES) for node in ast.walk(tree))
-        has_text = "'" in text or '"' in text
-        value = eval(compile(tree, "macro", "eval"), {}) if is_arithmetic and not has_text else None
-    except (SyntaxError, TypeError, ValueError):
-        return None
-    return value if type(value) is int and -(1 << 63) <= value < 1 << 64 else None
+        parser.declare(statement.text)
+    except ValueError as error:
+        return str(error)
+    except Exception:  # cffi and pycparser have no common base for theirs
+        unknown = _unknown_word(statement, parser)
+        return f"{unknown} is unknown" if unknown else "cffi cannot read its declaration"
+    return None
+
+
+def _unknown_word(statement: Statement, parser: Parser) -> str | None:
+    """Finds the first name that stands where a type should."""
+    known = (*_BASIC_TYPES, "const", "volatile", "extern", "struct", "union", "enum", "typedef", "static")
+    for before, word in zip(["(", *statement.tokens], statement.tokens, strict=False):
+        is_a_types_place = before in ("(", ",", "const", "extern")
+        if is_a_types_place and word.isidentifier() and word not in known and not parser.is_type(word):
+            return word
+    return None
+
+
+def _functions_in(statement: Statement) -> list[str]:
+    """Lists the names that may be functions'. Only those that the library exports come to count."""
+    if statement.tokens[0] in ("typedef", "static"):
+        return []
+    outside_braces = re.sub(r"\{.*\}", "", statement.text)
+    names = re.findall(r"(\w+) (?:\) )?\((?! \*)", outside_braces)
+    declared_by_a_typedef = re.findall(r"^\w+ (\w+) ;$", outside_braces)
+    return [name for name in names + declared_by_a_typedef if name not in _BASIC_TYPES]
+
+
+def _without_its_fields(statement: Statement) -> Statement | None:
+    """A struct that cannot be laid out can still be passed by its pointer."""
+    match = re.fullmatch(r"typedef (struct|union) (\w+ )?\{.*\} ([\w *,]*?(\w+)[\w *,]*;)", statement.text)
+    return match and Statement(["typedef", match[1], match[2] or match[4], match[3]])
+
+
+def _declare_constants(parser: Parser, preprocessor: Preprocessor) -> None:
+    for name, expansion in preprocessor.constant_macros():
+        if parser.is_declared(name) or not expansion or re.search(r'["{;]|\b__attribute__', expansion):
+            continue
+        try:
+            constant = parser.value_of(expansion)
+        except Exception:  # most macros are no constants
+            continue
+        parser.add_constant(name, constant)
+        if _is_in_parentheses(expansion):
+            preprocessor.shorten(name, constant.as_c())
+        elif expansion.isalnum():
+            preprocessor.shorten(name, expansion)
+
+
+def _is_in_parentheses(expression: str) -> bool:
+    depth = 0
+    for position, character in enumerate(expression, 1):
+        depth += (character == "(") - (character == ")")
+        if not depth:
+            return position == len(expression) > 1
+    return False

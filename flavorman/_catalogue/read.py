@@ -17,7 +17,7 @@ from flavorman._base.documents import Table
 from flavorman._base.errors import FlavormanError
 from flavorman._base.paths import inner_path
 from flavorman._base.system_libraries import comparable
-from flavorman._base.words import redact
+from flavorman._base.urls import redact_url
 from flavorman._model import platforms
 from flavorman._model.manifest import Api, Build, FutureEntry, Manifest, Runtime
 from flavorman._model.requirements import GpuCode, Need, Requirements
@@ -32,8 +32,10 @@ ARCHIVE_ENDINGS = (".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz",
 # The features that an entry may name in `requires`. None has a name yet.
 FEATURES: frozenset[str] = frozenset()
 
+_ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.){0,999}"|'[^'\n]{0,999}')[ \t]*){101}""")
 _API_KEYS = ("declarations", "headers", "check", "last_error", "version")
-_ARTIFACT_KEYS = ("platform", "file", "sha256", "size", "url", "glibcxx", "needs", "keep", "ignore", "env", "requires")
+_ARTIFACT_KEYS = ("platform", "file", "sha256", "size", "url", "needs", "keep", "ignore", "env", "requires")
+_SYSTEM_KEYS = ("glibcxx", "executable_stack")
 _BUILD_KEYS = ("version", "flavor", "library", "api", "cpu_features", "yanked")
 _RUNTIME_KEYS = ("provides", "version")
 
@@ -43,6 +45,9 @@ def read_manifest(path: str, default_api: Api | None = None) -> Manifest:
 
 
 def parse_manifest(text: str, path: str, default_api: Api | None = None) -> Manifest:
+    if endless := _ENDLESS_KEY.search(text):  # which would take tomllib minutes, and gigabytes
+        line = text.count("\n", 0, endless.start()) + 1
+        raise FlavormanError("bad-manifest", f"{path}: line {line} has a key with more than 100 dots.")
     try:
         data = tomllib.loads(text, parse_float=read.BareNumber)
     except (ValueError, RecursionError) as error:
@@ -128,7 +133,8 @@ def _future_entry(table: Table, features: tuple[str, ...]) -> FutureEntry:
 
 
 def _allow_keys(table: Table, own: tuple[str, ...]) -> None:
-    table.allow([*own, *_ARTIFACT_KEYS, *(key for accelerator in ACCELERATORS for key in accelerator.entries.KEYS)])
+    of_accelerators = [key for accelerator in ACCELERATORS for key in accelerator.entries.KEYS]
+    table.allow([*own, *_ARTIFACT_KEYS, *_SYSTEM_KEYS, *of_accelerators])
 
 
 def _build(table: Table, api: Api, folder: str) -> Build:
@@ -163,6 +169,7 @@ def _requirements(table: Table, gpu_code: list[GpuCode | None]) -> Requirements:
     return Requirements(
         platform=table.require("platform", _platform),
         glibcxx=table.get("glibcxx", read.dotted),
+        executable_stack=bool(table.get("executable_stack", read.boolean)),
         cpu_features=tuple(dict.fromkeys(table.each("cpu_features", read.cpu_feature))),
         needs=tuple(table.each("needs", need)),
         gpu_code=tuple(filter(None, gpu_code)),
@@ -250,5 +257,5 @@ def _file_name(value: object) -> str:
 def _url(value: object) -> str:
     url = read.string(value)
     if "://" in url and not url.lower().startswith(("http://", "https://", "file://")):
-        raise ValueError(f"'{redact(url)}' is not an http, https or file URL, nor a path")
+        raise ValueError(f"'{redact_url(url)}' is not an http, https or file URL, nor a path")
     return url

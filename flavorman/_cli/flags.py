@@ -6,10 +6,14 @@ from argparse import Namespace
 from flavorman._model.options import Options, options_of
 
 
-def engine_and_flags(arguments: Namespace, engine: str) -> tuple[str, Options]:
+def name_and_specifier(engine: str) -> tuple[str, str]:
     name, specifier = re.fullmatch(r"(?s)([^<>=!~]*)(.*)", engine).groups()  # type: ignore[union-attr]
-    specifier = re.sub(r"^=(?!=)", "==", specifier)  # as conda writes it
-    return name.strip().lower(), options_of(specifier, arguments.flavor, arguments.require_gpu, arguments.manifest)
+    return name.strip().lower(), re.sub(r"^=(?!=)", "==", specifier)  # as conda writes it
+
+
+def engine_and_flags(arguments: Namespace, engine: str) -> tuple[str, Options]:
+    name, specifier = name_and_specifier(engine)
+    return name, options_of(specifier, arguments.flavor, arguments.require_gpu, arguments.manifest)
 
 
 def engines_and_flags(arguments: Namespace) -> list[tuple[str, Options]]:

@@ -7,6 +7,7 @@ import os
 import sys
 
 from flavorman._base.errors import FlavormanError
+from flavorman._base.urls import without_credentials
 from flavorman._base.words import os_failure
 from flavorman._cli import screen
 from flavorman._cli.parser import build_parser
@@ -49,9 +50,10 @@ def _run(words: list[str]) -> int:
     try:
         status: int = importlib.import_module(f"flavorman._cli.commands.{arguments.command}").run(arguments)
     except FlavormanError as error:
+        message = without_credentials(error.message)  # a URL may have been given in place of a path
         if arguments.json:
-            screen.emit(error._details | {"error": {"code": error.code, "message": error.message}})
-        screen.complain(error.code, error.message)
+            screen.emit(error._details | {"error": {"code": error.code, "message": message}})
+        screen.complain(error.code, message)
         return 1
     return status
 

@@ -11,7 +11,7 @@ from flavorman import _receipt, _stamps
 from flavorman._base import documents, recorded
 from flavorman._base.codes import ErrorCode
 from flavorman._base.errors import FallbackWarning, FlavormanError
-from flavorman._binding.tables import Tables, functions_in, without
+from flavorman._binding.tables import Tables, symbols_in, without
 from flavorman._catalogue.registration import registration_of
 from flavorman._cold import receipt_writer
 from flavorman._cold.helper import ask_helper
@@ -99,11 +99,11 @@ def bind_more(engine: Engine, declarations: object, key: bytes, view: "ProcessVi
     with defer_forks:
         draft = Engine(engine._plan, bound.tables)
     absent = set()
-    for function in functions_in(bound.tables):
+    for symbol in symbols_in(bound.tables):
         try:
-            getattr(draft.lib, function)
+            getattr(draft.lib, symbol)
         except (draft.ffi.error, NotImplementedError):
-            absent.add(function)
+            absent.add(symbol)
     tables = without(bound.tables, absent)
     receipt_writer.write(key, view, tables, [], bound.observations)
     return tables

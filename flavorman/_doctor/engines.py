@@ -16,7 +16,13 @@ from flavorman._model.host import target_of
 from flavorman._store.cache.cache import Cache
 from flavorman._store.fetcher import Fetcher
 
-_HARMLESS_WARNINGS: tuple[WarningCode, ...] = ("ptx-jit", "engine-setting", "unknown-hook")
+_HARMLESS_WARNINGS: tuple[WarningCode, ...] = (
+    "ptx-jit",
+    "engine-setting",
+    "unknown-hook",
+    "unknown-variable",
+    "not-bound",
+)
 
 
 @dataclass

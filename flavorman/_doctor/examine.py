@@ -8,33 +8,21 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flavorman import __version__
-from flavorman._base import export_note, words
 from flavorman._base.errors import FlavormanError
 from flavorman._catalogue.find import Offer, engine_names, find_engine
 from flavorman._catalogue.registration import registration_of
 from flavorman._doctor import shadows
 from flavorman._doctor.engines import EngineReport, examine_engine
 from flavorman._doctor.findings import Finding, note, problem, problem_from
+from flavorman._doctor.variables import variables_to_show
 from flavorman._host.process import this_process
-from flavorman._loader.request import request_for, request_variables
+from flavorman._loader.request import request_for
 from flavorman._loader.situation import detect_for, situation_of
 from flavorman._model.host import Host
 from flavorman._model.options import NO_OPTIONS, Options
 from flavorman._model.request import Request
 from flavorman._store.cache.cache import Cache, require_executable
 from flavorman._store.cache.housekeeping import list_entries
-from flavorman._system import system
-
-_SHOWN_VARIABLES = (
-    "FLAVORMAN_",
-    "CUDA_",
-    "NVIDIA_",
-    "LD_",
-    "DYLD_",
-    "CONDA_PREFIX",
-    "LIBRARY_PATH",
-    system.LOADER_PATH,
-)
 
 
 @dataclass
@@ -61,7 +49,7 @@ def examine(names: list[str], flags: Options, run_them: bool) -> Report:
     detection = detect_for([offer for _, offer in offers.values()], process)
 
     python = {"executable": sys.executable, "version": platform.python_version(), "flavorman": __version__}
-    report = Report(detection.host, python, _variables(names))
+    report = Report(detection.host, python, variables_to_show(names))
     report.findings += map(problem_from, detection.host.problems)
     for name in names:
         report.engines.append(EngineReport(name))
@@ -77,15 +65,6 @@ def examine(names: list[str], flags: Options, run_them: bool) -> Report:
     _examine_cache(report)
     report.findings = list(dict.fromkeys(report.findings))
     return report
-
-
-def _variables(names: list[str]) -> dict[str, str]:
-    starts = (*_SHOWN_VARIABLES, *(variable for name in names for variable in request_variables(name)))
-    return {
-        variable: "(set by flavorman)" if export_note.is_note(variable) else words.redact(value)
-        for variable, value in sorted(os.environ.items())
-        if variable.startswith(starts) and (value or variable.endswith("_VISIBLE_DEVICES"))
-    }
 
 
 def _examine_cache(report: Report) -> None:

@@ -21,6 +21,7 @@ def version(engine: "Engine") -> str:
 
 
 def self_test(engine: "Engine", gpu: "int | None") -> None:
+    """Runs a matrix product (cuBLAS), a kernel of MXNet's own, and a convolution (cuDNN)."""
     ffi, lib, check = engine.ffi, engine.lib, engine.check
 
     def call(name: str, parameters: str, *arguments: "Any") -> None:
@@ -29,21 +30,32 @@ def self_test(engine: "Engine", gpu: "int | None") -> None:
         check(ffi.cast(f"int(*)({parameters})", function)(*arguments))
 
     device = (_CPU, 0) if gpu is None else (_GPU, gpu)
-    array, operator = ffi.new("void **"), ffi.new("void **")
-    call("MXNDArrayCreate", "uint32_t *, int, int, int, int, int, void **", [2, 2], 2, *device, 0, _FLOAT32, array)
-    check(lib.MXNDArraySyncCopyFromCPU(array[0], ffi.new("float[]", [1, 2, 3, 4]), 4))
-    check(lib.NNGetOpHandle(b"dot", operator))
-    count, outputs = ffi.new("int *"), ffi.new("void ***")
-    call(
-        "MXImperativeInvoke",
-        "void *, int, void **, int *, void ***, int, void *, void *, int **",
-        *(operator[0], 2, [array[0], array[0]], count, outputs, 0, ffi.NULL, ffi.NULL, ffi.new("int **")),
-    )
-    product, kind, ordinal = ffi.new("float[4]"), ffi.new("int *"), ffi.new("int *")
-    check(lib.MXNDArraySyncCopyToCPU(outputs[0][0], product, 4))
-    check(lib.MXNDArrayGetContext(outputs[0][0], kind, ordinal))
-    if list(product) != [7, 10, 15, 22] or (kind[0], ordinal[0]) != device:
-        raise RuntimeError(f"a matrix product gave {list(product)} on device {kind[0]}:{ordinal[0]}")
+
+    def one_to_four(*shape: int) -> "Any":
+        array, parameters = ffi.new("void **"), "uint32_t *, int, int, int, int, int, void **"
+        call("MXNDArrayCreate", parameters, shape, len(shape), *device, 0, _FLOAT32, array)
+        check(lib.MXNDArraySyncCopyFromCPU(array[0], ffi.new("float[]", [1, 2, 3, 4]), 4))
+        return array[0]
+
+    def expect(expected: "list[int]", name: str, *inputs: "Any", **settings: str) -> None:
+        operator, count, outputs = ffi.new("void **"), ffi.new("int *"), ffi.new("void ***")
+        check(lib.NNGetOpHandle(name.encode(), operator))
+        keys, values = ([ffi.new("char[]", text.encode()) for text in texts] for texts in (settings, settings.values()))
+        call(
+            "MXImperativeInvoke",
+            "void *, int, void **, int *, void ***, int, char **, char **, int **",
+            *(operator[0], len(inputs), inputs, count, outputs, len(settings), keys, values, ffi.new("int **")),
+        )
+        result, kind, ordinal = ffi.new("float[]", len(expected)), ffi.new("int *"), ffi.new("int *")
+        check(lib.MXNDArraySyncCopyToCPU(outputs[0][0], result, len(result)))
+        check(lib.MXNDArrayGetContext(outputs[0][0], kind, ordinal))
+        if [round(value, 2) for value in result] != expected or (kind[0], ordinal[0]) != device:
+            raise RuntimeError(f"{name} gave {list(result)} on device {kind[0]}:{ordinal[0]}")
+
+    matrix, image = one_to_four(2, 2), one_to_four(1, 1, 2, 2)
+    expect([7, 10, 15, 22], "dot", matrix, matrix)
+    expect([1, 4, 9, 16], "square", matrix)
+    expect([30], "Convolution", image, one_to_four(1, 1, 2, 2), kernel="(2, 2)", num_filter="1", no_bias="True")
 
 
 def _settings(verdict: "Verdict", host: "Host") -> "dict[str, tuple[str, str]]":

@@ -14,15 +14,26 @@ _FLOAT = 1
 
 
 def _field(number: int, *content: bytes) -> bytes:
-    """A short protobuf field that holds text or a message."""
-    return bytes([number << 3 | 2, len(body := b"".join(content))]) + body
+    """A protobuf field that holds text or a message, of under 16 kB."""
+    high, low = divmod(len(body := b"".join(content)), 128)
+    return bytes([number << 3 | 2, *([low | 128, high] if high else [low])]) + body
 
 
-def _squaring_model() -> bytes:
-    """An ONNX model (IR 7, opset 13) of one node, y = MatMul(x, x), for a 2 by 2 matrix of floats."""
-    matrix = _field(2, _field(1, b"\x08\x01", _field(2, _field(1, b"\x08\x02") * 2)))
-    node = _field(1, _field(1, b"x") * 2, _field(2, b"y"), _field(4, b"MatMul"))
-    graph = node, _field(2, b"g"), _field(11, _field(1, b"x"), matrix), _field(12, _field(1, b"y"), matrix)
+def _model() -> bytes:
+    """An ONNX model (IR 7, opset 13): y = Conv(Neg(MatMul(x, x)), x), for one 2 by 2 image of floats.
+
+    On a GPU that takes cuBLAS, a kernel of ONNX Runtime's own, and cuDNN.
+    """
+
+    def node(operator: bytes, output: bytes, *inputs: bytes) -> bytes:
+        return _field(1, *(_field(1, name) for name in inputs), _field(2, output), _field(4, operator))
+
+    def tensor(name: bytes, *shape: int) -> bytes:
+        sizes = [_field(1, bytes([8, size])) for size in shape]
+        return _field(1, name) + _field(2, _field(1, bytes([8, _FLOAT]), _field(2, *sizes)))
+
+    nodes = node(b"MatMul", b"a", b"x", b"x"), node(b"Neg", b"b", b"a"), node(b"Conv", b"y", b"b", b"x")
+    graph = *nodes, _field(2, b"g"), _field(11, tensor(b"x", 1, 1, 2, 2)), _field(12, tensor(b"y", 1, 1, 1, 1))
     return b"\x08\x07" + _field(7, *graph) + _field(8, b"\x10\x0d")
 
 
@@ -60,14 +71,14 @@ def self_test(engine: "Engine", gpu: "int | None") -> None:
         cuda = make("OrtCUDAProviderOptionsV2", api.CreateCUDAProviderOptions)
         check(api.UpdateCUDAProviderOptions(cuda, texts("device_id"), texts(str(gpu)), 1))
         check(api.SessionOptionsAppendExecutionProvider_CUDA_V2(options, cuda))
-        # With this, a session that cannot put the node on the GPU fails, and does not move it.
+        # With this, a session that cannot put a node on the GPU fails, and does not move it.
         check(api.AddSessionConfigEntry(options, b"session.disable_cpu_ep_fallback", b"1"))
-    model = _squaring_model()
+    model = _model()
     session = make("OrtSession", api.CreateSessionFromArray, environment, model, len(model), options)
     memory = make("OrtMemoryInfo", api.CreateCpuMemoryInfo, 0, 0)
     data = ffi.new("float[]", [1, 2, 3, 4])
-    matrix = make("OrtValue", api.CreateTensorWithDataAsOrtValue, memory, data, 16, [2, 2], 2, _FLOAT)
+    matrix = make("OrtValue", api.CreateTensorWithDataAsOrtValue, memory, data, 16, [1, 1, 2, 2], 4, _FLOAT)
     result = make("OrtValue", api.Run, session, ffi.NULL, texts("x"), [matrix], 1, texts("y"), 1)
-    product = list(ffi.cast("float *", make("void", api.GetTensorMutableData, result))[0:4])
-    if product != [7, 10, 15, 22]:
-        raise RuntimeError(f"a matrix product gave {product}")
+    number = ffi.cast("float *", make("void", api.GetTensorMutableData, result))[0]
+    if round(number, 1) != -160:
+        raise RuntimeError(f"a model that should give -160 gave {number}")

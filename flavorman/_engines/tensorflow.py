@@ -23,6 +23,7 @@ def error(engine: "Engine", status: "Any") -> "str | None":
 
 
 def self_test(engine: "Engine", gpu: "int | None") -> None:
+    """Runs a matrix product (cuBLAS), a generated kernel, one that nvcc compiled, and a convolution (cuDNN)."""
     ffi, lib = engine.ffi, engine.lib
     status = lib.TF_NewStatus()
 
@@ -31,16 +32,44 @@ def self_test(engine: "Engine", gpu: "int | None") -> None:
         engine.check(status)
         return result
 
-    device = "device:CPU:0" if gpu is None else f"device:GPU:{gpu}"
-    tensor = lib.TF_AllocateTensor(_FLOAT, [2, 2], 2, 16)
-    ffi.cast("float *", lib.TF_TensorData(tensor))[0:4] = [1, 2, 3, 4]
-    matrix = call(lib.TFE_NewTensorHandle, tensor)
-    operation = call(lib.TFE_NewOp, call(lib.TFE_NewContext, lib.TFE_NewContextOptions()), b"MatMul")
-    call(lib.TFE_OpSetDevice, operation, f"/{device}".encode())
-    call(lib.TFE_OpAddInput, operation, matrix)
-    call(lib.TFE_OpAddInput, operation, matrix)
-    call(lib.TFE_Execute, operation, result := ffi.new("TFE_TensorHandle **"), ffi.new("int *", 1))
-    ran_on = ffi.string(call(lib.TFE_TensorHandleBackingDeviceName, result[0])).decode()
-    product = list(ffi.cast("float *", lib.TF_TensorData(call(lib.TFE_TensorHandleResolve, result[0])))[0:4])
-    if product != [7, 10, 15, 22] or not ran_on.endswith(device):
-        raise RuntimeError(f"a matrix product meant for {device} gave {product} on {ran_on}")
+    options = lib.TFE_NewContextOptions()
+    if gpu is not None:
+        call(lib.TFE_ContextOptionsSetConfig, options, config := _config_for(gpu), len(config))
+    context, device = call(lib.TFE_NewContext, options), "device:CPU:0" if gpu is None else "device:GPU:0"
+
+    def one_to_four(*shape: int) -> "Any":
+        tensor = lib.TF_AllocateTensor(_FLOAT, shape, len(shape), 16)
+        ffi.cast("float *", lib.TF_TensorData(tensor))[0:4] = [1, 2, 3, 4]
+        return call(lib.TFE_NewTensorHandle, tensor)
+
+    def expect(expected: "list[float]", name: str, *inputs: "Any") -> None:
+        operation = call(lib.TFE_NewOp, context, name.encode())
+        call(lib.TFE_OpSetDevice, operation, f"/{device}".encode())
+        for handle in inputs:
+            call(lib.TFE_OpAddInput, operation, handle)
+        if name == "Conv2D":
+            lib.TFE_OpSetAttrIntList(operation, b"strides", [1, 1, 1, 1], 4)
+            lib.TFE_OpSetAttrString(operation, b"padding", b"VALID", 5)
+        call(lib.TFE_Execute, operation, result := ffi.new("TFE_TensorHandle **"), ffi.new("int *", 1))
+        ran_on = ffi.string(call(lib.TFE_TensorHandleBackingDeviceName, result[0])).decode()
+        data = ffi.cast("float *", lib.TF_TensorData(call(lib.TFE_TensorHandleResolve, result[0])))
+        values = [round(value, 1) for value in data[0 : len(expected)]]
+        if values != expected or not ran_on.endswith(device):
+            raise RuntimeError(f"{name}, meant for {device}, gave {values} on {ran_on}")
+
+    matrix = one_to_four(2, 2)
+    expect([7, 10, 15, 22], "MatMul", matrix, matrix)
+    expect([2.7, 7.4, 20.1, 54.6], "Exp", matrix)
+    expect([0.3, 0.7, 0.3, 0.7], "Softmax", matrix)
+    expect([30], "Conv2D", one_to_four(1, 2, 2, 1), one_to_four(2, 2, 1, 1))
+
+
+def _config_for(gpu: int) -> bytes:
+    """A ConfigProto with allow_growth and visible_device_list.
+
+    Left alone, TensorFlow takes nearly all of each GPU's memory, drops a small GPU that has a larger one beside it,
+    and numbers the rest anew. A GPU that is the only visible one is always kept, as GPU:0.
+    """
+    ordinal = str(gpu).encode()
+    gpu_options = bytes([4 << 3, 1, 5 << 3 | 2, len(ordinal)]) + ordinal
+    return bytes([6 << 3 | 2, len(gpu_options)]) + gpu_options

@@ -32,6 +32,7 @@ class Detection:
     loaded: LoadedLibraries = field(default_factory=lambda: LoadedLibraries([]))
     found_by_loader: frozenset[str] = frozenset()
     copies_of_packages: frozenset[str] = frozenset()
+    allows_executable_stack: bool = False
     # Files that an engine would not find by name, and that are opened before it. Drivers are by accelerator.
     # The others are by soname: those that conda's Python finds, or that are on a loader path that was set late.
     hidden_drivers: dict[str, list[str]] = field(default_factory=dict)
@@ -57,11 +58,13 @@ def detect_machine(process: Process, also_look_for: Iterable[str] = ()) -> Detec
     host, copies_of_packages = _with_accelerators_libraries(_with_system_libraries(host, located, loaded), search)
     found = {soname: path for soname, path in located.paths.items() if path}
     known_to_all = {"", *facts.loader_path(), *search.standard_folders, *facts.system_library_folders()}
+    tunables = system.loader_variables_at_start().get("GLIBC_TUNABLES", "")
     return Detection(
         host,
         loaded,
         found_by_loader=frozenset(found),
         copies_of_packages=copies_of_packages,
+        allows_executable_stack="glibc.rtld.execstack=2" in tunables.split(":"),
         hidden_drivers=hidden_drivers,
         hidden_libraries={soname: path for soname, path in found.items() if os.path.dirname(path) not in known_to_all},
     )
@@ -121,7 +124,7 @@ def _finish_locating(child: Child[Located]) -> Located:
 
 def _may_pass(host: Host) -> bool:
     problems = [problem.code for problem in host.problems if problem.code not in _LASTING_PROBLEMS]
-    return "driver-error" in problems or bool(problems and not host.gpus)
+    return "driver-error" in problems or "gpu-prohibited" in problems or bool(problems and not host.gpus)
 
 
 def _with_system_libraries(host: Host, located: Located, loaded: LoadedLibraries) -> Host:

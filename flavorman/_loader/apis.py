@@ -1,12 +1,11 @@
 """The C API that a candidate is bound with."""
 
-import os
 from dataclasses import replace
 
 from flavorman._base import words
-from flavorman._base.errors import FlavormanError
-from flavorman._binding.bindings import Bindings, CSource, bindings_for, c_source_of
-from flavorman._binding.tables import functions_in, without
+from flavorman._base.errors import FallbackWarning, FlavormanError
+from flavorman._binding.bindings import Bindings, CSource, about_unbound, bindings_for, c_source_of
+from flavorman._binding.tables import functions_in, symbols_in, without
 from flavorman._loader.candidate import Candidate, Entries
 from flavorman._loader.situation import Situation
 from flavorman._model.manifest import Api
@@ -26,25 +25,33 @@ class Apis:
             return own
         return replace(self._offer.hooks_manifest.api, check=own.check, version=own.version)
 
-    def all_functions(self) -> list[str]:
+    def all_symbols(self) -> list[str]:
         """Lists those of every API that may suit it. Which one does depends on its version, which the trial tells."""
         apis = [self.for_the_trial(), *self._candidate.apis]
-        return sorted({function for api in apis for function in functions_in(self.bindings(api).tables)})
+        all_bound = [self.bindings(api).bound for api in apis]
+        return sorted({symbol for bound in all_bound for symbol in [*symbols_in(bound.tables), *bound.unbound]})
+
+    def warnings(self, api: Api, absent: set[str]) -> list[FallbackWarning]:
+        bound = self.bindings(api).bound
+        lacks = about_unbound(bound, bound.unbound.keys() - absent)
+        label = words.capitalised(self._candidate.label)
+        message = f"{label} is bound in part. {lacks} To use such a function, declare it with `declarations=`."
+        return [FallbackWarning("not-bound", message)] if lacks else []
 
     def bindings(self, api: Api) -> Bindings:
         return self._bind(api)[1]
 
     def binding(self, api: Api, absent: set[str] | None = None) -> Binding:
-        """Leaves out the absent functions. Headers promise more than libraries export; declarations must not."""
+        """Leaves out what is absent. Headers promise more than libraries export; declarations must not."""
         source, bindings = self._bind(api)
-        lacking = (absent or set()).intersection(functions_in(bindings.tables))
+        lacking = (absent or set()).intersection(functions_in(bindings.bound.tables))
         required = lacking.intersection([api.last_error]) if source.headers else lacking
         if required:
             raise FlavormanError(
                 "load-failed", f"It lacks {words.join(sorted(required)[:8])}, which its manifest declares."
             )
         return Binding(
-            tables=without(bindings.tables, lacking),
+            tables=without(bindings.bound.tables, absent or set()),
             c_source=tuple(source),
             last_error=api.last_error,
             hooks=self._offer.registration.hooks,
@@ -52,8 +59,8 @@ class Apis:
 
     def _bind(self, api: Api) -> tuple[CSource, Bindings]:
         if api not in self._bound:
-            home, library = self._candidate.home(self._entries), self._candidate.library(self._entries)
-            identity = home.about["sha256"] if home else str(os.path.getmtime(library))
+            home = self._candidate.home(self._entries)
+            identity = home.about["sha256"] if home else ""
             source = c_source_of(api, self._candidate.headers(api, self._entries), identity)
             try:
                 self._bound[api] = source, bindings_for(self._offer.manifest.name, source, self._cache)

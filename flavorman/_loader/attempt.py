@@ -129,10 +129,9 @@ def _tried(candidate: Candidate, verdict: Verdict, entries: Entries, situation: 
     order = Order(
         plan,
         already_loaded=as_the_process_has_them(load_order.from_process, loaded),
-        opened_later=load_order.opened_later,
         from_system=load_order.from_system,
         on_demand=[soname for soname in load_order.from_system if soname not in load_order.linked],
-        functions=apis.all_functions(),
+        symbols=apis.all_symbols(),
         check_function=trial_api.check,
         version_function=trial_api.version,
         import_folders=situation.process.import_folders,
@@ -140,10 +139,12 @@ def _tried(candidate: Candidate, verdict: Verdict, entries: Entries, situation: 
     order, passed = try_as_the_caller(order, loaded)
 
     summary = _summary(candidate, verdict, use, passed.version, situation)
-    binding = apis.binding(candidate.api_for(summary["version"]), passed.absent)
+    api = candidate.api_for(summary["version"])
+    binding = apis.binding(api, passed.absent)
+    warnings = use.warnings + opening_warnings + apis.warnings(api, passed.absent)
     leases = [(entry.folder, cache.is_own(entry)) for entry in in_use]
     tried = Tried(opening, binding, leases, order, passed.mapped)
-    return Attempt(candidate, verdict, summary, use.warnings + opening_warnings, opening["library"], in_use, tried)
+    return Attempt(candidate, verdict, summary, warnings, opening["library"], in_use, tried)
 
 
 def _entries_in_use(candidate: Candidate, entries: Entries) -> list[Entry]:

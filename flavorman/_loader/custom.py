@@ -7,7 +7,7 @@ from dataclasses import replace
 from flavorman._accelerators import registry
 from flavorman._base import recorded, words
 from flavorman._base.errors import FallbackWarning, FlavormanError
-from flavorman._binary.library import read_library
+from flavorman._binary.library import is_text, read_library
 from flavorman._loader.candidate import Candidate, Entries, GpuUse
 from flavorman._loader.custom_search import headers_near, is_archive, is_engines_library
 from flavorman._loader.situation import Situation
@@ -132,9 +132,9 @@ def _unpacked(path: str, situation: Situation, fetcher: Fetcher) -> Entry:
 
 
 def _library_in(home: Entry, manifest: Manifest) -> str:
-    for inner in sorted([*home.files, *home.links], key=len):
-        if is_engines_library(inner, manifest):
-            return home.path(inner)
+    inner_paths = sorted([*home.files, *home.links], key=len)
+    if paths := [home.path(inner) for inner in inner_paths if is_engines_library(inner, manifest)]:
+        return min(paths, key=is_text)
     raise FlavormanError("bad-binary", f"It holds no library of {manifest.name}.")
 
 

@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Iterable
 
 from flavorman._base import recorded
+from flavorman._binary.library import is_text
 from flavorman._catalogue.read import ARCHIVE_ENDINGS
 from flavorman._model.manifest import Api, Manifest
 from flavorman._store.archives.selection import is_library
@@ -46,10 +47,10 @@ def find_in_entries(entries: Iterable[str], manifest: Manifest) -> str | None:
 def find_directly_in(folders: Iterable[str], manifest: Manifest) -> str | None:
     starts = [f"{stem}." for stem in library_stems(manifest)]
     for folder in dict.fromkeys(folders):
-        for name in sorted(recorded.names_in(folder, starts), key=len):
-            path = os.path.join(folder, name)
-            if _ENDING in name.lower() and is_engines_library(name, manifest) and recorded.is_file(path):
-                return path
+        names = [name for name in sorted(recorded.names_in(folder, starts), key=len) if _ENDING in name.lower()]
+        paths = [os.path.join(folder, name) for name in names if is_engines_library(name, manifest)]
+        if files := list(filter(recorded.is_file, paths)):
+            return min(files, key=is_text)
     return None
 
 

@@ -10,6 +10,11 @@ from flavorman._model.request import Request
 from flavorman._system import system
 
 
+def fits_on_the_loader_path(folder: str) -> bool:
+    """It has no way to quote, and glibc splits it at semicolons too."""
+    return os.pathsep not in folder and (system.NAME != "linux" or ";" not in folder)
+
+
 def variables_for(request: Request, opening: Opening, leases: list[Lease], loader_path: str | None = None) -> Variables:
     """`loader_path` is the one to add to, if not this process's."""
     if loader_path is None:
@@ -21,6 +26,7 @@ def variables_for(request: Request, opening: Opening, leases: list[Lease], loade
     in_cache = tuple(folder + os.sep for folder, _ in leases)
     libraries = sorted(opening["preload"], key=lambda path: not path.startswith(in_cache))
     wanted = [folder for folder in dict.fromkeys(map(os.path.dirname, libraries)) if not facts.is_standard(folder)]
+    wanted = [folder for folder in wanted if fits_on_the_loader_path(folder)]
 
     variables: Variables = {settings.override_variable(request.name): opening["library"], **opening["variables"]}
     if wanted or request.inherited.folders:

@@ -17,8 +17,9 @@ class LoadOrder:
     providers: dict[str, str]  # by soname, the file to use
     bundled: dict[str, str]  # the same, for where a library's own search path finds none
     loaded: LoadedLibraries
+    loader_path: list[str]
+    is_custom: bool  # then the loader path is its maker's word on all but the vendors' libraries
     preload: list[str] = field(default_factory=list)
-    opened_later: list[str] = field(default_factory=list)  # by a library itself; only the trial opens these
     from_system: list[str] = field(default_factory=list)  # sonames that are left to the loader
     linked: set[str] = field(default_factory=set)  # sonames that some library names as a dependency
     from_process: dict[str, str] = field(default_factory=dict)  # by soname, the copies that are already loaded
@@ -48,11 +49,11 @@ class LoadOrder:
         self._add_parts(path, library)
 
     def _add_dependency(self, soname: str, path: str, library: Library) -> None:
-        if system_libraries.is_base(soname):
-            self._is_loaded(soname)
-            return
         if soname in self.providers:
             self.add(soname)
+            return
+        if system_libraries.is_base(soname):
+            self._is_loaded(soname)
             return
         found_by_itself = on_search_path(soname, path, library)
         own = found_by_itself or self._brought_along(soname, path)
@@ -60,9 +61,17 @@ class LoadOrder:
             if own and os.path.realpath(own) != os.path.realpath(self.from_process[soname]):
                 self.shadowed[soname] = own
         elif own:
-            self.add_file(own, is_preloaded=not found_by_itself)
+            self.add_file(own, is_preloaded=not found_by_itself or self._would_lose(soname, library))
         else:
             self.add(soname)
+
+    def _would_lose(self, soname: str, library: Library) -> bool:
+        """Tells whether a copy on the loader path would be taken in place of the one on a library's RUNPATH."""
+        if not library.loader_path_comes_first or (self.is_custom and not registry.is_vendors(soname)):
+            return False
+        # glibc also looks in subfolders for the processor.
+        places = [os.path.join(folder, name) for folder in self.loader_path for name in (soname, "glibc-hwcaps")]
+        return any(map(recorded.exists, places))
 
     def _brought_along(self, soname: str, path: str) -> str | None:
         if registry.kind_of(soname) == "driver":
@@ -76,7 +85,7 @@ class LoadOrder:
         return bool(path)
 
     def _add_parts(self, path: str, library: Library) -> None:
-        """cuDNN aborts the process if it cannot find a part of itself, which it looks for only by soname."""
+        """cuDNN and NVRTC ask for their parts by name, and may then get another copy's, or none and abort."""
         soname, folder = library.soname or os.path.basename(path), os.path.dirname(path)
         owner = registry.owner_of(soname)
         if not owner:
@@ -84,19 +93,8 @@ class LoadOrder:
         for name in recorded.names_in(folder, owner.libraries.file_name_starts(library.os)):
             if owner.libraries.is_opened_later_by(soname, name) and system_libraries.is_library_name(name):
                 part = os.path.join(folder, name)
-                if not on_search_path(name, path, library) or _misses_a_neighbour(part):
+                if not self._is_loaded(read_library(part).soname or system_libraries.comparable(name)):
                     self.add_file(part)
-                elif part not in self.opened_later:
-                    self.opened_later.append(part)
-
-
-def _misses_a_neighbour(path: str) -> bool:
-    """Tells whether it links to a vendor's library that lies beside it, but has no search path that leads there."""
-    library, folder = read_library(path), os.path.dirname(path)
-    return any(
-        os.path.isfile(os.path.join(folder, soname)) and not on_search_path(soname, path, library)
-        for soname in filter(registry.is_vendors, library.needed)
-    )
 
 
 def as_the_process_has_them(sonames: Iterable[str], loaded: LoadedLibraries) -> dict[str, str]:

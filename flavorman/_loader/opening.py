@@ -2,11 +2,13 @@
 
 import filecmp
 import os
+import re
 from typing import NamedTuple
 
 from flavorman._base import recorded, system_libraries, words
 from flavorman._base.errors import FallbackWarning
 from flavorman._base.hooks import function_hook
+from flavorman._host.systems import facts
 from flavorman._loader.candidate import Candidate, Entries
 from flavorman._loader.custom import PROCESS
 from flavorman._loader.load_order import LoadOrder
@@ -18,6 +20,8 @@ from flavorman._resolver.judge import Verdict
 from flavorman._store.archives.selection import is_library
 from flavorman._store.cache.entry import Entry
 
+_LIST_OF_FLAGS = "_FLAGS"  # how the names end of variables such as XLA_FLAGS
+
 
 class OpeningSteps(NamedTuple):
     opening: Opening
@@ -27,7 +31,8 @@ class OpeningSteps(NamedTuple):
 
 def opening_of(candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation) -> OpeningSteps:
     order = _load_order(candidate, verdict, entries, situation)
-    left_to_the_loader = {*order.from_system, *filter(system_libraries.is_base, order.linked)} - set(order.from_process)
+    left_to_the_loader = {*order.from_system, *filter(system_libraries.is_base, order.linked)}
+    left_to_the_loader -= {*order.from_process, *order.providers}
     variables, warnings = _variables(candidate, verdict, entries, situation)
     opening = Opening(
         variables=variables,
@@ -50,7 +55,9 @@ def _load_order(candidate: Candidate, verdict: Verdict, entries: Entries, situat
         elif provider in entries:
             providers |= dict(zip(provider.sonames, map(entries[provider].path, provider.provides), strict=True))
     bundled = _libraries_in(candidate.home(entries))
-    order = LoadOrder(providers, bundled, situation.detection.loaded)
+    order = LoadOrder(
+        providers, bundled, situation.detection.loaded, facts.loader_path(), is_custom=not candidate.build
+    )
 
     if verdict.gpu_code:
         for driver in situation.detection.hidden_drivers.get(verdict.gpu_code.accelerator, []):
@@ -128,10 +135,30 @@ def _variables(
 
     # What a parent set for its own build is not the user's word.
     parents = situation.request.inherited.variables
-    variables: Variables = {name: None for name, value in parents.items() if recorded.variable(name) == value}
-    variables |= {name: value for name, value in wanted.items() if name in variables or not recorded.variable(name)}
+    variables: Variables = {
+        name: _without_last_flag(value) if name.endswith(_LIST_OF_FLAGS) else None
+        for name, value in parents.items()
+        if recorded.variable(name) == value
+    }
+    for name, value in wanted.items():
+        users = variables[name] if name in variables else recorded.variable(name)
+        if not users or users.isspace():
+            variables[name] = value
+        elif name.endswith(_LIST_OF_FLAGS) and _can_take(users, value):
+            variables[name] = f"{users} {value}"
     warnings = [FallbackWarning("engine-setting", why) for name, (_, why) in adjustments.items() if name in variables]
     return variables, warnings
+
+
+def _can_take(flags: str, flag: str) -> bool:
+    """Not if the user gives that flag too, or gives no flags at all: XLA then reads the value as a file's name."""
+    name = flag.partition("=")[0]
+    return flag.startswith("--") and flags.lstrip().startswith("--") and not re.search(rf"{re.escape(name)}\b", flags)
+
+
+def _without_last_flag(flags: str) -> str | None:
+    match = re.fullmatch(r'(?s)(.*?)\s+--[\w-]+(=("[^"]*"|\S*))?', flags)
+    return match[1] if match else None
 
 
 def _filled_in(env: dict[str, str], entry: Entry | None) -> dict[str, str]:

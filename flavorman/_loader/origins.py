@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from flavorman._base import recorded, settings, words
 from flavorman._base.codes import ReasonCode
 from flavorman._base.errors import FallbackWarning, FlavormanError
+from flavorman._loader import misspelt
 from flavorman._loader.attempt import Attempt, Stage, attempt
 from flavorman._loader.custom import PROCESS, CustomBuild
 from flavorman._loader.custom_search import find_directly_in, find_in_entries, is_archive, library_stems
@@ -57,7 +58,8 @@ class Selection:
 
 def select(situation: Situation, stage: Stage, fetcher: Fetcher | None = None) -> Selection:
     """Returns the first origin's library that gets through this stage, or raises why there is none."""
-    selection = Selection(situation, stage, fetcher, own_warnings=_about_hooks(situation))
+    slips = misspelt.about_hooks(situation.offer.registration) + misspelt.about_variables(situation.name)
+    selection = Selection(situation, stage, fetcher, own_warnings=slips)
     try:
         for origin in ORIGINS:
             if origin(selection):
@@ -205,15 +207,3 @@ def _is_the_override(path: str, situation: Situation) -> bool:
 
 def _cannot_be_used(error: FlavormanError) -> str:
     return f"it cannot be used. {error.message.rstrip('.')}"
-
-
-def _about_hooks(situation: Situation) -> list[FallbackWarning]:
-    registration = situation.offer.registration
-    return [
-        FallbackWarning(
-            "unknown-hook",
-            f"{registration.hooks} has `{name}`, which is no hook, so it is not used. Did you mean `{hook}`? If not, "
-            "start its name with an underscore.",
-        )
-        for name, hook in registration.misspelt_hooks
-    ]

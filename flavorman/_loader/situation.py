@@ -76,6 +76,7 @@ def situation_of(request: Request, offer: Offer, process: Process, detection: De
         loaded_copy=partial(detection.loaded.copy_of, host=host, runtimes=manifest.runtimes),
         more_copies=tuple(detection.loaded.neighbours(host, manifest.runtimes)),
         copies_of_packages=detection.copies_of_packages,
+        allows_executable_stack=detection.allows_executable_stack,
     )
     outcome = resolve(machine, manifest, request)
     if package := as_version(offer.registration.package_version):

@@ -13,7 +13,7 @@ from flavorman._host.loader_watch import watch_loading
 from flavorman._loader import trial_child
 from flavorman._loader.load_order import as_the_process_has_them
 from flavorman._loader.trial_child import Doing, Failed, Order, Passed
-from flavorman._model.fixes import InstallPackage
+from flavorman._model.fixes import AllowExecutableStack, InstallPackage
 
 _TIME_FOR_A_GPU = 5  # times as long, as it may have code to compile
 
@@ -48,7 +48,7 @@ def try_as_the_caller(order: Order, loaded: LoadedLibraries) -> tuple[Order, Pas
 def run_trial(order: Order) -> Passed:
     """Raises TrialFailed. With no `gpu` they are all hidden: a busy GPU must not push a job onto the CPU."""
     opening = order.plan["opening"]
-    files = [opening["library"], *opening["preload"], *order.opened_later, *order.already_loaded.values()]
+    files = [opening["library"], *opening["preload"], *order.already_loaded.values()]
     seconds = settings.trial_timeout(sum(os.path.getsize(path) for path in files))
     deadline = Deadline(seconds if order.gpu is None else seconds * _TIME_FOR_A_GPU)
     variables = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -79,6 +79,8 @@ def run_trial(order: Order) -> Passed:
 
 def _failure_message(failed: Failed) -> str:
     sentences = [failed.cause.rstrip(".") + "."]
+    if "executable stack" in failed.cause:
+        sentences.append(str(AllowExecutableStack()))
     if failed.missing:
         known = [soname for soname in failed.missing if system_libraries.how_to_get(soname)]
         sentences += [f"Missing: {words.join(failed.missing)}.", *(str(InstallPackage(soname)) for soname in known)]

@@ -16,10 +16,9 @@ from flavorman._system import system
 class Order(NamedTuple):
     plan: Plan  # with the tables that the hooks expect
     already_loaded: dict[str, str]  # by soname, what the caller has, in an order that loads
-    opened_later: list[str]
     from_system: list[str]  # sonames
     on_demand: list[str]  # those of them that nothing links to
-    functions: list[str]  # to look for
+    symbols: list[str]  # to look for
     check_function: str | None
     version_function: str | None
     import_folders: list[str]  # the caller's
@@ -38,7 +37,7 @@ class Failed(NamedTuple):
 
 class Passed(NamedTuple):
     version: str | None
-    absent: set[str]  # of the functions looked for
+    absent: set[str]  # of the symbols looked for
     has_self_test: bool
     mapped: list[str]
     mapped_by_python: list[str]  # those of them that were there before the trial
@@ -56,7 +55,7 @@ def main(order: Order, send: Callable[[Doing | Failed | Passed], None]) -> None:
     binding = order.plan["binding"]
     sys.path += order.import_folders  # a child leaves out the working folder, but the hooks may be there
     engine = on_trial[order.plan["summary"]["name"]] = Engine(order.plan, binding["tables"])
-    absent = {name for name in order.functions if not _has(library, name)}
+    absent = {name for name in order.symbols if not _has(library, name)}
     doing = Doing("telling its version")
     try:
         send(doing)
@@ -81,7 +80,7 @@ def _open(order: Order, send: Callable[[Doing], None]) -> Any:
     as_the_caller = [path for soname, path in order.already_loaded.items() if not system.is_loaded(soname)]
     set_variables(opening["variables"])
     first = [*as_the_caller, *opening["system_libraries"], *opening["preload"]]
-    for path in [*first, opening["library"], *order.opened_later]:
+    for path in [*first, opening["library"]]:
         send(Doing(f"opening {path}", path))
         open_library(path)
     send(Doing("opening the system's libraries"))

@@ -48,6 +48,11 @@ class UpgradeCppLibrary(Fix):
         return "Load a newer GCC module, or install conda-forge's libstdcxx and put its lib folder on LD_LIBRARY_PATH."
 
 
+class AllowExecutableStack(Fix):
+    def __str__(self) -> str:
+        return "Set GLIBC_TUNABLES=glibc.rtld.execstack=2 before Python starts, which lifts that protection."
+
+
 class UpgradeFlavorman(Fix):
     def __str__(self) -> str:
         return "Upgrade flavorman."

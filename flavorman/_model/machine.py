@@ -22,6 +22,7 @@ class Machine:
     loaded_copy: Callable[[str], Copy | None] = nothing_loaded  # what the caller's process has under a soname
     more_copies: tuple[HostLibrary, ...] = ()  # beside a loaded library, or where a custom build looks
     copies_of_packages: frozenset[str] = frozenset()  # the files that this Python's own packages would load
+    allows_executable_stack: bool = False  # the process was started so
 
     @property
     def copies(self) -> list[HostLibrary]:

@@ -30,6 +30,7 @@ class GpuCode:
     machine_code: tuple[str, ...] = ()  # targets that run as they are, such as CUDA's SASS
     portable_code: tuple[str, ...] = ()  # targets that the driver compiles, such as CUDA's PTX
     min_driver: str | None = None
+    partial_code: tuple[str, ...] = ()  # targets that too few of its kernels have to count
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -40,6 +41,7 @@ class GpuCode:
 class Requirements:
     platform: str  # wheel platform tags
     glibcxx: str | None = None
+    executable_stack: bool = False
     cpu_features: tuple[str, ...] = ()
     needs: tuple[Need, ...] = ()
     gpu_code: tuple[GpuCode, ...] = ()  # one for each accelerator; none in a CPU build

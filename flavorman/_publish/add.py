@@ -1,7 +1,7 @@
 """Writes entries into a manifest, and leaves its comments and corrections as they are."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 from urllib.parse import quote
 
@@ -12,9 +12,12 @@ from flavorman._base import words
 from flavorman._base.documents import SCHEMA, read_text
 from flavorman._base.errors import FlavormanError
 from flavorman._catalogue.read import need, parse_manifest
+from flavorman._catalogue.registration import registration_of
+from flavorman._host.process import this_process
 from flavorman._publish import describe
-from flavorman._publish.inspect import Inspection, inspect_file
+from flavorman._publish.inspect import Inspection, inspect_file, inspect_unpacked, is_archive, unpacked
 from flavorman._publish.saving import save_text
+from flavorman._store.archives.selection import HEADER_PATTERNS, Selection, is_library
 from flavorman._store.transfer import sha256_of_file
 
 _CORRECTED = "corrected"
@@ -46,33 +49,76 @@ def add_entries(path: str, name: str | None, artifacts: list[str], given: Given)
     entries = document.setdefault(kind, tomlkit.aot())
     if not isinstance(entries, AoT):
         raise FlavormanError("bad-manifest", f"{path}: {kind}: entries can be added only to [[{kind}]] tables.")
-    report = [_add(entries, engine, artifact, os.path.dirname(os.path.abspath(path)), given) for artifact in artifacts]
+    folder = os.path.dirname(os.path.abspath(path))
+    report = [line for artifact in artifacts for line in _add(entries, engine, artifact, folder, given)]
     text = tomlkit.dumps(document)
     parse_manifest(text, path)
     try:
         save_text(path, text)
+    except UnicodeEncodeError:
+        message = f"Cannot write {path}: a manifest is UTF-8, and a name or path given for it is not. Rename that."
+        raise FlavormanError("bad-manifest", message) from None
     except OSError as error:
         raise FlavormanError("bad-manifest", f"Cannot write {path}: {words.cause(error)}.") from None
     return report
 
 
-def _add(entries: AoT, engine: str, artifact: str, folder: str, given: Given) -> str:
-    file = os.path.basename(artifact)
-    entry: Table | None = next((entry for entry in entries if entry.get("file") == file), None)
-    old: dict[str, Any] = entry.unwrap() if entry else {}
-    ignore = list(dict.fromkeys([*old.get("ignore", []), *given.ignore]))
-    inspection = inspect_file(artifact, tuple(ignore))
-    if not inspection.libraries:
-        raise FlavormanError("bad-binary", f"{artifact} is a bare library; pack it in a wheel, zip or tar file.")
-    sha256 = sha256_of_file(artifact)
+def _add(entries: AoT, engine: str, artifact: str, folder: str, given: Given) -> list[str]:
+    """One file may serve several flavors, each with a library of its own."""
+    file, library = os.path.basename(artifact), given.values.get("library")
+    of_the_file: list[Table] = [entry for entry in entries if entry.get("file") == file]
+    chosen: list[Table | None] = [*_entries_meant(of_the_file, given)]
+    if not library and len(chosen) > 1 and "flavor" in given.values:
+        raise FlavormanError("bad-manifest", f"{file} serves several flavors; say which is meant with --library.")
+    lines = []
+    for entry in chosen or [None]:
+        ignore = list(dict.fromkeys([*(entry.unwrap().get("ignore", []) if entry else []), *given.ignore]))
+        only = library or (entry.get("library") if entry else None)
+        inspection = _inspect(engine, artifact, ignore, only, is_certain=bool(library) or len(of_the_file) > 1)
+        if not entry and of_the_file:  # the same flavor with another library is a correction
+            flavor = describe.flavor_of(
+                file, inspection, describe.measured(artifact, inspection) | given.values | given.corrections
+            )
+            entry = next((each for each in of_the_file if each["flavor"] == given.values.get("flavor", flavor)), None)
+        line = _write(entries, entry, engine, artifact, folder, replace(given, ignore=ignore), inspection)
+        if others := inspection.not_surveyed:
+            line += f"; {words.count(len(others), 'other library', 'other libraries')} in it not counted"
+        lines.append(line)
+    return lines
 
+
+def _entries_meant(of_the_file: list[Table], given: Given) -> list[Table]:
+    if library := given.values.get("library"):
+        return [entry for entry in of_the_file if entry.get("library") == library]
+    return [entry for entry in of_the_file if entry.get("flavor") == given.values.get("flavor")] or of_the_file
+
+
+def _inspect(engine: str, artifact: str, ignore: list[str], library: str | None, is_certain: bool) -> Inspection:
+    """Where the engine's library is plain from its name, the others are taken for its parts, and count too."""
+    if not is_archive(artifact):
+        inspect_file(artifact)
+        raise FlavormanError("bad-binary", f"{artifact} is a bare library; pack it in a wheel, zip or tar file.")
+    with unpacked(artifact, Selection(ignore=(*ignore, *HEADER_PATTERNS))) as (root, content):
+        names = [name for name in [*content.files, *content.links] if is_library(name)]
+        if not library or (not is_certain and library == describe.usual_library(engine, names)):
+            return inspect_unpacked(root, content)
+        plugins = registration_of(engine, this_process().import_folders).plugins
+        return inspect_unpacked(root, content, str(library), plugins)
+
+
+def _write(
+    entries: AoT, entry: Table | None, engine: str, artifact: str, folder: str, given: Given, inspection: Inspection
+) -> str:
+    file, ignore, sha256 = os.path.basename(artifact), given.ignore, sha256_of_file(artifact)
+    old: dict[str, Any] = entry.unwrap() if entry else {}
     measured = describe.measured(artifact, inspection)
-    is_as_before = old.get("sha256", "").lower() == sha256 and ignore == old.get("ignore", [])
+    is_same_part = ignore == old.get("ignore", []) and given.values.get("library") in (None, old.get("library"))
+    is_as_before = old.get("sha256", "").lower() == sha256 and is_same_part
     for key in measured:
         if entry and (is_as_before or _has_comment(entry, key)):
             measured[key] = old.get(key)
     # A need that the binaries do not name was added on purpose; one that they no longer do went with `ignore`.
-    added = old.get("needs", []) if ignore == old.get("ignore", []) else []
+    added = old.get("needs", []) if is_same_part else []
     measured["needs"] = _merged_needs(measured["needs"] or [], added, given.needs)
     measured |= given.corrections
 

@@ -1,21 +1,32 @@
 """Validates a manifest, and holds it against those of its artifacts that are on this machine."""
 
+import mmap
 import os
+import posixpath
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from flavorman._base import words
 from flavorman._base.errors import FlavormanError
-from flavorman._binding.bindings import compile_in_child
+from flavorman._base.paths import on_disk
+from flavorman._binding.bindings import about_unbound, c_source_of, compile_in_child
 from flavorman._catalogue.read import read_manifest
-from flavorman._model.manifest import Artifact, Manifest
-from flavorman._publish.inspect import inspect_file
-from flavorman._store.archives.selection import is_library
+from flavorman._model.manifest import Artifact, Build, Manifest
+from flavorman._publish.inspect import inspect_unpacked, unpacked
+from flavorman._store.archives.selection import selection_of
 from flavorman._store.transfer import sha256_of_file
+
+_NEARLY_THE_SAME = 0.8
 
 
 class Checked(NamedTuple):
     manifest: Manifest
     verified: int  # artifacts that were at hand
+    unbound: list[str]  # sentences on each build whose headers are bound in part
+
+
+class _Fault(Exception):
+    """A key of an entry, a colon, and what is wrong with it."""
 
 
 def check_manifest(path: str) -> Checked:
@@ -30,26 +41,67 @@ def check_manifest(path: str) -> Checked:
     entries: list[tuple[str, Artifact]] = [(f"build[{i}]", build) for i, build in enumerate(manifest.builds)]
     entries += [(f"runtime[{i}]", runtime) for i, runtime in enumerate(manifest.runtimes)]
     local = [(key, artifact) for key, artifact in entries if artifact.url and "://" not in artifact.url]
-    faults += [f"{key}.{fault}" for key, artifact in local if (fault := _fault_of(artifact))]
+    unbound = []
+    for key, artifact in local:
+        try:
+            unbound += [f"{key}, {artifact.file}: {lacks}" for lacks in filter(None, [_verify(artifact)])]
+        except _Fault as fault:
+            faults.append(f"{key}.{fault}")
     faults += [
         f"{key}.url: only a wheel can do without one" for key, a in entries if not a.url and not a.file.endswith(".whl")
     ]
     if faults:
-        raise FlavormanError("bad-manifest", "\n".join(f"{path}: {fault.rstrip('.')}." for fault in faults))
-    return Checked(manifest, len(local))
+        raise FlavormanError(
+            "bad-manifest", "\n".join(f"{path}: {fault.rstrip('.')}.".replace("?.", "?") for fault in faults)
+        )
+    return Checked(manifest, len(local), unbound)
 
 
-def _fault_of(artifact: Artifact) -> str | None:
+def _verify(artifact: Artifact) -> str | None:
+    """Returns what the binding of its headers would lack."""
     path = artifact.url or ""
     try:
         if (size := os.path.getsize(path)) != artifact.size:
-            return f"size: {path} has {size} bytes, not {artifact.size}; run `flavorman manifest add` on it again"
+            raise _Fault(
+                f"size: {path} has {size} bytes, not {artifact.size}; run `flavorman manifest add` on it again"
+            )
         if (sha256 := sha256_of_file(path)) != artifact.sha256:
-            return f"sha256: that of {path} is {sha256}; run `flavorman manifest add` on it again"
-        libraries = inspect_file(path, artifact.ignore).libraries
+            raise _Fault(f"sha256: that of {path} is {sha256}; run `flavorman manifest add` on it again")
+        with unpacked(path, selection_of(artifact)) as (root, content):
+            inspect_unpacked(root, content, artifact.library if isinstance(artifact, Build) else None)
+            if absent := [inner for inner in artifact.required_files if not os.path.isfile(on_disk(root, inner))]:
+                raise _Fault(f"library: {artifact.file} holds no {words.join(absent)}")
+            return (
+                _verify_headers(artifact, root, content.files)
+                if isinstance(artifact, Build) and artifact.api.headers
+                else None
+            )
     except OSError as error:
-        return f"url: {path}: {words.cause(error)}"
+        raise _Fault(f"url: {path}: {words.cause(error)}") from None
     except FlavormanError as error:
-        return f"file: {error}"
-    absent = [inner for inner in artifact.required_files if is_library(inner) and inner not in libraries]
-    return f"library: {artifact.file} holds no {words.join(absent)}" if absent else None
+        raise _Fault(f"file: {error}") from None
+
+
+def _verify_headers(build: Build, root: str, files: Iterable[str]) -> str | None:
+    """A manifest's headers need not be in each build. But one that is nearly there is a slip."""
+    present = [header for header in build.api.headers if os.path.isfile(on_disk(root, header))]
+    others = {posixpath.basename(file).lower(): file for file in files if file not in present}
+    for header in (header for header in build.api.headers if header not in present):
+        near = words.nearest(posixpath.basename(header), others, _NEARLY_THE_SAME)
+        if near or not (present or build.api.declarations):
+            hint = f". Did you mean '{others[near]}'?" if near else ""
+            raise _Fault(f"api.headers: {build.file} holds no '{header}'{hint}")
+    if not present:
+        return f"It holds no {words.join(build.api.headers, 'or')}, so only the declarations are bound."
+    source = c_source_of(build.api, [on_disk(root, header) for header in present])
+    try:
+        bound = compile_in_child("", source.headers, source.named)
+    except ValueError as error:
+        raise _Fault(f"api.headers: {error}") from None
+    return about_unbound(bound, _named_in(on_disk(root, build.library), bound.unbound))
+
+
+def _named_in(library: str, names: Iterable[str]) -> set[str]:
+    """Looks among its strings, as it may be for another system, and cannot be asked what it exports."""
+    with open(library, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return {name for name in names if content.find(name.encode() + b"\0") >= 0}

@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -30,6 +31,7 @@ def measured(path: str, inspection: Inspection) -> dict[str, Any]:
         "platform": _platform(file, inspection),
         **registry.keys_of(replace(found.requirements, gpu_code=tuple(gpu_code))),
         "glibcxx": found.glibcxx,
+        "executable_stack": found.executable_stack,
         "needs": found.needs,
     }
 
@@ -73,17 +75,22 @@ def flavor_of(file: str, inspection: Inspection, keys: dict[str, Any]) -> str:
     return str(features[-1]) if features else "cpu"
 
 
-def library_of(name: str, file: str, inspection: Inspection) -> str:
+def usual_library(name: str, paths: Iterable[str]) -> str | None:
+    """Returns the library that is named after the engine, or the only one."""
+
     def stem(path: str) -> str:
         return posixpath.basename(path).partition(".")[0].removeprefix("lib").lower()
 
-    libraries = sorted(inspection.libraries, key=len)
+    libraries = sorted(paths, key=len)
     named = [path for path in libraries if stem(path) == name.replace("-", "_") or stem(path) == name]
-    if named or len({stem(path) for path in libraries}) == 1:
-        return (named or libraries)[0]
-    raise FlavormanError(
-        "bad-binary", f"{file} holds {words.join(libraries[:8])}; say which is the engine with --library."
-    )
+    return (named or libraries)[0] if named or len({stem(path) for path in libraries}) == 1 else None
+
+
+def library_of(name: str, file: str, inspection: Inspection) -> str:
+    if usual := usual_library(name, inspection.libraries):
+        return usual
+    some = words.join(sorted(inspection.libraries, key=len)[:8])
+    raise FlavormanError("bad-binary", f"{file} holds {some}; say which is the engine with --library.")
 
 
 def provided_by(inspection: Inspection) -> list[str]:

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 from flavorman._accelerators import registry
 from flavorman._base.codes import ReasonCode
+from flavorman._base.system_libraries import CPP_LIBRARY
 from flavorman._model.fit import Coverage, Misfit
 from flavorman._model.host import Device, Driver
 from flavorman._model.machine import Machine
 from flavorman._model.manifest import Runtime
 from flavorman._model.requirements import GpuCode, Requirements
 from flavorman._resolver.missing import missing_libraries
-from flavorman._resolver.platform_rules import is_for_this_platform, platform_misfits, processor_misfits
+from flavorman._resolver.platform_rules import is_for_this_platform, platform_misfits, processor_misfits, stack_misfits
 from flavorman._resolver.supply import Supplier, Supply
 
 # What a user may overrule, by forcing a flavor or naming a library.
@@ -53,7 +54,9 @@ class Judge:
 
     def _through(self, code: GpuCode | None, requirements: Requirements, waive: Collection[ReasonCode]) -> Verdict:
         host = self.machine.host
-        misfits = platform_misfits(requirements, host) + processor_misfits(requirements, host)
+        cpp_runtime = self._supplier.cpp_runtime(requirements.glibcxx)
+        misfits = platform_misfits(replace(requirements, glibcxx=None) if cpp_runtime else requirements, host)
+        misfits += stack_misfits(requirements, self.machine) + processor_misfits(requirements, host)
         coverage = {}
         if code:
             rules = registry.accelerator_of(code).rules
@@ -65,6 +68,8 @@ class Judge:
         if is_for_this_platform(requirements, host):
             devices = list(coverage) if waive and not covered else covered
             supply = self._supplier.supply(requirements.needs, code, devices, may_waive=bool(waive))
+        if cpp_runtime:  # first, so that whatever else links to libstdc++ gets this one
+            supply = replace(supply, providers={CPP_LIBRARY: cpp_runtime, **supply.providers})
         if supply.unmet:
             needs_driver = any(misfit.code == "driver-too-old" for misfit in misfits)
             if code and needs_driver and self._upgrade_would_supply(requirements, code, covered):

@@ -4,9 +4,12 @@ from flavorman._base import words
 from flavorman._base.versions import older, parts
 from flavorman._model import platforms
 from flavorman._model.fit import Misfit
-from flavorman._model.fixes import UpgradeCppLibrary, UpgradeSystem
+from flavorman._model.fixes import AllowExecutableStack, UpgradeCppLibrary, UpgradeSystem
 from flavorman._model.host import OS_NAMES, Host
+from flavorman._model.machine import Machine
 from flavorman._model.requirements import Requirements
+
+_NO_EXECUTABLE_STACK_FROM = "2.41"
 
 
 def platform_misfits(requirements: Requirements, host: Host) -> list[Misfit]:
@@ -31,6 +34,15 @@ def platform_misfits(requirements: Requirements, host: Host) -> list[Misfit]:
         problem = f"It needs a libstdc++ with GLIBCXX_{requirements.glibcxx}; this machine's stops at {host.glibcxx}."
         misfits.append(Misfit("libc", problem, (UpgradeCppLibrary(),)))
     return misfits
+
+
+def stack_misfits(requirements: Requirements, machine: Machine) -> list[Misfit]:
+    libc = machine.host.libc
+    is_strict = libc and libc.name == "glibc" and libc.version and not older(libc.version, _NO_EXECUTABLE_STACK_FROM)
+    if not (requirements.executable_stack and is_strict) or machine.allows_executable_stack:
+        return []
+    problem = f"It asks for an executable stack, which glibc refuses from {_NO_EXECUTABLE_STACK_FROM}."
+    return [Misfit("libc", problem, (AllowExecutableStack(),))]
 
 
 def processor_misfits(requirements: Requirements, host: Host) -> list[Misfit]:

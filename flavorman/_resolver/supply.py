@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 from flavorman._accelerators import registry
 from flavorman._base import words
+from flavorman._base.cpp_library import glibcxx_of_release
+from flavorman._base.system_libraries import CPP_LIBRARY
 from flavorman._base.versions import older
 from flavorman._model.fit import Misfit
 from flavorman._model.host import Device, HostLibrary, target_of
 from flavorman._model.machine import Copy, Machine
 from flavorman._model.manifest import Runtime
 from flavorman._model.requirements import GpuCode, Need
-from flavorman._resolver.platform_rules import is_for_this_platform, platform_misfits
+from flavorman._resolver.platform_rules import is_for_this_platform, platform_misfits, stack_misfits
 
 
 class Refusal(NamedTuple):
@@ -97,6 +99,17 @@ class Supplier:
         if (needs, demand) not in self._known:
             self._known[needs, demand] = self._best_supply(needs, demand)
         return self._known[needs, demand]
+
+    def cpp_runtime(self, glibcxx: str | None) -> Runtime | None:
+        """Returns a runtime with a libstdc++ that will do, where the machine's will not and none is loaded yet."""
+        if not older(self._host.glibcxx, glibcxx) or self._loaded_copy(CPP_LIBRARY):
+            return None
+        for runtime in self._runtimes[CPP_LIBRARY]:
+            offered = glibcxx_of_release(runtime.version)
+            suits = not platform_misfits(replace(runtime.requirements, glibcxx=None), self._host)
+            if offered and not older(offered, glibcxx) and suits:
+                return runtime
+        return None
 
     def _best_supply(self, needs: tuple[Need, ...], demand: _Demand) -> Supply:
         # A toolkit that the process has begun to use comes first.
@@ -188,7 +201,7 @@ class Supplier:
         if is_loaded:  # it is there whatever else is wrong with it, and the trial will show whether it works
             return None
         if isinstance(copy, Runtime):
-            misfits = platform_misfits(copy.requirements, self._host)
+            misfits = platform_misfits(copy.requirements, self._host) + stack_misfits(copy.requirements, self._machine)
             return misfits[0].problem.removeprefix("It ").rstrip(".") if misfits else None
         if why := self._why_outdated(copy, demand):
             return why

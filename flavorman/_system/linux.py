@@ -17,7 +17,7 @@ LOADER_PATH = "LD_LIBRARY_PATH"
 LOADER_VARIABLES: "tuple[str, ...]" = ("LD_", "GLIBC_TUNABLES")  # how those start that the loader reads only at start
 
 # Anything else has crashed real engines: at exit without NODELETE, and side by side with GLOBAL.
-OPEN_FLAGS = os.RTLD_NOW | os.RTLD_LOCAL | os.RTLD_NODELETE
+OPEN_FLAGS = OPEN_BY_NAME_FLAGS = os.RTLD_NOW | os.RTLD_LOCAL | os.RTLD_NODELETE
 READ_OWN_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 _SHARED, _EXCLUSIVE, _WITHOUT_WAITING = 1, 2, 4
@@ -124,6 +124,18 @@ def _code_files(maps: bytes) -> "list[str]":
     """The highest address comes first, since the kernel mostly fills memory downwards."""
     lines = [rest[: rest.find("\n")] for rest in os.fsdecode(maps).split(" r-xp ")[:0:-1]]
     return [line[line.index("/") :] for line in lines if "/" in line]
+
+
+def for_cffi(path: str) -> "Any":
+    """cffi takes only a path that is UTF-8, so any other is opened here, and it gets the handle."""
+    if path.isascii() or path == path.encode(errors="replace").decode():
+        return path
+    last_error = _from_libc("dlerror", "char *(*)(void)")  # first, since looking it up clears the error
+    handle = _from_libc("dlopen", "void *(*)(char *, int)")(os.fsencode(path), OPEN_FLAGS)
+    if not handle:
+        cause = last_error()
+        raise OSError(os.fsdecode(_cffi_backend.string(cause, -1)) if cause else f"cannot open {path}")
+    return handle
 
 
 def is_loaded(soname: str) -> bool:

@@ -12,10 +12,11 @@ NAME = "macos"
 LOADER_PATH = "DYLD_LIBRARY_PATH"
 LOADER_VARIABLES: "tuple[str, ...]" = ("DYLD_",)
 
-OPEN_FLAGS, READ_OWN_FILE = linux.OPEN_FLAGS, linux.READ_OWN_FILE
+OPEN_FLAGS, OPEN_BY_NAME_FLAGS, READ_OWN_FILE = linux.OPEN_FLAGS, linux.OPEN_BY_NAME_FLAGS, linux.READ_OWN_FILE
 node_name, user_id, private_dir = linux.node_name, linux.user_id, linux.private_dir
 try_lock, is_running, allow_dependencies_from = linux.try_lock, linux.is_running, linux.allow_dependencies_from
 working_folder, kernel_fact, device_nodes = linux.working_folder, linux.kernel_fact, linux.device_nodes
+for_cffi = linux.for_cffi
 
 _AT_IMPORT = {name: value for name, value in os.environ.items() if name.startswith(LOADER_VARIABLES)}
 

@@ -14,6 +14,7 @@ LOADER_VARIABLES: "tuple[str, ...]" = ()  # Windows reads PATH anew each time
 
 # The DLL's own folder, the system's, and those from add_dll_directory: never PATH or the working folder.
 OPEN_FLAGS = 0x100 | 0x1000
+OPEN_BY_NAME_FLAGS = 0x1000  # Windows refuses the first of those without a full path
 READ_OWN_FILE = os.O_RDONLY | os.O_BINARY
 
 _LOCKED_BYTE = 1 << 30  # past any content, since Windows' locks also bar reading
@@ -95,6 +96,10 @@ def _registry_values(path: str) -> "dict[str, object]":
 
 def device_nodes(starts: "tuple[str, ...]") -> "list[tuple[str, bool]]":
     return []
+
+
+def for_cffi(path: str) -> str:
+    return path
 
 
 def is_loaded(soname: str) -> bool:

@@ -21,12 +21,15 @@
 #ifndef INIT_MILLISECONDS
 #define INIT_MILLISECONDS 0
 #endif
+#ifndef PROHIBITED_GPU
+#define PROHIBITED_GPU -1
+#endif
 #ifndef BROKEN_GPU
 #define BROKEN_GPU -1
 #endif
 
 enum { INVALID_VALUE = 1, NOT_INITIALIZED = 3, STUB = 34, NO_DEVICE = 100, INVALID_DEVICE = 101, NOT_SUPPORTED = 801, UNKNOWN = 999 };
-enum { MAJOR = 75, MINOR = 76 };
+enum { COMPUTE_MODE = 20, MAJOR = 75, MINOR = 76 };
 
 static const int capabilities[] = {0, CAPABILITIES}; /* the first is a filler, so that there may be none */
 enum { INSTALLED = sizeof capabilities / sizeof *capabilities - 1 };
@@ -100,6 +103,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
     if (visible[device] == BROKEN_GPU) return UNKNOWN;
     int capability = capabilities[visible[device] + 1];
     *value = attribute == MAJOR ? capability / 10 : attribute == MINOR ? capability % 10 : 0;
+    if (attribute == COMPUTE_MODE && visible[device] == PROHIBITED_GPU) *value = 2;
     return 0;
 }
 

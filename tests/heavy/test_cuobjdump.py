@@ -9,8 +9,10 @@ from support.shop import shipped
 
 from flavorman._base.stderr import own_display
 from flavorman._catalogue.find import engine_names
+from flavorman._store.archives.selection import is_library
 from flavorman._store.cache.cache import Cache
 from flavorman._store.fetcher import Fetcher
+from flavorman._survey import survey
 
 BUILDS = [
     (name, build)
@@ -33,6 +35,8 @@ def test_targets(machine, conda, name, build):
         for kind, prefix, flag in (("sass", "sm", "--list-elf"), ("ptx", "compute", "--list-ptx")):
             listing = subprocess.run([cuobjdump, flag, library], capture_output=True, text=True).stdout
             theirs[kind] |= {f"{prefix}_{number}" for number in re.findall(r"\.sm_(\d+a?)\.", listing)}
-            ours[kind] |= set(found[kind])
+            ours[kind] |= {target for target in found[kind] + found["partly"] if target.startswith(prefix)}
+    whole = survey([entry.path(inner) for inner in entry.files if is_library(inner)])
     shutil.rmtree(entry.folder)
-    assert ours == theirs == {"sass": set(code.machine_code), "ptx": set(code.portable_code)}
+    assert ours == theirs and set(code.targets) <= theirs["sass"] | theirs["ptx"]
+    assert code.targets == whole.gpu_code[0].targets

@@ -1,9 +1,10 @@
-"""The manifests' own declarations, held against the makers' headers by the compiler."""
+"""The manifests' own declarations, held against the makers' headers by the compiler; and real headers' bindings."""
 
 import re
 
 import cffi
 import pytest
+from support.compiler import compare
 from support.shop import shipped
 
 # Two function types agree if each part does; an enum is passed as an int.
@@ -81,3 +82,33 @@ def test_declarations_for_custom_builds_with_no_headers(stocked, engine):
     includes = [f'#include "{root / header}"' for header in build.api.headers[1:] if (root / header).exists()]
     checks = [*includes, *function_checks(build.api.declarations), *constant_checks(build.api.declarations)]
     assert compiles(stocked, root / build.api.headers[0], checks, root / name / "include")
+
+
+@pytest.mark.parametrize(
+    ("package", "headers", "least", "unbound"),
+    [
+        ("zlib", ["zlib.h"], 75, []),
+        ("libsqlite", ["sqlite3.h"], 250, []),
+        ("zstd", ["zstd.h", "zdict.h"], 65, []),
+        ("liblightgbm=*=cpu*", ["LightGBM/c_api.h"], 80, []),
+        ("llama.cpp=*=cpu*", ["llama.h", "ggml-backend.h", "gguf.h"], 600, []),
+        ("libxgboost=3.4.1=cpu*", ["xgboost/c_api.h"], 80, []),
+        ("onnxruntime-cpp=1.24.2=*cpu", ["onnxruntime_c_api.h"], 1, []),
+    ],
+    ids=lambda value: value.partition("=")[0] if isinstance(value, str) else "",
+)
+def test_real_headers_against_the_compiler(conda, tmp_path, package, headers, least, unbound):
+    include = conda(f"headers-{package.partition('=')[0]}", "--no-deps", package) / "include"
+    found = compare([next(include.rglob(header)) for header in headers], tmp_path, [f"-I{include}"])
+    assert (found.wrong, list(found.unbound)) == ([], unbound) and len(found.functions) >= least
+
+
+@pytest.mark.parametrize("engine", ["mxnet==1.9.1", "mxnet==2.0.0b1", "tensorflow==2.22.0"])
+def test_the_engines_headers_against_the_compiler(stocked, tmp_path, engine):
+    name = engine.partition("==")[0]
+    fetched = stocked.json("fetch", engine, "--host", "cpu")["builds"][0]
+    build = next(build for build in shipped(name).builds if build.file == fetched["file"])
+    root = stocked.work / fetched["path"].removesuffix(build.library)
+    headers = [root / header for header in build.api.headers if (root / header).exists()]
+    found = compare(headers, tmp_path, [f"-I{root / name / 'include'}"])
+    assert (found.wrong, found.unbound) == ([], {}) and len(found.functions) > 200

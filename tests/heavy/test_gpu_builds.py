@@ -52,7 +52,8 @@ def test_a_machine_with_only_the_driver(stocked, driver, engine, host, build, li
     driver(host)
     report = stocked.json("load", engine)
     assert (f"{report['version']} {report['flavor']}", report["gpus"]) == (build, [0])
-    assert set(codes(report)) <= {"engine-setting"}
+    has_only_ptx = (engine, host) == ("tensorflow", "cu128/sm_90")
+    assert set(codes(report)) - {"engine-setting"} == ({"ptx-jit"} if has_only_ptx else set())
     # TensorFlow would hand its work to the simulated GPU, which runs nothing.
     hidden = {"CUDA_VISIBLE_DEVICES": "-1", "FLAVORMAN_FLAVOR": report["flavor"]} if engine == "tensorflow" else {}
     line, mapped = run_example(stocked, engine, **hidden)
@@ -135,3 +136,18 @@ def test_an_installed_toolkit_of_wheels_saves_the_downloads(stocked, driver):
     assert len(mapped) >= 5 and all(path.startswith(str(site)) for path in mapped)
     (runtime,) = stocked.json("resolve", "onnxruntime")["chosen"]["runtimes"]
     assert "cudnn_cu12-9.10" in runtime
+
+
+def test_real_cudnn_answers_with_another_on_the_loader_path(stocked, driver):
+    driver("cu130/sm_120", "newer")
+    stocked.run("fetch", "onnxruntime")
+    (other,) = stocked.cache.glob("v1/entries/*/files/nvidia/cudnn/lib/libcudnn_ext.so.9")  # 9.29, for CUDA 13
+    folder = driver("cu124/sm_80")
+    script = """
+        import ctypes
+        flavorman.load("onnxruntime")
+        cudnn = ctypes.CDLL("libcudnn.so.9")
+        numbers = [cudnn.cudnnGetVersion(), cudnn.cudnnOpsVersionCheck(), cudnn.cudnnCnnVersionCheck()]
+        show([numbers, list({line.split()[-1] for line in open("/proc/self/maps") if "libcudnn" in line})])"""
+    numbers, mapped = stocked.value(script, LD_LIBRARY_PATH=f"{folder}:{other.parent}")
+    assert numbers == [91002, 0, 0] and len(mapped) == 8 and str(other.parent) not in str(mapped)

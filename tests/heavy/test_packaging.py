@@ -45,6 +45,8 @@ def test_the_lowest_dependencies_pass_the_tests(machine, conda, uv):
     machine.execute(
         uv, "pip", "install", "--python", "env", "--resolution", "lowest-direct", "-r", ROOT / "pyproject.toml", ROOT
     )
-    machine.execute(uv, "pip", "install", "--python", "env", "pytest", "pytest-xdist", "hypothesis", "gevent")
+    machine.execute(
+        uv, "pip", "install", "--python", "env", "pytest", "pytest-xdist", "hypothesis", "gevent", "keyring"
+    )
     assert loads_xgboost(machine)
     machine.execute("env/bin/python", "-m", "pytest", "-q", "-n3", "-p", "no:cacheprovider", ROOT / "tests")

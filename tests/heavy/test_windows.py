@@ -158,3 +158,18 @@ print(subprocess.check_output(prune, text=True).replace("\\n", ""))"""
     windows.run("run", "acme", "--", "cmd", "/c", "exit 7", status=7)
     windows.run("cache", "prune", "--all")
     assert windows.entries() == []
+
+
+def test_a_need_that_the_system_meets(windows, acme):
+    acme("cpu", needs=["winhttp.dll"])
+    assert windows.json("load", "acme")["warnings"] == []
+
+
+def test_real_cudnn_answers(windows, acme, driver):
+    acme("cu124", needs=["cudnn64_9.dll"])
+    driver("cu124/sm_86")
+    (profile := windows.folder / "windows.json").write_text(windows.run("detect", "--json").stdout)
+    login = Machine(windows.folder / "login").set(FLAVORMAN_MANIFEST_PATH=windows.folder / "shop")
+    login.run("fetch", "acme", "--host", profile, "--to", windows.folder / "mirror")
+    script = "import ctypes; flavorman.load('acme'); show(ctypes.WinDLL('cudnn64_9.dll', winmode=0).cudnnGetVersion())"
+    assert windows.value(script, FLAVORMAN_MIRROR=in_wine(windows.folder / "mirror")) // 10000 == 9

@@ -44,11 +44,14 @@ def probe(host: Host, search: SearchPath, deadline: Deadline) -> Probed:
     else:
         problem = diagnosis.problem_of(best._replace(report=report), name, bool(gpus), _library_version(report))
     problems = [problem] if problem else []
+    if prohibited := [gpu for gpu in gpus if gpu.index in report.prohibited]:
+        problems.append(diagnosis.prohibited(prohibited))
+        gpus = [gpu for gpu in gpus if gpu not in prohibited]
     if gpus and by_name.report.status in drivers.WRONG_LIBRARY:
         problems.append(diagnosis.shadowed(by_name.report, report))
     return Probed(
         replace(host, driver=_driver(report), gpus=gpus, problems=host.problems + problems),
-        preload=[report.path] if report.path and best is not by_name else [],
+        preload=[*report.companions, report.path] if report.path and best is not by_name else [],
         mapped=[path for each in tried for path in each.report.mapped],
     )
 
@@ -67,7 +70,7 @@ def _try_in_turn(names: list[str], nvml_names: list[str], deadline: Deadline) ->
     for name in names:
         if os.path.isabs(name) and os.path.realpath(name) in seen:
             continue
-        tried.append(run_probe(Order(name, nvml_names), deadline))
+        tried.append(run_probe(Order(name, places.companions_of(name), nvml_names), deadline))
         if not _is_wrong_library(tried[-1].report):
             break
         seen.update(os.path.realpath(path) for path in (name, tried[-1].report.path) if path and os.path.isabs(path))

@@ -3,9 +3,9 @@
 from flavorman._accelerators.cuda import drivers
 from flavorman._accelerators.cuda.probe import Probe
 from flavorman._accelerators.cuda.probe_child import Report
-from flavorman._base import recorded, settings
+from flavorman._base import recorded, settings, words
 from flavorman._base.codes import ProblemCode
-from flavorman._model.host import Problem
+from flavorman._model.host import Gpu, Problem
 from flavorman._system import system
 
 
@@ -30,6 +30,14 @@ def shadowed(wrong: Report, working: Report) -> Problem:
     )
 
 
+def prohibited(gpus: list[Gpu]) -> Problem:
+    return _problem(
+        "gpu-prohibited",
+        f"No process may compute on {words.join(gpus)}: the compute mode is Prohibited. Ask the scheduler for a GPU, "
+        "or have an administrator run `nvidia-smi --compute-mode=DEFAULT`.",
+    )
+
+
 def problem_of(probe: Probe, name: str, has_gpus: bool, library_version: str | None) -> Problem | None:
     report = probe.report
     library = report.path or name
@@ -37,7 +45,8 @@ def problem_of(probe: Probe, name: str, has_gpus: bool, library_version: str | N
         return _problem(
             "probe-timeout",
             f"The NVIDIA driver did not answer within {settings.probe_timeout():g} s. If nvidia-smi hangs too, "
-            "the machine needs a reboot; if it is only slow, raise FLAVORMAN_PROBE_TIMEOUT.",
+            "the machine needs a reboot; if it is only slow, raise FLAVORMAN_PROBE_TIMEOUT. A machine with NVSwitches "
+            "also needs NVIDIA's Fabric Manager to be running.",
         )
     if probe.crash:
         return _problem("driver-error", f"The driver ({library}) {probe.crash} Reinstall the NVIDIA driver.")

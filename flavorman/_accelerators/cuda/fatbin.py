@@ -1,6 +1,8 @@
 """Lists the GPU code in a library by walking its fatbin headers, which are never compressed."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from struct import Struct
 from typing import NamedTuple
 
@@ -16,48 +18,82 @@ _SECTIONS = (".nv_fatbin", ".nv_fatb")  # Windows cuts a section's name at eight
 _PTX, _CUBIN = 1, 2
 _LZ4, _SUFFIX_A, _SUFFIX_F = 0x2000, 1 << 20, 1 << 21
 _CUBINS_SAMPLED = 256  # for the toolkit's version; reading them all would triple the time
+_START = _MAGIC + b"\1\0\x10\0"  # with its version and the header's size
+_DATA_SECTIONS = (".rodata", ".lrodata", ".data", ".ldata", ".rdata")  # how their names start
+_STEP = 1 << 20
 
 
-class Fatbins(NamedTuple):
-    sass: set[Target]
-    ptx: set[Target]
+class Fatbin(NamedTuple):
+    """The code of one source file, or of one generated kernel."""
+
+    sass: frozenset[Target]
+    ptx: frozenset[Target]
     cuda: str | None
+    size: int
 
 
-def read(reader: Reader, library: Library) -> Fatbins:
-    sections = [library.sections[name] for name in _SECTIONS if name in library.sections]
-    sass: set[Target] = set()
-    ptx: set[Target] = set()
-    toolkits: set[str | None] = set()
-    samples_left = _CUBINS_SAMPLED
-    for start, size in sections:
-        reader.require(start, size, "its GPU code")
-        section_end = start + size
-        while (start := _skip_padding(reader, start, section_end)) < section_end:
-            magic, header_size, length = reader.unpack(_CONTAINER, start, "a fatbin")
-            offset, end = start + header_size, start + header_size + length
-            if magic != _MAGIC or header_size < _CONTAINER.size or end > section_end:
-                raise Malformed(f"its GPU code is damaged: no whole fatbin at byte {start}")
-            while offset < end:
-                kind, header_size, length, minor, major, capability, flags = reader.unpack(
-                    _ENTRY, offset, "a fatbin entry"
-                )
-                payload, following = offset + header_size, offset + header_size + length
-                known_kind = kind in (_PTX, _CUBIN)
-                if header_size < _ENTRY.size or following > end or (known_kind and not 20 <= capability < 1000):
-                    raise Malformed(f"its GPU code is damaged: a bad fatbin entry at byte {offset}")
-                target = Target(capability, "a" if flags & _SUFFIX_A else "f" if flags & _SUFFIX_F else "")
-                if kind == _PTX:
-                    ptx.add(target)
-                    toolkits.add(cuda_of_ptx(major, minor))
-                elif kind == _CUBIN:
-                    sass.add(target)
-                    if samples_left:
-                        samples_left -= 1
-                        toolkits.add(_toolkit_of(reader.read(payload, min(length, 4096), "a cubin"), flags))
-                offset = following
-            start = end
-    return Fatbins(sass, ptx, newest(*toolkits))
+def read(reader: Reader, library: Library, among_its_data: bool) -> list[Fatbin]:
+    """nvcc puts them in a section of their own. Other generators, such as TensorFlow's, embed them as plain data."""
+    walk = _Walk(reader)
+    for name, (start, size) in (library.sections or {".data": (0, reader.size)}).items():
+        if name in _SECTIONS:
+            reader.require(start, size, "its GPU code")
+            walk.through(start, start + size)
+        elif among_its_data and library.os != "macos" and name.startswith(_DATA_SECTIONS):
+            walk.search(start, min(start + size, reader.size))
+    return [fatbin for fatbin in walk.fatbins if fatbin.sass or fatbin.ptx]
+
+
+class _Walk:
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self._samples_left = reader, _CUBINS_SAMPLED
+        self.fatbins: list[Fatbin] = []
+
+    def through(self, start: int, end: int) -> None:
+        while (start := _skip_padding(self._reader, start, end)) < end:
+            start = self._take(start, end)
+
+    def search(self, start: int, end: int) -> None:
+        for offset in _places_of_magic(self._reader, start, end):
+            if offset >= start:
+                with suppress(Malformed):  # other data may begin alike
+                    start = self._take(offset, end)
+
+    def _take(self, start: int, limit: int) -> int:
+        """Reads the fatbin at `start`, and returns where it ends."""
+        reader = self._reader
+        magic, header_size, length = reader.unpack(_CONTAINER, start, "a fatbin")
+        offset, end = start + header_size, start + header_size + length
+        if magic != _MAGIC or header_size < _CONTAINER.size or end > limit:
+            raise Malformed(f"its GPU code is damaged: no whole fatbin at byte {start}")
+        sass, ptx, toolkits = set(), set(), set()
+        while offset < end:
+            kind, header_size, length, minor, major, capability, flags = reader.unpack(_ENTRY, offset, "a fatbin entry")
+            payload, following = offset + header_size, offset + header_size + length
+            known_kind = kind in (_PTX, _CUBIN)
+            if header_size < _ENTRY.size or following > end or (known_kind and not 20 <= capability < 1000):
+                raise Malformed(f"its GPU code is damaged: a bad fatbin entry at byte {offset}")
+            target = Target(capability, "a" if flags & _SUFFIX_A else "f" if flags & _SUFFIX_F else "")
+            if kind == _PTX:
+                ptx.add(target)
+                toolkits.add(cuda_of_ptx(major, minor))
+            elif kind == _CUBIN:
+                sass.add(target)
+                if self._samples_left:
+                    self._samples_left -= 1
+                    toolkits.add(_toolkit_of(reader.read(payload, min(length, 4096), "a cubin"), flags))
+            offset = following
+        self.fatbins.append(Fatbin(frozenset(sass), frozenset(ptx), newest(*toolkits), end - start))
+        return int(end)
+
+
+def _places_of_magic(reader: Reader, start: int, end: int) -> Iterator[int]:
+    for offset in range(start, end, _STEP):
+        chunk = reader.read(offset, min(_STEP + len(_START) - 1, end - offset), "its data")
+        place = chunk.find(_START)
+        while place >= 0:
+            yield offset + place
+            place = chunk.find(_START, place + 1)
 
 
 def _skip_padding(reader: Reader, offset: int, end: int) -> int:

@@ -67,7 +67,7 @@ def describe_library(path: str, host: Host) -> HostLibrary | None:
 
 
 def _described(folder: str, name: str, neighbours: list[str], host: Host) -> HostLibrary | None:
-    """Returns None for a copy that could meet no need: damaged, for another machine, or a link-time stub."""
+    """Returns None for a copy that could meet no need: damaged, partial, for another machine, or a link-time stub."""
     try:
         binary = read_library(os.path.join(folder, name))
         soname = binary.soname or name.lower()
@@ -75,11 +75,24 @@ def _described(folder: str, name: str, neighbours: list[str], host: Host) -> Hos
         if not record or (binary.os, binary.arch) != (host.os, host.arch) or os.path.basename(folder) == "stubs":
             return None
         library = _by_its_names(os.path.join(folder, soname if soname in neighbours else name), soname, record)
+        if record.parts and neighbours and _lacks_parts(library, record, neighbours):
+            return None
         if record.kind == "part" or (record.kind == "toolkit" and library.cuda):
             return library
         return _with_its_code(library, neighbours)
     except FlavormanError:
         return None
+
+
+def _lacks_parts(library: HostLibrary, record: LibraryRecord, neighbours: list[str]) -> bool:
+    """Its parts differ by release. They are those that its own bytes name, and those that its wheel came with."""
+    site = os.path.dirname(libraries.installation(library.path))
+    texts = [recorded.read_bytes(library.path, _LONGEST_TEXT).decode("latin-1")]
+    if len(wheels := _wheels_of(library.path, record)) == 1:
+        texts.append(_text_of(os.path.join(site, wheels[0][0], "RECORD")))
+    named = re.findall(rf"\b(?:lib)?{record.parts}[a-z_]*(?:\.so|64_[0-9]+\.dll)", " ".join(texts))
+    present = {libraries.stem(name) for name in neighbours if libraries.is_opened_later_by(library.soname, name)}
+    return not set(map(libraries.stem, named)) <= present
 
 
 def _by_its_names(path: str, soname: str, record: LibraryRecord) -> HostLibrary:
@@ -105,13 +118,20 @@ def _with_its_code(library: HostLibrary, neighbours: list[str]) -> HostLibrary:
     return replace(library, cuda=built_with, sass=sass, ptx=list(code.portable_code))
 
 
-def _from_wheel(path: str, record: LibraryRecord) -> tuple[str, str | None] | None:
-    """Returns the version and CUDA major of the wheel that installed this file."""
+def _wheels_of(path: str, record: LibraryRecord) -> list[re.Match[str]]:
+    """Lists the dist-info folders of the wheels that may have installed this file."""
     site, package = os.path.split(libraries.installation(path))
     if package not in ("nvidia", "cutensor", "cuquantum"):
-        return None
+        return []
     named = map(_DISTRIBUTION.fullmatch, recorded.names_in(site, starting=["nvidia_", "cu"]))
-    matches = [match for match in named if match and match[1] == (record.wheel or record.stem)]
+    return [match for match in named if match and match[1] == (record.wheel or record.stem)]
+
+
+def _from_wheel(path: str, record: LibraryRecord) -> tuple[str, str | None] | None:
+    """Returns the version and CUDA major of the wheel that installed this file."""
+    site, matches = os.path.dirname(libraries.installation(path)), _wheels_of(path, record)
+    if not matches:
+        return None
     # Wheels for several CUDA majors share folders and overwrite each other; the record's size tells whose it is.
     listed = re.escape(os.path.relpath(path, site).replace("\\", "/")) + rf",[^,]*,{os.path.getsize(path)}\b"
     for match in matches:

@@ -13,6 +13,7 @@ from flavorman._model.requirements import GpuCode
 _LIBRARY_FOLDER = re.compile(
     r"(?:(?<=/nvidia)/[^/]+(?:/cu[0-9]+)?|/targets/[^/]+|/extras/CUPTI|/nvvm)?/(?:lib|lib64|bin|bin/x64|bin/x86_64)$"
 )
+_PART_OF_THE_HPC_SDK = re.compile(r"/math_libs(?=(/[0-9.]+)?$)")  # beside cuda/, with the same release
 
 
 @lru_cache(maxsize=1024)
@@ -32,6 +33,8 @@ def record_of(soname: str) -> LibraryRecord | None:
 
 def kind_of(soname: str) -> LibraryKind | None:
     record = record_of(soname)
+    if record and soname in record.ships_apart:
+        return "standalone"
     return record.kind if record else None
 
 
@@ -79,4 +82,4 @@ def supported_code(soname: str, version: str | None, code: GpuCode) -> GpuCode:
 def installation(path: str) -> str:
     """The toolkit, conda prefix or set of wheels that a library's file belongs to."""
     folder = path.replace("\\", "/").rpartition("/")[0]
-    return _LIBRARY_FOLDER.sub("", folder)
+    return _PART_OF_THE_HPC_SDK.sub("/cuda", _LIBRARY_FOLDER.sub("", folder))

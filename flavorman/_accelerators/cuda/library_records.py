@@ -14,6 +14,7 @@ class LibraryRecord(NamedTuple):
     soname_has_toolkit: bool = False  # its soname has the toolkit's major, and up to CUDA 10 the minor
     version_headers: tuple[str, ...] = ()  # that define its version, relative to its folder
     drops_gpus: tuple[str, int] | None = None  # from this release it supports no lower capability, whatever it holds
+    ships_apart: tuple[str, ...] = ()  # sonames that NVIDIA's packages put outside the toolkit's folder
     conda: str = ""  # its package on conda-forge, where the toolkit's packages lack it
 
 
@@ -27,8 +28,8 @@ _ALL = [
     LibraryRecord("nvidia-ptxjitcompiler", "driver"),
     LibraryRecord("nvml", "driver"),
     LibraryRecord("cudart", "toolkit", "runtime", version_is_toolkits=True, soname_has_toolkit=True),
-    LibraryRecord("cublas", "toolkit", soname_has_toolkit=True),
-    LibraryRecord("cublaslt", "toolkit", "cublas", soname_has_toolkit=True),
+    LibraryRecord("cublas", "toolkit", soname_has_toolkit=True, ships_apart=("libcublas.so.10",)),
+    LibraryRecord("cublaslt", "toolkit", "cublas", soname_has_toolkit=True, ships_apart=("libcublasLt.so.10",)),
     LibraryRecord("nvblas", "toolkit", "cublas"),
     LibraryRecord("cufft", "toolkit"),
     LibraryRecord("cufftw", "toolkit", "cufft"),

@@ -24,8 +24,20 @@ _DRIVER_FOLDERS = (
     "/usr/lib/{triplet}/nvidia/current",  # Debian
     "/usr/local/nvidia/lib64",  # nvidia-docker, Kubernetes
     "/usr/local/nvidia/lib",
+    "/usr/lib64-nvidia",  # Colab
+    "/var/lib/nvidia/lib64",  # Google's Container-Optimized OS
     "/.singularity.d/libs",  # Apptainer
     "/usr/local/cuda/compat",  # last: it works only on data-centre GPUs
+)
+# What the driver, and libraries such as NCCL, ask for by name. Each comes after those that it links to.
+_COMPANIONS = (
+    "libdxcore.so",  # WSL2
+    "libnvidia-fatbinaryloader.so.{version}",  # before driver 450
+    "libnvidia-gpucomp.so.{version}",
+    "libnvidia-ptxjitcompiler.so.1",
+    "libnvidia-nvvm.so.4",
+    "libnvidia-nvvm70.so.4",
+    "libnvidia-ml.so.1",
 )
 _KERNEL_MODULE_VERSION = "/sys/module/nvidia/version"
 
@@ -61,6 +73,15 @@ def driver_folders(host: Host, search: SearchPath) -> list[str]:
         return search.standard_folders
     unknown_to_loader = [folder.format(triplet=f"{host.arch}-linux-gnu") for folder in _DRIVER_FOLDERS]
     return list(dict.fromkeys([*search.loader_path, *search.standard_folders, *unknown_to_loader]))
+
+
+def companions_of(driver: str) -> list[str]:
+    """Lists those that lie beside a driver that is named by its path, where the loader may not look."""
+    if not os.path.isabs(driver) or system.NAME != "linux":
+        return []
+    version = os.path.realpath(driver).rpartition(".so.")[2]
+    paths = [os.path.join(os.path.dirname(driver), name.format(version=version)) for name in _COMPANIONS]
+    return list(filter(recorded.is_file, paths))
 
 
 def nvml_names(host: Host, search: SearchPath) -> list[str]:

@@ -8,12 +8,14 @@ from typing import NamedTuple
 from flavorman._base.open_by_name import file_of
 from flavorman._system import system
 
-_MAJOR, _MINOR = 75, 76
+_COMPUTE_MODE, _MAJOR, _MINOR = 20, 75, 76
+_PROHIBITED = 2
 _STUB_LIBRARY = 34
 
 
 class Order(NamedTuple):
     driver: str
+    companions: list[str]
     nvml_names: list[str]
 
 
@@ -25,6 +27,8 @@ class Report(NamedTuple):
     cuda: int | None = None
     status: int | None = None  # of cuInit, or of the first call after it that failed
     gpus: tuple[tuple[int, str, str], ...] = ()  # ordinal, name and capability
+    prohibited: tuple[int, ...] = ()  # those of them on which no process may compute
+    companions: tuple[str, ...] = ()  # that could be opened
     version: str | None = None
     mapped: tuple[str, ...] = ()
     is_complete: bool = False
@@ -33,6 +37,7 @@ class Report(NamedTuple):
 def main(order: Order, send: Callable[[Report], None]) -> None:
     report = Report()
     send(report)
+    report = report._replace(companions=tuple(filter(_opens, order.companions)))
     try:
         cuda = ctypes.CDLL(order.driver)
         report = report._replace(path=file_of(cuda))
@@ -46,7 +51,10 @@ def main(order: Order, send: Callable[[Report], None]) -> None:
     except (OSError, AttributeError) as error:
         send(report._replace(unloadable=str(error), is_complete=True))
         return
-    report = report._replace(status=status, gpus=tuple(gpus), mapped=tuple(system.mapped_libraries()))
+    prohibited = tuple(index for index, _, _ in gpus if _is_prohibited(cuda, index))
+    report = report._replace(
+        status=status, gpus=tuple(gpus), prohibited=prohibited, mapped=tuple(system.mapped_libraries())
+    )
     send(report)
     if status != _STUB_LIBRARY:
         # The copy beside the driver comes first: under WSL2 a distribution's own NVML hides the one that works.
@@ -54,6 +62,20 @@ def main(order: Order, send: Callable[[Report], None]) -> None:
         versions = map(_driver_version, beside + order.nvml_names)
         report = report._replace(version=next(filter(None, versions), None))
     send(report._replace(mapped=tuple(system.mapped_libraries()), is_complete=True))
+
+
+def _opens(path: str) -> bool:
+    try:
+        ctypes.CDLL(path)
+    except OSError:
+        return False
+    return True
+
+
+def _is_prohibited(cuda: ctypes.CDLL, index: int) -> bool:
+    device, mode = ctypes.c_int(), ctypes.c_int()
+    cuda.cuDeviceGet(ctypes.byref(device), index)
+    return not cuda.cuDeviceGetAttribute(ctypes.byref(mode), _COMPUTE_MODE, device) and mode.value == _PROHIBITED
 
 
 def _list_gpus(cuda: ctypes.CDLL) -> tuple[int, list[tuple[int, str, str]]]:

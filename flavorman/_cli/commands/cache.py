@@ -1,13 +1,17 @@
+import sys
 import time
 from argparse import Namespace
 from typing import Any
 
 from flavorman._base import words
 from flavorman._base.errors import FlavormanError
+from flavorman._catalogue.find import engine_names
 from flavorman._cli import screen
+from flavorman._cli.flags import name_and_specifier
 from flavorman._cold import receipt_writer
+from flavorman._model.request import Request, parse_bound
 from flavorman._store.cache.cache import Cache
-from flavorman._store.cache.housekeeping import Listed, discard, list_entries, prune
+from flavorman._store.cache.housekeeping import Listed, cached_engines, discard, list_entries, prune
 
 
 def run(arguments: Namespace) -> int:
@@ -68,7 +72,14 @@ def _verify(arguments: Namespace, cache: Cache) -> None:
 
 
 def _prune(arguments: Namespace, cache: Cache) -> None:
-    engines = {name.lower() for name in arguments.engines}
+    engines = [
+        Request(name, bounds=(parse_bound(specifier, "the command line"),) if specifier else ())
+        for name, specifier in map(name_and_specifier, arguments.engines)
+    ]
+    cached = cached_engines(cache)
+    for name in (engine.name for engine in engines if engine.name not in cached):
+        hint = words.suggestion(name, {*cached, *engine_names()} - {name})
+        screen.say(f"The cache holds nothing of '{name}'.{hint}", stream=sys.stderr)
     result = prune(cache, engines, arguments.older_than, arguments.all, arguments.dry_run)
     if not arguments.dry_run and not engines and (arguments.all or arguments.older_than is not None):
         receipt_writer.sweep(cache.part("receipts"), arguments.older_than or 0)

@@ -5,10 +5,11 @@ import sys
 from argparse import Namespace
 
 from flavorman._base import stderr
+from flavorman._base.errors import FlavormanError
 from flavorman._cli import screen
 from flavorman._cli.flags import engines_and_flags
 from flavorman._loader.attempt import Stage
-from flavorman._loader.handover import variables_for
+from flavorman._loader.handover import fits_on_the_loader_path, variables_for
 from flavorman._loader.origins import select
 from flavorman._loader.plans import plan_of
 from flavorman._loader.situation import assess_here
@@ -35,6 +36,13 @@ def chosen_variables(arguments: Namespace) -> dict[str, str | None]:
         plan = plan_of(select(situation, Stage.TRY, Fetcher(Cache(), stderr.own_display())))
         for code, message in plan["warnings"]:
             screen.warn(code, message)
+        for folder in map(os.path.dirname, plan["opening"]["preload"]):
+            if not fits_on_the_loader_path(folder):
+                raise FlavormanError(
+                    "bad-setting",
+                    f"{name} needs libraries from {folder}, and {system.LOADER_PATH} cannot hold a name with a colon "
+                    "or a semicolon. Rename that folder, or set FLAVORMAN_CACHE_DIR to another.",
+                )
         registration = situation.offer.registration
         if registration.package_version and not registration.package_reads_variable:
             screen.warn(
@@ -48,6 +56,10 @@ def chosen_variables(arguments: Namespace) -> dict[str, str | None]:
 
 
 def _sh(variable: str, value: str | None) -> str:
+    if variable[0].isdigit():
+        raise FlavormanError(
+            "bad-setting", f"sh cannot set {variable}, as it starts with a digit. Use `flavorman run` or --json."
+        )
     return f"unset {variable}" if value is None else f"export {variable}={shlex.quote(value)}"
 
 

@@ -8,10 +8,12 @@ from flavorman._publish.inspect import inspect_file
 
 def run(arguments: Namespace) -> int:
     found = inspect_file(os.path.expanduser(arguments.file), tuple(arguments.ignore)).survey
+    partly = [target for code in found.gpu_code for target in code.partial_code]
     if arguments.json:
         platform = {"os": found.os, "arch": found.arch, "os_version": found.os_version}
         needs = {"needs": found.needs, "glibc": found.glibc, "glibcxx": found.glibcxx}
-        screen.emit(platform | needs | registry.keys_of(found.requirements))
+        more = {"partly": partly, "executable_stack": found.executable_stack}
+        screen.emit(platform | needs | registry.keys_of(found.requirements) | more)
         return 0
     screen.heading(os.path.basename(arguments.file))
     minimums = {"glibc": found.glibc, "GLIBCXX": found.glibcxx, "macOS": found.os_version}
@@ -25,6 +27,10 @@ def run(arguments: Namespace) -> int:
         rows.append((accelerator.title, code.toolkit or "cannot be told"))
         keys = accelerator.entries.keys_of(code)
         rows += [(key.upper(), " ".join(value) or "none") for key, value in keys.items() if isinstance(value, list)]
+    if partly:
+        rows.append(("Partly", f"{' '.join(partly)}: too few of its kernels have these"))
+    if found.executable_stack:
+        rows.append(("Stack", "executable, which glibc refuses from 2.41"))
     if not found.gpu_code:
         rows.append(("GPU code", "none"))
     screen.fields(rows, indent=2)

@@ -1,3 +1,4 @@
+import posixpath
 from argparse import Namespace
 from typing import Any
 
@@ -23,6 +24,7 @@ def _add(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
         key: getattr(arguments, key)
         for key in ("version", "flavor", "library", "provides", "min_driver", "yanked", "keep")
     }
+    values["library"] = arguments.library and posixpath.normpath(arguments.library)
     values |= {"cpu_features": arguments.cpu_feature, "env": dict(arguments.env)}
     corrections = {key: value for key in ("cuda", "platform") if (value := getattr(arguments, key))}
     given = Given(
@@ -42,7 +44,7 @@ def _check(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
     from flavorman._publish.check import check_manifest
     from flavorman._resolver.explain import needs_upgrade
 
-    manifest, verified = check_manifest(arguments.file)
+    manifest, verified, unbound = check_manifest(arguments.file)
     builds, runtimes = len(manifest.builds), len(manifest.runtimes)
     line = (
         f"{arguments.file} is valid: {words.count(builds, 'build')} and {words.count(runtimes, 'runtime')} of "
@@ -50,4 +52,12 @@ def _check(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
     )
     for entry in (*manifest.future_builds, *manifest.future_runtimes):
         screen.warn("needs-upgrade", f"{entry} is not checked. {needs_upgrade(entry)}")
-    return {"engine": manifest.name, "builds": builds, "runtimes": runtimes, "verified": verified}, [line]
+    for lacks in unbound:
+        screen.warn("not-bound", lacks)
+    return {
+        "engine": manifest.name,
+        "builds": builds,
+        "runtimes": runtimes,
+        "verified": verified,
+        "unbound": unbound,
+    }, [line]

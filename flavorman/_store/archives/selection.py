@@ -18,7 +18,9 @@ def is_header(path: str) -> bool:
 
 
 def is_library(path: str) -> bool:
-    return is_library_name(posixpath.basename(path)) and not is_python_extension(path)
+    name = posixpath.basename(path)
+    holds_macos_attributes = name.startswith("._")
+    return is_library_name(name) and not is_python_extension(path) and not holds_macos_attributes
 
 
 def matches(path: str, patterns: tuple[str, ...]) -> bool:

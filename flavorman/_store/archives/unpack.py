@@ -1,50 +1,27 @@
-"""Unpacks the wanted files of a zip or tar archive, and refuses an archive that is not safe."""
+"""Unpacks the wanted files of a zip or tar archive, with the links that lead to them."""
 
 import errno
-import io
 import os
 import posixpath
 import shutil
-import stat
-import zipfile
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import IO, Any, NamedTuple
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
 from flavorman._base import words
-from flavorman._base.paths import inner_path
-from flavorman._store.archives.inflate import LOCAL_HEADER, Written, inflated, write_file, zlib_module
+from flavorman._base.paths import on_disk
+from flavorman._store.archives.inflate import Written, zlib_module
 from flavorman._store.archives.selection import Selection
 from flavorman._store.faults import Unavailable
-from flavorman._store.transfer import CHUNK
 
-# The largest real engine has 25,000 entries and unpacks to 2 GB.
-MOST_ENTRIES = 200_000
-MOST_BYTES = 32 << 30
-_LONGEST_CHAIN = 40
+if TYPE_CHECKING:
+    from flavorman._store.archives.members import Archive, Member
 
 
 class Unpacked(NamedTuple):
     files: dict[str, tuple[int, int]]  # path: size and CRC-32
-    links: dict[str, str]  # path: the file that it leads to, relative to the link
-
-
-class _Member(NamedTuple):
-    name: str
-    kind: str  # "file", "folder", "link", "hard link" or "special"
-    size: int
-    link: str
-    extract: Callable[[str], Written]
-
-
-class _Beating(io.FileIO):
-    def __init__(self, path: str, beat: Callable[[], None]) -> None:
-        super().__init__(path)
-        self._beat = beat
-
-    def readinto(self, buffer: Any) -> int | None:
-        self._beat()
-        return super().readinto(buffer)
+    links: dict[str, str]  # path: the file or folder that it leads to, relative to the link
 
 
 def unpack(
@@ -55,160 +32,130 @@ def unpack(
     beat: Callable[[], None] = lambda: None,
 ) -> Unpacked:
     """`early` holds members that are already inflated; `beat` is called while the work moves on."""
-    import lzma
-    import tarfile
-    import zlib
+    from flavorman._store.archives.members import Archive
 
     os.makedirs(root, exist_ok=True)
-    with io.BufferedReader(_Beating(archive, beat)) as file:
+    with Archive(archive, early or {}, beat) as opened:
         try:
-            if file.read(2) != b"PK":
-                return _extract(partial(_tar_members, file), root, selection)
-            members = partial(_zip_members, zipfile.ZipFile(file), file, early or {})
-            for _ in _checked(members()):  # a zip has a directory, so it is refused before anything is written
-                pass
-            return _extract(members, root, selection)
+            return _Unpacking(opened, root, beat).run(selection)
         except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
-            clash = os.path.relpath(error.filename, root)
+            clash = os.path.relpath(error.filename2 or error.filename, root)
             raise Unavailable(f"it holds two entries that clash at '{clash}'") from None
         except OSError as error:
             seeks_before_the_start = error.errno == errno.EINVAL and not error.filename
             if error.errno is not None and not seeks_before_the_start:
                 raise
             raise Unavailable(f"it is a damaged archive ({words.cause(error)})") from None
-        except (
-            *(zipfile.BadZipFile, tarfile.TarError, lzma.LZMAError, zlib.error, zlib_module().error),
-            *(EOFError, ValueError, RuntimeError, OverflowError),
-        ) as error:
+        except MemoryError:
+            raise Unavailable("it is damaged, or takes more memory to unpack than this job has") from None
+        except _errors_of_readers() as error:
             cause = words.cause(error).splitlines()[0].rstrip(":")
             raise Unavailable(f"it is not a whole zip or tar archive ({cause})") from None
 
 
-def _checked(members: Iterator[_Member]) -> Iterator[_Member]:
-    total = 0
-    for count, member in enumerate(members, 1):
-        total += member.size
-        if count > MOST_ENTRIES:
-            raise Unavailable(f"it has more entries than the limit of {MOST_ENTRIES}")
-        if total > MOST_BYTES:
-            raise Unavailable(f"it unpacks to more than the limit of {MOST_BYTES >> 30} GiB")
-        if member.kind == "special":
-            raise Unavailable(f"it is not safe: '{member.name}' is a device or a pipe")
-        try:
-            name = inner_path(member.name)
-        except ValueError:
-            raise Unavailable(f"it is not safe: '{member.name}' would land outside its folder") from None
-        target = member.link.replace("\\", "/")
-        if member.kind in ("link", "hard link"):
-            base = posixpath.dirname(name) if member.kind == "link" else ""
-            try:
-                target = inner_path(posixpath.normpath(posixpath.join(base, target)))
-            except ValueError:
-                raise Unavailable(f"it is not safe: the link '{name}' points outside it, at '{target}'") from None
-        yield member._replace(name=name, link=target)
+def _errors_of_readers() -> tuple[type[Exception], ...]:
+    """They have no common base, and a Python may lack some of the modules."""
+    names = {
+        "zipfile": "BadZipFile",
+        "tarfile": "TarError",
+        "zlib": "error",
+        "lzma": "LZMAError",
+        "compression.zstd": "ZstdError",
+    }
+    of_modules = [getattr(sys.modules[module], name) for module, name in names.items() if sys.modules.get(module)]
+    return *of_modules, zlib_module().error, EOFError, ValueError, RuntimeError, OverflowError
 
 
-def _extract(members: Callable[[], Iterator[_Member]], root: str, selection: Selection) -> Unpacked:
+class _Unpacking:
     """No link is made until every file is written, so nothing can be written through one."""
-    files: dict[str, tuple[int, int]] = {}
-    links: dict[str, str] = {}
-    present: set[str] = set()
 
-    def write(wanted: Callable[[str], bool]) -> None:
-        for member in _checked(members()):
-            if member.kind in ("link", "hard link"):
-                links[member.name] = member.link
-            elif member.kind == "file":
-                present.add(member.name)
-                if wanted(member.name):
-                    path = _place(root, member.name)
-                    if member.name in files:  # the later entry wins, as with tar
-                        os.remove(path)
-                    written = member.extract(path)
-                    files[member.name] = written.size, written.crc32
+    def __init__(self, archive: "Archive", root: str, beat: Callable[[], None]) -> None:
+        from flavorman._store.archives.tree import Tree
 
-    write(selection.wants)
-    ends = {name: _end_of(name, links) for name in links if name not in present}
-    folders = {posixpath.dirname(name) for name in files}
-    ends = {name: end for name, end in ends.items() if (selection.wants(name) and end in present) or end in folders}
-    if oddly_named := (set(ends.values()) & present) - set(files):
-        write(oddly_named.__contains__)
+        self._archive, self._root, self._beat = archive, root, beat
+        self._tree = Tree()
+        self._files: dict[str, tuple[int, int]] = {}
+        self._written: dict[int, str] = {}  # the path of each entry that is on disk, by its number
 
-    made = {}
-    for name, end in ends.items():
-        if any(name.startswith(f"{other}/") for other in links):
-            raise Unavailable(f"it is not safe: the link '{name}' lies behind another link")
-        path, relative = _place(root, name), posixpath.relpath(f"/{end}", f"/{posixpath.dirname(name)}")
-        try:
-            os.symlink(relative, path)
-            made[name] = relative
-        except FileExistsError:
-            raise
-        except OSError:  # Windows and some network file systems have no links
-            if end in files:
-                shutil.copy(os.path.join(root, end), path)
-                files[name] = files[end]
-    return Unpacked(files, made)
+    def run(self, selection: Selection) -> Unpacked:
+        tree = self._tree
+        self._write_while_listing(selection)
 
+        # Only now is it known which other files are wanted: those that a wanted name leads to.
+        behind_links = [_through_links(pattern, tree.end_of) for pattern in selection.keep]
+        selection = selection._replace(keep=tuple(dict.fromkeys([*selection.keep, *behind_links])))
+        ends = {link: tree.end_of(link) for link in tree.links}
+        to_files = {link: end for link, end in ends.items() if end in tree.files and selection.wants(link)}
+        wanted = dict.fromkeys([*filter(selection.wants, tree.files), *to_files.values()])
+        self._write_the_rest({tree.files[path]: path for path in wanted if tree.files[path] not in self._written})
 
-def _place(root: str, name: str) -> str:
-    path = os.path.join(root, *name.split("/"))
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    return path
+        links = to_files | {path: path for path in wanted if path not in self._files}  # the latter are hard links
+        links = {link: self._written[tree.files[end]] for link, end in links.items()}
+        links |= _links_to_folders_of([*self._files, *links], ends)
+        return Unpacked(self._files, self._make(links))
 
+    def _write_while_listing(self, selection: Selection) -> None:
+        """A tar can only be read from its start, so what is plainly wanted is written in the first pass."""
+        numbers: dict[str, int] = {}
+        for number, member in enumerate(self._archive.members()):
+            path = self._tree.add(number, member)
+            if path in self._files and self._tree.files.get(path) != numbers[path]:
+                os.remove(on_disk(self._root, path))
+                del self._files[path], self._written[numbers[path]]
+            if member.kind == "file" and selection.wants(path):
+                self._write(number, member, path)
+                numbers[path] = number
 
-def _end_of(name: str, links: dict[str, str]) -> str:
-    end = name
-    for _ in range(_LONGEST_CHAIN):
-        if end not in links:
-            return end
-        end = links[end]
-    raise Unavailable(f"it is not safe: the link '{name}' leads in a circle")
+    def _write_the_rest(self, paths: dict[int, str]) -> None:
+        if paths:
+            for number, member in enumerate(self._archive.members()):
+                if number in paths:
+                    self._write(number, member, paths[number])
 
+    def _write(self, number: int, member: "Member", path: str) -> None:
+        written = member.extract(self._place(path))
+        self._files[path], self._written[number] = (written.size, written.crc32), path
 
-def _chunks(file: IO[bytes], length: int) -> Iterator[bytes]:
-    while length > 0 and (chunk := file.read(min(length, CHUNK))):
-        length -= len(chunk)
-        yield chunk
+    def _make(self, links: dict[str, str]) -> dict[str, str]:
+        # Every folder first: one that a link would be named like is then a clash, and no way through it.
+        places = {link: self._place(link) for link in links}
+        made = {}
+        for link, end in links.items():
+            self._beat()
+            relative = posixpath.relpath(f"/{end}", f"/{posixpath.dirname(link)}")
+            try:
+                os.symlink(on_disk("", relative), places[link], target_is_directory=end not in self._files)
+                made[link] = relative
+            except FileExistsError:
+                raise
+            except OSError:  # Windows and some network file systems have no links
+                if end in self._files:
+                    shutil.copy(on_disk(self._root, end), places[link])
+                    self._files[link] = self._files[end]
+        return made
 
-
-def _zip_members(archive: zipfile.ZipFile, file: IO[bytes], early: dict[int, Written]) -> Iterator[_Member]:
-    def extract(info: zipfile.ZipInfo, path: str) -> Written:
-        ready = early.pop(info.header_offset, None)
-        if ready and (ready.size, ready.crc32) == (info.file_size, info.CRC):
-            os.rename(ready.path, path)
-            return ready
-        with archive.open(info) as member:  # which also checks the local header
-            chunks = _chunks(member, info.file_size)
-            if info.compress_type == zipfile.ZIP_DEFLATED:
-                file.seek(info.header_offset)
-                file.seek(sum(LOCAL_HEADER.unpack(file.read(LOCAL_HEADER.size))[-2:]), os.SEEK_CUR)
-                chunks = inflated(_chunks(file, info.compress_size))
-            written = write_file(path, chunks, info.file_size, bool(info.external_attr >> 16 & stat.S_IXUSR))
-        if (written.size, written.crc32) != (info.file_size, info.CRC):
-            raise zipfile.BadZipFile(f"'{info.filename}' does not match its checksum")
-        return written
-
-    for info in archive.infolist():
-        kinds = {0: "file", stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
-        is_folder = info.filename.endswith("/")  # is_dir() fails on an empty name
-        kind = "folder" if is_folder else kinds.get(stat.S_IFMT(info.external_attr >> 16), "special")
-        link = archive.open(info).read(4096).decode(errors="replace") if kind == "link" else ""
-        yield _Member(info.orig_filename, kind, info.file_size, link, partial(extract, info))
+    def _place(self, inner: str) -> str:
+        path = on_disk(self._root, inner)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        return path
 
 
-def _tar_members(file: IO[bytes]) -> Iterator[_Member]:
-    import tarfile
+def _through_links(pattern: str, end_of: Callable[[str], str]) -> str:
+    folder, name = posixpath.split(pattern)
+    return posixpath.join(end_of(folder), name)
 
-    file.seek(0)
-    with tarfile.open(fileobj=file, mode="r:*") as archive:
 
-        def extract(path: str) -> Written:
-            content = archive.extractfile(info)
-            assert content
-            return write_file(path, _chunks(content, info.size), info.size, bool(info.mode & stat.S_IXUSR))
-
-        for info in archive:
-            kinds = {"file": info.isfile(), "folder": info.isdir(), "link": info.issym(), "hard link": info.islnk()}
-            kind = next((kind for kind, is_it in kinds.items() if is_it), "special")
-            yield _Member(info.name, kind, info.size, info.linkname, extract)
+def _links_to_folders_of(kept: Iterable[str], ends: dict[str, str]) -> dict[str, str]:
+    """Picks the links that lead to a folder with something kept in it, be that only another such link."""
+    leading_to = defaultdict(list)
+    for link, end in ends.items():
+        leading_to[end].append(link)
+    found: dict[str, str] = {}
+    folders, waiting = set(), list(kept)
+    while waiting:
+        folder = posixpath.dirname(waiting.pop())
+        if folder not in folders:
+            folders.add(folder)
+            found |= dict.fromkeys(leading_to[folder], folder)
+            waiting += [folder, *leading_to[folder]]
+    return found

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 
 from flavorman._base import heartbeat
+from flavorman._base.paths import on_disk
 from flavorman._model.manifest import Artifact
 from flavorman._store.archives.inflate import zlib_module
 from flavorman._store.archives.selection import Selection, selection_of
@@ -36,7 +37,7 @@ class Entry:
         return os.path.join(self.folder, layout.FILES)
 
     def path(self, inner: str) -> str:
-        return os.path.join(self.root, *inner.split("/"))
+        return on_disk(self.root, inner)
 
     def damage(self, thorough: bool = False) -> list[str]:
         """What is wrong with it. Only a thorough look reads the files."""
@@ -53,7 +54,7 @@ class Entry:
                 found.append(f"{inner} cannot be read ({error.strerror})")
         for inner, target in self.links.items():
             # Some ways of copying a cache turn a link into the file that it led to.
-            path, end = self.path(inner), os.path.join(os.path.dirname(self.path(inner)), target)
+            path, end = self.path(inner), on_disk(os.path.dirname(self.path(inner)), target)
             if not (os.path.exists(path) and os.path.exists(end) and _is_same(path, end, thorough)):
                 found.append(f"the link {inner} is missing or has changed")
         return found

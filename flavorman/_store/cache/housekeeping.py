@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from flavorman._base import words
 from flavorman._base.errors import FlavormanError
+from flavorman._model.request import Request, as_version
 from flavorman._store.cache import layout
 from flavorman._store.cache.cache import Cache, mark
 from flavorman._store.cache.entry import ID, Entry, read_entry
@@ -79,14 +80,14 @@ def _listed(folder: str, is_own: bool) -> Listed:
     )
 
 
-def prune(cache: Cache, engines: set[str], older_than: float | None, everything: bool, dry_run: bool) -> Pruned:
+def prune(cache: Cache, engines: list[Request], older_than: float | None, everything: bool, dry_run: bool) -> Pruned:
     """With no engine, age or `everything`, only what is abandoned or has lost its index goes."""
     own = [listed for listed in list_entries(cache) if listed.is_own]
 
     def is_chosen(listed: Listed) -> bool:
         if not listed.entry:
             return True
-        if engines and not _users_of(listed) <= engines:
+        if engines and not _is_named(listed, engines):
             return False
         if older_than is not None:
             return not listed.pinned and time.time() - listed.last_used >= older_than
@@ -113,6 +114,17 @@ def discard(listed: Listed) -> None:
     """Marks a damaged entry, since a start looks only at sizes and would not see a changed byte."""
     if listed.is_own:
         mark(listed.folder, layout.DAMAGED)
+
+
+def _is_named(listed: Listed, engines: list[Request]) -> bool:
+    """With a version, an engine names only those builds, and not the runtimes that its other builds may need."""
+    version = as_version(listed.about.get("version")) if listed.about["kind"] == "build" else None
+    named = {each.name for each in engines if not each.bounds or (version and not each.bound_against(version))}
+    return _users_of(listed) <= named
+
+
+def cached_engines(cache: Cache) -> set[str]:
+    return {name for listed in list_entries(cache) for name in _users_of(listed) if name}
 
 
 def _users_of(listed: Listed) -> set[str]:

@@ -2,28 +2,43 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from http.client import responses
+from typing import NamedTuple
 
 from packaging.utils import parse_wheel_filename
 
 from flavorman._base import settings
 from flavorman._base.children.launch import Child
 from flavorman._base.deadline import Deadline
-from flavorman._base.words import redact
+from flavorman._base.urls import redact
 from flavorman._model.manifest import Artifact
 from flavorman._store.faults import Cancelled, SourceDown, Unavailable
 from flavorman._store.transfer import Transfer
-from flavorman._store.transports import pip_child
+from flavorman._store.transports import pip_child, uv_settings
 
 # Settings meant for installing would stop a download. The environment beats pip's configuration files.
 _NEUTRAL = {
     "PIP_CONSTRAINT": os.devnull,
     "PIP_REQUIREMENT": os.devnull,
     "PIP_REQUIRE_VIRTUALENV": "0",
+    "PIP_NO_REQUIRE_HASHES": "0",
     "PIP_QUIET": "0",
     "PIP_VERBOSE": "0",
 }
-_UNREACHABLE = re.compile(r"connection broken by '(\w+)|(Could not fetch URL|ReadTimeoutError)")
+_OWN_INDEX = re.compile(r"^(global|download|:env:)\.(index-url='.+'|no-index='(1|true|yes|on)')", re.M | re.I)
+_UNREACHABLE = re.compile(r"connection broken by '(\w+)|(ReadTimeoutError)|Could not fetch URL \S+ (?!404)(.+) - skip")
+_HTTP_STATUS = re.compile(r"\b([45][0-9][0-9]) (?:Client Error|Server Error|error responses)")
+_STATUS_ADVICE = {
+    401: "give credentials in the index's URL, ~/.netrc or keyring",
+    403: "check the credentials in the index's URL, ~/.netrc or keyring",
+    407: "put the proxy's credentials in HTTPS_PROXY",
+}
+
+
+class _Failed(NamedTuple):
+    ending: str
+    output: str
 
 
 def download_wheel(artifact: Artifact, folder: str, transfer: Transfer) -> str:
@@ -34,33 +49,55 @@ def download_wheel(artifact: Artifact, folder: str, transfer: Transfer) -> str:
         file.write(f"{name}=={version} --hash=sha256:{artifact.sha256}\n")
     arguments = [
         *("download", "--no-deps", "--only-binary=:all:", "--require-hashes", "--ignore-requires-python"),
-        *("--no-cache-dir", "--no-input", "--no-color", "--disable-pip-version-check", "--progress-bar=raw"),
+        *("--no-cache-dir", "--no-color", "--disable-pip-version-check", "--progress-bar=raw"),
         *("--requirement", requirement, "--dest", destination),
         *_tag_arguments({(tag.interpreter, tag.abi, tag.platform) for tag in tags}),
     ]
 
-    silence = Deadline(settings.stall_timeout())
-
     def watch(output: bytes) -> None:
-        silence.restart()
         for done in re.findall(rb"Progress ([0-9]+) of", output)[-1:]:
             transfer.on_progress(min(int(done), artifact.size))
 
+    from_uv, advice = _settings_from_uv(folder, transfer)
+    if failed := _run_pip([*arguments, *from_uv], folder, transfer, watch):
+        raise _failure(failed, f"{name}=={version}", advice)
+    return os.path.join(destination, os.listdir(destination)[0])
+
+
+def _settings_from_uv(folder: str, transfer: Transfer) -> tuple[list[str], str]:
+    """Returns uv's settings as options where pip has no index of its own, and where to look if it goes wrong."""
+    advice = "check pip's index, proxy and certificates (`pip config list`), or set FLAVORMAN_MIRROR"
+    try:
+        options = uv_settings.pip_options()
+    except Unavailable as problem:
+        return [], f"{problem}; {advice}"
+    if options:
+        listing: list[bytes] = []
+        _run_pip(["config", "list"], folder, transfer, listing.append)
+        if not _OWN_INDEX.search(b"".join(listing).decode(errors="replace")):
+            return options, "pip has no index of its own and took uv's: check uv's settings, or set FLAVORMAN_MIRROR"
+    return [], advice
+
+
+def _run_pip(arguments: list[str], folder: str, transfer: Transfer, watch: Callable[[bytes], None]) -> _Failed | None:
+    silence = Deadline(settings.stall_timeout())
+
+    def on_output(output: bytes) -> None:
+        silence.restart()
+        watch(output)
+
     variables = _NEUTRAL | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), folder)
-    with Child(pip_child.main, arguments, variables, watch, needs_real_python=True) as child:
+    with Child(pip_child.main, arguments, variables, on_output, needs_real_python=True) as child:
         for status in child.messages(silence):
             if transfer.cancel.is_set():
                 raise Cancelled
             if status.has_succeeded:
-                break
-        else:
-            if child.timed_out:
-                raise SourceDown(
-                    f"pip made no progress for {silence.seconds:g} s; if it is only slow, raise FLAVORMAN_STALL_TIMEOUT"
-                )
-            ending = child.ending()
-            raise _failure(child.output(), f"{name}=={version}", ending)
-    return os.path.join(destination, os.listdir(destination)[0])
+                return None
+        if child.timed_out:
+            raise SourceDown(
+                f"pip made no progress for {silence.seconds:g} s; if it is only slow, raise FLAVORMAN_STALL_TIMEOUT"
+            )
+        return _Failed(child.ending(), child.output())
 
 
 def _tag_arguments(tags: set[tuple[str, str, str]]) -> Iterator[str]:
@@ -71,16 +108,23 @@ def _tag_arguments(tags: set[tuple[str, str, str]]) -> Iterator[str]:
     yield from (f"--platform={platform}" for platform in sorted({platform for _, _, platform in tags}))
 
 
-def _failure(output: str, requirement: str, ending: str) -> Exception:
+def _failure(failed: _Failed, requirement: str, advice: str) -> Exception:
+    ending, output = failed
     if "No space left" in output or "Disk quota exceeded" in output:
         return OSError(28, "No space left on device")
     if "DO NOT MATCH THE HASHES" in output:
         return Unavailable(f"its {requirement} has another SHA-256 than the manifest gives")
+    # An index answers 404 for a project that it lacks, but not for a file that it has just listed.
+    lacks_it = "No matching distribution" in output
+    statuses = [int(status) for status in _HTTP_STATUS.findall(output) if status != "404" or not lacks_it]
+    if statuses:
+        answer = f"it answered HTTP {statuses[0]} {responses.get(statuses[0], '')}".strip()
+        failure = SourceDown if statuses[0] > 500 else Unavailable
+        return failure(f"{answer}; {_STATUS_ADVICE.get(statuses[0], advice)}")
     if match := _UNREACHABLE.search(output):
-        advice = "check pip's index, proxy and certificates (`pip config list`), or set FLAVORMAN_MIRROR"
-        return SourceDown(f"it cannot be reached ({match[1] or match[2]}); {advice}")
-    if "No matching distribution" in output:
-        return Unavailable(f"it does not offer {requirement}; check pip's index (`pip config list`)")
+        return SourceDown(f"it cannot be reached ({redact(match[1] or match[2] or match[3]).strip()}); {advice}")
+    if lacks_it:
+        return Unavailable(f"it does not offer {requirement}; {advice}")
     lines = [line for line in output.splitlines() if line.strip() and not line.startswith("Progress ")]
     errors = [line for line in lines if line.startswith("ERROR")] or lines
     return Unavailable(f"pip {ending}: {redact(' '.join(errors[-2:]))[:500].rstrip('.')}")

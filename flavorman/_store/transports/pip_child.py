@@ -1,16 +1,30 @@
 """Runs pip in a child."""
 
+import getpass
 import io
+import logging
 import runpy
 import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 
 class Status(NamedTuple):
     has_succeeded: bool  # False while pip is still at work
+
+
+class _SkippedPages(logging.Handler):
+    """pip takes an index that refuses it for one that lacks the package, and says why only in its debug log."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if str(record.msg).startswith("Could not fetch URL"):
+            print(record.getMessage())
+
+
+def _no_password(prompt: str = "", stream: object = None, **options: object) -> NoReturn:
+    raise EOFError("nobody is there to type a password")
 
 
 def main(arguments: list[str], send: Callable[[Status], None]) -> None:
@@ -23,6 +37,12 @@ def main(arguments: list[str], send: Callable[[Status], None]) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace", line_buffering=True)
+    # With --no-input pip would not ask keyring either, so it may ask, and gets no answer.
+    sys.stdin = io.StringIO("\n" * 1000)
+    getpass.getpass = _no_password
+    pip_log = logging.getLogger("pip")
+    pip_log.setLevel(logging.DEBUG)
+    pip_log.addHandler(_SkippedPages())
     sys.argv = ["pip", *arguments]
     try:
         runpy.run_module("pip", run_name="__main__", alter_sys=True)

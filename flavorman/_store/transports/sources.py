@@ -1,12 +1,13 @@
 """Where an artifact may be had, and how it is read from there."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
-from flavorman._base import settings, words
+from flavorman._base import settings, urls, words
 from flavorman._base.errors import FlavormanError
 from flavorman._model.manifest import Artifact
 from flavorman._store.faults import Unavailable
@@ -25,7 +26,7 @@ class Source(NamedTuple):
     def __str__(self) -> str:
         if self.kind == "pip":
             return "pip's package index"
-        return words.redact(self.location) if self.kind == "web" else self.location
+        return urls.redact_url(self.location) if self.kind == "web" else self.location
 
 
 def sources_of(artifact: Artifact) -> list[Source]:
@@ -38,10 +39,22 @@ def sources_of(artifact: Artifact) -> list[Source]:
 
 def _at(location: str) -> Source:
     if location.lower().startswith("file://"):
-        from urllib.request import url2pathname
-
-        return Source("file", url2pathname("/" + location[len("file://") :].partition("/")[2]))
+        return Source("file", _path_of(location))
     return Source("web" if "://" in location else "file", location)
+
+
+def _path_of(file_url: str) -> str:
+    """Another host's file is at //host/share/..., which Windows reaches and other systems name in their error."""
+    import socket
+    from urllib.request import url2pathname
+
+    host, _, path = file_url[len("file://") :].partition("/")
+    host = host.rpartition("@")[2]
+    if re.fullmatch("[A-Za-z][:|]", host):  # a drive, in a URL that lacks its third slash
+        return url2pathname(f"/{host}/{path}")
+    if host.lower() in ("", "localhost", socket.gethostname().lower()):
+        return url2pathname(f"/{path}")
+    return os.sep * 2 + host + url2pathname(f"/{path}")
 
 
 def _in_mirror(mirror: str, file: str) -> Source:
@@ -54,7 +67,7 @@ def _in_mirror(mirror: str, file: str) -> Source:
         parts = None
     if not parts or parts.scheme not in ("http", "https") or not parts.netloc:
         raise FlavormanError(
-            "bad-setting", f"FLAVORMAN_MIRROR holds '{words.redact(mirror)}', which is no folder or http(s) URL."
+            "bad-setting", f"FLAVORMAN_MIRROR holds '{urls.redact_url(mirror)}', which is no folder or http(s) URL."
         )
     return Source("web", parts._replace(path=f"{parts.path.rstrip('/')}/{quote(file)}").geturl())
 

@@ -1,5 +1,6 @@
 """Downloads over HTTP, with bounded retries that resume where they stopped."""
 
+import datetime
 import email.utils
 import logging
 import time
@@ -10,10 +11,11 @@ import requests
 import urllib3
 
 from flavorman._base import settings
-from flavorman._base.words import redact
+from flavorman._base.urls import redact, redact_url
 from flavorman._store.background import Background
 from flavorman._store.faults import Cancelled, SourceDown, Unavailable
 from flavorman._store.transfer import CHUNK, Part, Transfer
+from flavorman._store.transports.session import new_session
 
 _log = logging.getLogger("flavorman")
 
@@ -23,6 +25,7 @@ _LONGEST_RETRY_AFTER = 60
 _WORTH_RETRYING = (408, 425, 429, 500, 502, 503, 504)
 _SPLIT_ABOVE = 256 << 20  # so that the largest file does not outlast the rest where each connection is limited
 _SLOWEST = 1024  # bytes a second; a server that drips slower than this counts as stalled
+_TIMEOUTS_FOR_HEADERS = 4  # each of a server's addresses, and each redirect, may take one
 _STATUS_ADVICE = {
     401: "put the credentials in ~/.netrc",
     403: "check the credentials in ~/.netrc",
@@ -49,8 +52,9 @@ class _Download:
         # Credentials leave the URL here, so that no library's message can repeat them.
         try:
             parts = urlsplit(url)
+            _ = parts.port  # is no number where a password holds a slash
         except ValueError:
-            raise Unavailable("it is not a valid URL") from None
+            raise Unavailable("it is not a valid URL; in a password, write / ? # [ and ] as %XX") from None
         self._url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
         user, password = (unquote(quote(text or "", "%"), "latin-1") for text in (parts.username, parts.password))
         self._auth = (user, password) if user or password else None
@@ -73,7 +77,7 @@ class _Download:
                 failures = 1 if self._transfer.parts[index].position > before else failures + 1
                 if failures > retry.tries or requests_made >= _MOST_REQUESTS:
                     raise retry.failure from None
-                _log.info("retrying %s: %s", redact(self._url), retry.failure)
+                _log.info("retrying %s: %s", redact_url(self._url), retry.failure)
                 if self._transfer.cancel.wait(max(retry.pause, _PAUSES[failures - 1])):
                     raise Cancelled from None
 
@@ -83,11 +87,9 @@ class _Download:
         if part.position and not self._decode:
             headers["Range"] = f"bytes={part.position}-"
         try:
-            with requests.Session() as session:
-                session.max_redirects = 10
-                response = session.get(self._url, headers=headers, auth=self._auth, stream=True, timeout=self._timeout)
+            response = self._get(headers)
         except requests.exceptions.SSLError as error:
-            advice = "if it uses a private authority, set REQUESTS_CA_BUNDLE"
+            advice = "if it uses a private authority, add that to the system's, or set REQUESTS_CA_BUNDLE"
             raise SourceDown(f"its certificate was not accepted ({_root_cause(error)}); {advice}") from None
         except requests.Timeout:
             raise _Retry(SourceDown(f"it did not answer within {self._timeout:g} s"), tries=1) from None
@@ -100,6 +102,19 @@ class _Download:
             raise Unavailable(f"it cannot be asked ({redact(str(error))})") from None
         with response:
             self._receive(response, index)
+
+    def _get(self, headers: dict[str, str]) -> requests.Response:
+        """A socket's timeout starts anew with each byte, so headers that drip need a deadline of their own."""
+
+        def get() -> requests.Response:
+            with new_session() as session:
+                return session.get(self._url, headers=headers, auth=self._auth, stream=True, timeout=self._timeout)
+
+        asking, seconds = Background(get), _TIMEOUTS_FOR_HEADERS * self._timeout
+        asking.wait(seconds)
+        if asking.is_running:
+            raise SourceDown(f"its answer had not begun after {seconds:g} s")
+        return asking.result()
 
     def _receive(self, response: requests.Response, index: int) -> None:
         transfer = self._transfer
@@ -208,7 +223,11 @@ def _from(part: Part, start: int, chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 def _retry_after(value: str) -> float:
     try:
-        return float(value) if value.isdecimal() else email.utils.parsedate_to_datetime(value).timestamp() - time.time()
+        if value.isdecimal():
+            return float(value)
+        date = email.utils.parsedate_to_datetime(value)
+        # HTTP's dates are in UTC, also in the form that names no zone.
+        return date.replace(tzinfo=date.tzinfo or datetime.timezone.utc).timestamp() - time.time()
     except (ValueError, OverflowError):
         return 0
 

@@ -1,0 +1,39 @@
+"""The variables on the doctor's screen. People paste it into reports, so only values known to be harmless are shown."""
+
+import os
+
+from flavorman._accelerators.registry import ACCELERATORS
+from flavorman._base import export_note, settings, urls
+from flavorman._loader.request import request_variables
+from flavorman._system import system
+
+_LISTED = ("FLAVORMAN_", "CUDA_", "NVIDIA_", "LD_", "DYLD_")  # how the names start that may bear on a problem
+_HARMLESS = (
+    *("CONDA_PREFIX", "LIBRARY_PATH", "LD_PRELOAD", "DYLD_FALLBACK_LIBRARY_PATH", "DYLD_INSERT_LIBRARIES"),
+    *("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_VERSION", "CUDA_DEVICE_ORDER", "CUDA_MODULE_LOADING"),
+    *("CUDA_CACHE_DISABLE", "CUDA_CACHE_MAXSIZE", "CUDA_CACHE_PATH", "CUDA_LAUNCH_BLOCKING"),
+    *("CUDA_DISABLE_PTX_JIT", "CUDA_FORCE_PTX_JIT", "CUDA_MPS_PIPE_DIRECTORY"),
+    *("NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES", "NVIDIA_DISABLE_REQUIRE"),
+)
+
+
+def variables_to_show(engines: list[str]) -> dict[str, str]:
+    harmless = {*_HARMLESS, *settings.VARIABLES, system.LOADER_PATH}
+    harmless.update(accelerator.visibility_variable for accelerator in ACCELERATORS)
+    harmless.update(variable for engine in engines for variable in request_variables(engine))
+    return {
+        variable: _shown(variable, value) if variable in harmless else _hidden(variable)
+        for variable, value in sorted(os.environ.items())
+        if (variable in harmless or variable.startswith(_LISTED)) and (value or variable.endswith("_VISIBLE_DEVICES"))
+    }
+
+
+def _shown(variable: str, value: str) -> str:
+    if variable != "FLAVORMAN_MIRROR":
+        return urls.redact(value)
+    entries = [entry.strip(" '\"") for entry in urls.split_at_commas(value)]
+    return ",".join(urls.redact_url(entry) if ":" in entry[2:] or "@" in entry else entry for entry in entries)
+
+
+def _hidden(variable: str) -> str:
+    return "(set by flavorman)" if export_note.is_note(variable) else "(not shown)"
