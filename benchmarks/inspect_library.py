@@ -3,11 +3,12 @@
 from bench import bench, in_turns, medians
 
 FETCH = """
-from flavorman._catalogue.find import find_engine
+from flavorman._base.stderr import own_display
+from flavorman._catalogue import read, shipped
 from flavorman._store.cache import cache
 from flavorman._store import fetcher
-build = next(build for build in find_engine("mxnet").manifest.builds if build.flavor == "cu112")
-print(fetcher.Fetcher(cache.Cache()).into_cache("mxnet", "mxnet", [build])[build].path(build.library))
+build = next(build for build in read.read_manifest(f"{shipped.SHIPPED}/mxnet.toml").builds if build.flavor == "cu112")
+print(fetcher.Fetcher(cache.Cache(), own_display()).into_cache("mxnet", "mxnet", [build])[build].path(build.library))
 """
 
 with bench() as b:
