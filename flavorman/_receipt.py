@@ -2,7 +2,7 @@
 
 It takes two files. The index is named after the request, the Python and the boot, and lists what starts for that
 request have watched: variables, device nodes, loaded libraries. The receipt is named after what those show now.
-So each rank and each kind of process keeps a receipt of its own, and no variable's value is ever stored.
+So each rank and each kind of process keeps a receipt of its own, and no watched variable's value is in a name.
 """
 
 import marshal

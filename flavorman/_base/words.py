@@ -4,6 +4,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
+NEARLY_THE_SAME = 0.8  # a likeness for `nearest`, where the word may well be meant as it is
+
 
 def printable(text: str) -> str:
     """Escapes control codes, so that a manifest, path or driver cannot steer the terminal."""

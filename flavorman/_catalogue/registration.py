@@ -24,7 +24,6 @@ _FLAVORED = r"(-(cpu|gpu|native|mkl|cu[0-9]+(mkl)?))?"  # as in mxnet-cu112
 
 _FUNCTION_HOOKS = ("version", "error", "self_test")
 _VALUE_HOOKS = ("manifest", "package", "package_reads_variable", "plugins", "opens_cuda_on_demand")
-_NEARLY_THE_SAME = 0.8
 
 
 class Registration(NamedTuple):
@@ -94,7 +93,7 @@ def _misspelt(hooks: object) -> Iterator[tuple[str, str]]:
         return
     absent = [hook for hook in (*_FUNCTION_HOOKS, *_VALUE_HOOKS) if not hasattr(hooks, hook)]
     for name in dir(hooks):
-        hook = None if name.startswith("_") else words.nearest(name, absent, _NEARLY_THE_SAME)
+        hook = None if name.startswith("_") else words.nearest(name, absent, words.NEARLY_THE_SAME)
         if not hook or name in (*_FUNCTION_HOOKS, *_VALUE_HOOKS):
             continue
         value = getattr(hooks, name, None)

@@ -9,7 +9,6 @@ from flavorman._catalogue.registration import Registration
 from flavorman._loader.request import request_variables
 
 _OURS = "FLAVORMAN_"
-_NEARLY_THE_SAME = 0.8
 
 
 def about_hooks(registration: Registration) -> list[FallbackWarning]:
@@ -43,5 +42,5 @@ def _meant_by(name: str, known: list[str]) -> str | None:
     if rest.lower() in by_rest:
         return by_rest[rest.lower()] if rest != name or name.startswith(_OURS) else None
     is_for_another_engine = rest.endswith(("_VERSION", "_EXPORTED", "_FLAVOR", "_LIBRARY_PATH"))
-    near = None if is_for_another_engine else words.nearest(rest, by_rest, _NEARLY_THE_SAME)
+    near = None if is_for_another_engine else words.nearest(rest, by_rest, words.NEARLY_THE_SAME)
     return by_rest[near] if near else None

@@ -16,8 +16,6 @@ from flavorman._publish.inspect import inspect_unpacked, unpacked
 from flavorman._store.archives.selection import selection_of
 from flavorman._store.transfer import sha256_of_file
 
-_NEARLY_THE_SAME = 0.8
-
 
 class Checked(NamedTuple):
     manifest: Manifest
@@ -44,7 +42,8 @@ def check_manifest(path: str) -> Checked:
     unbound = []
     for key, artifact in local:
         try:
-            unbound += [f"{key}, {artifact.file}: {lacks}" for lacks in filter(None, [_verify(artifact)])]
+            if lacks := _verify(artifact):
+                unbound.append(f"{key}, {artifact.file}: {lacks}")
         except _Fault as fault:
             faults.append(f"{key}.{fault}")
     faults += [
@@ -87,7 +86,7 @@ def _verify_headers(build: Build, root: str, files: Iterable[str]) -> str | None
     present = [header for header in build.api.headers if os.path.isfile(on_disk(root, header))]
     others = {posixpath.basename(file).lower(): file for file in files if file not in present}
     for header in (header for header in build.api.headers if header not in present):
-        near = words.nearest(posixpath.basename(header), others, _NEARLY_THE_SAME)
+        near = words.nearest(posixpath.basename(header), others, words.NEARLY_THE_SAME)
         if near or not (present or build.api.declarations):
             hint = f". Did you mean '{others[near]}'?" if near else ""
             raise _Fault(f"api.headers: {build.file} holds no '{header}'{hint}")
