@@ -1,9 +1,10 @@
 """The check for a machine with a real NVIDIA GPU. It needs no network, only flavorman installed.
 
-python ci/real_gpu.py [--acme MANIFEST] [--mirror DIR]
+python ci/real_gpu.py [--acme MANIFEST] [--mirror DIR] [--python EXE]
 
-It holds `detect` against nvidia-smi, runs acme's kernel on each GPU, and runs the self-test of each engine in the
-mirror. A step that fails does not stop the rest. With no nvcc on that machine, prepare the inputs elsewhere:
+It holds `detect` against nvidia-smi, runs acme's kernel on each GPU, holds `check` against `check --run`, and runs the
+self-test of each engine in the mirror. A step that fails does not stop the rest.
+With no nvcc on that machine, prepare the inputs elsewhere:
 
     python native/make.py acme dist/acme                                 a few megabytes, and all that it needs
     flavorman fetch xgboost --host cu130/sm_90 --to dist/mirror          optional; any engines will do
@@ -65,6 +66,24 @@ def check_engine(manifest, gpus):
     return f"{engine['choice']} on the GPUs {gpus}"
 
 
+def check_packages(python):
+    """A verdict from the bytes must say what an operation on each GPU then shows."""
+    command = [sys.executable, "-m", "flavorman", "check", "--json", *(["--python", python] if python else [])]
+    read, run = (json.loads(subprocess.run(command + more, stdout=subprocess.PIPE).stdout) for more in ([], ["--run"]))
+    require("packages" in read and "packages" in run, read.get("error") or run.get("error"))
+    foretold, told, wrong = {each["name"]: each for each in read["packages"]}, [], []
+    for report in run["packages"]:
+        verdict = foretold[report["name"]]
+        for gpu, result in report["tests"].items():
+            if result != "not run":
+                told.append(f"{report['name']} {report['version']} ({verdict['verdict']}) {result} on {gpu}")
+                if (result == "passed") != (int(gpu.split()[1]) in verdict["gpus"]):
+                    wrong.append(f"{told[-1]}: {[reason['message'] for reason in report['reasons']]}")
+    require(not wrong, "; ".join(wrong))
+    require(told, "no installed package has an operation to run; name a Python that has one with --python")
+    return "; ".join(told)
+
+
 def passes(title, check, *arguments):
     try:
         print(f"ok: {title}: {check(*arguments)}", flush=True)
@@ -78,6 +97,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--acme", metavar="MANIFEST")
     parser.add_argument("--mirror", metavar="DIR", type=Path)
+    parser.add_argument("--python", metavar="EXE", help="the one that has torch, JAX or the like")
     arguments = parser.parse_args()
     manifests = sorted(arguments.mirror.resolve().glob("*.toml")) if arguments.mirror else []
     if arguments.mirror and not manifests:
@@ -89,6 +109,7 @@ def main():
         results = [
             passes("detection", check_detection, host),
             passes("acme's kernel", check_kernel, arguments.acme, gpus, scratch),
+            passes("packages", check_packages, arguments.python),
         ]
         if arguments.mirror:
             os.environ["FLAVORMAN_MIRROR"] = str(arguments.mirror.resolve())

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from flavorman._model.host import Driver, Gpu, Host
     from flavorman._model.options import GivenOptions
     from flavorman._opening import Engine
+    from flavorman._packages.report import PackageReport
     from flavorman._resolver.resolution import Choice, Resolution
 else:
     del TYPE_CHECKING
@@ -33,10 +34,13 @@ __all__ = [
     "FlavormanError",
     "Gpu",
     "Host",
+    "PackageReport",
     "Resolution",
+    "check_packages",
     "detect",
     "fetch",
     "load",
+    "preload",
     "resolve",
 ]
 
@@ -49,6 +53,7 @@ _HOMES = {
     "FlavormanError": "_base.errors",
     "Gpu": "_model.host",
     "Host": "_model.host",
+    "PackageReport": "_packages.report",
     "Resolution": "_resolver.resolution",
 }
 
@@ -125,6 +130,41 @@ def fetch(
     path, warnings = cold.fetch(name, (version, flavor, require_gpu, manifest), host)
     _issue(warnings)
     return path
+
+
+def check_packages(
+    *names: "str | PathLike[str]",
+    host: "Host | str | PathLike[str] | None" = None,
+    python: "str | PathLike[str] | None" = None,
+) -> "list[PackageReport]":
+    """Says whether installed packages can use the GPUs, why not, and what would fix it. Imports none of them.
+
+    `names` are packages, folders or wheels; with none, it takes every package with GPU code or a known GPU variant.
+    `host` is another machine, as for `resolve`, and `python` another environment's interpreter. Raises
+    FlavormanError, with the code `unknown-package` for a name that is not installed.
+    """
+    with _defer_forks:
+        from flavorman._packages.check import Checker, detection_for
+        from flavorman._packages.environment import environment_of
+
+    return Checker(environment_of(python), detection_for(host), is_this_machine=host is None).reports(names)
+
+
+def preload(package: str, *, download: bool = True) -> "list[str]":
+    """Opens the CUDA libraries that an installed package needs and would not find, and returns their paths.
+
+    Call it before the import. Those that the machine lacks are fetched into the cache, unless `download` is false or
+    the package can use no GPU here, which is a FallbackWarning. Each failure is a FlavormanError.
+    """
+    with _defer_forks:
+        from flavorman import _preloading
+
+    paths, done = _preloading.preload(str(package), download)
+    if done and done["warnings"]:
+        with _defer_forks:
+            from flavorman._base.errors import FallbackWarning
+        _issue([FallbackWarning(code, message) for code, message in done["warnings"]])
+    return paths
 
 
 def _start(name: str, arguments: "GivenOptions", flags: "GivenOptions", download: bool) -> "tuple[Engine, bool]":

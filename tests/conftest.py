@@ -1,5 +1,6 @@
 import ctypes.util
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from make import build_driver
 from support.machine import Machine
 from support.server import Server
 from support.shop import Shop
+from support.site import Site, Wheels
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -70,6 +72,18 @@ def shop(machine, tmp_path):
 def server(shop):
     with Server(shop.folder) as server:
         yield server
+
+
+@pytest.fixture
+def wheels(tmp_path):
+    return Wheels(Shop(tmp_path / "index"))
+
+
+@pytest.fixture
+def site(machine, wheels):
+    if platform.machine() != "x86_64":
+        pytest.skip("the releases that these tests expect are x86-64's")
+    return Site(machine, wheels.folder)
 
 
 @pytest.fixture(scope="session")

@@ -79,6 +79,9 @@ class Rules(Protocol):
     def assume_toolkit(self, code: GpuCode, host: Host) -> GpuCode:
         """Fills in the likeliest toolkit, for a custom build whose bytes do not tell."""
 
+    def with_a_compiler(self, code: GpuCode) -> GpuCode:
+        """Adds the targets that its toolkit compiles for, for a package that makes its kernels as it runs."""
+
     def toolkit_fix(self, code: GpuCode | None, needs: Sequence[Need], host: Host) -> Fix: ...
 
 
@@ -104,6 +107,9 @@ class Entries(Protocol):
 
 
 class CodeReader(Protocol):
+    def code_size(self, library: Library) -> int:
+        """Returns about how many bytes of code it has, without reading them."""
+
     def read_gpu_code(self, libraries: Mapping[str, Library]) -> GpuCode | None:
         """Reads the code in these files, taken together; None if they have nothing to do with the accelerator."""
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from flavorman._accelerators.cuda.accelerator import CUDA
 from flavorman._accelerators.protocol import Accelerator, LibraryKind
+from flavorman._binary.reader import Library
 from flavorman._model.host import Device, Host
 from flavorman._model.requirements import GpuCode, Requirements
 
@@ -33,6 +34,10 @@ def is_vendors(soname: str) -> bool:
 def installation(soname: str, path: str) -> str:
     owner = owner_of(soname)
     return owner.libraries.installation(path) if owner else path
+
+
+def code_size(library: Library) -> int:
+    return sum(accelerator.reader.code_size(library) for accelerator in ACCELERATORS)
 
 
 def devices(host: Host) -> list[Device]:

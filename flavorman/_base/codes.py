@@ -4,6 +4,7 @@ from typing import Literal
 
 ErrorCode = Literal[
     "unknown-engine",
+    "unknown-package",
     "bad-manifest",
     "bad-profile",
     "bad-setting",
@@ -15,6 +16,8 @@ ErrorCode = Literal[
     "load-failed",
     "already-loaded",
     "cache-error",
+    "managed-environment",
+    "install-failed",
     "engine-error",
     "system",
 ]
@@ -36,6 +39,9 @@ WarningCode = Literal[
     "unknown-hook",
     "unknown-variable",
     "not-bound",
+    "release-skipped",
+    "needs-preload",
+    "files-contested",
 ]
 
 # Why a build was rejected. A build's reasons are listed in this order.
@@ -54,6 +60,19 @@ ReasonCode = Literal[
     "gpu-required",
     "load-failed",
     "unavailable",
+]
+
+# Why an installed package cannot use the GPUs, beside the reasons above.
+PackageCode = Literal[
+    "cpu-build",
+    "library-shadowed",
+    "files-contested",
+    "files-missing",
+    "companion-mismatch",
+    "needs-preload",
+    "ptx-jit",
+    "no-gpu-code",
+    "gpu-test-failed",
 ]
 
 # What is wrong with a machine's driver.

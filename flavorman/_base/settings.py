@@ -12,7 +12,7 @@ VARIABLES = tuple(
     f"FLAVORMAN_{name}"
     for name in (
         *("FLAVOR", "REQUIRE_GPU", "MANIFEST_PATH", "CACHE_DIR", "SHARED_CACHE", "MIRROR", "OFFLINE", "PYTHON"),
-        *("PROBE_TIMEOUT", "TRIAL_TIMEOUT", "NETWORK_TIMEOUT", "BIND_TIMEOUT", "STALL_TIMEOUT"),
+        *("PROBE_TIMEOUT", "TRIAL_TIMEOUT", "NETWORK_TIMEOUT", "BIND_TIMEOUT", "STALL_TIMEOUT", "TORCH_INDEX"),
     )
 )
 
@@ -107,6 +107,13 @@ def mirrors() -> list[str]:
         message = f"FLAVORMAN_MIRROR holds '{urls.redact_url(entry)}' with credentials; start it with https://."
         raise FlavormanError("bad-setting", message)
     return [entry if "://" in entry else recorded.absolute(entry) for entry in entries]
+
+
+def torch_index() -> str | None:
+    value = text("FLAVORMAN_TORCH_INDEX")
+    if value and urls.is_url_without_scheme(value):
+        raise FlavormanError("bad-setting", "FLAVORMAN_TORCH_INDEX has credentials; start it with https://.")
+    return value and (value if "://" in value else recorded.absolute(value))
 
 
 def offline() -> bool:

@@ -32,7 +32,7 @@ def find_engine(name: str, registration: Registration, given: str | None = None)
             f"No engine is named '{name}'.{words.suggestion(name, known)} Known: {', '.join(known)}. For another, "
             "give its manifest with --manifest or FLAVORMAN_MANIFEST_PATH.",
         )
-    runtimes = manifest.runtimes + _shipped_runtimes().runtimes
+    runtimes = manifest.runtimes + shipped_runtimes().runtimes
     return Offer(replace(manifest, runtimes=runtimes), registration, own or manifest)
 
 
@@ -66,6 +66,6 @@ def _named(name: str, manifest: Manifest) -> Manifest:
 
 
 @cache
-def _shipped_runtimes() -> Manifest:
+def shipped_runtimes() -> Manifest:
     """A helper serves one start, so only a process that writes no receipt ever reads this twice."""
     return read_manifest(SHIPPED_RUNTIMES)

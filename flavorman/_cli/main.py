@@ -54,6 +54,8 @@ def _run(words: list[str]) -> int:
         if arguments.json:
             screen.emit(error._details | {"error": {"code": error.code, "message": message}})
         screen.complain(error.code, message)
+        if "restore" in error._details:
+            screen.verbatim(str(error._details["restore"]), sys.stderr)
         return 1
     return status
 

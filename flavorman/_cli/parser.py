@@ -7,7 +7,7 @@ from typing import Any
 from flavorman import __version__
 
 _EXAMPLES = {
-    "": ["doctor", "load xgboost", "resolve mxnet --host cu112/sm_61"],
+    "": ["check", "install torch", "doctor", "load xgboost", "resolve mxnet --host cu112/sm_61"],
     "detect": ["detect", "detect --json > node.json"],
     "list": ["list", "list mxnet"],
     "resolve": ["resolve xgboost", "resolve 'mxnet<2' --host cu112/sm_61"],
@@ -15,17 +15,22 @@ _EXAMPLES = {
     "fetch": ["fetch xgboost --host a100.json --host v100.json", "fetch mxnet --host cu112/sm_61 --all --to mirror"],
     "inspect": ["inspect build/libmxnet.so"],
     "manifest": ["manifest add acme.toml dist/*.tar.gz", "manifest check acme.toml"],
-    "add": ["manifest add acme.toml dist/*.tar.gz --url https://example.org/acme/"],
-    "check": ["manifest check acme.toml"],
+    "manifest add": ["manifest add acme.toml dist/*.tar.gz --url https://example.org/acme/"],
+    "manifest check": ["manifest check acme.toml"],
+    "check": ["check", "check torch --python ~/venv/bin/python", "check dist/kernels.whl --host cu124/sm_70"],
+    "install": ["install torch torchvision", "install 'xgboost<3.3' --host a100.json --dry-run"],
     "env": ["env mxnet > mxnet.sh", "env mxnet --shell powershell | Invoke-Expression"],
-    "run": ["run mxnet -- python train.py"],
+    "run": ["run mxnet -- python train.py", "run --package onnxruntime -- python serve.py"],
     "doctor": ["doctor", "doctor xgboost"],
     "cache": ["cache list", "cache prune --older-than 30d"],
-    "verify": ["cache verify"],
-    "prune": ["cache prune --older-than 30d --dry-run", "cache prune mxnet"],
+    "cache list": ["cache list"],
+    "cache verify": ["cache verify"],
+    "cache prune": ["cache prune --older-than 30d --dry-run", "cache prune mxnet"],
 }
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "": 86400}
 _ENGINE = "an engine's name, with a specifier if you like: 'mxnet<2'"
+_INSTALLABLE = "torch, torchvision, torchaudio, xgboost, onnxruntime, tensorflow, jax or cupy; 'torch<2.8'"
+_PYTHON = "another environment's Python; it need not have flavorman or pip"
 _HOST = "a saved `detect --json` file, or a short form such as cu112/sm_61"
 
 
@@ -51,7 +56,7 @@ def _command(group: Any, name: str, summary: str, json: bool = True, request: bo
         name,
         help=summary,
         description=f"{summary[0].upper()}{summary[1:]}.",
-        epilog=_epilog(name if group.dest == "command" or name != "list" else "cache"),
+        epilog=_epilog(f"{group._prog_prefix} {name}".partition(" ")[2]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
@@ -77,7 +82,20 @@ def build_parser() -> argparse.ArgumentParser:
     parser.set_defaults(json=False)
     parser.add_argument("--version", action="version", version=f"flavorman {__version__}")
     parser.add_argument("-v", "--verbose", action="store_true", help="tell each step")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(prog="flavorman", dest="command", metavar="COMMAND", required=True)
+
+    check = _command(commands, "check", "tell whether installed packages can use the GPUs, and what would fix it")
+    check.add_argument("packages", nargs="*", metavar="PACKAGE", help="a name, a folder or a wheel; default: all")
+    check.add_argument("--python", metavar="EXE", help=_PYTHON)
+    check.add_argument("--host", metavar="H", help=_HOST)
+    check.add_argument("--run", action="store_true", help="also run an operation on each GPU")
+
+    install = _command(commands, "install", "install the release and variant of a package that can use the GPUs")
+    install.add_argument("packages", nargs="+", metavar="PACKAGE", help=_INSTALLABLE)
+    install.add_argument("--python", metavar="EXE", help=_PYTHON)
+    install.add_argument("--host", metavar="H", help=_HOST)
+    install.add_argument("--dry-run", action="store_true", help="only print the commands")
+    install.add_argument("-y", "--yes", action="store_true", help="do not ask")
 
     _command(commands, "detect", "describe this machine's driver, GPUs and libraries")
 
@@ -105,18 +123,26 @@ def build_parser() -> argparse.ArgumentParser:
     _manifest_commands(_command(commands, "manifest", "write or check a manifest", json=False))
 
     env = _command(commands, "env", "print the variables that hand a build to other programs", request=True)
-    env.add_argument("engines", nargs="+", metavar="ENGINE", help=_ENGINE)
+    _engines_or_packages(env)
     env.add_argument("--shell", choices=("sh", "powershell"), help="default: powershell on Windows, else sh")
 
     run = _command(commands, "run", "run a program with the chosen build", json=False, request=True)
-    run.usage = "flavorman run [options] ENGINE... -- COMMAND [ARGUMENT...]"
-    run.add_argument("engines", nargs="+", metavar="ENGINE", help=_ENGINE)
+    run.usage = "flavorman run [options] [ENGINE...] [--package NAME]... -- COMMAND [ARGUMENT...]"
+    _engines_or_packages(run)
 
     doctor = _command(commands, "doctor", "find out why the GPU is not used, and what to do", request=True)
     doctor.add_argument("engine", nargs="?", metavar="ENGINE", help="also fetch this engine and run it on each GPU")
+    doctor.add_argument("--python", metavar="EXE", help=_PYTHON)
 
     _cache_commands(_command(commands, "cache", "look after the cache", json=False))
     return parser
+
+
+def _engines_or_packages(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("engines", nargs="*", metavar="ENGINE", help=_ENGINE)
+    summary = "give this installed package the CUDA libraries that it lacks; may be repeated"
+    parser.add_argument("--package", action="append", default=[], metavar="NAME", help=summary)
+    parser.add_argument("--python", metavar="EXE", help="the Python that has the package")
 
 
 def _manifest_commands(parent: argparse.ArgumentParser) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -10,6 +11,7 @@ from typing import TextIO
 from flavorman._base.words import printable
 
 _STYLES = {"bold": "1", "good": "1;32", "warning": "1;33", "error": "1;31"}
+_KEPT_SPACE = "\0"  # which `printable` has removed from the text
 _USUAL_WIDTH, _WIDEST = 80, 110
 
 
@@ -38,15 +40,22 @@ def say(text: str, lead: str = "", style: str = "", stream: TextIO | None = None
         if stream is sys.stderr and not stream.isatty():  # in a log, a message is one line
             lines.append((indent if lines else lead) + paragraph)
             continue
+        # A command in backticks stays on one line.
+        unbroken = re.sub("`[^`]*`", lambda command: command[0].replace(" ", _KEPT_SPACE), paragraph)
         lines += textwrap.wrap(
-            paragraph,
+            unbroken,
             _width(stream),
             initial_indent=indent if lines else lead,
             subsequent_indent=indent,
             break_long_words=False,
             break_on_hyphens=False,
         )
-    print(styled(lead, style, stream) + "\n".join(lines)[len(lead) :], file=stream)
+    print(styled(lead, style, stream) + "\n".join(lines)[len(lead) :].replace(_KEPT_SPACE, " "), file=stream)
+
+
+def verbatim(text: str, stream: TextIO | None = None) -> None:
+    """Writes what is to be copied on one line, however long."""
+    print(f"    {printable(text)}".rstrip(), file=stream or sys.stdout)
 
 
 def fields(pairs: Iterable[tuple[str, str]], indent: int = 0) -> None:
@@ -63,7 +72,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], indent: int = 2)
     for row in cells:
         lead = " " * indent + "".join(cell.ljust(width) for cell, width in zip(row, widths, strict=False))
         if header and row is cells[0]:
-            heading(lead + row[-1])
+            heading((lead + row[-1]).rstrip())
         else:
             say(row[-1], lead if row[-1] else lead.rstrip())
 

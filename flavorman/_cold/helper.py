@@ -12,7 +12,7 @@ from flavorman._base.children.launch import Child
 from flavorman._base.deadline import Deadline
 from flavorman._base.errors import FlavormanError
 from flavorman._base.recorded import Observations
-from flavorman._cold.messages import BindMore, Failed, Fetch, Heartbeat, Load, Log, Message, Order, Planned, Show
+from flavorman._cold.messages import Failed, Heartbeat, Job, Log, Message, Order, Planned, Show, Supplied
 from flavorman._forks import defer_forks
 
 T = TypeVar("T")
@@ -20,7 +20,7 @@ T = TypeVar("T")
 _SECONDS_TO_CLEAR_UP = 1.5
 
 
-def ask_helper(job: Load | Fetch | BindMore, answer_type: type[T], observations: Observations | None = None) -> T:
+def ask_helper(job: Job, answer_type: type[T], observations: Observations | None = None) -> T:
     """Runs a job in a new helper, and relays its progress, its logs and the caller's Ctrl-C."""
     while True:
         caller = os.getpid()
@@ -31,7 +31,7 @@ def ask_helper(job: Load | Fetch | BindMore, answer_type: type[T], observations:
                 raise
 
 
-def _ask(job: Load | Fetch | BindMore, answer_type: type[T], observations: Observations | None) -> T:
+def _ask(job: Job, answer_type: type[T], observations: Observations | None) -> T:
     silence = Deadline(settings.stall_timeout())
     with Child(main, Order(job, observations, stderr.terminal(), _log_level()), role="helper") as child:
         try:
@@ -39,7 +39,7 @@ def _ask(job: Load | Fetch | BindMore, answer_type: type[T], observations: Obser
         except BaseException:
             child.stop(_SECONDS_TO_CLEAR_UP)
             raise
-        if isinstance(answer, Planned):
+        if isinstance(answer, Planned | Supplied):
             for entry, is_own in answer.plan["leases"]:
                 _receipt.take_lease(entry, is_own)  # while the helper still has its own
     if isinstance(answer, Failed):

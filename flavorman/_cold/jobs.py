@@ -6,6 +6,7 @@ import os
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from flavorman._base import documents, recorded, words
 from flavorman._base.errors import FlavormanError
@@ -23,7 +24,9 @@ from flavorman._cold.messages import (
     Message,
     Order,
     Planned,
+    Preload,
     Show,
+    Supplied,
 )
 from flavorman._loader import prefetch
 from flavorman._loader.attempt import Stage
@@ -49,6 +52,8 @@ def run(order: Order, send: Callable[[Message], None]) -> Answer | Failed:
             if isinstance(order.job, Fetch):
                 return _fetch(order.job, display)
             assert seen
+            if isinstance(order.job, Preload):
+                return _preload(order.job, display, seen)
             return _load(order.job, display, seen) if isinstance(order.job, Load) else _bind_more(order.job, seen)
     except FlavormanError as error:
         return Failed(error._code, error.message, error._details)
@@ -64,11 +69,29 @@ def _load(job: Load, display: Display, seen: recorded.Observations) -> Planned:
     situation = assess(request_for(job.name, job.arguments, job.flags), job.registration, job.process)
     selection = select(situation, Stage.TRY, Fetcher(Cache(), display, job.download))
     assert selection.attempt and selection.attempt.tried
-    with suppress(OSError, FlavormanError):  # so that the caller keeps its receipt there
-        os.makedirs(Cache().part("receipts"), exist_ok=True)
+    _make_room_for_receipts()
     plan = plan_of(selection)
     seen.drop_repeated_stamps()
     return Planned(plan, seen, selection.attempt.tried.mapped)
+
+
+def _preload(job: Preload, display: Display, seen: recorded.Observations) -> Supplied:
+    from flavorman._packages.environment import environment_of
+    from flavorman._packages.preload import preloading_for
+
+    environment = replace(
+        environment_of(None), import_folders=job.process.import_folders, prefix=job.process.python_prefix
+    )
+    preloading = preloading_for(job.package, environment, job.process, Fetcher(Cache(), display, job.download))
+    _make_room_for_receipts()
+    seen.drop_repeated_stamps()
+    return Supplied(preloading, seen)
+
+
+def _make_room_for_receipts() -> None:
+    """The caller keeps its receipt in the cache only if that folder is there."""
+    with suppress(OSError, FlavormanError):
+        os.makedirs(Cache().part("receipts"), exist_ok=True)
 
 
 def _fetch(job: Fetch, display: Display) -> Fetched:

@@ -8,7 +8,7 @@ from flavorman._base.stderr import Terminal
 from flavorman._binding.tables import Tables
 from flavorman._catalogue.registration import Registration
 from flavorman._model.options import Options
-from flavorman._model.plan import Plan
+from flavorman._model.plan import Plan, Preloading
 from flavorman._model.process import Process
 
 if TYPE_CHECKING:
@@ -40,8 +40,17 @@ class BindMore(NamedTuple):
     declarations: str
 
 
+class Preload(NamedTuple):
+    package: str
+    process: Process
+    download: bool
+
+
+Job = Load | Fetch | BindMore | Preload
+
+
 class Order(NamedTuple):
-    job: Load | Fetch | BindMore
+    job: Job
     observations: Observations | None  # the caller's so far, for the helper to add to
     terminal: Terminal | None
     log_level: int | None  # None if nobody listens
@@ -84,5 +93,10 @@ class Bound(NamedTuple):
     observations: Observations
 
 
-Answer = Planned | Fetched | Bound
+class Supplied(NamedTuple):
+    plan: Preloading
+    observations: Observations
+
+
+Answer = Planned | Fetched | Bound | Supplied
 Message = Heartbeat | Log | Show | Failed | Answer

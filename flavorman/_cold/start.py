@@ -15,10 +15,11 @@ from flavorman._binding.tables import Tables, symbols_in, without
 from flavorman._catalogue.registration import registration_of
 from flavorman._cold import receipt_writer
 from flavorman._cold.helper import ask_helper
-from flavorman._cold.messages import BindMore, Bound, Fetch, Fetched, Load, Planned
+from flavorman._cold.messages import BindMore, Bound, Fetch, Fetched, Load, Planned, Preload, Supplied
 from flavorman._forks import defer_forks
 from flavorman._host.process import this_process
 from flavorman._model.options import GivenOptions, Options, options_of
+from flavorman._model.plan import Preloading
 from flavorman._opening import Engine, open_engine, open_engines, opening_lock
 from flavorman._system import system
 
@@ -107,6 +108,15 @@ def bind_more(engine: Engine, declarations: object, key: bytes, view: "ProcessVi
     tables = without(bound.tables, absent)
     receipt_writer.write(key, view, tables, [], bound.observations)
     return tables
+
+
+def plan_preloading(package: str, download: bool, key: bytes, view: "ProcessView") -> Preloading:
+    seen, view = _first_observations(), (dict(view[0]), view[1], view[2])
+    with defer_forks:
+        job = Preload(package, this_process(view[1]), download)
+    supplied = ask_helper(job, Supplied, seen)
+    receipt_writer.write(key, view, supplied.plan, supplied.plan["leases"], supplied.observations)
+    return supplied.plan
 
 
 def _read_here(paths: Iterable[object], code: ErrorCode) -> dict[str, bytes]:

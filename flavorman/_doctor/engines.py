@@ -61,6 +61,16 @@ def examine_engine(situation: Situation, run_it: bool) -> tuple[EngineReport, li
     return report, findings
 
 
+def forecast_for(situation: Situation) -> EngineReport:
+    """Says what an engine that nobody uses here would get. Nothing about it is a problem."""
+    if situation.outcome.ranked:
+        return _report_of(select(situation, Stage.JUDGE))
+    is_foreign = _was_never_built_for_this_platform(situation)
+    return EngineReport(
+        situation.name, reason="it has no build for this platform" if is_foreign else "none can run here"
+    )
+
+
 def _was_never_built_for_this_platform(situation: Situation) -> bool:
     outcome = situation.outcome
     if outcome.ranked or situation.request.override or outcome.manifest.future_builds:

@@ -1,9 +1,7 @@
 """Gathers the doctor's report."""
 
 import os
-import platform
 import shutil
-import sys
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,17 +9,23 @@ from flavorman import __version__
 from flavorman._base.errors import FlavormanError
 from flavorman._catalogue.find import Offer, engine_names, find_engine
 from flavorman._catalogue.registration import registration_of
+from flavorman._catalogue.shipped import SHIPPED
 from flavorman._doctor import shadows
-from flavorman._doctor.engines import EngineReport, examine_engine
+from flavorman._doctor.engines import EngineReport, examine_engine, forecast_for
 from flavorman._doctor.findings import Finding, note, problem, problem_from
 from flavorman._doctor.variables import variables_to_show
 from flavorman._host.process import this_process
 from flavorman._loader.request import request_for
-from flavorman._loader.situation import detect_for, situation_of
+from flavorman._loader.situation import Situation, detect_for, situation_of
 from flavorman._model.host import Host
 from flavorman._model.options import NO_OPTIONS, Options
 from flavorman._model.request import Request
+from flavorman._packages.check import Checker
+from flavorman._packages.environment import environment_of
+from flavorman._packages.report import PackageReport
+from flavorman._packages.rules import project_of
 from flavorman._store.cache.cache import Cache, require_executable
+from flavorman._store.cache.entry import id_of
 from flavorman._store.cache.housekeeping import list_entries
 
 
@@ -30,13 +34,15 @@ class Report:
     host: Host
     python: dict[str, str]
     variables: dict[str, str]
+    packages: list[PackageReport] = field(default_factory=list)
     engines: list[EngineReport] = field(default_factory=list)
     cache: dict[str, Any] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
 
 
-def examine(names: list[str], flags: Options, run_them: bool) -> Report:
+def examine(names: list[str], flags: Options, run_them: bool, python: str | None = None) -> Report:
     """No names means every engine. Unless `run_them`, nothing is downloaded or loaded."""
+    are_named, environment = bool(names), environment_of(python)
     names, process = names or engine_names(), this_process()
     offers: dict[str, tuple[Request, Offer]] = {}
     errors: dict[str, FlavormanError] = {}
@@ -48,8 +54,10 @@ def examine(names: list[str], flags: Options, run_them: bool) -> Report:
             errors[name] = error
     detection = detect_for([offer for _, offer in offers.values()], process)
 
-    python = {"executable": sys.executable, "version": platform.python_version(), "flavorman": __version__}
-    report = Report(detection.host, python, variables_to_show(names))
+    about = {"executable": environment.executable, "version": environment.version, "flavorman": __version__}
+    report = Report(detection.host, about, variables_to_show(names))
+    checker = Checker(environment, detection, is_this_machine=True)
+    report.packages = [each for each in checker.reports() if not are_named or project_of(each.name).name in names]
     report.findings += map(problem_from, detection.host.problems)
     for name in names:
         report.engines.append(EngineReport(name))
@@ -57,6 +65,9 @@ def examine(names: list[str], flags: Options, run_them: bool) -> Report:
             if name in errors:
                 raise errors[name]
             situation = situation_of(*offers[name], process, detection)
+            if not are_named and not _is_in_use(situation):
+                report.engines[-1] = forecast_for(situation)
+                continue
             report.findings += [*shadows.other_copies(situation), *shadows.shadowed_libraries(situation)]
             report.engines[-1], findings = examine_engine(situation, run_them)
             report.findings += findings
@@ -65,6 +76,14 @@ def examine(names: list[str], flags: Options, run_them: bool) -> Report:
     _examine_cache(report)
     report.findings = list(dict.fromkeys(report.findings))
     return report
+
+
+def _is_in_use(situation: Situation) -> bool:
+    """An engine's Python package alone does not count, as that has a verdict of its own."""
+    request, manifest, cache = situation.request, situation.offer.manifest, Cache()
+    is_asked_for = request.override or request.flavor or request.bounds or request.gpu_required_by
+    is_shipped = os.path.dirname(manifest.path) == SHIPPED
+    return bool(is_asked_for or not is_shipped or any(cache.find(id_of(build)) for build in manifest.builds))
 
 
 def _examine_cache(report: Report) -> None:

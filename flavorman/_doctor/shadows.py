@@ -10,12 +10,14 @@ from flavorman._base import settings
 from flavorman._base.errors import FlavormanError
 from flavorman._doctor.findings import Finding, note
 from flavorman._host.systems import facts
+from flavorman._loader.custom import plugins_beside
 from flavorman._loader.custom_search import find_directly_in, find_in_entries
 from flavorman._loader.request import is_under
 from flavorman._loader.situation import Situation
 from flavorman._survey import survey
 from flavorman._system import system
 
+_IN_ANOTHER_PYTHON = "in another Python's packages"
 _SITE_FOLDERS = (
     "lib/python3*/site-packages",
     "lib/python3*/dist-packages",
@@ -28,20 +30,21 @@ def other_copies(situation: Situation) -> Iterator[Finding]:
     name, manifest, here = situation.name, situation.offer.manifest, system.working_folder()
     own_sites = [folder for folder in situation.process.import_folders if folder != here and os.path.isdir(folder)]
     places = [
-        *((find_in_entries([folder], manifest), "in this Python's packages") for folder in own_sites),
-        *((find_in_entries([folder], manifest), "in another Python's packages") for folder in _other_site_folders()),
+        *((find_in_entries([folder], manifest), _IN_ANOTHER_PYTHON) for folder in _other_site_folders()),
         *((find_directly_in([folder], manifest), "on the loader path") for folder in _loaders_folders()),
         (here and find_in_entries([here], manifest), "in the working folder"),
     ]
-    seen = set()
+    # This Python's own package is no stray copy, and has a verdict of its own.
+    seen = {os.path.realpath(path) for folder in own_sites if (path := find_in_entries([folder], manifest))}
     for path, where in places:
         if path and os.path.realpath(path) not in seen and not is_under(path, situation.request.override):
             seen.add(os.path.realpath(path))
-            yield note(
-                "other-copy",
-                f"Another copy of {name}, {_kind_of(path)}, is {where}: {path}. A program that does not load it "
-                f"through flavorman may get that one. Remove it, or start the program with `flavorman run {name}`.",
-            )
+            if where == _IN_ANOTHER_PYTHON:
+                fix = "`flavorman check --python EXE` tells whether that Python's packages can use the GPU."
+            else:
+                fix = f"A program may get that one, unless it uses flavorman or is started by `flavorman run {name}`."
+            kind = _kind_of(path, situation.offer.registration.plugins)
+            yield note("other-copy", f"Another copy of {name}, {kind}, is {where}: {path}. {fix}")
     for package in (os.path.join(here, name + ending) for ending in (".py", f"{os.sep}__init__.py") if here):
         if os.path.isfile(package):
             yield note("other-copy", f"{package} hides any installed {name} from programs started here. Rename it.")
@@ -81,9 +84,9 @@ def _other_site_folders() -> list[str]:
     ]
 
 
-def _kind_of(path: str) -> str:
+def _kind_of(path: str, plugins: tuple[str, ...]) -> str:
     try:
-        found = survey([path])
+        found = survey([path, *plugins_beside(path, plugins)])
     except FlavormanError:
         return "which is damaged"
     if not found.gpu_code:

@@ -29,7 +29,7 @@ def variables_to_show(engines: list[str]) -> dict[str, str]:
 
 
 def _shown(variable: str, value: str) -> str:
-    if variable != "FLAVORMAN_MIRROR":
+    if variable not in ("FLAVORMAN_MIRROR", "FLAVORMAN_TORCH_INDEX"):
         return urls.redact(value)
     entries = [entry.strip(" '\"") for entry in urls.split_at_commas(value)]
     return ",".join(urls.redact_url(entry) if ":" in entry[2:] or "@" in entry else entry for entry in entries)

@@ -19,7 +19,7 @@ def _field(number: int, *content: bytes) -> bytes:
     return bytes([number << 3 | 2, *([low | 128, high] if high else [low])]) + body
 
 
-def _model() -> bytes:
+def small_model() -> bytes:
     """An ONNX model (IR 7, opset 13): y = Conv(Neg(MatMul(x, x)), x), for one 2 by 2 image of floats.
 
     On a GPU that takes cuBLAS, a kernel of ONNX Runtime's own, and cuDNN.
@@ -73,7 +73,7 @@ def self_test(engine: "Engine", gpu: "int | None") -> None:
         check(api.SessionOptionsAppendExecutionProvider_CUDA_V2(options, cuda))
         # With this, a session that cannot put a node on the GPU fails, and does not move it.
         check(api.AddSessionConfigEntry(options, b"session.disable_cpu_ep_fallback", b"1"))
-    model = _model()
+    model = small_model()
     session = make("OrtSession", api.CreateSessionFromArray, environment, model, len(model), options)
     memory = make("OrtMemoryInfo", api.CreateCpuMemoryInfo, 0, 0)
     data = ffi.new("float[]", [1, 2, 3, 4])

@@ -39,7 +39,7 @@ class Detection:
     hidden_libraries: dict[str, str] = field(default_factory=dict)
 
 
-def detect_machine(process: Process, also_look_for: Iterable[str] = ()) -> Detection:
+def detect_machine(process: Process, also_look_for: Iterable[str] = (), with_libraries: bool = True) -> Detection:
     deadline, since = Deadline(settings.probe_timeout()), time.time_ns()
     host, search = _bare_platform(), _search_path(process)
     sonames = [*_common_libraries(host), *also_look_for]
@@ -55,7 +55,8 @@ def detect_machine(process: Process, also_look_for: Iterable[str] = ()) -> Detec
         recorded.forbid_receipt()
 
     loaded = LoadedLibraries(process.mapped)
-    host, copies_of_packages = _with_accelerators_libraries(_with_system_libraries(host, located, loaded), search)
+    host = _with_system_libraries(host, located, loaded)
+    host, copies_of_packages = _with_accelerators_libraries(host, search) if with_libraries else (host, frozenset())
     found = {soname: path for soname, path in located.paths.items() if path}
     known_to_all = {"", *facts.loader_path(), *search.standard_folders, *facts.system_library_folders()}
     tunables = system.loader_variables_at_start().get("GLIBC_TUNABLES", "")

@@ -142,7 +142,7 @@ def _requirements_of(path: str, home: Entry | None, situation: Situation) -> tup
     """Also returns the published build that is most like it, which tells what its bytes cannot."""
     registration = situation.offer.registration
     bundled = [home.path(inner) for inner in home.files if is_library(inner)] if home else []
-    found = survey([path, *_plugins_beside(path, registration.plugins)], bundled).requirements
+    found = survey([path, *plugins_beside(path, registration.plugins)], bundled).requirements
     gpu_code = [registry.accelerator_of(code).rules.assume_toolkit(code, situation.host) for code in found.gpu_code]
     builds = situation.offer.manifest.builds
     like = _newest([build for build in builds if not gpu_code or _shares_a_toolkit(build, gpu_code)])
@@ -151,7 +151,7 @@ def _requirements_of(path: str, home: Entry | None, situation: Situation) -> tup
     return replace(found, glibcxx=None, gpu_code=tuple(gpu_code), needs=(*found.needs, *on_demand)), like
 
 
-def _plugins_beside(path: str, patterns: tuple[str, ...]) -> list[str]:
+def plugins_beside(path: str, patterns: tuple[str, ...]) -> list[str]:
     folder = os.path.dirname(os.path.realpath(path))
     plugins = []
     for pattern in patterns:

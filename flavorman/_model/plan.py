@@ -44,3 +44,12 @@ class Plan(TypedDict):
     warnings: list[tuple[WarningCode, str]]
     rejected: str  # JSON, which a warm start need not unpack
     request_variables: list[str]  # a later call is the same request while these keep their values
+
+
+class Preloading(TypedDict):
+    """All that giving an installed package its libraries takes."""
+
+    paths: list[str]  # in an order that loads
+    variables: Variables
+    leases: list[Lease]
+    warnings: list[tuple[WarningCode, str]]

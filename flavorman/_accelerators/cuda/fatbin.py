@@ -14,7 +14,7 @@ from flavorman._binary.reader import Library, Malformed, Reader
 _CONTAINER = Struct("<4s2xHQ")  # magic, header size, size of the entries
 _ENTRY = Struct("<H2xIQ8xHHI8xQ")  # kind, header size, payload size, code minor and major, capability, flags
 _MAGIC = b"\x50\xed\x55\xba"
-_SECTIONS = (".nv_fatbin", ".nv_fatb")  # Windows cuts a section's name at eight letters
+SECTIONS = (".nv_fatbin", ".nv_fatb")  # Windows cuts a section's name at eight letters
 _PTX, _CUBIN = 1, 2
 _LZ4, _SUFFIX_A, _SUFFIX_F = 0x2000, 1 << 20, 1 << 21
 _CUBINS_SAMPLED = 256  # for the toolkit's version; reading them all would triple the time
@@ -36,7 +36,7 @@ def read(reader: Reader, library: Library, among_its_data: bool) -> list[Fatbin]
     """nvcc puts them in a section of their own. Other generators, such as TensorFlow's, embed them as plain data."""
     walk = _Walk(reader)
     for name, (start, size) in (library.sections or {".data": (0, reader.size)}).items():
-        if name in _SECTIONS:
+        if name in SECTIONS:
             reader.require(start, size, "its GPU code")
             walk.through(start, start + size)
         elif among_its_data and library.os != "macos" and name.startswith(_DATA_SECTIONS):

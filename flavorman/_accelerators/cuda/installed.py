@@ -66,6 +66,13 @@ def describe_library(path: str, host: Host) -> HostLibrary | None:
     return _described(*os.path.split(path), [], host)
 
 
+def name_library(path: str) -> HostLibrary | None:
+    """Describes a file by its names and its neighbours' alone, without reading its code."""
+    soname = os.path.basename(path)
+    record = libraries.record_of(soname)
+    return _by_its_names(path, soname, record) if record else None
+
+
 def _described(folder: str, name: str, neighbours: list[str], host: Host) -> HostLibrary | None:
     """Returns None for a copy that could meet no need: damaged, partial, for another machine, or a link-time stub."""
     try:

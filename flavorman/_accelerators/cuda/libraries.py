@@ -57,6 +57,12 @@ def is_opened_later_by(soname: str, name: str) -> bool:
     return bool(own and other and own[1] == other[1])
 
 
+def soname_number(soname: str) -> str:
+    """`11.2` for libnvrtc.so.11.2, and `112_0` for nvrtc64_112_0.dll."""
+    match = re.search(r"\.so\.([0-9.]+)$|_([0-9_]+)\.dll$", soname)
+    return match[1] or match[2] if match else ""
+
+
 def cuda_in_soname(soname: str) -> str | None:
     """The CUDA version that a soname proves: with a minor up to CUDA 10, the major alone after it."""
     match = re.search(r"\.so\.([0-9]+)(\.[0-9])?$|_(1[0-9])([0-9]?)(?:_0)?\.dll$", soname)

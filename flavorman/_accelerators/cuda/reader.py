@@ -15,6 +15,10 @@ from flavorman._binary.reader import Library
 from flavorman._model.requirements import GpuCode
 
 
+def code_size(library: Library) -> int:
+    return sum(size for name, (_, size) in library.sections.items() if name in fatbin.SECTIONS)
+
+
 def read_gpu_code(libraries: Mapping[str, Library]) -> GpuCode | None:
     """The library with the most GPU code decides. NVIDIA's pick a kernel for each GPU, so all their targets count."""
     found: dict[str, list[Fatbin]] = {}

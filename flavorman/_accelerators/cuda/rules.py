@@ -115,6 +115,14 @@ def assume_toolkit(code: GpuCode, host: Host) -> GpuCode:
     return replace(code, toolkit=code.toolkit or (host.driver and host.driver.cuda) or _USUAL_TOOLKIT)
 
 
+def with_a_compiler(code: GpuCode) -> GpuCode:
+    reached = [toolkit for toolkit in targets.COMPILED_FOR if code.toolkit and not older(code.toolkit, toolkit)]
+    compiled = set(map(targets.Target, targets.COMPILED_FOR[reached[-1]])) if reached else set()
+    return replace(
+        code, machine_code=tuple(targets.names("sm", [compiled, set(map(targets.parse, code.machine_code))]))
+    )
+
+
 def toolkit_fix(code: GpuCode | None, needs: Sequence[Need], host: Host) -> Fix:
     if not code or not code.toolkit or host.jetson:
         return InstallToolkit("CUDA_HOME", also_in="JetPack has them on Jetson")

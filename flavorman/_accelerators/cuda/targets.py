@@ -11,6 +11,15 @@ JETSON_CAPABILITIES = frozenset({53, 62, 72, 87, 110})
 LAST_CUDA_WITH_OLD_PTX = 10
 FIRST_CAPABILITY_WITHOUT_OLD_PTX = 80
 
+# From each toolkit: the lowest capability of each family that its compiler makes machine code for.
+COMPILED_FOR = {
+    "11.0": (35, 50, 60, 70, 80),
+    "11.8": (35, 50, 60, 70, 80, 90),
+    "12.0": (50, 60, 70, 80, 90),
+    "12.8": (50, 60, 70, 80, 90, 100, 120),
+    "13.0": (75, 80, 90, 100, 110, 120),
+}
+
 _SPELLING = re.compile(r"(?:(?:sm|compute)[_-]?)?([1-9][0-9]?)\.?([0-9])([af]?)")
 
 

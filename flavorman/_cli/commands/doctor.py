@@ -3,12 +3,13 @@ from typing import Any
 
 from flavorman._base import words
 from flavorman._catalogue.read import read_manifest
-from flavorman._cli import screen
+from flavorman._cli import packages, screen
 from flavorman._cli.flags import engine_and_flags
 from flavorman._cli.machine import machine_fields
 from flavorman._doctor.engines import EngineReport
 from flavorman._doctor.examine import Report, examine
 from flavorman._host.profile import profile_of
+from flavorman._packages.report import as_json
 
 
 def run(arguments: Namespace) -> int:
@@ -16,12 +17,17 @@ def run(arguments: Namespace) -> int:
     names = [name] if name else []
     if not names and arguments.manifest:
         names = [read_manifest(arguments.manifest).name]
-    report = examine(names, flags, run_them=bool(name))
-    problems = [finding for finding in report.findings if finding.severity == "problem"]
+    report = examine(names, flags, run_them=bool(name), python=arguments.python)
+    problems = [(each.code, each.message) for each in report.findings if each.severity == "problem"]
+    problems += [
+        (each.reasons[0].code, f"{each.name} {each.version}: {each.reasons[0].message}")
+        for each in report.packages
+        if each._is_a_problem
+    ]
     if arguments.json:
         document = _as_json(report)
         if problems:
-            document["error"] = {"code": problems[0].code, "message": problems[0].message}
+            document["error"] = dict(zip(("code", "message"), problems[0], strict=True))
         screen.emit(document)
     else:
         verdict = words.count(len(problems), "problem") if problems else "nothing is wrong"
@@ -32,6 +38,7 @@ def run(arguments: Namespace) -> int:
 
 def _as_json(report: Report) -> dict[str, Any]:
     return {
+        "packages": [as_json(package) for package in report.packages],
         "host": profile_of(report.host),
         "python": report.python,
         "variables": report.variables,
@@ -49,6 +56,10 @@ def _engine_as_json(engine: EngineReport) -> dict[str, Any]:
 
 
 def _show(report: Report) -> None:
+    if report.packages:
+        packages.show_table(report.packages)
+        packages.show_causes(report.packages)
+        print()
     python, cache = report.python, report.cache
     state = f"{words.count(cache['entries'], 'entry', 'entries')}, {words.size(cache['size'])}"
     state += f"; {words.size(cache['free'])} free" if cache["free"] is not None else ""

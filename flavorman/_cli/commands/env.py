@@ -13,6 +13,7 @@ from flavorman._loader.handover import fits_on_the_loader_path, variables_for
 from flavorman._loader.origins import select
 from flavorman._loader.plans import plan_of
 from flavorman._loader.situation import assess_here
+from flavorman._model.process import Process
 from flavorman._store.cache.cache import Cache
 from flavorman._store.fetcher import Fetcher
 from flavorman._system import system
@@ -30,6 +31,8 @@ def run(arguments: Namespace) -> int:
 
 
 def chosen_variables(arguments: Namespace) -> dict[str, str | None]:
+    if not arguments.engines and not arguments.package:
+        arguments.usage_error("name an engine, or an installed package with --package")
     variables: dict[str, str | None] = {}
     for name, flags in engines_and_flags(arguments):
         situation = assess_here(name, flags=flags, for_its_package=True)
@@ -48,11 +51,30 @@ def chosen_variables(arguments: Namespace) -> dict[str, str | None]:
             screen.warn(
                 "variable-ignored",
                 f"The installed {name} package ({registration.package_version}) ignores the variable and loads its own "
-                "library. Only programs that read it, or that call flavorman.load, get this build.",
+                "library. Only programs that read it, or that call flavorman.load, get this build. To give that "
+                f"package its CUDA libraries and download no engine, use --package {name}.",
             )
         so_far = variables.get(system.LOADER_PATH, os.environ.get(system.LOADER_PATH))
         variables |= variables_for(situation.request, plan["opening"], plan["leases"], so_far or "")
+    for name in arguments.package:
+        so_far = variables.get(system.LOADER_PATH, os.environ.get(system.LOADER_PATH))
+        variables |= _for_a_package(name, arguments, so_far)
     return variables
+
+
+def _for_a_package(name: str, arguments: Namespace, loader_path: str | None) -> dict[str, str | None]:
+    from flavorman._packages.environment import environment_of
+    from flavorman._packages.preload import folders_first, preloading_for
+
+    program = next(iter(arguments.program), "")
+    is_a_python = re.fullmatch(r"python[0-9.]*(\.exe)?", os.path.basename(program))
+    environment = environment_of(arguments.python or (program if is_a_python else None))
+    process = Process(environment.import_folders, environment.prefix, [], [], [])
+    preloading = preloading_for(name, environment, process, Fetcher(Cache(), stderr.own_display()))
+    for code, message in preloading["warnings"]:
+        screen.warn(code, message)
+    with_folders = folders_first(preloading["paths"], loader_path)
+    return preloading["variables"] | ({system.LOADER_PATH: with_folders} if preloading["paths"] else {})
 
 
 def _sh(variable: str, value: str | None) -> str:

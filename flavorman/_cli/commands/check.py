@@ -1,0 +1,45 @@
+import os
+import shutil
+import sys
+from argparse import Namespace
+
+from flavorman._cli import packages, screen
+from flavorman._packages.check import Checker, detection_for
+from flavorman._packages.commands import for_a_shell
+from flavorman._packages.environment import environment_of
+from flavorman._packages.report import as_json
+
+
+def run(arguments: Namespace) -> int:
+    if arguments.run and arguments.host:
+        arguments.usage_error("--run needs this machine's own GPUs, so it cannot go with --host")
+    environment = environment_of(arguments.python)
+    checker = Checker(environment, detection_for(arguments.host), is_this_machine=arguments.host is None)
+    reports = checker.reports(arguments.packages, arguments.run)
+    if arguments.json:
+        screen.emit({"packages": [as_json(report) for report in reports]})
+    else:
+        summary, style = packages.summary_of(reports)
+        screen.heading(f"{checker.host}, Python {environment.short_version}: {summary}", style)
+        if reports:
+            packages.show_table(reports)
+        packages.show_causes(reports)
+        for problem in checker.host.problems:
+            screen.warn(problem.code, problem.message)
+        if not checker.auditor.devices and reports and not arguments.host:
+            print()
+            screen.say("This machine shows no GPU. To ask about another, give --host, as in --host cu124/sm_80.")
+    if not arguments.python and not arguments.packages and (other := _another_python()):
+        screen.say("This is flavorman's own Python. For the one on PATH, run:", stream=sys.stderr)
+        screen.verbatim(for_a_shell(["flavorman", "check", "--python", other]), sys.stderr)
+    return int(any(report._is_a_problem for report in reports))
+
+
+def _another_python() -> str | None:
+    """Installed with pipx or as a uv tool, flavorman has an environment that nobody else uses."""
+    is_a_tool = any(
+        os.path.exists(os.path.join(sys.prefix, name)) for name in ("pipx_metadata.json", "uv-receipt.toml")
+    )
+    active = os.environ.get("VIRTUAL_ENV")
+    is_elsewhere = active and os.path.realpath(active) != os.path.realpath(sys.prefix)
+    return (shutil.which("python") or shutil.which("python3")) if is_a_tool or is_elsewhere else None

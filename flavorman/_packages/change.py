@@ -1,0 +1,53 @@
+"""What is wrong with a package, and the change to its environment that cures that."""
+
+from dataclasses import dataclass, fields
+from enum import Enum, auto
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from flavorman._base.codes import PackageCode, ReasonCode
+
+
+@dataclass(frozen=True)
+class Change:
+    """Its steps are taken in the order of these fields."""
+
+    uninstall: tuple[str, ...] = ()  # names
+    install: tuple[str, ...] = ()  # requirements
+    evict: tuple[str, ...] = ()  # names that the install brings, and that overwrite another package's files
+    reinstall: tuple[str, ...] = ()  # requirements, without their dependencies
+    rebuild: tuple[str, ...] = ()  # requirements, from source
+    unset: tuple[str, ...] = ()  # variables
+    preload: tuple[str, ...] = ()  # packages
+
+    def __or__(self, other: "Change") -> "Change":
+        names = [field.name for field in fields(self)]
+        return Change(**{name: tuple(dict.fromkeys(getattr(self, name) + getattr(other, name))) for name in names})
+
+    def __bool__(self) -> bool:
+        return self != Change()
+
+    @property
+    def requirements(self) -> list[str]:
+        return [*self.install, *self.reinstall, *self.rebuild]
+
+
+class Effect(Enum):
+    NONE = auto()
+    PARTLY = auto()
+    NO_GPU = auto()  # the package may still work on the CPU
+    DAMAGED = auto()
+
+
+class Fault(NamedTuple):
+    code: ReasonCode | PackageCode
+    message: str
+    effect: Effect
+    cure: Change = Change()
+    wants_another_release: bool = False
+
+
+def name_in(requirement: str) -> str:
+    return canonicalize_name(Requirement(requirement).name)

@@ -1,0 +1,41 @@
+"""Runs a module that stands alone as a script, in a Python that need not have flavorman."""
+
+import json
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from types import ModuleType
+from typing import Any
+
+from flavorman._base import words
+
+# With -c the working folder comes first, and a json.py of the user's would be imported.
+_WITHOUT_WORKING_FOLDER = "import sys; sys.path[:] = [entry for entry in sys.path if entry]\n"
+
+
+class NoAnswer(Exception):
+    """Its text is a clause whose subject is the Python."""
+
+
+def answer_of(
+    module: ModuleType,
+    executable: str,
+    seconds: float,
+    arguments: Sequence[str] = (),
+    given: bytes = b"",
+    variables: Mapping[str, str] | None = None,
+) -> Any:
+    """Returns the JSON that it prints after `flavorman:`."""
+    with open(module.__file__ or "", encoding="utf-8") as file:
+        command = [executable, "-B", "-c", _WITHOUT_WORKING_FOLDER + file.read(), *arguments]
+    try:
+        result = subprocess.run(command, input=given, capture_output=True, timeout=seconds, env=variables)
+    except subprocess.TimeoutExpired:
+        raise NoAnswer(f"did not answer within {seconds:g} s") from None
+    except OSError as error:
+        raise NoAnswer(f"cannot be started ({words.cause(error)})") from None
+    if answer := re.search(rb"(?m)^flavorman:(\{.*\})\s*$", result.stdout):
+        return json.loads(answer[1])
+    last_line = result.stderr.decode(errors="replace").strip().rpartition("\n")[2][:300]
+    ending = f"was killed by signal {-result.returncode}" if result.returncode < 0 else "ended with no answer"
+    raise NoAnswer(f"{ending} ({last_line})" if last_line else ending)

@@ -1,0 +1,210 @@
+"""`check`, `install` and `preload` on real packages. The environments come from uv's cache, as hard links."""
+
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+from support.site import Site, told
+
+from flavorman._host.detect import Detection
+from flavorman._host.profile import host_from
+from flavorman._packages.check import Checker
+from flavorman._packages.environment import environment_of
+from flavorman._packages.running import failure_on
+
+UV = Path(sysconfig.get_path("scripts")) / "uv"
+NEW_TORCH = ("torch==2.14.1", "torchvision==0.29.1", "torchaudio==2.11.1", "bitsandbytes==0.50.2")
+OLD_TORCH = ("torch==2.7.1", "torchvision==0.22.1", "torchaudio==2.7.1", "bitsandbytes==0.50.2", "xformers==0.0.31")
+CUDA_12 = (
+    *("tensorflow[and-cuda]==2.22.0", "jax[cuda12]==0.10.2", "cupy-cuda12x==14.3.0", "ctranslate2==4.9.4"),
+    *("xgboost==3.2.0", "faiss-gpu-cu12==1.14.1.post1", "catboost==1.2.10", "nvidia-cudnn-cu12==9.10.2.21"),
+)
+ONNX = ("onnxruntime-gpu[cuda,cudnn]==1.32.0",)
+ADA = "cu130/sm_89"
+
+# Pascal, Volta, Turing, Ada, Hopper and Blackwell: with driver 580, then with the oldest that each is commonly found on.
+HOSTS = [f"cu130/sm_{n}" for n in (61, 70, 75, 89, 90, 120)]
+HOSTS += ["cu114/sm_61", "cu114/sm_70", "cu122/sm_75", "cu122/sm_89", "cu122/sm_90", "cu128/sm_120"]
+# From each library's targets and toolkit. The letters are the verdict and the first reason.
+LETTERS = {"g": ("gpu", None), "j": ("gpu", "ptx-jit"), "p": ("partly", "needs-preload")}
+LETTERS |= {"A": ("broken", "gpu-architecture"), "D": ("broken", "driver-too-old"), "s": ("partly", "driver-too-old")}
+VERDICTS = {
+    NEW_TORCH: {"torch": "AAgggg DDDDDD", "torchvision": "AAgggg DDDDDD", "bitsandbytes": "AAgggg DDDDDD"},
+    OLD_TORCH: {"torch": "gggggA DDgggA", "bitsandbytes": "gggggA DDgggA", "xformers": "AAggg? DDggg?"},
+    ONNX: {"onnxruntime-gpu": "AApppp DDDDDD"},
+    CUDA_12: {
+        "tensorflow": "ggggjj DDggsj",
+        "jax": "gggggg DDgggg",
+        "cupy-cuda12x": "gggggg DDgggg",
+        "xgboost": "gggggg DDgggg",
+        "ctranslate2": "pppp?p DDppDp",
+        "faiss-gpu-cu12": "AgggAA DDggAA",
+        "catboost": "gjgggj gDgggj",
+    },
+}
+
+
+class RealSite(Site):
+    def __init__(self, machine, work, *requirements, installer="uv"):
+        self.machine, self.prefix = machine, machine.folder / "env"
+        machine.set(UV_CACHE_DIR=work / "uv", FLAVORMAN_TORCH_INDEX=machine.folder / "no such index")
+        machine.set(PATH=f"{UV.parent}:/usr/bin:/bin", VIRTUAL_ENV=None, FLAVORMAN_CACHE_DIR=work / "cache")
+        machine.execute(
+            *([UV, "venv", "-p", sys.executable] if installer == "uv" else [sys.executable, "-m", "venv"]), self.prefix
+        )
+        self.python, self.folder = self.prefix / "bin/python", next(self.prefix.glob("lib/python*/site-packages"))
+        if requirements:
+            self.uv("install", *requirements)
+
+    def uv(self, action, *words):
+        self.machine.execute(UV, "pip", action, "--python", self.python, *words)
+
+    def imports(self, source, **variables):
+        command = [self.python, "-c", source]
+        return subprocess.run(command, env=self.machine.environment(variables), capture_output=True).returncode == 0
+
+    def checker(self, host):
+        return Checker(environment_of(self.python), Detection(host_from(host)), is_this_machine=False)
+
+
+@pytest.fixture
+def real(machine, work):
+    return lambda *requirements, **options: RealSite(machine, work, *requirements, **options)
+
+
+def cure(site, name, code, host=ADA, **variables):
+    report = site.check(host, status=1, **variables)[name]
+    assert code in told(report)[1]
+    site.paste(report, **variables)
+    assert all(each["verdict"] in ("gpu", "partly") for each in site.check(host, **variables).values())
+
+
+@pytest.mark.parametrize("requirements", VERDICTS, ids=lambda requirements: requirements[0])
+def test_verdicts(real, requirements):
+    site, wrong = real(*requirements), []
+    for position, host in enumerate(HOSTS):
+        reports = {report.name: report for report in site.checker(host).reports()}
+        for name, letters in VERDICTS[requirements].items():
+            letter, report = letters.replace(" ", "")[position], reports[name]
+            codes = [reason.code for reason in report.reasons]
+            if letter == "?":  # its own PTX would run; ctranslate2 needs preloading too, and xformers needs torch
+                holds = (report.verdict, codes[0]) in [("partly", "ptx-jit"), ("broken", "ptx-jit")]
+            else:
+                holds = (report.verdict, next(iter(codes), None)) == LETTERS[letter]
+            wrong += [] if holds else [f"{name} on {host}: {report.verdict} {codes}"]
+    assert wrong == []
+
+
+@pytest.mark.parametrize("requirements", VERDICTS, ids=lambda requirements: requirements[0])
+def test_each_operation_is_right_on_the_cpu_and_fails_with_no_gpu(real, requirements):
+    from flavorman._packages.operations_child import OPERATIONS
+
+    audits = [each for each in real(*requirements).checker(ADA).everything if each.package.project.name in OPERATIONS]
+    assert {each.package.name: failure_on(None, each) for each in audits if "cupy" not in each.package.name} == {
+        each.package.name: None for each in audits if "cupy" not in each.package.name
+    }
+    assert audits and all(failure_on(0, each) for each in audits)
+
+
+def test_xgboost_replaces_torchs_nccl_and_is_then_uninstalled(real):
+    site = real(*NEW_TORCH[:1])
+    site.uv("install", "xgboost==3.2.0")
+    cure(site, "torch", "files-contested")
+    site.uv("install", "nvidia-nccl-cu12")
+    site.uv("uninstall", "nvidia-nccl-cu12")
+    assert not site.imports("import torch")
+    cure(site, "torch", "files-missing")
+    assert site.imports("import torch")
+
+
+def test_both_onnx_runtimes(real):
+    site = real(*ONNX)
+    site.uv("install", "onnxruntime==1.32.0")
+    has_cuda = "import onnxruntime as o; assert 'CUDAExecutionProvider' in o.get_available_providers()"
+    assert not site.imports(has_cuda)
+    cure(site, "onnxruntime-gpu", "files-contested")
+    assert site.imports(has_cuda)
+
+
+def test_a_driver_that_is_too_old_and_the_users_index_alone(real, driver):
+    site = real(*NEW_TORCH[:2])
+    driver("cu122/sm_75")
+    assert told(site.check(None, status=1)["torch"]) == ("broken", ["driver-too-old"])
+    document = site.machine.json("install", "torch", "--python", site.python, "--yes")
+    assert [(each["version"], each["flavor"]) for each in document["packages"]] == [
+        ("2.10.0", "cu128"),
+        ("0.25.0", "cu128"),
+    ]
+    assert site.imports("import torch, torchvision; assert torch.version.cuda == '12.8'")
+    assert [told(each) for each in site.check(None).values()] == [("gpu", [])] * 2
+
+
+def test_a_cpu_build(real):
+    site = real("xgboost-cpu==3.2.0", installer="pip")
+    cure(site, "xgboost-cpu", "cpu-build", "cu130/sm_61")
+    assert site.imports("import xgboost; assert xgboost.build_info()['USE_CUDA']")
+
+
+@pytest.mark.parametrize(
+    ("intruder", "name"), [("torchvision==0.22.1", "torchvision"), ("torchaudio==2.10.0", "torchaudio")]
+)
+def test_a_companion_for_another_torch(real, intruder, name):
+    site = real(*NEW_TORCH[:1], "numpy", "pillow")
+    site.uv("install", "--no-deps", intruder)
+    assert not site.imports(f"import {name}")
+    cure(site, name, "companion-mismatch")
+    assert site.imports(f"import {name}")
+
+
+def test_an_extension_for_another_torch(real):
+    site = real("torch==2.10.0", "numpy")
+    site.uv("install", "--no-deps", "xformers==0.0.31")
+    opens = f"import torch, ctypes; ctypes.CDLL('{site.folder}/xformers/_C.so')"
+    assert not site.imports(opens)
+    cure(site, "xformers", "companion-mismatch")
+    assert site.imports(opens)
+
+
+@pytest.mark.parametrize(("release", "is_shadowed"), [("2.5.1", True), ("2.7.1", None), ("2.14.1", False)])
+def test_an_older_nvjitlink_on_the_loader_path(real, shop, release, is_shadowed):
+    site = real(f"torch=={release}")
+    decoy = shop.library(f"libnvJitLink.so.{13 if release == '2.14.1' else 12}").parent
+    fails = not site.imports("import torch", LD_LIBRARY_PATH=decoy)
+    assert is_shadowed in (None, fails)
+    report = site.check(ADA, status=int(fails), LD_LIBRARY_PATH=decoy)["torch"]
+    assert told(report) == (("broken", ["library-shadowed"]) if fails else ("gpu", []))
+    if fails:
+        site.paste(report, f"'{site.python}' -c 'import torch'", LD_LIBRARY_PATH=decoy)
+
+
+@pytest.mark.parametrize("has_wheels", [True, False])
+def test_preload_brings_onnx_runtimes_provider_to_the_driver(real, driver, has_wheels):
+    site = real("onnxruntime-gpu[cuda,cudnn]==1.26.0" if has_wheels else "onnxruntime-gpu==1.26.0")
+    driver("cu128/sm_89")
+    script = """
+        import onnxruntime
+        from flavorman._engines.onnxruntime import small_model
+        onnxruntime.InferenceSession(small_model(), providers=["CUDAExecutionProvider"])
+    """
+    machine = site.machine.set(PYTHONPATH=site.folder)
+    lacks_a_library = "cannot open shared object file"
+    assert lacks_a_library in machine.python(script).stderr
+    for result in (
+        machine.python(f"\n        import flavorman; assert flavorman.preload('onnxruntime'){script}"),
+        machine.run("run", "--package", "onnxruntime", "--", sys.executable, "-c", f"if True:{script}"),
+    ):
+        said = result.stdout + result.stderr
+        assert lacks_a_library not in said and "CUDA failure" in said and "warning [" not in said
+    assert not any(
+        "onnxruntime" in each["file"] for each in machine.json("cache", "list")["entries"] if each["kind"] == "runtime"
+    )
+
+
+def test_tensorflow_finds_its_wheels_as_check_says(real, driver):
+    site = real("tensorflow[and-cuda]==2.22.0")
+    driver(ADA)
+    script = "import tensorflow as tf; tf.config.list_physical_devices()"
+    complains = "Cannot dlopen some GPU libraries" in site.machine.execute(site.python, "-c", script).stderr
+    assert (site.check(None)["tensorflow"]["verdict"] != "gpu") == complains

@@ -1,0 +1,188 @@
+"""Each fault is made, found, and cured by pasting the command that `check` prints."""
+
+import sys
+
+import pytest
+from support.site import NEW_GPUS, OLD_GPUS, told
+
+ADA, PASCAL = "cu130/sm_89", "cu130/sm_61"
+CLEAN = ("gpu", [])
+
+pytestmark = pytest.mark.skipif(not (3, 11) <= sys.version_info < (3, 14), reason="other Pythons get other releases")
+
+
+def cure(site, name, code, host=ADA, then=CLEAN, status=1):
+    report = site.check(host, status=status)[name]
+    assert code in told(report)[1]
+    site.paste(report)
+    after = site.check(host)
+    assert {told(each)[0] for each in after.values()} <= {"gpu", then[0]}
+    assert name not in after or told(after[name]) == then
+    return report
+
+
+@pytest.mark.parametrize("has_uv", [False, True])
+def test_xgboosts_nccl_overwrites_torchs(site, wheels, has_uv):
+    site.add(*wheels.torch("2.14.1", "13.0", NEW_GPUS), wheels.xgboost("xgboost", "3.2.0", "12.9", OLD_GPUS))
+    site.add(wheels.nvidia("nccl", 12, "2.32.7", "libnccl.so.2"))  # of the same size, so that only the hash tells
+    fix = cure(site.with_uv() if has_uv else site, "torch", "files-contested")["fix"]
+    assert (fix["uninstall"], fix["install"]) == (["nvidia-nccl-cu12"], ["nvidia-nccl-cu13==2.26.2"])
+    assert fix["command"].startswith("uv pip") == has_uv
+
+
+def test_a_contest_that_torchs_copy_won_is_told_but_breaks_nothing(site, wheels):
+    site.add(wheels.nvidia("nccl", 12, "2.32.7", "libnccl.so.2"), *wheels.torch("2.14.1", "13.0", NEW_GPUS))
+    assert cure(site, "torch", "files-contested", status=0)["verdict"] == "gpu"
+
+
+@pytest.mark.parametrize("damage", ["gone", "cut short"])
+@pytest.mark.parametrize("file", ["nvidia/nccl/lib/libnccl.so.2", "torch/lib/libtorch_cuda.so"])
+def test_a_library_has_gone_or_is_damaged(site, wheels, file, damage):
+    path = site.add(*wheels.torch("2.14.1", "13.0", NEW_GPUS)).folder / file
+    path.unlink() if damage == "gone" else path.write_bytes(path.read_bytes()[:5000])
+    assert site.check("cpu", status=1)["torch"]["verdict"] == "broken"
+    cure(site, "torch", "files-missing")
+
+
+def test_a_dependency_was_never_installed(site, wheels):
+    cure(site.add(wheels.torch("2.14.1", "13.0", NEW_GPUS)[0]), "torch", "missing-library")
+
+
+@pytest.mark.parametrize("last", ["cpu", "gpu"])
+def test_both_onnx_runtimes(site, wheels, last):
+    both = [wheels.onnxruntime("1.26.0"), wheels.onnxruntime("1.26.0", "12.8", OLD_GPUS)]
+    site.add(wheels.nvidia("cudnn", 12, "9.10.2", "libcudnn.so.9"), *(both if last == "gpu" else both[::-1]))
+    reports = site.check(ADA, status=1)
+    assert reports["onnxruntime" if last == "gpu" else "onnxruntime-gpu"]["verdict"] == "broken"
+    assert reports["onnxruntime"]["fix"] == reports["onnxruntime-gpu"]["fix"]
+    cure(site, "onnxruntime-gpu", "files-contested", then=("partly", ["needs-preload"]))
+    assert "onnxruntime" not in site.installed()
+
+
+def test_a_cpu_build_keeps_its_version(site, wheels):
+    wheels.torch("2.13.0", "13.0", NEW_GPUS)
+    wheels.extension("torchvision", "0.28.0", "13.0", NEW_GPUS)
+    site.add(*wheels.torch("2.13.0", None, local=True), wheels.extension("torchvision", "0.28.0", None, local=True))
+    assert [each["fix"] for each in site.check("cpu").values()] == [None, None]
+    assert cure(site, "torch", "cpu-build")["verdict"] == "cpu"
+    assert site.installed() == {"torch": "2.13.0", "torchvision": "0.28.0", "nvidia-nccl-cu13": "2.26.2"}
+
+
+def test_another_variant_takes_a_cpu_distributions_place(site, wheels):
+    wheels.xgboost("xgboost", "3.2.0", "12.9", OLD_GPUS), wheels.nvidia("nccl", 12, "2.32.7", "libnccl.so.2")
+    cure(site.add(wheels.xgboost("xgboost-cpu", "3.2.0")), "xgboost-cpu", "cpu-build", PASCAL)
+    assert set(site.installed()) == {"xgboost", "nvidia-nccl-cu12"}
+
+
+def test_a_driver_that_is_too_old(site, wheels, tmp_path):
+    wheels.torch("2.14.1", "12.6", OLD_GPUS, local=True, folder=tmp_path / "mirror/cu126/torch")
+    site.machine.set(FLAVORMAN_TORCH_INDEX=tmp_path / "mirror")
+    cure(site.add(*wheels.torch("2.14.1", "13.0", NEW_GPUS)), "torch", "driver-too-old", "cu122/sm_75")
+    assert site.installed() == {"torch": "2.14.1+cu126", "nvidia-nccl-cu12": "2.26.2"}
+
+
+def test_a_command_that_cannot_get_its_wheels_removes_nothing(site, wheels):
+    before = site.add(*wheels.torch("2.14.1", "13.0", NEW_GPUS)).installed()
+    site.machine.execute("sh", "-c", site.check(PASCAL, status=1)["torch"]["fix"]["command"], status=1)
+    assert site.installed() == before
+
+
+def test_what_dependants_ask_for_is_kept_to(site, wheels):
+    site.add(*wheels.torch("2.14.1", "13.0", NEW_GPUS), wheels.wheel("model", "1", requires=["torch<2.8"]))
+    assert site.check(PASCAL, status=1)["torch"]["fix"]["install"] == ["torch==2.7.1"]
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "wrong", "cuda"),
+    [
+        ("torchvision", "0.22.1", "0.22.1", "11.8"),
+        ("torchaudio", "2.7.1", "2.7.1", "12.8"),
+        ("torchaudio", "2.7.1", "2.11.0", "13.0"),
+    ],
+)
+def test_a_companion_for_another_cuda(site, wheels, tmp_path, name, right, wrong, cuda):
+    site.add(*wheels.torch("2.7.1", "12.6", OLD_GPUS), wheels.extension(name, wrong, cuda, OLD_GPUS, folder=tmp_path))
+    wheels.extension(name, right, "12.6", OLD_GPUS)
+    cure(site, name, "companion-mismatch")
+    assert (site.installed()["torch"], site.installed()[name]) == ("2.7.1", right)
+
+
+def test_an_extension_for_another_torch(site, wheels):
+    site.add(*wheels.torch("2.14.1", "13.0", NEW_GPUS, function="_ZN3c105otherEv"))
+    site.add(
+        wheels.extension("codec", "1", None), wheels.extension("attention", "1", "13.0", NEW_GPUS, ["torch==2.7.1"])
+    )
+    wheels.wheel("attention", "2", {"attention/k.so": wheels.library("k.so", NEW_GPUS)}, ["torch==2.14.1"])
+    reports = site.check(ADA, status=1)
+    assert told(reports["codec"]) == told(reports["attention"]) == ("broken", ["companion-mismatch"])
+    assert "--no-binary codec" in reports["codec"]["fix"]["command"]
+    site.paste(reports["attention"])
+    assert told(site.check(ADA, "attention")["attention"]) == CLEAN
+
+
+def test_jaxs_plugin_of_another_release(site, wheels):
+    plugin = {"jax_plugins/xla_cuda12/xla_cuda_plugin.so": wheels.library("p.so", OLD_GPUS)}
+    site.add(
+        wheels.wheel("jax", "0.10.2"),
+        wheels.wheel("jaxlib", "0.10.2"),
+        wheels.wheel("jax-cuda12-pjrt", "0.9.0", plugin),
+    )
+    (report,) = site.check(PASCAL, status=1).values()
+    assert (report["name"], told(report)[1][0]) == ("jax", "companion-mismatch")
+    assert report["fix"]["install"] == ["jax[cuda12]==0.10.2", "nvidia-cudnn-cu12<9.11"]
+
+
+@pytest.mark.parametrize(
+    ("installed", "code", "status"),
+    [(None, "missing-library", 1), ("9.1.0", "missing-library", 1), ("9.29.0", "gpu-architecture", 0)],
+)
+def test_cudnn_is_missing_too_old_or_too_new(site, wheels, installed, code, status):
+    cudnn = {version: wheels.nvidia("cudnn", 12, version, "libcudnn.so.9") for version in ("9.1.0", "9.10.2", "9.29.0")}
+    site.add(wheels.onnxruntime("1.26.0", "12.8", OLD_GPUS), *([cudnn[installed]] if installed else []))
+    assert cure(site, "onnxruntime-gpu", code, PASCAL, ("partly", ["needs-preload"]), status)["fix"]["preload"]
+    assert site.installed()["nvidia-cudnn-cu12"] == "9.10.2"
+
+
+def test_a_cure_spares_the_wheels_that_another_package_uses(site, wheels):
+    other = {"k/k.so": wheels.library("k.so", OLD_GPUS, links=(wheels.library("libcudnn.so.9"),))}
+    site.add(
+        wheels.nvidia("cudnn", 12, "9.10.2", "libcudnn.so.9"), wheels.wheel("k", "1", other, ["nvidia-cudnn-cu12"])
+    )
+    site.add(wheels.onnxruntime("1.32.0", "13.0", NEW_GPUS))
+    fix = site.check(ADA, status=1)["onnxruntime-gpu"]["fix"]
+    assert (fix["uninstall"], fix["install"]) == ([], ["onnxruntime-gpu[cuda,cudnn]==1.26.0"])
+
+
+def test_conda_is_told_and_never_changed(site, wheels):
+    site.add(wheels.wheel("xgboost", "3.2.0"))
+    (site.folder / "xgboost-3.2.0.dist-info/INSTALLER").write_text("conda")
+    (site.prefix / "lib/libxgboost.so").write_bytes(wheels.library("libxgboost.so").read_bytes())
+    command = site.check(PASCAL, status=1)["xgboost"]["fix"]["command"]
+    assert command.startswith("conda install") and command.endswith("'py-xgboost=*=cuda*' cuda-version=12")
+    assert site.install(PASCAL, "xgboost", "--yes", status=1)["error"]["code"] == "managed-environment"
+    (site.prefix / "lib/libxgboost.so").write_bytes(wheels.library("libxgboost.so", OLD_GPUS).read_bytes())
+    assert told(site.check(PASCAL)["xgboost"]) == CLEAN
+
+
+def test_a_uv_project_is_cured_in_its_own_files(site, wheels, machine):
+    wheels.xgboost("xgboost-cpu", "3.2.0"), wheels.xgboost("xgboost", "3.2.0", "12.9", OLD_GPUS)
+    wheels.nvidia("nccl", 12, "2.32.7", "libnccl.so.2")
+    project = 'name = "p"\nversion = "1"\nrequires-python = ">=3.10"\ndependencies = ["XGBoost_cpu"]'
+    (machine.work / "pyproject.toml").write_text(f"[project]\n{project}\n")
+    site.with_uv().machine.execute("uv", "sync", "--python", sys.executable)
+    site.python = machine.work / ".venv/bin/python"
+    assert site.install(PASCAL, "xgboost", "--yes", status=1)["error"]["code"] == "managed-environment"
+    assert "explicit = true" in site.install(PASCAL, "torch", "--dry-run")["fix"]["note"]
+    cure(site, "xgboost-cpu", "cpu-build", PASCAL)
+    machine.execute("uv", "sync")
+    assert told(site.check(PASCAL)["xgboost"]) == CLEAN
+
+
+def test_a_mirrors_credentials_are_not_printed(site, wheels):
+    site.add(*wheels.torch("2.14.1", "13.0", NEW_GPUS)).machine.set(
+        FLAVORMAN_TORCH_INDEX="http://me:secret@127.0.0.1/w/"
+    )
+    command = site.check(PASCAL, status=1)["torch"]["fix"]["command"]
+    assert "secret" not in command
+    echoed = site.machine.execute("sh", "-c", f"echo {command.rpartition('--find-links')[2]}").stdout
+    assert echoed.startswith("http://me:secret@127.0.0.1/w/cu126/torch/ ")
