@@ -266,3 +266,21 @@ def test_the_doctor_leads_with_packages_and_blames_no_unused_engine(site, wheels
     assert (report["findings"], report["error"]["code"]) == ([], "missing-library")
     assert "nothing is wrong" in machine.run("doctor").stdout
     assert "from source" in machine.run("doctor", status=1, FLAVORMAN_MXNET_VERSION="1.9.1").stdout
+
+
+def test_optional_modules_are_no_alarm(site, wheels):
+    for_torch = wheels.library("ops.so", links=(wheels.library("libtorch_cpu.so"),))
+    site.add(wheels.wheel("scenes", "1", {"s/main.so": wheels.library("main.so", NEW_GPUS), "s/ops.so": for_torch}))
+    reports = site.add(kernels(wheels, sass=("90a",))).check(ADA)
+    assert {name: each["verdict"] for name, each in reports.items()} == {"scenes": "gpu", "kernels": "unknown"}
+
+
+def test_a_wrapper_leads_to_the_package_behind_it(site, wheels):
+    site.add(kernels(wheels, sass=NEW_GPUS), wheels.wheel("wrapper", "1", requires=["kernels"]))
+    assert site.check(PASCAL, "wrapper", status=1)["kernels"]["verdict"] == "broken"
+
+
+@pytest.mark.parametrize("command", [["check"], ["doctor"], ["install", "xgboost"]])
+def test_another_active_environment_is_pointed_out(site, machine, command):
+    result = machine.run(*command, VIRTUAL_ENV=site.prefix, PATH=site.python.parent)
+    assert f"--python '{site.python}'" in result.stderr

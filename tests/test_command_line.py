@@ -44,6 +44,7 @@ def test_the_examples_in_the_help_parse(example):
 )
 def test_screens_fit_80_columns_and_honour_no_color(machine, driver, words):
     driver("cu130/sm_90")
+    machine.set(FLAVORMAN_MXNET_VERSION="<2")
     status = 1 if words == "doctor" else 0  # MXNet has no build for that GPU
     screen = on_a_terminal(
         machine, *COMMAND, *words.split(), status=status, NO_COLOR=1, COLUMNS=80, FLAVORMAN_CACHE_DIR="/no/cache"

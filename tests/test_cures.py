@@ -115,7 +115,9 @@ def test_an_extension_for_another_torch(site, wheels):
     wheels.wheel("attention", "2", {"attention/k.so": wheels.library("k.so", NEW_GPUS)}, ["torch==2.14.1"])
     reports = site.check(ADA, status=1)
     assert told(reports["codec"]) == told(reports["attention"]) == ("broken", ["companion-mismatch"])
-    assert "--no-binary codec" in reports["codec"]["fix"]["command"]
+    assert reports["codec"]["fix"] is None
+    (site.folder / "codec-1.dist-info/WHEEL").write_text("Tag: cp311-cp311-linux_x86_64\n")
+    assert "--no-binary codec" in site.check(ADA, status=1)["codec"]["fix"]["command"]
     site.paste(reports["attention"])
     assert told(site.check(ADA, "attention")["attention"]) == CLEAN
 
@@ -186,3 +188,30 @@ def test_a_mirrors_credentials_are_not_printed(site, wheels):
     assert "secret" not in command
     echoed = site.machine.execute("sh", "-c", f"echo {command.rpartition('--find-links')[2]}").stdout
     assert echoed.startswith("http://me:secret@127.0.0.1/w/cu126/torch/ ")
+
+
+def test_two_fixes_do_not_undo_each_other(site, wheels):
+    site.add(*wheels.torch("2.7.1", "12.6", OLD_GPUS), wheels.onnxruntime("1.32.0"))
+    fixes = [each["fix"]["install"][0] for each in site.check("cu130/sm_120", status=1).values()]
+    assert fixes == ["torch==2.7.1+cu128", "onnxruntime-gpu==1.32.0"]  # with no cuDNN for CUDA 13 over torch's
+
+
+def test_no_command_is_given_for_what_it_would_not_cure(site, wheels):
+    site.add(*wheels.torch("2.14.1", "13.0", NEW_GPUS))
+    site.add(*(wheels.extension(name, "0.29.1", "13.0", NEW_GPUS) for name in ("torchvision", "attention")))
+    assert [each["fix"] for each in site.check("cu114/sm_35", status=1).values()] == [None] * 3
+    assert [name for name, each in site.check(PASCAL, status=1).items() if not each["fix"]] == ["attention"]
+
+
+def test_one_command_cures_a_contest_and_a_missing_library(site, wheels):
+    wheels.nvidia("cudnn", 12, "9.10.2", "libcudnn.so.9")
+    site.add(wheels.onnxruntime("1.26.0", "12.8", OLD_GPUS), wheels.onnxruntime("1.26.0"))
+    cure(site, "onnxruntime-gpu", "missing-library", then=("partly", ["needs-preload"]))
+
+
+def test_a_uv_project_is_told_to_drop_a_variant_that_a_dependency_brings(site, wheels):
+    site.add(wheels.onnxruntime("1.26.0"))
+    site.python = site.prefix.rename(site.machine.work / ".venv")
+    for file in ("uv.lock", "pyproject.toml"):
+        (site.machine.work / file).write_text("")
+    assert "onnxruntime; sys_platform == 'never'" in site.check(ADA, status=1)["onnxruntime"]["fix"]["note"]

@@ -47,7 +47,7 @@ def test_examples_run(machine, no_real_driver, page):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="a short form stands for this machine's platform")
 def test_the_readmes_output_is_real(machine):
-    (block,) = blocks(ROOT / "README.md", "console")
+    _, block = blocks(ROOT / "README.md", "console")  # tests/heavy/test_packages.py holds the first
     command, _, output = block.partition("\n")
     assert machine.run(*command.removeprefix("$ flavorman").split()).stdout == output
 
@@ -92,9 +92,9 @@ def undocumented(names, page):
     return {name for name in names if f"`{name}`" not in (ROOT / "docs" / page).read_text()}
 
 
-@pytest.mark.parametrize("kind", ["ErrorCode", "WarningCode", "ProblemCode", "DoctorCode", "ReasonCode"])
+@pytest.mark.parametrize("kind", ["ErrorCode", "WarningCode", "ProblemCode", "DoctorCode", "ReasonCode", "PackageCode"])
 def test_every_code_is_documented(kind):
-    page = "resolution.md" if kind == "ReasonCode" else "troubleshooting.md"
+    page = {"ReasonCode": "resolution.md", "PackageCode": "packages.md"}.get(kind, "troubleshooting.md")
     assert undocumented(get_args(getattr(codes, kind)), page) == set()
 
 

@@ -198,7 +198,7 @@ def test_the_doctor_on_a_healthy_machine_downloads_nothing(machine, no_real_driv
 @pytest.mark.parametrize(
     ("host", "behaviour", "variables", "words"),
     [
-        ("cu130/sm_90", {}, {}, "Build mxnet from source for sm_90"),
+        ("cu130/sm_90", {}, {"FLAVORMAN_MXNET_VERSION": "<2"}, "Build mxnet from source for sm_90"),
         ("cu124/sm_80", {"INIT_STATUS": 803}, {}, "reboot"),
         ("cu124/sm_80", {}, {"CUDA_VISIBLE_DEVICES": ""}, "hides every GPU"),
         ("cu124/sm_80", {}, {"XGBOOST_LIBRARY_PATH": "/gone"}, "Correct it or unset it"),

@@ -217,3 +217,8 @@ def test_it_asks_on_a_terminal(site, wheels, machine, answer):
     assert b"Go ahead?" in os.read(ours, 9999)
     os.close(ours), os.close(theirs)
     assert bool(site.installed()) == (answer == "y")
+
+
+def test_a_dependant_that_is_left_behind_is_named(site, wheels):
+    site.add(*wheels.torch("2.7.1", "12.6", OLD_GPUS), wheels.wheel("attention", "1", requires=["torch==2.7.1"]))
+    assert "attention asks for torch==2.7.1" in warning(site.install(ADA, "torch", "--dry-run"), "package-mismatch")

@@ -1,11 +1,19 @@
 """Packages' verdicts on the screen, for `check`, `install` and `doctor`."""
 
+import os
+import shutil
+import sys
+from argparse import Namespace
 from collections.abc import Sequence
 
 from flavorman._base import words
 from flavorman._cli import screen
+from flavorman._packages.commands import for_a_shell
 from flavorman._packages.report import PackageFix, PackageReport
 
+_FOR_THIS_SHELL = (
+    'The loader path lasts for this shell. In a program, call `flavorman.preload("{}")` before the import.'
+)
 _FROM_PYTORCH = (
     "That is on PyTorch's own index. `flavorman install torch` checks the wheel first, and takes the best from your "
     "index if it must."
@@ -37,6 +45,8 @@ def show_causes(reports: Sequence[PackageReport]) -> None:
                 else ""
             )
             show_fix(fix, f"{lead}To fix it:")
+            if fix.preload:
+                screen.say(_FOR_THIS_SHELL.format(group[-1].name), "  ")
             if choice and choice.release.is_from_pytorch and not fix.note:
                 screen.say(_FROM_PYTORCH, "  ")
 
@@ -64,3 +74,20 @@ def summary_of(reports: Sequence[PackageReport]) -> tuple[str, str]:
     if in_part := sum(report.verdict == "partly" for report in reports):
         return f"{words.count(in_part, 'package')} can use the GPUs only in part", "warning"
     return "nothing is wrong" if reports else "no package has GPU code", "good"
+
+
+def point_to_another_python(arguments: Namespace) -> None:
+    if not arguments.python and (other := _another_python()):
+        sys.stdout.flush()
+        screen.say("This is about flavorman's own Python. For the one on PATH, add:", stream=sys.stderr)
+        screen.verbatim(for_a_shell(["--python", other]), sys.stderr)
+
+
+def _another_python() -> str | None:
+    """Installed with pipx or as a uv tool, flavorman has an environment that nobody else uses."""
+    is_a_tool = any(
+        os.path.exists(os.path.join(sys.prefix, name)) for name in ("pipx_metadata.json", "uv-receipt.toml")
+    )
+    active = os.environ.get("VIRTUAL_ENV")
+    is_elsewhere = active and os.path.realpath(active) != os.path.realpath(sys.prefix)
+    return (shutil.which("python") or shutil.which("python3")) if is_a_tool or is_elsewhere else None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from flavorman._accelerators import registry
-from flavorman._accelerators.cuda import wheels
+from flavorman._accelerators.cuda import targets, wheels
 from flavorman._base import recorded, system_libraries, words
 from flavorman._base.errors import FlavormanError
 from flavorman._base.versions import major, newest, parts
@@ -59,7 +59,7 @@ class Auditor:
     def audit(self, package: Package) -> Audit:
         if package.name == "torch" and (known := self._torches.get(package.inventory)):
             return known
-        is_torchs = package.name != "torch" and (package.project.uses_torch or torch_family.linked_to_torch(package))
+        is_torchs = torch_family.works_through_torch(package)
         torch = self.torch_in(package.inventory) if is_torchs else None
         mains, faults = _mains(package, torch)
         audits = [self._through(main, package, torch) for main in mains]
@@ -70,7 +70,11 @@ class Auditor:
         own = files.own_faults(package) + faults + _part_mismatches(package)
         if is_torchs and not (torch and torch.verdict == "broken" and torch.has(Effect.DAMAGED)):
             own += filter(None, [torch_family.mismatch(package, torch.package if torch else None)])
-        if any(fault.effect is Effect.DAMAGED for fault in own):  # the rest may only follow from that
+        if _does_without_its_code(audit, own):
+            why = "Its own GPU code does not fit here, but is only a fast path that it may do without."
+            return Audit(package, faults=[Fault("no-gpu-code", why, Effect.NONE)])
+        # The rest may only follow from that.
+        if any(fault.effect is Effect.DAMAGED and fault.code != "files-contested" for fault in own):
             audit.faults = [fault for fault in audit.faults if fault.wants_another_release and audit.code]
         audit.faults = own + audit.faults
         if torch and audit.code:
@@ -212,6 +216,14 @@ def _mains(package: Package, torch: Audit | None) -> tuple[list[Binary], list[Fa
         return [], [Fault("companion-mismatch", problem, Effect.NO_GPU, cure if is_too_old else Change())]
     no_newer = [version for version in same_major if version <= parts(cuda)[:2]]
     return [offered[no_newer[-1] if no_newer else same_major[0]]], []
+
+
+def _does_without_its_code(audit: Audit, own: list[Fault]) -> bool:
+    """Code for one kind of GPU alone, such as sm_90a, is a fast path."""
+    codes = {fault.code for fault in [*audit.faults, *own] if fault.effect in (Effect.NO_GPU, Effect.DAMAGED)}
+    if audit.package.project.has_optional_code:
+        return bool(codes) and not any(code.startswith("files-") for code in codes)
+    return codes == {"gpu-architecture"} and bool(audit.code and all(map(targets.is_for_one_gpu, audit.code.targets)))
 
 
 def _part_mismatches(package: Package) -> list[Fault]:

@@ -96,7 +96,7 @@ class Checker:
         yield from self._of_interest(packages) if len(packages) > 1 else map(self.auditor.audit, packages)
 
     def _installed(self, name: str) -> list[Audit]:
-        audits = []
+        audits: list[Audit] = []
         for distribution in lookup.distributions_named(name, self.inventory):
             files = {binary.path for binary in distribution.binaries}
             users = (
@@ -104,7 +104,8 @@ class Checker:
                 if wheels.is_nvidias(distribution.name)
                 else []
             )
-            audits += users or [self.auditor.audit(Package(distribution, self.inventory))]
+            package = Package(distribution, self.inventory)
+            audits += users or map(self.auditor.audit, [package, *lookup.behind(package)])
         return audits
 
     def _of_interest(self, packages: list[Package]) -> list[Audit]:

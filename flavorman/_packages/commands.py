@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from flavorman._accelerators.cuda import wheels
 from flavorman._base import settings, urls, words
 from flavorman._packages.change import Change, name_in
 from flavorman._packages.choose import Choice
@@ -103,7 +104,9 @@ def in_this_shell(change: Change, environment: Environment) -> list[str]:
     command += [] if environment.executable == sys.executable else ["--python", environment.executable]
     return [
         *unset,
-        f"{for_a_shell(command)} | Invoke-Expression" if os.name == "nt" else f'eval "$({for_a_shell(command)})"',
+        f"{for_a_shell(command)} | Invoke-Expression"
+        if os.name == "nt"
+        else f'eval "$({for_a_shell(command)} || echo false)"',
     ]
 
 
@@ -170,8 +173,9 @@ def _for_a_uv_project(change: Change, project: str) -> Manager:
     leaving = [name for name in (*change.uninstall, *change.evict) if name not in coming]
     steps = [[*uv, "remove", "--frozen", *removed]] if (removed := [name for name in leaving if name in direct]) else []
     settings_to_write: dict[str, object] = {}
-    # A new release drops what the old one needed. Anything else is required by a package that stays.
-    if unwanted := [name for name in leaving if name not in direct and (not change.install or name in change.evict)]:
+    # A new release drops NVIDIA's wheels that the old one needed. Anything else is required by a package that stays.
+    dropped = [name for name in change.uninstall if change.install and wheels.is_nvidias(name)]
+    if unwanted := [name for name in leaving if name not in (*direct, *dropped)]:
         settings_to_write["override-dependencies"] = [f"{name}; sys_platform == 'never'" for name in unwanted]
     if pages := pytorch_pages(change.install):
         index = urls.redact_url(pages[0].rstrip("/").rpartition("/")[0])

@@ -35,14 +35,14 @@ class Curer:
         for fault in audit.faults:
             repairs |= fault.cure
         wants_another = any(fault.wants_another_release for fault in audit.faults)
-        if package.name != "torch" and (package.project.uses_torch or torch_family.linked_to_torch(package)):
-            torch = self._auditor.torch_in(package.inventory)
-            of_torch = self.cure(torch) if torch and (audit.faults or audit.verdict != "gpu") else Cure()
-            if torch and audit.verdict != "gpu" and (of_torch.choice or (of_torch.change and audit.idle_through_torch)):
+        torch = self._auditor.torch_in(package.inventory) if torch_family.works_through_torch(package) else None
+        if torch and audit.verdict != "gpu":
+            of_torch, is_companion = self.cure(torch), package.name in torch_family.COMPANIONS
+            is_sound = audit.idle_through_torch and not wants_another and not audit.has(Effect.DAMAGED)
+            if (of_torch.change and is_sound) or (of_torch.choice and (is_companion or package.project.chosen_by)):
                 return of_torch
-            could_gain = torch and (torch.devices or audit.verdict == "broken")
-            if torch and could_gain and wants_another and package.name in torch_family.COMPANIONS:
-                return self._to_match(package, torch)
+            if is_companion and wants_another:
+                return self._to_match(package, torch) if torch.devices or audit.has(Effect.DAMAGED) else Cure(repairs)
         if not has_releases(package.project.name):
             return Cure(self._sparing_others(repairs, audit), advice=_for_the_unknown(audit) if wants_another else "")
         if package.name in repairs.uninstall:  # it is the intruder, and the other variant decides
@@ -65,7 +65,11 @@ class Curer:
         return self._everything()
 
     def _claims(self, audit: Audit) -> dict[str, tuple[int, str]]:
-        return replacement.claims_of(self._all, but_for=[audit.package.project.name])
+        """A torch that is to be replaced claims what its replacement will use."""
+        claims = replacement.claims_of(self._all, but_for=[audit.package.project.name])
+        torch = self._auditor.torch_in(audit.package.inventory) if audit.package.name != "torch" else None
+        coming = self.cure(torch).choice if torch else None
+        return claims | dict(replacement.claims_by(coming) if coming else {})
 
     def _wheels_coming(self, repairs: Change, audit: Audit) -> list[str]:
         return audit.needs.wheels_wanted if audit.needs and repairs.install else []
@@ -90,14 +94,13 @@ class Curer:
         ranked = self._chooser.ranked(project, SpecifierSet(), self._claims(audit))
         if not ranked or (devices and not is_damaged and len(ranked[0].devices) <= len(audit.devices)):
             is_in_part = bool(ranked and audit.devices)
-            return Cure(
-                advice="No one release serves more of these GPUs."
-                if is_in_part
-                else self._chooser.why_none(project, SpecifierSet())
-            )
+            why = self._chooser.why_none(project, SpecifierSet()).partition(" The nearest is")
+            is_itself = why[2].startswith(f" {package} ")
+            advice = why[0] if is_itself else "".join(why)
+            return Cure(advice="No one release serves more of these GPUs." if is_in_part else advice)
         best = ranked[0]
         as_good = [each for each in ranked if (each.devices, bool(each.takes)) == (best.devices, bool(best.takes))]
-        limits = _limits_on(package)
+        limits = replacement.limits_on(package)
         installed = as_version(package.version)
 
         def merit(choice: Choice) -> tuple[bool, bool, bool]:
@@ -140,18 +143,6 @@ def _leaving(audit: Audit) -> list[str]:
 def _without_extras(requirement: str) -> str:
     name, _, rest = requirement.partition("[")
     return name + rest.partition("]")[2]
-
-
-def _limits_on(package: Package) -> dict[str, SpecifierSet]:
-    """Returns, by distribution, the versions of the package that others ask for."""
-    moves_with_it = [*torch_family.COMPANIONS, *(part.name for part in package.parts)]
-    return {
-        other.name: requirement.specifier
-        for other in package.inventory
-        if other.name not in moves_with_it
-        for requirement in package.inventory.requirements_of(other)
-        if requirement.name == package.name
-    }
 
 
 def _for_the_unknown(audit: Audit) -> str:

@@ -54,6 +54,11 @@ class Distribution:
     def is_condas(self) -> bool:
         return self._text("INSTALLER").strip().lower() in ("conda", "mamba", "micromamba", "rattler", "pixi")
 
+    @property
+    def was_built_here(self) -> bool:
+        """An index takes no wheel with such a tag."""
+        return re.search(r"(?m)^Tag: .*-linux_\w+\s*$", self._text("WHEEL")) is not None
+
     def is_among(self, releases: str) -> bool:
         """Tells whether its version meets a specifier. None meets an empty one."""
         version = as_version(self.version)

@@ -31,6 +31,14 @@ def distributions_named(given: str, inventory: Inventory) -> list[Distribution]:
     return found
 
 
+def behind(package: Package) -> list[Package]:
+    """Lists the packages with GPU code that one with no native code requires, as faster-whisper does CTranslate2."""
+    inventory = package.inventory
+    names = [] if package.binaries else dict.fromkeys(each.name for each in inventory.required_by(package.distribution))
+    required = [Package(inventory.by_name[name], inventory) for name in names if name in inventory.by_name]
+    return [each for each in required if of_interest(each) and is_listed(each)]
+
+
 def of_interest(package: Package) -> bool:
     """Tells whether it has GPU code or a known GPU variant, or is an extension of torch's."""
     project = package.project

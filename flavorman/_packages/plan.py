@@ -88,6 +88,10 @@ class Planner:
             plan.change |= replacement.change_for(choice, self._inventory, self._wanted.companions)
             plan.change |= _repairs(installed, choice, plan.change) if installed else Change()
             plan.warnings += self._warnings(choice, asked[project])
+            for name, limit in replacement.limits_on(installed.package).items() if installed else ():
+                if choice.release.version not in limit:
+                    message = f"{name} asks for {project}{limit}, and may not work with {choice.release}."
+                    plan.warnings.append(FallbackWarning("package-mismatch", message))
         return plan
 
     def _best(self, project: str, specifier: SpecifierSet, claims: dict[str, tuple[int, str]]) -> Choice:

@@ -48,7 +48,8 @@ class _Supplied(NamedTuple):
 def preloading_for(name: str, environment: Environment, process: Process, fetcher: Fetcher) -> Preloading:
     inventory = Inventory(environment)
     packages = [Package(each, inventory) for each in lookup.distributions_named(name, inventory)]
-    package = max(packages, key=lambda each: bool(each.with_gpu_code))
+    packages += lookup.behind(packages[0])
+    package = max(packages, key=lambda each: (bool(each.with_gpu_code), bool(each.project.ignores_wheels)))
     detection = detect_machine(process, with_libraries=False)
     starts = [start for each in registry.ACCELERATORS for start in each.libraries.file_name_starts(detection.host.os)]
     loaded = {soname_of(path): path for path in detection.loaded.starting_with(starts)}

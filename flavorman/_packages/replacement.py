@@ -11,6 +11,7 @@ from flavorman._packages.audit import Audit
 from flavorman._packages.change import Change, name_in
 from flavorman._packages.choose import Choice, Claims
 from flavorman._packages.inventory import Inventory
+from flavorman._packages.package import Package
 from flavorman._packages.releases import Release
 from flavorman._packages.rules import matches, projects
 
@@ -23,9 +24,7 @@ def claims_of(audits: Iterable[Audit], but_for: Iterable[str]) -> dict[str, tupl
     leaving = set(but_for)
     claims: dict[str, tuple[int, str]] = {}
     for audit in audits:
-        goes_with_torch = "torch" in leaving and (
-            audit.package.project.uses_torch or torch_family.linked_to_torch(audit.package)
-        )
+        goes_with_torch = "torch" in leaving and torch_family.works_through_torch(audit.package)
         if (
             audit.needs
             and audit.verdict != "broken"
@@ -93,6 +92,18 @@ def with_sharers(change: Change, inventory: Inventory, brought: Iterable[str]) -
         uninstall=tuple(each.name for each in sharers if each.name in coming),
         reinstall=tuple(each.pin for each in sharers if each.name not in coming),
     )
+
+
+def limits_on(package: Package) -> dict[str, SpecifierSet]:
+    """Returns, by distribution, the versions of the package that others ask for."""
+    moves_with_it = [*torch_family.COMPANIONS, *(part.name for part in package.parts)]
+    return {
+        other.name: requirement.specifier
+        for other in package.inventory
+        if other.name not in moves_with_it
+        for requirement in package.inventory.requirements_of(other)
+        if requirement.name == package.name
+    }
 
 
 def colliding(coming: Iterable[str], inventory: Inventory) -> list[str]:

@@ -27,6 +27,7 @@ class Project:
     main: Sequence[str] = ()  # the library that decides; by default, the one with the most GPU code
     chosen_by: str = ""  # it has a library for each CUDA, and takes the one that this variable or torch names
     optional: Sequence[str] = ()  # libraries that it does without
+    has_optional_code: bool = False  # it does without its GPU code, where that does not fit
     compiles: bool = False  # most of its kernels are compiled as it runs
     uses_torch: bool = False  # it imports torch first, even if it does not link to it
     opens: Sequence[str] = ()  # CUDA libraries that it opens as it runs, and needs

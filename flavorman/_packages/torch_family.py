@@ -45,6 +45,17 @@ def linked_to_torch(package: Package) -> list[Binary]:
     return [each for each, library in package.libraries.items() if any(map(_ITS_LIBRARY.fullmatch, library.needed))]
 
 
+def works_through_torch(package: Package) -> bool:
+    """An optional module for torch's users does not make it so."""
+    linked = linked_to_torch(package)
+    if package.name == "torch" or package.project.uses_torch or not linked:
+        return package.project.uses_torch
+    if package.mains:
+        return any(each in linked for each in package.mains)
+    is_required = any(each.name == "torch" for each in package.inventory.requirements_of(package.distribution))
+    return is_required or len(linked) == len(package.libraries)
+
+
 def mismatch(package: Package, torch: Package | None) -> Fault | None:
     """Tells whether a package was built for another torch than the one that is installed."""
     linked = linked_to_torch(package)
@@ -66,9 +77,10 @@ def mismatch(package: Package, torch: Package | None) -> Fault | None:
         return Fault("companion-mismatch", why, Effect.DAMAGED, wants_another_release=True)
     if _unmet_pin(package, torch):  # the installer then looks for a release of it that takes this torch
         cure = Change(install=(package.name, torch.distribution.pin))
-    else:
+    elif package.distribution.was_built_here:
         cure = Change(rebuild=(package.distribution.pin.partition("+")[0],))
-        why += " Get its makers' wheel for this torch, or compile it again, which needs a compiler and the toolkit."
+    else:
+        cure, why = Change(), f"{why} Install the release that its makers list for that torch."
     return Fault("companion-mismatch", why, Effect.DAMAGED, cure)
 
 

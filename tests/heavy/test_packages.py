@@ -6,6 +6,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+from support.machine import ROOT
 from support.site import Site, told
 
 from flavorman._host.detect import Detection
@@ -24,7 +25,7 @@ CUDA_12 = (
 ONNX = ("onnxruntime-gpu[cuda,cudnn]==1.32.0",)
 ADA = "cu130/sm_89"
 
-# Pascal, Volta, Turing, Ada, Hopper and Blackwell: with driver 580, then with the oldest that each is commonly found on.
+# Pascal, Volta, Turing, Ada, Hopper and Blackwell: with driver 580, then with an old one.
 HOSTS = [f"cu130/sm_{n}" for n in (61, 70, 75, 89, 90, 120)]
 HOSTS += ["cu114/sm_61", "cu114/sm_70", "cu122/sm_75", "cu122/sm_89", "cu122/sm_90", "cu128/sm_120"]
 # From each library's targets and toolkit. The letters are the verdict and the first reason.
@@ -161,7 +162,7 @@ def test_a_companion_for_another_torch(real, intruder, name):
 def test_an_extension_for_another_torch(real):
     site = real("torch==2.10.0", "numpy")
     site.uv("install", "--no-deps", "xformers==0.0.31")
-    opens = f"import torch, ctypes; ctypes.CDLL('{site.folder}/xformers/_C.so')"
+    opens = "import xformers._cpp_lib as library; assert library._cpp_library_load_exception is None"
     assert not site.imports(opens)
     cure(site, "xformers", "companion-mismatch")
     assert site.imports(opens)
@@ -208,3 +209,18 @@ def test_tensorflow_finds_its_wheels_as_check_says(real, driver):
     script = "import tensorflow as tf; tf.config.list_physical_devices()"
     complains = "Cannot dlopen some GPU libraries" in site.machine.execute(site.python, "-c", script).stderr
     assert (site.check(None)["tensorflow"]["verdict"] != "gpu") == complains
+
+
+def test_the_readmes_first_screen(real, driver):
+    site = real("xgboost-cpu==3.2.0", installer="pip")
+    driver("cu130/sm_61")
+    block = (ROOT / "README.md").read_text().split("```")[1]
+    before, after = block.split("$ flavorman check\n")[1:]
+
+    def screen(status):
+        printed = site.machine.run("check", "--python", site.python, status=status).stdout
+        return printed.replace(str(site.python), "/srv/env/bin/python")
+
+    assert before.startswith(screen(1))
+    site.machine.run("install", "xgboost", "--yes", "--python", site.python)
+    assert after == screen(0)

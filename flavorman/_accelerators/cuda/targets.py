@@ -44,6 +44,10 @@ def names(prefix: str, sets: Iterable[set[Target]]) -> list[str]:
     return [target.name(prefix) for target in sorted(set().union(*sets))]
 
 
+def is_for_one_gpu(name: str) -> bool:
+    return re.fullmatch(r"(sm|compute)_[0-9]+a", name) is not None
+
+
 def sass_fits(target: Target, gpu: int) -> bool:
     if target.suffix == "a" or {target.capability, gpu} & JETSON_CAPABILITIES:
         return target.capability == gpu

@@ -1,11 +1,7 @@
-import os
-import shutil
-import sys
 from argparse import Namespace
 
 from flavorman._cli import packages, screen
 from flavorman._packages.check import Checker, detection_for
-from flavorman._packages.commands import for_a_shell
 from flavorman._packages.environment import environment_of
 from flavorman._packages.report import as_json
 
@@ -29,17 +25,5 @@ def run(arguments: Namespace) -> int:
         if not checker.auditor.devices and reports and not arguments.host:
             print()
             screen.say("This machine shows no GPU. To ask about another, give --host, as in --host cu124/sm_80.")
-    if not arguments.python and not arguments.packages and (other := _another_python()):
-        screen.say("This is flavorman's own Python. For the one on PATH, run:", stream=sys.stderr)
-        screen.verbatim(for_a_shell(["flavorman", "check", "--python", other]), sys.stderr)
+    packages.point_to_another_python(arguments)
     return int(any(report._is_a_problem for report in reports))
-
-
-def _another_python() -> str | None:
-    """Installed with pipx or as a uv tool, flavorman has an environment that nobody else uses."""
-    is_a_tool = any(
-        os.path.exists(os.path.join(sys.prefix, name)) for name in ("pipx_metadata.json", "uv-receipt.toml")
-    )
-    active = os.environ.get("VIRTUAL_ENV")
-    is_elsewhere = active and os.path.realpath(active) != os.path.realpath(sys.prefix)
-    return (shutil.which("python") or shutil.which("python3")) if is_a_tool or is_elsewhere else None

@@ -33,6 +33,7 @@ def run(arguments: Namespace) -> int:
         verdict = words.count(len(problems), "problem") if problems else "nothing is wrong"
         screen.heading(f"{report.host}: {verdict}", "error" if problems else "good")
         _show(report)
+    packages.point_to_another_python(arguments)
     return 1 if problems else 0
 
 

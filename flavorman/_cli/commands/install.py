@@ -23,6 +23,7 @@ def run(arguments: Namespace) -> int:
     planner = Planner(wanted, checker)
     plan = planner.plan()
     document = _announce(plan, wanted, checker, arguments)
+    packages.point_to_another_python(arguments)
     manager = commands.manager_of(plan.change, checker.inventory, plan.choices.values())
     if manager and not arguments.dry_run:
         error = FlavormanError("managed-environment", f"{manager.why} Nothing was changed; the fix says what to run.")
