@@ -5,13 +5,15 @@ python ci/catalogue.py --all      reads every artifact again (about 17 GB of dow
 """
 
 import argparse
-import hashlib
 import re
 import shlex
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from flavorman._store.transfer import sha256_of_file
+from flavorman._store.transports import conda
 
 ROOT = Path(__file__).resolve().parent.parent
 MANIFESTS = ROOT / "manifests"
@@ -25,6 +27,7 @@ PLATFORMS = {
     "mac-intel": (["macosx_15_0_x86_64"], r"macosx\w*_(x86_64|universal2)"),
     "mac-arm": (["macosx_15_0_arm64"], r"macosx\w*_(arm64|universal2)"),
 }
+SUBDIRS = {"linux": "linux-64", "arm": "linux-aarch64"}
 PYTHONS = ("3.12", "3.11")
 
 
@@ -55,15 +58,36 @@ def download(requirement, tags, folder):
     sys.exit(f"pip cannot download {requirement} for {tags[0]}:\n{result.stderr[-1000:]}")
 
 
+def add_conda_package(manifest, requirement, platform, flags, again):
+    channel, _, file = requirement.partition("::")
+    if file in manifest.read_text() and not again:
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        add(manifest, Path(conda.download(channel, SUBDIRS[platform], file, scratch)), ["--channel", channel, *flags])
+
+
+def add(manifest, artifact, flags):
+    # `manifest add` leaves an entry as it is while its hash is the same.
+    digest = sha256_of_file(artifact)
+    manifest.write_text(manifest.read_text().replace(digest, "0" * len(digest)))
+    subprocess.run(
+        [sys.executable, "-m", "flavorman", "manifest", "add", manifest, artifact, *flags], check=True, cwd=ROOT
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--all", nargs="?", const=".", metavar="PATTERN", help="read again the lines that match")
     parser.add_argument("--wheels", metavar="DIR", help="look for the wheels here first, and leave them here")
     arguments = parser.parse_args()
     for manifest, requirement, platform, flags in listed():
+        again = re.search(arguments.all or "^$", f"{requirement} @{platform}")
+        if "::" in requirement:
+            add_conda_package(manifest, requirement, platform, flags, again)
+            continue
         pattern = re.compile(wheel_pattern(requirement, platform))
         known = pattern.search(manifest.read_text())
-        if known and not re.search(arguments.all or "^$", f"{requirement} @{platform}"):
+        if known and not again:
             continue
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(arguments.wheels or scratch)
@@ -72,11 +96,7 @@ def main():
                 its_tags = known and known[0].removesuffix(".whl").rpartition("-")[2].split(".")
                 download(requirement, its_tags or PLATFORMS[platform][0], folder)
             wheel = next(path for path in folder.iterdir() if pattern.fullmatch(path.name))
-            # `manifest add` leaves an entry as it is while its hash is the same.
-            digest = hashlib.sha256(wheel.read_bytes()).hexdigest()
-            manifest.write_text(manifest.read_text().replace(digest, "0" * len(digest)))
-            add = [sys.executable, "-m", "flavorman", "manifest", "add", manifest, wheel, "--from-index", *flags]
-            subprocess.run(add, check=True, cwd=ROOT)
+            add(manifest, wheel, ["--from-index", *flags])
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from os import PathLike
 
     from flavorman._base.errors import EngineError, FallbackWarning, FlavormanError
-    from flavorman._model.host import Driver, Gpu, Host
+    from flavorman._model.host import ApiDevice, Driver, Gpu, Host
     from flavorman._model.options import GivenOptions
     from flavorman._opening import Engine
     from flavorman._packages.report import PackageReport
@@ -26,6 +26,7 @@ else:
 __version__ = "0.1.0"
 
 __all__ = [
+    "ApiDevice",
     "Choice",
     "Driver",
     "Engine",
@@ -45,6 +46,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "ApiDevice": "_model.host",
     "Choice": "_resolver.resolution",
     "Driver": "_model.host",
     "Engine": "_opening",

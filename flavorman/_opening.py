@@ -36,9 +36,15 @@ class Engine:
         self.flavor: str = summary["flavor"]
         self.path: str = plan["opening"]["library"]
         self.source: str = summary["source"]
-        self.gpus: list[int] = list(summary["gpus"])
+        self.accelerator: str = summary["accelerator"]
+        self.devices: list[int] = list(summary["devices"])
+        self.gpus: list[int] = list(self.devices) if self.accelerator == "cuda" else []
         self.ffi: Any = _cffi_backend.FFI(self.name, **tables)
         self.lib: Any = self.ffi.dlopen(system.for_cffi(self.path), system.OPEN_FLAGS)
+        if more := plan["opening"]["more_libraries"]:
+            self.lib = _Libraries(
+                [self.lib, *(self.ffi.dlopen(system.for_cffi(path), system.OPEN_FLAGS) for path in more)], self.ffi
+            )
         self.warnings: list[FallbackWarning] = []
         if plan["warnings"]:
             from flavorman._base import errors
@@ -70,7 +76,26 @@ class Engine:
                 raise FlavormanError("gpu-required", f"{label} cannot use GPU {ordinal!r}. {why}")
 
     def __repr__(self) -> str:
-        return f"<Engine {self.name} {self.version} {self.flavor} gpus={self.gpus}>"
+        where = f"gpus={self.gpus}" if self.gpus or not self.devices else f"{self.accelerator}={self.devices}"
+        return f"<Engine {self.name} {self.version} {self.flavor} {where}>"
+
+
+class _Libraries:
+    """Several of cffi's libraries as one. A name is looked for in each in turn."""
+
+    def __init__(self, libraries: "list[Any]", ffi: "Any") -> None:
+        self._libraries, self._ffi = libraries, ffi
+
+    def __getattr__(self, name: str) -> "Any":
+        for library in self._libraries[:-1]:
+            try:
+                return getattr(library, name)
+            except self._ffi.error:
+                continue
+        return getattr(self._libraries[-1], name)
+
+    def __dir__(self) -> "list[str]":
+        return dir(self._libraries[0])
 
 
 def _nonzero_is_failure(engine: Engine, status: "Any") -> "str | None":
@@ -110,8 +135,15 @@ def open_engine(plan: "Plan") -> None:
     for path in opening["system_libraries"] + opening["preload"]:
         open_library(path)
     engine = Engine(plan, plan["binding"]["tables"])
+    load_plugins(engine)
     set_variables(plan["exports"])
     open_engines[engine.name] = engine
+
+
+def load_plugins(engine: Engine) -> None:
+    if loader := engine._plan["opening"]["plugin_loader"]:
+        function, folder = loader
+        getattr(engine.lib, function)(folder.encode() if system.NAME == "windows" else os.fsencode(folder))
 
 
 def open_library(path: str) -> "Any":

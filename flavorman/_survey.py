@@ -38,6 +38,32 @@ class Survey(NamedTuple):
 
 def survey(paths: list[str], bundled: Iterable[str] = ()) -> Survey:
     """Starts at `paths`. A dependency is brought along if it is in `bundled` or on a library's own search path."""
+    found, needs = _follow(paths, bundled)
+    # A vendor's library that is brought along has its own targets, which say nothing of the engine's.
+    starts = {os.path.realpath(path) for path in paths}
+    own = {path: found[path] for path in found if path in starts or not registry.is_vendors(os.path.basename(path))}
+    gpu_code = [accelerator.reader.read_gpu_code(own) for accelerator in registry.ACCELERATORS]
+    first = next(iter(found.values()))
+    return Survey(
+        os=first.os,
+        arch=first.arch,
+        os_version=newest(*(library.os_version for library in found.values())),
+        needs=sorted(needs),
+        glibc=newest(*(library.glibc for library in found.values())),
+        glibcxx=newest(*(library.glibcxx for library in found.values())),
+        executable_stack=any(library.executable_stack for library in found.values()),
+        gpu_code=tuple(filter(None, gpu_code)),
+        files=tuple(found),
+    )
+
+
+def survey_needs(path: str, bundled: Iterable[str]) -> list[str]:
+    """Lists what must be there for one library to load. Its GPU code is not read."""
+    return sorted(_follow([path], bundled)[1])
+
+
+def _follow(paths: list[str], bundled: Iterable[str]) -> tuple[dict[str, Library], list[str]]:
+    """Returns the libraries that are reached, by their real paths, and the sonames that are not."""
     by_name = {system_libraries.comparable(os.path.basename(path)): path for path in [*bundled, *paths]}
     found: dict[str, Library] = {}
     needs: dict[str, None] = {}
@@ -55,20 +81,4 @@ def survey(paths: list[str], bundled: Iterable[str] = ()) -> Survey:
                 waiting.append(brought)
             else:
                 needs[soname] = None
-
-    # A vendor's library that is brought along has its own targets, which say nothing of the engine's.
-    starts = {os.path.realpath(path) for path in paths}
-    own = {path: found[path] for path in found if path in starts or not registry.is_vendors(os.path.basename(path))}
-    gpu_code = [accelerator.reader.read_gpu_code(own) for accelerator in registry.ACCELERATORS]
-    first = next(iter(found.values()))
-    return Survey(
-        os=first.os,
-        arch=first.arch,
-        os_version=newest(*(library.os_version for library in found.values())),
-        needs=sorted(needs),
-        glibc=newest(*(library.glibc for library in found.values())),
-        glibcxx=newest(*(library.glibcxx for library in found.values())),
-        executable_stack=any(library.executable_stack for library in found.values()),
-        gpu_code=tuple(filter(None, gpu_code)),
-        files=tuple(found),
-    )
+    return found, list(needs)

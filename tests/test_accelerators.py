@@ -8,7 +8,7 @@ from support.machine import codes, warning
 from support.shop import gpu_code
 
 import flavorman
-from flavorman import Driver, Gpu, Host
+from flavorman import ApiDevice, Driver, Gpu, Host
 from flavorman._accelerators import registry
 from flavorman._model.fit import Coverage, Misfit
 from flavorman._model.fixes import UpgradeDriver
@@ -30,10 +30,10 @@ def test_the_judge_needs_no_manifest_and_its_fixes_are_values():
 
 
 def test_another_accelerator_needs_no_change_to_the_reader_or_the_resolver(shop):
-    card = Gpu(3, "Abacus", "beads")
+    card = ApiDevice("abacus", 3, "Abacus", "discrete", "beads")
     rules = SimpleNamespace(
         devices=lambda host: [card],
-        coverage=lambda code, device, host: Coverage.MACHINE_CODE if device.sm in code.targets else Coverage.NONE,
+        coverage=lambda code, device, host: Coverage.MACHINE_CODE if device.target in code.targets else Coverage.NONE,
         misfits=lambda code, coverage, host: [] if coverage[card].runs else [Misfit("gpu-architecture", "No beads.")],
         is_newer_than_driver=lambda code, host: False,
     )
@@ -52,7 +52,9 @@ def test_another_accelerator_needs_no_change_to_the_reader_or_the_resolver(shop)
         resolution = flavorman.resolve("acme", host=A100, manifest=shop.manifest, require_gpu=True)
     finally:
         registry.ACCELERATORS.remove(abacus)
-    assert (resolution.chosen.flavor, resolution.chosen.gpus, resolution.warnings) == ("both", [3], [])
+    assert (resolution.chosen.flavor, resolution.chosen.accelerator) == ("both", "abacus")
+    assert resolution.chosen.devices == [3]
+    assert [each.code for each in resolution.warnings] == ["gpu-left-out"]  # the A100, whose driver is too old
     assert [[reason.code for reason in each.reasons] for each in resolution.rejected] == [
         ["gpu-required"],
         ["gpu-architecture"],

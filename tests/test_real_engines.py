@@ -23,6 +23,7 @@ def machine(machine, tmp_path_factory):
         ("mxnet_matrix_product", {"FLAVORMAN_MXNET_VERSION": "1.4.1"}, "mxnet 1.4.1 cpu: [58.0, 64.0, 139.0, 154.0]"),
         ("xgboost_train", {}, "xgboost 3.4.1 cpu: [1.0, 20.0, 33.0]"),
         ("xgboost_train", {"FLAVORMAN_XGBOOST_VERSION": "3.2.0"}, "xgboost 3.2.0 cpu: [1.0, 20.0, 33.0]"),
+        ("lightgbm_train", {}, "lightgbm 4.7.0 cpu: twice 40 is about 82"),
         ("onnxruntime_model", {}, "onnxruntime 1.32.0 cpu: [5.0, 0.0]"),
         ("tensorflow_eager", {}, "tensorflow 2.22.0 cpu: [58.0, 64.0, 139.0, 154.0]"),
     ],
@@ -33,9 +34,9 @@ def test_examples(machine, example, variables, answer):
 
 def test_all_four_in_one_process(machine):
     output = machine.python(f"""
-        import glob, runpy
-        for example in sorted(glob.glob({str(ROOT / "examples" / "*.py")!r})):
-            runpy.run_path(example)""").stdout
+        import runpy
+        for example in ("mxnet_matrix_product", "onnxruntime_model", "tensorflow_eager", "xgboost_train"):
+            runpy.run_path({str(ROOT / "examples")!r} + f"/{{example}}.py")""").stdout
     assert [line.split()[0] for line in output.splitlines()] == ["mxnet", "onnxruntime", "tensorflow", "xgboost"]
 
 

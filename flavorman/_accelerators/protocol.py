@@ -1,6 +1,6 @@
 """What an accelerator must supply. The rest of flavorman speaks of GPUs only through this.
 
-Each part is a module of plain functions, which mypy holds against its protocol here.
+Each part is a module or an object, which mypy holds against its protocol here. plain.py has defaults.
 """
 
 from collections.abc import Mapping, Sequence
@@ -140,6 +140,9 @@ class Detector(Protocol):
     def watches(self, os: str) -> "list[Watch]":
         """Lists what the driver's answer depends on, beside the files that are read."""
 
+    def depends_on(self) -> list[str]:
+        """Names the accelerators that must be probed before it, as things are."""
+
     def probe(self, host: Host, search: SearchPath, deadline: Deadline) -> Probed: ...
 
     def library_folders(self, search: SearchPath) -> LibraryFolders: ...
@@ -158,4 +161,5 @@ class Accelerator(NamedTuple):
     entries: Entries
     reader: CodeReader
     detector: Detector
-    visibility_variable: str  # that chooses the devices; a trial sets it to -1, which hides them all
+    visibility_variable: str | None  # that chooses the devices; a trial sets it to -1, which hides them all
+    tier: int = 2  # the makers' own APIs rank above Vulkan

@@ -3,13 +3,17 @@
 from collections.abc import Iterable
 from typing import Any
 
+from flavorman._accelerators import cards
 from flavorman._accelerators.cuda.accelerator import CUDA
+from flavorman._accelerators.metal.accelerator import METAL
 from flavorman._accelerators.protocol import Accelerator, LibraryKind
+from flavorman._accelerators.rocm.accelerator import ROCM
+from flavorman._accelerators.vulkan.accelerator import VULKAN
 from flavorman._binary.reader import Library
 from flavorman._model.host import Device, Host
 from flavorman._model.requirements import GpuCode, Requirements
 
-ACCELERATORS = [CUDA]
+ACCELERATORS = [CUDA, ROCM, METAL, VULKAN]
 
 
 def accelerator_of(code: GpuCode) -> Accelerator:
@@ -40,12 +44,17 @@ def code_size(library: Library) -> int:
     return sum(accelerator.reader.code_size(library) for accelerator in ACCELERATORS)
 
 
-def devices(host: Host) -> list[Device]:
-    return [device for accelerator in ACCELERATORS for device in accelerator.rules.devices(host)]
+def devices(
+    host: Host, accelerators: Iterable[Accelerator] = ACCELERATORS, with_integrated: bool = False
+) -> list[Device]:
+    """Lists the cards that are worth using, each once, as the first of these accelerators shows it."""
+    shown = [device for accelerator in accelerators for device in accelerator.rules.devices(host)]
+    return cards.once_each(cards.worth_using(shown, host, with_integrated), host)
 
 
 def flavor_families(gpu_code: Iterable[GpuCode]) -> list[str]:
-    return [accelerator_of(code).entries.flavor_family(code) for code in gpu_code]
+    """Such as `cu12` and `cuda`."""
+    return [name for code in gpu_code for name in (accelerator_of(code).entries.flavor_family(code), code.accelerator)]
 
 
 def keys_of(requirements: Requirements) -> dict[str, Any]:

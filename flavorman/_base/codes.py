@@ -25,6 +25,8 @@ ErrorCode = Literal[
 WarningCode = Literal[
     "cpu-fallback",
     "gpu-left-out",
+    "accelerator-fallback",
+    "slow-cpu-build",
     "ptx-jit",
     "forced",
     "yanked",
@@ -77,8 +79,16 @@ PackageCode = Literal[
 
 # What is wrong with a machine's driver.
 ProblemCode = Literal[
-    "stub-driver", "driver-mismatch", "no-device", "gpus-hidden", "gpu-prohibited", "probe-timeout", "driver-error"
+    "stub-driver",
+    "driver-mismatch",
+    "no-device",
+    "gpus-hidden",
+    "gpu-prohibited",
+    "probe-timeout",
+    "driver-error",
+    "device-denied",
+    "rosetta",
 ]
 
 # What only the doctor finds. It also passes on the errors, warnings and problems above.
-DoctorCode = Literal["other-copy", "other-cuda-copy", "cache-damaged", "gpu-test-failed", "no-self-test"]
+DoctorCode = Literal["other-copy", "other-cuda-copy", "cache-damaged", "gpu-test-failed", "no-self-test", "gpu-idle"]

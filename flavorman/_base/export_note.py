@@ -51,6 +51,13 @@ def all_folders() -> set[str]:
     return {folder for note in notes if note for folder in note.folders}
 
 
+def was_set_by_flavorman(variable: str) -> bool:
+    """Tells whether a variable holds a parent's choice for its own machine, and not the user's word."""
+    value = recorded.variable(variable)
+    notes = (_parsed(text) for name, text in os.environ.items() if is_note(name))
+    return value is not None and any(note.variables.get(variable) == value for note in notes if note)
+
+
 def is_note(variable: str) -> bool:
     return re.fullmatch("FLAVORMAN_.+_EXPORTED", variable) is not None
 

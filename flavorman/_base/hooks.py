@@ -6,7 +6,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Literal
 
-    FunctionHook = Literal["version", "error", "self_test", "_settings"]
+    FunctionHook = Literal["version", "error", "self_test", "_settings", "_slow_on_the_cpu"]
+
+# A variable's value, and the warning that goes with setting it.
+Setting = tuple[str, "str | None"]
 
 
 def import_hooks(reference: str) -> object:
@@ -21,3 +24,8 @@ def import_hooks(reference: str) -> object:
 def function_hook(reference: "str | None", name: "FunctionHook") -> "Any":
     """Returns the function; None if the engine has no such hook."""
     return getattr(import_hooks(reference), name, None) if reference else None
+
+
+def own_hook(reference: "str | None", name: "FunctionHook") -> "Any":
+    """Only flavorman's own engines have these; another package's hooks are never imported in a helper."""
+    return function_hook(reference, name) if reference and reference.startswith("flavorman.") else None

@@ -13,6 +13,7 @@ VARIABLES = tuple(
     for name in (
         *("FLAVOR", "REQUIRE_GPU", "MANIFEST_PATH", "CACHE_DIR", "SHARED_CACHE", "MIRROR", "OFFLINE", "PYTHON"),
         *("PROBE_TIMEOUT", "TRIAL_TIMEOUT", "NETWORK_TIMEOUT", "BIND_TIMEOUT", "STALL_TIMEOUT", "TORCH_INDEX"),
+        "INTEGRATED_GPU",
     )
 )
 
@@ -122,6 +123,10 @@ def offline() -> bool:
 
 def require_gpu() -> bool:
     return switch("FLAVORMAN_REQUIRE_GPU")
+
+
+def integrated_gpu() -> bool:
+    return switch("FLAVORMAN_INTEGRATED_GPU")
 
 
 def probe_timeout() -> float:

@@ -49,6 +49,11 @@ def comparable(soname: str) -> str:
     return soname.lower() if soname.lower().endswith(".dll") else soname
 
 
+def soname_by_convention(file_name: str) -> str:
+    """libgomp.so.1.0.0 answers to libgomp.so.1, whose link conda keeps in another package."""
+    return re.sub(r"(\.so\.[0-9]+)\.[0-9]+\.[0-9.]+$", r"\1", comparable(file_name))
+
+
 def is_base(soname: str) -> bool:
     return _BASE.fullmatch(soname) is not None
 

@@ -31,7 +31,9 @@ def size(byte_count: float) -> str:
 
 
 def short_file_name(file: str) -> str:
-    """A wheel's name and version, without its tags."""
+    """A package's name and version, without its tags or build."""
+    if file.endswith(".conda"):
+        return file.rpartition("-")[0] or file
     return "-".join(file.split("-")[:2]) if file.endswith(".whl") else file
 
 

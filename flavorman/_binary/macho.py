@@ -38,7 +38,7 @@ def _read_slice(reader: Reader, start: int) -> Library:
     if magic != _THIN or kind not in (_DYLIB, _BUNDLE) or count > _MOST_COMMANDS:
         raise Malformed("it is a macOS file, but not a 64-bit library")
     soname = minimum = None
-    needed, search_path = [], []
+    needed, search_path, frameworks = [], [], []
     offset = start + _HEADER.size
     for _ in range(count):
         command, size, value = reader.unpack(_COMMAND, offset, "a load command")
@@ -58,6 +58,10 @@ def _read_slice(reader: Reader, start: int) -> Library:
             elif not text.startswith(_PART_OF_MACOS):
                 needed.append(name)
                 search_path += [folder] if folder != "@rpath" else []
+            elif ".framework/" in text:
+                frameworks.append(name)
         offset += size
     arch = _MACHINES.get(machine, f"processor type {machine:#x}")
-    return Library("macos", arch, soname, needed, search_path, sections={}, os_version=minimum)
+    return Library(
+        "macos", arch, soname, needed, search_path, sections={}, os_version=minimum, frameworks=tuple(frameworks)
+    )

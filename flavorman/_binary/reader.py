@@ -24,6 +24,7 @@ class Library(NamedTuple):
     os_version: str | None = None
     loader_path_comes_first: bool = False  # before `search_path`, as with RUNPATH but not RPATH
     executable_stack: bool = False
+    frameworks: tuple[str, ...] = ()  # of macOS
 
 
 class Reader:

@@ -19,6 +19,7 @@ from flavorman._base.paths import inner_path
 from flavorman._base.system_libraries import comparable
 from flavorman._base.urls import redact_url
 from flavorman._model import platforms
+from flavorman._model.conda import parse_file_name
 from flavorman._model.manifest import Api, Build, FutureEntry, Manifest, Runtime
 from flavorman._model.requirements import GpuCode, Need, Requirements
 
@@ -27,7 +28,7 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-ARCHIVE_ENDINGS = (".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2")
+ARCHIVE_ENDINGS = (".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".conda")
 
 # The features that an entry may name in `requires`. None has a name yet.
 FEATURES: frozenset[str] = frozenset()
@@ -35,8 +36,9 @@ FEATURES: frozenset[str] = frozenset()
 _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.){0,999}"|'[^'\n]{0,999}')[ \t]*){101}""")
 _API_KEYS = ("declarations", "headers", "check", "last_error", "version")
 _ARTIFACT_KEYS = ("platform", "file", "sha256", "size", "url", "needs", "keep", "ignore", "env", "requires")
+_MORE_ARTIFACT_KEYS = ("env_append", "channel")
 _SYSTEM_KEYS = ("glibcxx", "executable_stack")
-_BUILD_KEYS = ("version", "flavor", "library", "api", "cpu_features", "yanked")
+_BUILD_KEYS = ("version", "flavor", "library", "api", "cpu_features", "yanked", "cpu", "more_libraries", "programs")
 _RUNTIME_KEYS = ("provides", "version")
 
 
@@ -134,7 +136,7 @@ def _future_entry(table: Table, features: tuple[str, ...]) -> FutureEntry:
 
 def _allow_keys(table: Table, own: tuple[str, ...]) -> None:
     of_accelerators = [key for accelerator in ACCELERATORS for key in accelerator.entries.KEYS]
-    table.allow([*own, *_ARTIFACT_KEYS, *_SYSTEM_KEYS, *of_accelerators])
+    table.allow([*own, *_ARTIFACT_KEYS, *_MORE_ARTIFACT_KEYS, *_SYSTEM_KEYS, *of_accelerators])
 
 
 def _build(table: Table, api: Api, folder: str) -> Build:
@@ -146,6 +148,8 @@ def _build(table: Table, api: Api, folder: str) -> Build:
         library=table.require("library", _path),
         api=_api(table.table("api"), api),
         yanked=table.get("yanked", _yanked),
+        more_libraries=tuple(table.each("more_libraries", _path)),
+        programs=tuple(table.each("programs", _path)),
         requirements=_requirements(table, [each.entries.read_build(table, flavor) for each in ACCELERATORS]),
         **_artifact(table, folder),
     )
@@ -173,6 +177,7 @@ def _requirements(table: Table, gpu_code: list[GpuCode | None]) -> Requirements:
         cpu_features=tuple(dict.fromkeys(table.each("cpu_features", read.cpu_feature))),
         needs=tuple(table.each("needs", need)),
         gpu_code=tuple(filter(None, gpu_code)),
+        runs_on_cpu=bool(table.get("cpu", read.boolean)) and any(gpu_code),
     )
 
 
@@ -182,10 +187,9 @@ def _artifact(table: Table, folder: str) -> dict[str, Any]:
         url = os.path.normpath(os.path.join(folder, os.path.expanduser(url.replace("\\", "/"))))
     if not url and file.endswith(".whl"):
         table.require("file", parse_wheel_filename)
-    env = table.table("env")
-    for variable in env.keys() if env else ():
-        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable):
-            table.refuse("env", f"'{variable}' cannot name an environment variable")
+    channel = table.get("channel", _channel)
+    if channel:
+        table.require("file", parse_file_name)
     return {
         "file": file,
         "url": url,
@@ -193,8 +197,25 @@ def _artifact(table: Table, folder: str) -> dict[str, Any]:
         "size": table.require("size", read.whole_number),
         "keep": tuple(table.each("keep", _path)),
         "ignore": tuple(table.each("ignore", _path)),
-        "env": {name: env.require(name, read.any_string) for name in env.keys()} if env else {},  # noqa: SIM118
+        "env": _variables(table, "env"),
+        "env_append": _variables(table, "env_append"),
+        "channel": channel,
     }
+
+
+def _variables(table: Table, key: str) -> dict[str, str]:
+    env = table.table(key)
+    for variable in env.keys() if env else ():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable):
+            table.refuse(key, f"'{variable}' cannot name an environment variable")
+    return {name: env.require(name, read.any_string) for name in env.keys()} if env else {}  # noqa: SIM118
+
+
+def _channel(value: object) -> str:
+    channel = read.string(value)
+    if not re.fullmatch(r"[\w/][^\s]*", channel):
+        raise ValueError(f"'{redact_url(channel)}' is not a conda channel such as conda-forge")
+    return channel
 
 
 def _version(value: object) -> Version:
@@ -250,7 +271,7 @@ def _file_name(value: object) -> str:
     if "/" in name or not name.isprintable():
         raise ValueError(f"'{name}' must be a file's name with no folder; `url` says where it is")
     if not name.lower().endswith(ARCHIVE_ENDINGS):
-        raise ValueError(f"'{name}' is not a wheel, zip or tar (gz, xz, bz2) file")
+        raise ValueError(f"'{name}' is not a wheel, zip or tar (gz, xz, bz2) file, or a conda package")
     return name
 
 

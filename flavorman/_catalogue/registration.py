@@ -33,7 +33,9 @@ class Registration(NamedTuple):
     package_reads_variable: bool = False
     plugins: tuple[str, ...] = ()
     opens_libraries_on_demand: bool = False
+    plugin_loader: str | None = None  # a function that takes the folder of the plugins
     misspelt_hooks: tuple[tuple[str, str], ...] = ()  # an attribute, and the hook that it nearly names
+    is_for_programs: bool = False  # the build is handed to other programs, its own among them
 
 
 def registration_of(name: str, import_folders: list[str], for_its_package: bool = False) -> Registration:
@@ -48,7 +50,7 @@ def registration_of(name: str, import_folders: list[str], for_its_package: bool 
         reference = f"flavorman._engines.{name}"
         hooks = import_hooks(reference)
     else:
-        return Registration()
+        return Registration(is_for_programs=for_its_package)
     _stamp_modules(reference, import_folders if entry else [], since)
 
     reads_variable = bool(getattr(hooks, "package_reads_variable", False))
@@ -61,7 +63,9 @@ def registration_of(name: str, import_folders: list[str], for_its_package: bool 
         package_reads_variable=reads_variable,
         plugins=(plugins,) if isinstance(plugins, str) else tuple(map(str, plugins)),
         opens_libraries_on_demand=bool(getattr(hooks, "opens_cuda_on_demand", False)),
+        plugin_loader=getattr(hooks, "_plugin_loader", None),
         misspelt_hooks=tuple(_misspelt(hooks)) if entry else (),
+        is_for_programs=for_its_package,
     )
 
 

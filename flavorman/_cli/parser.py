@@ -31,7 +31,7 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "": 86400}
 _ENGINE = "an engine's name, with a specifier if you like: 'mxnet<2'"
 _INSTALLABLE = "torch, torchvision, torchaudio, xgboost, onnxruntime, tensorflow, jax or cupy; 'torch<2.8'"
 _PYTHON = "another environment's Python; it need not have flavorman or pip"
-_HOST = "a saved `detect --json` file, or a short form such as cu112/sm_61"
+_HOST = "a saved `detect --json` file, a card such as a100 or 'RTX 4090/570', or cu112/sm_61, gfx1100, vulkan"
 
 
 def _epilog(command: str) -> str:
@@ -155,6 +155,7 @@ def _manifest_commands(parent: argparse.ArgumentParser) -> None:
     add.add_argument("--runtime", action="store_true", help="add runtimes, not builds")
     where = add.add_mutually_exclusive_group()
     where.add_argument("--url", help="its URL, or a folder's if it ends in /; default: its relative path")
+    where.add_argument("--channel", help="the conda channel that has it; also adds the packages that it links to")
     where.add_argument("--from-index", action="store_true", help="a wheel that pip can download by name")
     for flag, metavar, summary in (
         ("--version", "V", "default: from the file's name"),
@@ -163,6 +164,8 @@ def _manifest_commands(parent: argparse.ArgumentParser) -> None:
         ("--min-driver", "V", "the oldest driver that it works with"),
         ("--yanked", "REASON", "withdraw it"),
         ("--cuda", "V", "correct the toolkit's version"),
+        ("--rocm", "V", "correct the ROCm release"),
+        ("--vulkan", "V", "correct the least Vulkan version"),
         ("--platform", "TAG", "correct the platform tag"),
     ):
         add.add_argument(flag, metavar=metavar, help=summary)
@@ -172,9 +175,12 @@ def _manifest_commands(parent: argparse.ArgumentParser) -> None:
         ("--ignore", "PATTERN", "files that are neither inspected nor unpacked"),
         ("--keep", "PATTERN", "more files to unpack"),
         ("--cpu-feature", "NAME", "a processor feature that it needs"),
+        ("--more-library", "PATH", "another library whose functions are bound"),
         ("--provides", "PATH", "a runtime's file that builds may need"),
     ):
         add.add_argument(flag, action="append", default=[], metavar=metavar, help=f"{summary}; may be repeated")
+    summary = "executables that `run` puts on PATH; may be repeated"
+    add.add_argument("--program", dest="program_pattern", action="append", metavar="PATTERN", help=summary)
     add.add_argument("--env", action="append", default=[], type=_assignment, metavar="NAME=VALUE", help="set at load")
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from flavorman._base.words import printable
+from flavorman._model.host import API_NAMES
 
 _STYLES = {"bold": "1", "good": "1;32", "warning": "1;33", "error": "1;31"}
 _KEPT_SPACE = "\0"  # which `printable` has removed from the text
@@ -87,8 +88,9 @@ def complain(code: str, message: str) -> None:
     say(message, f"error [{code}]: ", "error", sys.stderr, hang=2)
 
 
-def on_gpus(gpus: Sequence[int]) -> str:
-    return f"GPU{'s' if len(gpus) > 1 else ''} {', '.join(map(str, gpus))}" if gpus else "the CPU"
+def on_gpus(indexes: Sequence[int], accelerator: str = "cuda") -> str:
+    noun = "GPU" if accelerator == "cuda" else f"{API_NAMES.get(accelerator)} device"
+    return f"{noun}{'s' if len(indexes) > 1 else ''} {', '.join(map(str, indexes))}" if indexes else "the CPU"
 
 
 def _width(stream: TextIO) -> int:

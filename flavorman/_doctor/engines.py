@@ -12,12 +12,14 @@ from flavorman._loader.origins import Selection, select
 from flavorman._loader.plans import plan_of
 from flavorman._loader.situation import Situation
 from flavorman._loader.trial import TrialFailed, run_trial
-from flavorman._model.host import target_of
+from flavorman._model.host import devices_of, target_of
 from flavorman._store.cache.cache import Cache
 from flavorman._store.fetcher import Fetcher
 
 _HARMLESS_WARNINGS: tuple[WarningCode, ...] = (
     "ptx-jit",
+    "accelerator-fallback",
+    "slow-cpu-build",
     "engine-setting",
     "unknown-hook",
     "unknown-variable",
@@ -29,11 +31,12 @@ _HARMLESS_WARNINGS: tuple[WarningCode, ...] = (
 class EngineReport:
     engine: str
     choice: str | None = None
-    gpus: list[int] = field(default_factory=list)
+    accelerator: str = "cpu"
+    devices: list[int] = field(default_factory=list)
     reason: str = "see the findings"
     path: str | None = None
     tests: dict[str, str] | None = None  # by device
-    is_judged: bool = False  # whether `gpus` is known
+    is_judged: bool = False  # whether `devices` is known
 
 
 def examine_engine(situation: Situation, run_it: bool) -> tuple[EngineReport, list[Finding]]:
@@ -49,8 +52,8 @@ def examine_engine(situation: Situation, run_it: bool) -> tuple[EngineReport, li
     report, findings = _report_of(selection), []
     if selection.attempt and selection.attempt.tried:
         findings += _test_on_gpus(report, selection.attempt.tried)
-    has_gpus, flavor = bool(registry.devices(situation.host)), situation.request.flavor
-    if flavor and has_gpus and not report.gpus and not selection.found:
+    has_gpus, flavor = bool(situation.outcome.cards), situation.request.flavor
+    if flavor and has_gpus and not report.devices and not selection.found:
         message = (
             f"{flavor.set_by} forces the flavor {flavor.value}, which leaves the GPU idle. Drop it to use the GPU."
         )
@@ -80,32 +83,39 @@ def _was_never_built_for_this_platform(situation: Situation) -> bool:
 
 def _report_of(selection: Selection) -> EngineReport:
     name, attempt = selection.situation.name, selection.attempt
-    gpus = attempt.summary["gpus"] if attempt else []
+    runs_on = (attempt.summary["accelerator"], attempt.summary["devices"]) if attempt else ("cpu", [])
     if not attempt or (selection.found and not attempt.tried):
         reason = f"{selection.source} names it; `flavorman doctor {name}` tests it"
-        return EngineReport(name, CUSTOM, gpus, reason, selection.found, is_judged=bool(attempt))
-    reason = f"{selection.source} names it" if selection.found else _reason(selection.situation, gpus)
+        return EngineReport(name, CUSTOM, *runs_on, reason, selection.found, is_judged=bool(attempt))
+    reason = f"{selection.source} names it" if selection.found else _reason(selection.situation, *runs_on)
     choice = f"{attempt.summary['version']} {attempt.summary['flavor']}"
-    return EngineReport(name, choice, gpus, reason, attempt.path, is_judged=True)
+    return EngineReport(name, choice, *runs_on, reason, attempt.path, is_judged=True)
 
 
-def _reason(situation: Situation, gpus: list[int]) -> str:
-    devices, flavor = registry.devices(situation.host), situation.request.flavor
+def _reason(situation: Situation, accelerator: str, indexes: list[int]) -> str:
+    flavor = situation.request.flavor
     if flavor:
         return f"{flavor.set_by} forces {flavor.value}"
-    if gpus:
-        targets = dict.fromkeys(target_of(device) for device in devices if device.index in gpus)
+    if indexes:
+        targets = dict.fromkeys(
+            target_of(each) for each in devices_of(situation.host, accelerator) if each.index in indexes
+        )
         return f"the best build with code for {words.join(targets)}"
-    return "no build can use the GPU" if devices else "no GPU can be used"
+    if situation.outcome.cards:
+        return "no build can use the GPU"
+    if others := registry.devices(situation.host):
+        only = words.join(accelerator.title for accelerator in situation.outcome.accelerators)
+        return f"its GPU builds are for {only}, which cannot drive {words.join(others)}"
+    return "no GPU can be used"
 
 
 def _test_on_gpus(report: EngineReport, tried: Tried) -> list[Finding]:
     report.tests, findings = {"cpu": "passed"}, []
-    for gpu in report.gpus:
+    for gpu in report.devices:
         try:
             has_self_test = run_trial(tried.order._replace(gpu=gpu)).has_self_test
         except TrialFailed as error:
-            fix = "Check with nvidia-smi that the GPU is free and healthy, or try another build with --flavor."
+            fix = "Check that the GPU is free and healthy, or try another build with --flavor."
             findings.append(problem("gpu-test-failed", f"{report.engine} does not work on GPU {gpu}. {error} {fix}"))
             report.tests[f"gpu {gpu}"] = "failed"
             continue

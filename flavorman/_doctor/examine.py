@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flavorman import __version__
+from flavorman._accelerators import registry
+from flavorman._base import settings
 from flavorman._base.errors import FlavormanError
 from flavorman._catalogue.find import Offer, engine_names, find_engine
 from flavorman._catalogue.registration import registration_of
@@ -17,6 +19,7 @@ from flavorman._doctor.variables import variables_to_show
 from flavorman._host.process import this_process
 from flavorman._loader.request import request_for
 from flavorman._loader.situation import Situation, detect_for, situation_of
+from flavorman._model.fixes import UseLesserDevice
 from flavorman._model.host import Host
 from flavorman._model.options import NO_OPTIONS, Options
 from flavorman._model.request import Request
@@ -59,6 +62,7 @@ def examine(names: list[str], flags: Options, run_them: bool, python: str | None
     checker = Checker(environment, detection, is_this_machine=True)
     report.packages = [each for each in checker.reports() if not are_named or project_of(each.name).name in names]
     report.findings += map(problem_from, detection.host.problems)
+    report.findings += _about_integrated_gpus(detection.host)
     for name in names:
         report.engines.append(EngineReport(name))
         try:
@@ -76,6 +80,13 @@ def examine(names: list[str], flags: Options, run_them: bool, python: str | None
     _examine_cache(report)
     report.findings = list(dict.fromkeys(report.findings))
     return report
+
+
+def _about_integrated_gpus(host: Host) -> list[Finding]:
+    if registry.devices(host) or settings.integrated_gpu():
+        return []
+    idle = registry.devices(host, with_integrated=True)
+    return [note("gpu-idle", f"{device} is integrated. {UseLesserDevice('integrated', device.api)}") for device in idle]
 
 
 def _is_in_use(situation: Situation) -> bool:

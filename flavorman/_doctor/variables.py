@@ -7,19 +7,28 @@ from flavorman._base import export_note, settings, urls
 from flavorman._loader.request import request_variables
 from flavorman._system import system
 
-_LISTED = ("FLAVORMAN_", "CUDA_", "NVIDIA_", "LD_", "DYLD_")  # how the names start that may bear on a problem
+# How the names start that may bear on a problem.
+_LISTED = ("FLAVORMAN_", "CUDA_", "NVIDIA_", "HIP_", "HSA_", "ROC", "VK_", "GGML_", "LD_", "DYLD_")
 _HARMLESS = (
     *("CONDA_PREFIX", "LIBRARY_PATH", "LD_PRELOAD", "DYLD_FALLBACK_LIBRARY_PATH", "DYLD_INSERT_LIBRARIES"),
     *("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_VERSION", "CUDA_DEVICE_ORDER", "CUDA_MODULE_LOADING"),
     *("CUDA_CACHE_DISABLE", "CUDA_CACHE_MAXSIZE", "CUDA_CACHE_PATH", "CUDA_LAUNCH_BLOCKING"),
     *("CUDA_DISABLE_PTX_JIT", "CUDA_FORCE_PTX_JIT", "CUDA_MPS_PIPE_DIRECTORY"),
     *("NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES", "NVIDIA_DISABLE_REQUIRE"),
+    *(
+        "ROCM_PATH",
+        "ROCR_VISIBLE_DEVICES",
+        "HSA_OVERRIDE_GFX_VERSION",
+        "HSA_XNACK",
+        "VK_DRIVER_FILES",
+        "VK_ICD_FILENAMES",
+    ),
 )
 
 
 def variables_to_show(engines: list[str]) -> dict[str, str]:
     harmless = {*_HARMLESS, *settings.VARIABLES, system.LOADER_PATH}
-    harmless.update(accelerator.visibility_variable for accelerator in ACCELERATORS)
+    harmless.update(accelerator.visibility_variable for accelerator in ACCELERATORS if accelerator.visibility_variable)
     harmless.update(variable for engine in engines for variable in request_variables(engine))
     return {
         variable: _shown(variable, value) if variable in harmless else _hidden(variable)

@@ -3,11 +3,11 @@
 import os
 import platform
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from flavorman._accelerators.cuda.places import is_jetson
-from flavorman._accelerators.protocol import SearchPath
+from flavorman._accelerators.protocol import Accelerator, SearchPath
 from flavorman._accelerators.registry import ACCELERATORS
 from flavorman._base import export_note, recorded, settings, system_libraries
 from flavorman._base.children.launch import Child
@@ -23,7 +23,7 @@ from flavorman._model.host import ARCH_SPELLINGS, Host
 from flavorman._model.process import Process
 from flavorman._system import system
 
-_LASTING_PROBLEMS = ("no-device", "gpus-hidden")  # these hold until something that a receipt watches changes
+_LASTING_PROBLEMS = ("no-device", "gpus-hidden", "rosetta")  # these hold until something that a receipt watches changes
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,21 @@ class Detection:
     hidden_libraries: dict[str, str] = field(default_factory=dict)
 
 
-def detect_machine(process: Process, also_look_for: Iterable[str] = (), with_libraries: bool = True) -> Detection:
-    deadline, since = Deadline(settings.probe_timeout()), time.time_ns()
+def detect_machine(
+    process: Process,
+    also_look_for: Iterable[str] = (),
+    with_libraries: bool = True,
+    only: Collection[str] | None = None,
+) -> Detection:
+    """`only` names the accelerators that are of interest; by default, all are."""
+    accelerators, since = _with_their_dependencies(only), time.time_ns()
     host, search = _bare_platform(), _search_path(process)
     sonames = [*_common_libraries(host), *also_look_for]
     hidden_drivers, mapped = {}, []
     with _start_locating(sonames) as child:  # it works while the drivers are asked
-        for accelerator in ACCELERATORS:
+        for accelerator in accelerators:
             recorded.watch(accelerator.detector.watches(host.os))
+            deadline = Deadline(settings.probe_timeout())
             host, hidden_drivers[accelerator.name], its_mapped = accelerator.detector.probe(host, search, deadline)
             mapped += its_mapped
         located = _finish_locating(child)
@@ -56,7 +63,9 @@ def detect_machine(process: Process, also_look_for: Iterable[str] = (), with_lib
 
     loaded = LoadedLibraries(process.mapped)
     host = _with_system_libraries(host, located, loaded)
-    host, copies_of_packages = _with_accelerators_libraries(host, search) if with_libraries else (host, frozenset())
+    host, copies_of_packages = (
+        _with_accelerators_libraries(host, search, accelerators) if with_libraries else (host, frozenset())
+    )
     found = {soname: path for soname, path in located.paths.items() if path}
     known_to_all = {"", *facts.loader_path(), *search.standard_folders, *facts.system_library_folders()}
     tunables = system.loader_variables_at_start().get("GLIBC_TUNABLES", "")
@@ -76,6 +85,12 @@ def detect_platform() -> Host:
     host = _bare_platform()
     with _start_locating(_common_libraries(host)) as child:
         return _with_system_libraries(host, _finish_locating(child), LoadedLibraries([]))
+
+
+def _with_their_dependencies(names: Collection[str] | None) -> list[Accelerator]:
+    named = [each for each in ACCELERATORS if names is None or each.name in names]
+    needed = {name for each in named for name in each.detector.depends_on()}
+    return [each for each in ACCELERATORS if each in named or each.name in needed]
 
 
 def _bare_platform() -> Host:
@@ -124,8 +139,9 @@ def _finish_locating(child: Child[Located]) -> Located:
 
 
 def _may_pass(host: Host) -> bool:
-    problems = [problem.code for problem in host.problems if problem.code not in _LASTING_PROBLEMS]
-    return "driver-error" in problems or "gpu-prohibited" in problems or bool(problems and not host.gpus)
+    """A wrong library in front of a driver that works stays as it is."""
+    problems = [problem for problem in host.problems if problem.code not in _LASTING_PROBLEMS]
+    return any(problem.code not in ("stub-driver", "driver-mismatch") or not host.gpus for problem in problems)
 
 
 def _with_system_libraries(host: Host, located: Located, loaded: LoadedLibraries) -> Host:
@@ -141,11 +157,13 @@ def _with_system_libraries(host: Host, located: Located, loaded: LoadedLibraries
     return replace(host, glibcxx=glibcxx, missing_libraries=missing)
 
 
-def _with_accelerators_libraries(host: Host, search: SearchPath) -> tuple[Host, frozenset[str]]:
+def _with_accelerators_libraries(
+    host: Host, search: SearchPath, accelerators: list[Accelerator]
+) -> tuple[Host, frozenset[str]]:
     """Also returns the copies that this Python's packages use. They come first, so that a later import works."""
     libraries = []
     folders_of_packages: set[str] = set()
-    for accelerator in ACCELERATORS:
+    for accelerator in accelerators:
         folders = accelerator.detector.library_folders(search)
         libraries += accelerator.detector.find_libraries(folders.of_packages + folders.others, host)
         folders_of_packages.update(map(os.path.realpath, folders.of_packages))

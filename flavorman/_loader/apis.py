@@ -36,6 +36,13 @@ class Apis:
         lacks = about_unbound(bound, bound.unbound.keys() - absent)
         label = words.capitalised(self._candidate.label)
         message = f"{label} is bound in part. {lacks} To use such a function, declare it with `declarations=`."
+        if self._offer.registration.plugin_loader and api.headers and not self._bind(api)[0].headers:
+            # Such an engine's structures change with each build, so the declarations hold little.
+            where = f"{api.headers[0]}, with the headers that it includes, from the same release"
+            message = (
+                f"{label} has no headers, so few functions are bound. Its programs work as they are; for its C API"
+            )
+            return [FallbackWarning("not-bound", f"{message}, unpack it and put {where} in its folder.")]
         return [FallbackWarning("not-bound", message)] if lacks else []
 
     def bindings(self, api: Api) -> Bindings:

@@ -20,10 +20,11 @@ from flavorman._loader.trial import TrialFailed, try_as_the_caller
 from flavorman._loader.trial_child import Order
 from flavorman._model.host import HostLibrary
 from flavorman._model.plan import Binding, Lease, Opening, Plan, Summary
-from flavorman._resolver.judge import Judge, Verdict
+from flavorman._resolver.judge import Judge, Verdict, Ways, needs_of
 from flavorman._store.cache.cache import Cache, require_executable
 from flavorman._store.cache.entry import Entry
 from flavorman._store.fetcher import Fetcher
+from flavorman._survey import survey_needs
 
 _log = logging.getLogger("flavorman")
 
@@ -67,6 +68,9 @@ def attempt(candidate: Candidate, situation: Situation, stage: Stage, fetcher: F
     while True:
         ahead = partial(bind_ahead, situation.name, fetcher.cache)
         entries = fetcher.into_cache(situation.name, candidate.label, candidate.artifacts(verdict), ahead)
+        if (with_links := _with_what_it_links_to(candidate, verdict, entries, judge)) is not verdict:
+            verdict = with_links
+            continue
         try:
             result = (_fetched if stage is Stage.FETCH else _tried)(
                 candidate, verdict, entries, situation, fetcher.cache
@@ -85,12 +89,26 @@ def attempt(candidate: Candidate, situation: Situation, stage: Stage, fetcher: F
             continue
         suspects = _suspects(verdict, failure)
         judge = _without(suspects, judge)
-        retry = judge.verdict(verdict.requirements, candidate.waivers)
+        retry = judge.verdict(verdict.requirements, candidate.waivers, candidate.ways)
         if not suspects or retry.misfits:
             raise FlavormanError("load-failed", " ".join([failure.message, *map(str, verdict.misfits)]))
         verdict = retry
         skipped.append(_about_skipped(suspects, failure, situation))
         recorded.forbid_receipt()
+
+
+def _with_what_it_links_to(candidate: Candidate, verdict: Verdict, entries: Entries, judge: Judge) -> Verdict:
+    """An accelerator's libraries are left out where it is not used. Only the bytes show if they are needed to load."""
+    requirements = verdict.requirements
+    left_out = set(requirements.needs) - set(needs_of(requirements, verdict.gpu_code))
+    linked = survey_needs(candidate.library(entries), ()) if left_out else []
+    if not any(need.soname in linked for need in left_out):
+        return verdict
+    needs = tuple(replace(need, is_linked=need.soname in linked) for need in requirements.needs)
+    again = judge.verdict(replace(requirements, needs=needs), candidate.waivers, Ways([verdict.gpu_code]))
+    if again.misfits:
+        raise FlavormanError("load-failed", " ".join(map(str, again.misfits)))
+    return again
 
 
 def _fetched(candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation, cache: Cache) -> Attempt:
@@ -158,14 +176,16 @@ def _summary(
     flavors = [candidate.flavor]
     if not candidate.build:
         flavors += [registry.accelerator_of(code).entries.flavor_name(code) for code in gpu_code] or ["cpu"]
-    visible = f"This process sees {words.join(registry.devices(situation.host)) or 'no GPU'}."
+    flavors += ["cpu"] if gpu_code and not verdict.gpu_code else []
+    visible = f"This process sees {words.join(situation.host.gpus or situation.outcome.cards) or 'no GPU'}."
     return Summary(
         name=situation.name,
         version=candidate.version(reported_version),
         flavor=candidate.flavor,
         flavor_names=[(flavor, registry.flavor_families(gpu_code)) for flavor in flavors],
         source=candidate.source,
-        gpus=use.gpus,
+        accelerator=use.accelerator,
+        devices=use.devices,
         unusable_gpus=use.unusable,
         visible_gpus=" ".join([visible, *(problem.message for problem in situation.host.problems)]),
     )

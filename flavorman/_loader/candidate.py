@@ -6,15 +6,16 @@ from typing import NamedTuple
 from flavorman._base.codes import ReasonCode
 from flavorman._base.errors import FallbackWarning
 from flavorman._model.manifest import Api, Artifact, Build
-from flavorman._resolver.judge import Judge, Verdict
+from flavorman._resolver.judge import Judge, Verdict, Ways
 from flavorman._store.cache.entry import Entry
 
 Entries = dict[Artifact, Entry]
 
 
 class GpuUse(NamedTuple):
-    gpus: list[int]
-    unusable: dict[int, str]  # each other visible GPU, and why
+    accelerator: str
+    devices: list[int]
+    unusable: dict[int, str]  # each CUDA ordinal that it cannot use, and why
     warnings: list[FallbackWarning]
 
 
@@ -23,7 +24,8 @@ class Candidate(ABC):
     label: str  # in a line of progress
     flavor: str
     build: Build | None  # None for a custom build
-    env: dict[str, str]  # variables that it wants set
+    like: Build | None  # the published build that tells what its bytes cannot
+    ways: Ways | None
     apis: list[Api]  # each that may suit it, the likeliest first
     judge: Judge
     waivers: frozenset[ReasonCode]
@@ -39,6 +41,12 @@ class Candidate(ABC):
 
     @abstractmethod
     def library(self, entries: Entries) -> str: ...
+
+    @abstractmethod
+    def more_libraries(self, entries: Entries) -> list[str]: ...
+
+    @abstractmethod
+    def program_folders(self, entries: Entries) -> list[str]: ...
 
     @abstractmethod
     def headers(self, api: Api, entries: Entries) -> list[str]: ...

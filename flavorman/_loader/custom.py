@@ -2,6 +2,8 @@
 
 import fnmatch
 import os
+import posixpath
+from collections.abc import Iterable
 from dataclasses import replace
 
 from flavorman._accelerators import registry
@@ -16,9 +18,9 @@ from flavorman._model.manifest import Api, Artifact, Build, Manifest, Runtime
 from flavorman._model.request import as_version
 from flavorman._model.requirements import GpuCode, Need, Requirements
 from flavorman._resolver import explain, fallbacks
-from flavorman._resolver.judge import GPU_MISFITS, Judge, Verdict
+from flavorman._resolver.judge import CPU, GPU_MISFITS, Judge, Verdict
 from flavorman._resolver.supply import Supply
-from flavorman._store.archives.selection import is_library
+from flavorman._store.archives.selection import is_library, matches
 from flavorman._store.cache.entry import Entry
 from flavorman._store.fetcher import Fetcher
 from flavorman._store.transfer import sha256_of_file
@@ -41,7 +43,7 @@ class CustomBuild(Candidate):
         self.apis = list(dict.fromkeys([manifest.api, *(build.api for build in manifest.builds)]))
 
         requirements, like = _requirements_of(self._path, self._home, situation)
-        self.env = like.env if like else {}
+        self.like, self.ways = like, None
         self.judge, self.waivers = _judge_for(self._path, situation), GPU_MISFITS
         self.verdict = self.judge.verdict(requirements, self.waivers)
         if source == PROCESS:  # it has found all that it needs
@@ -59,6 +61,17 @@ class CustomBuild(Candidate):
     def library(self, entries: Entries) -> str:
         return self._path
 
+    def more_libraries(self, entries: Entries) -> list[str]:
+        stems = {posixpath.basename(path).partition(".")[0] for path in (self.like.more_libraries if self.like else ())}
+        patterns = tuple(f"{name}.*" for stem in stems for name in (stem, stem.removeprefix("lib")))
+        return sorted(set(map(os.path.realpath, filter(is_library, plugins_beside(self._path, patterns)))))
+
+    def program_folders(self, entries: Entries) -> list[str]:
+        names = tuple(map(posixpath.basename, self.like.programs if self.like else ()))
+        folder = os.path.dirname(os.path.realpath(self._path))
+        places = [folder, os.path.join(os.path.dirname(folder), "bin")] if names else []
+        return [place for place in places if any(matches(name, names) for name in recorded.names_in(place, [""]))]
+
     def headers(self, api: Api, entries: Entries) -> list[str]:
         return headers_near(self._path, api)
 
@@ -75,7 +88,7 @@ class CustomBuild(Candidate):
         return no_newer[-1].api if no_newer else oldest_first[0].api
 
     def gpu_use(self, verdict: Verdict) -> GpuUse:
-        outcome, devices = self._situation.outcome, registry.devices(self._situation.host)
+        outcome, gpus = self._situation.outcome, self._situation.host.gpus
         whose = "that is already loaded" if self.source == PROCESS else f"from {self.source}"
         label = f"The {self._situation.name} {whose} ({self._path})"
         about_libraries = fallbacks.library_warnings(label, verdict, self.judge.machine)
@@ -83,20 +96,20 @@ class CustomBuild(Candidate):
         if verdict.covered and not blockers:
             unusable = {
                 device.index: f"That is {device}. {explain.why_left_out(verdict, device, outcome)}"
-                for device in verdict.coverage
+                for device in gpus
                 if device not in verdict.covered
             }
             warnings = fallbacks.gpu_warnings(label, verdict, outcome) + about_libraries
-            return GpuUse([device.index for device in verdict.covered], unusable, warnings)
+            return GpuUse(verdict.accelerator, [device.index for device in verdict.covered], unusable, warnings)
 
         why = self._why_on_the_cpu(blockers)
-        is_fallback = fallbacks.expects_a_gpu(outcome) or (verdict.gpu_code and devices)
+        is_fallback = fallbacks.expects_a_gpu(outcome) or verdict.coverage
         warnings = [FallbackWarning("cpu-fallback", f"{label} will run on the CPU. {why}")] if is_fallback else []
-        return GpuUse([], {device.index: f"That is {device}. {why}" for device in devices}, warnings + about_libraries)
+        return GpuUse(CPU, [], {gpu.index: f"That is {gpu}. {why}" for gpu in gpus}, warnings + about_libraries)
 
     def _why_on_the_cpu(self, blockers: list[Misfit]) -> str:
         name, outcome = self._situation.name, self._situation.outcome
-        devices = registry.devices(outcome.host)
+        devices = outcome.cards
         why = " ".join(map(str, blockers)) or "It is a CPU-only build."
         if better := next((verdict for verdict in outcome.ranked if verdict.covered), None):
             undo = f"Load {name} through flavorman first" if self.source == PROCESS else f"Unset {self.source}"
@@ -120,7 +133,7 @@ def _unpacked(path: str, situation: Situation, fetcher: Fetcher) -> Entry:
         url=path,
         sha256=sha256,
         size=size,
-        keep=newest.keep if newest else (),
+        keep=(*newest.keep, *map(posixpath.basename, newest.programs)) if newest else (),
         ignore=newest.ignore if newest else (),
     )
     try:
@@ -146,6 +159,7 @@ def _requirements_of(path: str, home: Entry | None, situation: Situation) -> tup
     gpu_code = [registry.accelerator_of(code).rules.assume_toolkit(code, situation.host) for code in found.gpu_code]
     builds = situation.offer.manifest.builds
     like = _newest([build for build in builds if not gpu_code or _shares_a_toolkit(build, gpu_code)])
+    like = like or (_newest(list(builds)) if registration.plugin_loader else None)
     on_demand = _opened_on_demand(found, like) if like and gpu_code and registration.opens_libraries_on_demand else []
     # Its trial shows whether the C++ library will do, and it may bring one of its own.
     return replace(found, glibcxx=None, gpu_code=tuple(gpu_code), needs=(*found.needs, *on_demand)), like
@@ -162,8 +176,10 @@ def plugins_beside(path: str, patterns: tuple[str, ...]) -> list[str]:
 
 
 def _shares_a_toolkit(build: Build, gpu_code: list[GpuCode]) -> bool:
-    families = registry.flavor_families(build.requirements.gpu_code)
-    return any(family in families for family in registry.flavor_families(gpu_code))
+    def families(codes: Iterable[GpuCode]) -> set[str]:
+        return {registry.accelerator_of(code).entries.flavor_family(code) for code in codes}
+
+    return bool(families(build.requirements.gpu_code) & families(gpu_code))
 
 
 def _opened_on_demand(found: Requirements, like: Build) -> list[Need]:

@@ -25,6 +25,10 @@ def forecast(situation: Situation) -> tuple[Resolution, FlavormanError | None]:
         return resolution, error
     if selection.found:
         path = resolution.override.path if resolution.override else selection.found
-        gpus = selection.attempt.summary["gpus"] if selection.attempt else None
-        resolution = replace(resolution, override=Override(selection.source, path, selection.found, gpus))
+        summary = selection.attempt.summary if selection.attempt else None
+        runs_on = (summary["accelerator"], summary["devices"]) if summary else None
+        gpus = (runs_on[1] if runs_on[0] == "cuda" else []) if runs_on else None
+        resolution = replace(
+            resolution, override=Override(selection.source, path, selection.found, gpus, _runs_on=runs_on)
+        )
     return replace(resolution, warnings=selection.warnings), None

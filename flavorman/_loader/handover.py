@@ -31,6 +31,9 @@ def variables_for(request: Request, opening: Opening, leases: list[Lease], loade
     variables: Variables = {settings.override_variable(request.name): opening["library"], **opening["variables"]}
     if wanted or request.inherited.folders:
         variables[system.LOADER_PATH] = os.pathsep.join(dict.fromkeys([*wanted, *users_own])) or None
+    if opening["program_folders"]:
+        paths = (recorded.variable("PATH") or os.defpath).split(os.pathsep)
+        variables["PATH"] = os.pathsep.join(dict.fromkeys([*opening["program_folders"], *paths]))
     note = replace(
         request.to_repeat,
         path=opening["library"],
@@ -38,3 +41,20 @@ def variables_for(request: Request, opening: Opening, leases: list[Lease], loade
         variables={variable: value for variable, value in opening["variables"].items() if value is not None},
     )
     return variables | {settings.exported_variable(request.name): note.as_text()}
+
+
+def note_on_devices(request: Request, opening: Opening) -> Variables:
+    """Children inherit the devices chosen here. A job on another node must not take those for the user's word."""
+    chosen = {
+        name: value for name, value in opening["variables"].items() if value and name.endswith("_VISIBLE_DEVICES")
+    }
+    chosen = {name: value for name, value in chosen.items() if recorded.variable(name) != value}
+    return (
+        {
+            settings.exported_variable(request.name): replace(
+                request.inherited, variables=request.inherited.variables | chosen
+            ).as_text()
+        }
+        if chosen
+        else {}
+    )

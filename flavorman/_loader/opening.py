@@ -2,25 +2,25 @@
 
 import filecmp
 import os
-import re
 from typing import NamedTuple
 
 from flavorman._base import recorded, system_libraries, words
 from flavorman._base.errors import FallbackWarning
-from flavorman._base.hooks import function_hook
+from flavorman._base.hooks import own_hook
 from flavorman._host.systems import facts
 from flavorman._loader.candidate import Candidate, Entries
-from flavorman._loader.custom import PROCESS
+from flavorman._loader.custom import PROCESS, plugins_beside
 from flavorman._loader.load_order import LoadOrder
 from flavorman._loader.situation import Situation
+from flavorman._loader.variables import Settled, variables_of
 from flavorman._model.fixes import LoadFirst
 from flavorman._model.host import HostLibrary
-from flavorman._model.plan import Opening, Variables
-from flavorman._resolver.judge import Verdict
+from flavorman._model.manifest import Artifact
+from flavorman._model.plan import Opening
+from flavorman._resolver.judge import Verdict, needs_of
 from flavorman._store.archives.selection import is_library
 from flavorman._store.cache.entry import Entry
-
-_LIST_OF_FLAGS = "_FLAGS"  # how the names end of variables such as XLA_FLAGS
+from flavorman._system import system
 
 
 class OpeningSteps(NamedTuple):
@@ -31,6 +31,10 @@ class OpeningSteps(NamedTuple):
 
 def opening_of(candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation) -> OpeningSteps:
     order = _load_order(candidate, verdict, entries, situation)
+    linked, more_libraries = set(order.files), candidate.more_libraries(entries)
+    plugin_loader = _plugin_loader(candidate.library(entries), order, situation)
+    for path in more_libraries:
+        order.add_file(path, is_preloaded=False)
     left_to_the_loader = {*order.from_system, *filter(system_libraries.is_base, order.linked)}
     left_to_the_loader -= {*order.from_process, *order.providers}
     variables, warnings = _variables(candidate, verdict, entries, situation)
@@ -41,6 +45,12 @@ def opening_of(candidate: Candidate, verdict: Verdict, entries: Entries, situati
         ],
         preload=order.preload,
         library=candidate.library(entries),
+        # Except on Windows, a library's handle also finds the functions of those that it links to.
+        more_libraries=[
+            path for path in more_libraries if system.NAME == "windows" or os.path.realpath(path) not in linked
+        ],
+        plugin_loader=plugin_loader,
+        program_folders=candidate.program_folders(entries),
     )
     deleted = situation.process.deleted
     warnings += _about_shadowed(order, candidate, deleted) + _about_deleted(order, candidate, deleted)
@@ -66,7 +76,7 @@ def _load_order(candidate: Candidate, verdict: Verdict, entries: Entries, situat
     for soname in verdict.supply.providers:
         order.add(soname)
     order.add_file(candidate.library(entries), is_preloaded=False)
-    for need in verdict.requirements.needs:
+    for need in needs_of(verdict.requirements, verdict.gpu_code):
         if need.soname not in bundled:
             order.add(need.soname)
     return order
@@ -120,48 +130,19 @@ def _is_same_content(path: str, other: str) -> bool:
         return False
 
 
-def _variables(
-    candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation
-) -> tuple[Variables, list[FallbackWarning]]:
-    wanted: dict[str, str] = {}
-    for runtime in verdict.supply.runtimes:
-        wanted |= _filled_in(runtime.env, entries.get(runtime))
-    wanted |= _filled_in(candidate.env, candidate.home(entries))
-    # Only flavorman's own engines have this hook; another package's hooks are never imported in a helper.
-    hooks = situation.offer.registration.hooks or ""
-    adjust = function_hook(hooks, "_settings") if hooks.startswith("flavorman.") else None
-    adjustments: dict[str, tuple[str, str]] = adjust(verdict, situation.host) if adjust else {}
-    wanted |= {variable: value for variable, (value, _) in adjustments.items()}
-
-    # What a parent set for its own build is not the user's word.
-    parents = situation.request.inherited.variables
-    variables: Variables = {
-        name: _without_last_flag(value) if name.endswith(_LIST_OF_FLAGS) else None
-        for name, value in parents.items()
-        if recorded.variable(name) == value
-    }
-    for name, value in wanted.items():
-        users = variables[name] if name in variables else recorded.variable(name)
-        if not users or users.isspace():
-            variables[name] = value
-        elif name.endswith(_LIST_OF_FLAGS) and _can_take(users, value):
-            variables[name] = f"{users} {value}"
-    warnings = [FallbackWarning("engine-setting", why) for name, (_, why) in adjustments.items() if name in variables]
-    return variables, warnings
+def _variables(candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation) -> Settled:
+    artifacts: list[tuple[Artifact, Entry | None]] = [(each, entries.get(each)) for each in verdict.supply.runtimes]
+    artifacts += [(candidate.like, candidate.home(entries))] if candidate.like else []
+    adjust = own_hook(situation.offer.registration.hooks, "_settings")
+    return variables_of(
+        artifacts, adjust(verdict, situation.host) if adjust else {}, situation.request.inherited.variables
+    )
 
 
-def _can_take(flags: str, flag: str) -> bool:
-    """Not if the user gives that flag too, or gives no flags at all: XLA then reads the value as a file's name."""
-    name = flag.partition("=")[0]
-    return flag.startswith("--") and flags.lstrip().startswith("--") and not re.search(rf"{re.escape(name)}\b", flags)
-
-
-def _without_last_flag(flags: str) -> str | None:
-    match = re.fullmatch(r'(?s)(.*?)\s+--[\w-]+(=("[^"]*"|\S*))?', flags)
-    return match[1] if match else None
-
-
-def _filled_in(env: dict[str, str], entry: Entry | None) -> dict[str, str]:
-    if not entry:
-        return {variable: value for variable, value in env.items() if "{root}" not in value}
-    return {variable: value.replace("{root}", entry.root) for variable, value in env.items()}
+def _plugin_loader(library: str, order: LoadOrder, situation: Situation) -> tuple[str, str] | None:
+    """Backends that the library does not link to are loaded by a call."""
+    registration = situation.offer.registration
+    plugins = plugins_beside(library, registration.plugins) if registration.plugin_loader else []
+    if registration.plugin_loader and any(os.path.realpath(path) not in order.files for path in plugins):
+        return registration.plugin_loader, os.path.dirname(plugins[0])
+    return None

@@ -152,7 +152,7 @@ def _compilers_path(selection: Selection) -> bool:
     else:
         unmet = unmet_by(result.summary, situation.request, with_flavor=False)
         best = next(iter(situation.outcome.ranked), None)
-        if not unmet and best and len(result.summary["gpus"]) < len(best.gpus):
+        if not unmet and best and len(result.summary["devices"]) < len(best.devices):
             unmet = f"it covers fewer GPUs than {best.build}"
         if not unmet:
             return selection.settle_on(COMPILERS_PATH, found, result)

@@ -4,7 +4,7 @@ import json
 
 from flavorman._base.errors import FallbackWarning
 from flavorman._loader.custom import PROCESS
-from flavorman._loader.handover import variables_for
+from flavorman._loader.handover import note_on_devices, variables_for
 from flavorman._loader.origins import Selection
 from flavorman._loader.request import request_variables
 from flavorman._loader.situation import Situation
@@ -24,7 +24,9 @@ def plan_of(selection: Selection) -> Plan:
         opening=tried.opening,
         binding=tried.binding,
         leases=tried.leases,
-        exports=variables_for(situation.request, tried.opening, tried.leases) if is_shared_with_package else {},
+        exports=variables_for(situation.request, tried.opening, tried.leases)
+        if is_shared_with_package
+        else note_on_devices(situation.request, tried.opening),
         warnings=[(warning._code, warning.message) for warning in warnings],
         rejected=json.dumps([rejection_as_json(rejection) for rejection in selection.rejected]),
         request_variables=request_variables(situation.name),

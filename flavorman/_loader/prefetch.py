@@ -15,7 +15,7 @@ from flavorman._loader.situation import Situation
 from flavorman._model.machine import Machine
 from flavorman._model.manifest import Artifact, Runtime
 from flavorman._model.request import Request, parse_bound
-from flavorman._resolver.judge import Judge
+from flavorman._resolver.judge import Judge, Ways
 from flavorman._resolver.resolve import BuildVerdict, resolve
 from flavorman._store.cache import layout
 from flavorman._store.cache.cache import mark
@@ -85,8 +85,17 @@ def _pin(entries: list[Entry], fetcher: Fetcher) -> None:
 
 
 def _runtimes_of_a_bare_machine(best: BuildVerdict, situation: Situation) -> list[Runtime]:
-    judge = Judge(Machine(replace(situation.host, libraries=[])), situation.offer.manifest.runtimes)
-    return judge.verdict(best.requirements, situation.outcome.waivers_for(best.build)).supply.runtimes
+    judge = Judge(
+        Machine(replace(situation.host, libraries=[], missing_libraries=_supplied_by_runtimes(situation))),
+        situation.offer.manifest.runtimes,
+    )
+    return judge.verdict(
+        best.requirements, situation.outcome.waivers_for(best.build), Ways([best.gpu_code], is_forced=True)
+    ).supply.runtimes
+
+
+def _supplied_by_runtimes(situation: Situation) -> list[str]:
+    return [soname for runtime in situation.offer.manifest.runtimes for soname in runtime.sonames]
 
 
 def _cpu_build_beside(best: BuildVerdict, situation: Situation) -> BuildVerdict | None:

@@ -2,8 +2,8 @@
 
 import os
 
-from flavorman._accelerators import registry
-from flavorman._base.errors import FlavormanError
+from flavorman._base.errors import FallbackWarning, FlavormanError
+from flavorman._base.hooks import own_hook
 from flavorman._loader.candidate import Candidate, Entries, GpuUse
 from flavorman._loader.situation import Situation
 from flavorman._model.host import Device
@@ -13,6 +13,7 @@ from flavorman._resolver import explain
 from flavorman._resolver.fallbacks import warnings_for
 from flavorman._resolver.judge import Verdict
 from flavorman._resolver.resolve import BuildVerdict
+from flavorman._store.archives.selection import matches
 from flavorman._store.cache.entry import Entry
 
 CACHE = "cache"
@@ -25,7 +26,8 @@ class PublishedBuild(Candidate):
         self._outcome = situation.outcome
         self.build = verdict.build
         self.source, self.label, self.flavor = CACHE, f"{situation.name} {verdict.build}", verdict.build.flavor
-        self.env, self.apis = verdict.build.env, [verdict.build.api]
+        self.like, self.apis, self.ways = verdict.build, [verdict.build.api], self._outcome.ways_for(verdict.build)
+        self._hooks = situation.offer.registration.hooks
         self.judge, self.waivers, self.verdict = self._outcome.judge, self._outcome.waivers_for(verdict.build), verdict
 
     def artifacts(self, verdict: Verdict) -> list[Artifact]:
@@ -36,6 +38,14 @@ class PublishedBuild(Candidate):
 
     def library(self, entries: Entries) -> str:
         return self.home(entries).path(self.build.library)
+
+    def more_libraries(self, entries: Entries) -> list[str]:
+        return list(map(self.home(entries).path, self.build.more_libraries))
+
+    def program_folders(self, entries: Entries) -> list[str]:
+        home = self.home(entries)
+        programs = [inner for inner in [*home.files, *home.links] if matches(inner, self.build.programs)]
+        return list(dict.fromkeys(os.path.dirname(home.path(inner)) for inner in programs))
 
     def headers(self, api: Api, entries: Entries) -> list[str]:
         return [path for path in map(self.home(entries).path, api.headers) if os.path.isfile(path)]
@@ -55,12 +65,18 @@ class PublishedBuild(Candidate):
     def gpu_use(self, verdict: Verdict) -> GpuUse:
         unusable = {
             device.index: f"That is {device}. {self._why_unusable(device, verdict)}"
-            for device in verdict.coverage or registry.devices(self._outcome.host)
+            for device in self._outcome.host.gpus
             if device.index not in verdict.gpus
         }
-        return GpuUse(verdict.gpus, unusable, warnings_for(self.build, verdict, self._outcome))
+        warnings = warnings_for(self.build, verdict, self._outcome)
+        why_slow = None if verdict.devices else own_hook(self._hooks, "_slow_on_the_cpu")
+        if why := why_slow and why_slow(self.build, self._outcome.host):
+            warnings.append(FallbackWarning("slow-cpu-build", f"{self.label} is slow on the CPU: {why}"))
+        return GpuUse(verdict.accelerator, verdict.devices, unusable, warnings)
 
     def _why_unusable(self, device: Device, verdict: Verdict) -> str:
+        if verdict.accelerator not in ("cuda", "cpu"):
+            return f"This build is used through {verdict.accelerator}, which numbers its devices apart; see `devices`."
         if verdict.gpu_code:
             return explain.why_left_out(verdict, device, self._outcome)
         if flavor := self._outcome.request.flavor:

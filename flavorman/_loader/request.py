@@ -76,7 +76,7 @@ def unmet_by(summary: Summary, request: Request, with_flavor: bool) -> str | Non
         return f"its version, {version}, is outside {bound}"
     if with_flavor and request.flavor and not flavors_meant(request.flavor.value, summary["flavor_names"]):
         return f"{request.flavor.set_by} forces the flavor {request.flavor.value}"
-    if request.gpu_required_by and not summary["gpus"]:
+    if request.gpu_required_by and not summary["devices"]:
         why = next(iter(summary["unusable_gpus"].values()), summary["visible_gpus"]).rstrip(".")
         return f"{request.gpu_required_by} requires a GPU, and it can use none. {why}"
     return None

@@ -53,7 +53,12 @@ def run_trial(order: Order) -> Passed:
     deadline = Deadline(seconds if order.gpu is None else seconds * _TIME_FOR_A_GPU)
     variables = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     if order.gpu is None:
-        variables |= {accelerator.visibility_variable: "-1" for accelerator in ACCELERATORS}
+        hidden = {each.visibility_variable: "-1" for each in ACCELERATORS if each.visibility_variable}
+        variables |= hidden
+        plan, opening = order.plan.copy(), opening.copy()
+        opening["variables"] = {name: value for name, value in opening["variables"].items() if name not in hidden}
+        plan["opening"] = opening
+        order = order._replace(plan=plan)
 
     doing = Doing("starting")
     with Child(trial_child.main, order, variables) as child:

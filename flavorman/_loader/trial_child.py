@@ -9,7 +9,7 @@ import _cffi_backend
 
 from flavorman._base.hooks import function_hook
 from flavorman._model.plan import Plan
-from flavorman._opening import Engine, on_trial, open_library, set_variables
+from flavorman._opening import Engine, load_plugins, on_trial, open_library, set_variables
 from flavorman._system import system
 
 
@@ -55,9 +55,11 @@ def main(order: Order, send: Callable[[Doing | Failed | Passed], None]) -> None:
     binding = order.plan["binding"]
     sys.path += order.import_folders  # a child leaves out the working folder, but the hooks may be there
     engine = on_trial[order.plan["summary"]["name"]] = Engine(order.plan, binding["tables"])
-    absent = {name for name in order.symbols if not _has(library, name)}
+    libraries = [library, *map(open_library, order.plan["opening"]["more_libraries"])]
+    absent = {name for name in order.symbols if not any(_has(each, name) for each in libraries)}
     doing = Doing("telling its version")
     try:
+        load_plugins(engine)
         send(doing)
         version = _version_of(engine, order)
         if order.check_function:

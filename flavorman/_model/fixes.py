@@ -28,6 +28,16 @@ class InstallDriver(Fix):
         return "If it has such a GPU, install the driver."
 
 
+@dataclass(frozen=True)
+class UseLesserDevice(Fix):
+    kind: str  # integrated or software
+    accelerator: str
+
+    def __str__(self) -> str:
+        how = "set FLAVORMAN_INTEGRATED_GPU=1" if self.kind == "integrated" else f"force the flavor {self.accelerator}"
+        return f"That is often slower than the CPU, or gives wrong results; to use it anyway, {how}."
+
+
 class RunWithGpu(Fix):
     def __str__(self) -> str:
         return "Run where there is one."

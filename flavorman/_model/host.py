@@ -1,8 +1,11 @@
 """The host profile. Attributes are the keys of `flavorman detect --json`."""
 
+import re
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 ARCH_SPELLINGS = {"x86_64": "x86_64", "amd64": "x86_64", "x64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
+API_NAMES = {"cuda": "CUDA", "rocm": "ROCm", "metal": "Metal", "vulkan": "Vulkan"}
 OS_NAMES = {"linux": "Linux", "macos": "macOS", "windows": "Windows"}
 
 
@@ -32,18 +35,51 @@ class Gpu:
     index: int
     name: str
     sm: str
+    memory: int | None = field(default=None, compare=False)  # in bytes
+    pci: str | None = field(default=None, compare=False)
+    uuid: str | None = field(default=None, compare=False)
+
+    # What the devices of other APIs have as well.
+    api: ClassVar[str] = "cuda"
+    kind: ClassVar[str] = "discrete"
+    version: ClassVar[str | None] = None
+    features: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def target(self) -> str:
+        return self.sm
 
     def __str__(self) -> str:
         return f"GPU {self.index} ({self.name}, {self.sm})" if self.name else f"GPU {self.index} ({self.sm})"
 
 
+@dataclass(frozen=True)
+class ApiDevice:
+    """A GPU as ROCm, Vulkan or Metal shows it. `pci` and `uuid` tell one card that is seen through two APIs."""
+
+    api: str
+    index: int  # in that API's own order
+    name: str = ""
+    kind: str = "discrete"  # or integrated, or software
+    target: str = ""  # ROCm's, such as gfx1100
+    features: tuple[str, ...] = ()  # the modes that it is in, such as xnack-
+    version: str | None = None  # of Vulkan
+    memory: int | None = None
+    pci: str | None = None
+    uuid: str | None = None
+
+    def __str__(self) -> str:
+        about = ", ".join(filter(None, [self.name, "" if self.target in self.name else self.target]))
+        return f"{API_NAMES.get(self.api, self.api)} device {self.index}" + (f" ({about})" if about else "")
+
+
 # A GPU as one accelerator sees it.
-Device = Gpu
+Device = Gpu | ApiDevice
 
 
 def target_of(device: Device) -> str:
     """Returns the name that code for this GPU is compiled under."""
-    return device.sm
+    return device.target or API_NAMES.get(device.api, device.api)
 
 
 @dataclass(frozen=True)
@@ -54,12 +90,14 @@ class HostLibrary:
     cuda: str | None = None
     sass: list[str] = field(default_factory=list)
     ptx: list[str] = field(default_factory=list)
+    gfx: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Problem:
     code: str
     message: str
+    api: str = "cuda"  # whose driver has it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,13 +114,35 @@ class Host:
     cpu_features: list[str] = field(default_factory=list)
     driver: Driver | None = None
     gpus: list[Gpu] = field(default_factory=list)
+    devices: list[ApiDevice] = field(default_factory=list)
     libraries: list[HostLibrary] = field(default_factory=list)
     missing_libraries: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
     def __str__(self) -> str:
-        """The short form: `cu112/sm_61`, or `cpu`."""
+        """The short form: `cu112/sm_61`, `gfx1100`, `vulkan`, `metal` or `cpu`."""
         if not self.gpus:
-            return "cpu"
+            real = [device for device in self.devices if device.kind == "discrete" or device.api == "metal"]
+            return ",".join(device.target for device in real if device.target) or (real[0].api if real else "cpu")
         cuda = (self.driver and self.driver.cuda) or "?"
         return f"cu{cuda.replace('.', '')}/{','.join(gpu.sm for gpu in self.gpus)}"
+
+
+def all_devices(host: Host) -> list[Device]:
+    return [*host.gpus, *host.devices]
+
+
+def devices_of(host: Host, api: str) -> list[Device]:
+    return [device for device in all_devices(host) if device.api == api]
+
+
+def problems_of(host: Host, api: str) -> list[Problem]:
+    return [problem for problem in host.problems if problem.api == api]
+
+
+def pci_address(text: str) -> str:
+    """Reads 0000:03:00.0, also with nvidia-smi's longer domain or with none."""
+    match = re.fullmatch(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", text.strip().lower())
+    if not match:
+        raise ValueError(f"'{text}' is not a PCI address such as 0000:03:00.0")
+    return f"{int(match[1] or '0', 16):04x}:{match[2]}"

@@ -23,6 +23,7 @@ class Machine:
     more_copies: tuple[HostLibrary, ...] = ()  # beside a loaded library, or where a custom build looks
     copies_of_packages: frozenset[str] = frozenset()  # the files that this Python's own packages would load
     allows_executable_stack: bool = False  # the process was started so
+    allows_integrated: bool = False  # the user has asked for integrated GPUs
 
     @property
     def copies(self) -> list[HostLibrary]:

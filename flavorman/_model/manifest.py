@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from packaging.version import Version
 
-from flavorman._base.system_libraries import comparable
+from flavorman._base.system_libraries import comparable, soname_by_convention
 from flavorman._model.requirements import Requirements
 
 
@@ -30,6 +30,8 @@ class Artifact:
     keep: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
+    env_append: dict[str, str] = field(default_factory=dict)
+    channel: str | None = None  # of conda, that has the file
 
     @property
     def required_files(self) -> tuple[str, ...]:
@@ -43,10 +45,12 @@ class Build(Artifact):
     library: str
     api: Api = Api()
     yanked: str | None = None
+    more_libraries: tuple[str, ...] = ()  # whose functions are bound too
+    programs: tuple[str, ...] = ()  # patterns
 
     @property
     def required_files(self) -> tuple[str, ...]:
-        return (self.library,)
+        return self.library, *self.more_libraries
 
     @property
     def accelerators(self) -> list[str]:
@@ -68,7 +72,10 @@ class Runtime(Artifact):
 
     @property
     def sonames(self) -> list[str]:
-        return [comparable(posixpath.basename(path)) for path in self.provides]
+        return [
+            soname_by_convention(posixpath.basename(path)) if self.channel else comparable(posixpath.basename(path))
+            for path in self.provides
+        ]
 
 
 @dataclass(frozen=True)
@@ -94,3 +101,7 @@ class Manifest:
     runtimes: tuple[Runtime, ...]
     future_builds: tuple[FutureEntry, ...] = ()
     future_runtimes: tuple[FutureEntry, ...] = ()
+
+    @property
+    def accelerators(self) -> set[str]:
+        return {name for build in self.builds for name in build.accelerators}

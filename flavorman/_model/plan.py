@@ -16,8 +16,9 @@ class Summary(TypedDict):
     flavor: str
     flavor_names: list[tuple[str, list[str]]]  # each flavor that it meets when forced, with that flavor's families
     source: str
-    gpus: list[int]
-    unusable_gpus: dict[int, str]  # each visible GPU that is not in `gpus`, and why
+    accelerator: str  # or `cpu`
+    devices: list[int]  # in that API
+    unusable_gpus: dict[int, str]  # each CUDA ordinal that it cannot use, and why
     visible_gpus: str  # a sentence on the GPUs that this process sees
 
 
@@ -26,6 +27,9 @@ class Opening(TypedDict):
     system_libraries: list[str]  # opened first, where the engine would not find them by name
     preload: list[str]
     library: str
+    more_libraries: list[str]  # with functions that the library's own handle does not lead to
+    plugin_loader: tuple[str, str] | None  # a function to call once it is open, and the folder to give it
+    program_folders: list[str]
 
 
 class Binding(TypedDict):

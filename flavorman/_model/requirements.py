@@ -11,6 +11,7 @@ class Need:
 
     soname: str
     specifier: str = ""
+    is_linked: bool = False  # known to be needed even to load, as only the build's own bytes can show
 
     def accepts(self, version: str | None) -> bool:
         if not version or not self.specifier:
@@ -45,6 +46,7 @@ class Requirements:
     cpu_features: tuple[str, ...] = ()
     needs: tuple[Need, ...] = ()
     gpu_code: tuple[GpuCode, ...] = ()  # one for each accelerator; none in a CPU build
+    runs_on_cpu: bool = False  # though it has GPU code
 
     def code_for(self, accelerator: str) -> GpuCode | None:
         return next((code for code in self.gpu_code if code.accelerator == accelerator), None)

@@ -12,7 +12,7 @@ from flavorman._base.errors import FlavormanError
 from flavorman._base.versions import major, newest, parts
 from flavorman._binary.library import mentions
 from flavorman._model.fit import Coverage, Misfit
-from flavorman._model.host import Device, Host
+from flavorman._model.host import Device, Host, devices_of
 from flavorman._model.machine import Machine
 from flavorman._model.platforms import tag_for
 from flavorman._model.requirements import GpuCode, Requirements
@@ -52,7 +52,7 @@ class Auditor:
     def __init__(self, machine: Machine, is_this_machine: bool, loaded: dict[str, str] | None = None) -> None:
         """`loaded` has, by soname, the libraries that the process already has."""
         self.machine, self.host, self._is_this_machine = machine, machine.host, is_this_machine
-        self.devices = registry.devices(self.host)
+        self.devices: list[Device] = [*self.host.gpus]  # those for which other releases are known
         self._loaded = loaded or {}
         self._torches: dict[Inventory, Audit | None] = {}
 
@@ -154,12 +154,18 @@ class Auditor:
         package = audit.package
         local = torch_family.variant_of(package.distribution).local if package.name.startswith("torch") else ""
         is_for_other_gpus = local not in ("", "cpu") and not re.fullmatch("cu[0-9]+", local)
-        links = any(registry.kind_of(soname) for each in package.libraries.values() for soname in each.needed)
+        links = any(
+            registry.kind_of(soname) or "vulkan" in soname
+            for each in package.libraries.values()
+            for soname in each.needed
+        )
         has_variants = has_releases(package.project.name) or package.name in torch_family.COMPANIONS
         if wheels.is_nvidias(package.name):
             why = "It is one of NVIDIA's own, and no installed package with GPU code uses it."
         elif is_for_other_gpus and local.startswith(("rocm", "xpu")):
             why = f"It is built for {local}, and flavorman cannot read its code."
+        elif package.name == "torch" and devices_of(self.host, "metal"):
+            why = "It uses Apple's GPU through its own backend, which flavorman does not judge."
         elif not package.binaries:
             why = "It has no native code, so the packages that it calls decide."
         elif not has_variants and (package.project.compiles or links or _opens_a_driver(package)):
@@ -180,7 +186,7 @@ class Auditor:
         audit.faults.append(Fault(cause.code, problem, Effect.PARTLY if audit.devices else Effect.NO_GPU))
 
     def _conclude(self, audit: Audit) -> None:
-        if audit.has(Effect.DAMAGED) or (audit.has(Effect.NO_GPU) and self.devices):
+        if audit.has(Effect.DAMAGED) or (audit.has(Effect.NO_GPU) and (self.devices or self.host.devices)):
             audit.verdict, audit.devices = "broken", []
         elif any(fault.code == "cpu-build" for fault in audit.faults) and not audit.code:
             audit.verdict = "cpu"
@@ -248,7 +254,7 @@ def _requirements(audit: Audit, code: GpuCode, linking: Linking, host: Host) -> 
 
 def _fault_of(misfit: Misfit) -> Fault:
     if misfit.code == "no-gpu":
-        return Fault("no-gpu", str(misfit), Effect.NONE)
+        return Fault("no-gpu", str(misfit), Effect.NONE, wants_another_release=True)
     is_of_the_gpu = misfit.code in ("driver-too-old", "gpu-architecture")
     return Fault(misfit.code, str(misfit), Effect.NO_GPU if is_of_the_gpu else Effect.DAMAGED, Change(), True)
 

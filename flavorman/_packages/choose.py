@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
-from flavorman._accelerators import registry
 from flavorman._base import words
 from flavorman._model.fit import Coverage
 from flavorman._model.host import Device, target_of
@@ -62,7 +61,7 @@ class Chooser:
             known = sorted({each.version for each in here if self._is_for_python(each)}, reverse=True)
             return f"No release that flavorman knows meets {project}{specifier}. It knows {words.join(known[:40])}."
         outcome, by_build = self._resolve(project, asked)
-        devices = registry.devices(host)
+        devices = host.gpus
         if fitting := [by_build[each.build] for each in outcome.ranked if each.covered or not devices]:
             return f"{fitting[0]} would run, but is for Python {fitting[0].python}, and this is {self._python}."
         rejected = [each for each in outcome.rejected if each.gpu_code or not devices]

@@ -44,7 +44,10 @@ class Curer:
             if is_companion and wants_another:
                 return self._to_match(package, torch) if torch.devices or audit.has(Effect.DAMAGED) else Cure(repairs)
         if not has_releases(package.project.name):
-            return Cure(self._sparing_others(repairs, audit), advice=_for_the_unknown(audit) if wants_another else "")
+            return Cure(
+                self._sparing_others(repairs, audit),
+                advice=_for_the_unknown(audit) if wants_another and audit.verdict != "cpu" else "",
+            )
         if package.name in repairs.uninstall:  # it is the intruder, and the other variant decides
             rival = next((each for each in self._all if each.package.distribution.pin in repairs.reinstall), None)
             return self.cure(rival) if rival and rival.package.name not in _leaving(rival) else Cure(repairs)
@@ -89,7 +92,7 @@ class Curer:
         """Keeps the version, or one that its dependants accept, where such a release serves the GPUs as well."""
         package, devices = audit.package, self._auditor.devices
         project, is_damaged = package.project.name, audit.has(Effect.DAMAGED)
-        if not devices and not is_damaged:
+        if (not devices or (audit.devices and audit.code and audit.code.accelerator != "cuda")) and not is_damaged:
             return Cure()
         ranked = self._chooser.ranked(project, SpecifierSet(), self._claims(audit))
         if not ranked or (devices and not is_damaged and len(ranked[0].devices) <= len(audit.devices)):

@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from flavorman._accelerators import registry
 from flavorman._base import settings, words
 from flavorman._base.errors import FallbackWarning, FlavormanError
+from flavorman._model.host import problems_of
 from flavorman._model.request import as_version
 from flavorman._packages import replacement, torch_family
 from flavorman._packages.audit import Audit
@@ -155,8 +156,8 @@ class Planner:
         elif idle:
             message = f"{release} cannot use {words.join(idle)}, and no one release serves more of these GPUs."
             found.append(FallbackWarning("gpu-left-out", message))
-        elif not self._devices and host.problems:
-            why = " ".join(problem.message for problem in host.problems)
+        elif not self._devices and problems_of(host, "cuda"):
+            why = " ".join(problem.message for problem in problems_of(host, "cuda"))
             found.append(FallbackWarning("cpu-fallback", f"{release} is chosen for the CPU. {why}"))
         if choice.compiled:
             rules = registry.accelerator_of(release.requirements.gpu_code[0]).rules

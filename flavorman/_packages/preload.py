@@ -50,13 +50,13 @@ def preloading_for(name: str, environment: Environment, process: Process, fetche
     packages = [Package(each, inventory) for each in lookup.distributions_named(name, inventory)]
     packages += lookup.behind(packages[0])
     package = max(packages, key=lambda each: (bool(each.with_gpu_code), bool(each.project.ignores_wheels)))
-    detection = detect_machine(process, with_libraries=False)
+    detection = detect_machine(process, with_libraries=False, only=["cuda"])
     starts = [start for each in registry.ACCELERATORS for start in each.libraries.file_name_starts(detection.host.os)]
     loaded = {soname_of(path): path for path in detection.loaded.starting_with(starts)}
     machine = Machine(detection.host, allows_executable_stack=detection.allows_executable_stack)
     audit = Auditor(machine, True, loaded).audit(package)
 
-    warnings = _why_in_vain(audit, bool(registry.devices(detection.host)))
+    warnings = _why_in_vain(audit, bool(detection.host.gpus))
     wanted = _wanted(audit, loaded)
     supplied = _Supplied({soname: path for soname, path in wanted.items() if path}, [], {})
     required = audit.linking.links if audit.linking else {}
@@ -135,7 +135,7 @@ def _from_elsewhere(audit: Audit, process: Process, fetcher: Fetcher) -> _Suppli
         for name in package.opened_later(package.project.may_open, audit.main)
         if libraries.kind_of(name) == "toolkit"
     ]
-    detection, runtimes = detect_machine(process), shipped_runtimes().runtimes
+    detection, runtimes = detect_machine(process, only=["cuda"]), shipped_runtimes().runtimes
     refused = {
         os.path.realpath(links[soname].path or links[soname].installed or "") for soname in audit.needs.unsuited()
     }

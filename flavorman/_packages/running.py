@@ -26,8 +26,10 @@ def with_tests(report: PackageReport, audit: Audit, auditor: Auditor) -> Package
     package = audit.package
     is_importable = package.distribution.site in package.inventory.environment.import_folders
     if package.project.name not in operations_child.OPERATIONS or not is_importable or not audit.code:
-        return replace(report, tests={f"gpu {device.index}": "not run" for device in auditor.devices})
-    failures = {device: failure_on(device.index, audit) for device in auditor.devices}
+        return replace(
+            report, tests={f"gpu {device.index}": "not run" for device in (auditor.devices or audit.devices)}
+        )
+    failures = {device: failure_on(device.index, audit) for device in (auditor.devices or audit.devices)}
     tests = {f"gpu {device.index}": "failed" if failure else "passed" for device, failure in failures.items()}
     unforeseen = [device for device in audit.devices if failures[device]]
     if not unforeseen:

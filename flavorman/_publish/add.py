@@ -1,6 +1,7 @@
 """Writes entries into a manifest, and leaves its comments and corrections as they are."""
 
 import os
+import tempfile
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 from urllib.parse import quote
@@ -14,7 +15,10 @@ from flavorman._base.errors import FlavormanError
 from flavorman._catalogue.read import need, parse_manifest
 from flavorman._catalogue.registration import registration_of
 from flavorman._host.process import this_process
+from flavorman._model.conda import ENDINGS as CONDA_ENDINGS
+from flavorman._model.manifest import Manifest
 from flavorman._publish import describe
+from flavorman._publish.closure import Closure, unmet_needs
 from flavorman._publish.inspect import Inspection, inspect_file, inspect_unpacked, is_archive, unpacked
 from flavorman._publish.saving import save_text
 from flavorman._store.archives.selection import HEADER_PATTERNS, Selection, is_library
@@ -51,6 +55,8 @@ def add_entries(path: str, name: str | None, artifacts: list[str], given: Given)
         raise FlavormanError("bad-manifest", f"{path}: {kind}: entries can be added only to [[{kind}]] tables.")
     folder = os.path.dirname(os.path.abspath(path))
     report = [line for artifact in artifacts for line in _add(entries, engine, artifact, folder, given)]
+    if given.values.get("channel") and not given.runtime:
+        report += _add_closures(document, path, [os.path.basename(artifact) for artifact in artifacts])
     text = tomlkit.dumps(document)
     parse_manifest(text, path)
     try:
@@ -60,6 +66,34 @@ def add_entries(path: str, name: str | None, artifacts: list[str], given: Given)
         raise FlavormanError("bad-manifest", message) from None
     except OSError as error:
         raise FlavormanError("bad-manifest", f"Cannot write {path}: {words.cause(error)}.") from None
+    return report
+
+
+def _add_closures(document: tomlkit.TOMLDocument, path: str, files: list[str]) -> list[str]:
+    """Adds a runtime for each package of the channel that these builds link to."""
+
+    def as_it_stands() -> Manifest:
+        return parse_manifest(tomlkit.dumps(document), path)
+
+    report = []
+    for build in (build for build in as_it_stands().builds if build.file in files):
+        closure, left_to_the_system = None, list[str]()
+        with tempfile.TemporaryDirectory(prefix="flavorman-") as folder:
+            while unmet := [each for each in unmet_needs(build, as_it_stands()) if each not in left_to_the_system]:
+                closure = closure or Closure(build, folder)
+                supplier = closure.supplier_of(unmet[0])
+                if not supplier:
+                    left_to_the_system.append(unmet[0])
+                    report.append(
+                        f"{build.file}: {unmet[0]} is in no package that goes with it, and is left to the system"
+                    )
+                    continue
+                runtimes = document.setdefault("runtime", tomlkit.aot())
+                earlier = [each for each in as_it_stands().runtimes if each.file == os.path.basename(supplier.path)]
+                provides = [*(earlier[0].provides if earlier else ()), *supplier.provides]
+                given = Given(runtime=True, from_index=True, values={"channel": build.channel, "provides": provides})
+                report += _add(runtimes, as_it_stands().name, supplier.path, folder, given)
+                left_to_the_system.append(unmet[0])  # so that it is asked for once, whatever its file is called
     return report
 
 
@@ -74,7 +108,10 @@ def _add(entries: AoT, engine: str, artifact: str, folder: str, given: Given) ->
     for entry in chosen or [None]:
         ignore = list(dict.fromkeys([*(entry.unwrap().get("ignore", []) if entry else []), *given.ignore]))
         only = library or (entry.get("library") if entry else None)
-        inspection = _inspect(engine, artifact, ignore, only, is_certain=bool(library) or len(of_the_file) > 1)
+        provides = given.values.get("provides", []) if given.values.get("channel") else []
+        inspection = _inspect(
+            engine, artifact, ignore, only, is_certain=bool(library) or len(of_the_file) > 1, provides=provides
+        )
         if not entry and of_the_file:  # the same flavor with another library is a correction
             flavor = describe.flavor_of(
                 file, inspection, describe.measured(artifact, inspection) | given.values | given.corrections
@@ -93,13 +130,21 @@ def _entries_meant(of_the_file: list[Table], given: Given) -> list[Table]:
     return [entry for entry in of_the_file if entry.get("flavor") == given.values.get("flavor")] or of_the_file
 
 
-def _inspect(engine: str, artifact: str, ignore: list[str], library: str | None, is_certain: bool) -> Inspection:
+def _inspect(
+    engine: str, artifact: str, ignore: list[str], library: str | None, is_certain: bool, provides: list[str]
+) -> Inspection:
     """Where the engine's library is plain from its name, the others are taken for its parts, and count too."""
     if not is_archive(artifact):
         inspect_file(artifact)
         raise FlavormanError("bad-binary", f"{artifact} is a bare library; pack it in a wheel, zip or tar file.")
     with unpacked(artifact, Selection(ignore=(*ignore, *HEADER_PATTERNS))) as (root, content):
         names = [name for name in [*content.files, *content.links] if is_library(name)]
+        if provides:
+            return inspect_unpacked(
+                root, content, provides[0], ["../" * provides[0].count("/") + each for each in provides[1:]]
+            )
+        if artifact.endswith(CONDA_ENDINGS) and not library:  # which also has helpers for its programs
+            library, is_certain = describe.usual_library(engine, names), True
         if not library or (not is_certain and library == describe.usual_library(engine, names)):
             return inspect_unpacked(root, content)
         plugins = registration_of(engine, this_process().import_folders).plugins
@@ -123,6 +168,9 @@ def _write(
     measured |= given.corrections
 
     values = _identity(engine, file, inspection, old | given.values, measured, given.runtime)
+    if not given.runtime:
+        is_kept = entry and (_has_comment(entry, "cpu") or (is_as_before and "cpu" in old))
+        measured["cpu"] = old.get("cpu") if is_kept else describe.runs_on_cpu(inspection, values["library"])
     values |= {"platform": measured.pop("platform"), "file": file, "url": _url(artifact, folder, given, old)}
     values |= {"sha256": sha256, "size": os.path.getsize(artifact), **measured, "ignore": ignore, **given.values}
     if entry is None:
@@ -142,7 +190,7 @@ def _identity(
 ) -> dict[str, Any]:
     version = known.get("version") or describe.version_of(file)
     if runtime:
-        return {"provides": known.get("provides") or describe.provided_by(inspection), "version": version}
+        return {"provides": known.get("provides") or describe.provided_by(file, inspection), "version": version}
     if not version:
         raise FlavormanError("bad-binary", f"The name {file} tells no version; give it with --version.")
     library = known.get("library") or describe.library_of(engine, file, inspection)

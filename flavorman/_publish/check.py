@@ -47,7 +47,9 @@ def check_manifest(path: str) -> Checked:
         except _Fault as fault:
             faults.append(f"{key}.{fault}")
     faults += [
-        f"{key}.url: only a wheel can do without one" for key, a in entries if not a.url and not a.file.endswith(".whl")
+        f"{key}.url: only a wheel, or a package with a `channel`, can do without one"
+        for key, a in entries
+        if not a.url and not a.channel and not a.file.endswith(".whl")
     ]
     if faults:
         raise FlavormanError(

@@ -8,16 +8,19 @@ from dataclasses import replace
 from typing import Any
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
 
 from flavorman._accelerators import registry
 from flavorman._base import words
 from flavorman._base.errors import FlavormanError
 from flavorman._base.versions import older
 from flavorman._model import platforms
+from flavorman._model.conda import ENDINGS, parse_file_name
 from flavorman._model.requirements import GpuCode
 from flavorman._publish.inspect import Inspection
 
 _VERSION_IN_NAME = re.compile(r"(?:^|[-_])v?([0-9]+(?:\.[0-9]+)+(?:(?:a|b|rc|\.dev|\.post)[0-9]+)*)(?=[-_.+])")
+_BUILD_NUMBER_IN_NAME = re.compile(r"-b([0-9]+)-")  # as llama.cpp has it
 
 
 def measured(path: str, inspection: Inspection) -> dict[str, Any]:
@@ -55,7 +58,11 @@ def version_of(file: str) -> str | None:
     try:
         return parse_wheel_filename(file)[1].public
     except (InvalidWheelFilename, ValueError):
-        match = _VERSION_IN_NAME.search(file)
+        pass
+    try:
+        return str(Version(parse_file_name(file).version))
+    except ValueError:
+        match = _VERSION_IN_NAME.search(file) or _BUILD_NUMBER_IN_NAME.search(file)
         return match[1] if match else None
 
 
@@ -75,11 +82,17 @@ def flavor_of(file: str, inspection: Inspection, keys: dict[str, Any]) -> str:
     return str(features[-1]) if features else "cpu"
 
 
+def runs_on_cpu(inspection: Inspection, library: str) -> bool:
+    """Tells whether a GPU build loads with no driver and no toolkit."""
+    links = inspection.links_of.get(library)
+    return bool(inspection.survey.gpu_code) and links is not None and not any(map(registry.kind_of, links))
+
+
 def usual_library(name: str, paths: Iterable[str]) -> str | None:
     """Returns the library that is named after the engine, or the only one."""
 
     def stem(path: str) -> str:
-        return posixpath.basename(path).partition(".")[0].removeprefix("lib").lower()
+        return posixpath.basename(path).partition(".")[0].removeprefix("lib").lstrip("_").lower()
 
     libraries = sorted(paths, key=len)
     named = [path for path in libraries if stem(path) == name.replace("-", "_") or stem(path) == name]
@@ -93,8 +106,9 @@ def library_of(name: str, file: str, inspection: Inspection) -> str:
     raise FlavormanError("bad-binary", f"{file} holds {some}; say which is the engine with --library.")
 
 
-def provided_by(inspection: Inspection) -> list[str]:
+def provided_by(file: str, inspection: Inspection) -> list[str]:
     """NVIDIA's wheels also hold helpers that no engine names."""
-    libraries = sorted(inspection.libraries)
+    # A conda package has several links to each.
+    libraries = sorted(inspection.by_soname.values() if file.endswith(ENDINGS) else inspection.libraries)
     of_vendors = [path for path in libraries if registry.is_vendors(posixpath.basename(path)) and ".alt." not in path]
     return of_vendors or libraries

@@ -10,19 +10,23 @@ from typing import TYPE_CHECKING, NamedTuple
 from flavorman._base.errors import FlavormanError
 from flavorman._base.paths import on_disk
 from flavorman._binary import elf
-from flavorman._binary.library import is_text
+from flavorman._binary.library import is_text, read_library
 from flavorman._store.archives.selection import HEADER_PATTERNS, Selection, is_library
 from flavorman._store.faults import Unavailable
-from flavorman._survey import Survey, survey
+from flavorman._survey import Survey, survey, survey_needs
 
 if TYPE_CHECKING:
     from flavorman._store.archives.unpack import Unpacked
+
+_MANY = 200  # libraries; of more, only the one that was named is followed alone
 
 
 class Inspection(NamedTuple):
     survey: Survey
     libraries: dict[str, int]  # in an archive: each library's path and size; a link's is its file's
     not_surveyed: tuple[str, ...] = ()
+    by_soname: dict[str, str] = {}  # noqa: RUF012  the path to name each library by
+    links_of: dict[str, list[str]] = {}  # noqa: RUF012  by path, what must be there for it to load
 
 
 def inspect_file(path: str, ignore: tuple[str, ...] = ()) -> Inspection:
@@ -75,9 +79,33 @@ def inspect_unpacked(
     if not inner:
         raise Unavailable("it holds no shared library")
     sizes = {name: os.path.getsize(path) for name, path in inner.items()}
+    by_soname = _by_soname(inner)
+    links_of = {name: survey_needs(inner[name], inner.values()) for name in inner if name == only or len(inner) < _MANY}
     if not only or only not in inner:
-        return Inspection(survey([inner[name] for name in sorted(sizes, key=lambda name: -sizes[name])]), sizes)
-    patterns = [posixpath.join(posixpath.dirname(only), plugin) for plugin in plugins]
+        everything = survey([inner[name] for name in sorted(sizes, key=lambda name: -sizes[name])])
+        return Inspection(everything, sizes, (), by_soname, links_of)
+    patterns = [posixpath.normpath(posixpath.join(posixpath.dirname(only), plugin)) for plugin in plugins]
     starts = [only, *(name for name in inner if any(fnmatchcase(name, pattern) for pattern in patterns))]
     found = survey([inner[name] for name in starts], inner.values())
-    return Inspection(found, sizes, tuple(name for name in inner if os.path.realpath(inner[name]) not in found.files))
+    others = tuple(name for name in inner if os.path.realpath(inner[name]) not in found.files)
+    return Inspection(found, sizes, others, by_soname, links_of)
+
+
+def libraries_by_soname(archive: str) -> dict[str, str]:
+    """Returns the path of each library in it; nothing if it has none."""
+    with unpacked(archive, Selection(ignore=HEADER_PATTERNS)) as (root, content):
+        paths = {name: on_disk(root, name) for name in [*content.files, *content.links] if is_library(name)}
+        return _by_soname({name: path for name, path in paths.items() if os.path.isfile(path) and not is_text(path)})
+
+
+def _by_soname(libraries: dict[str, str]) -> dict[str, str]:
+    """Prefers the file or link that is named as the soname, and else the file itself."""
+    found: dict[str, str] = {}
+    for name in sorted(libraries, key=len, reverse=True):
+        try:
+            soname = read_library(libraries[name]).soname or posixpath.basename(name)
+        except FlavormanError:
+            continue
+        if soname not in found or posixpath.basename(name) == soname:
+            found[soname] = name
+    return found

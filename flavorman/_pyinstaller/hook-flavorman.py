@@ -4,9 +4,11 @@ from importlib.metadata import entry_points
 
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
 
+from flavorman._base.zstd import zstd_module
 from flavorman._catalogue.shipped import SHIPPED
 
 hiddenimports = [*collect_submodules("flavorman", lambda name: "._pyinstaller" not in name), "_cffi_backend"]
+hiddenimports.append(zstd_module().__name__)
 datas = [(SHIPPED, "flavorman/manifests")]
 
 # pcpp imports its parser tables by name, and its own copy of ply from a folder that it puts on sys.path.

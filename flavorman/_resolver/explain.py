@@ -4,8 +4,7 @@ build that runs."""
 from collections.abc import Sequence
 from dataclasses import replace
 
-from flavorman._accelerators import registry
-from flavorman._accelerators.protocol import Accelerator
+from flavorman._accelerators import cards, registry
 from flavorman._base import settings, words
 from flavorman._base.codes import ErrorCode, ReasonCode
 from flavorman._base.errors import FlavormanError
@@ -35,8 +34,8 @@ def reasons(verdict: BuildVerdict, outcome: Outcome) -> list[Misfit]:
     if verdict.can_be_fixed:
         return verdict.misfits
     best = outcome.ranked[0] if outcome.ranked else None
-    devices = registry.devices(outcome.host) if verdict.gpu_code else []
-    instead = UseBuild(str(best.build)) if best and (best.gpus or not devices) else build_your_own(outcome, devices)
+    devices = outcome.cards if verdict.gpu_code else []
+    instead = UseBuild(str(best.build)) if best and (best.devices or not devices) else build_your_own(outcome, devices)
     last = [misfit for misfit in verdict.misfits if misfit.fixes is None][-1]
     return [misfit._replace(fixes=(instead,) if misfit is last else None) for misfit in verdict.misfits]
 
@@ -56,28 +55,58 @@ def about_future_builds(outcome: Outcome) -> str:
     return f" This flavorman cannot judge {names}, for lack of {features}. {UpgradeFlavorman()}"
 
 
-def why_left_out(verdict: Verdict, device: Device, outcome: Outcome) -> str:
+def why_left_out(verdict: Verdict, card: Device, outcome: Outcome) -> str:
     assert verdict.gpu_code
-    misfit = registry.accelerator_of(verdict.gpu_code).rules.why_left_out(verdict.gpu_code, device, outcome.host)
-    if misfit.code == "driver-too-old":
-        return str(misfit)
-    if other := next((each for each in outcome.ranked if device in each.covered and not each.waived), None):
-        variable = registry.accelerator_of(verdict.gpu_code).visibility_variable
-        return f"{misfit} {other.build} can use it: start a process with only that GPU in {variable}."
-    if other := _nearest([each for each in outcome.rejected if device in each.covered and each.can_be_fixed]):
-        return f"{misfit} {_account(other)}"
-    return f"{misfit} {build_your_own(outcome, [device])}{about_future_builds(outcome)}"
+    accelerator, host = registry.accelerator_of(verdict.gpu_code), outcome.host
+    device = next((each for each in verdict.coverage if cards.is_same_card(each, card, host)), None)
+    why = f"It is used through {accelerator.title}, which does not drive that."
+    if device:
+        misfit = accelerator.rules.why_left_out(verdict.gpu_code, device, host)
+        if misfit.fixes or misfit.code == "driver-too-old":
+            return str(misfit)
+        why = str(misfit)
+    for other in (each for each in outcome.ranked if not each.waived):
+        for way in (
+            way for way in (other, *other.others) if not way.misfits and cards.is_among(card, way.covered, host)
+        ):
+            if way.accelerator == accelerator.name:
+                variable = accelerator.visibility_variable
+                return f"{why} {other.build} can use it: start a process with only that GPU in {variable}."
+            return f"{why} {other.build} can use it: force the flavor {way.accelerator}."
+    fixable = [
+        each for each in outcome.gpu_rejections if cards.is_among(card, each.covered, host) and each.can_be_fixed
+    ]
+    if nearest := _nearest(fixable):
+        return f"{why} {_account(nearest)}"
+    return f"{why} {build_your_own(outcome, [card])}{about_future_builds(outcome)}"
+
+
+def why_not_its_own_api(card: Device, outcome: Outcome) -> str | None:
+    """Says why a card is not used through CUDA, ROCm or Metal; None if no build is for an API that shows it."""
+    host = outcome.host
+    ways = [
+        each
+        for each in _for_this_platform(outcome, outcome.gpu_rejections)
+        if each.gpu_code and each.gpu_code.accelerator != card.api
+    ]
+    nearest = _nearest([each for each in ways if cards.is_among(card, each.coverage, host)])
+    # A card that its own API does not show, for a fault of that driver's.
+    failing = {problem.api for problem in host.problems if problem.code != "gpus-hidden"}
+    nearest = nearest or _nearest(
+        [each for each in ways if each.gpu_code and not each.coverage and each.gpu_code.accelerator in failing]
+    )
+    return _account(nearest) if nearest else None
 
 
 def why_no_gpu(outcome: Outcome) -> str:
-    host, devices = outcome.host, registry.devices(outcome.host)
+    host, devices = outcome.host, outcome.cards
     if not devices:
-        return " ".join(accelerator.rules.why_no_device(host) for accelerator in _accelerators_of(outcome))
-    if usable := next((verdict for verdict in outcome.ranked if verdict.gpus), None):
+        return " ".join(accelerator.rules.why_no_device(host) for accelerator in outcome.accelerators)
+    if usable := next((verdict for verdict in outcome.ranked if verdict.devices), None):
         return f"{usable.build} would use the GPU, but was passed over; the build-skipped warning says why."
     names = [f"{each.name} ({target_of(each)})" if each.name else target_of(each) for each in devices]
     gpus = words.join(dict.fromkeys(names))
-    nearest = _nearest([verdict for verdict in _for_this_platform(outcome) if verdict.gpu_code])
+    nearest = _nearest(_with_a_device_first(_for_this_platform(outcome, outcome.gpu_rejections)))
     if nearest and nearest.can_be_fixed:
         return f"No build can use {gpus} as things are. {_account(nearest)}{about_future_builds(outcome)}"
     advice = about_future_builds(outcome) or f" {build_your_own(outcome, devices)}"
@@ -85,7 +114,7 @@ def why_no_gpu(outcome: Outcome) -> str:
         return f"No build can use {gpus}. {_account(nearest)}{advice}"
     if outcome.manifest.future_builds:
         return f"No build can use {gpus}.{advice}"
-    titles = words.join([each.title for each in registry.ACCELERATORS if each.rules.devices(host)], "or")
+    titles = words.join([each.title for each in outcome.accelerators if each.rules.devices(host)], "or")
     return f"It has no {titles} build for {host.os} on {host.arch}.{advice}"
 
 
@@ -93,9 +122,9 @@ def failure(outcome: Outcome) -> FlavormanError:
     """Returns the error for an outcome with no build."""
     name, request = outcome.manifest.name, outcome.request
     code: ErrorCode = "gpu-required" if request.gpu_required_by else "no-build"
-    here = _for_this_platform(outcome)
+    here = _for_this_platform(outcome, outcome.rejected)
     asked_for = [each for each in here if not any(misfit.code in ("version", "flavor") for misfit in each.misfits)]
-    if not request.gpu_required_by or (registry.devices(outcome.host) and not asked_for):
+    if not request.gpu_required_by or (outcome.cards and not asked_for):
         return FlavormanError(code, (_why_no_build(outcome, here, asked_for) + about_future_builds(outcome)).strip())
     if request.flavor and asked_for and not any(verdict.gpu_code for verdict in asked_for):
         why = f"{request.flavor.set_by} forces the flavor {request.flavor.value}. Drop one of the two."
@@ -146,14 +175,13 @@ def _not_for_this_platform(outcome: Outcome) -> str:
     return f"{manifest.name} has no build for {platform_name(host.os, host.arch)}, only for {words.join(names)}."
 
 
-def _accelerators_of(outcome: Outcome) -> list[Accelerator]:
-    """Lists those that the engine has builds for; all, if it has none."""
-    names = {name for build in outcome.manifest.builds for name in build.accelerators}
-    return [accelerator for accelerator in registry.ACCELERATORS if accelerator.name in names or not names]
+def _for_this_platform(outcome: Outcome, verdicts: list[BuildVerdict]) -> list[BuildVerdict]:
+    return [verdict for verdict in verdicts if is_for_this_platform(verdict.requirements, outcome.host)]
 
 
-def _for_this_platform(outcome: Outcome) -> list[BuildVerdict]:
-    return [verdict for verdict in outcome.rejected if is_for_this_platform(verdict.requirements, outcome.host)]
+def _with_a_device_first(verdicts: list[BuildVerdict]) -> list[BuildVerdict]:
+    """A build for another maker's GPUs is not near, however cheap it is to say so."""
+    return [verdict for verdict in verdicts if verdict.coverage] or verdicts
 
 
 def _nearest(verdicts: list[BuildVerdict]) -> BuildVerdict | None:

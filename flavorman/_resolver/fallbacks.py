@@ -1,6 +1,6 @@
 """The warnings that go with a build that runs, but not as well as this machine could."""
 
-from flavorman._accelerators import registry
+from flavorman._accelerators import cards, registry
 from flavorman._base import words
 from flavorman._base.errors import FallbackWarning
 from flavorman._base.versions import is_dotted, older
@@ -39,18 +39,24 @@ def warnings_for(build: Build, verdict: Verdict, outcome: Outcome) -> list[Fallb
 
 
 def expects_a_gpu(outcome: Outcome) -> bool:
-    host, manifest = outcome.host, outcome.manifest
-    has_or_had_one = registry.devices(host) or any(problem.code != "gpus-hidden" for problem in host.problems)
-    may_have_gpu_builds = manifest.future_builds or any(build.accelerators for build in manifest.builds)
-    return bool(has_or_had_one and may_have_gpu_builds)
+    manifest, apis = outcome.manifest, [accelerator.name for accelerator in outcome.accelerators]
+    has_had_one = any(problem.code != "gpus-hidden" and problem.api in apis for problem in outcome.host.problems)
+    return bool((outcome.cards or has_had_one) and (manifest.future_builds or manifest.accelerators))
 
 
 def gpu_warnings(label: str, verdict: Verdict, outcome: Outcome) -> list[FallbackWarning]:
     assert verdict.gpu_code
-    found = []
-    if left_out := [device for device, coverage in verdict.coverage.items() if not coverage.runs]:
+    found, host, is_forced = [], outcome.host, bool(outcome.request.flavor)
+    # A forced flavor is the user's word on the cards of other makers.
+    expected = cards.once_each([*verdict.coverage, *([] if is_forced else outcome.cards)], host)
+    if left_out := [card for card in expected if not cards.is_among(card, verdict.covered, host)]:
         why = explain.why_left_out(verdict, left_out[0], outcome)
         found.append(FallbackWarning("gpu-left-out", f"{label} cannot use {words.join(left_out)}. {why}"))
+    if verdict.tier == 1 and not is_forced:
+        whys = {device: cause for device in verdict.covered if (cause := explain.why_not_its_own_api(device, outcome))}
+        if whys:
+            message = f"{label} uses {words.join(whys)} through Vulkan, as no build for its own API fits."
+            found.append(FallbackWarning("accelerator-fallback", f"{message} {next(iter(whys.values()))}"))
     if compiled := [device for device, coverage in verdict.coverage.items() if coverage is Coverage.COMPILED_BY_DRIVER]:
         rules = registry.accelerator_of(verdict.gpu_code).rules
         found.append(FallbackWarning("ptx-jit", f"{label} {rules.compile_warning(compiled)}"))

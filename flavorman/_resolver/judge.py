@@ -1,19 +1,22 @@
 """Holds a set of requirements against a machine. It needs no manifest, so any native code gets the same verdict."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from flavorman._accelerators import registry
+from flavorman._accelerators import cards, registry
 from flavorman._base.codes import ReasonCode
 from flavorman._base.system_libraries import CPP_LIBRARY
 from flavorman._model.fit import Coverage, Misfit
 from flavorman._model.host import Device, Driver
 from flavorman._model.machine import Machine
 from flavorman._model.manifest import Runtime
-from flavorman._model.requirements import GpuCode, Requirements
+from flavorman._model.requirements import GpuCode, Need, Requirements
 from flavorman._resolver.missing import missing_libraries
 from flavorman._resolver.platform_rules import is_for_this_platform, platform_misfits, processor_misfits, stack_misfits
 from flavorman._resolver.supply import Supplier, Supply
+
+CPU = "cpu"
 
 # What a user may overrule, by forcing a flavor or naming a library.
 GPU_MISFITS: frozenset[ReasonCode] = frozenset({"no-gpu", "driver-too-old", "gpu-architecture"})
@@ -27,18 +30,40 @@ class Verdict:
     supply: Supply
     misfits: list[Misfit]
     waived: list[Misfit]
+    others: "tuple[Verdict, ...]" = field(default=(), kw_only=True)  # through the accelerators that were passed over
 
     @property
     def covered(self) -> list[Device]:
         return [device for device, coverage in self.coverage.items() if coverage.runs]
 
     @property
-    def gpus(self) -> list[int]:
+    def devices(self) -> list[int]:
         return [device.index for device in (self.coverage if self.waived else self.covered)]
+
+    @property
+    def accelerator(self) -> str:
+        return self.gpu_code.accelerator if self.gpu_code and self.devices else CPU
+
+    @property
+    def gpus(self) -> list[int]:
+        return self.devices if self.accelerator == "cuda" else []
+
+    @property
+    def tier(self) -> int:
+        return registry.accelerator_of(self.gpu_code).tier if self.gpu_code and self.covered else 0
 
     @property
     def can_be_fixed(self) -> bool:
         return all(misfit.fixes is not None for misfit in self.misfits)
+
+
+class Ways(NamedTuple):
+    codes: list[GpuCode | None]  # None is the CPU
+    is_forced: bool = False
+
+
+def ways_to_run(requirements: Requirements) -> Ways:
+    return Ways([*requirements.gpu_code, *([None] if requirements.runs_on_cpu or not requirements.gpu_code else [])])
 
 
 class Judge:
@@ -47,12 +72,18 @@ class Judge:
         self._supplier = Supplier(machine, runtimes)
         self._suppliers_after_upgrade: dict[Driver | None, Supplier] = {}
 
-    def verdict(self, requirements: Requirements, waive: Collection[ReasonCode] = ()) -> Verdict:
-        """Code for several accelerators is judged by the first that fits, or else by the first."""
-        verdicts = [self._through(code, requirements, waive) for code in requirements.gpu_code or [None]]
-        return min(verdicts, key=lambda verdict: (bool(verdict.misfits), bool(verdict.waived)))
+    def verdict(
+        self, requirements: Requirements, waive: Collection[ReasonCode] = (), ways: Ways | None = None
+    ) -> Verdict:
+        """Judges each way in which the code can run, and returns the best that fits, or else the nearest."""
+        ways = ways or ways_to_run(requirements)
+        verdicts = [self._through(code, requirements, waive, ways.is_forced) for code in ways.codes]
+        best = max(verdicts, key=_merit)
+        return replace(best, others=tuple(each for each in verdicts if each is not best and each.gpu_code))
 
-    def _through(self, code: GpuCode | None, requirements: Requirements, waive: Collection[ReasonCode]) -> Verdict:
+    def _through(
+        self, code: GpuCode | None, requirements: Requirements, waive: Collection[ReasonCode], is_forced: bool
+    ) -> Verdict:
         host = self.machine.host
         cpp_runtime = self._supplier.cpp_runtime(requirements.glibcxx)
         misfits = platform_misfits(replace(requirements, glibcxx=None) if cpp_runtime else requirements, host)
@@ -60,14 +91,15 @@ class Judge:
         coverage = {}
         if code:
             rules = registry.accelerator_of(code).rules
-            coverage = {device: rules.coverage(code, device, host) for device in rules.devices(host)}
+            usable = cards.worth_using(rules.devices(host), host, self.machine.allows_integrated, is_forced)
+            coverage = {device: rules.coverage(code, device, host) for device in usable}
             misfits += rules.misfits(code, coverage, host)
 
         covered = [device for device, each in coverage.items() if each.runs]
         supply = Supply()
         if is_for_this_platform(requirements, host):
             devices = list(coverage) if waive and not covered else covered
-            supply = self._supplier.supply(requirements.needs, code, devices, may_waive=bool(waive))
+            supply = self._supplier.supply(needs_of(requirements, code), code, devices, bool(waive))
         if cpp_runtime:  # first, so that whatever else links to libstdc++ gets this one
             supply = replace(supply, providers={CPP_LIBRARY: cpp_runtime, **supply.providers})
         if supply.unmet:
@@ -92,3 +124,15 @@ class Judge:
         if host.driver not in self._suppliers_after_upgrade:
             self._suppliers_after_upgrade[host.driver] = Supplier(replace(self.machine, host=host), self.runtimes)
         return not self._suppliers_after_upgrade[host.driver].supply(requirements.needs, code, devices, False).unmet
+
+
+def _merit(verdict: Verdict) -> tuple[object, ...]:
+    """Among ways that do not fit, one for which the machine has a device is the one to tell about."""
+    return not verdict.misfits, not verdict.waived, verdict.tier, len(verdict.covered), bool(verdict.coverage)
+
+
+def needs_of(requirements: Requirements, code: GpuCode | None) -> tuple[Need, ...]:
+    """Leaves out the libraries of the accelerators that it is not used through, unless it is known to link to them."""
+    unused = {each.accelerator for each in requirements.gpu_code if each != code}
+    owners = {need: registry.owner_of(need.soname) for need in requirements.needs}
+    return tuple(need for need, owner in owners.items() if need.is_linked or not owner or owner.name not in unused)

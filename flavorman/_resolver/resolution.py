@@ -1,6 +1,6 @@
 """The public form of an outcome. Attributes are the keys of `flavorman resolve --json`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from flavorman._base.errors import FallbackWarning
@@ -20,6 +20,8 @@ class Choice:
     file: str
     gpus: list[int]
     runtimes: list[str]
+    accelerator: str = field(default="cpu", compare=False)
+    devices: list[int] = field(default_factory=list, compare=False)  # in that accelerator's order
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Override:
     library: str | None = None  # the file that it leads to; None if there is none that can be used
     gpus: list[int] | None = None  # None where its bytes were not read
     problem: str | None = None  # why `load` will fail, where that can be told already
+    _runs_on: tuple[str, list[int]] | None = field(default=None, compare=False, repr=False)  # accelerator and devices
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,9 @@ def rejection_of(build: Build | FutureEntry, misfits: list[Misfit]) -> Rejection
 def _choice_of(verdict: BuildVerdict) -> Choice:
     build = verdict.build
     runtimes = sorted(runtime.file for runtime in verdict.supply.runtimes)
-    return Choice(str(build.version), build.flavor, build.file, verdict.gpus, runtimes)
+    return Choice(
+        str(build.version), build.flavor, build.file, verdict.gpus, runtimes, verdict.accelerator, verdict.devices
+    )
 
 
 def as_json(resolution: Resolution) -> dict[str, Any]:
@@ -116,4 +121,6 @@ def _choice_as_json(choice: Choice) -> dict[str, Any]:
         "file": choice.file,
         "gpus": choice.gpus,
         "runtimes": choice.runtimes,
+        "accelerator": choice.accelerator,
+        "devices": choice.devices,
     }

@@ -4,16 +4,17 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 from flavorman._accelerators import registry
+from flavorman._accelerators.protocol import Accelerator
 from flavorman._base import words
 from flavorman._base.codes import ReasonCode
 from flavorman._base.versions import parts
 from flavorman._model.fit import Coverage, Misfit
 from flavorman._model.fixes import AllowCpu, ForceFlavor, PinVersion, UpgradeFlavorman, WidenSpecifier
-from flavorman._model.host import Host
+from flavorman._model.host import Device, Host
 from flavorman._model.machine import Machine, nothing_loaded
 from flavorman._model.manifest import Build, Manifest
 from flavorman._model.request import Request, flavors_meant
-from flavorman._resolver.judge import GPU_MISFITS, Judge, Verdict
+from flavorman._resolver.judge import CPU, GPU_MISFITS, Judge, Verdict, Ways, ways_to_run
 from flavorman._resolver.platform_rules import is_for_this_platform
 
 _ORDER_OF_REASONS = {code: position for position, code in enumerate(get_args(ReasonCode))}
@@ -38,8 +39,50 @@ class Outcome:
     def host(self) -> Host:
         return self.judge.machine.host
 
+    @property
+    def accelerators(self) -> list[Accelerator]:
+        """Those that the engine has builds for; CUDA, if it has none."""
+        names = self.manifest.accelerators or {"cuda"}
+        return [accelerator for accelerator in registry.ACCELERATORS if accelerator.name in names]
+
+    @property
+    def cards(self) -> list[Device]:
+        """Those that some build's accelerator could drive, and that are worth using."""
+        return registry.devices(self.host, self.accelerators, self.judge.machine.allows_integrated)
+
+    @property
+    def gpu_rejections(self) -> list[BuildVerdict]:
+        """Each way of running on a GPU that does not fit, those of builds that run in another way included."""
+        return [
+            BuildVerdict(**vars(way), build=verdict.build)
+            for verdict in (*self.rejected, *self.ranked)
+            for way in _ways_of(verdict)
+            if way.gpu_code and way.misfits
+        ]
+
+    def is_forced(self, build: Build) -> bool:
+        return build.flavor in self.forced and (not self._forces_the_cpu or not build.accelerators)
+
+    def meets_the_flavor(self, build: Build) -> bool:
+        return self.is_forced(build) or (self._forces_the_cpu and build.requirements.runs_on_cpu)
+
+    def ways_for(self, build: Build) -> Ways:
+        requirements, flavor = build.requirements, self.request.flavor
+        if self._forces_the_cpu and requirements.runs_on_cpu and not self.request.gpu_required_by:
+            return Ways([None])
+        if flavor and self.is_forced(build) and requirements.gpu_code:
+            named = [code for code in requirements.gpu_code if flavor.value.lower() in registry.flavor_families([code])]
+            return Ways([*(named or requirements.gpu_code)], is_forced=True)
+        if self.request.gpu_required_by and requirements.gpu_code:
+            return Ways([*requirements.gpu_code])
+        return ways_to_run(requirements)
+
+    @property
+    def _forces_the_cpu(self) -> bool:
+        return bool(self.request.flavor and flavors_meant(self.request.flavor.value, [(CPU, [])]))
+
     def waivers_for(self, build: Build) -> frozenset[ReasonCode]:
-        if build.flavor not in self.forced:
+        if not self.is_forced(build):
             return frozenset()
         # With no GPU at all, even a forced flavor ends on the CPU, which a required GPU forbids.
         return GPU_MISFITS - {"no-gpu"} if self.request.gpu_required_by else GPU_MISFITS
@@ -70,14 +113,27 @@ def _forced(machine: Machine, manifest: Manifest, request: Request) -> set[str]:
 
 def flavors_among(asked: str, builds: list[Build]) -> set[str]:
     on_offer = [(build.flavor, registry.flavor_families(build.requirements.gpu_code)) for build in builds]
-    return flavors_meant(asked, on_offer)
+    on_offer += [(CPU, [])] if any(build.requirements.runs_on_cpu for build in builds) else []
+    # An accelerator's name means every build that has it, even where one build is called just that.
+    by_accelerator = {build.flavor for build in builds if asked.strip().lower() in build.accelerators}
+    return flavors_meant(asked, on_offer) | by_accelerator
+
+
+def _ways_of(verdict: BuildVerdict) -> list[Verdict]:
+    own = Verdict(**{name: value for name, value in vars(verdict).items() if name != "build"})
+    return [own, *verdict.others]
 
 
 def _verdict(build: Build, outcome: Outcome) -> BuildVerdict:
-    verdict = outcome.judge.verdict(build.requirements, outcome.waivers_for(build))
-    misfits = _with_future_runtimes(verdict, outcome.manifest) + _request_misfits(build, outcome)
-    misfits.sort(key=lambda misfit: _ORDER_OF_REASONS[misfit.code])
-    return BuildVerdict(**vars(replace(verdict, misfits=misfits)), build=build)
+    verdict = outcome.judge.verdict(build.requirements, outcome.waivers_for(build), outcome.ways_for(build))
+    of_the_request = _request_misfits(build, outcome)
+
+    def completed(way: Verdict) -> Verdict:
+        misfits = _with_future_runtimes(way, outcome.manifest) + of_the_request
+        return replace(way, misfits=sorted(misfits, key=lambda misfit: _ORDER_OF_REASONS[misfit.code]))
+
+    verdict = replace(completed(verdict), others=tuple(map(completed, verdict.others)))
+    return BuildVerdict(**vars(verdict), build=build)
 
 
 def _with_future_runtimes(verdict: Verdict, manifest: Manifest) -> list[Misfit]:
@@ -102,7 +158,7 @@ def _request_misfits(build: Build, outcome: Outcome) -> list[Misfit]:
         misfits.append(Misfit("version", "It is a pre-release, and none was asked for.", pin))
     if build.yanked and (bound or not request.pins_a_version()):
         misfits.append(Misfit("yanked", f"It was withdrawn: {build.yanked}.", pin))
-    if request.flavor and build.flavor not in outcome.forced:
+    if request.flavor and not outcome.meets_the_flavor(build):
         problem = f"Its flavor is not {request.flavor.value}, which {request.flavor.set_by} forces."
         misfits.append(Misfit("flavor", problem, (ForceFlavor(build.flavor),)))
     if request.gpu_required_by and not build.accelerators:
@@ -114,10 +170,13 @@ def _request_misfits(build: Build, outcome: Outcome) -> list[Misfit]:
 # Why a build lost, for each of `merits` in turn.
 DEMERITS = (
     "runs only because its flavor is forced",
+    "{on_less}",
     "covers fewer GPUs",
+    "uses ROCm, where CUDA covers as many GPUs",
     "has machine code for fewer GPUs",
     "is built with a {toolkit} newer than this process has loaded",
     "is an older version",
+    "is a GPU build, where a plain CPU build will do",
     "is built with a {toolkit} newer than the driver's",
     "is built with an older {toolkit}",
     "uses fewer processor features",
@@ -128,10 +187,13 @@ def merits(verdict: BuildVerdict, host: Host) -> tuple[object, ...]:
     code = verdict.gpu_code
     return (
         not verdict.waived,
+        verdict.tier,
         len(verdict.covered),
+        verdict.accelerator != "rocm",
         list(verdict.coverage.values()).count(Coverage.MACHINE_CODE),
         not verdict.supply.outdated,
         verdict.build.version,
+        bool(code) or not verdict.build.accelerators,
         not (code and registry.accelerator_of(code).rules.is_newer_than_driver(code, host)),
         parts(code.toolkit) if code and code.toolkit else (),
         len(verdict.requirements.cpu_features),
@@ -142,5 +204,5 @@ def why_second(verdict: BuildVerdict, best: BuildVerdict, host: Host) -> str:
     toolkit = registry.accelerator_of(verdict.gpu_code).title if verdict.gpu_code else "toolkit"
     for demerit, ours, theirs in zip(DEMERITS, merits(verdict, host), merits(best, host), strict=True):
         if ours != theirs:
-            return demerit.format(toolkit=toolkit)
+            return demerit.format(toolkit=toolkit, on_less=f"uses {toolkit}" if verdict.tier else "covers fewer GPUs")
     return "comes later in the manifest"

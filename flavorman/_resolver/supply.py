@@ -128,7 +128,7 @@ class Supplier:
 
     def _meet(self, needs: Iterable[Need], demand: _Demand, supply: Supply, pending: tuple[Runtime, ...]) -> None:
         """Adds to `supply`. `pending` holds the runtimes whose own needs these are."""
-        for need in needs:
+        for need in sorted(needs, key=self._is_had_apart):
             soname, kind = need.soname, registry.kind_of(need.soname)
             if kind == "driver" or any(soname in runtime.sonames for runtime in pending):
                 continue
@@ -145,6 +145,11 @@ class Supplier:
                 refusals = self._take_a_copy(need, demand, supply, pending, waive=True)
             if refusals is not None and is_there is not None:
                 supply.unmet[need] = refusals
+
+    def _is_had_apart(self, need: Need) -> bool:
+        """A library that only a whole toolkit has comes first, so that the others are taken from that too."""
+        runtimes = self._runtimes[need.soname]
+        return not (runtimes and registry.kind_of(need.soname) == "toolkit" and all(each.channel for each in runtimes))
 
     def _take_a_copy(
         self, need: Need, demand: _Demand, supply: Supply, pending: tuple[Runtime, ...], waive: bool
@@ -202,7 +207,7 @@ class Supplier:
             return None
         if isinstance(copy, Runtime):
             misfits = platform_misfits(copy.requirements, self._host) + stack_misfits(copy.requirements, self._machine)
-            return misfits[0].problem.removeprefix("It ").rstrip(".") if misfits else None
+            return misfits[0].problem.removeprefix("It ").rstrip(".") if misfits else self._why_outdated(copy, demand)
         if why := self._why_outdated(copy, demand):
             return why
         if registry.kind_of(copy.soname) == "toolkit" and _installation_of(copy) != demand.installation:
@@ -210,7 +215,9 @@ class Supplier:
         return None
 
     def _why_outdated(self, copy: Copy, demand: _Demand) -> str | None:
-        if not demand.code or isinstance(copy, Runtime) or registry.kind_of(copy.soname) != "toolkit":
+        # Of runtimes, only conda's whole toolkits are older than some builds that share their sonames.
+        soname = copy.soname if isinstance(copy, HostLibrary) else copy.sonames[0] if copy.channel else ""
+        if not demand.code or registry.kind_of(soname) != "toolkit":
             return None
         own = code_of(copy, demand.code)
         if not own or not older(own.toolkit, demand.code.toolkit):

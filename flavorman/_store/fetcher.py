@@ -24,7 +24,7 @@ from flavorman._store.cache.workspace import clear_abandoned, clear_own, workspa
 from flavorman._store.faults import Cancelled, SourceDown, Unavailable
 from flavorman._store.progress import Progress
 from flavorman._store.transfer import Transfer
-from flavorman._store.transports.sources import Source, sources_of
+from flavorman._store.transports.sources import Source, sources_of, why_no_source
 from flavorman._store.verify import Inflating, Meanwhile, receive_verified
 
 _log = logging.getLogger("flavorman")
@@ -91,7 +91,7 @@ class Fetcher:
             if artifact.sha256 in self._failed:
                 raise self._failed[artifact.sha256]
             if not self._sources(artifact):
-                why = self.barred_by or "the manifest gives it no url (FLAVORMAN_MIRROR can supply it)"
+                why = self.barred_by or why_no_source(artifact)
                 raise FlavormanError("unavailable", f"{artifact.file} is not in the cache, and {why}.")
 
     def _side_by_side(

@@ -113,6 +113,15 @@ int cuDeviceGetName(char *name, int length, int device) {
     return 0;
 }
 
+int cuDeviceGetUuid(unsigned char *uuid, int device) {
+    if (device < 0 || device >= visible_count) return INVALID_DEVICE;
+    memset(uuid, 0, 16);
+#ifdef FIRST_UUID /* every byte of a card's is this, plus its place in the machine */
+    memset(uuid, FIRST_UUID + visible[device], 16);
+#endif
+    return 0;
+}
+
 int cuGetErrorString(int status, const char **text) {
     *text = status ? "the simulated driver cannot do this" : "no error";
     return 0;
@@ -124,6 +133,14 @@ REFUSES(cuDevicePrimaryCtxRetain)
 REFUSES(cuGraphKernelNodeGetParams)
 REFUSES(cuGraphNodeGetType)
 REFUSES(cuLaunchKernel)
+REFUSES(cuMemAddressFree)
+REFUSES(cuMemAddressReserve)
+REFUSES(cuMemCreate)
+REFUSES(cuMemGetAllocationGranularity)
+REFUSES(cuMemMap)
+REFUSES(cuMemRelease)
+REFUSES(cuMemSetAccess)
+REFUSES(cuMemUnmap)
 REFUSES(cuModuleGetFunction)
 REFUSES(cuModuleLoadData)
 REFUSES(cuModuleLoadDataEx)

@@ -59,6 +59,13 @@ def test_xgboost(machine, conda, version):
         compiles(machine, header, ["AGREE(&XGBoosterFree, int (*)(long))"])
 
 
+@pytest.mark.parametrize("version", ["4.6.0", "4.7.0"])
+def test_lightgbm(machine, conda, version):
+    header = conda(f"lightgbm{version}", "--no-deps", f"liblightgbm={version}=cpu*") / "include/LightGBM/c_api.h"
+    checks = function_checks(shipped("lightgbm").api.declarations)
+    assert len(checks) > 10 and compiles(machine, header, checks)
+
+
 def test_onnxruntime(machine, conda):
     header = next(conda("onnxruntime", "--no-deps", "onnxruntime-cpp=1.24.2=*cpu").rglob("onnxruntime_c_api.h"))
     declarations = shipped("onnxruntime").api.declarations

@@ -1,7 +1,6 @@
 """The real GPU builds, with NVIDIA's real libraries and the simulated driver. About 25 GB of disk."""
 
 import re
-import shlex
 import sys
 
 import pytest
@@ -35,6 +34,7 @@ def run_example(machine, engine, **variables):
     ("engine", "host", "build", "libraries"),
     [
         ("mxnet", "cu112/sm_61", "1.9.1 cu112", 10),
+        ("mxnet", "cu114/sm_37", "1.9.1 cu102", 10),
         ("mxnet", "cu124/sm_86", "1.9.1 cu117", 11),
         ("xgboost", "cu129/sm_90", "3.4.1 cu129", 0),
         ("xgboost", "cu133/sm_90", "3.4.1 cu133", 0),
@@ -77,14 +77,11 @@ def test_fusion_is_off_only_where_nvrtc_is_newer_than_the_driver(stocked, driver
     ("flavor", "version", "build"),
     [("cu102mkl", "1.9.1", "1.9.1 cu102"), ("cu100", "1.4.1", "1.4.1 cu100"), ("cu110", "1.9.1", "1.9.1 cu110")],
 )
-def test_the_conda_command_in_the_rejection_supplies_the_toolkit(stocked, driver, conda, flavor, version, build):
+def test_old_toolkits_come_from_conda_forge(stocked, driver, flavor, version, build):
     driver("cu112/sm_61")
-    stocked.set(MXNET_FLAVOR=flavor, FLAVORMAN_MXNET_VERSION=version)
-    command = re.search("`micromamba create .* conda-forge (.*?)`", stocked.error("load", "mxnet", code="no-build"))
-    prefix = conda(f"for-{flavor}", *shlex.split(command[1]))
-    line, mapped = run_example(stocked, "mxnet", CUDA_HOME=prefix)
+    line, mapped = run_example(stocked, "mxnet", MXNET_FLAVOR=flavor, FLAVORMAN_MXNET_VERSION=version)
     assert line == f"mxnet {build}: [58.0, 64.0, 139.0, 154.0]"
-    assert len(mapped) >= 6 and all(path.startswith(str(prefix)) for path in mapped)
+    assert len(mapped) >= 6 and all(path.startswith(str(stocked.cache)) for path in mapped)
 
 
 def test_a_real_wheel_as_the_override(stocked, driver, tmp_path):

@@ -13,19 +13,21 @@ COMMAND = [sys.executable, "-m", "flavorman"]
 
 _NOT_INHERITED = (
     *("FLAVORMAN_", "CUDA_", "CONDA_", "LD_", "MXNET_", "XGBOOST_", "LIBRARY_PATH", "NO_COLOR", "XDG_"),
-    "PYTHONDONTWRITEBYTECODE",
+    *("PYTHONDONTWRITEBYTECODE", "VK_", "GGML_", "HIP_", "HSA_", "ROCR_", "ROCM_", "LLAMA_", "VIRTUAL_ENV"),
 )
 
 
 class Machine:
     def __init__(self, folder, executable=sys.executable):
         self.folder, self.executable = Path(folder), executable
+        self.prefix = []  # a command that starts flavorman on another machine
         self.cache = self.folder / "cache"
         self.work = self.folder / "work"
         for made in (self.work, self.folder / "tmp"):
             made.mkdir(parents=True, exist_ok=True)
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self.set(FLAVORMAN_CACHE_DIR=self.cache, TMPDIR=self.folder / "tmp", no_proxy="127.0.0.1,localhost")
+        self.set(VK_DRIVER_FILES=self.folder / "no-vulkan.json", FLAVORMAN_TORCH_INDEX=self.folder / "no such index")
 
     def set(self, **variables):
         self.env = self.environment(variables)
@@ -57,7 +59,7 @@ class Machine:
         return subprocess.CompletedProcess(command, status, output, errors)
 
     def run(self, *words, **options):
-        return self.execute(self.executable, "-m", "flavorman", *words, **options)
+        return self.execute(*self.prefix, self.executable, "-m", "flavorman", *words, **options)
 
     def json(self, *words, **options):
         return json.loads(self.run(*words, "--json", **options).stdout)
@@ -69,7 +71,7 @@ class Machine:
         return error["message"]
 
     def python(self, source, prefix=(), **options):
-        return self.execute(*prefix, self.executable, "-c", textwrap.dedent(source), **options)
+        return self.execute(*self.prefix, *prefix, self.executable, "-c", textwrap.dedent(source), **options)
 
     def value(self, source, **options):
         """What a script, which has flavorman imported, passes to `show`."""

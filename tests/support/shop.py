@@ -1,6 +1,7 @@
 """Publishes real, compiled builds of the example engine, and small libraries for them to depend on."""
 
 import hashlib
+import json
 import platform
 import struct
 import tarfile
@@ -10,6 +11,7 @@ from pathlib import Path
 import tomlkit
 from make import ACME, build_acme, compile_library
 
+from flavorman._base.zstd import zstd_module
 from flavorman._catalogue.read import read_manifest
 from flavorman._catalogue.shipped import SHIPPED
 
@@ -74,6 +76,18 @@ class Shop:
             with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
                 for name, member in members.items():
                     archive.writestr(name, member if isinstance(member, bytes) else member.read_bytes())
+        elif file.endswith(".conda"):
+            stem = file.removesuffix(".conda")
+            index = dict(zip(("name", "version", "build"), stem.rsplit("-", 2), strict=True))
+            info = {"info/index.json": json.dumps(index).encode(), "info/files": b""}
+            parts = {
+                f"{kind}-{stem}.tar.zst": self.pack("part.tar", each).read_bytes()
+                for kind, each in [("info", info), ("pkg", members)]
+            }
+            with zipfile.ZipFile(path, "w") as archive:
+                archive.writestr("metadata.json", '{"conda_pkg_format_version": 2}')
+                for name, part in parts.items():
+                    archive.writestr(name, zstd_module().compress(part))
         else:
             with tarfile.open(path, "w:" + path.suffix[1:].replace("tar", "")) as archive:
                 for name, member in members.items():

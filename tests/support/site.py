@@ -100,7 +100,7 @@ class Site:
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", self.prefix], check=True)
         self.python = self.prefix / "bin/python"
         self.folder = next(self.prefix.glob("lib/python*/site-packages"))
-        machine.set(PATH="/usr/bin:/bin", FLAVORMAN_TORCH_INDEX=machine.folder / "no such index", VIRTUAL_ENV=None)
+        machine.set(PATH="/usr/bin:/bin")
         machine.set(PIP_CONFIG_FILE="/dev/null", PIP_NO_INDEX=1, PIP_FIND_LINKS=index)
         machine.set(UV_OFFLINE=1, UV_NO_CACHE=1, UV_CONFIG_FILE=machine.folder / "uv.toml")
         (machine.folder / "uv.toml").write_text(f"no-index = true\nfind-links = [{json.dumps(str(index))}]\n")

@@ -26,6 +26,10 @@ def watches(os: str) -> "list[Watch]":
     return places.WATCHES[os]
 
 
+def depends_on() -> list[str]:
+    return []
+
+
 def probe(host: Host, search: SearchPath, deadline: Deadline) -> Probed:
     name = places.driver_name(host, search)
     if not name:
@@ -37,7 +41,7 @@ def probe(host: Host, search: SearchPath, deadline: Deadline) -> Probed:
     by_name, best = tried[0], _most_telling(tried)
 
     report = best.report._replace(version=kernel_version or best.report.version)
-    gpus = [Gpu(index, title, sm) for index, title, sm in report.gpus if _is_capability(sm)]
+    gpus = [Gpu(*gpu) for gpu in report.gpus if _is_capability(gpu[2])]
     is_absent = report.unloadable and not copies and not by_name.report.path
     if is_absent:
         problem = diagnosis.without_library(name, kernel_version)

@@ -86,6 +86,11 @@ def last_branch(capability: int) -> str | None:
     return next((branch for below, branch in _LAST_BRANCH if capability < below), None)
 
 
+def newest_for(capability: int, os: str) -> str:
+    """Returns the newest driver that drives such a GPU."""
+    return last_branch(capability) or [*_RELEASED_WITH.values()][-1][os == "windows"]
+
+
 def cuda_of_ptx(isa_major: int, isa_minor: int) -> str | None:
     """The oldest CUDA whose driver reads this version of PTX."""
     if not 5 <= isa_major <= 20:

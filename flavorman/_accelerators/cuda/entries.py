@@ -62,6 +62,11 @@ def cuda_version(value: object) -> str:
     return ".".join(map(str, numbers))
 
 
+def capability(value: object) -> str:
+    """Reads a GPU's. A suffix belongs to code; the GPU that runs sm_90a code is sm_90."""
+    return f"sm_{targets.parse(target('sm')(value)).capability}"
+
+
 def target(prefix: str) -> Callable[[Any], str]:
     """Returns a reader of GPU targets, which it spells with this prefix."""
 

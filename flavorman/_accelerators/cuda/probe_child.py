@@ -9,8 +9,13 @@ from flavorman._base.open_by_name import file_of
 from flavorman._system import system
 
 _COMPUTE_MODE, _MAJOR, _MINOR = 20, 75, 76
+_PCI = (50, 33, 34)  # the attributes for the domain, bus and device
 _PROHIBITED = 2
 _STUB_LIBRARY = 34
+
+
+# Its ordinal, name, capability, memory, PCI address and UUID.
+Found = tuple[int, str, str, int | None, str | None, str | None]
 
 
 class Order(NamedTuple):
@@ -26,7 +31,7 @@ class Report(NamedTuple):
     path: str | None = None
     cuda: int | None = None
     status: int | None = None  # of cuInit, or of the first call after it that failed
-    gpus: tuple[tuple[int, str, str], ...] = ()  # ordinal, name and capability
+    gpus: tuple[Found, ...] = ()
     prohibited: tuple[int, ...] = ()  # those of them on which no process may compute
     companions: tuple[str, ...] = ()  # that could be opened
     version: str | None = None
@@ -51,7 +56,7 @@ def main(order: Order, send: Callable[[Report], None]) -> None:
     except (OSError, AttributeError) as error:
         send(report._replace(unloadable=str(error), is_complete=True))
         return
-    prohibited = tuple(index for index, _, _ in gpus if _is_prohibited(cuda, index))
+    prohibited = tuple(index for index, *_ in gpus if _is_prohibited(cuda, index))
     report = report._replace(
         status=status, gpus=tuple(gpus), prohibited=prohibited, mapped=tuple(system.mapped_libraries())
     )
@@ -78,7 +83,7 @@ def _is_prohibited(cuda: ctypes.CDLL, index: int) -> bool:
     return not cuda.cuDeviceGetAttribute(ctypes.byref(mode), _COMPUTE_MODE, device) and mode.value == _PROHIBITED
 
 
-def _list_gpus(cuda: ctypes.CDLL) -> tuple[int, list[tuple[int, str, str]]]:
+def _list_gpus(cuda: ctypes.CDLL) -> tuple[int, list[Found]]:
     count, device, major, minor = (ctypes.c_int() for _ in range(4))
     gpus = []
     first_failure = cuda.cuDeviceGetCount(ctypes.byref(count))
@@ -92,8 +97,24 @@ def _list_gpus(cuda: ctypes.CDLL) -> tuple[int, list[tuple[int, str, str]]]:
         if not status:
             name = ctypes.create_string_buffer(256)
             cuda.cuDeviceGetName(name, len(name) - 1, device)
-            gpus.append((index, name.value.decode(errors="replace"), f"sm_{major.value}{minor.value}"))
+            gpus.append(
+                (index, name.value.decode(errors="replace"), f"sm_{major.value}{minor.value}", *_identity(cuda, device))
+            )
     return first_failure, gpus
+
+
+def _identity(cuda: ctypes.CDLL, device: ctypes.c_int) -> tuple[int | None, str | None, str | None]:
+    """Returns its memory, PCI address and UUID, as far as the driver tells them."""
+    memory, uuid, numbers = ctypes.c_size_t(), ctypes.create_string_buffer(16), [ctypes.c_int() for _ in _PCI]
+    if hasattr(cuda, "cuDeviceTotalMem_v2"):
+        cuda.cuDeviceTotalMem_v2(ctypes.byref(memory), device)
+    if hasattr(cuda, "cuDeviceGetUuid"):
+        cuda.cuDeviceGetUuid(uuid, device)
+    for number, attribute in zip(numbers, _PCI, strict=True):
+        cuda.cuDeviceGetAttribute(ctypes.byref(number), attribute, device)
+    domain, bus, slot = (number.value for number in numbers)
+    pci = f"{domain:04x}:{bus:02x}:{slot:02x}.0" if domain or bus or slot else None
+    return memory.value or None, pci, uuid.raw.hex() if any(uuid.raw) else None
 
 
 def _driver_version(name: str) -> str | None:

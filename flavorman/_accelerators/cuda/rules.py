@@ -8,7 +8,7 @@ from flavorman._base import words
 from flavorman._base.versions import major, newest, older
 from flavorman._model.fit import Coverage, Misfit, no_code_for
 from flavorman._model.fixes import Fix, InstallDriver, InstallToolkit, RunWithGpu, SetVariable, UpgradeDriver
-from flavorman._model.host import Driver, Gpu, Host, HostLibrary
+from flavorman._model.host import Device, Driver, Host, HostLibrary, problems_of
 from flavorman._model.requirements import GpuCode, Need
 
 NAME = "cuda"
@@ -18,15 +18,15 @@ _LAST_CUDATOOLKIT_MAJOR = 11  # conda-forge's one package for the whole toolkit;
 _KEEP_COMPILED_CODE = SetVariable("CUDA_CACHE_MAXSIZE", "4294967296", "the result is kept")
 
 
-def devices(host: Host) -> list[Gpu]:
+def devices(host: Host) -> Sequence[Device]:
     return host.gpus
 
 
 def why_no_device(host: Host) -> str:
     if host.os == "macos":
         return "macOS has no current CUDA, so no GPU build can run on a Mac."
-    if host.problems:
-        return " ".join(problem.message for problem in host.problems)
+    if problems_of(host, NAME):
+        return " ".join(problem.message for problem in problems_of(host, NAME))
     lacks = "The NVIDIA driver shows no GPU." if host.driver else "This machine has no NVIDIA driver."
     return f"{lacks} Run on a machine with an NVIDIA GPU and its driver."
 
@@ -35,7 +35,7 @@ def code_of(copy: HostLibrary) -> GpuCode:
     return GpuCode(NAME, copy.cuda, tuple(copy.sass), tuple(copy.ptx))
 
 
-def coverage(code: GpuCode, device: Gpu, host: Host) -> Coverage:
+def coverage(code: GpuCode, device: Device, host: Host) -> Coverage:
     capability = _capability(device)
     if not code.targets:
         return Coverage.MACHINE_CODE
@@ -49,15 +49,15 @@ def coverage(code: GpuCode, device: Gpu, host: Host) -> Coverage:
     return Coverage.TOO_NEW_FOR_DRIVER if is_newer_than_driver(code, host) else Coverage.COMPILED_BY_DRIVER
 
 
-def misfits(code: GpuCode, coverage: Mapping[Gpu, Coverage], host: Host) -> list[Misfit]:
+def misfits(code: GpuCode, coverage: Mapping[Device, Coverage], host: Host) -> list[Misfit]:
     if not host.gpus:
         return [_no_gpu(host)]
     covers_none = not any(each.runs for each in coverage.values())
     awaiting_driver = [gpu for gpu, each in coverage.items() if each is Coverage.TOO_NEW_FOR_DRIVER]
     if covers_none and awaiting_driver:
         problem = (
-            f"For {awaiting_driver[0].sm} it has only PTX, which takes a driver for CUDA {code.toolkit} to compile; "
-            f"this machine has {host.driver}."
+            f"For {awaiting_driver[0].target} it has only PTX, which takes a driver for CUDA {code.toolkit} to "
+            f"compile; this machine has {host.driver}."
         )
         return [Misfit("driver-too-old", problem, _upgrade(code, host, to_compile_ptx=True))]
     found = []
@@ -69,18 +69,18 @@ def misfits(code: GpuCode, coverage: Mapping[Gpu, Coverage], host: Host) -> list
     return found
 
 
-def why_left_out(code: GpuCode, device: Gpu, host: Host) -> Misfit:
+def why_left_out(code: GpuCode, device: Device, host: Host) -> Misfit:
     has = coverage(code, device, host)
     if has is Coverage.TOO_NEW_FOR_DRIVER:
-        problem = f"For {device.sm} it has only PTX, which {host.driver} cannot compile."
+        problem = f"For {device.target} it has only PTX, which {host.driver} cannot compile."
         return Misfit("driver-too-old", problem, _upgrade(code, host, to_compile_ptx=True))
     return _no_code(code, {device: has})
 
 
-def compile_warning(devices: Sequence[Gpu]) -> str:
+def compile_warning(devices: Sequence[Device]) -> str:
     return (
         f"has no machine code for {words.join(devices)}, so the driver compiles its PTX at first use, which can "
-        f"take minutes. {_KEEP_COMPILED_CODE} A build with code for {devices[0].sm} needs no compiling."
+        f"take minutes. {_KEEP_COMPILED_CODE} A build with code for {devices[0].target} needs no compiling."
     )
 
 
@@ -138,21 +138,21 @@ def toolkit_fix(code: GpuCode | None, needs: Sequence[Need], host: Host) -> Fix:
     return InstallToolkit("CUDA_HOME", f"~/cuda-{code.toolkit}", tuple(dict.fromkeys(packages)))
 
 
-def _capability(gpu: Gpu) -> int:
-    return targets.parse(gpu.sm).capability
+def _capability(gpu: Device) -> int:
+    return targets.parse(gpu.target).capability
 
 
 def _no_gpu(host: Host) -> Misfit:
     if host.os == "macos":
         return Misfit("no-gpu", "It needs an NVIDIA GPU, and macOS has no current CUDA.")
-    if host.problems:  # whose messages end with their fixes
+    if problems_of(host, NAME):  # whose messages end with their fixes
         return Misfit("no-gpu", f"It needs a GPU, and none can be used. {why_no_device(host)}", ())
     if host.driver:
         return Misfit("no-gpu", "It needs an NVIDIA GPU; this machine shows none.", (RunWithGpu(),))
     return Misfit("no-gpu", "It needs an NVIDIA GPU; this machine has no NVIDIA driver.", (InstallDriver(),))
 
 
-def _no_code(code: GpuCode, coverage: Mapping[Gpu, Coverage]) -> Misfit:
+def _no_code(code: GpuCode, coverage: Mapping[Device, Coverage]) -> Misfit:
     problem = no_code_for(code, list(coverage))
     if Coverage.UNRELIABLE in coverage.values():
         problem += " (PTX from CUDA 10 stalls or gives wrong results there)"

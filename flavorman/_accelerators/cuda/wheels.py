@@ -7,7 +7,7 @@ from typing import NamedTuple
 from flavorman._accelerators.cuda import libraries, targets
 from flavorman._accelerators.cuda.library_records import RECORDS, SONAME_NUMBERS
 from flavorman._base.versions import older
-from flavorman._model.host import Gpu
+from flavorman._model.host import Device
 
 _FIRST_WITH_WHEELS = 11
 _FIRST_WITHOUT_SUFFIX = 13  # from here the toolkit's wheels have no -cu13, and a folder of their own
@@ -65,7 +65,7 @@ def requirement_for(soname: str, major: int) -> str | None:
     return f"{name}=={number}.*" if stem == "cudnn" or stem in SONAME_NUMBERS else name
 
 
-def limits_for(gpus: Iterable[Gpu], distributions: Iterable[str]) -> list[str]:
+def limits_for(gpus: Iterable[Device], distributions: Iterable[str]) -> list[str]:
     """Returns a requirement for each of these wheels whose later releases have dropped one of the GPUs."""
     limits = []
     for name in distributions:
@@ -76,12 +76,12 @@ def limits_for(gpus: Iterable[Gpu], distributions: Iterable[str]) -> list[str]:
     return limits
 
 
-def dropped(gpus: Iterable[Gpu], soname: str, version: str) -> list[Gpu]:
+def dropped(gpus: Iterable[Device], soname: str, version: str) -> list[Device]:
     """Lists those that this release of a library no longer supports."""
     record = libraries.record_of(soname)
     if not record or not record.drops_gpus or older(version, record.drops_gpus[0]):
         return []
-    return [gpu for gpu in gpus if targets.parse(gpu.sm).capability < record.drops_gpus[1]]
+    return [gpu for gpu in gpus if gpu.api == "cuda" and targets.parse(gpu.target).capability < record.drops_gpus[1]]
 
 
 def soname_for(name: str, major: int, os: str, number: str | None = None) -> str | None:

@@ -22,7 +22,7 @@ def run(arguments: Namespace) -> int:
         packages.show_causes(reports)
         for problem in checker.host.problems:
             screen.warn(problem.code, problem.message)
-        if not checker.auditor.devices and reports and not arguments.host:
+        if not checker.host.gpus and not checker.host.devices and reports and not arguments.host:
             print()
             screen.say("This machine shows no GPU. To ask about another, give --host, as in --host cu124/sm_80.")
     packages.point_to_another_python(arguments)

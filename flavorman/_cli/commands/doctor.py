@@ -52,7 +52,9 @@ def _as_json(report: Report) -> dict[str, Any]:
 
 
 def _engine_as_json(engine: EngineReport) -> dict[str, Any]:
-    always = {"engine": engine.engine, "choice": engine.choice, "gpus": engine.gpus, "reason": engine.reason}
+    gpus = engine.devices if engine.accelerator == "cuda" else []
+    always: dict[str, Any] = {"engine": engine.engine, "choice": engine.choice, "gpus": gpus, "reason": engine.reason}
+    always |= {"accelerator": engine.accelerator, "devices": engine.devices}
     return always | {key: value for key, value in (("path", engine.path), ("tests", engine.tests)) if value}
 
 
@@ -79,7 +81,7 @@ def _show(report: Report) -> None:
 
 
 def _summary(engine: EngineReport) -> str:
-    where = f", on {screen.on_gpus(engine.gpus)}" if engine.is_judged else ""
+    where = f", on {screen.on_gpus(engine.devices, engine.accelerator)}" if engine.is_judged else ""
     lines = [f"{engine.choice or 'no build'}{where}: {engine.reason}"]
     if engine.path:
         lines.append(engine.path)

@@ -55,7 +55,10 @@ def chosen_variables(arguments: Namespace) -> dict[str, str | None]:
                 f"package its CUDA libraries and download no engine, use --package {name}.",
             )
         so_far = variables.get(system.LOADER_PATH, os.environ.get(system.LOADER_PATH))
+        earlier_programs = variables.get("PATH")
         variables |= variables_for(situation.request, plan["opening"], plan["leases"], so_far or "")
+        if earlier_programs and plan["opening"]["program_folders"]:
+            variables["PATH"] = os.pathsep.join([*plan["opening"]["program_folders"], earlier_programs])
     for name in arguments.package:
         so_far = variables.get(system.LOADER_PATH, os.environ.get(system.LOADER_PATH))
         variables |= _for_a_package(name, arguments, so_far)

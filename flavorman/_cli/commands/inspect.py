@@ -24,7 +24,7 @@ def run(arguments: Namespace) -> int:
     rows = [("Runs on", ", ".join(system)), ("Needs", ", ".join(found.needs) or "nothing more")]
     for code in found.gpu_code:
         accelerator = registry.accelerator_of(code)
-        rows.append((accelerator.title, code.toolkit or "cannot be told"))
+        rows.append((accelerator.title, code.toolkit or ("yes" if code.accelerator == "metal" else "cannot be told")))
         keys = accelerator.entries.keys_of(code)
         rows += [(key.upper(), " ".join(value) or "none") for key, value in keys.items() if isinstance(value, list)]
     if partly:

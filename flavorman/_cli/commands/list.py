@@ -52,7 +52,7 @@ def _matching(manifest: Manifest, flags: Options) -> list[Build]:
         build
         for build in sorted(manifest.builds, key=lambda build: build.version, reverse=True)
         if bound.specifier.contains(build.version, prereleases=True)
-        and (flavors is None or build.flavor in flavors)
+        and (flavors is None or build.flavor in flavors or ("cpu" in flavors and build.requirements.runs_on_cpu))
         and (build.accelerators or not flags.require_gpu)
     ]
 
@@ -67,6 +67,7 @@ def _as_json(build: Build) -> dict[str, Any]:
         "sha256": build.sha256,
         "size": build.size,
         **registry.keys_of(requirements),
+        "cpu": requirements.runs_on_cpu or not requirements.gpu_code,
         "cpu_features": requirements.cpu_features,
         "yanked": build.yanked,
         "needs": [str(need) for need in requirements.needs],
@@ -94,6 +95,7 @@ def _system(build: Build) -> str:
 
 def _code(build: Build) -> str:
     parts = [registry.accelerator_of(code).entries.in_brief(code) for code in build.requirements.gpu_code]
+    parts += ["also the CPU"] if build.requirements.runs_on_cpu else []
     if build.yanked:
         parts.append(f"yanked: {build.yanked}")
     return "; ".join(filter(None, parts))

@@ -21,11 +21,14 @@ def run(arguments: Namespace) -> int:
                 "path": engine.path,
                 "source": engine.source,
                 "gpus": engine.gpus,
+                "accelerator": engine.accelerator,
+                "devices": engine.devices,
                 "warnings": [{"code": warning.code, "message": warning.message} for warning in engine.warnings],
                 "rejected": json.loads(engine._plan["rejected"]),
             }
         )
     else:
-        screen.heading(f"{engine.name} {engine.version} {engine.flavor}, on {screen.on_gpus(engine.gpus)}", "good")
+        where = screen.on_gpus(engine.devices, engine.accelerator)
+        screen.heading(f"{engine.name} {engine.version} {engine.flavor}, on {where}", "good")
         screen.fields([("File", engine.path), ("Source", engine.source)], indent=2)
     return 0

@@ -22,15 +22,16 @@ def _add(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
         arguments.usage_error("with several artifacts, --url must be a folder's, ending in /")
     values = {
         key: getattr(arguments, key)
-        for key in ("version", "flavor", "library", "provides", "min_driver", "yanked", "keep")
+        for key in ("version", "flavor", "library", "provides", "min_driver", "yanked", "keep", "channel")
     }
     values["library"] = arguments.library and posixpath.normpath(arguments.library)
     values |= {"cpu_features": arguments.cpu_feature, "env": dict(arguments.env)}
-    corrections = {key: value for key in ("cuda", "platform") if (value := getattr(arguments, key))}
+    values |= {"programs": arguments.program_pattern, "more_libraries": arguments.more_library}
+    corrections = {key: value for key in ("cuda", "rocm", "vulkan", "platform") if (value := getattr(arguments, key))}
     given = Given(
         runtime=arguments.runtime,
         url=arguments.url,
-        from_index=arguments.from_index,
+        from_index=arguments.from_index or bool(arguments.channel),
         values={key: value for key, value in values.items() if value},
         corrections=corrections | ({"sass": [], "ptx": []} if arguments.any_gpu else {}),
         needs=arguments.needs,

@@ -6,6 +6,7 @@ from flavorman._cli.flags import engine_and_flags
 from flavorman._loader.forecast import forecast
 from flavorman._loader.situation import Situation, assess_here
 from flavorman._resolver import explain
+from flavorman._resolver.judge import Verdict
 from flavorman._resolver.platform_rules import is_for_this_platform
 from flavorman._resolver.resolution import Override, as_json
 from flavorman._resolver.resolve import Outcome, why_second
@@ -33,14 +34,14 @@ def _show_answer(situation: Situation, override: Override | None) -> None:
     name, best = situation.name, next(iter(situation.outcome.ranked), None)
     rows = [("Host", str(situation.host))]
     if override and override.library:
-        where = "" if override.gpus is None else f", on {screen.on_gpus(override.gpus)}"
+        where = f", on {screen.on_gpus(override._runs_on[1], override._runs_on[0])}" if override._runs_on else ""
         screen.heading(f"{name} custom{where}", "good")
         rows.append(("Override", f"{override.variable} leads to {override.library}"))
-        rows.append(("Without it", f"{best.build}, on {screen.on_gpus(best.gpus)}" if best else "no build fits"))
+        rows.append(("Without it", f"{best.build}, on {_where(best)}" if best else "no build fits"))
     elif override and situation.is_this_machine:
         screen.heading(f"{name}: {override.variable} cannot be used", "error")
     elif best:
-        screen.heading(f"{name} {best.build}, on {screen.on_gpus(best.gpus)}", "good")
+        screen.heading(f"{name} {best.build}, on {_where(best)}", "good")
         rows.append(("File", f"{best.build.file} ({words.size(best.build.size)})"))
         if runtimes := best.supply.runtimes:
             names = ", ".join(words.short_file_name(runtime.file) for runtime in runtimes)
@@ -52,6 +53,10 @@ def _show_answer(situation: Situation, override: Override | None) -> None:
     if override and not situation.is_this_machine:
         rows.append(("Override", f"where {override.variable} is set as it is here, `load` tries {override.path}"))
     screen.fields(rows, indent=2)
+
+
+def _where(verdict: Verdict) -> str:
+    return screen.on_gpus(verdict.devices, verdict.accelerator)
 
 
 def _show_the_rest(outcome: Outcome, verbose: bool) -> None:

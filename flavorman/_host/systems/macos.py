@@ -2,10 +2,10 @@
 
 import platform
 import re
-import subprocess
 
 from flavorman._base import settings
 from flavorman._base.documents import cpu_feature
+from flavorman._base.sysctl import sysctl
 from flavorman._model.host import ARCH_SPELLINGS, Libc
 from flavorman._system import system
 
@@ -21,7 +21,7 @@ def machine() -> str:
 
 def os_version() -> str | None:
     # Programs built with an old SDK are told 10.16 by every later release; sysctl is not.
-    match = re.match(r"[0-9]+\.[0-9]+", _sysctl("kern.osproductversion") or platform.mac_ver()[0])
+    match = re.match(r"[0-9]+\.[0-9]+", sysctl("kern.osproductversion") or platform.mac_ver()[0])
     return match[0] if match else None
 
 
@@ -31,7 +31,7 @@ def libc() -> Libc | None:
 
 def cpu_features() -> list[str]:
     """Under Rosetta these are the features that it emulates."""
-    names = f"{_sysctl('machdep.cpu.features')} {_sysctl('machdep.cpu.leaf7_features')}"
+    names = f"{sysctl('machdep.cpu.features')} {sysctl('machdep.cpu.leaf7_features')}"
     return sorted(map(cpu_feature, names.replace("AVX1.0", "AVX").split()))
 
 
@@ -50,11 +50,3 @@ def is_standard(folder: str) -> bool:
 def system_library_folders() -> list[str]:
     """Homebrew's, where engines look by their own search path though the loader does not by name."""
     return [*filter(None, [_LIBOMP_FOLDERS.get(machine())])]
-
-
-def _sysctl(name: str) -> str:
-    try:
-        command = ["/usr/sbin/sysctl", "-n", name]
-        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=5).stdout
-    except (OSError, subprocess.SubprocessError):
-        return ""

@@ -11,6 +11,7 @@ from functools import partial
 from typing import IO, Any, Literal, NamedTuple
 
 from flavorman._base.paths import inner_path
+from flavorman._base.zstd import zstd_module
 from flavorman._store.archives.inflate import LOCAL_HEADER, Written, inflated, write_file
 from flavorman._store.faults import Unavailable
 from flavorman._store.transfer import CHUNK
@@ -79,6 +80,8 @@ class Archive(io.BufferedReader):
             self._is_reading_directory = True
             self._zip = zipfile.ZipFile(self)
             self._is_reading_directory = False
+        if payload := _conda_payload(self._zip):
+            return _checked(_tar_members(zstd_module().open(self._zip.open(payload)), "r|"))
         # A zip has a directory, so it is refused before anything is written.
         return iter(list(_checked(_zip_members(self._zip, self, self._early))))
 
@@ -90,6 +93,13 @@ class Archive(io.BufferedReader):
         if self._is_reading_directory and data.count(_DIRECTORY_RECORD) > MOST_ENTRIES:
             raise _too_many()
         return data
+
+
+def _conda_payload(archive: zipfile.ZipFile) -> str | None:
+    """A .conda file is a zip that holds its files as one compressed tar."""
+    names = archive.namelist()
+    payloads = [name for name in names if name.startswith("pkg-") and name.endswith(".tar.zst")]
+    return payloads[0] if "metadata.json" in names and len(payloads) == 1 else None
 
 
 def _too_many() -> Unavailable:
@@ -170,9 +180,9 @@ class _TarInfo(tarfile.TarInfo):
         return super()._proc_member(archive)  # type: ignore[misc]
 
 
-def _tar_members(file: IO[bytes]) -> Iterator[Member]:
+def _tar_members(file: IO[bytes], mode: Literal["r:*", "r|"] = "r:*") -> Iterator[Member]:
     file.seek(0)
-    with tarfile.open(fileobj=file, mode="r:*", tarinfo=_TarInfo, encoding="utf-8") as archive:
+    with tarfile.open(fileobj=file, mode=mode, tarinfo=_TarInfo, encoding="utf-8") as archive:
 
         def extract(info: tarfile.TarInfo, path: str) -> Written:
             content = archive.extractfile(info)

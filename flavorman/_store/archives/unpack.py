@@ -61,6 +61,7 @@ def _errors_of_readers() -> tuple[type[Exception], ...]:
         "zlib": "error",
         "lzma": "LZMAError",
         "compression.zstd": "ZstdError",
+        "backports.zstd": "ZstdError",
     }
     of_modules = [getattr(sys.modules[module], name) for module, name in names.items() if sys.modules.get(module)]
     return *of_modules, zlib_module().error, EOFError, ValueError, RuntimeError, OverflowError

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
-from flavorman._base import settings, urls, words
+from flavorman._base import settings, system_libraries, urls, words
 from flavorman._base.errors import FlavormanError
 from flavorman._model.manifest import Artifact
 from flavorman._store.faults import Unavailable
@@ -15,7 +15,7 @@ from flavorman._store.transfer import CHUNK, Transfer
 
 
 class Source(NamedTuple):
-    kind: str  # "file", "web" or "pip"
+    kind: str  # "file", "web", "pip" or "conda"
     location: str = ""
 
     @property
@@ -26,6 +26,8 @@ class Source(NamedTuple):
     def __str__(self) -> str:
         if self.kind == "pip":
             return "pip's package index"
+        if self.kind == "conda":
+            return f"the conda channel {urls.redact_url(self.location)}"
         return urls.redact_url(self.location) if self.kind == "web" else self.location
 
 
@@ -34,7 +36,20 @@ def sources_of(artifact: Artifact) -> list[Source]:
         return [_in_mirror(mirror, artifact.file) for mirror in mirrors]
     if artifact.url:
         return [_at(artifact.url)]
+    if artifact.channel:
+        from flavorman._store.transports import conda
+
+        return [Source("conda", artifact.channel)] if conda.is_available() else []
     return [Source("pip")] if artifact.file.endswith(".whl") else []
+
+
+def why_no_source(artifact: Artifact) -> str:
+    if not artifact.channel:
+        return "the manifest gives it no url (FLAVORMAN_MIRROR can supply it)"
+    from flavorman._store.transports.conda import NO_CLIENT
+
+    of_the_system = [soname for soname in getattr(artifact, "sonames", ()) if system_libraries.how_to_get(soname)]
+    return ". ".join([NO_CLIENT, *(f"Or {system_libraries.how_to_get(soname)}" for soname in of_the_system)])
 
 
 def _at(location: str) -> Source:
@@ -77,13 +92,14 @@ def receive(source: Source, artifact: Artifact, transfer: Transfer) -> None:
         from flavorman._store.transports.web import download
 
         download(source.location, transfer)
-    elif source.kind == "pip":
-        from flavorman._store.transports.index import download_wheel
+    elif source.kind in ("pip", "conda"):
+        from flavorman._store.transports import conda, index
 
-        folder = os.path.join(os.path.dirname(transfer.path), "pip")
+        download_it = index.download_wheel if source.kind == "pip" else conda.download_package
+        folder = os.path.join(os.path.dirname(transfer.path), source.kind)
         os.mkdir(folder)
         try:
-            _copy(download_wheel(artifact, folder, transfer), transfer)
+            _copy(download_it(artifact, folder, transfer), transfer)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
     else:

@@ -1,0 +1,1 @@
+"""AMD's GPUs through ROCm."""

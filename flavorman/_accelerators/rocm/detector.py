@@ -1,0 +1,168 @@
+"""Finds AMD's GPUs from the kernel's topology, with no ROCm installed, and sees them as HIP would."""
+
+import errno
+import os
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from flavorman._accelerators.protocol import Probed, SearchPath
+from flavorman._accelerators.rocm import libraries, probe_child, targets
+from flavorman._accelerators.rocm.probe_child import KFD, Node, Report
+from flavorman._base import export_note, recorded, settings
+from flavorman._base.children.launch import Child
+from flavorman._base.codes import ProblemCode
+from flavorman._base.deadline import Deadline
+from flavorman._model.host import ApiDevice, Host, Problem
+
+if TYPE_CHECKING:
+    from flavorman._stamps import Watch
+
+NAME = "rocm"
+OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
+
+_TOPOLOGIES = ("/sys/devices/virtual/kfd/kfd/topology", "/sys/class/kfd/kfd/topology")  # the second is a link
+_HAS_SRAMECC = 1 << 26
+
+library_folders = libraries.library_folders
+find_libraries = libraries.find_libraries
+describe_library = libraries.describe_library
+
+
+class _Unusable(Exception):
+    def __init__(self, code: ProblemCode, message: str) -> None:
+        self.problem = Problem(code, message, NAME)
+
+
+def watches(os: str) -> "list[Watch]":
+    if os != "linux":
+        return []
+    return [
+        *(("variables", start) for start in ("HSA_", "HIP_", "ROCR_", "CUDA_VISIBLE_DEVICES")),
+        *(("devices", start) for start in (KFD, "/dev/dri/")),
+        *(("kernel fact", f"{topology}/generation_id") for topology in _TOPOLOGIES),
+    ]
+
+
+def depends_on() -> list[str]:
+    return []
+
+
+def probe(host: Host, search: SearchPath, deadline: Deadline) -> Probed:
+    topology = next(filter(_has_nodes, _TOPOLOGIES), None) if host.os == "linux" else None
+    if not topology:
+        return Probed(host, [], [])
+    try:
+        nodes = _visible(_opened(_ask(f"{topology}/nodes", deadline)))
+        devices = [_device(index, node) for index, node in enumerate(nodes)]
+    except _Unusable as unusable:
+        return Probed(replace(host, problems=[*host.problems, unusable.problem]), [], [])
+    return Probed(replace(host, devices=[*host.devices, *devices]), [], [])
+
+
+def _has_nodes(topology: str) -> bool:
+    try:
+        return bool(os.listdir(f"{topology}/nodes"))  # its generation is what a receipt watches
+    except OSError:
+        return False
+
+
+def _ask(nodes: str, deadline: Deadline) -> Report:
+    with Child(probe_child.main, nodes) as child:
+        for report in child.messages(deadline):
+            return report
+        if child.timed_out:
+            message = f"AMD's kernel driver did not answer within {settings.probe_timeout():g} s. See what dmesg says."
+            raise _Unusable("probe-timeout", message)
+        raise _Unusable("driver-error", f"Reading AMD's topology {child.ending()}.{child.last_words()}")
+
+
+def _opened(report: Report) -> list[Node]:
+    """A container sees all of its host's topology, but only the nodes that it was given."""
+    errors = {KFD: report.error} | {node.render_node: node.error for node in report.gpus}
+    is_worth_telling = any(_processor_of(node) not in targets.WEAK for node in report.gpus)
+    if denied := [path for path, error in errors.items() if error == errno.EACCES]:
+        if not is_worth_telling:
+            return []
+        raise _Unusable(
+            "device-denied",
+            f"This process may not open {denied[0]}, so ROCm can use no GPU. Join the group that owns it (`render` or "
+            "`video`), and log in again; for a container, add --group-add with that group's number.",
+        )
+    if report.error and is_worth_telling:
+        raise _Unusable(
+            "no-device",
+            f"The kernel has an AMD GPU, but {KFD} cannot be opened ({os.strerror(report.error)}). Start a container "
+            f"with --device {KFD} --device /dev/dri, or ask the scheduler for a GPU.",
+        )
+    return [node for node in report.gpus if not (report.error or node.error) and _processor_of(node)]
+
+
+def _visible(nodes: list[Node]) -> list[Node]:
+    """The runtime's variable applies first, and HIP's to what that leaves."""
+    is_ours = export_note.was_set_by_flavorman("HIP_VISIBLE_DEVICES")
+    of_hip = (
+        "CUDA_VISIBLE_DEVICES" if is_ours or recorded.variable("HIP_VISIBLE_DEVICES") is None else "HIP_VISIBLE_DEVICES"
+    )
+    for variable in ("ROCR_VISIBLE_DEVICES", of_hip):
+        value = recorded.variable(variable)
+        if value is not None and nodes and not (nodes := _selected(nodes, value)):
+            raise _Unusable(
+                "gpus-hidden",
+                f"{variable} is '{value}', which hides every AMD GPU. Unset it, or ask the scheduler for one.",
+            )
+    return nodes
+
+
+def _selected(nodes: list[Node], value: str) -> list[Node]:
+    """The list ends at its first entry that names no GPU, or one that it has named."""
+    chosen: list[Node] = []
+    for entry in map(str.strip, value.split(",")):
+        named = [node for index, node in enumerate(nodes) if entry.lower() in (str(index), f"gpu-{_unique_id(node)}")]
+        if not named or named[0] in chosen:
+            break
+        chosen.append(named[0])
+    return chosen
+
+
+def _device(index: int, node: Node) -> ApiDevice:
+    properties, real = node.properties, _processor_of(node)
+    processor = _posing_as(node) or real
+    features = []
+    if processor in targets.WITH_SRAMECC:
+        features.append("sramecc+" if properties.get("capability", 0) & _HAS_SRAMECC else "sramecc-")
+    if processor in targets.WITH_XNACK:
+        features.append("xnack+" if recorded.variable("HSA_XNACK") == "1" else "xnack-")
+    location = properties.get("location_id", 0)
+    return ApiDevice(
+        NAME,
+        index,
+        node.name or f"AMD {real}",
+        "integrated" if real in targets.INTEGRATED else "discrete",
+        target=processor,
+        features=tuple(features),
+        memory=node.memory or None,
+        pci=f"{properties.get('domain', 0):04x}:{location >> 8:02x}:{location >> 3 & 0x1F:02x}.{location & 7}",
+    )
+
+
+def _processor_of(node: Node) -> str:
+    version = node.properties.get("gfx_target_version", 0)
+    return targets.processor_of(version // 10000, version // 100 % 100, version % 100) if version else ""
+
+
+def _posing_as(node: Node) -> str | None:
+    for variable in (f"{OVERRIDE}_{node.number}", OVERRIDE):
+        value = recorded.variable(variable)
+        if match := re.fullmatch(r"([0-9]{1,2})\.([0-9])\.([0-9]|1[0-5])", value or ""):
+            return targets.processor_of(*map(int, match.groups()))
+        if value is not None:
+            raise _Unusable(
+                "driver-error",
+                f"{variable} is '{value}', with which ROCm cannot start. Write it like 10.3.0, or unset it.",
+            )
+    return None
+
+
+def _unique_id(node: Node) -> str:
+    return f"{node.properties.get('unique_id', 0):016x}"

@@ -1,0 +1,158 @@
+"""Finds the Vulkan devices. With no driver's manifest on the machine, no child is started."""
+
+import json
+import os
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from flavorman._accelerators import cards
+from flavorman._accelerators.plain import FindsNoLibraries
+from flavorman._accelerators.protocol import Probed, SearchPath
+from flavorman._accelerators.vulkan import probe_child
+from flavorman._accelerators.vulkan.probe_child import Found, Order, Report
+from flavorman._base import export_note, recorded, settings
+from flavorman._base.children.launch import Child
+from flavorman._base.deadline import Deadline
+from flavorman._model.host import ApiDevice, Host, Problem, all_devices, problems_of
+
+if TYPE_CHECKING:
+    from flavorman._stamps import Watch
+
+NAME = "vulkan"
+LOADERS = {"linux": "libvulkan.so.1", "windows": "vulkan-1.dll"}
+VISIBILITY_VARIABLE = "GGML_VK_VISIBLE_DEVICES"  # Vulkan has none of its own, and this is the one that people set
+
+_VARIABLES = (
+    "VK_",
+    "MESA_",
+    "RADV_",
+    "ANV_",
+    "LVP_",
+    "DRI_PRIME",
+    "__NV_",
+    "__VK_",
+    "NODEVICE_SELECT",
+    "DISABLE_LAYER_",
+)
+_NODES = ("/dev/dri/", "/dev/nvidia", "/dev/dxg", "/dev/mali")
+_KINDS = {1: "integrated", 2: "discrete", 3: "integrated"}  # a virtual GPU is worth no more than an integrated one
+# By PCI vendor: the API whose variables a scheduler hides that maker's cards with. Vulkan obeys none of them.
+_HIDDEN_BY = {
+    0x10DE: ("cuda", ("CUDA_VISIBLE_DEVICES",)),
+    0x1002: ("rocm", ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")),
+}
+_PREFERRED_DRIVERS = (3, 4, 6)  # RADV, NVIDIA's own and Intel's Mesa, where two drivers show one card
+
+
+class Detector(FindsNoLibraries):
+    def watches(self, os: str) -> "list[Watch]":
+        variables: list[Watch] = [("variables", start) for start in _VARIABLES]
+        if os == "windows":
+            return [*variables, ("kernel fact", r"Control\Video")]
+        return [*variables, *(("devices", start) for start in _NODES)] if os == "linux" else []
+
+    def depends_on(self) -> list[str]:
+        return [api for api, variables in _HIDDEN_BY.values() if _is_any_set(variables)]
+
+    def probe(self, host: Host, search: SearchPath, deadline: Deadline) -> Probed:
+        drivers = _drivers(search) if host.os == "linux" else []
+        loader = LOADERS.get(host.os, "")
+        if host.os == "windows":  # by full path: a DLL of this name on PATH is not the system's
+            loader = os.path.join(search.standard_folders[0], loader)
+        if not (drivers or (host.os == "windows" and recorded.is_file(loader))):
+            return Probed(host, [], [])
+        report, problem = _ask(Order(loader, drivers), deadline)
+        found = {index: each for index, each in enumerate(report.devices) if _is_visible(index, each, host)}
+        best_first = sorted(found, key=lambda index: found[index].driver not in _PREFERRED_DRIVERS)
+        first_of_card = {_card_of(index, found[index]): index for index in reversed(best_first)}
+        devices = [_device(index, found[index]) for index in sorted(first_of_card.values())]
+        if not problem and not any(device.kind != "software" for device in devices) and host.os == "linux":
+            problem = _denied()
+        problems = [*host.problems, problem] if problem else host.problems
+        return Probed(replace(host, devices=[*host.devices, *devices], problems=problems), [], list(report.mapped))
+
+
+def _ask(order: Order, deadline: Deadline) -> tuple[Report, Problem | None]:
+    with Child(probe_child.main, order) as child:
+        for report in child.messages(deadline):
+            return report, None
+        if child.timed_out:
+            message = (
+                f"A Vulkan driver did not answer within {settings.probe_timeout():g} s. If it is only slow, raise "
+            )
+            return Report(), Problem("probe-timeout", f"{message}FLAVORMAN_PROBE_TIMEOUT.", NAME)
+        message = (
+            f"Asking the Vulkan drivers {child.ending()}.{child.last_words()} Reinstall the GPU's driver, or name "
+        )
+        return Report(), Problem("driver-error", f"{message}a good one's manifest in VK_DRIVER_FILES.", NAME)
+
+
+def _drivers(search: SearchPath) -> list[str]:
+    """Lists the libraries that the drivers' manifests name, from the places that the loader documents."""
+    named = recorded.variable("VK_DRIVER_FILES") or recorded.variable("VK_ICD_FILENAMES")
+    places = settings.split_paths(named or recorded.variable("VK_ADD_DRIVER_FILES") or "")
+    if not named:
+        roots = [
+            *settings.split_paths(recorded.variable("XDG_CONFIG_HOME") or "~/.config"),
+            *settings.split_paths(recorded.variable("XDG_CONFIG_DIRS") or "/etc/xdg"),
+            *("/etc", "/usr/local/etc", "/run/opengl-driver/share"),
+            *settings.split_paths(recorded.variable("XDG_DATA_HOME") or "~/.local/share"),
+            *settings.split_paths(recorded.variable("XDG_DATA_DIRS") or "/usr/local/share:/usr/share"),
+            os.path.join(search.python_prefix, "share"),
+        ]
+        places += [os.path.join(root, "vulkan", "icd.d") for root in dict.fromkeys(roots)]
+    manifests = []
+    for place in places:
+        names = [""] if place.endswith(".json") else recorded.names_in(place, ending=[".json"])
+        manifests += [os.path.join(place, name) if name else place for name in names]
+    libraries = list(filter(None, map(_library_in, manifests)))
+    for library in filter(os.path.isabs, libraries):
+        recorded.stamp(library)
+    return libraries
+
+
+def _library_in(manifest: str) -> str | None:
+    try:
+        library = json.loads(recorded.read_bytes(manifest, 1 << 16))["ICD"]["library_path"]
+        return os.path.join(os.path.dirname(manifest), library) if "/" in library else str(library)
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return None
+
+
+def _is_visible(index: int, found: Found, host: Host) -> bool:
+    listed = None if export_note.was_set_by_flavorman(VISIBILITY_VARIABLE) else recorded.variable(VISIBILITY_VARIABLE)
+    if listed is not None and str(index) not in re.split(r"[,\s]+", listed):
+        return False
+    api, variables = _HIDDEN_BY.get(found.vendor, ("", ()))
+    if not _is_any_set(variables):
+        return True
+    shown, device = [each for each in all_devices(host) if each.api == api], _device(index, found)
+    if not shown:  # it may only lack that API's driver
+        return not any(problem.code in ("gpus-hidden", "no-device") for problem in problems_of(host, api))
+    can_be_told = any((each.pci and device.pci) or (each.uuid and device.uuid) for each in shown)
+    return not can_be_told or cards.is_among(device, shown, host)
+
+
+def _is_any_set(variables: tuple[str, ...]) -> bool:
+    return any(recorded.variable(name) is not None for name in variables)
+
+
+def _card_of(index: int, found: Found) -> object:
+    return found.pci or index
+
+
+def _device(index: int, found: Found) -> ApiDevice:
+    kind = _KINDS.get(found.type, "software")
+    memory = None if kind == "software" else found.memory  # which would be all of the machine's
+    return ApiDevice(
+        NAME, index, found.name, kind, version=found.version, memory=memory, pci=found.pci, uuid=found.uuid
+    )
+
+
+def _denied() -> Problem | None:
+    nodes = [f"/dev/dri/{name}" for name in recorded.names_in("/dev/dri", starting=["renderD"])]
+    if not nodes or any(os.access(node, os.R_OK | os.W_OK) for node in nodes):
+        return None
+    message = f"This process may not open {nodes[0]}. Join the group that owns it (often `render`), and log in again."
+    return Problem("device-denied", message, NAME)

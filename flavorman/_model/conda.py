@@ -1,0 +1,44 @@
+"""The names of conda's packages and platforms."""
+
+import re
+from typing import NamedTuple
+
+from flavorman._model import platforms
+
+ENDINGS = (".conda", ".tar.bz2")
+
+_SUBDIRS = {
+    ("linux", "x86_64"): "linux-64",
+    ("linux", "aarch64"): "linux-aarch64",
+    ("linux", "ppc64le"): "linux-ppc64le",
+    ("macos", "x86_64"): "osx-64",
+    ("macos", "aarch64"): "osx-arm64",
+    ("windows", "x86_64"): "win-64",
+    ("windows", "aarch64"): "win-arm64",
+}
+
+
+class PackageName(NamedTuple):
+    name: str
+    version: str
+    build: str
+
+    @property
+    def spec(self) -> str:
+        return f"{self.name}={self.version}={self.build}"
+
+
+def parse_file_name(file: str) -> PackageName:
+    match = re.fullmatch(r"(\w[\w.-]*)-([0-9][\w.+!]*)-([\w.+]+)(\.conda|\.tar\.bz2)", file)
+    if not match:
+        raise ValueError(f"'{file}' is not named like a conda package, NAME-VERSION-BUILD.conda or .tar.bz2")
+    return PackageName(match[1], match[2], match[3])
+
+
+def subdir_of(platform: str) -> str:
+    first = platforms.parse(platform)[0]
+    return subdir_for(first.os or "", first.arches[0] if first.arches else "")
+
+
+def subdir_for(os: str, arch: str) -> str:
+    return _SUBDIRS.get((os, arch), "noarch")

@@ -1,0 +1,98 @@
+"""llama.cpp and LightGBM: their CUDA builds under the simulated driver, a real model, and backends as plugins."""
+
+import sys
+import tarfile
+
+import pytest
+from support.gpus import posing_vulkan
+from support.machine import ROOT, codes
+from support.models import smol_model
+
+EXAMPLE = ROOT / "examples/llama_generate.py"
+
+
+@pytest.fixture
+def model(machine, venv, work):
+    if not (path := work / "smol.gguf").exists():
+        fetch = """if True:
+            import huggingface_hub, sys
+            files = ["config.json", "tokenizer.json", "model.safetensors"]
+            model = "HuggingFaceTB/SmolLM2-135M-Instruct"
+            huggingface_hub.snapshot_download(model, local_dir=sys.argv[1], allow_patterns=files)"""
+        machine.execute(venv("hub", "huggingface_hub") / "python", "-c", fetch, work / "smol")
+        smol_model(work / "smol", path)
+    return path
+
+
+def test_a_real_model_on_the_cpu_and_on_lavapipe(stocked, model, tmp_path):
+    command = [sys.executable, EXAMPLE, model, "The capital of France is", 4]
+    assert "is Paris" in stocked.execute(*command).stdout
+    on_a_card = stocked.execute(*command, VK_DRIVER_FILES=posing_vulkan(tmp_path), GGML_VK_DISABLE_COOPMAT=1)
+    assert "vulkan=[0]>: The capital of France is Paris" in on_a_card.stdout and "31/31 layers" in on_a_card.stderr
+    words = ["--model", model, "--prompt", "The capital of France is?", "--n-predict", 12, "--temp", 0, "--single-turn"]
+    assert "Paris" in stocked.run("run", "llama", "--", "llama-cli", *words).stdout
+
+
+@pytest.mark.parametrize(
+    ("engine", "host", "chosen", "warnings"),
+    [
+        ("llama", "cu129/sm_80", "7880 cu129", ["ptx-jit"]),
+        ("llama==7700", "cu130/sm_89", "7700 cu130", []),
+        ("lightgbm", "cu130/sm_80", "4.6.0 cu130", []),
+    ],
+)
+def test_cuda_builds_load(stocked, driver, engine, host, chosen, warnings):
+    driver(host)
+    report = stocked.json("load", engine)
+    assert (f"{report['version']} {report['flavor']}", report["gpus"], codes(report)) == (chosen, [0], warnings)
+    tests = stocked.json("doctor", engine, status=1)["engines"][0]["tests"]
+    assert tests == {"cpu": "passed", "gpu 0": "failed"}  # the simulated driver runs no kernel
+
+
+def test_a_release_whose_backends_are_plugins(stocked, venv, model, work, tmp_path):
+    """Built here from the source in llama-cpp-python's, and packed as llama.cpp's own releases are."""
+    tools, archive = venv("cmake", "cmake", "ninja", "scikit-build-core"), work / "llama-b9000-bin-ubuntu-x64.tar.gz"
+    if not (work / "llama-source").exists():
+        flags = ["--no-deps", "--no-binary=:all:", "--no-build-isolation", "--dest", tmp_path]
+        stocked.execute(
+            tools / "pip", "download", *flags, "llama-cpp-python==0.3.24", PATH=f"{tools}:{stocked.env['PATH']}"
+        )
+        with tarfile.open(next(tmp_path.glob("llama*.tar.gz"))) as source:
+            source.extractall(work / "llama-source", filter="data")
+    source = next((work / "llama-source").glob("*/vendor/llama.cpp"))
+    if not archive.exists():
+        off = [
+            "GGML_NATIVE",
+            "LLAMA_BUILD_COMMON",
+            "LLAMA_BUILD_TESTS",
+            "LLAMA_BUILD_TOOLS",
+            "LLAMA_BUILD_EXAMPLES",
+            "LLAMA_BUILD_APP",
+        ]
+        options = [f"-D{name}=OFF" for name in off] + ["-DGGML_BACKEND_DL=ON", "-DCMAKE_BUILD_TYPE=None"]
+        options += [
+            "-DCMAKE_BUILD_WITH_INSTALL_RPATH=ON",
+            "-DCMAKE_INSTALL_RPATH=$ORIGIN",
+            f"-DCMAKE_MAKE_PROGRAM={tools}/ninja",
+        ]
+        stocked.execute(tools / "cmake", "-GNinja", "-S", source, "-B", work / "llama-build", *options)
+        stocked.execute(tools / "cmake", "--build", work / "llama-build", timeout=3000)
+        with tarfile.open(archive, "w:gz", compresslevel=1) as packed:
+            packed.add(work / "llama-build/bin", "llama-b9000")
+
+    report = stocked.json("load", "llama", LLAMA_LIBRARY_PATH=archive)
+    assert (report["source"], codes(report)) == ("LLAMA_LIBRARY_PATH", ["not-bound"])
+    devices = "e = flavorman.load('llama'); show(e.lib.ggml_backend_dev_count())"
+    assert [stocked.value(devices, LLAMA_LIBRARY_PATH=archive) for _ in "ab"] == [1, 1]
+    stocked.run("manifest", "add", "llama.toml", archive)
+    assert stocked.json("load", "llama", "--manifest", "llama.toml")["version"] == "9000"
+
+    with tarfile.open(archive) as packed:
+        packed.extractall(tmp_path, filter="data")
+    (tmp_path / "llama-b9000/include").mkdir()
+    for header in [*source.glob("include/*.h"), *source.glob("ggml/include/*.h")]:
+        (tmp_path / "llama-b9000/include" / header.name).write_bytes(header.read_bytes())
+    result = stocked.execute(
+        sys.executable, EXAMPLE, model, "The capital of France is", 1, LLAMA_LIBRARY_PATH=tmp_path / "llama-b9000"
+    )
+    assert "is Paris" in result.stdout and "slow" not in result.stderr

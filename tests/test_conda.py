@@ -1,0 +1,183 @@
+"""conda packages, from a channel on loopback; and builds with several libraries and with programs."""
+
+import hashlib
+import json
+import shutil
+
+import pytest
+from make import ACME
+from support.machine import codes, warning
+from support.server import Server
+from support.shop import PLATFORM, gpu_code
+
+from flavorman._model.conda import subdir_of
+
+BUILD = "acme-1.0-h0_0"
+
+
+@pytest.fixture
+def channel(machine, shop, tmp_path):
+    """Publishes packages as conda-forge, at the address that the user's own .condarc gives for that."""
+    records = {"packages": {}, "packages.conda": {}}
+
+    def answer(request):
+        if request.path.endswith("/repodata.json"):
+            listed = records if f"/{subdir_of(PLATFORM)}/" in request.path else {"packages": {}}
+            request.data = json.dumps({"info": {"subdir": request.path.split("/")[-2]}} | listed).encode()
+        request.serve()
+
+    def publish(file, members, depends=()):
+        name, version, build = file.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
+        record = {"name": name, "version": version, "build": build, "build_number": 0, "depends": list(depends)}
+        info = {"info/index.json": json.dumps(record).encode(), "info/files": b""}
+        data = shop.pack(file, members | ({} if file.endswith(".conda") else info)).read_bytes()
+        record |= {"size": len(data), "sha256": hashlib.sha256(data).hexdigest(), "subdir": subdir_of(PLATFORM)}
+        records["packages.conda" if file.endswith(".conda") else "packages"][file] = record
+        return shop.folder / file
+
+    with Server(shop.folder) as server:
+        server.always, publish.server = answer, server
+        (tmp_path / "home").mkdir()
+        (tmp_path / "home/.condarc").write_text(f"channel_alias: {server.url}\n")
+        machine.set(HOME=tmp_path / "home", MAMBA_EXE=None, MAMBA_ROOT_PREFIX=None, PATH=tmp_path / "bin")
+        (tmp_path / "bin").mkdir()
+        yield publish
+
+
+@pytest.fixture(params=["micromamba", "py-rattler"])
+def client(request, channel, tmp_path):
+    if request.param == "micromamba":
+        (tmp_path / "bin/micromamba").symlink_to(
+            shutil.which("micromamba") or pytest.skip("no micromamba is installed")
+        )
+
+
+@pytest.mark.parametrize("ending", [".conda", ".tar.bz2"])
+def test_a_package_comes_through_the_users_mirror(machine, shop, channel, client, tmp_path, ending):
+    archive = channel(BUILD + ending, {"lib/libacme.so": shop.engine(), "include/acme.h": ACME / "acme.h"})
+    shop.build(archive=archive, url=None, channel="conda-forge")
+    assert machine.json("load", "acme")["version"] == "1.0"
+    assert any(each.path == f"/conda-forge/{subdir_of(PLATFORM)}/{archive.name}" for each in channel.server.requests)
+    assert not (tmp_path / "home/.conda/environments.txt").exists() and not list(machine.cache.glob("v1/tmp/*"))
+
+    machine.run("fetch", "acme", "--to", "mirror")
+    offline = {
+        "FLAVORMAN_MIRROR": machine.work / "mirror",
+        "FLAVORMAN_OFFLINE": 1,
+        "FLAVORMAN_CACHE_DIR": tmp_path / "other",
+    }
+    assert machine.json("load", "acme", **offline)["version"] == "1.0"
+
+
+def test_another_file_under_its_name_is_refused(machine, shop, channel, client):
+    shop.build(
+        archive=channel(f"{BUILD}.conda", {"lib/libacme.so": shop.engine()}),
+        url=None,
+        channel="conda-forge",
+        sha256="0" * 64,
+    )
+    assert "SHA-256" in machine.error("load", "acme", code="unavailable") and machine.entries() == []
+    shop.document["build"][0]["file"] = "acme-2.0-h0_0.conda"
+    shop.save()
+    assert "conda channel conda-forge" in machine.error("load", "acme", code="unavailable")
+
+
+def test_the_least_closure_is_added(machine, shop, channel, client):
+    deep, sibling = shop.library("libdeep.so.2"), shop.library("libmath_kernels.so")
+    math = shop.library("libmath_rt.so.1", links=[deep])
+    channel("math-3-h0_0.conda", {"lib/libmath_rt.so.1": math, f"lib/{sibling.name}": sibling}, ["depths"])
+    channel("depths-2-h0_0.conda", {"lib/libdeep.so.2.0.1": deep})
+    channel("curl-8-h0_0.conda", {"lib/libcurl.so.4": (curl := shop.library("libcurl.so.4"))})
+    members = {
+        "lib/libacme.so": shop.engine(links=[math]),
+        "lib/libtools.so": shop.library("libtools.so", links=[curl]),
+    }
+    archive = channel(f"{BUILD}.conda", members | {"include/acme.h": ACME / "acme.h"}, ["math", "curl"])
+    shop.save()
+    machine.run("manifest", "add", shop.manifest, archive, "--channel", "conda-forge")
+    machine.run("manifest", "check", shop.manifest)
+    assert machine.json("resolve", "acme")["chosen"]["runtimes"] == ["depths-2-h0_0.conda", "math-3-h0_0.conda"]
+    machine.run("load", "acme")
+    assert list(machine.cache.glob(f"v1/entries/*/files/lib/{sibling.name}"))
+
+
+def test_with_no_client_nothing_is_downloaded_and_the_extra_is_named(machine, shop, channel, driver, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['rattler'] = None")
+    runtime = shop.library("libcudart.so.10.2")
+    shop.build("cpu"), shop.build("cu102", needs=[runtime.name])
+    shop.runtime("toolkit-10.2-h0_0.conda", runtime, url=None, channel="conda-forge", cuda="10.2")
+    driver("cu114/sm_37")
+    machine.set(PYTHONPATH=tmp_path)
+    assert "flavorman[conda]" in machine.error("fetch", "acme", code="unavailable") and machine.entries() == []
+    report = machine.json("load", "acme")
+    assert report["flavor"] == "cpu" and "flavorman[conda]" in warning(report, "build-skipped")
+    assert len(machine.entries()) == 1 and channel.server.requests == []
+
+
+def test_a_damaged_package(machine, shop):
+    data = bytearray((archive := shop.pack(f"{BUILD}.conda", {"lib/libacme.so": shop.engine()})).read_bytes())
+    assert machine.json("inspect", archive)["needs"] == []
+    data[-900:-800] = bytes(100)
+    archive.write_bytes(data)
+    machine.error("inspect", archive, code="bad-binary")
+
+
+@pytest.mark.parametrize(
+    ("host", "flavor", "toolkit"),
+    [
+        ("k80", "cu102", "cudatoolkit-10.2"),
+        ("cu112/sm_61", "cu102mkl", "cudatoolkit-10.2"),
+        ("cu110/sm_80", "cu110", "cudatoolkit-11.0"),
+        ("cu112/sm_80", "cu112", "nvidia_cublas_cu11"),
+    ],
+)
+def test_old_toolkits_come_whole_from_conda_forge(machine, host, flavor, toolkit):
+    runtimes = machine.json("resolve", "mxnet", "--host", host, "--flavor", flavor)["chosen"]["runtimes"]
+    of_toolkits = [file for file in runtimes if "cudatoolkit" in file or "cublas" in file]
+    assert len(of_toolkits) == 1 and of_toolkits[0].startswith(toolkit)
+
+
+def test_more_libraries_and_programs(machine, shop, tmp_path):
+    (program := tmp_path / "acme-cli").write_text("#!/bin/sh\necho from the build\n")
+    program.chmod(0o755)
+    members = {
+        "lib/libacme.so": shop.engine(),
+        "lib/libmore.so": shop.library("libmore.so", "int more(void) { return 7; }"),
+    }
+    archive = shop.pack("acme.tar.gz", members | {"bin/acme-cli": program, "bin/other": program})
+    api = {"headers": [], "declarations": "int more(void); const char *acme_version(void);"}
+    shop.build(archive=archive, more_libraries=["lib/libmore.so"], programs=["bin/acme-*"], api=api)
+    script = (
+        "e = flavorman.load('acme'); show([e.lib.more(), hasattr(e.lib, 'acme_version'), hasattr(e.lib, 'absent')])"
+    )
+    assert machine.value(script) == machine.value(script) == [7, True, False]
+    assert machine.run("run", "acme", "--", "acme-cli").stdout == "from the build\n"
+    machine.run("run", "acme", "--", "other", status=127)
+
+
+@pytest.mark.parametrize(
+    ("users", "result"), [(None, "--fast=1"), ("--quiet", "--quiet --fast=1"), ("--fast=0", "--fast=0")]
+)
+def test_a_flag_is_added_to_the_users_own(machine, shop, users, result):
+    shop.build(env_append={"ACME_OPTIONS": "--fast=1"})
+    assert (
+        machine.value("import os; flavorman.load('acme'); show(os.environ['ACME_OPTIONS'])", ACME_OPTIONS=users)
+        == result
+    )
+
+
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_on_the_cpu_a_build_gets_only_what_it_needs_to_load(machine, shop, is_linked):
+    blas, fft = shop.library("libcublas.so.12"), shop.library("libcufft.so.11")
+    shop.runtime("blas.zip", blas), shop.runtime("fft.zip", fft)
+    archive = shop.build(
+        "cu124",
+        source=gpu_code(sass=[80], ptx=[80]),
+        links=[blas] if is_linked else [],
+        cpu=True,
+        needs=[blas.name, fft.name],
+    )
+    report = machine.json("load", "acme")
+    assert (report["accelerator"], codes(report), len(machine.entries())) == ("cpu", [], 1 + is_linked)
+    machine.run("manifest", "add", "acme.toml", archive)
+    assert ("cpu = true" in (machine.work / "acme.toml").read_text()) == (not is_linked)

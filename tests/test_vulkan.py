@@ -1,0 +1,83 @@
+"""Vulkan's probe, against the real loader and lavapipe."""
+
+import json
+import os
+
+import pytest
+from support.gpus import posing_vulkan
+from support.machine import codes, warning
+
+IS_COLD = (
+    "import sys; e = flavorman.load('acme'); show([e.accelerator, e.devices, e.gpus, 'flavorman._cold' in sys.modules])"
+)
+
+
+@pytest.fixture
+def vulkan(machine, shop, tmp_path):
+    shop.build("vulkan", vulkan="1.2", cpu=True)
+    return lambda kind="discrete", **macros: machine.set(
+        VK_DRIVER_FILES=posing_vulkan(tmp_path / "icd", kind, **macros)
+    )
+
+
+@pytest.mark.parametrize(("kind", "accelerator"), [("discrete", "vulkan"), ("integrated", "cpu"), ("software", "cpu")])
+def test_the_kinds_of_device(vulkan, kind, accelerator):
+    machine = vulkan(kind)
+    (device,) = machine.json("detect")["devices"]
+    assert (device["api"], device["index"], device["kind"], device["name"][:8]) == ("vulkan", 0, kind, "llvmpipe")
+    report = machine.json("load", "acme")
+    assert (report["accelerator"], report["gpus"], codes(report)) == (accelerator, [], [])
+    assert ("gpu-idle" in [each["code"] for each in machine.json("doctor")["findings"]]) == (kind == "integrated")
+
+
+def test_drivers_are_asked_directly_where_there_is_no_loader(vulkan, shop):
+    machine, not_a_loader = vulkan(), shop.library("libvulkan.so.1")
+    assert machine.json("detect", LD_LIBRARY_PATH=not_a_loader.parent)["devices"] == machine.json("detect")["devices"]
+
+
+@pytest.mark.parametrize(("macro", "code"), [("HANGS", "probe-timeout"), ("CRASHES", "driver-error")])
+def test_a_bad_driver_is_told_and_not_remembered(vulkan, macro, code):
+    machine = vulkan(**{macro: 1}).set(FLAVORMAN_PROBE_TIMEOUT=3)
+    assert [(each["code"], each["api"]) for each in machine.json("detect")["problems"]] == [(code, "vulkan")]
+    assert "Vulkan driver" in warning(machine.json("load", "acme"), "cpu-fallback")
+    assert machine.value(IS_COLD)[3] and machine.value(IS_COLD)[3]
+
+
+def test_only_the_accelerators_that_the_manifest_names_are_probed(machine, shop, driver, tmp_path):
+    shop.build("vulkan", vulkan="1.2", cpu=True)
+    driver(INIT_LOG=json.dumps(str(log := tmp_path / "log")))
+    machine.run("load", "acme")
+    assert not log.exists()
+    shop.document["build"].clear()
+    shop.build("cu112")
+    machine.set(VK_DRIVER_FILES=posing_vulkan(tmp_path / "icd", HANGS=1))
+    assert machine.json("load", "acme", timeout=30)["gpus"] == [0] and log.exists()
+
+
+def test_no_gpu_is_not_remembered_once_a_driver_is_installed(machine, vulkan, tmp_path):
+    machine.set(VK_DRIVER_FILES=None, XDG_DATA_DIRS=tmp_path / "share", XDG_CONFIG_DIRS=tmp_path / "share")
+    if os.path.isdir("/etc/vulkan/icd.d") and os.listdir("/etc/vulkan/icd.d"):
+        pytest.skip("this machine's own driver would be found")
+    assert [machine.value(IS_COLD) for _ in "ab"] == [["cpu", [], [], True], ["cpu", [], [], False]]
+    posing_vulkan(tmp_path / "share/vulkan/icd.d")
+    assert [machine.value(IS_COLD) for _ in "ab"] == [["vulkan", [0], [], True], ["vulkan", [0], [], False]]
+    assert machine.value(IS_COLD, GGML_VK_VISIBLE_DEVICES="")[0] == "cpu"
+
+
+def test_one_card_through_cuda_and_vulkan(vulkan, shop, driver):
+    machine = vulkan(VENDOR=0x10DE, UUID=7)
+    shop.build("cu124", sass=[80])
+    driver("cu124/sm_80", FIRST_UUID=7)
+    report = machine.json("load", "acme")
+    assert (report["accelerator"], report["devices"], codes(report)) == ("cuda", [0], [])
+    driver("cu124/sm_75", FIRST_UUID=7)
+    assert codes(machine.json("load", "acme")) == ["accelerator-fallback"]
+    assert "the same card as GPU 0" in " ".join(machine.run("detect").stdout.split())
+
+
+@pytest.mark.parametrize(("visible", "accelerator"), [("0", "vulkan"), ("1", "cpu"), ("", "cpu")])
+def test_a_card_that_the_scheduler_hides_is_not_taken_through_vulkan(vulkan, driver, visible, accelerator):
+    driver("cu124/sm_75,sm_75", FIRST_UUID=7)
+    assert (
+        vulkan(VENDOR=0x10DE, UUID=7).json("load", "acme", CUDA_VISIBLE_DEVICES=visible)["accelerator"] == accelerator
+    )
