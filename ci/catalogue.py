@@ -18,7 +18,8 @@ from flavorman._store.transports import conda
 ROOT = Path(__file__).resolve().parent.parent
 MANIFESTS = ROOT / "manifests"
 
-MANYLINUX = ["manylinux1", "manylinux2010", "manylinux2014", *(f"manylinux_2_{n}" for n in range(5, 40))]
+# Newest first, as pip prefers: XGBoost's wheels for older systems have no GPU code.
+MANYLINUX = [*(f"manylinux_2_{n}" for n in range(39, 4, -1)), "manylinux2014", "manylinux2010", "manylinux1"]
 # What pip is asked for, and what the wheel's name then ends with.
 PLATFORMS = {
     "linux": ([f"{tag}_x86_64" for tag in MANYLINUX], r"linux[\w.]*_x86_64"),

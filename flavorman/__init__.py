@@ -67,6 +67,7 @@ def load(
     flavor: "str | None" = None,
     require_gpu: bool = False,
     manifest: "str | PathLike[str] | None" = None,
+    lock: "str | PathLike[str] | None" = None,
     declarations: "str | None" = None,
     download: bool = True,
 ) -> "Engine":
@@ -76,7 +77,9 @@ def load(
     `version` is a PEP 440 specifier. `declarations` is more C to bind, and gives an Engine of its own over
     the same library. Each fallback is issued as a FallbackWarning; each failure is a FlavormanError.
     """
-    engine, is_new = _start(name, (version, flavor, require_gpu, manifest), (None, None, False, None), download)
+    engine, is_new = _start(
+        name, (version, flavor, require_gpu, manifest, lock), (None, None, False, None, None), download
+    )
     if is_new:
         _issue(engine.warnings)
     if not declarations:
@@ -103,6 +106,7 @@ def resolve(
     flavor: "str | None" = None,
     require_gpu: bool = False,
     manifest: "str | PathLike[str] | None" = None,
+    lock: "str | PathLike[str] | None" = None,
 ) -> "Resolution":
     """Says which build would be chosen, and why each other lost. Downloads and loads nothing.
 
@@ -113,7 +117,7 @@ def resolve(
         from flavorman._loader.situation import assess_here
         from flavorman._model.options import options_of
 
-    return forecast(assess_here(name, options_of(version, flavor, require_gpu, manifest), host=host))[0]
+    return forecast(assess_here(name, options_of(version, flavor, require_gpu, manifest, lock), host=host))[0]
 
 
 def fetch(
@@ -124,12 +128,13 @@ def fetch(
     flavor: "str | None" = None,
     require_gpu: bool = False,
     manifest: "str | PathLike[str] | None" = None,
+    lock: "str | PathLike[str] | None" = None,
 ) -> str:
     """Puts what `load` would use in the cache, and returns the library's path. Loads nothing."""
     with _defer_forks:
         from flavorman._cold import start as cold
 
-    path, warnings = cold.fetch(name, (version, flavor, require_gpu, manifest), host)
+    path, warnings = cold.fetch(name, (version, flavor, require_gpu, manifest, lock), host)
     _issue(warnings)
     return path
 

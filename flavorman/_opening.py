@@ -39,6 +39,7 @@ class Engine:
         self.accelerator: str = summary["accelerator"]
         self.devices: list[int] = list(summary["devices"])
         self.gpus: list[int] = list(self.devices) if self.accelerator == "cuda" else []
+        self.artifacts = [{"file": file, "sha256": sha256} for file, sha256 in summary["artifacts"]]
         self.ffi: Any = _cffi_backend.FFI(self.name, **tables)
         self.lib: Any = self.ffi.dlopen(system.for_cffi(self.path), system.OPEN_FLAGS)
         if more := plan["opening"]["more_libraries"]:

@@ -43,10 +43,10 @@ leases: "dict[str, int]" = {}  # the descriptors that lock cache entries, by fol
 
 def comparable(options: "GivenOptions") -> object:
     """Returns a caller's arguments in a form that is equal only where they mean the same."""
-    version, flavor, require_gpu, manifest = options
-    path = os.fspath(manifest) if isinstance(manifest, os.PathLike) else manifest
-    is_relative = isinstance(path, str) and not os.path.isabs(path)
-    return repr(version), repr(flavor), bool(require_gpu), repr(path), is_relative and system.working_folder()
+    version, flavor, require_gpu, *files = options
+    paths = [os.fspath(file) if isinstance(file, os.PathLike) else file for file in files]
+    is_relative = any(isinstance(path, str) and not os.path.isabs(path) for path in paths)
+    return repr(version), repr(flavor), bool(require_gpu), repr(paths), is_relative and system.working_folder()
 
 
 def key_for(request: object) -> bytes:

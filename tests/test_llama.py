@@ -68,3 +68,20 @@ def test_a_job_does_not_inherit_the_login_nodes_lack_of_a_gpu(machine, tmp_path)
         show(json.loads(subprocess.check_output({job!r}, env=node))["accelerator"])
     """
     assert machine.value(script) == "vulkan"
+
+
+def test_fetch_gets_what_its_programs_need_and_run_can_be_nested(machine):
+    assert any("libstdcxx" in each["file"] for each in machine.json("fetch", "llama", "--dry-run")["files"])
+    inner = [sys.executable, "-m", "flavorman", "run", "llama", "--", "llama-cli", "--version"]
+    assert "built with" in machine.run("run", "llama", "--", *inner).stderr
+
+
+def test_a_custom_builds_programs_get_their_cpp_library(machine):
+    library = machine.json("load", "llama")["path"]
+    assert (
+        "built with" in machine.run("run", "llama", "--", "llama-cli", "--version", LLAMA_LIBRARY_PATH=library).stderr
+    )
+
+
+def test_a_card_with_no_vulkan_driver_is_told_of_that_cure(machine):
+    assert "install its Vulkan driver" in machine.run("resolve", "llama", "--host", "t4").stderr

@@ -81,3 +81,10 @@ def test_a_card_that_the_scheduler_hides_is_not_taken_through_vulkan(vulkan, dri
     assert (
         vulkan(VENDOR=0x10DE, UUID=7).json("load", "acme", CUDA_VISIBLE_DEVICES=visible)["accelerator"] == accelerator
     )
+
+
+def test_a_hidden_card_is_left_alone_and_the_variable_named(vulkan):
+    machine = vulkan(VENDOR=0x10DE)
+    assert machine.json("load", "acme", CUDA_VISIBLE_DEVICES=-1)["accelerator"] == "cpu"
+    message = machine.error("load", "acme", "--require-gpu", code="gpu-required", GGML_VK_VISIBLE_DEVICES=3)
+    assert "A GPU with Vulkan would do" in message and "GGML_VK_VISIBLE_DEVICES is '3'" in message

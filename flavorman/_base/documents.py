@@ -59,7 +59,10 @@ def read_bytes(path: str, code: ErrorCode) -> bytes:
 
 
 def read_text(path: str, code: ErrorCode) -> str:
-    data = read_bytes(path, code)
+    return decoded(read_bytes(path, code), path, code)
+
+
+def decoded(data: bytes, path: str, code: ErrorCode) -> str:
     unmarked = "utf-16-le" if data[1:2] == b"\0" else "utf-16-be" if data[:1] == b"\0" else "utf-8-sig"
     encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), unmarked)
     try:
@@ -78,7 +81,7 @@ class Table:
         self._code: ErrorCode = code
         if not isinstance(data, dict):
             self.refuse("", f"expected a table of keys and values, found {_described(data)}")
-        self._data: dict[str, Any] = data
+        self.data: dict[str, Any] = data
 
     def refuse(self, key: str, cause: str) -> NoReturn:
         place = [part for part in (self._file, self._path(key)) if part]
@@ -94,26 +97,26 @@ class Table:
             self.refuse("schema", f"expected {SCHEMA}, found {schema}")
 
     def allow(self, keys: Iterable[str]) -> None:
-        for key in self._data:
+        for key in self.data:
             if key not in keys:
                 self.refuse(key, "unknown key." + (words.suggestion(key, keys) or f" Known: {', '.join(keys)}"))
 
     def has(self, key: str) -> bool:
-        return self._data.get(key) is not None
+        return self.data.get(key) is not None
 
     def get(self, key: str, read: Callable[[Any], T]) -> T | None:
-        return self._read(key, self._data[key], read) if self.has(key) else None
+        return self._read(key, self.data[key], read) if self.has(key) else None
 
     def require(self, key: str, read: Callable[[Any], T]) -> T:
         if not self.has(key):
             self.refuse(key, "this key is required")
-        return self._read(key, self._data[key], read)
+        return self._read(key, self.data[key], read)
 
     def each(self, key: str, read: Callable[[Any], T]) -> list[T]:
         return [self._read(f"{key}[{index}]", value, read) for index, value in enumerate(self._list(key))]
 
     def table(self, key: str) -> "Table | None":
-        return Table(self._data[key], self._file, self._code, self._path(key)) if self.has(key) else None
+        return Table(self.data[key], self._file, self._code, self._path(key)) if self.has(key) else None
 
     def tables(self, key: str) -> list["Table"]:
         path = self._path(key)
@@ -121,13 +124,13 @@ class Table:
 
     def peek(self, key: str) -> object:
         """Returns a value as it stands, for an entry that a later flavorman may define otherwise."""
-        return self._data.get(key)
+        return self.data.get(key)
 
     def keys(self) -> list[str]:
-        return list(self._data)
+        return list(self.data)
 
     def _list(self, key: str) -> list[Any]:
-        value = self._data[key] if self.has(key) else []
+        value = self.data[key] if self.has(key) else []
         if not isinstance(value, list):
             self.refuse(key, f"expected a list, found {_described(value)}")
         return value

@@ -28,6 +28,10 @@ def redact_url(url: str) -> str:
     return scheme + re.sub(r"(?s)([?#]).+", r"\1...", rest)
 
 
+def is_web_url(text: str) -> bool:
+    return text.lower().startswith(("http://", "https://"))
+
+
 def is_url_without_scheme(text: str) -> bool:
     """As in user:password@host/path, which would otherwise pass for a folder, and be shown."""
     has_credentials = re.match(r"(//)?([^/\\:]{2,}:(?!//).*@|[^/\\:]+@[^/\\]*[.:])", text)

@@ -50,6 +50,12 @@ def suggestion(word: str, known: "Iterable[str]") -> str:
     return f" Did you mean '{near}'?" if near else ""
 
 
+def command(arguments: "Iterable[str]") -> str:
+    import shlex
+
+    return shlex.join(arguments)
+
+
 def cause(error: BaseException) -> str:
     """An exception in plain words, without its class or error number."""
     return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -1,15 +1,20 @@
-"""Finds an engine's manifest: the one given, then the manifest path, installed packages, and the shipped ones."""
+"""Finds an engine's manifest: the one given, then the manifest path, installed packages, and the shipped ones.
+
+The first hides the next, unless it `extends` that.
+"""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
 from flavorman._base import recorded, settings, words
-from flavorman._base.errors import FlavormanError
+from flavorman._base.errors import FallbackWarning, FlavormanError
 from flavorman._catalogue.read import read_manifest
 from flavorman._catalogue.registration import Registration, registered_names
 from flavorman._catalogue.shipped import SHIPPED, SHIPPED_RUNTIMES, manifests_in
-from flavorman._model.manifest import Manifest
+from flavorman._catalogue.updates import with_updates
+from flavorman._model.manifest import Api, Manifest
 
 
 @dataclass(frozen=True)
@@ -19,12 +24,18 @@ class Offer:
     manifest: Manifest  # with the shipped runtimes after its own
     registration: Registration
     hooks_manifest: Manifest  # the one that the hooks were written against
+    warnings: tuple[FallbackWarning, ...] = ()
 
 
-def find_engine(name: str, registration: Registration, given: str | None = None) -> Offer:
-    path = given or on_manifest_path().get(name)
+def find_engine(
+    name: str,
+    registration: Registration,
+    given: str | None = None,
+    read: Callable[[str, Api | None], Manifest] = read_manifest,
+) -> Offer:
     own = _named(name, read_manifest(registration.manifest)) if registration.manifest else None
-    manifest = _named(name, read_manifest(path, own.api if own else None)) if path else own
+    paths = [given, *(manifests_in(folder).get(name) for folder in _manifest_folders())]
+    manifest = _layered(name, list(dict.fromkeys(filter(None, paths))), own, read)
     if not manifest:
         known = engine_names()
         raise FlavormanError(
@@ -32,23 +43,62 @@ def find_engine(name: str, registration: Registration, given: str | None = None)
             f"No engine is named '{name}'.{words.suggestion(name, known)} Known: {', '.join(known)}. For another, "
             "give its manifest with --manifest or FLAVORMAN_MANIFEST_PATH.",
         )
-    runtimes = manifest.runtimes + shipped_runtimes().runtimes
-    return Offer(replace(manifest, runtimes=runtimes), registration, own or manifest)
+    manifest, warnings = with_updates(manifest)
+    hides = manifest.hides and _with_shipped_runtimes(manifest.hides)
+    manifest = replace(_with_shipped_runtimes(manifest), hides=hides)
+    return Offer(manifest, registration, own or manifest, tuple(warnings))
+
+
+def _layered(
+    name: str, paths: list[str], own: Manifest | None, read: Callable[[str, Api | None], Manifest]
+) -> Manifest | None:
+    if not paths:
+        return own
+    manifest = _named(name, read(paths[0], own.api if own else None))
+    try:
+        lower = _layered(name, paths[1:], own, read)
+    except FlavormanError:
+        if manifest.extends:
+            raise
+        lower = own  # what is hidden need not be readable
+    if not lower or not manifest.extends:
+        return replace(manifest, hides=lower)
+    if lower is not own:
+        manifest = read(paths[0], lower.api)
+    return replace(manifest.over(lower), hides=lower.hides)
+
+
+def _with_shipped_runtimes(manifest: Manifest) -> Manifest:
+    shipped = shipped_runtimes().runtimes
+    files = {runtime.file for runtime in shipped}
+    # What `update` added may have been shipped since; a manifest's own entry is its author's word.
+    own = [runtime for runtime in manifest.runtimes if not (runtime.is_from_update and runtime.file in files)]
+    return replace(manifest, runtimes=(*own, *shipped))
+
+
+def headers_beside(api: Api) -> list[str]:
+    """Lists the API's headers that lie beside its manifest, for artifacts that have none."""
+    paths = [os.path.join(api.folder, *header.split("/")) for header in api.headers] if api.folder else []
+    return list(filter(recorded.is_file, paths))
 
 
 def engine_names() -> list[str]:
-    return sorted({*on_manifest_path(), *registered_names(), *manifests_in(SHIPPED)})
+    return sorted(
+        {
+            *(name for folder in _manifest_folders() for name in manifests_in(folder)),
+            *registered_names(),
+            *manifests_in(SHIPPED),
+        }
+    )
 
 
-def on_manifest_path() -> dict[str, str]:
-    found: dict[str, str] = {}
-    for folder in reversed(settings.manifest_folders()):
+def _manifest_folders() -> list[str]:
+    for folder in settings.manifest_folders():
         if recorded.is_file(folder):
             raise _bad_folder(folder, "it is a file; name the folder that holds it")
         if os.path.isdir(folder) and not os.access(folder, os.R_OK | os.X_OK):
             raise _bad_folder(folder, "Permission denied")
-        found |= manifests_in(folder)
-    return found
+    return settings.manifest_folders()
 
 
 def _bad_folder(folder: str, cause: str) -> FlavormanError:

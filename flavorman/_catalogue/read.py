@@ -8,16 +8,17 @@ from dataclasses import replace
 from typing import Any
 
 from packaging.specifiers import SpecifierSet
-from packaging.utils import parse_wheel_filename
+from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
 from flavorman._accelerators.registry import ACCELERATORS
 from flavorman._base import documents as read
+from flavorman._base.codes import ErrorCode
 from flavorman._base.documents import Table
 from flavorman._base.errors import FlavormanError
 from flavorman._base.paths import inner_path
 from flavorman._base.system_libraries import comparable
-from flavorman._base.urls import redact_url
+from flavorman._base.urls import is_web_url, redact_url
 from flavorman._model import platforms
 from flavorman._model.conda import parse_file_name
 from flavorman._model.manifest import Api, Build, FutureEntry, Manifest, Runtime
@@ -34,7 +35,7 @@ ARCHIVE_ENDINGS = (".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz",
 FEATURES: frozenset[str] = frozenset()
 
 _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.){0,999}"|'[^'\n]{0,999}')[ \t]*){101}""")
-_API_KEYS = ("declarations", "headers", "check", "last_error", "version")
+_API_KEYS = ("declarations", "headers", "check", "last_error", "version", "optional")
 _ARTIFACT_KEYS = ("platform", "file", "sha256", "size", "url", "needs", "keep", "ignore", "env", "requires")
 _MORE_ARTIFACT_KEYS = ("env_append", "channel")
 _SYSTEM_KEYS = ("glibcxx", "executable_stack")
@@ -46,30 +47,44 @@ def read_manifest(path: str, default_api: Api | None = None) -> Manifest:
     return parse_manifest(read.read_text(path, "bad-manifest"), path, default_api)
 
 
-def parse_manifest(text: str, path: str, default_api: Api | None = None) -> Manifest:
+def parse_manifest(text: str, path: str, default_api: Api | None = None, url: str | None = None) -> Manifest:
+    """`url` is where it came from, if not from `path`."""
+    table = Table(parse_toml(text, path, "bad-manifest"), path, "bad-manifest")
+    table.check_schema(required=True)
+    if table.has("digest") and table.has("engine"):
+        table.refuse("", "this is a lock, not a manifest; give it with --lock")
+    table.allow(("schema", "name", "extends", "packages", "api", "build", "runtime"))
+    return manifest_from(table, path, default_api, url or os.path.dirname(os.path.abspath(path)))
+
+
+def parse_toml(text: str, path: str, code: ErrorCode) -> dict[str, Any]:
     if endless := _ENDLESS_KEY.search(text):  # which would take tomllib minutes, and gigabytes
         line = text.count("\n", 0, endless.start()) + 1
-        raise FlavormanError("bad-manifest", f"{path}: line {line} has a key with more than 100 dots.")
+        raise FlavormanError(code, f"{path}: line {line} has a key with more than 100 dots.")
     try:
-        data = tomllib.loads(text, parse_float=read.BareNumber)
+        return tomllib.loads(text, parse_float=read.BareNumber)
     except (ValueError, RecursionError) as error:
-        raise FlavormanError("bad-manifest", f"{path} is not valid TOML: {error}.") from None
-    table = Table(data, path, "bad-manifest")
-    table.check_schema(required=True)
-    table.allow(("schema", "name", "api", "build", "runtime"))
-    name = table.require("name", engine_name)
-    api = _api(table.table("api"), Api()) if table.has("api") else default_api or Api()
-    folder = os.path.dirname(os.path.abspath(path))
+        raise FlavormanError(code, f"{path} is not valid TOML: {error}.") from None
+
+
+def manifest_from(table: Table, path: str, default_api: Api | None, base: str, is_lock: bool = False) -> Manifest:
+    """`base` is the folder or URL that its relative URLs start from."""
+    name, extends = table.require("name", engine_name), bool(table.get("extends", read.boolean))
+    inherited = default_api if default_api and (extends or not table.has("api")) else Api()
+    api = _api(table.table("api"), inherited, base)
     builds, future_builds = _sort_out(table.tables("build"))
     runtimes, future_runtimes = _sort_out(table.tables("runtime"))
     manifest = Manifest(
         name,
         path,
         api,
-        tuple(_build(entry, api, folder) for entry in builds),
-        tuple(_runtime(entry, folder) for entry in runtimes),
+        tuple(_build(entry, api, base) for entry in builds),
+        tuple(_runtime(entry, base) for entry in runtimes),
         future_builds,
         future_runtimes,
+        packages=tuple(table.each("packages", _package)),
+        extends=extends,
+        is_lock=is_lock,
     )
     # A mirror holds artifacts by name alone.
     hashes: dict[str, str] = {}
@@ -97,18 +112,21 @@ def need(value: object) -> Need:
     raise ValueError(f"'{text}' is not a library's name with an optional version, such as libcudnn.so.8>=8.1")
 
 
-def _api(table: Table | None, base: Api) -> Api:
+def _api(table: Table | None, inherited: Api, base: str) -> Api:
     if table is None:
-        return base
+        return inherited
     table.allow(_API_KEYS)
     changes: dict[str, Any] = {
         key: table.get(key, _function_name) for key in ("check", "last_error", "version") if table.has(key)
     }
     if table.has("declarations"):
         changes["declarations"] = table.require("declarations", read.any_string)
+    if table.has("optional"):
+        changes["optional"] = tuple(table.each("optional", _function_name))
     if table.has("headers"):
         changes["headers"] = tuple(table.each("headers", _path))
-    return replace(base, **changes)
+        changes["folder"] = None if is_web_url(base) else base
+    return replace(inherited, **changes)
 
 
 def _sort_out(entries: list[Table]) -> tuple[list[Table], tuple[FutureEntry, ...]]:
@@ -131,7 +149,7 @@ def _future_entry(table: Table, features: tuple[str, ...]) -> FutureEntry:
     provides = table.peek("provides")
     paths = [path for path in provides if isinstance(path, str)] if isinstance(provides, list) else []
     sonames = tuple(comparable(posixpath.basename(path)) for path in paths)
-    return FutureEntry(features, text("version"), text("flavor").lower(), text("file"), sonames)
+    return FutureEntry(features, text("version"), text("flavor").lower(), text("file"), sonames, table.data)
 
 
 def _allow_keys(table: Table, own: tuple[str, ...]) -> None:
@@ -139,23 +157,23 @@ def _allow_keys(table: Table, own: tuple[str, ...]) -> None:
     table.allow([*own, *_ARTIFACT_KEYS, *_MORE_ARTIFACT_KEYS, *_SYSTEM_KEYS, *of_accelerators])
 
 
-def _build(table: Table, api: Api, folder: str) -> Build:
+def _build(table: Table, api: Api, base: str) -> Build:
     _allow_keys(table, _BUILD_KEYS)
     flavor = table.require("flavor", _flavor)
     return Build(
         version=table.require("version", _version),
         flavor=flavor,
         library=table.require("library", _path),
-        api=_api(table.table("api"), api),
+        api=_api(table.table("api"), api, base),
         yanked=table.get("yanked", _yanked),
         more_libraries=tuple(table.each("more_libraries", _path)),
         programs=tuple(table.each("programs", _path)),
         requirements=_requirements(table, [each.entries.read_build(table, flavor) for each in ACCELERATORS]),
-        **_artifact(table, folder),
+        **_artifact(table, base),
     )
 
 
-def _runtime(table: Table, folder: str) -> Runtime:
+def _runtime(table: Table, base: str) -> Runtime:
     _allow_keys(table, _RUNTIME_KEYS)
     provides = tuple(table.each("provides", _path))
     if not provides:
@@ -165,7 +183,7 @@ def _runtime(table: Table, folder: str) -> Runtime:
         provides=provides,
         version=str(version) if version else None,
         requirements=_requirements(table, [each.entries.read_runtime(table) for each in ACCELERATORS]),
-        **_artifact(table, folder),
+        **_artifact(table, base),
     )
 
 
@@ -181,10 +199,14 @@ def _requirements(table: Table, gpu_code: list[GpuCode | None]) -> Requirements:
     )
 
 
-def _artifact(table: Table, folder: str) -> dict[str, Any]:
+def _artifact(table: Table, base: str) -> dict[str, Any]:
     file, url = table.require("file", _file_name), table.get("url", _url)
-    if url and "://" not in url:
-        url = os.path.normpath(os.path.join(folder, os.path.expanduser(url.replace("\\", "/"))))
+    if url and "://" not in url and is_web_url(base):
+        from urllib.parse import quote, urljoin
+
+        url = urljoin(base, quote(url.replace("\\", "/")))
+    elif url and "://" not in url:
+        url = os.path.normpath(os.path.join(base, os.path.expanduser(url.replace("\\", "/"))))
     if not url and file.endswith(".whl"):
         table.require("file", parse_wheel_filename)
     channel = table.get("channel", _channel)
@@ -200,6 +222,7 @@ def _artifact(table: Table, folder: str) -> dict[str, Any]:
         "env": _variables(table, "env"),
         "env_append": _variables(table, "env_append"),
         "channel": channel,
+        "keys": table.data,
     }
 
 
@@ -216,6 +239,13 @@ def _channel(value: object) -> str:
     if not re.fullmatch(r"[\w/][^\s]*", channel):
         raise ValueError(f"'{redact_url(channel)}' is not a conda channel such as conda-forge")
     return channel
+
+
+def _package(value: object) -> str:
+    channel, _, name = read.string(value).rpartition("::")
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII):
+        raise ValueError(f"'{name}' is not a package's name, such as xgboost-cpu or conda-forge::llama.cpp")
+    return f"{_channel(channel)}::{name}" if channel else canonicalize_name(name)
 
 
 def _version(value: object) -> Version:

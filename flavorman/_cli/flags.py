@@ -2,8 +2,12 @@
 
 import re
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 from flavorman._model.options import Options, options_of
+
+if TYPE_CHECKING:
+    from flavorman._model.host import Host
 
 
 def name_and_specifier(engine: str) -> tuple[str, str]:
@@ -13,16 +17,27 @@ def name_and_specifier(engine: str) -> tuple[str, str]:
 
 def engine_and_flags(arguments: Namespace, engine: str) -> tuple[str, Options]:
     name, specifier = name_and_specifier(engine)
-    return name, options_of(specifier, arguments.flavor, arguments.require_gpu, arguments.manifest)
+    return name, options_of(specifier, arguments.flavor, arguments.require_gpu, arguments.manifest, arguments.lock)
 
 
 def engines_and_flags(arguments: Namespace) -> list[tuple[str, Options]]:
     """Among several engines, --manifest belongs to the one that it names."""
     engines = [engine_and_flags(arguments, engine) for engine in arguments.engines]
     if arguments.manifest and len(engines) > 1:
-        from flavorman._catalogue.read import read_manifest
+        from flavorman._loader.offers import manifest_at
 
-        named = read_manifest(arguments.manifest).name
+        named = manifest_at(arguments.manifest).name
         if any(name == named for name, _ in engines):
             return [(name, flags if name == named else flags._replace(manifest=None)) for name, flags in engines]
     return engines
+
+
+def hosts_of(arguments: Namespace) -> "dict[str, Host]":
+    """Returns the machines that --host names, by what it calls them; this one, if it names none."""
+    from flavorman._host.detect import detect_machine
+    from flavorman._host.process import this_process
+    from flavorman._host.profile import host_from
+
+    if arguments.host:
+        return {given: host_from(given) for given in arguments.host}
+    return {"this machine": detect_machine(this_process()).host}

@@ -13,6 +13,8 @@ _EXAMPLES = {
     "resolve": ["resolve xgboost", "resolve 'mxnet<2' --host cu112/sm_61"],
     "load": ["load xgboost", "load mxnet --flavor cu102"],
     "fetch": ["fetch xgboost --host a100.json --host v100.json", "fetch mxnet --host cu112/sm_61 --all --to mirror"],
+    "update": ["update xgboost", "update 'onnxruntime==1.24.1' --host node.json"],
+    "lock": ["lock xgboost --host a100.json --host v100.json", "fetch --lock flavorman.lock --to mirror"],
     "inspect": ["inspect build/libmxnet.so"],
     "manifest": ["manifest add acme.toml dist/*.tar.gz", "manifest check acme.toml"],
     "manifest add": ["manifest add acme.toml dist/*.tar.gz --url https://example.org/acme/"],
@@ -30,6 +32,7 @@ _EXAMPLES = {
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "": 86400}
 _ENGINE = "an engine's name, with a specifier if you like: 'mxnet<2'"
 _INSTALLABLE = "torch, torchvision, torchaudio, xgboost, onnxruntime, tensorflow, jax or cupy; 'torch<2.8'"
+_MANIFEST = "take the builds from this manifest: a path, or a URL that ends in #sha256=HASH"
 _PYTHON = "another environment's Python; it need not have flavorman or pip"
 _HOST = "a saved `detect --json` file, a card such as a100 or 'RTX 4090/570', or cu112/sm_61, gfx1100, vulkan"
 
@@ -65,7 +68,8 @@ def _command(group: Any, name: str, summary: str, json: bool = True, request: bo
     if json:
         parser.add_argument("--json", action="store_true", help="print one JSON object")
     if request:
-        parser.add_argument("--manifest", metavar="FILE", help="take the builds from this manifest")
+        parser.add_argument("--manifest", metavar="FILE", help=_MANIFEST)
+        parser.add_argument("--lock", metavar="FILE", help="take only what this lock holds")
         parser.add_argument("--flavor", metavar="F", help="this flavor or an error: cpu, cu112, cu12")
         parser.add_argument("--require-gpu", action="store_true", help="fail rather than use the CPU")
     return parser
@@ -110,11 +114,21 @@ def build_parser() -> argparse.ArgumentParser:
     load.add_argument("engine", metavar="ENGINE", help=_ENGINE)
 
     fetch = _command(commands, "fetch", "fill the cache, or a mirror, ahead of time", request=True)
-    fetch.add_argument("engines", nargs="+", metavar="ENGINE", help=_ENGINE)
+    fetch.add_argument("engines", nargs="*", metavar="ENGINE", help=f"{_ENGINE}; with --lock and none, all of it")
     fetch.add_argument("--host", action="append", metavar="H", help=f"{_HOST}; may be repeated")
     fetch.add_argument("--all", action="store_true", help="add the CPU build, and runtimes that the host has copies of")
     fetch.add_argument("--dry-run", action="store_true", help="only show what would be fetched")
     fetch.add_argument("--to", metavar="DIR", help="make a mirror in this folder, and leave the cache alone")
+
+    update = _command(commands, "update", "add newer releases from your package index to the catalogue")
+    update.add_argument("engines", nargs="*", metavar="ENGINE", help=f"{_ENGINE}; default: all")
+    lock = _command(commands, "lock", "pin one version of each engine, and its libraries, by hash")
+    lock.add_argument("engines", nargs="+", metavar="ENGINE", help=_ENGINE)
+    lock.add_argument("-o", "--output", metavar="FILE", default="flavorman.lock", help="default: flavorman.lock")
+    for each in (update, lock):
+        each.add_argument("--host", action="append", metavar="H", help=f"{_HOST}; may be repeated")
+        each.add_argument("--manifest", metavar="FILE", help=_MANIFEST)
+        each.set_defaults(flavor=None, require_gpu=False, lock=None)
 
     inspect = _command(commands, "inspect", "show what a library, wheel or archive needs")
     inspect.add_argument("file", metavar="FILE")
@@ -169,6 +183,8 @@ def _manifest_commands(parent: argparse.ArgumentParser) -> None:
         ("--platform", "TAG", "correct the platform tag"),
     ):
         add.add_argument(flag, metavar=metavar, help=summary)
+    summary = "offer a GPU build for the CPU too; default: if it loads with no driver"
+    add.add_argument("--cpu", action=argparse.BooleanOptionalAction, help=summary)
     add.add_argument("--any-gpu", action="store_true", help="list no GPU targets, where the binary's mislead")
     for flag, metavar, summary in (
         ("--needs", "SONAME", "a library that it opens on demand: libcudnn.so.9>=9.3"),

@@ -66,7 +66,8 @@ def run(order: Order, send: Callable[[Message], None]) -> Answer | Failed:
 
 def _load(job: Load, display: Display, seen: recorded.Observations) -> Planned:
     documents.handed_over.update(job.documents)
-    situation = assess(request_for(job.name, job.arguments, job.flags), job.registration, job.process)
+    request = request_for(job.name, job.arguments, job.flags)
+    situation = assess(request, job.registration, job.process, download=job.download)
     selection = select(situation, Stage.TRY, Fetcher(Cache(), display, job.download))
     assert selection.attempt and selection.attempt.tried
     _make_room_for_receipts()

@@ -3,7 +3,7 @@
 import _thread
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -51,7 +51,7 @@ def load(
             options = options_of(*arguments), options_of(*flags)
             process = this_process(mapped)
             registration = registration_of(name, process.import_folders)
-        manifests = manifests or _read_here([each.manifest for each in options], "bad-manifest")
+        manifests = manifests or _documents_of(options)
         job = Load(name, *options, registration, process, download, manifests)
         with _one_start_at_a_time(name):
             if name in open_engines:
@@ -84,7 +84,7 @@ def fetch(name: str, arguments: GivenOptions, host: object) -> tuple[str, list[F
         process = this_process()
         options, host = options_of(*arguments), _sendable(host)
         registration = registration_of(name, process.import_folders)
-    read_here = _read_here([options.manifest], "bad-manifest") | _read_here([host], "bad-profile")
+    read_here = _documents_of([options]) | _read_here([host], "bad-profile")
     job = Fetch(name, options, registration, process, host, read_here)
     fetched = ask_helper(job, Fetched)
     return fetched.path, [FallbackWarning(code, message) for code, message in fetched.warnings]
@@ -117,6 +117,11 @@ def plan_preloading(package: str, download: bool, key: bytes, view: "ProcessView
     supplied = ask_helper(job, Supplied, seen)
     receipt_writer.write(key, view, supplied.plan, supplied.plan["leases"], supplied.observations)
     return supplied.plan
+
+
+def _documents_of(options: Sequence[Options]) -> dict[str, bytes]:
+    manifests, locks = [each.manifest for each in options], [each.lock for each in options]
+    return _read_here(manifests, "bad-manifest") | _read_here(locks, "bad-lock")
 
 
 def _read_here(paths: Iterable[object], code: ErrorCode) -> dict[str, bytes]:

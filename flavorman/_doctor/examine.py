@@ -9,7 +9,7 @@ from flavorman import __version__
 from flavorman._accelerators import registry
 from flavorman._base import settings
 from flavorman._base.errors import FlavormanError
-from flavorman._catalogue.find import Offer, engine_names, find_engine
+from flavorman._catalogue.find import Offer, engine_names
 from flavorman._catalogue.registration import registration_of
 from flavorman._catalogue.shipped import SHIPPED
 from flavorman._doctor import shadows
@@ -17,6 +17,7 @@ from flavorman._doctor.engines import EngineReport, examine_engine, forecast_for
 from flavorman._doctor.findings import Finding, note, problem, problem_from
 from flavorman._doctor.variables import variables_to_show
 from flavorman._host.process import this_process
+from flavorman._loader.offers import offer_for
 from flavorman._loader.request import request_for
 from flavorman._loader.situation import Situation, detect_for, situation_of
 from flavorman._model.fixes import UseLesserDevice
@@ -52,9 +53,11 @@ def examine(names: list[str], flags: Options, run_them: bool, python: str | None
     for name in names:
         try:
             request = request_for(name, NO_OPTIONS, flags)
-            offers[name] = request, find_engine(name, registration_of(name, process.import_folders), request.manifest)
+            offers[name] = request, offer_for(request, registration_of(name, process.import_folders), download=run_them)
         except FlavormanError as error:
             errors[name] = error
+    if not are_named:
+        names = [name for name in names if name not in errors or errors[name].code != "not-locked"]
     detection = detect_for([offer for _, offer in offers.values()], process)
 
     about = {"executable": environment.executable, "version": environment.version, "flavorman": __version__}

@@ -127,7 +127,9 @@ def _start_locating(sonames: list[str]) -> Child[Located]:
     set_late = [folder for folder in settings.paths(system.LOADER_PATH) if folder not in {*at_start, *handed_down}]
     for folder in set_late:
         recorded.names_in(folder, starting=sonames)
-    return Child(locate_child.main, locate_child.Order(sonames, set_late + facts.system_library_folders()))
+    own_path = os.pathsep.join(folder for folder in at_start if folder not in handed_down)
+    order = locate_child.Order(sonames, set_late + facts.system_library_folders())
+    return Child(locate_child.main, order, {system.LOADER_PATH: own_path} if handed_down else {})
 
 
 def _finish_locating(child: Child[Located]) -> Located:

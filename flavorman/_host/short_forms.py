@@ -23,9 +23,10 @@ def from_short_form(given: str) -> Host | None:
     try:
         if text == "cpu":
             return detect_platform()
-        if text in ("vulkan", "metal"):
-            device = ApiDevice(text, 0, version=_VULKAN) if text == "vulkan" else ApiDevice(text, 0, kind="integrated")
-            return replace(detect_platform(), devices=[device])
+        if text == "vulkan":
+            return replace(detect_platform(), devices=[ApiDevice(text, 0, version=_VULKAN)])
+        if text == "metal":
+            return Host(os="macos", arch="aarch64", devices=[ApiDevice(text, 0, kind="integrated")])
         if match := _OF_CUDA.fullmatch(text):
             return _of_cuda(int(match[1]), int(match[2]), match[3].split(","))
         if re.fullmatch(r"gfx[\w:+, -]*", text):

@@ -6,6 +6,7 @@ from flavorman._base import words
 from flavorman._base.errors import FallbackWarning, FlavormanError
 from flavorman._binding.bindings import Bindings, CSource, about_unbound, bindings_for, c_source_of
 from flavorman._binding.tables import functions_in, symbols_in, without
+from flavorman._catalogue.find import headers_beside
 from flavorman._loader.candidate import Candidate, Entries
 from flavorman._loader.situation import Situation
 from flavorman._model.manifest import Api
@@ -52,7 +53,7 @@ class Apis:
         """Leaves out what is absent. Headers promise more than libraries export; declarations must not."""
         source, bindings = self._bind(api)
         lacking = (absent or set()).intersection(functions_in(bindings.bound.tables))
-        required = lacking.intersection([api.last_error]) if source.headers else lacking
+        required = lacking.intersection([api.last_error]) if source.headers else lacking.difference(api.optional)
         if required:
             raise FlavormanError(
                 "load-failed", f"It lacks {words.join(sorted(required)[:8])}, which its manifest declares."
@@ -67,8 +68,11 @@ class Apis:
     def _bind(self, api: Api) -> tuple[CSource, Bindings]:
         if api not in self._bound:
             home = self._candidate.home(self._entries)
+            headers = self._candidate.headers(api, self._entries)
             identity = home.about["sha256"] if home else ""
-            source = c_source_of(api, self._candidate.headers(api, self._entries), identity)
+            if not headers and (beside := headers_beside(api)):
+                headers, identity = beside, ""
+            source = c_source_of(api, headers, identity)
             try:
                 self._bound[api] = source, bindings_for(self._offer.manifest.name, source, self._cache)
             except (ValueError, OSError) as error:

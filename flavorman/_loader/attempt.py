@@ -188,6 +188,7 @@ def _summary(
         devices=use.devices,
         unusable_gpus=use.unusable,
         visible_gpus=" ".join([visible, *(problem.message for problem in situation.host.problems)]),
+        artifacts=[(artifact.file, artifact.sha256) for artifact in candidate.artifacts(verdict)],
     )
 
 

@@ -162,7 +162,14 @@ def _requirements_of(path: str, home: Entry | None, situation: Situation) -> tup
     like = like or (_newest(list(builds)) if registration.plugin_loader else None)
     on_demand = _opened_on_demand(found, like) if like and gpu_code and registration.opens_libraries_on_demand else []
     # Its trial shows whether the C++ library will do, and it may bring one of its own.
-    return replace(found, glibcxx=None, gpu_code=tuple(gpu_code), needs=(*found.needs, *on_demand)), like
+    # Its programs have no trial, and conda's need more than their libraries.
+    helpers = (
+        plugins_beside(path, (f"lib{situation.name}*",))
+        if registration.is_for_programs and like and like.programs
+        else []
+    )
+    glibcxx = survey(list(filter(is_library, helpers))).glibcxx if helpers else None
+    return replace(found, glibcxx=glibcxx, gpu_code=tuple(gpu_code), needs=(*found.needs, *on_demand)), like
 
 
 def plugins_beside(path: str, patterns: tuple[str, ...]) -> list[str]:

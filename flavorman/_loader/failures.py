@@ -1,6 +1,5 @@
 """Tells why builds that fitted could not be loaded."""
 
-import shlex
 from typing import NamedTuple
 
 from flavorman._base import words
@@ -39,5 +38,9 @@ def _fetch_advice(build: Build, situation: Situation, fetcher: Fetcher) -> str:
         command += ["--flavor", build.flavor]
     if request.manifest:
         command += ["--manifest", request.manifest]
+    if request.lock:
+        command += ["--lock", request.lock.value]
     cache = fetcher.cache.own or "a folder that FLAVORMAN_CACHE_DIR names"
-    return f"On a machine like this one that has a network and shares the cache ({cache}), run: {shlex.join(command)}"
+    return (
+        f"On a machine like this one that has a network and shares the cache ({cache}), run: {words.command(command)}"
+    )

@@ -19,6 +19,7 @@ from flavorman._model.fit import Misfit
 from flavorman._model.request import as_version
 from flavorman._resolver import explain
 from flavorman._resolver.resolution import Rejection, coded_as_json, rejection_as_json, rejection_of, rejections_of
+from flavorman._store.cache.entry import id_of
 from flavorman._store.fetcher import Fetcher
 
 COMPILERS_PATH = "LIBRARY_PATH"
@@ -59,7 +60,7 @@ class Selection:
 def select(situation: Situation, stage: Stage, fetcher: Fetcher | None = None) -> Selection:
     """Returns the first origin's library that gets through this stage, or raises why there is none."""
     slips = misspelt.about_hooks(situation.offer.registration) + misspelt.about_variables(situation.name)
-    selection = Selection(situation, stage, fetcher, own_warnings=slips)
+    selection = Selection(situation, stage, fetcher, own_warnings=[*slips, *situation.offer.warnings])
     try:
         for origin in ORIGINS:
             if origin(selection):
@@ -71,7 +72,22 @@ def select(situation: Situation, stage: Stage, fetcher: Fetcher | None = None) -
             "warnings": [coded_as_json(warning) for warning in selection.own_warnings],
         }
         raise
+    selection.own_warnings += _about_the_lock(selection)
     return selection
+
+
+def _about_the_lock(selection: Selection) -> list[FallbackWarning]:
+    situation, found = selection.situation, selection.found
+    if not situation.request.lock or not found:
+        return []
+    manifest, lock = situation.offer.manifest, situation.request.lock
+    if manifest.is_lock and any(id_of(build) in found.split(os.sep) for build in manifest.builds):
+        return []
+    why, fix = f"{selection.source} names it", f"Unset {selection.source}"
+    if selection.source == PROCESS:
+        why, fix = "it is already loaded", "Call flavorman.load before anything else imports the engine"
+    message = f"{found} is used, since {why}; the lock {lock.value} is not kept. {fix} to get the locked build."
+    return [FallbackWarning("lock-overridden", message)]
 
 
 def _process(selection: Selection) -> bool:
@@ -142,6 +158,8 @@ def _compilers_path(selection: Selection) -> bool:
     found = find_directly_in(settings.paths(COMPILERS_PATH), situation.offer.manifest)
     if not found or is_archive(found):
         return False
+    if lock := situation.request.lock:
+        return _pass_over(found, f"{lock.set_by} names a lock", selection)
     try:
         result = selection.attempt_custom(found, COMPILERS_PATH)
     except FlavormanError as error:
@@ -156,8 +174,13 @@ def _compilers_path(selection: Selection) -> bool:
             unmet = f"it covers fewer GPUs than {best.build}"
         if not unmet:
             return selection.settle_on(COMPILERS_PATH, found, result)
-    fix = f"To insist on it, set {settings.override_variable(situation.name)}; or take its folder off {COMPILERS_PATH}."
-    message = f"{found}, on {COMPILERS_PATH}, is passed over: {unmet}. {fix}"
+    return _pass_over(found, str(unmet), selection)
+
+
+def _pass_over(found: str, why: str, selection: Selection) -> bool:
+    variable = settings.override_variable(selection.situation.name)
+    fix = f"To insist on it, set {variable}; or take its folder off {COMPILERS_PATH}."
+    message = f"{found}, on {COMPILERS_PATH}, is passed over: {why}. {fix}"
     selection.own_warnings.append(FallbackWarning("override-skipped", message))
     return False
 

@@ -1,14 +1,18 @@
 """`fetch`: fills the cache ahead of time, for this machine or for others."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from packaging.version import Version
 
 from flavorman._base.errors import FallbackWarning
+from flavorman._loader.apis import Apis
 from flavorman._loader.attempt import Stage, attempt
+from flavorman._loader.candidate import Entries
 from flavorman._loader.custom import CUSTOM, UNKNOWN_VERSION
+from flavorman._loader.offers import runtimes_for_programs
 from flavorman._loader.origins import COMPILERS_PATH, Selection, select
 from flavorman._loader.published import CACHE, PublishedBuild
 from flavorman._loader.situation import Situation
@@ -47,15 +51,38 @@ def wanted_for(situation: Situation, stage: Stage, fetcher: Fetcher, everything:
     # A library on LIBRARY_PATH is passed over if it fails its trial.
     if best and selection.source != CACHE and (everything or selection.source == COMPILERS_PATH):
         wanted.append(_published(best, situation, stage, fetcher))
-    if best and everything:
-        spare = [
-            runtime for runtime in _runtimes_of_a_bare_machine(best, situation) if runtime not in wanted[-1].artifacts
-        ]
-        wanted[-1] = wanted[-1]._replace(artifacts=wanted[-1].artifacts + spare)
+    if best and wanted[-1].file == best.build.file:
+        spare = runtimes_for_programs(best.build, situation.offer.manifest)
+        spare += _runtimes_of_a_bare_machine(best, situation) if everything else []
+        spare = [runtime for runtime in dict.fromkeys(spare) if runtime not in wanted[-1].artifacts]
+        wanted[-1] = wanted[-1]._replace(artifacts=wanted[-1].artifacts + list(spare))
         if stage is Stage.FETCH:
-            _pin(list(fetcher.into_cache(situation.name, f"{situation.name} {best.build}", spare).values()), fetcher)
-        if on_cpu := _cpu_build_beside(best, situation):
-            wanted.append(_published(on_cpu, situation, stage, fetcher))
+            into_cache(situation.name, f"{situation.name} {best.build}", spare, fetcher)
+    if best and everything and (on_cpu := _cpu_build_beside(best, situation)):
+        wanted.append(_published(on_cpu, situation, stage, fetcher))
+    return wanted
+
+
+def into_cache(engine: str, label: str, artifacts: Sequence[Artifact], fetcher: Fetcher) -> Entries:
+    entries = fetcher.into_cache(engine, label, artifacts)
+    _pin(list(entries.values()), fetcher)
+    return entries
+
+
+def all_of_a_lock(situation: Situation, stage: Stage, fetcher: Fetcher) -> list[Wanted]:
+    """Lists each build, whatever machine it is for. The runtimes go with the first."""
+    manifest, wanted = situation.offer.manifest, list[Wanted]()
+    for build in manifest.builds:
+        artifacts, path = [build, *(() if wanted else manifest.runtimes)], None
+        if stage is Stage.FETCH:
+            entries = into_cache(manifest.name, f"{manifest.name} {build}", artifacts, fetcher)
+            verdict = next(
+                each for each in (*situation.outcome.ranked, *situation.outcome.rejected) if each.build is build
+            )
+            bindings = Apis(PublishedBuild(verdict, situation), entries, situation, fetcher.cache).bindings(build.api)
+            _pin([bindings.entry] if bindings.entry else [], fetcher)
+            path = entries[build].path(build.library)
+        wanted.append(Wanted(str(build.version), build.flavor, build.file, artifacts, path, []))
     return wanted
 
 

@@ -36,6 +36,14 @@ def request_for(name: str, arguments: Options, flags: Options) -> Request:
         (parent.require_gpu, _PARENT),
     ]
 
+    locks = [
+        (flags.lock, "--lock"),
+        (parent.flags.get("lock"), f"--lock of {_PARENT}"),
+        (settings.path("FLAVORMAN_LOCK"), "FLAVORMAN_LOCK"),
+        (arguments.lock, "the program's lock="),
+        (parent.arguments.get("lock"), _PARENT),
+    ]
+
     all_flags, all_arguments = parent.flags | _for_a_note(flags), parent.arguments | _for_a_note(arguments)
     manifest = all_flags.get("manifest")
     if not manifest and not any(name in manifests_in(folder) for folder in settings.manifest_folders()):
@@ -48,6 +56,7 @@ def request_for(name: str, arguments: Options, flags: Options) -> Request:
         flavor=next((Setting(text, set_by) for text, set_by in flavors if text), None),
         gpu_required_by=next((set_by for is_required, set_by in gpu_required if is_required), None),
         manifest=manifest,
+        lock=next((Setting(path, set_by) for path, set_by in locks if path), None),
         override=tuple(override),
         inherited=parent,
         to_repeat=ExportNote(
@@ -66,6 +75,7 @@ def request_variables(name: str) -> list[str]:
         *settings.flavor_variables(name),
         settings.version_variable(name),
         "FLAVORMAN_REQUIRE_GPU",
+        "FLAVORMAN_LOCK",
     ]
 
 
@@ -86,6 +96,13 @@ def unmet_by_open_engine(engine: Engine, request: Request) -> str | None:
     variable = settings.override_variable(engine.name)
     if request.override and not is_under(engine.path, request.override) and engine.source != variable:
         return f"{variable} now names another"
+    if request.lock and engine.source == "cache":
+        from flavorman._catalogue.lock import Lock
+
+        locked = Lock(request.lock.value).manifest(engine.name, None)
+        hashes = {artifact.sha256 for artifact in (*locked.builds, *locked.runtimes)}
+        if strangers := [each["file"] for each in engine.artifacts if each["sha256"] not in hashes]:
+            return f"the lock {request.lock.value} does not hold {strangers[0]}"
     return unmet_by(engine._plan["summary"], request, with_flavor=not request.override)
 
 
@@ -96,4 +113,5 @@ def is_under(path: str, entries: tuple[str, ...] | list[str]) -> bool:
 
 
 def _for_a_note(options: Options) -> dict[str, str]:
-    return {key: value for key, value in (("flavor", options.flavor), ("manifest", options.manifest)) if value}
+    keys = {"flavor": options.flavor, "manifest": options.manifest, "lock": options.lock}
+    return {key: value for key, value in keys.items() if value}

@@ -8,19 +8,16 @@ from functools import partial
 
 from flavorman._accelerators import registry
 from flavorman._base import settings
-from flavorman._base.cpp_library import glibcxx_of_release
-from flavorman._base.system_libraries import CPP_LIBRARY
-from flavorman._base.versions import older
-from flavorman._catalogue.find import Offer, find_engine
+from flavorman._catalogue.find import Offer
 from flavorman._catalogue.registration import Registration, registration_of
 from flavorman._host.detect import Detection, detect_machine
 from flavorman._host.process import this_process
 from flavorman._host.profile import host_from
 from flavorman._loader.custom_search import find_directly_in
+from flavorman._loader.offers import offer_for
 from flavorman._loader.request import request_for
 from flavorman._model.host import Host
 from flavorman._model.machine import Machine
-from flavorman._model.manifest import Manifest
 from flavorman._model.options import NO_OPTIONS, Options
 from flavorman._model.process import Process
 from flavorman._model.request import Request, as_version, parse_bound
@@ -61,26 +58,13 @@ def assess_here(
     return assess(request, registration_of(request.name, process.import_folders, for_its_package), process, host)
 
 
-def assess(request: Request, registration: Registration, process: Process, host: GivenHost = None) -> Situation:
-    offer = find_engine(request.name, registration, request.manifest)
-    if registration.is_for_programs:
-        offer = replace(offer, manifest=_as_programs_need_it(offer.manifest))
+def assess(
+    request: Request, registration: Registration, process: Process, host: GivenHost = None, download: bool = True
+) -> Situation:
+    offer = offer_for(request, registration, download)
     if host is None:
         return situation_of(request, offer, process, detect_for([offer], process, _accelerators_for(request, offer)))
     return replace(situation_of(request, offer, process, Detection(host_from(host))), is_this_machine=False)
-
-
-def _as_programs_need_it(manifest: Manifest) -> Manifest:
-    """A conda package's programs may need more of libstdc++ than its libraries do, so they get the channel's."""
-    offered = (glibcxx_of_release(each.version) for each in manifest.runtimes if CPP_LIBRARY in each.sonames)
-    glibcxx = next(filter(None, offered), None)
-    builds = [
-        replace(build, requirements=replace(build.requirements, glibcxx=glibcxx))
-        if build.programs and build.channel and older(build.requirements.glibcxx, glibcxx)
-        else build
-        for build in manifest.builds
-    ]
-    return replace(manifest, builds=tuple(builds))
 
 
 def detect_for(offers: Iterable[Offer], process: Process, only: set[str] | None = None) -> Detection:
@@ -92,7 +76,8 @@ def detect_for(offers: Iterable[Offer], process: Process, only: set[str] | None 
 def _accelerators_for(request: Request, offer: Offer) -> set[str] | None:
     """A custom build may be for any."""
     is_custom = request.override or find_directly_in(settings.paths("LIBRARY_PATH"), offer.manifest)
-    return None if is_custom else offer.manifest.accelerators or {"cuda"}
+    hidden = offer.manifest.hides.accelerators if offer.manifest.hides else set()
+    return None if is_custom else (offer.manifest.accelerators or {"cuda"}) | hidden
 
 
 def situation_of(request: Request, offer: Offer, process: Process, detection: Detection) -> Situation:
@@ -105,6 +90,7 @@ def situation_of(request: Request, offer: Offer, process: Process, detection: De
         copies_of_packages=detection.copies_of_packages,
         allows_executable_stack=detection.allows_executable_stack,
         allows_integrated=settings.integrated_gpu(),
+        prefers_runtimes=manifest.is_lock,
     )
     outcome = resolve(machine, manifest, request)
     if package := as_version(offer.registration.package_version):

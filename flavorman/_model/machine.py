@@ -24,6 +24,7 @@ class Machine:
     copies_of_packages: frozenset[str] = frozenset()  # the files that this Python's own packages would load
     allows_executable_stack: bool = False  # the process was started so
     allows_integrated: bool = False  # the user has asked for integrated GPUs
+    prefers_runtimes: bool = False  # to its own copies, as under a lock
 
     @property
     def copies(self) -> list[HostLibrary]:

@@ -1,8 +1,10 @@
 """What a manifest says."""
 
 import posixpath
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from flavorman._base.system_libraries import comparable, soname_by_convention
@@ -16,6 +18,8 @@ class Api:
     check: str | None = None
     last_error: str | None = None
     version: str | None = None
+    optional: tuple[str, ...] = ()  # declared functions that a build may lack
+    folder: str | None = field(default=None, compare=False)  # the manifest's, where the headers may lie too
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -32,6 +36,14 @@ class Artifact:
     env: dict[str, str] = field(default_factory=dict)
     env_append: dict[str, str] = field(default_factory=dict)
     channel: str | None = None  # of conda, that has the file
+    keys: dict[str, Any] = field(default_factory=dict, repr=False)  # the entry, as it was written
+
+    @property
+    def package(self) -> str | None:
+        """Its name as a manifest's `packages` has it."""
+        if self.channel:
+            return f"{self.channel}::{self.file.rsplit('-', 2)[0]}"
+        return canonicalize_name(self.file.partition("-")[0]) if self.file.endswith(".whl") else None
 
     @property
     def required_files(self) -> tuple[str, ...]:
@@ -65,6 +77,7 @@ class Build(Artifact):
 class Runtime(Artifact):
     provides: tuple[str, ...]
     version: str | None = None
+    is_from_update: bool = False
 
     @property
     def required_files(self) -> tuple[str, ...]:
@@ -87,6 +100,7 @@ class FutureEntry:
     flavor: str
     file: str
     sonames: tuple[str, ...]  # that a runtime provides
+    keys: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def __str__(self) -> str:
         return f"{self.version} {self.flavor}".strip() or self.file or "an entry"
@@ -101,6 +115,24 @@ class Manifest:
     runtimes: tuple[Runtime, ...]
     future_builds: tuple[FutureEntry, ...] = ()
     future_runtimes: tuple[FutureEntry, ...] = ()
+    packages: tuple[str, ...] = ()  # that `update` looks at
+    extends: bool = False
+    is_one_file: bool = True  # all its entries are in the file at `path`
+    is_lock: bool = False
+    hides: "Manifest | None" = None  # the one that would be used without it
+
+    def over(self, lower: "Manifest") -> "Manifest":
+        """Returns this with the other's entries after its own. Its own entry for a file wins."""
+        own = {artifact.file for artifact in (*self.builds, *self.runtimes)}
+        return replace(
+            self,
+            builds=self.builds + tuple(build for build in lower.builds if build.file not in own),
+            runtimes=self.runtimes + tuple(runtime for runtime in lower.runtimes if runtime.file not in own),
+            future_builds=self.future_builds + lower.future_builds,
+            future_runtimes=self.future_runtimes + lower.future_runtimes,
+            packages=tuple(dict.fromkeys(self.packages + lower.packages)),
+            is_one_file=False,
+        )
 
     @property
     def accelerators(self) -> set[str]:

@@ -5,29 +5,33 @@ from typing import NamedTuple
 
 from flavorman._base import recorded
 from flavorman._base.errors import FlavormanError
+from flavorman._base.urls import is_web_url
 
 
 class Options(NamedTuple):
     version: str | None = None
     flavor: str | None = None
     require_gpu: bool = False
-    manifest: str | None = None  # absolute
+    manifest: str | None = None  # absolute, or a URL
+    lock: str | None = None  # absolute
 
 
 NO_OPTIONS = Options()
 
 # The same, as a caller passed them. A warm start only compares them, and does not check them.
-GivenOptions = tuple[object, object, object, object]
+GivenOptions = tuple[object, object, object, object, object]
 
 
-def options_of(version: object, flavor: object, require_gpu: object, manifest: object) -> Options:
+def options_of(version: object, flavor: object, require_gpu: object, manifest: object, lock: object) -> Options:
     """Checks what a caller passed. Blank text counts as nothing."""
-    if isinstance(manifest, os.PathLike):
-        manifest = os.fspath(manifest)
-    path = _text("manifest", manifest)
-    return Options(
-        _text("version", version), _text("flavor", flavor), bool(require_gpu), path and recorded.absolute(path)
-    )
+    is_url = isinstance(manifest, str) and is_web_url(manifest)
+    location = _text("manifest", manifest) if is_url else _path("manifest", manifest)
+    return Options(_text("version", version), _text("flavor", flavor), bool(require_gpu), location, _path("lock", lock))
+
+
+def _path(argument: str, value: object) -> str | None:
+    path = _text(argument, os.fspath(value) if isinstance(value, os.PathLike) else value)
+    return path and recorded.absolute(path)
 
 
 def _text(argument: str, value: object) -> str | None:

@@ -20,6 +20,7 @@ class Summary(TypedDict):
     devices: list[int]  # in that API
     unusable_gpus: dict[int, str]  # each CUDA ordinal that it cannot use, and why
     visible_gpus: str  # a sentence on the GPUs that this process sees
+    artifacts: list[tuple[str, str]]  # the file and SHA-256 of each
 
 
 class Opening(TypedDict):

@@ -4,7 +4,10 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from flavorman._model.host import Host
+
 _OLD_MANYLINUX = {"manylinux1": "manylinux_2_5", "manylinux2010": "manylinux_2_12", "manylinux2014": "manylinux_2_17"}
+_NEWEST_GLIBC_MINOR = 43
 _LIBC_OF = {"manylinux": "glibc", "musllinux": "musl"}
 _ARCHES = {"amd64": ("x86_64",), "arm64": ("aarch64",), "intel": ("x86_64",), "universal2": ("x86_64", "aarch64")}
 
@@ -46,3 +49,18 @@ def tag_for(os: str, arch: str, minimum: str | None) -> str:
     if os == "macos":
         return f"macosx_{version or '11_0'}_{'arm64' if arch == 'aarch64' else arch}"
     return f"manylinux_{version}_{arch}" if version else f"linux_{arch}"
+
+
+def tags_of(host: Host) -> list[str]:
+    """Returns the tags to ask pip for, the most wanted first."""
+    short = {"x86_64": "amd64", "aarch64": "arm64"}.get(host.arch, host.arch)
+    if host.os == "windows":
+        return [f"win_{short}"]
+    if host.os == "macos":  # pip adds the older ones itself
+        return [f"macosx_{(host.os_version or '15').partition('.')[0]}_0_{host.arch.replace('aarch64', short)}"]
+    if host.libc and host.libc.name == "musl":
+        return [f"{family}_{host.arch}" for family in ("musllinux_1_2", "musllinux_1_1", "linux")]
+    newest = int(host.libc.version.split(".")[1]) if host.libc and host.libc.version else _NEWEST_GLIBC_MINOR
+    families = [f"manylinux_2_{minor}" for minor in range(newest, 4, -1)]
+    families += [old for old, new in reversed(_OLD_MANYLINUX.items()) if new in families]
+    return [f"{family}_{host.arch}" for family in (*families, "linux")]

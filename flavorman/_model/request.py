@@ -34,6 +34,7 @@ class Request:
     flavor: Setting | None = None
     gpu_required_by: str | None = None
     manifest: str | None = None
+    lock: Setting | None = None
     override: tuple[str, ...] = ()  # the entries of <ENGINE>_LIBRARY_PATH, as the user set it
     inherited: ExportNote = field(default_factory=ExportNote)
     to_repeat: ExportNote = field(default_factory=ExportNote)  # what a child needs to make the same request

@@ -39,6 +39,9 @@ class Given:
     corrections: dict[str, Any] = field(default_factory=dict)  # keys that stand against the binaries
     needs: list[str] = field(default_factory=list)
     ignore: list[str] = field(default_factory=list)
+    cpu: bool | None = None  # whether a GPU build is offered for the CPU too
+    toolkit: dict[str, str] = field(default_factory=dict)  # by accelerator, for GPU code that does not tell its own
+    packages_folder: str | None = None  # where the packages that it links to are left
 
 
 def add_entries(path: str, name: str | None, artifacts: list[str], given: Given) -> list[str]:
@@ -56,7 +59,7 @@ def add_entries(path: str, name: str | None, artifacts: list[str], given: Given)
     folder = os.path.dirname(os.path.abspath(path))
     report = [line for artifact in artifacts for line in _add(entries, engine, artifact, folder, given)]
     if given.values.get("channel") and not given.runtime:
-        report += _add_closures(document, path, [os.path.basename(artifact) for artifact in artifacts])
+        report += _add_closures(document, path, [*map(os.path.basename, artifacts)], given.packages_folder)
     text = tomlkit.dumps(document)
     parse_manifest(text, path)
     try:
@@ -69,7 +72,7 @@ def add_entries(path: str, name: str | None, artifacts: list[str], given: Given)
     return report
 
 
-def _add_closures(document: tomlkit.TOMLDocument, path: str, files: list[str]) -> list[str]:
+def _add_closures(document: tomlkit.TOMLDocument, path: str, files: list[str], keep_in: str | None) -> list[str]:
     """Adds a runtime for each package of the channel that these builds link to."""
 
     def as_it_stands() -> Manifest:
@@ -80,7 +83,7 @@ def _add_closures(document: tomlkit.TOMLDocument, path: str, files: list[str]) -
         closure, left_to_the_system = None, list[str]()
         with tempfile.TemporaryDirectory(prefix="flavorman-") as folder:
             while unmet := [each for each in unmet_needs(build, as_it_stands()) if each not in left_to_the_system]:
-                closure = closure or Closure(build, folder)
+                closure = closure or Closure(build, keep_in or folder)
                 supplier = closure.supplier_of(unmet[0])
                 if not supplier:
                     left_to_the_system.append(unmet[0])
@@ -165,12 +168,17 @@ def _write(
     # A need that the binaries do not name was added on purpose; one that they no longer do went with `ignore`.
     added = old.get("needs", []) if is_same_part else []
     measured["needs"] = _merged_needs(measured["needs"] or [], added, given.needs)
+    for name, toolkit in given.toolkit.items():
+        if inspection.survey.requirements.code_for(name) and not measured[name]:
+            measured[name] = toolkit
     measured |= given.corrections
 
     values = _identity(engine, file, inspection, old | given.values, measured, given.runtime)
     if not given.runtime:
         is_kept = entry and (_has_comment(entry, "cpu") or (is_as_before and "cpu" in old))
         measured["cpu"] = old.get("cpu") if is_kept else describe.runs_on_cpu(inspection, values["library"])
+        if given.cpu is not None:
+            measured["cpu"] = given.cpu and bool(inspection.survey.gpu_code)
     values |= {"platform": measured.pop("platform"), "file": file, "url": _url(artifact, folder, given, old)}
     values |= {"sha256": sha256, "size": os.path.getsize(artifact), **measured, "ignore": ignore, **given.values}
     if entry is None:

@@ -10,6 +10,7 @@ from flavorman._base import words
 from flavorman._base.errors import FlavormanError
 from flavorman._base.paths import on_disk
 from flavorman._binding.bindings import about_unbound, c_source_of, compile_in_child
+from flavorman._catalogue.find import headers_beside
 from flavorman._catalogue.read import read_manifest
 from flavorman._model.manifest import Artifact, Build, Manifest
 from flavorman._publish.inspect import inspect_unpacked, unpacked
@@ -86,6 +87,8 @@ def _verify(artifact: Artifact) -> str | None:
 def _verify_headers(build: Build, root: str, files: Iterable[str]) -> str | None:
     """A manifest's headers need not be in each build. But one that is nearly there is a slip."""
     present = [header for header in build.api.headers if os.path.isfile(on_disk(root, header))]
+    if not present and (beside := headers_beside(build.api)):
+        return _bound_in_part(build, root, beside)
     others = {posixpath.basename(file).lower(): file for file in files if file not in present}
     for header in (header for header in build.api.headers if header not in present):
         near = words.nearest(posixpath.basename(header), others, words.NEARLY_THE_SAME)
@@ -94,7 +97,11 @@ def _verify_headers(build: Build, root: str, files: Iterable[str]) -> str | None
             raise _Fault(f"api.headers: {build.file} holds no '{header}'{hint}")
     if not present:
         return f"It holds no {words.join(build.api.headers, 'or')}, so only the declarations are bound."
-    source = c_source_of(build.api, [on_disk(root, header) for header in present])
+    return _bound_in_part(build, root, [on_disk(root, header) for header in present])
+
+
+def _bound_in_part(build: Build, root: str, headers: list[str]) -> str | None:
+    source = c_source_of(build.api, headers)
     try:
         bound = compile_in_child("", source.headers, source.named)
     except ValueError as error:

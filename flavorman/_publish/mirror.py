@@ -1,14 +1,20 @@
 """Fills a folder that serves as a mirror, as it is or behind any static web server."""
 
 import os
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
 
 import tomlkit
 
 from flavorman._base import words
 from flavorman._base.documents import read_text
 from flavorman._base.errors import FlavormanError
-from flavorman._model.manifest import Artifact, Manifest
+from flavorman._base.urls import is_web_url
+from flavorman._catalogue.find import headers_beside, shipped_runtimes
+from flavorman._catalogue.write import keys_of_entry, manifest_text
+from flavorman._model.manifest import Api, Artifact, FutureEntry, Manifest
 from flavorman._publish.saving import save_text
 from flavorman._store.fetcher import Fetcher
 from flavorman._store.transfer import sha256_of_file
@@ -25,8 +31,12 @@ def fill_mirror(folder: str, manifest: Manifest, label: str, missing: Sequence[A
         if missing:
             fetcher.into_folder(label, missing, folder)
         destination = os.path.join(folder, f"{manifest.name}.toml")
-        if not (os.path.exists(destination) and os.path.samefile(destination, manifest.path)):
-            save_text(destination, _with_local_urls(manifest.path))
+        is_the_source = os.path.exists(destination) and os.path.exists(manifest.path)
+        if manifest.is_lock or (is_the_source and os.path.samefile(destination, manifest.path)):
+            return  # the lock, or that file, is all that is needed beside it
+        is_a_file = manifest.is_one_file and not is_web_url(manifest.path)
+        save_text(destination, _with_local_urls(manifest.path) if is_a_file else _flattened(manifest))
+        _copy_headers(manifest.api, folder)
     except OSError as error:
         raise FlavormanError("cache-error", f"Cannot write to {folder}: {words.cause(error)}.") from None
 
@@ -38,3 +48,25 @@ def _with_local_urls(path: str) -> str:
         if "file" in entry:  # one that requires a later flavorman may have none
             entry["url"] = str(entry["file"])
     return tomlkit.dumps(document)
+
+
+def _flattened(manifest: Manifest) -> str:
+    """Its layers and updates are not on the machines that use the mirror."""
+
+    def entries(artifacts: Iterable[Artifact], future: Iterable[FutureEntry]) -> list[dict[str, Any]]:
+        known = [keys_of_entry(artifact, manifest.api, artifact.file) for artifact in artifacts]
+        return known + [entry.keys | ({"url": entry.file} if entry.file else {}) for entry in future]
+
+    own_runtimes = [runtime for runtime in manifest.runtimes if runtime not in shipped_runtimes().runtimes]
+    builds, runtimes = entries(manifest.builds, manifest.future_builds), entries(own_runtimes, manifest.future_runtimes)
+    return manifest_text(manifest, builds, runtimes)
+
+
+def _copy_headers(api: Api, folder: str) -> None:
+    """Copies those that lie beside the manifest, and the others of their folders, which they may include."""
+    for source_folder in dict.fromkeys(map(os.path.dirname, headers_beside(api))):
+        for path in Path(source_folder).rglob("*.h"):
+            copy = Path(folder, path.relative_to(api.folder or ""))
+            if not path.is_relative_to(folder):
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, copy)

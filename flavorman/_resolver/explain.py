@@ -10,11 +10,11 @@ from flavorman._base.codes import ErrorCode, ReasonCode
 from flavorman._base.errors import FlavormanError
 from flavorman._model.fit import Misfit
 from flavorman._model.fixes import BuildFromSource, Fix, UpgradeFlavorman, UseBuild
-from flavorman._model.host import Device, target_of
+from flavorman._model.host import Device, all_devices, target_of
 from flavorman._model.manifest import FutureEntry
 from flavorman._resolver.judge import Verdict
 from flavorman._resolver.platform_rules import is_for_this_platform, platform_name, platform_name_of
-from flavorman._resolver.resolve import BuildVerdict, Outcome
+from flavorman._resolver.resolve import BuildVerdict, Outcome, resolve
 
 # Of two builds that could be made to run, the one with the cheaper fixes is the one to tell about.
 _COST: dict[ReasonCode, int] = {
@@ -98,7 +98,29 @@ def why_not_its_own_api(card: Device, outcome: Outcome) -> str | None:
     return _account(nearest) if nearest else None
 
 
+def about_hidden_builds(outcome: Outcome) -> str | None:
+    """Says so if the manifest or lock in use hides a build that would use more GPUs than any of its own."""
+    manifest, machine = outcome.manifest, outcome.judge.machine
+    if not manifest.hides or not all_devices(machine.host):
+        return None
+    best = next(iter(resolve(machine, manifest.hides, outcome.request).ranked), None)
+    if not best or len(best.devices) <= max((len(each.devices) for each in outcome.ranked), default=0):
+        return None
+    if manifest.is_lock:
+        fix = "Run `flavorman lock` again with this machine among its --host flags."
+        return f"{best.build} would use {words.join(best.covered)}, but is not in the lock {manifest.path}. {fix}"
+    fix = "To add to that manifest and not replace it, write `extends = true` at the top."
+    return f"{best.build} would use {words.join(best.covered)}, but {manifest.path} hides {manifest.hides.path}. {fix}"
+
+
 def why_no_gpu(outcome: Outcome) -> str:
+    hidden = about_hidden_builds(outcome)
+    if hidden and (outcome.manifest.is_lock or not outcome.manifest.accelerators):
+        return hidden
+    return " ".join(filter(None, [_why_no_gpu(outcome), hidden]))
+
+
+def _why_no_gpu(outcome: Outcome) -> str:
     host, devices = outcome.host, outcome.cards
     if not devices:
         return " ".join(accelerator.rules.why_no_device(host) for accelerator in outcome.accelerators)
@@ -107,15 +129,28 @@ def why_no_gpu(outcome: Outcome) -> str:
     names = [f"{each.name} ({target_of(each)})" if each.name else target_of(each) for each in devices]
     gpus = words.join(dict.fromkeys(names))
     nearest = _nearest(_with_a_device_first(_for_this_platform(outcome, outcome.gpu_rejections)))
+    advice = _through_vulkan(outcome) + about_future_builds(outcome)
     if nearest and nearest.can_be_fixed:
-        return f"No build can use {gpus} as things are. {_account(nearest)}{about_future_builds(outcome)}"
-    advice = about_future_builds(outcome) or f" {build_your_own(outcome, devices)}"
+        return f"No build can use {gpus} as things are. {_account(nearest)}{advice}"
+    advice = advice or f" {build_your_own(outcome, devices)}"
     if nearest:
         return f"No build can use {gpus}. {_account(nearest)}{advice}"
     if outcome.manifest.future_builds:
         return f"No build can use {gpus}.{advice}"
     titles = words.join([each.title for each in outcome.accelerators if each.rules.devices(host)], "or")
     return f"It has no {titles} build for {host.os} on {host.arch}.{advice}"
+
+
+def _through_vulkan(outcome: Outcome) -> str:
+    """Returns sentences, with a leading space, if a build would use the card, given its Vulkan driver."""
+    if any(device.api == "vulkan" and device.kind != "software" for device in outcome.host.devices):
+        return ""
+    ways = [each for each in outcome.gpu_rejections if each.gpu_code and each.gpu_code.accelerator == "vulkan"]
+    nearest = _nearest([each for each in ways if [misfit.code for misfit in each.misfits] == ["no-gpu"]])
+    if not nearest or outcome.host.os == "macos":
+        return ""
+    in_container = " In a container, add `graphics` to NVIDIA_DRIVER_CAPABILITIES." if outcome.host.gpus else ""
+    return f" {nearest.build} could use it through Vulkan: install its Vulkan driver.{in_container}"
 
 
 def failure(outcome: Outcome) -> FlavormanError:
@@ -143,6 +178,10 @@ def _why_no_build(outcome: Outcome, here: list[BuildVerdict], asked_for: list[Bu
     if not manifest.builds:
         return "" if manifest.future_builds else f"{manifest.path} lists no builds of {manifest.name}."
     if not here:
+        if manifest.is_lock:
+            return (
+                f"In the lock {manifest.path}, {_not_for_this_platform(outcome)} Lock again with this machine's --host."
+            )
         return f"{_not_for_this_platform(outcome)} {build_your_own(outcome, [])}"
     if request.flavor and not outcome.forced:
         flavors = list(dict.fromkeys(verdict.build.flavor for verdict in here))
@@ -152,13 +191,23 @@ def _why_no_build(outcome: Outcome, here: list[BuildVerdict], asked_for: list[Bu
         )
     if all(request.bound_against(verdict.build.version) for verdict in here):
         versions = sorted({verdict.build.version for verdict in here}, reverse=True)[:12]
-        return (
-            f"No version of {manifest.name} meets {words.join(request.bounds)}. On offer here: {words.join(versions)}."
-        )
+        problem = f"No version of {manifest.name} meets {words.join(request.bounds)}."
+        return f"{problem} On offer here: {words.join(versions)}.{_where_to_get_more(outcome)}"
     nearest = _nearest(asked_for or here)
     assert nearest
     advice = "" if nearest.can_be_fixed else f" {build_your_own(outcome, [])}"
     return f"No build of {manifest.name} can run here. {_account(nearest)}{advice}"
+
+
+def _where_to_get_more(outcome: Outcome) -> str:
+    manifest, request = outcome.manifest, outcome.request
+    wanted = manifest.name + ",".join(str(bound.specifier) for bound in request.bounds)
+    if manifest.is_lock:
+        command = words.command(["flavorman", "lock", wanted, "-o", manifest.path])
+        return f" That is the lock's; change it with `{command}`."
+    if manifest.packages:
+        return f" `{words.command(['flavorman', 'update', wanted])}` adds it, if your index has it."
+    return ""
 
 
 def _not_for_this_platform(outcome: Outcome) -> str:

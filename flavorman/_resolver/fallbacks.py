@@ -30,7 +30,7 @@ def warnings_for(build: Build, verdict: Verdict, outcome: Outcome) -> list[Fallb
         found.append(FallbackWarning("forced", f"{message} Drop {flavor.set_by} to get a build that fits."))
     elif verdict.gpu_code:
         found += gpu_warnings(label, verdict, outcome)
-    elif not flavor and expects_a_gpu(outcome):
+    elif not flavor and (expects_a_gpu(outcome) or explain.about_hidden_builds(outcome)):
         found.append(FallbackWarning("cpu-fallback", f"{label} will run on the CPU. {explain.why_no_gpu(outcome)}"))
     if build.yanked:
         fix = "It is used only because its version is pinned; ask for another."

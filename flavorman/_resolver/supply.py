@@ -9,7 +9,7 @@ from typing import NamedTuple
 from flavorman._accelerators import registry
 from flavorman._base import words
 from flavorman._base.cpp_library import glibcxx_of_release
-from flavorman._base.system_libraries import CPP_LIBRARY
+from flavorman._base.system_libraries import COMMON, CPP_LIBRARY
 from flavorman._base.versions import older
 from flavorman._model.fit import Misfit
 from flavorman._model.host import Device, HostLibrary, target_of
@@ -114,7 +114,8 @@ class Supplier:
     def _best_supply(self, needs: tuple[Need, ...], demand: _Demand) -> Supply:
         # A toolkit that the process has begun to use comes first.
         loaded = [self._loaded_copy(need.soname) for need in needs if registry.kind_of(need.soname) == "toolkit"]
-        installations = dict.fromkeys([*map(_installation_of, filter(None, loaded)), *self._installations, None])
+        others = [None, *self._installations] if self._machine.prefers_runtimes else [*self._installations, None]
+        installations = dict.fromkeys([*map(_installation_of, filter(None, loaded)), *others])
         attempts = {}
         for may_waive in (False, True) if demand.may_waive else (False,):
             for installation in installations:
@@ -138,12 +139,13 @@ class Supplier:
                 continue
             # The accelerators' libraries are all listed; any other may be one that nobody asked about.
             is_there = False if kind or self._loaded_copy(soname) else self._machine.has_system_library(soname)
-            if is_there:
+            is_of_the_system = soname in COMMON[self._host.os]
+            if is_there and (is_of_the_system or not self._machine.prefers_runtimes):
                 continue
             refusals = self._take_a_copy(need, demand, supply, pending, waive=False)
             if refusals is not None and demand.may_waive:
                 refusals = self._take_a_copy(need, demand, supply, pending, waive=True)
-            if refusals is not None and is_there is not None:
+            if refusals is not None and is_there is False:
                 supply.unmet[need] = refusals
 
     def _is_had_apart(self, need: Need) -> bool:
@@ -196,7 +198,8 @@ class Supplier:
             copies = sorted(copies, key=lambda copy: _installation_of(copy) not in places)
         if kind == "toolkit" and demand.installation is not None:
             return [*copies]
-        return [*copies, *(runtime for runtime in self._runtimes[soname] if not _why_foreign(runtime, demand))]
+        runtimes = [runtime for runtime in self._runtimes[soname] if not _why_foreign(runtime, demand)]
+        return [*runtimes, *copies] if self._machine.prefers_runtimes else [*copies, *runtimes]
 
     def _why_unsuited(self, copy: Copy, need: Need, demand: _Demand, is_loaded: bool) -> str | None:
         if why := _why_foreign(copy, demand):

@@ -48,7 +48,7 @@ class Fetcher:
         self._failed: dict[str, FlavormanError] = {}
 
     def for_own_files(self) -> "Fetcher":
-        return _OwnFileFetcher(self.cache, self._display)
+        return _OwnFileFetcher(self.cache, Display(lambda text: None, None))
 
     def into_cache(
         self, engine: str, label: str, artifacts: Sequence[Artifact], meanwhile: Meanwhile | None = None

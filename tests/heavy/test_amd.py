@@ -67,6 +67,16 @@ def test_the_same_with_nodes_that_cannot_be_opened(amd, node, fault):
     assert ours == theirs and len(ours) == (2 if (node, fault) == ("dri/renderD129", "absent") else 0)
 
 
+def one_by_one(section):
+    """The bundler reads a section of plain bundles, but only one compressed bundle at a time."""
+    while section.startswith(b"CCOB"):
+        length = int.from_bytes(section[8 : 12 if section[4] == 2 else 16], "little")
+        yield section[:length]
+        section = section[length:].lstrip(b"\0")
+    if section:
+        yield section
+
+
 @pytest.mark.parametrize("sample", ["librocrand1", "jax-rocm7-plugin==0.12.1", "onnxruntime-rocm==1.22.2.post3"])
 def test_the_same_targets_as_the_bundler(machine, conda, tmp_path, sample):
     if "==" in sample:
@@ -80,7 +90,9 @@ def test_the_same_targets_as_the_bundler(machine, conda, tmp_path, sample):
     sections = {path: section for path in libraries if (section := read_library(str(path)).sections.get(".hip_fatbin"))}
     assert sections
     for path, (start, size) in sections.items():
-        (tmp_path / "bundle").write_bytes(path.read_bytes()[start : start + size])
-        listed = machine.execute(bundler, "--list", "--type=o", f"--input={tmp_path}/bundle").stdout.split()
+        listed = []
+        for bundle in one_by_one(path.read_bytes()[start : start + size]):
+            (tmp_path / "bundle").write_bytes(bundle)
+            listed += machine.execute(bundler, "--list", "--type=o", f"--input={tmp_path}/bundle").stdout.split()
         found = machine.json("inspect", path)
         assert {name[name.index("gfx") :] for name in listed if "gfx" in name} == {*found["gfx"], *found["partly"]}

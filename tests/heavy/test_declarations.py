@@ -63,7 +63,7 @@ def test_xgboost(machine, conda, version):
 def test_lightgbm(machine, conda, version):
     header = conda(f"lightgbm{version}", "--no-deps", f"liblightgbm={version}=cpu*") / "include/LightGBM/c_api.h"
     checks = function_checks(shipped("lightgbm").api.declarations)
-    assert len(checks) > 10 and compiles(machine, header, checks)
+    assert len(checks) > 10 and compiles(machine, header, checks, header.parents[1])
 
 
 def test_onnxruntime(machine, conda):

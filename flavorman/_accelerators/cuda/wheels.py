@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from flavorman._accelerators.cuda import libraries, targets
-from flavorman._accelerators.cuda.library_records import RECORDS, SONAME_NUMBERS
+from flavorman._accelerators.cuda.library_records import RECORDS, SONAME_NUMBERS, LibraryRecord
 from flavorman._base.versions import older
 from flavorman._model.host import Device
 
@@ -49,6 +49,31 @@ def holding(soname: str, major: int) -> str | None:
         return None
     if record.stem in SONAME_NUMBERS and libraries.soname_number(soname) != _number(record.stem, major, soname):
         return None  # such as CUDA 11.0's own cuSOLVER
+    return _distribution(record, major)
+
+
+def wheel_with(soname: str, major: int) -> tuple[str, int | None] | None:
+    """Names the distribution, also for a CUDA that is not known yet, and the number that its versions start with."""
+    record, number = libraries.record_of(soname), libraries.soname_number(soname).partition(".")[0]
+    if not record or record.kind == "driver" or major < _FIRST_WITH_WHEELS or libraries.is_data(soname):
+        return None
+    is_known = record.stem == "cudnn" or major in SONAME_NUMBERS.get(record.stem, ())
+    is_telling = is_known and number.isdecimal() and len(number) < 3
+    return _distribution(record, major), major if record.version_is_toolkits else int(number) if is_telling else None
+
+
+def in_another_major(soname: str, major: int) -> str:
+    """Returns what the same library is opened as there; the same name, where nothing tells of another."""
+    record, number = libraries.record_of(soname), libraries.soname_number(soname)
+    if not record or not number:
+        return soname
+    known = _number(record.stem, major, soname) if record.stem in SONAME_NUMBERS else None
+    follows_toolkit = record.soname_has_toolkit or record.version_is_toolkits
+    start, _, end = soname.rpartition(number)
+    return start + (known or (str(major) if follows_toolkit else number)) + end
+
+
+def _distribution(record: LibraryRecord, major: int) -> str:
     short = record.wheel or record.stem
     family = short if short == "cutensor" else f"nvidia-{'cuda-' if short in _PREFIXED else ''}{short}"
     return family if record.kind == "toolkit" and major >= _FIRST_WITHOUT_SUFFIX else Wheel(family, major).name

@@ -56,7 +56,7 @@ class Rules(AnyDriverWillDo):
         return devices_of(host, NAME)
 
     def why_no_device(self, host: Host) -> str:
-        return str(self.misfits(GpuCode(NAME), {}, host)[0]).removeprefix("It needs Apple's GPU. ")
+        return str(self.misfits(GpuCode(NAME), {}, host)[0]).replace("It needs Apple's GPU.", "Apple's GPU would do.")
 
     def coverage(self, code: GpuCode, device: Device, host: Host) -> Coverage:
         return Coverage.MACHINE_CODE

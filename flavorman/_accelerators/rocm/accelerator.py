@@ -28,7 +28,7 @@ class Rules(AnyDriverWillDo):
         return devices_of(host, NAME)
 
     def why_no_device(self, host: Host) -> str:
-        return str(self._no_gpu(host)).removeprefix("It needs an AMD GPU. ")
+        return str(self._no_gpu(host)).replace("It needs an AMD GPU.", "An AMD GPU would do.")
 
     def code_of(self, copy: HostLibrary) -> GpuCode:
         return GpuCode(NAME, machine_code=tuple(copy.gfx))

@@ -26,7 +26,9 @@ class Rules(AnyDriverWillDo):
         return devices_of(host, NAME)
 
     def why_no_device(self, host: Host) -> str:
-        return str(self.misfits(GpuCode(NAME), {}, host)[0]).removeprefix("It needs a GPU with Vulkan. ")
+        return str(self.misfits(GpuCode(NAME), {}, host)[0]).replace(
+            "It needs a GPU with Vulkan.", "A GPU with Vulkan would do."
+        )
 
     def coverage(self, code: GpuCode, device: Device, host: Host) -> Coverage:
         return Coverage.TOO_NEW_FOR_DRIVER if older(device.version, code.toolkit) else Coverage.MACHINE_CODE

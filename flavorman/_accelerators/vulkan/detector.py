@@ -68,7 +68,7 @@ class Detector(FindsNoLibraries):
         first_of_card = {_card_of(index, found[index]): index for index in reversed(best_first)}
         devices = [_device(index, found[index]) for index in sorted(first_of_card.values())]
         if not problem and not any(device.kind != "software" for device in devices) and host.os == "linux":
-            problem = _denied()
+            problem = _denied() or _hidden(report, found)
         problems = [*host.problems, problem] if problem else host.problems
         return Probed(replace(host, devices=[*host.devices, *devices], problems=problems), [], list(report.mapped))
 
@@ -128,6 +128,8 @@ def _is_visible(index: int, found: Found, host: Host) -> bool:
     if not _is_any_set(variables):
         return True
     shown, device = [each for each in all_devices(host) if each.api == api], _device(index, found)
+    if any(recorded.variable(name) in ("", "-1") for name in variables):
+        return False
     if not shown:  # it may only lack that API's driver
         return not any(problem.code in ("gpus-hidden", "no-device") for problem in problems_of(host, api))
     can_be_told = any((each.pci and device.pci) or (each.uuid and device.uuid) for each in shown)
@@ -148,6 +150,15 @@ def _device(index: int, found: Found) -> ApiDevice:
     return ApiDevice(
         NAME, index, found.name, kind, version=found.version, memory=memory, pci=found.pci, uuid=found.uuid
     )
+
+
+def _hidden(report: Report, visible: dict[int, Found]) -> Problem | None:
+    listed = recorded.variable(VISIBILITY_VARIABLE)
+    hidden = [each for index, each in enumerate(report.devices) if index not in visible and each.type in _KINDS]
+    if listed is None or not hidden or export_note.was_set_by_flavorman(VISIBILITY_VARIABLE):
+        return None
+    message = f"{VISIBILITY_VARIABLE} is '{listed}', which hides {hidden[0].name} from Vulkan. Unset it, or correct it."
+    return Problem("gpus-hidden", message, NAME)
 
 
 def _denied() -> Problem | None:

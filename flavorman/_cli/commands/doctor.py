@@ -2,13 +2,13 @@ from argparse import Namespace
 from typing import Any
 
 from flavorman._base import words
-from flavorman._catalogue.read import read_manifest
 from flavorman._cli import packages, screen
 from flavorman._cli.flags import engine_and_flags
 from flavorman._cli.machine import machine_fields
 from flavorman._doctor.engines import EngineReport
 from flavorman._doctor.examine import Report, examine
 from flavorman._host.profile import profile_of
+from flavorman._loader.offers import manifest_at
 from flavorman._packages.report import as_json
 
 
@@ -16,7 +16,7 @@ def run(arguments: Namespace) -> int:
     name, flags = engine_and_flags(arguments, arguments.engine or "")
     names = [name] if name else []
     if not names and arguments.manifest:
-        names = [read_manifest(arguments.manifest).name]
+        names = [manifest_at(arguments.manifest).name]
     report = examine(names, flags, run_them=bool(name), python=arguments.python)
     problems = [(each.code, each.message) for each in report.findings if each.severity == "problem"]
     problems += [

@@ -1,14 +1,16 @@
 import os
 from argparse import Namespace
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from flavorman._base import stderr, words
+from flavorman._base import settings, stderr, words
 from flavorman._cli import screen
 from flavorman._cli.flags import engines_and_flags
+from flavorman._host.detect import detect_platform
 from flavorman._host.profile import host_from
 from flavorman._loader.attempt import Stage
-from flavorman._loader.prefetch import Wanted, version_for_all, wanted_for
+from flavorman._loader.prefetch import Wanted, all_of_a_lock, version_for_all, wanted_for
 from flavorman._loader.situation import Situation, assess_here
 from flavorman._model.manifest import Artifact
 from flavorman._store.cache.cache import Cache
@@ -17,7 +19,11 @@ from flavorman._store.fetcher import Fetcher
 
 
 def run(arguments: Namespace) -> int:
+    is_whole_lock = not arguments.engines and not arguments.host
+    arguments.engines = arguments.engines or _engines_of_the_lock(arguments)
+    wanted_at = all_of_a_lock if is_whole_lock else partial(wanted_for, everything=arguments.all)
     hosts = {given or "this machine": host_from(given) if given else None for given in arguments.host or [None]}
+    hosts = {"the lock": detect_platform()} if is_whole_lock else hosts
     mirror = arguments.to and os.path.abspath(os.path.expanduser(arguments.to))
     fetcher = Fetcher(Cache(), stderr.own_display())
     warnings: list[tuple[str, str]] = []
@@ -27,7 +33,7 @@ def run(arguments: Namespace) -> int:
         for label, situation in situations.items():
             if mirror:  # it is for other machines, which this one's overrides say nothing of
                 situation = replace(situation, is_this_machine=False)
-            wanted = wanted_for(situation, Stage.JUDGE, fetcher, arguments.all)
+            wanted = wanted_at(situation, Stage.JUDGE, fetcher)
             judged.append((label, situation, wanted))
             for warning in wanted[0].warnings:
                 warnings.append((warning.code, f"On {label}, {warning}" if arguments.host else warning.message))
@@ -47,13 +53,22 @@ def run(arguments: Namespace) -> int:
         if mirror and not arguments.dry_run:
             wanted = [_into_mirror(situation, each, mirror, missing, fetcher) for each in wanted]
         elif not arguments.dry_run:
-            wanted = wanted_for(situation, Stage.FETCH, fetcher, arguments.all)
+            wanted = wanted_at(situation, Stage.FETCH, fetcher)
         document["builds"] += [_as_json(each, situation.name, label) for each in wanted]
     if arguments.json:
         screen.emit(document)
     else:
         _show(document)
     return 0
+
+
+def _engines_of_the_lock(arguments: Namespace) -> list[str]:
+    from flavorman._catalogue.lock import Lock
+
+    path = arguments.lock or settings.path("FLAVORMAN_LOCK")
+    if not path:
+        arguments.usage_error("name an engine, or a lock with --lock")
+    return list(Lock(os.path.abspath(str(path))).engines)
 
 
 def _as_json(wanted: Wanted, engine: str, host: str) -> dict[str, Any]:

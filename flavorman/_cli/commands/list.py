@@ -4,33 +4,41 @@ from typing import Any
 from flavorman._accelerators import registry
 from flavorman._base import words
 from flavorman._base.errors import FlavormanError
-from flavorman._catalogue.find import engine_names, find_engine
-from flavorman._catalogue.read import read_manifest
+from flavorman._catalogue.find import engine_names
 from flavorman._catalogue.registration import registration_of
 from flavorman._cli import screen
 from flavorman._cli.flags import engine_and_flags
 from flavorman._host.process import this_process
+from flavorman._loader.offers import manifest_at, offer_for
+from flavorman._loader.request import request_for
 from flavorman._model import platforms
 from flavorman._model.manifest import Build, Manifest
-from flavorman._model.options import Options
+from flavorman._model.options import NO_OPTIONS, Options
 from flavorman._model.request import parse_bound
 from flavorman._resolver.explain import needs_upgrade
 from flavorman._resolver.resolve import flavors_among
 
 
 def run(arguments: Namespace) -> int:
-    engine = arguments.engine or (arguments.manifest and read_manifest(arguments.manifest).name)
+    engine = arguments.engine or (arguments.manifest and manifest_at(arguments.manifest).name)
     listed: list[dict[str, Any]] = []
     for given in [engine] if engine else engine_names():
         name, flags = engine_and_flags(arguments, given)
         try:
-            manifest = find_engine(name, registration_of(name, this_process().import_folders), flags.manifest).manifest
+            offer = offer_for(
+                request_for(name, NO_OPTIONS, flags), registration_of(name, this_process().import_folders)
+            )
         except FlavormanError as error:
             if engine:
                 raise
+            if error.code == "not-locked":
+                continue
             listed.append({"name": name, "builds": [], "error": {"code": error.code, "message": error.message}})
             screen.warn(error.code, error.message)
             continue
+        for warning in offer.warnings:
+            screen.warn(warning.code, warning.message)
+        manifest = offer.manifest
         builds = _matching(manifest, flags)
         listed.append({"name": name, "manifest": manifest.path, "builds": [_as_json(build) for build in builds]})
         if not arguments.json:

@@ -23,6 +23,7 @@ def run(arguments: Namespace) -> int:
                 "gpus": engine.gpus,
                 "accelerator": engine.accelerator,
                 "devices": engine.devices,
+                "artifacts": engine.artifacts,
                 "warnings": [{"code": warning.code, "message": warning.message} for warning in engine.warnings],
                 "rejected": json.loads(engine._plan["rejected"]),
             }

@@ -36,6 +36,7 @@ def _add(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
         corrections=corrections | ({"sass": [], "ptx": []} if arguments.any_gpu else {}),
         needs=arguments.needs,
         ignore=arguments.ignore,
+        cpu=arguments.cpu,
     )
     lines = add_entries(arguments.file, arguments.name, arguments.artifacts, given)
     return {"manifest": arguments.file, "entries": lines}, lines

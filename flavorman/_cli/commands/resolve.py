@@ -5,11 +5,14 @@ from flavorman._cli import screen
 from flavorman._cli.flags import engine_and_flags
 from flavorman._loader.forecast import forecast
 from flavorman._loader.situation import Situation, assess_here
+from flavorman._model.fit import Misfit
 from flavorman._resolver import explain
 from flavorman._resolver.judge import Verdict
 from flavorman._resolver.platform_rules import is_for_this_platform
 from flavorman._resolver.resolution import Override, as_json
-from flavorman._resolver.resolve import Outcome, why_second
+from flavorman._resolver.resolve import BuildVerdict, Outcome, why_second
+
+_MOST_NAMED = 3
 
 
 def run(arguments: Namespace) -> int:
@@ -63,10 +66,14 @@ def _show_the_rest(outcome: Outcome, verbose: bool) -> None:
     if outcome.ranked[1:]:
         best, *others = outcome.ranked
         screen.heading("\nWould also run")
-        screen.fields(((str(other.build), why_second(other, best, outcome.host)) for other in others), indent=2)
+        by_demerit: dict[str, list[str]] = {}
+        for other in others:
+            by_demerit.setdefault(why_second(other, best, outcome.host), []).append(str(other.build))
+        for demerit, builds in by_demerit.items():
+            screen.say(f"{_folded(builds, verbose)}: {'each ' * (len(builds) > 1)}{demerit}", "  ", hang=4)
 
     shown = [each for each in outcome.rejected if verbose or is_for_this_platform(each.requirements, outcome.host)]
-    rejections = [(str(verdict.build), explain.reasons(verdict, outcome)) for verdict in shown]
+    rejections = [(str(verdict.build), _worth_showing(verdict, outcome, verbose)) for verdict in shown]
     rejections += [(str(entry), [explain.needs_upgrade(entry)]) for entry in outcome.manifest.future_builds]
     by_reasons: dict[tuple[tuple[str, str], ...], list[str]] = {}
     for build, misfits in rejections:
@@ -74,9 +81,21 @@ def _show_the_rest(outcome: Outcome, verbose: bool) -> None:
     if by_reasons:
         screen.heading("\nRejected")
     for reasons, builds in by_reasons.items():
-        screen.say(", ".join(builds), "  ")
+        screen.say(_folded(builds, verbose), "  ")
         for code, message in reasons:
             screen.say(message, f"    [{code}] ", hang=6)
     if folded := len(outcome.rejected) - len(shown):
         print()
         screen.say(f"{words.count(folded, 'build')} for other platforms not shown; -v shows them.")
+
+
+def _worth_showing(verdict: BuildVerdict, outcome: Outcome, verbose: bool) -> list[Misfit]:
+    """What else is wrong with a build that was not asked for is of no interest."""
+    not_asked_for = [misfit for misfit in verdict.misfits if misfit.code == "version"]
+    return not_asked_for if not_asked_for and not verbose else explain.reasons(verdict, outcome)
+
+
+def _folded(builds: list[str], verbose: bool) -> str:
+    if verbose or len(builds) <= _MOST_NAMED + 1:
+        return ", ".join(builds)
+    return f"{', '.join(builds[:_MOST_NAMED])} and {len(builds) - _MOST_NAMED} more"

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from http.client import responses
+from threading import Event
 from typing import NamedTuple
 
 from packaging.utils import parse_wheel_filename
@@ -26,6 +27,8 @@ _NEUTRAL = {
     "PIP_QUIET": "0",
     "PIP_VERBOSE": "0",
 }
+_ANY_WHEEL = ("--only-binary=:all:", "--ignore-requires-python", "--no-color", "--disable-pip-version-check")
+_DOWNLOAD = ("download", "--no-deps", "--no-cache-dir", "--progress-bar=raw", *_ANY_WHEEL)
 _OWN_INDEX = re.compile(r"^(global|download|:env:)\.(index-url='.+'|no-index='(1|true|yes|on)')", re.M | re.I)
 _UNREACHABLE = re.compile(r"connection broken by '(\w+)|(ReadTimeoutError)|Could not fetch URL \S+ (?!404)(.+) - skip")
 _HTTP_STATUS = re.compile(r"\b([45][0-9][0-9]) (?:Client Error|Server Error|error responses)")
@@ -34,6 +37,10 @@ _STATUS_ADVICE = {
     403: "check the credentials in the index's URL, ~/.netrc or keyring",
     407: "put the proxy's credentials in HTTPS_PROXY",
 }
+
+
+class _NotOffered(Unavailable):
+    pass
 
 
 class _Failed(NamedTuple):
@@ -48,8 +55,7 @@ def download_wheel(artifact: Artifact, folder: str, transfer: Transfer) -> str:
     with open(requirement, "w") as file:
         file.write(f"{name}=={version} --hash=sha256:{artifact.sha256}\n")
     arguments = [
-        *("download", "--no-deps", "--only-binary=:all:", "--require-hashes", "--ignore-requires-python"),
-        *("--no-cache-dir", "--no-color", "--disable-pip-version-check", "--progress-bar=raw"),
+        *(*_DOWNLOAD, "--require-hashes"),
         *("--requirement", requirement, "--dest", destination),
         *_tag_arguments({(tag.interpreter, tag.abi, tag.platform) for tag in tags}),
     ]
@@ -58,13 +64,39 @@ def download_wheel(artifact: Artifact, folder: str, transfer: Transfer) -> str:
         for done in re.findall(rb"Progress ([0-9]+) of", output)[-1:]:
             transfer.on_progress(min(int(done), artifact.size))
 
-    from_uv, advice = _settings_from_uv(folder, transfer)
-    if failed := _run_pip([*arguments, *from_uv], folder, transfer, watch):
+    from_uv, advice = _settings_from_uv(folder, transfer.cancel)
+    if failed := _run_pip([*arguments, *from_uv], folder, transfer.cancel, watch):
         raise _failure(failed, f"{name}=={version}", advice)
     return os.path.join(destination, os.listdir(destination)[0])
 
 
-def _settings_from_uv(folder: str, transfer: Transfer) -> tuple[list[str], str]:
+def download_by_name(requirement: str, platforms: list[str], python: str, folder: str) -> str:
+    """Downloads a wheel whose hash is not known yet. pip holds it against the index's."""
+    destination = os.path.join(folder, "wheel")
+    _ask([*_DOWNLOAD, "--dest", destination], requirement, platforms, python, folder)
+    return os.path.join(destination, os.listdir(destination)[0])
+
+
+def versions_of(name: str, platforms: list[str], python: str, folder: str) -> list[str]:
+    """Lists those that have a wheel for this platform and Python, and are not yanked."""
+    try:
+        output = _ask(["index", "versions", "--pre", "--no-cache-dir", *_ANY_WHEEL], name, platforms, python, folder)
+    except _NotOffered:
+        return []
+    listed = re.search(r"Available versions: (.*)", output)
+    return listed[1].strip().split(", ") if listed else []
+
+
+def _ask(command: list[str], requirement: str, platforms: list[str], python: str, folder: str) -> str:
+    output: list[bytes] = []
+    from_uv, advice = _settings_from_uv(folder, Event())
+    target = [f"--python-version={python}", *(f"--platform={platform}" for platform in platforms)]
+    if failed := _run_pip([*command, *target, *from_uv, requirement], folder, Event(), output.append):
+        raise _failure(failed, requirement, advice)
+    return b"".join(output).decode(errors="replace")
+
+
+def _settings_from_uv(folder: str, cancel: Event) -> tuple[list[str], str]:
     """Returns uv's settings as options where pip has no index of its own, and where to look if it goes wrong."""
     advice = "check pip's index, proxy and certificates (`pip config list`), or set FLAVORMAN_MIRROR"
     try:
@@ -73,13 +105,13 @@ def _settings_from_uv(folder: str, transfer: Transfer) -> tuple[list[str], str]:
         return [], f"{problem}; {advice}"
     if options:
         listing: list[bytes] = []
-        _run_pip(["config", "list"], folder, transfer, listing.append)
+        _run_pip(["config", "list"], folder, cancel, listing.append)
         if not _OWN_INDEX.search(b"".join(listing).decode(errors="replace")):
             return options, "pip has no index of its own and took uv's: check uv's settings, or set FLAVORMAN_MIRROR"
     return [], advice
 
 
-def _run_pip(arguments: list[str], folder: str, transfer: Transfer, watch: Callable[[bytes], None]) -> _Failed | None:
+def _run_pip(arguments: list[str], folder: str, cancel: Event, watch: Callable[[bytes], None]) -> _Failed | None:
     silence = Deadline(settings.stall_timeout())
 
     def on_output(output: bytes) -> None:
@@ -89,7 +121,7 @@ def _run_pip(arguments: list[str], folder: str, transfer: Transfer, watch: Calla
     variables = _NEUTRAL | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), folder)
     with Child(pip_child.main, arguments, variables, on_output, needs_real_python=True) as child:
         for status in child.messages(silence):
-            if transfer.cancel.is_set():
+            if cancel.is_set():
                 raise Cancelled
             if status.has_succeeded:
                 return None
@@ -124,7 +156,7 @@ def _failure(failed: _Failed, requirement: str, advice: str) -> Exception:
     if match := _UNREACHABLE.search(output):
         return SourceDown(f"it cannot be reached ({redact(match[1] or match[2] or match[3]).strip()}); {advice}")
     if lacks_it:
-        return Unavailable(f"it does not offer {requirement}; {advice}")
+        return _NotOffered(f"it does not offer {requirement}; {advice}")
     lines = [line for line in output.splitlines() if line.strip() and not line.startswith("Progress ")]
     errors = [line for line in lines if line.startswith("ERROR")] or lines
     return Unavailable(f"pip {ending}: {redact(' '.join(errors[-2:]))[:500].rstrip('.')}")

@@ -38,13 +38,14 @@ class _Retry(Exception):
         self.failure, self.pause, self.tries = failure, pause, tries
 
 
-def download(url: str, transfer: Transfer) -> None:
-    _Download(url, transfer).run()
+def download(url: str, transfer: Transfer, at_most: bool = False) -> None:
+    """With `at_most`, the transfer's size is only a limit."""
+    _Download(url, transfer, at_most).run()
 
 
 class _Download:
-    def __init__(self, url: str, transfer: Transfer) -> None:
-        self._transfer = transfer
+    def __init__(self, url: str, transfer: Transfer, at_most: bool) -> None:
+        self._transfer, self._at_most = transfer, at_most
         self._timeout = settings.network_timeout()
         self._second_half: Background[None] | None = None
         self._may_split = transfer.size > _SPLIT_ABOVE
@@ -131,6 +132,8 @@ class _Download:
             if encoded and start == 0:
                 chunks = self._decoded_if_need_be(chunks)
             transfer.write(part, _from(part, start, chunks))
+            if self._at_most:
+                part.end = part.position
         except urllib3.exceptions.TimeoutError:
             stalled = SourceDown(f"it stalled after {transfer.received} of {transfer.size} bytes")
             raise _Retry(stalled, tries=1) from None

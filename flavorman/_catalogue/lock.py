@@ -1,0 +1,63 @@
+"""The lock: for each engine, a manifest of one version with all its runtimes. docs/locks.md has the format."""
+
+import hashlib
+import json
+import os
+from typing import Any
+
+from flavorman._base import documents, words
+from flavorman._base.documents import SCHEMA, Table
+from flavorman._base.errors import FlavormanError
+from flavorman._catalogue.read import engine_name, manifest_from, parse_toml
+from flavorman._catalogue.write import toml_text
+from flavorman._model.manifest import Api, Manifest
+
+_HEADING = "# Written by `flavorman lock`. Run that again to change it: an edited lock is refused.\n"
+_AGAIN = "Restore it, or delete it and run `flavorman lock` again."
+
+
+class Lock:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        text = documents.read_text(path, "bad-lock")
+        try:
+            data = parse_toml(text, path, "bad-lock")
+        except FlavormanError as error:
+            raise FlavormanError("bad-lock", f"{error} {_AGAIN}") from None
+        table = Table(data, path, "bad-lock")
+        if table.has("schema"):
+            table.check_schema(required=True)
+        if not table.has("digest"):
+            why = (
+                "is a manifest, not a lock; give it with --manifest." if table.has("name") else f"is no lock. {_AGAIN}"
+            )
+            raise FlavormanError("bad-lock", f"{path} {why}")
+        if data.pop("digest") != _digest_of(data):
+            raise FlavormanError("bad-lock", f"{path} has been edited or damaged since it was written. {_AGAIN}")
+        self._tables = {each.require("name", engine_name): each for each in table.tables("engine")}
+
+    @property
+    def engines(self) -> dict[str, dict[str, Any]]:
+        return {name: table.data for name, table in self._tables.items()}
+
+    def manifest(self, name: str, default_api: Api | None) -> Manifest:
+        if name not in self._tables:
+            raise FlavormanError(
+                "not-locked",
+                f"The lock {self.path} has no {name}, only {words.join(self._tables) or 'nothing'}. Add it with "
+                f"`{words.command(['flavorman', 'lock', name, '-o', self.path])}`.",
+            )
+        table = self._tables[name]
+        table.allow(("name", "version", "hosts", "api", "build", "runtime"))
+        return manifest_from(table, self.path, default_api, os.path.dirname(self.path), is_lock=True)
+
+
+def lock_text(engines: dict[str, dict[str, Any]]) -> str:
+    data = {"schema": SCHEMA, "engine": [engines[name] for name in sorted(engines)]}
+    return _HEADING + toml_text({"schema": SCHEMA, "digest": _digest_of(data)} | data)
+
+
+def _digest_of(data: dict[str, Any]) -> str:
+    """Of the values, so that line endings, encodings and comments do not count. It finds slips; it is no signature."""
+    text = json.dumps(data, sort_keys=True, separators=(",", ":"), default=str)
+    return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"

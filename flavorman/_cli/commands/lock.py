@@ -1,0 +1,72 @@
+import os
+from argparse import Namespace
+from dataclasses import replace
+from typing import Any
+
+from flavorman._base import settings, words
+from flavorman._base.errors import FlavormanError
+from flavorman._catalogue.lock import Lock, lock_text
+from flavorman._catalogue.registration import registration_of
+from flavorman._cli import screen
+from flavorman._cli.flags import engines_and_flags, hosts_of
+from flavorman._host.process import this_process
+from flavorman._loader.offers import offer_for
+from flavorman._loader.request import request_for
+from flavorman._model.machine import Machine
+from flavorman._model.options import NO_OPTIONS
+from flavorman._publish.locking import Locked, keys_of_lock, lock_engine
+from flavorman._publish.saving import save_text
+
+
+def run(arguments: Namespace) -> int:
+    path = os.path.abspath(os.path.expanduser(arguments.output))
+    earlier = Lock(path) if os.path.exists(path) and os.path.getsize(path) else None
+    engines, hosts = earlier.engines if earlier else {}, hosts_of(arguments)
+    machines = {label: Machine(host, allows_integrated=settings.integrated_gpu()) for label, host in hosts.items()}
+    results: dict[str, Locked] = {}
+    for name, flags in engines_and_flags(arguments):
+        # This machine's choice of a flavor or a library is no part of a lock.
+        request = replace(request_for(name, NO_OPTIONS, flags), lock=None, flavor=None, override=())
+        offer = offer_for(request, registration_of(name, this_process().import_folders))
+        held = earlier.manifest(name, offer.manifest.api) if earlier and name in earlier.engines else None
+        results[name] = lock_engine(request, offer.manifest, machines, held)
+        results[name].warnings.extend(offer.warnings)
+        engines[name] = keys_of_lock(results[name], offer, list(hosts.values()))
+    try:
+        save_text(path, lock_text(engines))
+    except (OSError, UnicodeError) as error:
+        raise FlavormanError("bad-lock", f"Cannot write {path}: {words.cause(error)}.") from None
+
+    warnings = [warning for locked in results.values() for warning in locked.warnings]
+    for warning in warnings:
+        screen.warn(warning.code, warning.message)
+    if arguments.json:
+        coded = [{"code": warning.code, "message": warning.message} for warning in warnings]
+        screen.emit({"lock": path, "engines": [_as_json(*each) for each in results.items()], "warnings": coded})
+        return 0
+    for name, locked in results.items():
+        _show(name, locked)
+    screen.say(f"Wrote {arguments.output}.")
+    return 0
+
+
+def _as_json(name: str, locked: Locked) -> dict[str, Any]:
+    return {
+        "engine": name,
+        "version": str(locked.version),
+        "hosts": [{"host": label, "file": each.build.file, "gpus": each.gpus} for label, each in locked.chosen.items()],
+        "artifacts": [{"file": each.file, "sha256": each.sha256} for each in (*locked.builds, *locked.runtimes)],
+    }
+
+
+def _show(name: str, locked: Locked) -> None:
+    size = words.size(sum(each.size for each in (*locked.builds, *locked.runtimes)))
+    counts = f"{words.count(len(locked.builds), 'build')} and {words.count(len(locked.runtimes), 'runtime')}"
+    screen.heading(f"{name} {locked.version}: {counts} ({size})", "good")
+    rows = [
+        (label, f"{each.build.flavor}, on {screen.on_gpus(each.devices, each.accelerator)}")
+        for label, each in locked.chosen.items()
+    ]
+    screen.fields(rows, indent=2)
+    if locked.newest != locked.version:
+        screen.say(f"It is kept as it was locked. To move on, lock '{name}=={locked.newest}'.", "  ")

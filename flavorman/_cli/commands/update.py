@@ -1,0 +1,70 @@
+from argparse import Namespace
+from dataclasses import replace
+
+from flavorman._base import settings, stderr, words
+from flavorman._base.errors import FallbackWarning, FlavormanError
+from flavorman._catalogue.find import engine_names
+from flavorman._catalogue.registration import registration_of
+from flavorman._cli import screen
+from flavorman._cli.flags import engines_and_flags, hosts_of
+from flavorman._host.process import this_process
+from flavorman._loader.offers import manifest_at, offer_for
+from flavorman._loader.request import request_for
+from flavorman._model.host import Host
+from flavorman._model.manifest import Build
+from flavorman._model.options import NO_OPTIONS, Options
+from flavorman._publish.update import Update
+from flavorman._store.cache.cache import Cache
+from flavorman._store.fetcher import Fetcher
+
+
+def run(arguments: Namespace) -> int:
+    if settings.offline():
+        raise FlavormanError("unavailable", "An update asks the package index, and FLAVORMAN_OFFLINE is set.")
+    are_named = bool(arguments.engines or arguments.manifest)
+    if not arguments.engines:
+        arguments.engines = [manifest_at(arguments.manifest).name] if arguments.manifest else engine_names()
+    hosts = {(host.os, host.arch, host.libc): host for host in hosts_of(arguments).values()}
+    added: list[tuple[str, Build]] = []
+    warnings: list[FallbackWarning] = []
+    failures: list[FlavormanError] = []
+    for name, flags in engines_and_flags(arguments):
+        for host in hosts.values():
+            try:
+                added += [(name, build) for build in _update(name, flags, host, warnings, arguments.json)]
+            except FlavormanError as error:  # one engine's fault does not hold up the others
+                if are_named or error.code not in ("no-build", "bad-setting"):
+                    failures.append(error)
+                elif error.code == "no-build":
+                    warnings.append(FallbackWarning("release-skipped", error.message))
+    for warning in warnings:
+        screen.warn(warning.code, warning.message)
+    document = {
+        "added": [
+            {"engine": name, "version": str(build.version), "flavor": build.flavor, "file": build.file}
+            for name, build in added
+        ],
+        "warnings": [{"code": warning.code, "message": warning.message} for warning in warnings],
+    }
+    if failures:
+        failure = FlavormanError(failures[0]._code, "\n".join(dict.fromkeys(each.message for each in failures)))
+        failure._details = dict(document)
+        raise failure
+    if arguments.json:
+        screen.emit(document)
+    return 0
+
+
+def _update(name: str, flags: Options, host: Host, warnings: list[FallbackWarning], is_quiet: bool) -> list[Build]:
+    request, display = replace(request_for(name, NO_OPTIONS, flags), lock=None), stderr.own_display()
+    offer = offer_for(request, registration_of(name, this_process().import_folders))
+    if not offer.manifest.packages:
+        fix = 'Name them at its top, as in packages = ["acme", "conda-forge::acme"].'
+        raise FlavormanError("bad-setting", f"{offer.manifest.path} has no `packages` to look for. {fix}")
+    update = Update(request, offer, host, Fetcher(Cache(), display), lambda line: display.write(f"flavorman: {line}\n"))
+    builds = update.run()
+    warnings += [*offer.warnings, *update.warnings]
+    if not is_quiet:
+        what = f"added {words.join([build.flavor for build in builds])}" if builds else "already in the catalogue"
+        screen.say(f"{name} {update.version} for {host.os} on {host.arch}: {what}.")
+    return builds

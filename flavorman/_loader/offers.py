@@ -1,0 +1,74 @@
+"""What is on offer for a request: the engine's manifests, or what a lock holds of it."""
+
+from dataclasses import replace
+
+from flavorman._base import documents
+from flavorman._base.cpp_library import glibcxx_of_release
+from flavorman._base.errors import FlavormanError
+from flavorman._base.system_libraries import CPP_LIBRARY
+from flavorman._base.urls import is_web_url, redact_url
+from flavorman._base.versions import older
+from flavorman._catalogue.find import Offer, find_engine
+from flavorman._catalogue.read import parse_manifest, read_manifest
+from flavorman._catalogue.registration import Registration
+from flavorman._model.conda import subdir_of
+from flavorman._model.manifest import Api, Build, Manifest, Runtime
+from flavorman._model.request import Request
+
+
+def offer_for(request: Request, registration: Registration, download: bool = True) -> Offer:
+    offer = _locked(request, registration, download) if request.lock else _unlocked(request, registration, download)
+    return replace(offer, manifest=_as_programs_need_it(offer.manifest)) if registration.is_for_programs else offer
+
+
+def manifest_at(location: str, default_api: Api | None = None, download: bool = True) -> Manifest:
+    """Reads the manifest at a path or a pinned URL."""
+    if not is_web_url(location):
+        return read_manifest(location, default_api)
+    from flavorman._store.pinned_manifests import manifest_bytes
+
+    url = location.partition("#")[0]
+    text = documents.decoded(manifest_bytes(location, download), redact_url(url), "bad-manifest")
+    return parse_manifest(text, redact_url(url), default_api, url)
+
+
+def _unlocked(request: Request, registration: Registration, download: bool) -> Offer:
+    return find_engine(request.name, registration, request.manifest, lambda path, api: manifest_at(path, api, download))
+
+
+def _locked(request: Request, registration: Registration, download: bool) -> Offer:
+    from flavorman._catalogue.lock import Lock
+
+    assert request.lock
+    lock = Lock(request.lock.value)
+    if request.override and request.name not in lock.engines:
+        return _unlocked(request, registration, download)
+    try:
+        usual = _unlocked(request, registration, download=False)
+    except FlavormanError:  # a lock is whole by itself, but for the API of an engine that a package brings
+        if registration.manifest:
+            raise
+        usual = None
+    manifest = lock.manifest(request.name, usual.hooks_manifest.api if usual else None)
+    if usual:
+        manifest = replace(manifest, hides=usual.manifest)
+    return Offer(manifest, registration, usual.hooks_manifest if usual and registration.manifest else manifest)
+
+
+def runtimes_for_programs(build: Build, manifest: Manifest) -> list[Runtime]:
+    """A conda package's programs may need more of libstdc++ than its libraries do, so they get the channel's."""
+    if not build.programs or not build.channel:
+        return []
+    subdir = subdir_of(build.requirements.platform)
+    offered = [runtime for runtime in manifest.runtimes if CPP_LIBRARY in runtime.sonames]
+    return [runtime for runtime in offered if subdir_of(runtime.requirements.platform) == subdir][:1]
+
+
+def _as_programs_need_it(manifest: Manifest) -> Manifest:
+    def raised(build: Build) -> Build:
+        for runtime in runtimes_for_programs(build, manifest):
+            if older(build.requirements.glibcxx, glibcxx := glibcxx_of_release(runtime.version)):
+                return replace(build, requirements=replace(build.requirements, glibcxx=glibcxx))
+        return build
+
+    return replace(manifest, builds=tuple(map(raised, manifest.builds)))

@@ -1,0 +1,132 @@
+"""Chooses what a lock holds of an engine: one version, with all that these machines need of it."""
+
+import re
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from packaging.version import Version
+
+from flavorman._base import words
+from flavorman._base.errors import FallbackWarning
+from flavorman._base.urls import without_credentials
+from flavorman._catalogue.find import Offer
+from flavorman._catalogue.write import keys_of_api, keys_of_entry
+from flavorman._loader.offers import runtimes_for_programs
+from flavorman._model.host import Host
+from flavorman._model.machine import Machine
+from flavorman._model.manifest import Artifact, Build, Manifest, Runtime
+from flavorman._model.request import Request, Setting, parse_bound
+from flavorman._resolver import explain
+from flavorman._resolver.fallbacks import warnings_for
+from flavorman._resolver.judge import CPU
+from flavorman._resolver.resolve import BuildVerdict, Outcome, resolve
+
+
+class Locked(NamedTuple):
+    version: Version
+    newest: Version  # that would serve as well
+    chosen: dict[str, BuildVerdict]  # by machine
+    builds: list[Build]
+    runtimes: list[Runtime]
+    warnings: list[FallbackWarning]
+
+
+def lock_engine(request: Request, manifest: Manifest, machines: dict[str, Machine], earlier: Manifest | None) -> Locked:
+    """`earlier` is what the lock holds now. Its version, and its files, stay while nothing serves more."""
+    if earlier:
+        manifest = replace(earlier.over(manifest), path=manifest.path, api=manifest.api, is_lock=False)
+    machines = {label: _bare(machine, manifest) for label, machine in machines.items()}
+    outcomes = {label: resolve(machine, manifest, request) for label, machine in machines.items()}
+    for label, outcome in outcomes.items():
+        if not outcome.ranked:
+            error = explain.failure(outcome)
+            raise type(error)(error._code, f"On {label}: {error}")
+
+    versions = {verdict.build.version for outcome in outcomes.values() for verdict in outcome.ranked}
+    merits = {version: _merit(version, list(outcomes.values())) for version in versions}
+    as_good = [version for version in versions if merits[version] == max(merits.values())]
+    kept = [build.version for build in earlier.builds if build.version in as_good] if earlier else []
+    version = kept[0] if kept else max(as_good)
+
+    locked = Locked(version, max(as_good), {}, [], [], [])
+    pinned = replace(request, bounds=(*request.bounds, parse_bound(f"==={version}", "the lock")))
+    for label, machine in machines.items():
+        outcome = resolve(machine, manifest, pinned)
+        best = _best(outcome, earlier)
+        locked.warnings.extend(_warnings(label, version, best, outcomes[label]))
+        on_cpu = _best(resolve(machine, manifest, replace(pinned, flavor=Setting(CPU, "the lock"))), earlier)
+        for verdict in filter(None, [best, on_cpu]):
+            locked.builds.append(verdict.build)
+            locked.runtimes.extend([*verdict.supply.runtimes, *runtimes_for_programs(verdict.build, manifest)])
+        if best:
+            locked.chosen[label] = best
+    return locked._replace(
+        builds=_in_order(locked.builds, manifest.builds), runtimes=_in_order(locked.runtimes, manifest.runtimes)
+    )
+
+
+def keys_of_lock(locked: Locked, offer: Offer, hosts: list[Host]) -> dict[str, Any]:
+    """The API of an engine that is shipped or installed is left out: it grows with flavorman or with that package."""
+    api = offer.manifest.api
+    keys = {
+        "name": offer.manifest.name,
+        "version": str(locked.version),
+        "hosts": sorted({f"{host.os} {host.arch} {host}" for host in hosts}),
+        "api": None if offer.registration.manifest and api == offer.hooks_manifest.api else keys_of_api(api),
+        "build": [_entry(build, offer) for build in locked.builds],
+        "runtime": [_entry(runtime, offer) for runtime in locked.runtimes],
+    }
+    return {key: value for key, value in keys.items() if value}
+
+
+def _entry(artifact: Artifact, offer: Offer) -> dict[str, Any]:
+    keys = keys_of_entry(artifact, offer.manifest.api, artifact.url and _public(artifact.url))
+    return keys | ({"channel": _public(artifact.channel)} if artifact.channel else {})
+
+
+def _public(url: str) -> str:
+    """Leaves out the user and password, the query, and conda's token."""
+    if "://" not in url:
+        return url
+    return re.sub(r"/t/[\w-]{8,}(?=/)", "", without_credentials(url).partition("?")[0])
+
+
+def _bare(machine: Machine, manifest: Manifest) -> Machine:
+    """Another machine of this kind may have none of this one's libraries."""
+    supplied = [soname for runtime in manifest.runtimes for soname in runtime.sonames]
+    host = replace(machine.host, missing_libraries=[*machine.host.missing_libraries, *supplied])
+    return replace(machine, host=host, prefers_runtimes=True)
+
+
+def _merit(version: Version, outcomes: list[Outcome]) -> tuple[int, int, int]:
+    verdicts = [next((each for each in outcome.ranked if each.build.version == version), None) for outcome in outcomes]
+    served = [verdict for verdict in verdicts if verdict]
+    return len(served), sum(len(verdict.covered) for verdict in served), sum(verdict.tier for verdict in served)
+
+
+def _best(outcome: Outcome, earlier: Manifest | None) -> BuildVerdict | None:
+    def service(verdict: BuildVerdict) -> tuple[int, int]:
+        return verdict.tier, len(verdict.covered)
+
+    as_good = [verdict for verdict in outcome.ranked if service(verdict) == service(outcome.ranked[0])]
+    return next(iter([each for each in as_good if earlier and each.build in earlier.builds] or as_good), None)
+
+
+def _warnings(label: str, version: Version, best: BuildVerdict | None, free: Outcome) -> list[FallbackWarning]:
+    name, own_best = free.manifest.name, free.ranked[0]
+    if best and len(best.covered) >= len(own_best.covered):
+        return [FallbackWarning(each._code, f"On {label}, {each}") for each in warnings_for(best.build, best, free)]
+    idle = words.join([device for device in own_best.covered if not best or device not in best.covered])
+    loss = f"cannot use {idle}" if best else "has no build"
+    message = (
+        f"No one version of {name} serves all these machines, and {version} serves most. On {label} it {loss}; "
+        f"{own_best.build} would do. Give that machine a lock of its own."
+    )
+    return [
+        FallbackWarning("versions-differ" if not best else "gpu-left-out" if best.covered else "cpu-fallback", message)
+    ]
+
+
+def _in_order(chosen: list[Any], listed: tuple[Any, ...]) -> list[Any]:
+    """The manifest's order breaks ties, so it is kept."""
+    return [artifact for artifact in listed if artifact in chosen]

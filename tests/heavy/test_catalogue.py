@@ -1,0 +1,37 @@
+"""Every release of the catalogue on the CPU, and real releases that it lacks."""
+
+import pytest
+from support.machine import codes
+from support.shop import shipped
+
+pytestmark = pytest.mark.heavy
+
+RELEASES = sorted(
+    {
+        f"{name}=={build.version}"
+        for name in ("xgboost", "onnxruntime", "lightgbm", "llama")
+        for build in shipped(name).builds
+        if "linux" in build.requirements.platform and "x86_64" in build.requirements.platform
+    }
+    | {"tensorflow==2.14.1"}
+)
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_each_release_runs_with_no_gpu(stocked, release):
+    report = stocked.json("doctor", release)
+    assert [engine["self_test"] for engine in report["engines"]] == [{"cpu": "passed"}]
+
+
+@pytest.mark.parametrize(
+    ("release", "flavors", "on_gpu"),
+    [("xgboost==3.0.4", ["cpu", "cu128"], "cu128"), ("onnxruntime==1.31.0", ["cpu", "cu130"], "cu130")],
+)
+def test_a_real_release_is_added_and_loads(machine, driver, release, flavors, on_gpu):
+    assert "flavorman update" in machine.error("load", release, code="no-build")
+    assert sorted(each["flavor"] for each in machine.json("update", release)["added"]) == flavors
+    report = machine.json("load", release, FLAVORMAN_OFFLINE=1)
+    assert (report["flavor"], codes(report)) == ("cpu", [])
+    driver("cu130/sm_80")
+    report = machine.json("load", release)
+    assert (report["flavor"], report["gpus"], codes(report)) == (on_gpu, [0], [])
