@@ -12,9 +12,11 @@ from flavorman._forks import defer_forks as _defer_forks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from os import PathLike
 
     from flavorman._base.errors import EngineError, FallbackWarning, FlavormanError
+    from flavorman._calls import OUT
     from flavorman._model.host import ApiDevice, Driver, Gpu, Host
     from flavorman._model.options import GivenOptions
     from flavorman._opening import Engine
@@ -26,6 +28,7 @@ else:
 __version__ = "0.1.0"
 
 __all__ = [
+    "OUT",
     "ApiDevice",
     "Choice",
     "Driver",
@@ -46,6 +49,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "OUT": "_calls",
     "ApiDevice": "_model.host",
     "Choice": "_resolver.resolution",
     "Driver": "_model.host",
@@ -70,16 +74,31 @@ def load(
     lock: "str | PathLike[str] | None" = None,
     declarations: "str | None" = None,
     download: bool = True,
+    progress: "Callable[[str, int, int], object] | None" = None,
 ) -> "Engine":
     """Chooses, fetches and opens the best build of an engine. Every call in a process gives the same one.
 
     It takes a copy that is already loaded, else <ENGINE>_LIBRARY_PATH, else LIBRARY_PATH, else the manifest's best.
-    `version` is a PEP 440 specifier. `declarations` is more C to bind, and gives an Engine of its own over
-    the same library. Each fallback is issued as a FallbackWarning; each failure is a FlavormanError.
+    Each fallback is issued as a FallbackWarning.
+
+    Args:
+        name: An engine, such as "xgboost".
+        version: A PEP 440 specifier. Within it, an older version that can use the GPU beats a newer one that cannot.
+        flavor: This flavor or an error: "cpu", "cu124", "cu12" or "vulkan". The user's variables beat it.
+        require_gpu: Whether running on the CPU is an error.
+        manifest: A manifest's path, or its URL with #sha256=HASH.
+        lock: The path of a lock, whose artifacts are then the only candidates. FLAVORMAN_LOCK beats it.
+        declarations: More C to bind, as it stands in a header. It gives an Engine of its own over the same library.
+        download: Whether anything but the caches may be used.
+        progress: Called in this thread with a file's name, its bytes so far and its size, in place of flavorman's own
+            display. What it raises stops the download, and is raised here.
+
+    Raises:
+        FlavormanError: With a `code` such as `no-build`, `gpu-required`, `unavailable`, `load-failed`,
+            `already-loaded` or `not-locked`, and a message that says what would fix it.
     """
-    engine, is_new = _start(
-        name, (version, flavor, require_gpu, manifest, lock), (None, None, False, None, None), download
-    )
+    arguments = version, flavor, require_gpu, manifest, lock
+    engine, is_new = _start(name, arguments, (None, None, False, None, None), download, progress)
     if is_new:
         _issue(engine.warnings)
     if not declarations:
@@ -110,7 +129,9 @@ def resolve(
 ) -> "Resolution":
     """Says which build would be chosen, and why each other lost. Downloads and loads nothing.
 
-    `host` is a Host, the path of a saved profile, or a short form such as "cu112/sm_61".
+    `host` is a Host, the path of a saved profile, or a short form such as "cu112/sm_61"; by default, this machine. The
+    other arguments are those of `load`. Where no build fits, `chosen` is None. Raises FlavormanError only for a
+    request, manifest, lock or host that is wrong.
     """
     with _defer_forks:
         from flavorman._loader.forecast import forecast
@@ -129,12 +150,17 @@ def fetch(
     require_gpu: bool = False,
     manifest: "str | PathLike[str] | None" = None,
     lock: "str | PathLike[str] | None" = None,
+    progress: "Callable[[str, int, int], object] | None" = None,
 ) -> str:
-    """Puts what `load` would use in the cache, and returns the library's path. Loads nothing."""
+    """Puts what `load` would use in the cache, and returns the library's path. Loads nothing.
+
+    `host` is as for `resolve`, and the other arguments are those of `load`. It does not fall back to another build: if
+    the best cannot be had, it raises FlavormanError with the code `unavailable`.
+    """
     with _defer_forks:
         from flavorman._cold import start as cold
 
-    path, warnings = cold.fetch(name, (version, flavor, require_gpu, manifest, lock), host)
+    path, warnings = cold.fetch(name, (version, flavor, require_gpu, manifest, lock), host, progress)
     _issue(warnings)
     return path
 
@@ -174,7 +200,13 @@ def preload(package: str, *, download: bool = True) -> "list[str]":
     return paths
 
 
-def _start(name: str, arguments: "GivenOptions", flags: "GivenOptions", download: bool) -> "tuple[Engine, bool]":
+def _start(
+    name: str,
+    arguments: "GivenOptions",
+    flags: "GivenOptions",
+    download: bool,
+    progress: "Callable[[str, int, int], object] | None" = None,
+) -> "tuple[Engine, bool]":
     """Answers from this process, else starts warm, else starts cold. Also returns whether it opened the engine."""
     with _defer_forks:
         from flavorman import _opening, _receipt, _stamps
@@ -193,10 +225,12 @@ def _start(name: str, arguments: "GivenOptions", flags: "GivenOptions", download
                 is_new = True
         except OSError:
             pass  # a cold start will find the cause
-    if not is_new:
+    if is_new:
+        _opening.log_warm_start(name)
+    else:
         with _defer_forks:
             from flavorman._cold import start as cold
-        is_new = cold.load(name, arguments, flags, download, key, process)
+        is_new = cold.load(name, arguments, flags, download, key, process, progress)
     return _opening.answer(name, request), is_new
 
 

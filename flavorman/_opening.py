@@ -2,6 +2,7 @@
 
 import _thread
 import os
+import sys
 
 import _cffi_backend
 
@@ -31,6 +32,8 @@ class Engine:
         summary = plan["summary"]
         self._plan = plan
         self._error_of: Callable[[Engine, Any], str | None] | None = None
+        self._number_of: Callable[[Engine, Any], int] | None = None
+        self._functions: dict[Any, Callable[[tuple[Any, ...], bool], Any]] = {}
         self.name: str = summary["name"]
         self.version: str = summary["version"]
         self.flavor: str = summary["flavor"]
@@ -54,16 +57,53 @@ class Engine:
 
     def check(self, status: "Any") -> None:
         """Raises EngineError, with the engine's own message, if what a call returned means failure."""
+        self._check(status, None)
+
+    def call(self, function: "str | Any", *arguments: "Any", check: bool = True) -> "Any":
+        """Calls a function of the C API, checks its status, and returns its outputs.
+
+        Args:
+            function: Its name, or a pointer to it.
+            arguments: What cffi takes; and `str` or a path for `char *`, a list of `str`, `None` for NULL, and a
+                contiguous array of the right element type. `flavorman.OUT` stands for a pointer to one output. What
+                is converted lives until the call returns. A status that is the last parameter may be left out.
+            check: Whether to pass the status to `check`.
+
+        Returns:
+            The outputs, after the function's result if that is no status or is not checked: `None` for no value, one
+            as it is, several as a tuple. A `char *` comes as `str`.
+
+        Raises:
+            EngineError: The status means failure.
+            TypeError: An argument does not fit; the message names it.
+            AttributeError: No function of that name is bound.
+        """
+        try:
+            prepared = self._functions[function]
+        except (KeyError, TypeError):
+            with defer_forks:
+                from flavorman._calls import Function
+
+                prepared = Function(self, function)
+            self._functions[function] = prepared
+        return prepared(arguments, check)
+
+    def _check(self, status: "Any", function: "str | None") -> None:
         if self._error_of is None:
             with defer_forks:
-                from flavorman._base.hooks import function_hook
+                from flavorman._base.hooks import function_hook, own_hook
 
+                self._number_of = own_hook(self._plan["binding"]["hooks"], "_status_number")
                 self._error_of = function_hook(self._plan["binding"]["hooks"], "error") or _nonzero_is_failure
+        number = self._number_of(self, status) if self._number_of and status else status  # before it is released
         message = self._error_of(self, status)
         if message is not None:
             with defer_forks:
+                from flavorman._base.backtraces import cause_first
                 from flavorman._base.errors import EngineError
-            raise EngineError("engine-error", message.expandtabs(4))
+            error = EngineError("engine-error", cause_first(message.expandtabs(4)))
+            error.function, error.status = function, number if isinstance(number, int) else None
+            raise error
 
     def require_gpus(self, ordinals: "Iterable[int] | int") -> None:
         """Raises FlavormanError at once if one of these CUDA ordinals is absent, or this build cannot use it."""
@@ -139,6 +179,15 @@ def open_engine(plan: "Plan") -> None:
     load_plugins(engine)
     set_variables(plan["exports"])
     open_engines[engine.name] = engine
+
+
+def log_warm_start(name: str) -> None:
+    """Importing logging would cost more than the whole start."""
+    if get_logger := getattr(sys.modules.get("logging"), "getLogger", None):
+        engine = open_engines[name]
+        get_logger("flavorman").info(
+            "opened %s %s %s from a receipt: %s", name, engine.version, engine.flavor, engine.path
+        )
 
 
 def load_plugins(engine: Engine) -> None:

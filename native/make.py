@@ -5,7 +5,6 @@ python native/make.py acme DIR                   each flavor that can be built h
 """
 
 import json
-import os
 import platform
 import shutil
 import subprocess
@@ -14,33 +13,10 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from flavorman._accelerators.cuda.drivers import released_with
+from flavorman.testing._driver import build_driver, compile_library
 
 HERE = Path(__file__).resolve().parent
 ACME = HERE / "acme"
-
-
-def compile_library(output, sources, flags=(), macros=None, compiler=None):
-    output = Path(output)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    defines = [f"-D{name}={value}" for name, value in (macros or {}).items()]
-    soname = [] if output.suffix == ".dll" else [f"-Wl,-soname,{output.name}"]
-    command = [compiler or os.environ.get("CC", "cc"), "-shared", "-fPIC", "-O1", "-Wall", *soname, *defines]
-    subprocess.run([*command, "-o", output, *sources, *flags], check=True)
-    return output
-
-
-def build_driver(folder, host="cu112/sm_61", version=None, compiler=None, windows=False, **macros):
-    """Macros such as HANGS=1 or INIT_STATUS=803 make it misbehave; libcuda.c has them all."""
-    flavor, _, gpus = host.partition("/")
-    major, minor = int(flavor[2:-1]), int(flavor[-1])
-    version = version or released_with(f"{major}.{minor}", "windows" if windows else "linux")
-    macros |= {"CUDA_VERSION": major * 1000 + minor * 10, "CAPABILITIES": gpus.replace("sm_", "")}
-    macros |= {"DRIVER_VERSION": json.dumps(version)}
-    names = ("nvcuda.dll", "nvml.dll") if windows else ("libcuda.so.1", "libnvidia-ml.so.1")
-    for name, source in zip(names, ("libcuda.c", "nvml.c"), strict=True):
-        compile_library(Path(folder) / name, [HERE / "driver" / source], macros=macros, compiler=compiler)
-    return Path(folder)
 
 
 def build_acme(output, flavor="cpu", version="1.0", sources=(), flags=(), compiler=None):

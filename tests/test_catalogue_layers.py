@@ -68,11 +68,11 @@ def test_headers_beside_the_manifest(machine, shop, tmp_path):
     assert machine.value(script) == ["acme_flavor", "more"]
 
 
-def test_an_optional_function_may_be_absent(machine, shop):
+def test_a_function_that_is_not_required_may_be_absent(machine, shop):
     shop.document["api"] = {"declarations": "int absent(void);"}
     shop.build()
     assert "It lacks absent" in machine.error("load", "acme", code="load-failed")
-    shop.document["api"]["optional"] = ["absent"]
+    shop.document["api"]["required"] = ["acme_check"]
     shop.save()
     assert machine.value("show(hasattr(flavorman.load('acme').lib, 'absent'))") is False
 

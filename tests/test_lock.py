@@ -133,3 +133,39 @@ def test_it_holds_no_credentials_and_downloads_nothing(machine, shop, server):
     machine.run("lock", "acme")
     assert "hunter" not in (machine.work / "flavorman.lock").read_text() and not server.requests
     assert machine.json("load", "acme", "--lock", "flavorman.lock")["version"] == "1.0"
+
+
+def test_locking_for_fewer_machines_drops_none_in_silence(machine, lock):
+    before = lock.read_bytes()
+    assert codes(machine.json("lock", "acme", "--host=cpu")) == [] and lock.read_bytes() == before
+    message = warning(machine.json("lock", "acme==2.0", "--host=cpu"), "versions-differ")
+    assert "had acme 1.0" in message and "cu124/sm_70" in message
+
+
+def test_a_withdrawn_build_leaves_the_lock(machine, shop):
+    shop.build("first"), shop.build("second")
+    assert machine.json("lock", "acme")["engines"][0]["hosts"][0]["file"] == "acme-1.0-first.zip"
+    shop.document["build"][0]["yanked"] = "it adds wrongly"
+    shop.save()
+    for output in ("flavorman.lock", "fresh.lock"):
+        assert files(machine.json("lock", "acme", FLAVORMAN_LOCK=output)["engines"][0]) == ["acme-1.0-second.zip"]
+        assert machine.json("load", "acme", "--lock", output)["flavor"] == "second"
+
+
+def test_a_locked_prerelease_needs_no_specifier(machine, shop):
+    shop.build(version="2.0b1")
+    machine.run("lock", "acme==2.0b1")
+    assert machine.json("load", "acme", "--lock", "flavorman.lock")["version"] == "2.0b1"
+    assert "empty" in machine.error("load", "acme", "--lock", "", code="bad-lock")
+
+
+def test_it_carries_the_headers_that_lay_beside_the_manifest(machine, shop):
+    shop.document["api"] = {"headers": ["include/acme.h"]}
+    shop.build(archive=shop.pack("bare.zip", {"lib/libacme.so": shop.engine()}))
+    assert "no functions bound" in warning(machine.json("load", "acme"), "not-bound")
+    (shop.folder / "include").mkdir()
+    (shop.folder / "include/acme.h").write_text('#include "more.h"\n')
+    (shop.folder / "include/more.h").write_text("const char *acme_flavor(void);\n")
+    machine.run("lock", "acme")
+    shutil.rmtree(shop.folder / "include")
+    assert machine.value("show(flavorman.load('acme', lock='flavorman.lock').call('acme_flavor'))") == "cpu"

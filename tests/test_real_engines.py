@@ -25,6 +25,7 @@ def machine(machine, tmp_path_factory):
         ("xgboost_train", {"FLAVORMAN_XGBOOST_VERSION": "3.2.0"}, "xgboost 3.2.0 cpu: [1.0, 20.0, 33.0]"),
         ("lightgbm_train", {}, "lightgbm 4.7.0 cpu: twice 40 is about 82"),
         ("onnxruntime_model", {}, "onnxruntime 1.32.0 cpu: [5.0, 0.0]"),
+        ("xgboost_objective", {}, "xgboost 3.4.1 cpu: [0.1, 1.5, 3.0]"),
         ("tensorflow_eager", {}, "tensorflow 2.22.0 cpu: [58.0, 64.0, 139.0, 154.0]"),
     ],
 )
@@ -109,3 +110,41 @@ def test_a_hand_written_manifest_for_a_shipped_engine(machine, tmp_path):
     assert machine.value(f"show(dir(flavorman.load('xgboost', manifest={str(tmp_path / 'mine.toml')!r}).lib))") == [
         "XGBoostVersion"
     ]
+
+
+def test_call_with_each_kind_of_status(machine):
+    assert machine.value("""
+        from flavorman import OUT, EngineError
+        def failure(engine, *arguments):
+            try:
+                engine.call(*arguments)
+            except EngineError as error:
+                return [error.function, error.status, "trace" in str(error).splitlines()[0].lower()]
+        ort, tf, mx, xgb = map(flavorman.load, ("onnxruntime", "tensorflow", "mxnet", "xgboost"))
+        api = ort.lib.OrtGetApiBase().GetApi(ort.lib.ORT_API_VERSION)
+        environment, graph = ort.call("CreateEnv", 3, "test", OUT), tf.call("TF_NewGraph")
+        operation = tf.call("TF_NewOperation", graph, "NoOp", "nothing")
+        show([
+            failure(ort, api.CreateSession, environment, "absent.onnx", None, OUT),
+            ort.call("GetBuildInfoString")[:3],
+            tf.call("TF_OperationName", tf.call("TF_FinishOperation", operation)),
+            failure(tf, "TF_FinishOperation", tf.call("TF_NewOperation", graph, "Absent", "other")),
+            failure(mx, "NNGetOpHandle", "absent", OUT),
+            failure(xgb, "XGBSetGlobalConfig", "{"),
+        ])""") == [
+        ["CreateSession", 3, False],
+        "ORT",
+        "nothing",
+        ["TF_FinishOperation", 5, False],
+        ["NNGetOpHandle", -1, False],
+        ["XGBSetGlobalConfig", -1, False],
+    ]
+
+
+def test_an_older_release_is_bound_with_what_it_has(machine):
+    script = """
+        ort, xgb = flavorman.load("onnxruntime", version={!r}), flavorman.load("xgboost", version={!r})
+        members = dict(ort.ffi.typeof("OrtApi").fields)
+        show(["RunAsync" in members, "CreateLoraAdapter" in members, hasattr(xgb.lib, "XGBoosterReset")])"""
+    assert machine.value(script.format("1.19.2", "2.1.4")) == [True, False, False]
+    assert machine.value(script.format("", "")) == [True, True, True]

@@ -23,7 +23,14 @@ class FlavormanError(Exception):
 
 
 class EngineError(FlavormanError):
-    """A call into the engine failed; the message is the engine's own."""
+    """A call into the engine failed; the message is the engine's own.
+
+    `function` is the name of the function, if it was called through `Engine.call`. `status` is the engine's number
+    for the failure, if it has one.
+    """
+
+    function: "str | None" = None
+    status: "int | None" = None
 
 
 class FallbackWarning(UserWarning):

@@ -6,7 +6,18 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Literal
 
-    FunctionHook = Literal["version", "error", "self_test", "_settings", "_slow_on_the_cpu"]
+    FunctionHook = Literal[
+        "version",
+        "error",
+        "self_test",
+        "_settings",
+        "_slow_on_the_cpu",
+        "_function_tables",
+        "_wide_paths",
+        "_status_type",
+        "_new_status",
+        "_status_number",
+    ]
 
 # A variable's value, and the warning that goes with setting it.
 Setting = tuple[str, "str | None"]

@@ -1,6 +1,7 @@
 """Every environment variable that flavorman reads."""
 
 import os
+import re
 from typing import NoReturn
 
 from flavorman._base import recorded, urls
@@ -13,7 +14,7 @@ VARIABLES = tuple(
     for name in (
         *("FLAVOR", "REQUIRE_GPU", "MANIFEST_PATH", "CACHE_DIR", "SHARED_CACHE", "MIRROR", "OFFLINE", "PYTHON"),
         *("PROBE_TIMEOUT", "TRIAL_TIMEOUT", "NETWORK_TIMEOUT", "BIND_TIMEOUT", "STALL_TIMEOUT", "TORCH_INDEX"),
-        *("INTEGRATED_GPU", "LOCK"),
+        *("INTEGRATED_GPU", "LOCK", "MAX_DOWNLOAD"),
     )
 )
 
@@ -127,6 +128,15 @@ def require_gpu() -> bool:
 
 def integrated_gpu() -> bool:
     return switch("FLAVORMAN_INTEGRATED_GPU")
+
+
+def max_download() -> int | None:
+    """In bytes. A kB is 1000 of them, as in flavorman's messages, and a KiB is 1024."""
+    value = text("FLAVORMAN_MAX_DOWNLOAD")
+    match = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?) *(?:([kmgt])(i?))?b?", (value or "").strip().lower())
+    if value and not match:
+        _refuse("FLAVORMAN_MAX_DOWNLOAD", "give a size such as 500MB or 2GiB")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")) if match else None
 
 
 def probe_timeout() -> float:

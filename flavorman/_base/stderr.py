@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
+OnProgress = Callable[[str, int, int], object]  # takes a file's name, and its bytes so far and in all
+
 
 class Terminal(NamedTuple):
     columns: int
@@ -17,6 +19,7 @@ class Display(NamedTuple):
 
     write: Callable[[str], None]
     terminal: Terminal | None
+    report: OnProgress | None = None  # the caller's own, in place of both
 
 
 def write(text: str) -> None:

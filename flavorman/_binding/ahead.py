@@ -24,4 +24,4 @@ def bind_ahead(engine: str, cache: Cache, build: Artifact, archive: str) -> None
         if build.api.headers:
             unpack(archive, root, selection_of(build)._replace(libraries=False))
         headers = list(filter(os.path.isfile, (on_disk(root, header) for header in build.api.headers)))
-        bindings_for(engine, c_source_of(build.api, headers, build.sha256), cache)
+        bindings_for(engine, c_source_of(build.api.as_of(build.version), headers, build.sha256), cache)

@@ -2,6 +2,7 @@
 
 import ast
 import io
+from contextlib import suppress
 
 import cffi
 from cffi.recompiler import Recompiler  # type: ignore[attr-defined,unused-ignore]
@@ -15,12 +16,14 @@ def compile_c(declarations: str, headers: list[str], extra: str) -> Bound:
     try:
         if not headers:
             ffi.cdef(declarations, override=True)
-            ffi.cdef(extra, override=True)
-            return Bound(_tables_of(ffi), {}, [], [])
+            with suppress(Exception):  # it may need the preprocessor
+                ffi.cdef(extra, override=True)
+                return Bound(_tables_of(ffi), {}, [], [])
 
         from flavorman._binding.headers import declare_headers
 
-        reading = declare_headers(ffi, headers, extra)
+        ffi = cffi.FFI()
+        reading = declare_headers(ffi, headers, extra, "" if headers else declarations)
         return Bound(_tables_of(ffi), reading.unbound, reading.doubts, reading.looked_at)
     except Exception as error:  # cffi and pycparser have no common base for theirs
         raise ValueError(" ".join(str(error).split()) or type(error).__name__) from None

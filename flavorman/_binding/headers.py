@@ -6,6 +6,7 @@ from typing import NamedTuple
 import cffi
 
 from flavorman._binding.parser import Parser
+from flavorman._binding.pasted import statements_of_pasted
 from flavorman._binding.preprocessor import Preprocessor
 from flavorman._binding.statements import Statement, statements_in
 
@@ -19,8 +20,9 @@ class Reading(NamedTuple):
     looked_at: list[str]
 
 
-def declare_headers(ffi: cffi.FFI, headers: list[str], extra: str) -> Reading:
+def declare_headers(ffi: cffi.FFI, headers: list[str], extra: str, declarations: str = "") -> Reading:
     preprocessor, parser = Preprocessor(headers), Parser(ffi)
+    parser.declare(declarations)
     unbound: dict[str, str] = {}
     seen: set[str] = set()
     for statement in statements_in(preprocessor.text):
@@ -33,9 +35,22 @@ def declare_headers(ffi: cffi.FFI, headers: list[str], extra: str) -> Reading:
                 _declare(parser, opaque)
     parser.pack = None
     _declare_constants(parser, preprocessor)
-    parser.declare(extra)
+    try:
+        parser.declare(extra)
+    except Exception:  # cffi and pycparser have no common base for theirs
+        _declare_pasted(parser, preprocessor, extra)
     unbound = {name: cause for name, cause in unbound.items() if not parser.is_declared(name)}
     return Reading(unbound, list(preprocessor.doubts), list(preprocessor.looked_at))
+
+
+def _declare_pasted(parser: Parser, preprocessor: Preprocessor, text: str) -> None:
+    """Unlike a header, all of it is wanted."""
+    statements = statements_of_pasted(text + "\n;", preprocessor, parser)
+    for statement in statements:
+        if cause := _declare(parser, statement):
+            raise ValueError(f'in "{statement.text[:200]}", {cause}')
+    parser.pack = None
+    _declare_constants(parser, preprocessor)
 
 
 def _declare(parser: Parser, statement: Statement) -> str | None:

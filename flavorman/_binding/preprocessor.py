@@ -41,7 +41,10 @@ class Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
     def _text_of(self, header: str) -> str:
         if os.path.abspath(header) in self.include_once:
             return ""
-        self.parse(self.on_file_open(False, header).read(), header)
+        return self.text_of(self.on_file_open(False, header).read(), header)
+
+    def text_of(self, source: str, name: str) -> str:
+        self.parse(source, name)
         text = io.StringIO()
         self.write(text)
         return text.getvalue()

@@ -82,6 +82,17 @@ def headers_beside(api: Api) -> list[str]:
     return list(filter(recorded.is_file, paths))
 
 
+def all_headers_beside(api: Api) -> dict[str, str]:
+    """Adds the others of their folders, which they may include. Each is under its path from the manifest."""
+    from pathlib import Path
+
+    folders = dict.fromkeys(map(os.path.dirname, headers_beside(api)))
+    paths = sorted(path for folder in folders for path in Path(folder).rglob("*.h"))
+    return {
+        path.relative_to(api.folder or "").as_posix(): str(path) for path in [*paths, *map(Path, headers_beside(api))]
+    }
+
+
 def engine_names() -> list[str]:
     return sorted(
         {

@@ -8,6 +8,7 @@ from typing import Any
 from flavorman._base import documents, words
 from flavorman._base.documents import SCHEMA, Table
 from flavorman._base.errors import FlavormanError
+from flavorman._base.paths import inner_path
 from flavorman._catalogue.read import engine_name, manifest_from, parse_toml
 from flavorman._catalogue.write import toml_text
 from flavorman._model.manifest import Api, Manifest
@@ -40,7 +41,17 @@ class Lock:
     def engines(self) -> dict[str, dict[str, Any]]:
         return {name: table.data for name, table in self._tables.items()}
 
-    def manifest(self, name: str, default_api: Api | None) -> Manifest:
+    def headers(self, name: str) -> dict[str, str]:
+        """Returns the text of those that lay beside the engine's manifest, by path."""
+        table = self._tables[name].table("headers") if name in self._tables else None
+        if not table:
+            return {}
+        try:
+            return {inner_path(path): table.require(path, documents.any_string) for path in table.data}
+        except ValueError as error:
+            table.refuse("", str(error))
+
+    def manifest(self, name: str, default_api: Api | None, headers_folder: str | None = None) -> Manifest:
         if name not in self._tables:
             raise FlavormanError(
                 "not-locked",
@@ -48,8 +59,8 @@ class Lock:
                 f"`{words.command(['flavorman', 'lock', name, '-o', self.path])}`.",
             )
         table = self._tables[name]
-        table.allow(("name", "version", "hosts", "api", "build", "runtime"))
-        return manifest_from(table, self.path, default_api, os.path.dirname(self.path), is_lock=True)
+        table.allow(("name", "version", "hosts", "api", "headers", "build", "runtime"))
+        return manifest_from(table, self.path, default_api, headers_folder or os.path.dirname(self.path), is_lock=True)
 
 
 def lock_text(engines: dict[str, dict[str, Any]]) -> str:

@@ -35,7 +35,7 @@ ARCHIVE_ENDINGS = (".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz",
 FEATURES: frozenset[str] = frozenset()
 
 _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.){0,999}"|'[^'\n]{0,999}')[ \t]*){101}""")
-_API_KEYS = ("declarations", "headers", "check", "last_error", "version", "optional")
+_API_KEYS = ("declarations", "headers", "check", "last_error", "version", "required", "since")
 _ARTIFACT_KEYS = ("platform", "file", "sha256", "size", "url", "needs", "keep", "ignore", "env", "requires")
 _MORE_ARTIFACT_KEYS = ("env_append", "channel")
 _SYSTEM_KEYS = ("glibcxx", "executable_stack")
@@ -121,8 +121,12 @@ def _api(table: Table | None, inherited: Api, base: str) -> Api:
     }
     if table.has("declarations"):
         changes["declarations"] = table.require("declarations", read.any_string)
-    if table.has("optional"):
-        changes["optional"] = tuple(table.each("optional", _function_name))
+    if table.has("required"):
+        changes["required"] = tuple(table.each("required", _function_name))
+    if since := table.table("since"):
+        for place in (place for place in since.data if not re.fullmatch(r"\w+(\.\w+)?", place, re.ASCII)):
+            since.refuse(place, 'expected a function or a member of a struct, as in "OrtApi.RunAsync" = "1.16"')
+        changes["since"] = tuple((place, str(since.require(place, _version))) for place in since.data)
     if table.has("headers"):
         changes["headers"] = tuple(table.each("headers", _path))
         changes["folder"] = None if is_web_url(base) else base

@@ -11,7 +11,7 @@ _WIDEST = 100
 
 def keys_of_api(api: Api) -> dict[str, Any]:
     keys = {"check": api.check, "last_error": api.last_error, "version": api.version, "headers": list(api.headers)}
-    more = {"optional": list(api.optional), "declarations": api.declarations}
+    more = {"required": list(api.required), "declarations": api.declarations, "since": dict(api.since)}
     return {key: value for key, value in (keys | more).items() if value}
 
 
@@ -22,7 +22,9 @@ def keys_of_entry(artifact: Artifact, base: Api, url: str | None) -> dict[str, A
         keys["url"] = url
     if isinstance(artifact, Build):
         own, inherited = keys_of_api(artifact.api), keys_of_api(base)
-        emptied = {key: type(inherited[key])() for key in ("declarations", "headers", "optional") if key in inherited}
+        emptied = {
+            key: type(inherited[key])() for key in ("declarations", "headers", "required", "since") if key in inherited
+        }
         if differences := {key: value for key, value in (emptied | own).items() if value != inherited.get(key)}:
             keys["api"] = differences
     return keys

@@ -44,6 +44,9 @@ def _run(words: list[str]) -> int:
     if "--" in words and next(word for word in [*words, ""] if not word.startswith("-")) == "run":
         words, program = words[: words.index("--")], words[words.index("--") + 1 :]
     arguments = build_parser().parse_args(words)
+    if not arguments.command:
+        build_parser().print_help()
+        return 0
     arguments.program = program
     if arguments.verbose:
         _log_each_step()

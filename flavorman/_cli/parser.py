@@ -21,10 +21,20 @@ _EXAMPLES = {
     "manifest check": ["manifest check acme.toml"],
     "check": ["check", "check torch --python ~/venv/bin/python", "check dist/kernels.whl --host cu124/sm_70"],
     "install": ["install torch torchvision", "install 'xgboost<3.3' --host a100.json --dry-run"],
-    "env": ["env mxnet > mxnet.sh", "env mxnet --shell powershell | Invoke-Expression"],
+    "env": [
+        "env mxnet > mxnet.sh",
+        "env mxnet --shell fish | source",
+        "env mxnet --shell powershell | Invoke-Expression",
+    ],
     "run": ["run mxnet -- python train.py", "run --package onnxruntime -- python serve.py"],
     "doctor": ["doctor", "doctor xgboost"],
     "cache": ["cache list", "cache prune --older-than 30d"],
+    "stubs": ["stubs xgboost -o mypackage/_xgboost.py"],
+    "completion": [
+        "completion bash > ~/.local/share/bash-completion/completions/flavorman",
+        "completion fish | source",
+    ],
+    "cache dir": ["cache dir"],
     "cache list": ["cache list"],
     "cache verify": ["cache verify"],
     "cache prune": ["cache prune --older-than 30d --dry-run", "cache prune mxnet"],
@@ -86,7 +96,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.set_defaults(json=False)
     parser.add_argument("--version", action="version", version=f"flavorman {__version__}")
     parser.add_argument("-v", "--verbose", action="store_true", help="tell each step")
-    commands = parser.add_subparsers(prog="flavorman", dest="command", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(prog="flavorman", dest="command", metavar="COMMAND")
 
     check = _command(commands, "check", "tell whether installed packages can use the GPUs, and what would fix it")
     check.add_argument("packages", nargs="*", metavar="PACKAGE", help="a name, a folder or a wheel; default: all")
@@ -124,7 +134,7 @@ def build_parser() -> argparse.ArgumentParser:
     update.add_argument("engines", nargs="*", metavar="ENGINE", help=f"{_ENGINE}; default: all")
     lock = _command(commands, "lock", "pin one version of each engine, and its libraries, by hash")
     lock.add_argument("engines", nargs="+", metavar="ENGINE", help=_ENGINE)
-    lock.add_argument("-o", "--output", metavar="FILE", default="flavorman.lock", help="default: flavorman.lock")
+    lock.add_argument("-o", "--output", metavar="FILE", help="default: FLAVORMAN_LOCK, else flavorman.lock")
     for each in (update, lock):
         each.add_argument("--host", action="append", metavar="H", help=f"{_HOST}; may be repeated")
         each.add_argument("--manifest", metavar="FILE", help=_MANIFEST)
@@ -138,7 +148,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     env = _command(commands, "env", "print the variables that hand a build to other programs", request=True)
     _engines_or_packages(env)
-    env.add_argument("--shell", choices=("sh", "powershell"), help="default: powershell on Windows, else sh")
+    env.add_argument("--shell", choices=("sh", "fish", "powershell"), help="default: powershell on Windows, else sh")
 
     run = _command(commands, "run", "run a program with the chosen build", json=False, request=True)
     run.usage = "flavorman run [options] [ENGINE...] [--package NAME]... -- COMMAND [ARGUMENT...]"
@@ -147,6 +157,13 @@ def build_parser() -> argparse.ArgumentParser:
     doctor = _command(commands, "doctor", "find out why the GPU is not used, and what to do", request=True)
     doctor.add_argument("engine", nargs="?", metavar="ENGINE", help="also fetch this engine and run it on each GPU")
     doctor.add_argument("--python", metavar="EXE", help=_PYTHON)
+
+    stubs = _command(commands, "stubs", "write a typed module for an engine's C API", json=False, request=True)
+    stubs.add_argument("engine", metavar="ENGINE", help=_ENGINE)
+    stubs.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
+
+    completion = _command(commands, "completion", "print a script that completes these commands", json=False)
+    completion.add_argument("shell", nargs="?", choices=("bash", "zsh", "fish"), help="default: that of SHELL")
 
     _cache_commands(_command(commands, "cache", "look after the cache", json=False))
     return parser
@@ -202,6 +219,7 @@ def _manifest_commands(parent: argparse.ArgumentParser) -> None:
 
 def _cache_commands(parent: argparse.ArgumentParser) -> None:
     actions = parent.add_subparsers(dest="action", metavar="ACTION", required=True)
+    _command(actions, "dir", "print the cache's folder")
     _command(actions, "list", "show each entry's size and last use")
     _command(actions, "verify", "check every byte; exit 1 on damage")
     prune = _command(actions, "prune", "remove entries, and abandoned temporary folders")

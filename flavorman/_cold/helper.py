@@ -12,7 +12,8 @@ from flavorman._base.children.launch import Child
 from flavorman._base.deadline import Deadline
 from flavorman._base.errors import FlavormanError
 from flavorman._base.recorded import Observations
-from flavorman._cold.messages import Failed, Heartbeat, Job, Log, Message, Order, Planned, Show, Supplied
+from flavorman._base.stderr import OnProgress
+from flavorman._cold.messages import Failed, Heartbeat, Job, Log, Message, Order, Planned, Progressed, Show, Supplied
 from flavorman._forks import defer_forks
 
 T = TypeVar("T")
@@ -20,22 +21,25 @@ T = TypeVar("T")
 _SECONDS_TO_CLEAR_UP = 1.5
 
 
-def ask_helper(job: Job, answer_type: type[T], observations: Observations | None = None) -> T:
+def ask_helper(
+    job: Job, answer_type: type[T], observations: Observations | None = None, progress: OnProgress | None = None
+) -> T:
     """Runs a job in a new helper, and relays its progress, its logs and the caller's Ctrl-C."""
     while True:
         caller = os.getpid()
         try:
-            return _ask(job, answer_type, observations)
+            return _ask(job, answer_type, observations, progress)
         except FlavormanError:
             if os.getpid() == caller:  # otherwise a fork has copied this greenlet, and the helper is the parent's
                 raise
 
 
-def _ask(job: Job, answer_type: type[T], observations: Observations | None) -> T:
+def _ask(job: Job, answer_type: type[T], observations: Observations | None, progress: OnProgress | None) -> T:
     silence = Deadline(settings.stall_timeout())
-    with Child(main, Order(job, observations, stderr.terminal(), _log_level()), role="helper") as child:
+    order = Order(job, observations, stderr.terminal(), _log_level(), progress is not None)
+    with Child(main, order, role="helper") as child:
         try:
-            answer = _listen(child, silence)
+            answer = _listen(child, silence, progress)
         except BaseException:
             child.stop(_SECONDS_TO_CLEAR_UP)
             raise
@@ -50,12 +54,15 @@ def _ask(job: Job, answer_type: type[T], observations: Observations | None) -> T
     return answer
 
 
-def _listen(child: Child[Message], silence: Deadline) -> Message:
+def _listen(child: Child[Message], silence: Deadline, progress: OnProgress | None) -> Message:
     has_started = False
     for message in child.messages(silence):
         has_started = True
         if isinstance(message, Show):
             stderr.write(message.text)
+        elif isinstance(message, Progressed):
+            assert progress is not None
+            progress(*message)
         elif isinstance(message, Log):
             sys.modules["logging"].getLogger("flavorman").log(message.level, "%s", message.text)
         elif not isinstance(message, Heartbeat):

@@ -25,6 +25,7 @@ from flavorman._cold.messages import (
     Order,
     Planned,
     Preload,
+    Progressed,
     Show,
     Supplied,
 )
@@ -45,7 +46,8 @@ def run(order: Order, send: Callable[[Message], None]) -> Answer | Failed:
     gc.set_threshold(100_000)  # the process is short, so garbage can wait
     if order.log_level is not None:
         _relay_logs(order.log_level, send)
-    display = Display(lambda text: send(Show(text)), order.terminal)
+    report = (lambda *counts: send(Progressed(*counts))) if order.reports_progress else None
+    display = Display(lambda text: send(Show(text)), order.terminal, report)
     seen = order.observations
     try:
         with recorded.recording(seen):

@@ -54,6 +54,7 @@ class Order(NamedTuple):
     observations: Observations | None  # the caller's so far, for the helper to add to
     terminal: Terminal | None
     log_level: int | None  # None if nobody listens
+    reports_progress: bool
 
 
 class Heartbeat(NamedTuple):
@@ -69,6 +70,12 @@ class Show(NamedTuple):
     """Text for the caller's standard error."""
 
     text: str
+
+
+class Progressed(NamedTuple):
+    file: str
+    done: int
+    total: int
 
 
 class Failed(NamedTuple):
@@ -99,4 +106,4 @@ class Supplied(NamedTuple):
 
 
 Answer = Planned | Fetched | Bound | Supplied
-Message = Heartbeat | Log | Show | Failed | Answer
+Message = Heartbeat | Log | Show | Progressed | Failed | Answer

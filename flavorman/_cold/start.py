@@ -11,6 +11,7 @@ from flavorman import _receipt, _stamps
 from flavorman._base import documents, recorded
 from flavorman._base.codes import ErrorCode
 from flavorman._base.errors import FallbackWarning, FlavormanError
+from flavorman._base.stderr import OnProgress
 from flavorman._binding.tables import Tables, symbols_in, without
 from flavorman._catalogue.registration import registration_of
 from flavorman._cold import receipt_writer
@@ -34,7 +35,13 @@ _lock_owners: dict[str, int] = {}
 
 
 def load(
-    name: str, arguments: GivenOptions, flags: GivenOptions, download: bool, key: bytes, view: "ProcessView"
+    name: str,
+    arguments: GivenOptions,
+    flags: GivenOptions,
+    download: bool,
+    key: bytes,
+    view: "ProcessView",
+    progress: OnProgress | None,
 ) -> bool:
     """Leaves a build that meets the request in `open_engines`. Returns whether this call opened it.
 
@@ -57,7 +64,7 @@ def load(
             if name in open_engines:
                 break
             at_launch = dict(os.environ), mapped, system.working_folder()
-            planned = ask_helper(job, Planned, seen)
+            planned = ask_helper(job, Planned, seen, _callable(progress))
             if _is_unchanged(at_launch, planned.observations):
                 view = variables, mapped, folder
                 receipt_writer.write(key, view, planned.plan, planned.plan["leases"], planned.observations)
@@ -78,7 +85,9 @@ def load(
     return False
 
 
-def fetch(name: str, arguments: GivenOptions, host: object) -> tuple[str, list[FallbackWarning]]:
+def fetch(
+    name: str, arguments: GivenOptions, host: object, progress: OnProgress | None
+) -> tuple[str, list[FallbackWarning]]:
     name = str(name).strip().lower()
     with defer_forks:
         process = this_process()
@@ -86,7 +95,7 @@ def fetch(name: str, arguments: GivenOptions, host: object) -> tuple[str, list[F
         registration = registration_of(name, process.import_folders)
     read_here = _documents_of([options]) | _read_here([host], "bad-profile")
     job = Fetch(name, options, registration, process, host, read_here)
-    fetched = ask_helper(job, Fetched)
+    fetched = ask_helper(job, Fetched, None, _callable(progress))
     return fetched.path, [FallbackWarning(code, message) for code, message in fetched.warnings]
 
 
@@ -117,6 +126,12 @@ def plan_preloading(package: str, download: bool, key: bytes, view: "ProcessView
     supplied = ask_helper(job, Supplied, seen)
     receipt_writer.write(key, view, supplied.plan, supplied.plan["leases"], supplied.observations)
     return supplied.plan
+
+
+def _callable(progress: OnProgress | None) -> OnProgress | None:
+    if progress is not None and not callable(progress):
+        raise FlavormanError("bad-setting", f"progress must be a function of (file, done, total), not {progress!r}.")
+    return progress
 
 
 def _documents_of(options: Sequence[Options]) -> dict[str, bytes]:

@@ -41,6 +41,24 @@ def _api(engine: "Engine") -> "Any":
     return engine.lib.OrtGetApiBase().GetApi(engine.lib.ORT_API_VERSION)
 
 
+def _function_tables(engine: "Engine") -> "list[Any]":
+    return [_api(engine)]
+
+
+def _status_type() -> str:
+    return "OrtStatus *"
+
+
+def _status_number(engine: "Engine", status: "Any") -> int:
+    return int(_api(engine).GetErrorCode(status))
+
+
+def _wide_paths(function: str) -> "list[int]":
+    from flavorman._engines.onnxruntime_paths import WIDE_PATHS
+
+    return WIDE_PATHS.get(function, [])
+
+
 def version(engine: "Engine") -> str:
     return str(engine.ffi.string(engine.lib.OrtGetApiBase().GetVersionString()).decode())
 

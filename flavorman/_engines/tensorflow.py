@@ -22,6 +22,18 @@ def error(engine: "Engine", status: "Any") -> "str | None":
     return str(engine.ffi.string(engine.lib.TF_Message(status)).decode(errors="replace")) if failed else None
 
 
+def _status_type() -> str:
+    return "TF_Status *"
+
+
+def _new_status(engine: "Engine") -> "Any":
+    return engine.ffi.gc(engine.lib.TF_NewStatus(), engine.lib.TF_DeleteStatus)
+
+
+def _status_number(engine: "Engine", status: "Any") -> int:
+    return int(engine.lib.TF_GetCode(status))
+
+
 def self_test(engine: "Engine", gpu: "int | None") -> None:
     """Runs a matrix product (cuBLAS), a generated kernel, one that nvcc compiled, and a convolution (cuDNN)."""
     ffi, lib = engine.ffi, engine.lib

@@ -44,6 +44,11 @@ class Apis:
                 f"{label} has no headers, so few functions are bound. Its programs work as they are; for its C API"
             )
             return [FallbackWarning("not-bound", f"{message}, unpack it and put {where} in its folder.")]
+        if self._candidate.build and api.headers and not api.declarations and not self._bind(api)[0].headers:
+            where = f"neither it nor a folder beside {self._offer.manifest.path} has {words.join(api.headers, 'or')}"
+            return [
+                FallbackWarning("not-bound", f"{label} has no functions bound: {where}. List them in `declarations`.")
+            ]
         return [FallbackWarning("not-bound", message)] if lacks else []
 
     def bindings(self, api: Api) -> Bindings:
@@ -53,7 +58,8 @@ class Apis:
         """Leaves out what is absent. Headers promise more than libraries export; declarations must not."""
         source, bindings = self._bind(api)
         lacking = (absent or set()).intersection(functions_in(bindings.bound.tables))
-        required = lacking.intersection([api.last_error]) if source.headers else lacking.difference(api.optional)
+        may_lack_some = source.headers or api.required
+        required = lacking.intersection([api.last_error, *api.required]) if may_lack_some else lacking
         if required:
             raise FlavormanError(
                 "load-failed", f"It lacks {words.join(sorted(required)[:8])}, which its manifest declares."

@@ -85,7 +85,7 @@ class CustomBuild(Candidate):
             return manifest.api
         oldest_first = sorted(manifest.builds, key=lambda build: build.version)
         no_newer = [build for build in oldest_first if build.version.release <= own.release]
-        return no_newer[-1].api if no_newer else oldest_first[0].api
+        return (no_newer[-1] if no_newer else oldest_first[0]).api.as_of(own)
 
     def gpu_use(self, verdict: Verdict) -> GpuUse:
         outcome, gpus = self._situation.outcome, self._situation.host.gpus

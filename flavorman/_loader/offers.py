@@ -38,6 +38,7 @@ def _unlocked(request: Request, registration: Registration, download: bool) -> O
 
 def _locked(request: Request, registration: Registration, download: bool) -> Offer:
     from flavorman._catalogue.lock import Lock
+    from flavorman._store.pinned_manifests import folder_with
 
     assert request.lock
     lock = Lock(request.lock.value)
@@ -49,7 +50,9 @@ def _locked(request: Request, registration: Registration, download: bool) -> Off
         if registration.manifest:
             raise
         usual = None
-    manifest = lock.manifest(request.name, usual.hooks_manifest.api if usual else None)
+    headers = lock.headers(request.name)
+    own_api = usual.hooks_manifest.api if usual else None
+    manifest = lock.manifest(request.name, own_api, folder_with(headers) if headers else None)
     if usual:
         manifest = replace(manifest, hides=usual.manifest)
     return Offer(manifest, registration, usual.hooks_manifest if usual and registration.manifest else manifest)

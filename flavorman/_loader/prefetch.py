@@ -70,16 +70,19 @@ def into_cache(engine: str, label: str, artifacts: Sequence[Artifact], fetcher: 
 
 
 def all_of_a_lock(situation: Situation, stage: Stage, fetcher: Fetcher) -> list[Wanted]:
-    """Lists each build, whatever machine it is for. The runtimes go with the first."""
+    """Lists each build, whatever machine it is for. The runtimes go with the one that needs most."""
     manifest, wanted = situation.offer.manifest, list[Wanted]()
+    neediest = max(manifest.builds, key=lambda build: len(build.requirements.needs), default=None)
     for build in manifest.builds:
-        artifacts, path = [build, *(() if wanted else manifest.runtimes)], None
+        artifacts, path = [build, *(manifest.runtimes if build is neediest else ())], None
         if stage is Stage.FETCH:
             entries = into_cache(manifest.name, f"{manifest.name} {build}", artifacts, fetcher)
             verdict = next(
                 each for each in (*situation.outcome.ranked, *situation.outcome.rejected) if each.build is build
             )
-            bindings = Apis(PublishedBuild(verdict, situation), entries, situation, fetcher.cache).bindings(build.api)
+            bindings = Apis(PublishedBuild(verdict, situation), entries, situation, fetcher.cache).bindings(
+                build.api.as_of(build.version)
+            )
             _pin([bindings.entry] if bindings.entry else [], fetcher)
             path = entries[build].path(build.library)
         wanted.append(Wanted(str(build.version), build.flavor, build.file, artifacts, path, []))

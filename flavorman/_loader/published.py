@@ -26,7 +26,8 @@ class PublishedBuild(Candidate):
         self._outcome = situation.outcome
         self.build = verdict.build
         self.source, self.label, self.flavor = CACHE, f"{situation.name} {verdict.build}", verdict.build.flavor
-        self.like, self.apis, self.ways = verdict.build, [verdict.build.api], self._outcome.ways_for(verdict.build)
+        self.like, self.ways = verdict.build, self._outcome.ways_for(verdict.build)
+        self.apis = [verdict.build.api.as_of(verdict.build.version)]
         self._hooks = situation.offer.registration.hooks
         self.judge, self.waivers, self.verdict = self._outcome.judge, self._outcome.waivers_for(verdict.build), verdict
 
@@ -60,7 +61,7 @@ class PublishedBuild(Candidate):
         return str(own)
 
     def api_for(self, version: str) -> Api:
-        return self.build.api
+        return self.apis[0]
 
     def gpu_use(self, verdict: Verdict) -> GpuUse:
         unusable = {

@@ -1,6 +1,7 @@
 """What a manifest says."""
 
 import posixpath
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,8 +19,19 @@ class Api:
     check: str | None = None
     last_error: str | None = None
     version: str | None = None
-    optional: tuple[str, ...] = ()  # declared functions that a build may lack
+    required: tuple[str, ...] = ()  # if there are any, a build may lack the other declared functions
+    since: tuple[tuple[str, str], ...] = ()  # a function, or Struct.member and all after it; and its first version
     folder: str | None = field(default=None, compare=False)  # the manifest's, where the headers may lie too
+
+    def as_of(self, version: Version) -> "Api":
+        """Cuts each table of functions where that version's ends: a call past its end would crash."""
+        text = self.declarations
+        for place, added_in in self.since:
+            struct, _, member = place.partition(".")
+            if version.release < Version(added_in).release:
+                rest = rf"(\bstruct {struct} *\{{[^}}]*?)^[^\n}}]*\(\*{member}\)[^}}]*"
+                text = re.sub(rest if member else rf"()^.*\b{place}\(.*\n", r"\1", text, count=1, flags=re.MULTILINE)
+        return replace(self, declarations=text, since=())
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -23,7 +23,9 @@ GivenOptions = tuple[object, object, object, object, object]
 
 
 def options_of(version: object, flavor: object, require_gpu: object, manifest: object, lock: object) -> Options:
-    """Checks what a caller passed. Blank text counts as nothing."""
+    """Checks what a caller passed. Blank text counts as nothing, but for a lock."""
+    if isinstance(lock, str) and not lock.strip():  # as from a shell's variable that is not set
+        raise FlavormanError("bad-lock", "The lock's path is empty. Name one, or leave the option out.")
     is_url = isinstance(manifest, str) and is_web_url(manifest)
     location = _text("manifest", manifest) if is_url else _path("manifest", manifest)
     return Options(_text("version", version), _text("flavor", flavor), bool(require_gpu), location, _path("lock", lock))

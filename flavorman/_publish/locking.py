@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from packaging.version import Version
 
 from flavorman._base import words
+from flavorman._base.documents import read_text
 from flavorman._base.errors import FallbackWarning
 from flavorman._base.urls import without_credentials
-from flavorman._catalogue.find import Offer
+from flavorman._catalogue.find import Offer, all_headers_beside
 from flavorman._catalogue.write import keys_of_api, keys_of_entry
 from flavorman._loader.offers import runtimes_for_programs
 from flavorman._model.host import Host
@@ -34,7 +35,11 @@ class Locked(NamedTuple):
 def lock_engine(request: Request, manifest: Manifest, machines: dict[str, Machine], earlier: Manifest | None) -> Locked:
     """`earlier` is what the lock holds now. Its version, and its files, stay while nothing serves more."""
     if earlier:
-        manifest = replace(earlier.over(manifest), path=manifest.path, api=manifest.api, is_lock=False)
+        # The manifest's entry for a file is the later word, as on where it is or that it is withdrawn.
+        manifest, held = manifest.over(earlier), _hashes_of(earlier)
+        manifest = replace(
+            manifest, runtimes=tuple(sorted(manifest.runtimes, key=lambda each: each.sha256 not in held))
+        )
     machines = {label: _bare(machine, manifest) for label, machine in machines.items()}
     outcomes = {label: resolve(machine, manifest, request) for label, machine in machines.items()}
     for label, outcome in outcomes.items():
@@ -49,7 +54,9 @@ def lock_engine(request: Request, manifest: Manifest, machines: dict[str, Machin
     version = kept[0] if kept else max(as_good)
 
     locked = Locked(version, max(as_good), {}, [], [], [])
-    pinned = replace(request, bounds=(*request.bounds, parse_bound(f"==={version}", "the lock")))
+    pinned = replace(
+        request, bounds=(*request.bounds, parse_bound(f">={version.public},<={version.public}", "the lock"))
+    )
     for label, machine in machines.items():
         outcome = resolve(machine, manifest, pinned)
         best = _best(outcome, earlier)
@@ -60,23 +67,41 @@ def lock_engine(request: Request, manifest: Manifest, machines: dict[str, Machin
             locked.runtimes.extend([*verdict.supply.runtimes, *runtimes_for_programs(verdict.build, manifest)])
         if best:
             locked.chosen[label] = best
+    if earlier and kept:  # with what it holds for machines that are not named now
+        locked.builds.extend(each for each in manifest.builds if each.sha256 in held and not each.yanked)
+        locked.runtimes.extend(each for each in manifest.runtimes if each.sha256 in held)
     return locked._replace(
         builds=_in_order(locked.builds, manifest.builds), runtimes=_in_order(locked.runtimes, manifest.runtimes)
     )
 
 
-def keys_of_lock(locked: Locked, offer: Offer, hosts: list[Host]) -> dict[str, Any]:
+def about_the_change(name: str, before: dict[str, Any], now: dict[str, Any]) -> list[FallbackWarning]:
+    if before.get("version") in (None, now["version"]):
+        return []
+    message = f"The lock had {name} {before['version']}, and now has {now['version']}."
+    if dropped := [host for host in before.get("hosts", []) if host not in now["hosts"]]:
+        message += f" It is no longer made for {words.join(dropped)}; name every machine with --host."
+    return [FallbackWarning("versions-differ", message)]
+
+
+def keys_of_lock(locked: Locked, offer: Offer, hosts: list[Host], before: dict[str, Any]) -> dict[str, Any]:
     """The API of an engine that is shipped or installed is left out: it grows with flavorman or with that package."""
     api = offer.manifest.api
+    still_served = before.get("hosts", []) if before.get("version") == str(locked.version) else []
     keys = {
         "name": offer.manifest.name,
         "version": str(locked.version),
-        "hosts": sorted({f"{host.os} {host.arch} {host}" for host in hosts}),
+        "hosts": sorted({f"{host.os} {host.arch} {host}" for host in hosts}.union(still_served)),
         "api": None if offer.registration.manifest and api == offer.hooks_manifest.api else keys_of_api(api),
+        "headers": {inner: read_text(path, "bad-manifest") for inner, path in all_headers_beside(api).items()},
         "build": [_entry(build, offer) for build in locked.builds],
         "runtime": [_entry(runtime, offer) for runtime in locked.runtimes],
     }
     return {key: value for key, value in keys.items() if value}
+
+
+def _hashes_of(manifest: Manifest) -> set[str]:
+    return {artifact.sha256 for artifact in (*manifest.builds, *manifest.runtimes)}
 
 
 def _entry(artifact: Artifact, offer: Offer) -> dict[str, Any]:
@@ -109,7 +134,9 @@ def _best(outcome: Outcome, earlier: Manifest | None) -> BuildVerdict | None:
         return verdict.tier, len(verdict.covered)
 
     as_good = [verdict for verdict in outcome.ranked if service(verdict) == service(outcome.ranked[0])]
-    return next(iter([each for each in as_good if earlier and each.build in earlier.builds] or as_good), None)
+    return next(
+        iter([each for each in as_good if earlier and each.build.sha256 in _hashes_of(earlier)] or as_good), None
+    )
 
 
 def _warnings(label: str, version: Version, best: BuildVerdict | None, free: Outcome) -> list[FallbackWarning]:

@@ -12,7 +12,7 @@ from flavorman._base import words
 from flavorman._base.documents import read_text
 from flavorman._base.errors import FlavormanError
 from flavorman._base.urls import is_web_url
-from flavorman._catalogue.find import headers_beside, shipped_runtimes
+from flavorman._catalogue.find import all_headers_beside, shipped_runtimes
 from flavorman._catalogue.write import keys_of_entry, manifest_text
 from flavorman._model.manifest import Api, Artifact, FutureEntry, Manifest
 from flavorman._publish.saving import save_text
@@ -63,10 +63,7 @@ def _flattened(manifest: Manifest) -> str:
 
 
 def _copy_headers(api: Api, folder: str) -> None:
-    """Copies those that lie beside the manifest, and the others of their folders, which they may include."""
-    for source_folder in dict.fromkeys(map(os.path.dirname, headers_beside(api))):
-        for path in Path(source_folder).rglob("*.h"):
-            copy = Path(folder, path.relative_to(api.folder or ""))
-            if not path.is_relative_to(folder):
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, copy)
+    for inner, path in all_headers_beside(api).items():
+        if not Path(path).is_relative_to(folder):
+            Path(folder, inner).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, Path(folder, inner))

@@ -26,7 +26,7 @@ from flavorman._publish.releases import Release
 from flavorman._resolver.judge import CPU
 from flavorman._resolver.platform_rules import is_for_this_platform, platform_name
 from flavorman._store.faults import Unavailable
-from flavorman._store.fetcher import Fetcher
+from flavorman._store.fetcher import Fetcher, require_within_limit
 
 
 class Update:
@@ -129,6 +129,7 @@ class Update:
         return releases.download(release, self._host, self._folder)
 
     def _announce(self, what: str, size: int, is_known: bool) -> None:
+        require_within_limit(size)
         # pip tells a size only once it downloads, so a wheel's is that of the nearest release.
         self._say(f"downloading {what} ({f'about {words.size(size)}' if is_known else 'size unknown'})")
 

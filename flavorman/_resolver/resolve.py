@@ -154,9 +154,9 @@ def _request_misfits(build: Build, outcome: Outcome) -> list[Misfit]:
     pin = (PinVersion(outcome.manifest.name, str(build.version)),)
     if bound := request.bound_against(build.version):
         misfits.append(Misfit("version", f"Its version is outside {bound}.", (WidenSpecifier(),)))
-    elif build.version.is_prerelease and not request.names_a_prerelease():
+    elif build.version.is_prerelease and not (request.names_a_prerelease() or outcome.manifest.is_lock):
         misfits.append(Misfit("version", "It is a pre-release, and none was asked for.", pin))
-    if build.yanked and (bound or not request.pins_a_version()):
+    if build.yanked and (bound or not (request.pins_a_version() or outcome.manifest.is_lock)):
         misfits.append(Misfit("yanked", f"It was withdrawn: {build.yanked}.", pin))
     if request.flavor and not outcome.meets_the_flavor(build):
         problem = f"Its flavor is not {request.flavor.value}, which {request.flavor.set_by} forces."

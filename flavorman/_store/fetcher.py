@@ -56,6 +56,8 @@ class Fetcher:
         entries = {artifact: entry for artifact in artifacts if (entry := self.cache.find(id_of(artifact)))}
         if missing := [artifact for artifact in artifacts if artifact not in entries]:
             self._require_sources(missing)
+            remote = [each for each in missing if any(source.kind != "file" for source in self._sources(each))]
+            require_within_limit(sum(artifact.size for artifact in remote))
             self.cache.require_room(_ROOM_PER_BYTE * sum(artifact.size for artifact in missing))
             meanwhile = meanwhile if len(missing) == 1 else None  # with more, no processor is idle
             entries |= self._side_by_side(label, missing, partial(self._one_into_cache, engine, meanwhile))
@@ -201,6 +203,16 @@ class _OwnFileFetcher(Fetcher):
 
     def _sources(self, artifact: Artifact) -> list[Source]:
         return [Source("file", artifact.url or "")]
+
+
+def require_within_limit(size: int) -> None:
+    limit = settings.max_download()
+    if limit is not None and size > limit:
+        raise FlavormanError(
+            "unavailable",
+            f"It needs a download of {words.size(size)}, and FLAVORMAN_MAX_DOWNLOAD allows {words.size(limit)}. "
+            "Raise that, or run `flavorman fetch` without it.",
+        )
 
 
 def _about(engine: str, artifact: Artifact) -> dict[str, str]:

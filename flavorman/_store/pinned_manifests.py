@@ -46,6 +46,22 @@ def manifest_bytes(location: str, download: bool) -> bytes:
     return data
 
 
+def folder_with(headers: dict[str, str]) -> str:
+    """Puts a lock's headers where a preprocessor can read them."""
+    cache = Cache()
+    folder = os.path.join(cache.part(_PART), _sha256(ascii(headers).encode()))
+    if not os.path.isdir(folder):
+        with cache.workspace() as scratch:
+            for inner, text in headers.items():
+                os.makedirs(os.path.dirname(path := os.path.join(scratch, "headers", inner)), exist_ok=True)
+                with open(path, "w", encoding="utf-8") as file:
+                    file.write(text)
+            os.makedirs(cache.part(_PART), exist_ok=True)
+            with suppress(OSError):  # another process was quicker
+                os.rename(os.path.join(scratch, "headers"), folder)
+    return folder
+
+
 def _unpinned(url: str, barred_by: str | None) -> FlavormanError:
     rule = "A manifest names native code, so its URL must end in #sha256= and its hash."
     try:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 
 from flavorman._base import words
-from flavorman._base.stderr import Display, Terminal
+from flavorman._base.stderr import Display, OnProgress, Terminal
 from flavorman._model.manifest import Artifact, Runtime
 
 _SECONDS_BETWEEN_FRAMES = 0.1
@@ -19,12 +19,15 @@ class Progress:
         self._display = display
         self._received: dict[Artifact, int] = {}
         self._lock = threading.Lock()
-        self._has_started = False
+        self._has_started, self._reported_at = False, 0.0
         self._bar: _Bar | None = None
 
     def update(self, artifact: Artifact, received: int) -> None:
         """The first call announces the work, so a process that only waits for another says nothing."""
         with self._lock:
+            if self._display.report:
+                self._report(self._display.report, artifact, received)
+                return
             if not self._has_started:
                 self._has_started = True
                 self._display.write(f"{self._line}\n")
@@ -32,6 +35,14 @@ class Progress:
             self._received[artifact] = max(received, self._received.get(artifact, 0))
             if self._bar and (frame := self._bar.next_frame(sum(self._received.values()))):
                 self._display.write(frame)
+
+    def _report(self, report: OnProgress, artifact: Artifact, received: int) -> None:
+        """Each file's first and last count always come, and no count goes back."""
+        before, now = self._received.get(artifact, -1), time.monotonic()
+        is_due = before < 0 or received == artifact.size or now - self._reported_at > _SECONDS_BETWEEN_FRAMES
+        if received > before and is_due:
+            self._received[artifact], self._reported_at = received, now
+            report(artifact.file, received, artifact.size)
 
     def close(self) -> None:
         with self._lock:

@@ -4,8 +4,12 @@ import re
 
 import cffi
 import pytest
+from c_apis import ONNXRUNTIME, XGBOOST, header_of
+from packaging.version import Version
 from support.compiler import compare
 from support.shop import shipped
+
+from flavorman._model.conda import parse_file_name
 
 # Two function types agree if each part does; an enum is passed as an int.
 AGREEMENT = """
@@ -50,11 +54,19 @@ def constant_checks(declarations, but=""):
     ]
 
 
-@pytest.mark.parametrize("version", ["3.2.0", "3.4.1"])
-def test_xgboost(machine, conda, version):
-    header = conda(f"xgboost{version}", "--no-deps", f"libxgboost={version}=cpu*") / "include/xgboost/c_api.h"
-    checks = function_checks(shipped("xgboost").api.declarations)
-    assert len(checks) > 40 and compiles(machine, header, checks)
+def as_of(name, file):
+    return shipped(name).api.as_of(Version(parse_file_name(file).version)).declarations
+
+
+@pytest.mark.parametrize("file", XGBOOST)
+def test_xgboost(machine, work, file):
+    header = header_of(file, "c_api.h", work / "headers")
+    theirs = set(re.findall(r"^XGB_DLL [^(]*?(\w+)\s*\(", header.read_text(), re.MULTILINE))
+    prototypes = re.findall(r"^(?!typedef)\w.*\);$", as_of("xgboost", file), re.MULTILINE)
+    ours = {re.search(r"(\w+)\(", line)[1]: line for line in prototypes}
+    assert theirs - set(ours) == ({"XGDMatrixCreateFromDataIter"} if "-2." in file else set())
+    checks = function_checks("\n".join(ours[name] for name in theirs & set(ours)))
+    assert len(checks) > 80 and compiles(machine, header, checks)
     with pytest.raises(AssertionError, match="XGBoosterFree"):
         compiles(machine, header, ["AGREE(&XGBoosterFree, int (*)(long))"])
 
@@ -66,18 +78,26 @@ def test_lightgbm(machine, conda, version):
     assert len(checks) > 10 and compiles(machine, header, checks, header.parents[1])
 
 
-def test_onnxruntime(machine, conda):
-    header = next(conda("onnxruntime", "--no-deps", "onnxruntime-cpp=1.24.2=*cpu").rglob("onnxruntime_c_api.h"))
-    declarations = shipped("onnxruntime").api.declarations
+@pytest.mark.parametrize("file", ONNXRUNTIME)
+def test_onnxruntime(machine, work, file):
+    header, declarations = header_of(file, "onnxruntime_c_api.h", work / "headers"), as_of("onnxruntime", file)
     (ffi := cffi.FFI()).cdef(declarations)
-    checks = constant_checks(declarations, but="ORT_API_VERSION")
-    for struct in ("OrtApi", "OrtApiBase"):
+    text = header.read_text()
+    checks = [
+        check
+        for check in constant_checks(declarations, but="ORT_API_VERSION")
+        if re.search(rf"\b{check[14:].split()[0]}\b", text)
+    ]
+    for struct in (name for name in ffi.list_types()[1] if re.fullmatch(r"Ort\w*Api(Base)?", name)):
+        if not ffi.typeof(f"struct {struct}").fields or f"struct {struct} {{" not in text:
+            continue
+        checks.append(f'static_assert(sizeof({struct}) == {ffi.sizeof(struct)}, "all of {struct}");')
+        body = re.search(rf"^struct {struct} {{[^}}]*", declarations, re.MULTILINE)[0]
         for name, field in ffi.typeof(struct).fields:
-            if not name.startswith("_"):
-                result, parameters = re.search(rf"^ +(.*)\(\*{name}\)(.*);$", declarations, re.MULTILINE).groups()
-                checks.append(f'static_assert(offsetof({struct}, {name}) == {field.offset}, "{name}");')
-                checks.append(f"AGREE({struct}{{}}.{name}, {result} (*){parameters})")
-    assert len(checks) > 100 and compiles(machine, header, checks)
+            result, parameters = re.search(rf"^ +(.*?)\(\*{name}\)(.*);$", body, re.MULTILINE).groups()
+            checks.append(f'static_assert(offsetof({struct}, {name}) == {field.offset}, "{name}");')
+            checks.append(f"AGREE({struct}{{}}.{name}, {result} (*){parameters})")
+    assert len(checks) > 500 and compiles(machine, header, checks)
 
 
 @pytest.mark.parametrize("engine", ["mxnet==1.9.1", "mxnet==2.0.0b1", "tensorflow==2.22.0"])

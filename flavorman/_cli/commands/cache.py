@@ -1,3 +1,4 @@
+import os
 import sys
 import time
 from argparse import Namespace
@@ -15,7 +16,7 @@ from flavorman._store.cache.housekeeping import Listed, cached_engines, discard,
 
 
 def run(arguments: Namespace) -> int:
-    {"list": _list, "verify": _verify, "prune": _prune}[arguments.action](arguments, Cache())
+    {"dir": _dir, "list": _list, "verify": _verify, "prune": _prune}[arguments.action](arguments, Cache())
     return 0
 
 
@@ -38,6 +39,14 @@ def _rows(entries: list[Listed]) -> list[tuple[str, ...]]:
 
 def _total(entries: list[Listed]) -> str:
     return f"{words.count(len(entries), 'entry', 'entries')}, {words.size(sum(listed.size for listed in entries))}"
+
+
+def _dir(arguments: Namespace, cache: Cache) -> None:
+    cache.part("")  # which raises if there is no folder
+    if arguments.json:
+        screen.emit({"path": cache.own})
+    else:
+        sys.stdout.buffer.write(os.fsencode(f"{cache.own}\n"))
 
 
 def _list(arguments: Namespace, cache: Cache) -> None:

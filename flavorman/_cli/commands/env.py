@@ -25,7 +25,7 @@ def run(arguments: Namespace) -> int:
         screen.emit({"variables": variables})
         return 0
     shell = arguments.shell or ("powershell" if sys.platform == "win32" else "sh")
-    line = _sh if shell == "sh" else _powershell
+    line = {"sh": _sh, "fish": _fish, "powershell": _powershell}[shell]
     sys.stdout.buffer.write(os.fsencode("".join(f"{line(*pair)}\n" for pair in variables.items())))
     return 0
 
@@ -86,6 +86,13 @@ def _sh(variable: str, value: str | None) -> str:
             "bad-setting", f"sh cannot set {variable}, as it starts with a digit. Use `flavorman run` or --json."
         )
     return f"unset {variable}" if value is None else f"export {variable}={shlex.quote(value)}"
+
+
+def _fish(variable: str, value: str | None) -> str:
+    """fish splits a variable whose name ends in PATH at its colons, and joins it again for programs."""
+    if value is None:
+        return f"set -e {variable}"
+    return f"set -gx {variable} '" + re.sub(r"(['\\])", r"\\\1", value) + "'"
 
 
 def _powershell(variable: str, value: str | None) -> str:

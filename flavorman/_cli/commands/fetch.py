@@ -19,7 +19,7 @@ from flavorman._store.fetcher import Fetcher
 
 
 def run(arguments: Namespace) -> int:
-    is_whole_lock = not arguments.engines and not arguments.host
+    is_whole_lock = not (arguments.engines or arguments.host or arguments.flavor or arguments.require_gpu)
     arguments.engines = arguments.engines or _engines_of_the_lock(arguments)
     wanted_at = all_of_a_lock if is_whole_lock else partial(wanted_for, everything=arguments.all)
     hosts = {given or "this machine": host_from(given) if given else None for given in arguments.host or [None]}

@@ -4,53 +4,60 @@ from typing import Any
 from flavorman._accelerators import registry
 from flavorman._base import words
 from flavorman._base.errors import FlavormanError
-from flavorman._catalogue.find import engine_names
+from flavorman._catalogue.find import Offer, engine_names
 from flavorman._catalogue.registration import registration_of
 from flavorman._cli import screen
 from flavorman._cli.flags import engine_and_flags
 from flavorman._host.process import this_process
 from flavorman._loader.offers import manifest_at, offer_for
 from flavorman._loader.request import request_for
+from flavorman._loader.situation import detect_for, situation_of
 from flavorman._model import platforms
 from flavorman._model.manifest import Build, Manifest
 from flavorman._model.options import NO_OPTIONS, Options
-from flavorman._model.request import parse_bound
+from flavorman._model.request import Request, parse_bound
 from flavorman._resolver.explain import needs_upgrade
-from flavorman._resolver.resolve import flavors_among
+from flavorman._resolver.resolve import Outcome, flavors_among
 
 
 def run(arguments: Namespace) -> int:
     engine = arguments.engine or (arguments.manifest and manifest_at(arguments.manifest).name)
-    listed: list[dict[str, Any]] = []
+    process, listed = this_process(), dict[str, dict[str, Any]]()
+    offers: dict[str, tuple[Request, Offer, Options]] = {}
     for given in [engine] if engine else engine_names():
         name, flags = engine_and_flags(arguments, given)
         try:
-            offer = offer_for(
-                request_for(name, NO_OPTIONS, flags), registration_of(name, this_process().import_folders)
-            )
+            request = request_for(name, NO_OPTIONS, flags)
+            offers[name] = request, offer_for(request, registration_of(name, process.import_folders)), flags
         except FlavormanError as error:
             if engine:
                 raise
-            if error.code == "not-locked":
-                continue
-            listed.append({"name": name, "builds": [], "error": {"code": error.code, "message": error.message}})
-            screen.warn(error.code, error.message)
-            continue
+            if error.code != "not-locked":
+                listed[name] = {"name": name, "builds": [], "error": {"code": error.code, "message": error.message}}
+                screen.warn(error.code, error.message)
+    detection = detect_for([offer for _, offer, _ in offers.values()], process)
+    for name, (request, offer, flags) in offers.items():
         for warning in offer.warnings:
             screen.warn(warning.code, warning.message)
-        manifest = offer.manifest
-        builds = _matching(manifest, flags)
-        listed.append({"name": name, "manifest": manifest.path, "builds": [_as_json(build) for build in builds]})
+        builds, here = _matching(offer.manifest, flags), _here(situation_of(request, offer, process, detection).outcome)
+        as_json = [_as_json(build) | {"here": here[build]} for build in builds]
+        listed[name] = {"name": name, "manifest": offer.manifest.path, "builds": as_json}
         if not arguments.json:
             show = _show_builds if engine else _show_summary
-            show(name, builds)
-        for entry in manifest.future_builds:
+            show(name, builds, here)
+        for entry in offer.manifest.future_builds:
             screen.warn("needs-upgrade", f"{name} {entry} is not listed. {needs_upgrade(entry)}")
     if arguments.json:
-        screen.emit({"engines": listed})
+        screen.emit({"engines": [listed[name] for name in sorted(listed)]})
     elif not engine:
         screen.say("`flavorman list ENGINE` shows each build.")
     return 0
+
+
+def _here(outcome: Outcome) -> dict[Build, str]:
+    """Says of each build whether it is `chosen` on this machine, or `runs`, or else the code of the first reason."""
+    here = {verdict.build: str(verdict.misfits[0].code) for verdict in outcome.rejected}
+    return here | {verdict.build: "runs" if rank else "chosen" for rank, verdict in enumerate(outcome.ranked)}
 
 
 def _matching(manifest: Manifest, flags: Options) -> list[Build]:
@@ -82,18 +89,19 @@ def _as_json(build: Build) -> dict[str, Any]:
     }
 
 
-def _show_summary(name: str, builds: list[Build]) -> None:
+def _show_summary(name: str, builds: list[Build], here: dict[Build, str]) -> None:
     flavors: dict[str, dict[str, None]] = {}
     for build in builds:
         flavors.setdefault(str(build.version), {})[build.flavor] = None
-    screen.heading(name)
+    chosen = next((build for build in here if here[build] == "chosen"), None)
+    screen.heading(f"{name}: {f'this machine gets {chosen}' if chosen else 'no build fits this machine'}")
     screen.fields(((version, ", ".join(names)) for version, names in flavors.items()), indent=2)
 
 
-def _show_builds(name: str, builds: list[Build]) -> None:
+def _show_builds(name: str, builds: list[Build], here: dict[Build, str]) -> None:
     screen.heading(f"{name}: {words.count(len(builds), 'build')}")
-    rows = [(str(b.version), b.flavor, _system(b), words.size(b.size), _code(b)) for b in builds]
-    screen.table(("Version", "Flavor", "System", "Size", "GPU code"), rows)
+    rows = [(str(b.version), b.flavor, _system(b), words.size(b.size), here[b], _code(b)) for b in builds]
+    screen.table(("Version", "Flavor", "System", "Size", "Here", "GPU code"), rows)
 
 
 def _system(build: Build) -> str:

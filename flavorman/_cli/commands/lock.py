@@ -14,24 +14,29 @@ from flavorman._loader.offers import offer_for
 from flavorman._loader.request import request_for
 from flavorman._model.machine import Machine
 from flavorman._model.options import NO_OPTIONS
-from flavorman._publish.locking import Locked, keys_of_lock, lock_engine
+from flavorman._publish.locking import Locked, about_the_change, keys_of_lock, lock_engine
 from flavorman._publish.saving import save_text
 
 
 def run(arguments: Namespace) -> int:
-    path = os.path.abspath(os.path.expanduser(arguments.output))
+    output = arguments.output or settings.path("FLAVORMAN_LOCK") or "flavorman.lock"
+    path = os.path.abspath(os.path.expanduser(output))
     earlier = Lock(path) if os.path.exists(path) and os.path.getsize(path) else None
     engines, hosts = earlier.engines if earlier else {}, hosts_of(arguments)
     machines = {label: Machine(host, allows_integrated=settings.integrated_gpu()) for label, host in hosts.items()}
     results: dict[str, Locked] = {}
     for name, flags in engines_and_flags(arguments):
+        if name in results:
+            arguments.usage_error(f"{name} is named twice; a lock holds one version of it")
         # This machine's choice of a flavor or a library is no part of a lock.
         request = replace(request_for(name, NO_OPTIONS, flags), lock=None, flavor=None, override=())
         offer = offer_for(request, registration_of(name, this_process().import_folders))
         held = earlier.manifest(name, offer.manifest.api) if earlier and name in earlier.engines else None
         results[name] = lock_engine(request, offer.manifest, machines, held)
         results[name].warnings.extend(offer.warnings)
-        engines[name] = keys_of_lock(results[name], offer, list(hosts.values()))
+        before = engines.get(name, {})
+        engines[name] = keys_of_lock(results[name], offer, list(hosts.values()), before)
+        results[name].warnings.extend(about_the_change(name, before, engines[name]))
     try:
         save_text(path, lock_text(engines))
     except (OSError, UnicodeError) as error:
@@ -46,7 +51,7 @@ def run(arguments: Namespace) -> int:
         return 0
     for name, locked in results.items():
         _show(name, locked)
-    screen.say(f"Wrote {arguments.output}.")
+    screen.say(f"Wrote {output}.")
     return 0
 
 
@@ -69,4 +74,6 @@ def _show(name: str, locked: Locked) -> None:
     ]
     screen.fields(rows, indent=2)
     if locked.newest != locked.version:
-        screen.say(f"It is kept as it was locked. To move on, lock '{name}=={locked.newest}'.", "  ")
+        screen.say(
+            f"It is kept as it was locked. To move on, lock '{name}=={locked.newest}' for all its machines.", "  "
+        )

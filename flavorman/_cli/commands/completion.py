@@ -1,0 +1,82 @@
+"""Prints a script that completes commands, flags and the names of today's engines."""
+
+import argparse
+import os
+import re
+import sys
+from argparse import Namespace
+
+from flavorman._catalogue.find import engine_names
+from flavorman._cli.parser import build_parser
+
+_BASH = """\
+_flavorman() {{
+    local words current=${{COMP_WORDS[COMP_CWORD]}}
+    case ${{COMP_WORDS[COMP_CWORD-1]}} in
+{values}
+    esac
+    if [ -z "${{words+set}}" ]; then
+        case "${{COMP_WORDS[*]:1:COMP_CWORD-1}} " in
+{commands}
+        esac
+    fi
+    COMPREPLY=($(compgen -W "$words" -- "$current"))
+}}
+complete -o default -F _flavorman flavorman
+"""
+
+
+def run(arguments: Namespace) -> int:
+    shell = arguments.shell or os.path.basename(os.environ.get("SHELL", ""))
+    # A name comes from a file's, so it could hold anything.
+    engines = [name for name in engine_names() if re.fullmatch(r"[a-z0-9_-]+", name)]
+    words: dict[str, list[str]] = {}
+    values: dict[str, list[str]] = {}
+    _collect(build_parser(), "", engines, words, values)
+    if shell == "fish":
+        sys.stdout.write(_for_fish(words, values))
+    else:
+        sys.stdout.write("autoload -Uz +X bashcompinit && bashcompinit\n" * (shell == "zsh") + _for_bash(words, values))
+    return 0
+
+
+def _collect(
+    parser: argparse.ArgumentParser,
+    command: str,
+    engines: list[str],
+    words: dict[str, list[str]],
+    values: dict[str, list[str]],
+) -> None:
+    """`words` gets what may follow each command, the longest command first; `values`, what may follow each flag."""
+    offered: list[str] = []
+    for action in parser._actions:
+        flags, choices = [flag for flag in action.option_strings if flag.startswith("--")], list(action.choices or ())
+        if isinstance(action, argparse._SubParsersAction):
+            for name, inner in action.choices.items():
+                _collect(inner, f"{command} {name}".strip(), engines, words, values)
+        if flags and action.nargs != 0:
+            values |= dict.fromkeys(action.option_strings, choices)
+        offered += flags or (engines if action.metavar == "ENGINE" else choices)
+    words[command] = offered
+
+
+def _for_bash(words: dict[str, list[str]], values: dict[str, list[str]]) -> str:
+    of_flags = [f"        {flag}) words='{' '.join(choices)}' ;;" for flag, choices in values.items()]
+    of_commands = [
+        f"""            {f"'{command} '" if command else ""}*) words='{" ".join(offered)}' ;;"""
+        for command, offered in words.items()
+    ]
+    return _BASH.format(values="\n".join(of_flags), commands="\n".join(of_commands))
+
+
+def _for_fish(words: dict[str, list[str]], values: dict[str, list[str]]) -> str:
+    lines = []
+    for command, offered in words.items():
+        seen = "; and ".join(f"__fish_seen_subcommand_from {step}" for step in command.split())
+        start = f"complete -c flavorman -n '{seen or '__fish_use_subcommand'}'"
+        if names := [word for word in offered if not word.startswith("--")]:
+            lines.append(f"{start} -f -a '{' '.join(names)}'")
+        for flag in (word for word in offered if word.startswith("--")):
+            takes = f" -x -a '{' '.join(values[flag])}'" if values.get(flag) else " -r" * (flag in values)
+            lines.append(f"{start} -l {flag[2:]}{takes}")
+    return "".join(f"{line}\n" for line in lines)

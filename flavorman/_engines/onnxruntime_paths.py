@@ -1,0 +1,15 @@
+"""Written by ci/c_apis.py: the parameters that are UTF-16 paths on Windows."""
+
+WIDE_PATHS = {
+    "CreateSession": [1],
+    "SetOptimizedModelFilePath": [1],
+    "EnableProfiling": [1],
+    "CreateSessionWithPrepackedWeightsContainer": [1],
+    "RegisterCustomOpsLibrary_V2": [1],
+    "Logger_LogMessage": [3],
+    "CreateLoraAdapter": [0],
+    "RegisterExecutionProviderLibrary": [2],
+    "CreateExternalInitializerInfo": [0],
+    "GetCompatibilityInfoFromModel": [0],
+    "RunOptionsEnableProfiling": [1],
+}
