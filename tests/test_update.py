@@ -67,6 +67,8 @@ def test_a_new_cuda_major(machine, wheels, release, cuda, cufft):
         soname = f"libcudart.so.{version[:2]}"
         wheels.wheel("nvidia-cuda-runtime", version, {f"nvidia/cu{version[:2]}/lib/{soname}": wheels.library(soname)})
     wheels.wheel("nvidia-cufft", "13.0.2", {f"nvidia/cu14/lib/{cufft}": wheels.library(cufft)})
+    its_own_need = "libnvJitLink.so.14"
+    wheels.wheel("nvidia-nvjitlink", "14.0.1", {f"nvidia/cu14/lib/{its_own_need}": wheels.library(its_own_need)})
     assert ("2.0", f"cu{cuda}0") in added(machine.json("update", "acme"))
     chosen = machine.json("resolve", "acme", "--host", f"cu{cuda}0/sm_80")["chosen"]
     assert chosen["flavor"] == f"cu{cuda}0"
