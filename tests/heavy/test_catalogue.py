@@ -4,8 +4,6 @@ import pytest
 from support.machine import codes
 from support.shop import shipped
 
-pytestmark = pytest.mark.heavy
-
 RELEASES = sorted(
     {
         f"{name}=={build.version}"
@@ -20,7 +18,7 @@ RELEASES = sorted(
 @pytest.mark.parametrize("release", RELEASES)
 def test_each_release_runs_with_no_gpu(stocked, release):
     report = stocked.json("doctor", release)
-    assert [engine["self_test"] for engine in report["engines"]] == [{"cpu": "passed"}]
+    assert [engine["tests"] for engine in report["engines"]] == [{"cpu": "passed"}]
 
 
 @pytest.mark.parametrize(
@@ -35,3 +33,8 @@ def test_a_real_release_is_added_and_loads(machine, driver, release, flavors, on
     driver("cu130/sm_80")
     report = machine.json("load", release)
     assert (report["flavor"], report["gpus"], codes(report)) == (on_gpu, [0], [])
+
+
+def test_a_conda_release_is_added_and_loads(stocked):
+    stocked.run("update", "llama==8646")
+    assert stocked.json("load", "llama==8646")["version"] == "8646"

@@ -5,6 +5,8 @@ from make import build_acme, build_driver
 from support.machine import ROOT, Machine, codes, warning
 from support.shop import at_load
 
+from flavorman._engines.onnxruntime import small_model
+
 MINGW = "x86_64-w64-mingw32-gcc"
 
 
@@ -103,6 +105,18 @@ def test_xgboost(windows, driver, host, build):
 def test_other_engines(windows, engine, example, answer):
     stock(windows, engine)
     assert windows.execute(*windows.interpreter, in_wine(ROOT / f"examples/{example}.py")).stdout.strip() == answer
+
+
+def test_call_gives_onnxruntime_its_paths_as_utf16(windows):
+    stock(windows, "onnxruntime")
+    (model := windows.work / "modèle 模型.onnx").write_bytes(small_model())
+    script = f"""
+        import pathlib
+        ort, out, path = flavorman.load("onnxruntime"), flavorman.OUT, {in_wine(model)!a}
+        environment = ort.call("CreateEnv", 3, "test", out)
+        sessions = [ort.call("CreateSession", environment, each, None, out) for each in (path, pathlib.Path(path))]
+        show([ort.call("SessionGetInputCount", session, out) for session in sessions])"""
+    assert windows.value(script) == [1, 1]
 
 
 def test_pip_runs_there(windows):
