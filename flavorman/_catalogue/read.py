@@ -8,18 +8,16 @@ from dataclasses import replace
 from typing import Any
 
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name, parse_wheel_filename
-from packaging.version import InvalidVersion, Version
+from packaging.utils import parse_wheel_filename
 
 from flavorman._accelerators.registry import ACCELERATORS
 from flavorman._base import documents as read
 from flavorman._base.codes import ErrorCode
 from flavorman._base.documents import Table
 from flavorman._base.errors import FlavormanError
-from flavorman._base.paths import inner_path
 from flavorman._base.system_libraries import comparable
-from flavorman._base.urls import is_web_url, redact_url
-from flavorman._model import platforms
+from flavorman._base.urls import is_web_url
+from flavorman._catalogue import values
 from flavorman._model.conda import parse_file_name
 from flavorman._model.manifest import Api, Build, FutureEntry, Manifest, Runtime
 from flavorman._model.requirements import GpuCode, Need, Requirements
@@ -29,7 +27,6 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-ARCHIVE_ENDINGS = (".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".conda")
 
 # The features that an entry may name in `requires`. None has a name yet.
 FEATURES: frozenset[str] = frozenset()
@@ -82,7 +79,7 @@ def manifest_from(table: Table, path: str, default_api: Api | None, base: str, i
         tuple(_runtime(entry, base) for entry in runtimes),
         future_builds,
         future_runtimes,
-        packages=tuple(table.each("packages", _package)),
+        packages=tuple(table.each("packages", values.package)),
         extends=extends,
         is_lock=is_lock,
     )
@@ -117,18 +114,18 @@ def _api(table: Table | None, inherited: Api, base: str) -> Api:
         return inherited
     table.allow(_API_KEYS)
     changes: dict[str, Any] = {
-        key: table.get(key, _function_name) for key in ("check", "last_error", "version") if table.has(key)
+        key: table.get(key, values.function_name) for key in ("check", "last_error", "version") if table.has(key)
     }
     if table.has("declarations"):
         changes["declarations"] = table.require("declarations", read.any_string)
     if table.has("required"):
-        changes["required"] = tuple(table.each("required", _function_name))
+        changes["required"] = tuple(table.each("required", values.function_name))
     if since := table.table("since"):
         for place in (place for place in since.data if not re.fullmatch(r"\w+(\.\w+)?", place, re.ASCII)):
             since.refuse(place, 'expected a function or a member of a struct, as in "OrtApi.RunAsync" = "1.16"')
-        changes["since"] = tuple((place, str(since.require(place, _version))) for place in since.data)
+        changes["since"] = tuple((place, str(since.require(place, values.version))) for place in since.data)
     if table.has("headers"):
-        changes["headers"] = tuple(table.each("headers", _path))
+        changes["headers"] = tuple(table.each("headers", values.path_inside))
         changes["folder"] = None if is_web_url(base) else base
     return replace(inherited, **changes)
 
@@ -163,15 +160,15 @@ def _allow_keys(table: Table, own: tuple[str, ...]) -> None:
 
 def _build(table: Table, api: Api, base: str) -> Build:
     _allow_keys(table, _BUILD_KEYS)
-    flavor = table.require("flavor", _flavor)
+    flavor = table.require("flavor", values.flavor)
     return Build(
-        version=table.require("version", _version),
+        version=table.require("version", values.version),
         flavor=flavor,
-        library=table.require("library", _path),
+        library=table.require("library", values.path_inside),
         api=_api(table.table("api"), api, base),
-        yanked=table.get("yanked", _yanked),
-        more_libraries=tuple(table.each("more_libraries", _path)),
-        programs=tuple(table.each("programs", _path)),
+        yanked=table.get("yanked", values.yanked),
+        more_libraries=tuple(table.each("more_libraries", values.path_inside)),
+        programs=tuple(table.each("programs", values.path_inside)),
         requirements=_requirements(table, [each.entries.read_build(table, flavor) for each in ACCELERATORS]),
         **_artifact(table, base),
     )
@@ -179,10 +176,10 @@ def _build(table: Table, api: Api, base: str) -> Build:
 
 def _runtime(table: Table, base: str) -> Runtime:
     _allow_keys(table, _RUNTIME_KEYS)
-    provides = tuple(table.each("provides", _path))
+    provides = tuple(table.each("provides", values.path_inside))
     if not provides:
         table.refuse("provides", "this key is required: the paths of the libraries inside the artifact")
-    version = table.get("version", _version)
+    version = table.get("version", values.version)
     return Runtime(
         provides=provides,
         version=str(version) if version else None,
@@ -193,7 +190,7 @@ def _runtime(table: Table, base: str) -> Runtime:
 
 def _requirements(table: Table, gpu_code: list[GpuCode | None]) -> Requirements:
     return Requirements(
-        platform=table.require("platform", _platform),
+        platform=table.require("platform", values.platform),
         glibcxx=table.get("glibcxx", read.dotted),
         executable_stack=bool(table.get("executable_stack", read.boolean)),
         cpu_features=tuple(dict.fromkeys(table.each("cpu_features", read.cpu_feature))),
@@ -204,7 +201,7 @@ def _requirements(table: Table, gpu_code: list[GpuCode | None]) -> Requirements:
 
 
 def _artifact(table: Table, base: str) -> dict[str, Any]:
-    file, url = table.require("file", _file_name), table.get("url", _url)
+    file, url = table.require("file", values.file_name), table.get("url", values.url)
     if url and "://" not in url and is_web_url(base):
         from urllib.parse import quote, urljoin
 
@@ -213,16 +210,16 @@ def _artifact(table: Table, base: str) -> dict[str, Any]:
         url = os.path.normpath(os.path.join(base, os.path.expanduser(url.replace("\\", "/"))))
     if not url and file.endswith(".whl"):
         table.require("file", parse_wheel_filename)
-    channel = table.get("channel", _channel)
+    channel = table.get("channel", values.channel)
     if channel:
         table.require("file", parse_file_name)
     return {
         "file": file,
         "url": url,
-        "sha256": table.require("sha256", _sha256),
+        "sha256": table.require("sha256", values.sha256),
         "size": table.require("size", read.whole_number),
-        "keep": tuple(table.each("keep", _path)),
-        "ignore": tuple(table.each("ignore", _path)),
+        "keep": tuple(table.each("keep", values.path_inside)),
+        "ignore": tuple(table.each("ignore", values.path_inside)),
         "env": _variables(table, "env"),
         "env_append": _variables(table, "env_append"),
         "channel": channel,
@@ -236,81 +233,3 @@ def _variables(table: Table, key: str) -> dict[str, str]:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable):
             table.refuse(key, f"'{variable}' cannot name an environment variable")
     return {name: env.require(name, read.any_string) for name in env.keys()} if env else {}  # noqa: SIM118
-
-
-def _channel(value: object) -> str:
-    channel = read.string(value)
-    if not re.fullmatch(r"[\w/][^\s]*", channel):
-        raise ValueError(f"'{redact_url(channel)}' is not a conda channel such as conda-forge")
-    return channel
-
-
-def _package(value: object) -> str:
-    channel, _, name = read.string(value).rpartition("::")
-    if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII):
-        raise ValueError(f"'{name}' is not a package's name, such as xgboost-cpu or conda-forge::llama.cpp")
-    return f"{_channel(channel)}::{name}" if channel else canonicalize_name(name)
-
-
-def _version(value: object) -> Version:
-    text = read.version_text(value)
-    try:
-        return Version(text)
-    except InvalidVersion:
-        raise ValueError(f"'{text}' is not a PEP 440 version such as 1.9.1 or 2.0.0b1") from None
-
-
-def _flavor(value: object) -> str:
-    flavor = read.lower_string(value)
-    if not re.fullmatch(r"[a-z0-9][a-z0-9_.+-]*", flavor):
-        raise ValueError(f"'{flavor}' cannot name a flavor; use letters, digits and . _ + -")
-    return flavor
-
-
-def _yanked(value: object) -> str | None:
-    if isinstance(value, bool):
-        return "no reason was given" if value else None
-    return read.string(value).rstrip(".")
-
-
-def _platform(value: object) -> str:
-    tags = read.lower_string(value)
-    platforms.parse(tags)
-    return tags
-
-
-def _sha256(value: object) -> str:
-    digest = read.lower_string(value).removeprefix("sha256:")
-    if not re.fullmatch(r"[0-9a-f]{64}", digest):
-        raise ValueError(f"expected 64 hexadecimal digits, found '{digest[:70]}' ({len(digest)} characters)")
-    return digest
-
-
-def _function_name(value: object) -> str:
-    name = read.string(value)
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-        raise ValueError(f"'{name}' is not the name of a C function")
-    return name
-
-
-def _path(value: object) -> str:
-    path = inner_path(read.string(value))
-    if not path:
-        raise ValueError("it names no file")
-    return path
-
-
-def _file_name(value: object) -> str:
-    name = _path(value)
-    if "/" in name or not name.isprintable():
-        raise ValueError(f"'{name}' must be a file's name with no folder; `url` says where it is")
-    if not name.lower().endswith(ARCHIVE_ENDINGS):
-        raise ValueError(f"'{name}' is not a wheel, zip or tar (gz, xz, bz2) file, or a conda package")
-    return name
-
-
-def _url(value: object) -> str:
-    url = read.string(value)
-    if "://" in url and not url.lower().startswith(("http://", "https://", "file://")):
-        raise ValueError(f"'{redact_url(url)}' is not an http, https or file URL, nor a path")
-    return url

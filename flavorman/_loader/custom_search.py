@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from flavorman._base import recorded
 from flavorman._binary.library import is_text
-from flavorman._catalogue.read import ARCHIVE_ENDINGS
+from flavorman._catalogue.values import ARCHIVE_ENDINGS
 from flavorman._model.manifest import Api, Manifest
 from flavorman._store.archives.selection import is_library
 from flavorman._system import system
