@@ -123,7 +123,7 @@ def onnxruntime(folder):
         alone.write_text(re.sub(r'#include "onnxruntime_ep_c_api.h"', "", source))
         found = signatures(alone)
         alone.write_text(alone.read_text().replace("#define ORTCHAR_T char", "#define ORTCHAR_T wchar_t"))
-        wide = signatures(alone)["OrtApi{}"]
+        wide = "\n".join(text for name, text in signatures(alone).items() if name.endswith("Api{}"))
     tables = {name[:-2]: members_of(text) for name, text in found.items() if name.endswith("Api{}")}
     since = {
         f"{table}.{member}": version for table in tables for member, version in steps(source, table, tables[table])
@@ -159,9 +159,9 @@ def save(engine, declarations, since=None):
     path.write_text(re.sub(r"\n+(\[\[build\]\]|\[api.since\])", r"\n\n\1", tomlkit.dumps(document)))
 
 
-def save_wide_paths(struct):
+def save_wide_paths(structs):
     lines = ['"""Written by ci/c_apis.py: the parameters that are UTF-16 paths on Windows."""', "", "WIDE_PATHS = {"]
-    for name, parameters in re.findall(r"^ +[^(\n]*\(\*(\w+)\)\((.*)\);", struct, re.MULTILINE):
+    for name, parameters in dict(re.findall(r"^ +[^(\n]*\(\*(\w+)\)\((.*)\);", structs, re.MULTILINE)).items():
         if places := [place for place, text in enumerate(parameters.split(", ")) if text == "const wchar_t *"]:
             lines.append(f'    "{name}": {places},')
     (ROOT / "flavorman/_engines/onnxruntime_paths.py").write_text("\n".join([*lines, "}", ""]))

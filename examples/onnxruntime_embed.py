@@ -1,4 +1,4 @@
-"""Embeds sentences with Xenova/all-MiniLM-L6-v2. Its arguments are the model's folder, and the sentences."""
+"""Embeds sentences with Xenova/all-MiniLM-L6-v2 and tokenizers<1. Give it the model's folder, then the sentences."""
 
 import sys
 from pathlib import Path

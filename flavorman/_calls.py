@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 # The struct module's letters for each kind of number, as buffers describe their elements.
 _SIGNED, _UNSIGNED, _FLOATS = "bhilqn", "BHILQN", "fdg"
+_FLOAT_TYPES = ("float", "double", "long double")
 _NATIVE_ORDER = "@=<" if sys.byteorder == "little" else "@=>!"
 
 
@@ -94,7 +95,7 @@ class Function:
 
     def _output_type(self, position: int) -> "Any":
         ctype = self._parameters[position] if position < len(self._parameters) else None
-        if not ctype or ctype.kind != "pointer" or ctype.item.kind in ("void", "array") or _is_opaque(ctype.item):
+        if not ctype or ctype.kind != "pointer" or ctype.item.kind == "array" or not has_size(ctype.item, self._ffi):
             where = self._describe(position if ctype else None)
             raise TypeError(f"{where} does not point to one value of a known type; OUT cannot be it")
         return self._outputs.setdefault(position, ctype)
@@ -113,6 +114,9 @@ class Function:
             return value
         ctype = self._parameters[position]
         if ctype.kind not in ("pointer", "function"):
+            is_a_fraction = hasattr(value, "__float__") and not hasattr(value, "__index__")
+            if is_a_fraction and not isinstance(value, self._ffi.CData) and ctype.cname not in _FLOAT_TYPES:
+                raise TypeError(f"{self._describe(position)} cannot take this {type(value).__name__}")
             return value
         if value is None:
             return self._ffi.NULL
@@ -158,7 +162,7 @@ class Function:
             raise TypeError(f"{self._describe(position)}: the array is not contiguous in C order; pass a copy that is")
         item, letter = ctype.item, view.format.lstrip(_NATIVE_ORDER)
         if item.kind == "void":
-            fits = "O" not in letter
+            fits = "O" not in letter and not letter.startswith(("<", ">", "!"))
         else:
             if position not in self._letters:
                 self._letters[position] = _letters_for(item, self._ffi)
@@ -166,6 +170,8 @@ class Function:
         if not fits:
             elements = getattr(value, "dtype", f"'{view.format}'")
             raise TypeError(f"{self._describe(position)} cannot take elements of {elements}")
+        if ctype is self._text and not isinstance(value, bytes | bytearray) and view.nbytes and 0 not in view.cast("B"):
+            raise TypeError(f"{self._describe(position)}: the array has no NUL to end it as text; pass it as bytes")
         return value if type(value) is bytes and item.kind == "void" else self._ffi.from_buffer(ctype, view)
 
     def _as_str(self, text: "Any") -> "str | None":
@@ -212,14 +218,18 @@ def _is_function(value: "Any", ffi: "Any") -> bool:
     return isinstance(value, ffi.CData) and ffi.typeof(value).kind == "function" and bool(value)
 
 
-def _is_opaque(ctype: "Any") -> bool:
-    return ctype.kind in ("struct", "union") and ctype.fields is None
+def has_size(ctype: "Any", ffi: "Any") -> bool:
+    """Ask this before reading a struct's `fields`: for an opaque one, that aborts some builds of cffi."""
+    try:
+        return bool(ffi.sizeof(ctype))
+    except (ValueError, ffi.error):
+        return False
 
 
 def _letters_for(item: "Any", ffi: "Any") -> str:
     if item.kind not in ("primitive", "enum") or "complex" in item.cname.lower():
         return ""
-    if item.cname in ("float", "double", "long double"):
+    if item.cname in _FLOAT_TYPES:
         return _FLOATS
     if item.cname in ("char", "_Bool"):
         return "cbB" if item.cname == "char" else "?"

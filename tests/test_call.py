@@ -72,6 +72,9 @@ def test_what_it_refuses(value):
         "'fill', [1], 1.5": "TypeError: argument 2 of fill (size_t)",
         "'fill', [1], -1": "OverflowError: argument 2 of fill",
         "'fill', [1]": "takes 2 arguments, and was given 1",
+        "'is_null', np.zeros(2, '>f4')": "cannot take elements of >f4",
+        "'fill', [1], np.float32(1.5)": "cannot take this float32",
+        "'join', memoryview(b'abcdef')[:3], None, 0, OUT, OUT": "has no NUL",
         "'is_null', OUT": "OUT cannot be it",
         "'join', 'a\\\\0b'.replace('\\\\0', chr(0)), None, 0, OUT, OUT": "ValueError: argument 1 of join",
         "'jion'": "AttributeError: acme 1.0 has no function 'jion' bound. Did you mean 'join'?",
@@ -141,3 +144,21 @@ def test_the_example_framework_passes_mypy_with_its_stubs(machine):
     squares = ROOT / "examples/framework/squares"
     assert machine.run("stubs", "mxnet<2").stdout == (squares / "_mxnet.py").read_text()
     assert "Success" in mypy(machine, "--strict", squares)
+
+
+@pytest.mark.real
+def test_onnxruntime_whose_types_are_opaque(machine):
+    machine.run("stubs", "onnxruntime", "-o", "typed_ort.py")
+    program = "import typed_ort\napi = typed_ort.load().lib.OrtGetApiBase().GetApi(11)\napi.ReleaseEnv(None)\n"
+    (machine.work / "bad.py").write_text(program + "api.ReleaseEnve(None)\n")
+    faults = [line for line in mypy(machine, "typed_ort.py", "bad.py", status=1).splitlines() if "error:" in line]
+    assert [line.split(":")[:2] for line in faults] == [["bad.py", "4"]]
+    assert machine.value("""
+        pasted = "ORT_API_STATUS(OrtSessionOptionsAppendExecutionProvider_CPU, _In_ OrtSessionOptions* o, int arena)"
+        ort = flavorman.load("onnxruntime", declarations=pasted + "\\nORT_ALL_ARGS_NONNULL;")
+        options = ort.call("CreateSessionOptions", flavorman.OUT)
+        ort.call("OrtSessionOptionsAppendExecutionProvider_CPU", options, 1)
+        try:
+            ort.call("SetIntraOpNumThreads", flavorman.OUT, 1)
+        except TypeError:
+            show(ort.call("GetVersionString") == ort.version)""")

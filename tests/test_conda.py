@@ -10,6 +10,8 @@ from support.machine import codes, warning
 from support.server import Server
 from support.shop import PLATFORM, gpu_code
 
+import flavorman
+from flavorman import Host
 from flavorman._model.conda import subdir_of
 
 BUILD = "acme-1.0-h0_0"
@@ -181,3 +183,13 @@ def test_on_the_cpu_a_build_gets_only_what_it_needs_to_load(machine, shop, is_li
     assert (report["accelerator"], codes(report), len(machine.entries())) == ("cpu", [], 1 + is_linked)
     machine.run("manifest", "add", "acme.toml", archive)
     assert ("cpu = true" in (machine.work / "acme.toml").read_text()) == (not is_linked)
+
+
+@pytest.mark.parametrize(
+    ("own", "gcc", "runtimes"), [("3.4.19", "13.2.0", ["cpp.zip"]), ("3.4.32", "13.2.0", []), ("3.4.19", "9.3.0", None)]
+)
+def test_a_cpp_library_is_supplied_only_where_it_is_needed_and_will_do(shop, own, gcc, runtimes):
+    shop.build(glibcxx="3.4.30", platform="any")
+    shop.runtime("cpp.zip", shop.library("libstdc++.so.6"), version=gcc, platform="any")
+    chosen = flavorman.resolve("acme", host=Host(os="linux", arch="x86_64", glibcxx=own), manifest=shop.manifest).chosen
+    assert (chosen and chosen.runtimes) == runtimes

@@ -43,7 +43,7 @@ def test_a_build_over_the_limit_is_passed_over_before_any_request(machine, shop,
     shop.build("cu124", url=f"{server.url}/acme-1.0-cu124.zip", size=900_000_000)
     driver("cu124/sm_80")
     report = machine.json("load", "acme", FLAVORMAN_MAX_DOWNLOAD="0.5 GB")
-    assert "FLAVORMAN_MAX_DOWNLOAD allows 500 MB" in warning(report, "build-skipped")
+    assert "900 MB, more than FLAVORMAN_MAX_DOWNLOAD=0.5 GB allows" in warning(report, "build-skipped")
     assert [request.path for request in server.requests] == ["/acme-1.0-cpu.zip"]
     assert "such as 500MB" in machine.error("fetch", "acme", code="bad-setting", FLAVORMAN_MAX_DOWNLOAD="lots")
 
@@ -75,6 +75,8 @@ LINES = {
     "flavorman load xg": ["xgboost"],
     "flavorman cache prune --o": ["--older-than"],
     "flavorman env --shell f": ["fish"],
+    "flavorman -v load xg": ["xgboost"],
+    "flavorman cache list --fl": [],
 }
 
 
@@ -95,3 +97,10 @@ def test_fish(machine, shop):
     shop.build(env={"ACME_WORDS": "it's a \\ (test) $HOME"})
     script = machine.run("env", "acme", "--shell", "fish").stdout
     assert machine.execute("fish", "-c", f"{script}\nprintenv ACME_WORDS").stdout == "it's a \\ (test) $HOME\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "sm"), [("NVIDIA A100-SXM4-80GB", "sm_80"), ("NVIDIA H100 80GB HBM3", "sm_90"), ("a6000", "sm_86")]
+)
+def test_a_card_by_the_name_that_nvidia_smi_prints(machine, name, sm):
+    assert f"/{sm}" in machine.run("resolve", "xgboost", "--host", name).stdout

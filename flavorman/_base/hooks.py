@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         "_status_type",
         "_new_status",
         "_status_number",
+        "_macros",
     ]
 
 # A variable's value, and the warning that goes with setting it.

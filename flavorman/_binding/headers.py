@@ -47,8 +47,12 @@ def _declare_pasted(parser: Parser, preprocessor: Preprocessor, text: str) -> No
     """Unlike a header, all of it is wanted."""
     statements = statements_of_pasted(text + "\n;", preprocessor, parser)
     for statement in statements:
+        defined = re.match(r"(?:typedef )?(struct|union|enum) (\w+) \{", statement.text)
+        if defined and parser.is_defined(*defined.groups()):  # as it is for this build's version
+            continue
         if cause := _declare(parser, statement):
-            raise ValueError(f'in "{statement.text[:200]}", {cause}')
+            advice = "; if it is a macro, paste its #define too" if cause.endswith("is unknown") else ""
+            raise ValueError(f'in "{statement.text[:200]}", {cause}{advice}')
     parser.pack = None
     _declare_constants(parser, preprocessor)
 

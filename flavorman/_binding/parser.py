@@ -39,6 +39,12 @@ class Parser(_cparser.Parser):  # type: ignore[misc]
         kinds = ("typedef", "function", "variable", "constant")
         return name in self._int_constants or any(f"{kind} {name}" in self._declarations for kind in kinds)
 
+    def is_defined(self, keyword: str, tag: str) -> bool:
+        """A manifest may give an enum as an int of that name."""
+        if keyword == "enum":
+            return f"enum {tag}" in self._declarations or self.is_type(tag)
+        return getattr(self._declarations.get(f"{keyword} {tag}", (None,))[0], "fldnames", None) is not None
+
     def value_of(self, expression: str) -> Integer:
         declarations = self._parse(f"int value = {expression};")[0].ext
         if declarations[-2].name != "__dotdotdot__":

@@ -3,6 +3,8 @@
 import keyword
 from typing import Any
 
+from flavorman._calls import has_size
+
 _TEMPLATE = '''\
 """Types for {label}, written by `flavorman stubs`. Write it again when you change the engine's version."""
 
@@ -36,9 +38,16 @@ def typed(engine: flavorman.Engine) -> Engine:
     return cast("Engine", engine)
 
 
-def load(**options: Any) -> Engine:
+def load(
+    *, version: str | None = None, flavor: str | None = None, require_gpu: bool = False, manifest: Any = None,
+    lock: Any = None, declarations: str | None = None, download: bool = True,
+    progress: Callable[[str, int, int], object] | None = None,
+) -> Engine:
     """Takes the keyword arguments of flavorman.load."""
-    return typed(flavorman.load({name!r}, **options))
+    return typed(flavorman.load(
+        {name!r}, version=version, flavor=flavor, require_gpu=require_gpu, manifest=manifest, lock=lock,
+        declarations=declarations, download=download, progress=progress,
+    ))
 '''
 
 
@@ -84,7 +93,8 @@ class _Writer:
     def _returned(self, ctype: Any) -> str:
         if ctype.kind == "void":
             return "None"
-        fields = ctype.item.fields if ctype.kind == "pointer" and ctype.item.kind == "struct" else None
+        is_a_struct = ctype.kind == "pointer" and ctype.item.kind == "struct" and has_size(ctype.item, self._ffi)
+        fields = ctype.item.fields if is_a_struct else None
         if not fields or any(field.type.kind != "function" for _, field in fields):
             return self._taken(ctype)
         name: str = ctype.item.cname.removeprefix("struct ") + "Table"

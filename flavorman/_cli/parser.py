@@ -30,10 +30,7 @@ _EXAMPLES = {
     "doctor": ["doctor", "doctor xgboost"],
     "cache": ["cache list", "cache prune --older-than 30d"],
     "stubs": ["stubs xgboost -o mypackage/_xgboost.py"],
-    "completion": [
-        "completion bash > ~/.local/share/bash-completion/completions/flavorman",
-        "completion fish | source",
-    ],
+    "completion": ["completion bash >> ~/.bash_completion", "completion fish | source"],
     "cache dir": ["cache dir"],
     "cache list": ["cache list"],
     "cache verify": ["cache verify"],

@@ -11,6 +11,7 @@ from flavorman import _receipt, _stamps
 from flavorman._base import documents, recorded
 from flavorman._base.codes import ErrorCode
 from flavorman._base.errors import FallbackWarning, FlavormanError
+from flavorman._base.hooks import own_hook
 from flavorman._base.stderr import OnProgress
 from flavorman._binding.tables import Tables, symbols_in, without
 from flavorman._catalogue.registration import registration_of
@@ -105,7 +106,10 @@ def bind_more(engine: Engine, declarations: object, key: bytes, view: "ProcessVi
     seen, view = _first_observations(), (dict(view[0]), view[1], view[2])
     with recorded.recording(seen):
         recorded.stamp(engine.path)
-    bound = ask_helper(BindMore(engine.name, engine._plan["binding"]["c_source"], "".join(declarations)), Bound, seen)
+    with defer_forks:
+        macros_for = own_hook(engine._plan["binding"]["hooks"], "_macros")
+    text = "".join([macros_for(declarations) if macros_for else "", declarations])
+    bound = ask_helper(BindMore(engine.name, engine._plan["binding"]["c_source"], text), Bound, seen)
     with defer_forks:
         draft = Engine(engine._plan, bound.tables)
     absent = set()

@@ -42,7 +42,19 @@ def _api(engine: "Engine") -> "Any":
 
 
 def _function_tables(engine: "Engine") -> "list[Any]":
-    return [_api(engine)]
+    api = _api(engine)
+    getters = [getattr(api, name, None) for name in ("GetCompileApi", "GetModelEditorApi", "GetInteropApi")]
+    return [api, engine.lib.OrtGetApiBase(), *filter(None, (getter() for getter in getters if getter))]
+
+
+def _macros(pasted: str) -> str:
+    """Defines those that its headers declare functions with, for a line that is pasted without them."""
+    macros = [
+        "ORT_API_STATUS(name, ...) OrtStatus *name(__VA_ARGS__)",
+        "ORT_API(result, name, ...) result name(__VA_ARGS__)",
+        "ORTCHAR_T char",
+    ]
+    return "".join(f"#define {macro}\n" for macro in macros) if "ORT_API" in pasted else ""
 
 
 def _status_type() -> str:

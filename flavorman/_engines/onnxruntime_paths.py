@@ -12,4 +12,9 @@ WIDE_PATHS = {
     "CreateExternalInitializerInfo": [0],
     "GetCompatibilityInfoFromModel": [0],
     "RunOptionsEnableProfiling": [1],
+    "CreateModelEditorSession": [1],
+    "ModelCompilationOptions_SetInputModelPath": [1],
+    "ModelCompilationOptions_SetOutputModelPath": [1],
+    "ModelCompilationOptions_SetOutputModelExternalInitializersFile": [1],
+    "ModelCompilationOptions_SetEpContextBinaryInformation": [1, 2],
 }

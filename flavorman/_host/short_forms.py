@@ -14,6 +14,7 @@ from flavorman._model.host import ApiDevice, Driver, Gpu, Host
 
 _OF_CUDA = re.compile(r"cu(?:da)?([0-9]{1,2}?)\.?([0-9]|(?<=[0-9.]{2})[0-9]{2})\s*/([^/]+)")
 _MAKERS = re.compile(r"nvidia|geforce|tesla|amd|radeon(?!.?vii)|instinct|[\s_-]")
+_EDITION = re.compile(r"\b(sxm[0-9]?|pcie|nvl|hbm[0-9]e?|[0-9]+gb)\b")  # as nvidia-smi adds to a name
 _OLDEST_CUDA = 8
 _VULKAN = "1.3"
 
@@ -32,7 +33,8 @@ def from_short_form(given: str) -> Host | None:
         if re.fullmatch(r"gfx[\w:+, -]*", text):
             return _of_amd([("", name) for name in text.split(",")])
         name, _, driver = text.partition("/")
-        card = _cards().get(_MAKERS.sub("", name))
+        plain = _MAKERS.sub("", _EDITION.sub("", name))
+        card = _cards().get(_MAKERS.sub("", name)) or _cards().get(plain) or _cards().get(f"rtx{plain}")
         return _of_a_card(*card, driver.strip()) if card else None
     except ValueError as error:
         raise FlavormanError("bad-profile", f"The host '{given}': {error}.") from None

@@ -129,7 +129,7 @@ class Update:
         return releases.download(release, self._host, self._folder)
 
     def _announce(self, what: str, size: int, is_known: bool) -> None:
-        require_within_limit(size)
+        require_within_limit(f"The update of {self._name}", size)
         # pip tells a size only once it downloads, so a wheel's is that of the nearest release.
         self._say(f"downloading {what} ({f'about {words.size(size)}' if is_known else 'size unknown'})")
 

@@ -57,7 +57,7 @@ class Fetcher:
         if missing := [artifact for artifact in artifacts if artifact not in entries]:
             self._require_sources(missing)
             remote = [each for each in missing if any(source.kind != "file" for source in self._sources(each))]
-            require_within_limit(sum(artifact.size for artifact in remote))
+            require_within_limit(label, sum(artifact.size for artifact in remote))
             self.cache.require_room(_ROOM_PER_BYTE * sum(artifact.size for artifact in missing))
             meanwhile = meanwhile if len(missing) == 1 else None  # with more, no processor is idle
             entries |= self._side_by_side(label, missing, partial(self._one_into_cache, engine, meanwhile))
@@ -205,12 +205,13 @@ class _OwnFileFetcher(Fetcher):
         return [Source("file", artifact.url or "")]
 
 
-def require_within_limit(size: int) -> None:
+def require_within_limit(label: str, size: int) -> None:
     limit = settings.max_download()
     if limit is not None and size > limit:
+        as_given = settings.text("FLAVORMAN_MAX_DOWNLOAD")
         raise FlavormanError(
             "unavailable",
-            f"It needs a download of {words.size(size)}, and FLAVORMAN_MAX_DOWNLOAD allows {words.size(limit)}. "
+            f"{label} needs a download of {words.size(size)}, more than FLAVORMAN_MAX_DOWNLOAD={as_given} allows. "
             "Raise that, or run `flavorman fetch` without it.",
         )
 

@@ -21,7 +21,7 @@ WITH_THE_PACKAGE = """if True:
 def test_the_embedder_agrees_with_the_onnxruntime_package(stocked, venv, work):
     import numpy as np
 
-    python = venv("embed", ROOT, "huggingface_hub", "tokenizers", "onnxruntime") / "python"
+    python = venv("embed", ROOT, "huggingface_hub", "tokenizers<1", "onnxruntime") / "python"
     fetch = """if True:
         import huggingface_hub, sys
         files = ["tokenizer.json", "onnx/model.onnx"]

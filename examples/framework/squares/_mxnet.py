@@ -608,6 +608,13 @@ def typed(engine: flavorman.Engine) -> Engine:
     return cast("Engine", engine)
 
 
-def load(**options: Any) -> Engine:
+def load(
+    *, version: str | None = None, flavor: str | None = None, require_gpu: bool = False, manifest: Any = None,
+    lock: Any = None, declarations: str | None = None, download: bool = True,
+    progress: Callable[[str, int, int], object] | None = None,
+) -> Engine:
     """Takes the keyword arguments of flavorman.load."""
-    return typed(flavorman.load('mxnet', **options))
+    return typed(flavorman.load(
+        'mxnet', version=version, flavor=flavor, require_gpu=require_gpu, manifest=manifest, lock=lock,
+        declarations=declarations, download=download, progress=progress,
+    ))

@@ -11,18 +11,34 @@ from flavorman._cli.parser import build_parser
 
 _BASH = """\
 _flavorman() {{
-    local words current=${{COMP_WORDS[COMP_CWORD]}}
+    local words word typed= current=${{COMP_WORDS[COMP_CWORD]}} IFS=$' \\t\\n'
+    COMPREPLY=()
+    for word in "${{COMP_WORDS[@]:1:COMP_CWORD-1}}"; do
+        case $word in
+            --) [ "${{COMP_WORDS[COMP_CWORD-1]}}" = -- ] && COMPREPLY=($(compgen -c -- "$current")); return ;;
+            -*) ;;
+            *) typed+="$word " ;;
+        esac
+    done
     case ${{COMP_WORDS[COMP_CWORD-1]}} in
 {values}
-    esac
-    if [ -z "${{words+set}}" ]; then
-        case "${{COMP_WORDS[*]:1:COMP_CWORD-1}} " in
+        *) case $typed in
 {commands}
-        esac
-    fi
-    COMPREPLY=($(compgen -W "$words" -- "$current"))
+        esac ;;
+    esac
+    for word in $(compgen -W "$words" -- "$current"); do
+        [[ $word == -* && $current != -* ]] || COMPREPLY+=("$word")
+    done
 }}
 complete -o default -F _flavorman flavorman
+"""
+
+# Tells whether the words so far, less the flags, are its first argument; with a second, whether they start so.
+_FISH = """\
+function __flavorman_at
+    set -l typed (commandline -opc | string match -v -- '-*')
+    string match -q -- (string trim -- "$argv[1]")" $argv[2]" (string trim -- "$typed[2..-1]")" "
+end
 """
 
 
@@ -70,10 +86,11 @@ def _for_bash(words: dict[str, list[str]], values: dict[str, list[str]]) -> str:
 
 
 def _for_fish(words: dict[str, list[str]], values: dict[str, list[str]]) -> str:
-    lines = []
+    lines = [_FISH.rstrip()]
     for command, offered in words.items():
-        seen = "; and ".join(f"__fish_seen_subcommand_from {step}" for step in command.split())
-        start = f"complete -c flavorman -n '{seen or '__fish_use_subcommand'}'"
+        has_commands = not command or any(other.startswith(f"{command} ") for other in words)
+        condition = f"__flavorman_at '{command}'" + ("" if has_commands else " '*'")
+        start = f'complete -c flavorman -n "{condition}"'
         if names := [word for word in offered if not word.startswith("--")]:
             lines.append(f"{start} -f -a '{' '.join(names)}'")
         for flag in (word for word in offered if word.startswith("--")):

@@ -44,7 +44,10 @@ def run(arguments: Namespace) -> int:
         listed[name] = {"name": name, "manifest": offer.manifest.path, "builds": as_json}
         if not arguments.json:
             show = _show_builds if engine else _show_summary
-            show(name, builds, here)
+            shown = [build for build in builds if arguments.verbose or here[build] != "platform"] or builds
+            show(name, shown, here)
+            if engine and (folded := len(builds) - len(shown)):
+                screen.say(f"{words.count(folded, 'build')} for other platforms not shown; -v shows them.")
         for entry in offer.manifest.future_builds:
             screen.warn("needs-upgrade", f"{name} {entry} is not listed. {needs_upgrade(entry)}")
     if arguments.json:
