@@ -215,3 +215,15 @@ def test_a_uv_project_is_told_to_drop_a_variant_that_a_dependency_brings(site, w
     for file in ("uv.lock", "pyproject.toml"):
         (site.machine.work / file).write_text("")
     assert "onnxruntime; sys_platform == 'never'" in site.check(ADA, status=1)["onnxruntime"]["fix"]["note"]
+
+
+def test_a_library_whose_wheel_would_overwrite_anothers_is_preloaded(site, wheels):
+    def needing(name, cuda, *sonames):
+        library = wheels.library(f"{name}.so", NEW_GPUS, cuda, links=tuple(map(wheels.library, sonames)))
+        return {f"{name}/{name}.so": library}
+
+    site.add(wheels.nvidia("nccl", 12, "2.26.2", "libnccl.so.2"), wheels.nvidia("cudnn", 12, "9.10.2", "libcudnn.so.9"))
+    site.add(wheels.wheel("old", "1", needing("old", "12.6", "libcudnn.so.9"), ["nvidia-cudnn-cu12"]))
+    site.add(wheels.wheel("new", "1", needing("new", "13.0", "libcudnn.so.9")))
+    fix = site.check(ADA, status=1)["new"]["fix"]
+    assert (fix["uninstall"], fix["install"], fix["preload"]) == ([], [], True)

@@ -69,3 +69,10 @@ def test_a_library_that_crashes_does_not_take_the_caller(site, wheels, preload):
     site.add(wheels.nvidia("cudnn", 12, "9.10.2", "libcudnn.so.9", at_load("abort()")))
     code, message = failure(site)
     assert code == "load-failed" and "libcudnn.so.9" in message
+
+
+def test_what_it_only_opens_later_comes_along(site, wheels, preload):
+    site.add(
+        wheels.nvidia("cudnn", 12, "9.10.2", "libcudnn.so.9"), wheels.nvidia("cufft", 12, "11.4", "libcufft.so.11")
+    )
+    assert any(path.endswith("libcufft.so.11") for path in preload()[0])

@@ -47,7 +47,7 @@ def _declare_pasted(parser: Parser, preprocessor: Preprocessor, text: str) -> No
     """Unlike a header, all of it is wanted."""
     statements = statements_of_pasted(text + "\n;", preprocessor, parser)
     for statement in statements:
-        defined = re.match(r"(?:typedef )?(struct|union|enum) (\w+) \{", statement.text)
+        defined = re.match(r"(?:typedef )?(?:const )?(struct|union|enum) (\w+) \{", statement.text)
         if defined and parser.is_defined(*defined.groups()):  # as it is for this build's version
             continue
         if cause := _declare(parser, statement):

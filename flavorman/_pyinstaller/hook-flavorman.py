@@ -7,7 +7,9 @@ from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy
 from flavorman._base.zstd import zstd_module
 from flavorman._catalogue.shipped import SHIPPED
 
-hiddenimports = [*collect_submodules("flavorman", lambda name: "._pyinstaller" not in name), "_cffi_backend"]
+_NOT_FOR_PROGRAMS = ("flavorman._pyinstaller", "flavorman._pytest_plugin", "flavorman.testing")
+
+hiddenimports = [*collect_submodules("flavorman", lambda name: not name.startswith(_NOT_FOR_PROGRAMS)), "_cffi_backend"]
 hiddenimports.append(zstd_module().__name__)
 datas = [(SHIPPED, "flavorman/manifests")]
 
