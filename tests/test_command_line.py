@@ -15,7 +15,7 @@ def test_version(machine):
 
 
 @pytest.mark.parametrize(
-    "words", ["", "lod", "resolve", "cache", "cache prune --older-than soon", "manifest add x.toml"]
+    "words", ["-x", "lod", "resolve", "cache", "cache prune --older-than soon", "manifest add x.toml"]
 )
 def test_wrong_usage(machine, words):
     result = machine.run(*words.split(), status=2)
@@ -24,7 +24,7 @@ def test_wrong_usage(machine, words):
 
 @pytest.mark.parametrize("example", [example for examples in _EXAMPLES.values() for example in examples])
 def test_the_examples_in_the_help_parse(example):
-    words = shlex.split(example.split(" > ")[0].split(" | ")[0].split(" -- ")[0])
+    words = shlex.split(example.split(" >")[0].split(" | ")[0].split(" -- ")[0])
     assert build_parser().parse_args(words).command == words[0]
 
 

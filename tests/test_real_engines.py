@@ -135,7 +135,7 @@ def test_call_with_each_kind_of_status(machine):
         ["CreateSession", 3, False],
         "ORT",
         "nothing",
-        ["TF_FinishOperation", 5, False],
+        ["TF_FinishOperation", 3, False],  # TF_INVALID_ARGUMENT
         ["NNGetOpHandle", -1, False],
         ["XGBSetGlobalConfig", -1, False],
     ]

@@ -1,4 +1,4 @@
-"""Every release of the catalogue on the CPU, and real releases that it lacks."""
+"""Every release of the catalogue, and real releases that it lacks."""
 
 import pytest
 from support.machine import codes
@@ -13,6 +13,8 @@ RELEASES = sorted(
     }
     | {"tensorflow==2.14.1"}
 )
+
+CPU_ALONE = ("onnxruntime==1.20.1", "onnxruntime==1.22.1")
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -38,3 +40,12 @@ def test_a_real_release_is_added_and_loads(machine, driver, release, flavors, on
 def test_a_conda_release_is_added_and_loads(stocked):
     stocked.run("update", "llama==8646")
     assert stocked.json("load", "llama==8646")["version"] == "8646"
+
+
+@pytest.mark.parametrize(
+    "release", [each for each in RELEASES if each.startswith(("xgboost", "onnxruntime")) and each not in CPU_ALONE]
+)
+def test_each_gpu_build_loads(stocked, driver, release):
+    driver("cu130/sm_86")
+    report = stocked.json("load", release)
+    assert (report["gpus"], codes(report)) == ([0], [])

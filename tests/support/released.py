@@ -47,7 +47,8 @@ def parameters(function):
             for p in inspect.signature(function).parameters.values()]
 public = {name: getattr(flavorman, name) for name in flavorman.__all__ if name != "Engine"}
 public |= {f"Engine.{name}": getattr(flavorman.Engine, name) for name in ("check", "require_gpus")}
-show({name: parameters(value.__init__ if isinstance(value, type) else value) for name, value in public.items()})
+show({name: parameters(value.__init__ if isinstance(value, type) else value) for name, value in public.items()
+      if callable(value)})
 """
 
 
