@@ -88,6 +88,18 @@ def test_completion_in_bash(machine):
         )
 
 
+@pytest.mark.skipif(not shutil.which("zsh"), reason="needs zsh, which .ci/run installs")
+def test_completion_in_zsh(machine):
+    start = "autoload -Uz compinit; compinit -u -D\n" + machine.run("completion", "zsh").stdout
+    for line, expected in LINES.items():
+        # As zsh's bashcompinit calls it.
+        typed = (
+            f"emulate sh; COMP_WORDS=({line}); COMP_CWORD={len(line.split()) - 1}; _flavorman; echo ${{COMPREPLY[@]}}"
+        )
+        result = machine.execute("zsh", "-fc", f"{start}\neval {shlex.quote(typed)}")
+        assert result.stderr == "" and set(expected) <= set(result.stdout.split())
+
+
 @pytest.mark.skipif(not shutil.which("fish"), reason="needs fish, which .ci/run installs")
 def test_fish(machine, shop):
     script = machine.run("completion", "fish").stdout

@@ -148,7 +148,7 @@ def build_parser() -> argparse.ArgumentParser:
     env.add_argument("--shell", choices=("sh", "fish", "powershell"), help="default: powershell on Windows, else sh")
 
     run = _command(commands, "run", "run a program with the chosen build", json=False, request=True)
-    run.usage = "flavorman run [options] [ENGINE...] [--package NAME]... -- COMMAND [ARGUMENT...]"
+    run.usage = "flavorman run [options] [ENGINE...] [--package NAME]... -- COMMAND..."
     _engines_or_packages(run)
 
     doctor = _command(commands, "doctor", "find out why the GPU is not used, and what to do", request=True)

@@ -13,7 +13,7 @@ _BASH = """\
 _flavorman() {{
     local words word typed= current=${{COMP_WORDS[COMP_CWORD]}} IFS=$' \\t\\n'
     COMPREPLY=()
-    for word in "${{COMP_WORDS[@]:1:COMP_CWORD-1}}"; do
+    for word in "${{COMP_WORDS[@]:1:$((COMP_CWORD - 1))}}"; do
         case $word in
             --) [ "${{COMP_WORDS[COMP_CWORD-1]}}" = -- ] && COMPREPLY=($(compgen -c -- "$current")); return ;;
             -*) ;;
