@@ -207,7 +207,10 @@ def _start(
     download: bool,
     progress: "Callable[[str, int, int], object] | None" = None,
 ) -> "tuple[Engine, bool]":
-    """Answers from this process, else starts warm, else starts cold. Also returns whether it opened the engine."""
+    """Answers from this process, else starts warm, else as a like machine did, else cold.
+
+    Also returns whether it opened the engine.
+    """
     with _defer_forks:
         from flavorman import _opening, _receipt, _stamps
 
@@ -217,20 +220,29 @@ def _start(
         return engine, False
 
     with _defer_forks, _opening.opening_lock():
-        key, process = _receipt.key_for(request), _stamps.view_of_process()
+        keys, process = _receipt.keys_for(request), _stamps.view_of_process()
         is_new = False
         try:
-            if name not in _opening.open_engines and (plan := _receipt.find(key, process)):
+            if name not in _opening.open_engines and (plan := _receipt.find(keys, process)):
                 _opening.open_engine(plan)
                 is_new = True
         except OSError:
             pass  # a cold start will find the cause
     if is_new:
-        _opening.log_warm_start(name)
+        _opening.log_start(name, "a receipt")
+        return _opening.answer(name, request), True
+
+    with _defer_forks:
+        from flavorman._base.children.spawn import Spare
+        from flavorman._cold.like_start import LikeStart
+    like = LikeStart(keys, process)
+    if is_new := like.load(name):
+        _opening.log_start(name, "the receipt of a like machine")
     else:
-        with _defer_forks:
-            from flavorman._cold import start as cold
-        is_new = cold.load(name, arguments, flags, download, key, process, progress)
+        with Spare("flavorman._cold.helper", role="helper", is_wanted=name not in _opening.open_engines):
+            with _defer_forks:
+                from flavorman._cold import start as cold
+            is_new = cold.load(name, arguments, flags, download, like, progress)
     return _opening.answer(name, request), is_new
 
 

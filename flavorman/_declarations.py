@@ -11,13 +11,17 @@ def with_declarations(engine: Engine, declarations: str) -> Engine:
     known_as = engine, str(declarations)
     if known_as not in _engines:
         with defer_forks, opening_lock():
-            key = _receipt.key_for((engine.path, engine._plan["binding"], declarations))
+            keys = _receipt.keys_for((engine.path, engine._plan["binding"], declarations))
             process = _stamps.view_of_process()
-            tables = _receipt.find(key, process)
+            tables = _receipt.find(keys, process)
         if tables is None:
             with defer_forks:
-                from flavorman._cold import start as cold
-            tables = cold.bind_more(engine, declarations, key, process)
+                from flavorman._cold.like_start import LikeStart
+            like = LikeStart(keys, process)
+            if (tables := like.content()) is None:
+                with defer_forks:
+                    from flavorman._cold import start as cold
+                tables = cold.bind_more(engine, declarations, like)
         with defer_forks:
             _engines.setdefault(known_as, Engine(engine._plan, tables))
     return _engines[known_as]

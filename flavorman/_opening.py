@@ -181,12 +181,12 @@ def open_engine(plan: "Plan") -> None:
     open_engines[engine.name] = engine
 
 
-def log_warm_start(name: str) -> None:
+def log_start(name: str, origin: str) -> None:
     """Importing logging would cost more than the whole start."""
     if get_logger := getattr(sys.modules.get("logging"), "getLogger", None):
         engine = open_engines[name]
         get_logger("flavorman").info(
-            "opened %s %s %s from a receipt: %s", name, engine.version, engine.flavor, engine.path
+            "opened %s %s %s from %s: %s", name, engine.version, engine.flavor, origin, engine.path
         )
 
 

@@ -16,12 +16,16 @@ def preload(package: str, download: bool) -> "tuple[list[str], Preloading | None
     if package in _done:
         return list(_done[package]), None
     with defer_forks, opening_lock():
-        key, process = _receipt.key_for(("preload", package)), _stamps.view_of_process()
-        preloading: Preloading | None = _receipt.find(key, process)
+        keys, process = _receipt.keys_for(("preload", package)), _stamps.view_of_process()
+        preloading: Preloading | None = _receipt.find(keys, process)
     if preloading is None:
         with defer_forks:
-            from flavorman._cold import start as cold
-        preloading = cold.plan_preloading(package, download, key, process)
+            from flavorman._cold.like_start import LikeStart
+        like = LikeStart(keys, process)
+        if (preloading := like.content()) is None:
+            with defer_forks:
+                from flavorman._cold import start as cold
+            preloading = cold.plan_preloading(package, download, like)
     with defer_forks, opening_lock():
         set_variables(preloading["variables"])
         for path in preloading["paths"]:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from flavorman._model.plan import Lease
     from flavorman._stamps import FileStamp, ProcessView, Watches
 
+    Keys = tuple[bytes, bytes]
+
     class Receipt(TypedDict):
         content: Any
         leases: list[Lease]
@@ -49,16 +51,16 @@ def comparable(options: "GivenOptions") -> object:
     return repr(version), repr(flavor), bool(require_gpu), repr(paths), is_relative and system.working_folder()
 
 
-def key_for(request: object) -> bytes:
-    """Returns the name of a request's index."""
+def keys_for(request: object) -> "Keys":
+    """Returns the names of a request's index on this node, and of its index of portable receipts."""
     is_relative = not all(map(os.path.isabs, map(str, sys.path)))
     python = sys.version, sys.executable, sys.path, is_relative and system.working_folder()
     # Another installation of flavorman may lay its receipts out otherwise, so it must not even find them.
-    installation = _stamps.stamp_of(__file__) or _stamps.stamp_of(sys.executable or "")
+    installation = _stamps.stamp_of(__file__) or _stamps.stamp_of(sys.executable or "") or ()
+    size_and_age = installation[_stamps.IDENTITY_LENGTH : -1]
     flags = sys.flags.isolated, sys.flags.ignore_environment, sys.flags.no_user_site, sys.flags.no_site
-    return _stamps.digest_of(
-        installation, request, python, flags, system.boot_and_container(), system.loader_variables_at_start()
-    )
+    portable = _stamps.digest_of(size_and_age, request, python, flags, system.loader_variables_at_start())
+    return _stamps.digest_of(portable, installation, system.node_name(), system.boot_and_container()), portable
 
 
 def name_for(key: bytes, watches: "Watches", process: "ProcessView") -> bytes:
@@ -66,16 +68,15 @@ def name_for(key: bytes, watches: "Watches", process: "ProcessView") -> bytes:
     return _stamps.digest_of(key, _stamps.process_state(watches, process), _stamps.hardware_state(watches))
 
 
-def find(key: bytes, process: "ProcessView") -> "Any":
+def find(keys: "Keys", process: "ProcessView") -> "Any":
     """Returns what a receipt that still holds has, with its leases taken; None if there is none."""
+    key, _ = keys
     for folder in folders():
         watches = read(folder, key)
         receipt = watches and read(folder, name_for(key, watches, process))
         if not receipt or not _covers(watches, receipt["watches"]):
             continue
-        new_leases = [entry for entry, _ in receipt["leases"] if entry not in leases]
-        for entry, is_own in receipt["leases"]:
-            take_lease(entry, is_own)  # first, so that a prune cannot come between
+        new_leases = take_leases(receipt["leases"])  # first, so that a prune cannot come between
         if _still_holds(receipt, process[1]):
             return receipt["content"]
         for entry in new_leases:
@@ -108,8 +109,8 @@ def _still_holds(receipt: "Receipt", mapped: "list[str]") -> bool:
     return receipt["mapped"].issuperset(mapped) or not any(map(system.is_loaded, receipt["not_loaded"]))
 
 
-def folders() -> "list[str]":
-    """Lists where this user's receipts for this node are. The last is for when the cache will not take them."""
+def folders(node: "str | None" = None) -> "list[str]":
+    """Lists where this user's receipts for a node are, by default this one. The last is outside the cache."""
     cache = os.environ.get("FLAVORMAN_CACHE_DIR") or system.default_cache_dir()
     if cache and not (os.path.isabs(cache) and cache == cache.strip()):  # quoted, relative or with `~`
         from flavorman._base import settings
@@ -117,7 +118,7 @@ def folders() -> "list[str]":
         cache = settings.path("FLAVORMAN_CACHE_DIR") or system.default_cache_dir()
     if not cache:
         return [system.private_dir()]
-    node = "".join([letter if letter.isalnum() else "_" for letter in system.node_name()])
+    node = "".join([letter if letter.isalnum() else "_" for letter in node or system.node_name()])
     return [os.sep.join((cache, CACHE_FORMAT, "receipts", f"{system.user_id()}-{node}")), system.private_dir()]
 
 
@@ -136,6 +137,14 @@ def read(folder: str, name: bytes) -> "Any":
 
 def is_ours(status: os.stat_result) -> bool:
     return status.st_uid == system.user_id() and (system.NAME == "windows" or not status.st_mode & 0o022)
+
+
+def take_leases(wanted: "list[Lease]") -> "list[str]":
+    """Returns the entries that this process did not hold before."""
+    new = [entry for entry, _ in wanted if entry not in leases]
+    for entry, is_own in wanted:
+        take_lease(entry, is_own)
+    return new
 
 
 def take_lease(entry: str, mark_used: bool = True) -> None:

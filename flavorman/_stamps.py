@@ -8,10 +8,13 @@ from flavorman._system import system
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
-    from typing import Literal
+    from typing import Any, Literal
 
     # A file's identity (type, device, inode), then its size and two times. None where there is no such file.
     FileStamp = tuple[int, ...] | None
+
+    # For each name, its inode and the time of its last change; then what a copy would share with it.
+    Listing = dict[str, tuple[int, int, object]]
 
     # Something other than a file that a choice depends on: a kind and a name. For a kind in the plural,
     # the name is how many start: ("variables", "CUDA_"), ("devices", "/dev/nvidia"), ("libraries", "libcudnn").
@@ -19,13 +22,17 @@ if TYPE_CHECKING:
     Watch = tuple[WatchKind, str]
     Watches = dict[WatchKind, tuple[str, ...]]  # many, by kind
 
+    # A question to a driver is the module that asks it in a child, and that module's order.
+    Question = tuple[str, tuple[Any, ...]]
+    Facts = dict[str, Any]
+
     # A process's variables, the libraries that it has mapped, and its working folder.
     ProcessView = tuple[Mapping[str, str], list[str], str | None]
 
 IDENTITY_LENGTH = 3
 CHECKSUM_SIZE = 8
 
-_FILE_TYPE = 0o170000
+_FILE_TYPE, _LINK = 0o170000, 0o120000
 
 
 def checksum(data: bytes) -> bytes:
@@ -46,22 +53,26 @@ def stamp_of(path: str) -> "FileStamp":
     return *identity, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def listing_of(folder: str, starting: "tuple[str, ...]", ending: "tuple[str, ...]") -> "dict[str, object]":
+def listing_of(folder: str, starting: "tuple[str, ...]", ending: "tuple[str, ...]") -> "Listing":
     """Lists the names that start or end so, in lower case, each with what tells that it has been replaced."""
     try:
         names = os.listdir(folder)
     except NotADirectoryError:  # such as a zip file on the import path
-        return {"": stamp_of(folder)}
+        stamp = stamp_of(folder)
+        return {"": (stamp[2], stamp[5], stamp[3:5])} if stamp else {}
     except (OSError, ValueError):
         return {}
-    listing: dict[str, object] = {}
-    for name in sorted(names):
-        if name.lower().startswith(starting) or name.lower().endswith(ending):
-            try:
-                status = os.lstat(os.path.join(folder, name))
-            except OSError:
-                continue
-            listing[name] = status.st_ino, status.st_ctime_ns
+    listing: Listing = {}
+    lowered = zip(names, map(str.lower, names), strict=True)
+    for name in sorted([name for name, lower in lowered if lower.startswith(starting) or lower.endswith(ending)]):
+        path = os.path.join(folder, name)
+        try:
+            status = os.lstat(path)
+            is_link = status.st_mode & _FILE_TYPE == _LINK
+            likeness = os.readlink(path) if is_link else (status.st_size, status.st_mtime_ns)
+        except OSError:
+            continue
+        listing[name] = status.st_ino, status.st_ctime_ns, likeness
     return listing
 
 
@@ -70,6 +81,10 @@ def by_kind(watches: "Iterable[Watch]") -> "Watches":
     for kind, name in sorted(set(watches)):
         grouped[kind] = (*grouped.get(kind, ()), name)
     return grouped
+
+
+def one_by_one(watches: "Watches") -> "list[Watch]":
+    return [(kind, name) for kind in watches for name in watches[kind]]
 
 
 def watched_libraries(watches: "Watches", mapped: "list[str]") -> "list[str]":

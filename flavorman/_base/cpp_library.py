@@ -25,12 +25,10 @@ _RELEASES = {
 
 def glibcxx_of_symbols(versions: Iterable[str]) -> str | None:
     """Takes names such as GLIBCXX_3.4.30 and CXXABI_1.3.15, and returns the first GLIBCXX that comes with them all."""
-    found = []
-    for family, _, number in (version.partition("_") for version in versions):
-        if family == "GLIBCXX" and is_dotted(number):
-            found.append(number)
-        elif family == "CXXABI" and is_dotted(number):
-            found += [glibcxx for glibcxx, cxxabi in _RELEASES.values() if cxxabi and parts(cxxabi) <= parts(number)]
+    pairs = [version.partition("_")[::2] for version in versions]
+    found = [number for family, number in pairs if family == "GLIBCXX" and is_dotted(number)]
+    if abi := newest(*(number for family, number in pairs if family == "CXXABI" and is_dotted(number))):
+        found += [glibcxx for glibcxx, cxxabi in _RELEASES.values() if cxxabi and parts(cxxabi) <= parts(abi)]
     return newest(*found)
 
 

@@ -4,15 +4,18 @@ Call `beat` from any loop that may take long and is known to make progress or to
 """
 
 import time
-from collections.abc import Callable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 _INTERVAL = 0.25
 
-_listener: Callable[[], None] | None = None
+_listener: "Callable[[], None] | None" = None
 _last_beat = 0.0
 
 
-def listen(listener: Callable[[], None]) -> None:
+def listen(listener: "Callable[[], None]") -> None:
     global _listener
     _listener = listener
 

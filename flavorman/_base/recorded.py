@@ -7,17 +7,16 @@ are plain reads.
 
 import os
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
-from typing import TYPE_CHECKING
 
 from flavorman import _stamps
 from flavorman._system import system
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from flavorman._stamps import FileStamp, Watch, Watches
+    from collections.abc import Iterable
+
+    from flavorman._stamps import Facts, FileStamp, Listing, Question, Watch, Watches
 
     NameFilter = tuple[tuple[str, ...], tuple[str, ...]]
 
@@ -29,12 +28,15 @@ class Observations:
     def __init__(self) -> None:
         self.stamps: dict[str, FileStamp] = {}  # whole, or only the identity
         self.folders: dict[str, FileStamp] = {}  # that were listed
-        self.listings: dict[str, dict[NameFilter, bytes]] = {}  # a digest of what each listing showed
+        self.listings: dict[str, dict[NameFilter, Listing]] = {}
         self.watches: set[Watch] = set()
         self.hardware: list[tuple[Watches, object]] = []  # as it was when it was first watched
         self.not_loaded: set[str] = set()  # sonames that the caller's process did not have
         self.time_asleep = system.time_asleep()
+        self.answers: dict[Question, Facts] = {}  # of drivers
+        self.answered: set[Watch] = set()  # those of the watches that only stand in for asking a driver again
         self.is_lasting = True  # False once something that may pass has shaped the outcome
+        self.is_portable = True  # False once something that a like machine would not share has
 
     def drop_repeated_stamps(self) -> None:
         """A link's stamp is that of the file that it leads to, so the file needs none of its own."""
@@ -45,16 +47,20 @@ class Observations:
 
 
 _current: "ContextVar[Observations | None]" = ContextVar("flavorman", default=None)
+_name_filters: "dict[NameFilter, NameFilter]" = {}
 
 
-@contextmanager
-def recording(into: Observations | None) -> Iterator[None]:
-    """Records this thread's reads; None pauses that."""
-    token = _current.set(into)
-    try:
-        yield
-    finally:
-        _current.reset(token)
+class recording:
+    """A context manager that records this thread's reads; None pauses that."""
+
+    def __init__(self, into: Observations | None) -> None:
+        self._into = into
+
+    def __enter__(self) -> None:
+        self._token = _current.set(self._into)
+
+    def __exit__(self, *exception: object) -> None:
+        _current.reset(self._token)
 
 
 def is_on() -> bool:
@@ -65,6 +71,19 @@ def forbid_receipt() -> None:
     """Keeps this outcome from being remembered, so that the next start tries again."""
     if seen := _current.get():
         seen.is_lasting = False
+
+
+def forbid_portable_receipt() -> None:
+    """Keeps this outcome from serving other machines."""
+    if seen := _current.get():
+        seen.is_portable = False
+
+
+def answer(question: "Question", facts: "Facts", in_place_of: "Iterable[Watch]" = ()) -> None:
+    """Notes what a driver said. A like start asks it again, and then need not look at those watches."""
+    if seen := _current.get():
+        seen.answers[question] = facts
+        seen.answered.update(in_place_of)
 
 
 def watch(watches: "Iterable[Watch]") -> None:
@@ -103,7 +122,7 @@ def stamp(path: str) -> None:
         _keep(seen, path, _settled_stamp(path))
 
 
-def stamp_after_reading(paths: Iterable[str], since_ns: int) -> None:
+def stamp_after_reading(paths: "Iterable[str]", since_ns: int) -> None:
     """Stamps files that only a child or a library could name, and that it has read since that time."""
     seen = _current.get()
     for path in paths:
@@ -115,17 +134,17 @@ def stamp_after_reading(paths: Iterable[str], since_ns: int) -> None:
 
 
 def exists(path: str) -> bool:
-    _note_identity(path)
+    note_identity(path)
     return os.path.exists(path)
 
 
 def is_file(path: str) -> bool:
-    _note_identity(path)
+    note_identity(path)
     return os.path.isfile(path)
 
 
 def is_folder(path: str) -> bool:
-    _note_identity(path)
+    note_identity(path)
     return os.path.isdir(path)
 
 
@@ -141,15 +160,24 @@ def read_bytes(path: str, most: int) -> bytes:
         return b""
 
 
-def names_in(folder: str, starting: Iterable[str] = (), ending: Iterable[str] = ()) -> list[str]:
+def stamp_folder(folder: str) -> "FileStamp":
+    """Call it before the folder is listed."""
+    seen = _current.get()
+    if seen and folder not in seen.folders:
+        seen.folders[folder], seen.listings[folder] = _settled_stamp(folder), {}
+    return seen.folders[folder] if seen else None
+
+
+def names_in(folder: str, starting: "Iterable[str]" = (), ending: "Iterable[str]" = ()) -> list[str]:
     """Lists the names that start or end so, in any case. Other files, such as a job's log, may come and go."""
     name_filter = _name_filter(tuple(starting), tuple(ending))
+    stamp_folder(folder)
     seen = _current.get()
-    if seen and folder not in seen.listings:
-        seen.folders[folder], seen.listings[folder] = _settled_stamp(folder), {}
-    listing = _stamps.listing_of(folder, *name_filter)
+    listing = _listed_before(seen, folder, name_filter) if seen else None
+    if listing is None:
+        listing = _stamps.listing_of(folder, *name_filter)
     if seen:
-        seen.listings[folder].setdefault(name_filter, _stamps.digest_of(listing))
+        seen.listings[folder].setdefault(name_filter, listing)
     return [name for name in listing if name]
 
 
@@ -167,13 +195,25 @@ def glob(root: str, pattern: str) -> list[str]:
     return paths
 
 
-@cache
+def _listed_before(seen: Observations, folder: str, name_filter: "NameFilter") -> "Listing | None":
+    """A large folder often has several names, such as /lib and /usr/lib."""
+    found = seen.folders[folder]
+    has_an_inode = found and found[2]  # on some file systems they are all 0
+    for other, listings in seen.listings.items():
+        if has_an_inode and name_filter in listings and seen.folders[other] == found == _stamps.stamp_of(folder):
+            return listings[name_filter]
+    return None
+
+
 def _name_filter(starting: tuple[str, ...], ending: tuple[str, ...]) -> "NameFilter":
     """The same object each time, which a receipt then stores once."""
-    return tuple(sorted({start.lower() for start in starting})), tuple(sorted({end.lower() for end in ending}))
+    if (starting, ending) not in _name_filters:
+        starts, ends = {start.lower() for start in starting}, {end.lower() for end in ending}
+        _name_filters[starting, ending] = tuple(sorted(starts)), tuple(sorted(ends))
+    return _name_filters[starting, ending]
 
 
-def _note_identity(path: str) -> None:
+def note_identity(path: str) -> None:
     seen = _current.get()
     if seen and path not in seen.stamps:
         found = _stamps.stamp_of(path)

@@ -1,12 +1,14 @@
 """Every environment variable that flavorman reads."""
 
 import os
-import re
-from typing import NoReturn
 
-from flavorman._base import recorded, urls
+from flavorman._base import recorded
 from flavorman._base.errors import FlavormanError
 from flavorman._system import system
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 # Those that are the same for every engine.
 VARIABLES = tuple(
@@ -104,6 +106,8 @@ def manifest_folders() -> list[str]:
 
 
 def mirrors() -> list[str]:
+    from flavorman._base import urls
+
     entries = [entry for entry in map(_unquoted, urls.split_at_commas(text("FLAVORMAN_MIRROR") or "")) if entry]
     for entry in filter(urls.is_url_without_scheme, entries):
         message = f"FLAVORMAN_MIRROR holds '{urls.redact_url(entry)}' with credentials; start it with https://."
@@ -112,6 +116,8 @@ def mirrors() -> list[str]:
 
 
 def torch_index() -> str | None:
+    from flavorman._base import urls
+
     value = text("FLAVORMAN_TORCH_INDEX")
     if value and urls.is_url_without_scheme(value):
         raise FlavormanError("bad-setting", "FLAVORMAN_TORCH_INDEX has credentials; start it with https://.")
@@ -132,6 +138,8 @@ def integrated_gpu() -> bool:
 
 def max_download() -> int | None:
     """In bytes. A kB is 1000 of them, as in flavorman's messages, and a KiB is 1024."""
+    import re
+
     value = text("FLAVORMAN_MAX_DOWNLOAD")
     match = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?) *(?:([kmgt])(i?))?b?", (value or "").strip().lower())
     if value and not match:
@@ -178,5 +186,5 @@ def _unquoted(value: str) -> str:
     return value[1:-1].strip() if quoted else value
 
 
-def _refuse(variable: str, fix: str) -> NoReturn:
+def _refuse(variable: str, fix: str) -> "NoReturn":
     raise FlavormanError("bad-setting", f"{variable} is '{os.environ[variable]}'; {fix}.")

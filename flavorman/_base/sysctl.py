@@ -1,9 +1,9 @@
 """The values of macOS's kernel."""
 
-import subprocess
-
 
 def sysctl(name: str) -> str:
+    import subprocess
+
     try:
         command = ["/usr/sbin/sysctl", "-n", name]
         return subprocess.run(

@@ -67,16 +67,18 @@ def read(reader: Reader) -> Library:
     # Where a library does not say, x86-64's loader takes it to need an executable stack.
     stack_flags = dict(_SEGMENT_FLAGS.iter_unpack(table)).get(_STACK_SEGMENT, _MACHINES.get(machine) == "x86_64")
     search_path = tags.get(_RUNPATH, tags.get(_RPATH))
+    soname = text(tags[_SONAME]) if _SONAME in tags else None
+    defined = versions(_VERSION_DEFINITIONS, _defined_versions) if "stdc++" in (soname or "stdc++") else []
     return Library(
         os="linux",
         arch=_MACHINES.get(machine, f"processor type {machine}"),
-        soname=text(tags[_SONAME]) if _SONAME in tags else None,
+        soname=soname,
         needed=[text(value) for tag, value in entries if tag == _NEEDED],
         search_path=[] if search_path is None else text(search_path).replace("${ORIGIN}", "$ORIGIN").split(":"),
         sections=_sections(reader, sections_at, section_count, names_index),
         glibc=_newest_version(wanted, "GLIBC_"),
         glibcxx=glibcxx_of_symbols(wanted),
-        defines_glibcxx=glibcxx_of_symbols(versions(_VERSION_DEFINITIONS, _defined_versions)),
+        defines_glibcxx=glibcxx_of_symbols(defined),
         loader_path_comes_first=_RUNPATH in tags,
         executable_stack=bool(stack_flags & _EXECUTABLE),
     )

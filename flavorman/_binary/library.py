@@ -4,14 +4,32 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from flavorman._base import recorded, words
 from flavorman._base.errors import FlavormanError
 from flavorman._binary import elf, macho, pe
 from flavorman._binary.reader import Library, Malformed, Reader
+from flavorman._stamps import stamp_of
+
+if TYPE_CHECKING:
+    from flavorman._stamps import FileStamp
+
+_read_before: "dict[tuple[str, FileStamp], Library]" = {}
 
 
 def read_library(path: str) -> Library:
+    """A start looks at a library for several ends, and reads it once. Only a recording makes sure of its stamps."""
+    if not recorded.is_on():
+        return _read(path)
+    recorded.stamp(path)
+    key = path, stamp_of(path)
+    if key not in _read_before:
+        _read_before[key] = _read(path)
+    return _read_before[key]
+
+
+def _read(path: str) -> Library:
     with reading(path) as reader:
         start = reader.read(0, min(4, reader.size), "the header")
         if start == elf.MAGIC:

@@ -8,7 +8,6 @@ from flavorman._base.paths import on_disk
 from flavorman._binding.bindings import bindings_for, c_source_of
 from flavorman._model.manifest import Artifact, Build
 from flavorman._store.archives.selection import selection_of
-from flavorman._store.archives.unpack import unpack
 from flavorman._store.cache.cache import Cache
 from flavorman._store.faults import Unavailable
 
@@ -18,6 +17,8 @@ _WORTH_IT = 64 << 20
 def bind_ahead(engine: str, cache: Cache, build: Artifact, archive: str) -> None:
     if not isinstance(build, Build) or build.size < _WORTH_IT or not archive.endswith((".whl", ".zip")):
         return
+    from flavorman._store.archives.unpack import unpack
+
     # Any fault here comes again, and is told, when the entry is unpacked or bound.
     with suppress(FlavormanError, Unavailable, ValueError), cache.workspace() as scratch:
         root = os.path.join(scratch, "headers")

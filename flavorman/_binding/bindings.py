@@ -2,26 +2,20 @@
 
 import ast
 import hashlib
-import logging
 import os
 import time
 from collections.abc import Container
 from typing import NamedTuple
 
-from flavorman._base import recorded, settings, words
+from flavorman._base import log, recorded, settings, words
 from flavorman._base.children.launch import Child
 from flavorman._base.deadline import Deadline
 from flavorman._base.errors import FlavormanError
-from flavorman._binding import binder_child, target
 from flavorman._binding.tables import Bound
 from flavorman._model.manifest import Api
-from flavorman._store.archives.inflate import write_file
-from flavorman._store.archives.unpack import Unpacked
 from flavorman._store.cache import layout
 from flavorman._store.cache.cache import Cache
 from flavorman._store.cache.entry import Entry, write_index
-
-_log = logging.getLogger("flavorman")
 
 _RECIPE = 2  # raise it when the same C would give other tables
 _FILE = "tables.txt"
@@ -54,7 +48,7 @@ def bindings_for(engine: str, source: CSource, cache: Cache, extra: str = "") ->
     extra = f"{source.named}\n{extra}"
     if source.headers and not source.identity:
         # What a custom build's headers include is known only once they are read, so only a receipt keeps these.
-        _log.info("binding the C API of %s", engine)
+        log.info("binding the C API of %s", engine)
         since = time.time_ns()
         bound = compile_in_child(source.declarations, source.headers, extra)
         recorded.stamp_after_reading(bound.looked_at, since)
@@ -62,6 +56,8 @@ def bindings_for(engine: str, source: CSource, cache: Cache, extra: str = "") ->
 
     digest = hashlib.sha256(ascii((_RECIPE, source.declarations, extra)).encode())
     for header in source.headers:
+        from flavorman._binding import target
+
         recorded.stamp(header)
         with open(header, "rb") as file:
             digest.update(f"{target.NAME} {source.identity}".encode() + file.read())
@@ -70,8 +66,15 @@ def bindings_for(engine: str, source: CSource, cache: Cache, extra: str = "") ->
         with open(entry.path(_FILE), encoding="ascii") as stored:
             return Bindings(Bound(*ast.literal_eval(stored.read())), entry)
 
-    _log.info("binding the C API of %s", engine)
+    log.info("binding the C API of %s", engine)
     bound = compile_in_child(source.declarations, source.headers, extra)._replace(looked_at=[])
+    return Bindings(bound, _kept(bound, engine, cache, entry_id))
+
+
+def _kept(bound: Bound, engine: str, cache: Cache, entry_id: str) -> Entry | None:
+    from flavorman._store.archives.inflate import write_file
+    from flavorman._store.archives.unpack import Unpacked
+
     try:
         with cache.workspace() as scratch:
             root = os.path.join(scratch, "entry", layout.FILES)
@@ -80,14 +83,16 @@ def bindings_for(engine: str, source: CSource, cache: Cache, extra: str = "") ->
             written = write_file(os.path.join(root, _FILE), [text], len(text))
             about = {"kind": "bindings", "engine": engine}
             write_index(os.path.dirname(root), about, Unpacked({_FILE: (written.size, written.crc32)}, {}))
-            return Bindings(bound, cache.publish(os.path.dirname(root), entry_id))
+            return cache.publish(os.path.dirname(root), entry_id)
     except FlavormanError as error:
-        _log.info("the bindings are not kept: %s", error)
-        return Bindings(bound, None)
+        log.info("the bindings are not kept: %s", error)
+        return None
 
 
 def compile_in_child(declarations: str, headers: list[str], extra: str) -> Bound:
     """Raises ValueError on C that is wrong, or that takes too long."""
+    from flavorman._binding import binder_child
+
     deadline = Deadline(settings.bind_timeout())
     with Child(binder_child.main, binder_child.Order(declarations, headers, extra)) as child:
         for message in child.messages(deadline):

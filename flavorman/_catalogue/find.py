@@ -5,8 +5,8 @@ The first hides the next, unless it `extends` that.
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import cache
+from typing import NamedTuple
 
 from flavorman._base import recorded, settings, words
 from flavorman._base.errors import FallbackWarning, FlavormanError
@@ -17,8 +17,7 @@ from flavorman._catalogue.updates import with_updates
 from flavorman._model.manifest import Api, Manifest
 
 
-@dataclass(frozen=True)
-class Offer:
+class Offer(NamedTuple):
     """An engine that can be asked for."""
 
     manifest: Manifest  # with the shipped runtimes after its own
@@ -45,7 +44,7 @@ def find_engine(
         )
     manifest, warnings = with_updates(manifest)
     hides = manifest.hides and _with_shipped_runtimes(manifest.hides)
-    manifest = replace(_with_shipped_runtimes(manifest), hides=hides)
+    manifest = _with_shipped_runtimes(manifest)._replace(hides=hides)
     return Offer(manifest, registration, own or manifest, tuple(warnings))
 
 
@@ -62,10 +61,10 @@ def _layered(
             raise
         lower = own  # what is hidden need not be readable
     if not lower or not manifest.extends:
-        return replace(manifest, hides=lower)
+        return manifest._replace(hides=lower)
     if lower is not own:
         manifest = read(paths[0], lower.api)
-    return replace(manifest.over(lower), hides=lower.hides)
+    return manifest.over(lower)._replace(hides=lower.hides)
 
 
 def _with_shipped_runtimes(manifest: Manifest) -> Manifest:
@@ -73,7 +72,7 @@ def _with_shipped_runtimes(manifest: Manifest) -> Manifest:
     files = {runtime.file for runtime in shipped}
     # What `update` added may have been shipped since; a manifest's own entry is its author's word.
     own = [runtime for runtime in manifest.runtimes if not (runtime.is_from_update and runtime.file in files)]
-    return replace(manifest, runtimes=(*own, *shipped))
+    return manifest._replace(runtimes=(*own, *shipped))
 
 
 def headers_beside(api: Api) -> list[str]:

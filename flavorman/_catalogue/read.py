@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 from packaging.specifiers import SpecifierSet
-from packaging.utils import parse_wheel_filename
 
 from flavorman._accelerators.registry import ACCELERATORS
 from flavorman._base import documents as read
@@ -18,6 +17,7 @@ from flavorman._base.errors import FlavormanError
 from flavorman._base.system_libraries import comparable
 from flavorman._base.urls import is_web_url
 from flavorman._catalogue import values
+from flavorman._model import wheel_names
 from flavorman._model.conda import parse_file_name
 from flavorman._model.manifest import Api, Build, FutureEntry, Manifest, Runtime
 from flavorman._model.requirements import GpuCode, Need, Requirements
@@ -209,7 +209,7 @@ def _artifact(table: Table, base: str) -> dict[str, Any]:
     elif url and "://" not in url:
         url = os.path.normpath(os.path.join(base, os.path.expanduser(url.replace("\\", "/"))))
     if not url and file.endswith(".whl"):
-        table.require("file", parse_wheel_filename)
+        table.require("file", wheel_names.check_file_name)
     channel = table.get("channel", values.channel)
     if channel:
         table.require("file", parse_file_name)

@@ -37,7 +37,7 @@ def with_updates(manifest: Manifest) -> tuple[Manifest, list[FallbackWarning]]:
             if ours:
                 new = tuple(build for build in ours if _kind_of(build) not in known)
                 runtimes = tuple(replace(runtime, is_from_update=True) for runtime in update.runtimes)
-                manifest = manifest.over(replace(update, builds=new, runtimes=runtimes, packages=()))
+                manifest = manifest.over(update._replace(builds=new, runtimes=runtimes, packages=()))
     return manifest, warnings
 
 

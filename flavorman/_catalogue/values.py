@@ -2,13 +2,13 @@
 
 import re
 
-from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from flavorman._base import documents as read
 from flavorman._base.paths import inner_path
 from flavorman._base.urls import redact_url
 from flavorman._model import platforms
+from flavorman._model.wheel_names import project_name
 
 ARCHIVE_ENDINGS = (".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".conda")
 
@@ -24,7 +24,7 @@ def package(value: object) -> str:
     its_channel, _, name = read.string(value).rpartition("::")
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII):
         raise ValueError(f"'{name}' is not a package's name, such as xgboost-cpu or conda-forge::llama.cpp")
-    return f"{channel(its_channel)}::{name}" if its_channel else canonicalize_name(name)
+    return f"{channel(its_channel)}::{name}" if its_channel else project_name(name)
 
 
 def version(value: object) -> Version:

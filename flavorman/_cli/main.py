@@ -4,7 +4,10 @@ import gc
 import importlib
 import io
 import os
+import re
 import sys
+from argparse import Namespace
+from contextlib import AbstractContextManager, nullcontext
 
 from flavorman._base.errors import FlavormanError
 from flavorman._base.urls import without_credentials
@@ -13,11 +16,12 @@ from flavorman._cli import screen
 from flavorman._cli.parser import build_parser
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
+_DETECTING = ("check", "detect", "doctor", "resolve")  # always, unless they are given a host
 
 
 def main() -> int:
     # The process is short and flavorman's own, so garbage can wait.
-    gc.set_threshold(100_000)
+    gc.set_threshold(300_000)
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115
         if isinstance(stream, io.TextIOWrapper):
@@ -51,7 +55,8 @@ def _run(words: list[str]) -> int:
     if arguments.verbose:
         _log_each_step()
     try:
-        status: int = importlib.import_module(f"flavorman._cli.commands.{arguments.command}").run(arguments)
+        with _ahead_of(arguments):
+            status: int = importlib.import_module(f"flavorman._cli.commands.{arguments.command}").run(arguments)
     except FlavormanError as error:
         message = without_credentials(error.message)  # a URL may have been given in place of a path
         if arguments.json:
@@ -61,6 +66,17 @@ def _run(words: list[str]) -> int:
             screen.verbatim(str(error._details["restore"]), sys.stderr)
         return 1
     return status
+
+
+def _ahead_of(arguments: Namespace) -> AbstractContextManager[None]:
+    if arguments.command not in _DETECTING or getattr(arguments, "host", None):
+        return nullcontext()
+    from flavorman._loader.ahead import detecting_ahead, seems_to_have_cuda_builds
+
+    if arguments.command != "resolve":
+        return detecting_ahead(asks_cuda=True)
+    name = re.split(r"[^\w-]", arguments.engine.strip().lower())[0]
+    return detecting_ahead(seems_to_have_cuda_builds(name, arguments.manifest))
 
 
 def _log_each_step() -> None:

@@ -1,20 +1,39 @@
 """The helper process, from both ends. All that could disturb the caller runs in it: imports, threads and downloads."""
 
+import gc
 import os
 import sys
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, TypeVar
 
 from flavorman import _receipt
-from flavorman._base import heartbeat, settings, stderr
+from flavorman._base import heartbeat, questions, recorded, settings, stderr
 from flavorman._base.children.launch import Child
 from flavorman._base.deadline import Deadline
 from flavorman._base.errors import FlavormanError
 from flavorman._base.recorded import Observations
 from flavorman._base.stderr import OnProgress
-from flavorman._cold.messages import Failed, Heartbeat, Job, Log, Message, Order, Planned, Progressed, Show, Supplied
+from flavorman._cold.messages import (
+    Failed,
+    Fetch,
+    Heartbeat,
+    Job,
+    Load,
+    Log,
+    Message,
+    Order,
+    Planned,
+    Preload,
+    Progressed,
+    Show,
+    Supplied,
+)
 from flavorman._forks import defer_forks
+
+if TYPE_CHECKING:
+    from flavorman._stamps import Question
 
 T = TypeVar("T")
 
@@ -22,21 +41,25 @@ _SECONDS_TO_CLEAR_UP = 1.5
 
 
 def ask_helper(
-    job: Job, answer_type: type[T], observations: Observations | None = None, progress: OnProgress | None = None
+    job: Job,
+    answer_type: type[T],
+    observations: Observations | None = None,
+    progress: OnProgress | None = None,
+    answers: "dict[Question, questions.Answer] | None" = None,
 ) -> T:
     """Runs a job in a new helper, and relays its progress, its logs and the caller's Ctrl-C."""
+    order = Order(job, observations, stderr.terminal(), _log_level(), progress is not None, answers or {})
     while True:
         caller = os.getpid()
         try:
-            return _ask(job, answer_type, observations, progress)
+            return _ask(order, answer_type, progress)
         except FlavormanError:
             if os.getpid() == caller:  # otherwise a fork has copied this greenlet, and the helper is the parent's
                 raise
 
 
-def _ask(job: Job, answer_type: type[T], observations: Observations | None, progress: OnProgress | None) -> T:
+def _ask(order: Order, answer_type: type[T], progress: OnProgress | None) -> T:
     silence = Deadline(settings.stall_timeout())
-    order = Order(job, observations, stderr.terminal(), _log_level(), progress is not None)
     with Child(main, order, role="helper") as child:
         try:
             answer = _listen(child, silence, progress)
@@ -44,8 +67,7 @@ def _ask(job: Job, answer_type: type[T], observations: Observations | None, prog
             child.stop(_SECONDS_TO_CLEAR_UP)
             raise
         if isinstance(answer, Planned | Supplied):
-            for entry, is_own in answer.plan["leases"]:
-                _receipt.take_lease(entry, is_own)  # while the helper still has its own
+            _receipt.take_leases(answer.plan["leases"])  # while the helper still has its own
     if isinstance(answer, Failed):
         error = FlavormanError(answer.code, answer.message)
         error._details = answer.details
@@ -96,8 +118,23 @@ def main(order: Order, send: Callable[[Message], None]) -> None:
     """Runs in the helper."""
     send(Heartbeat())
     heartbeat.listen(lambda: send(Heartbeat()))
-    from flavorman._cold import jobs
+    gc.set_threshold(300_000)  # the process is short, so garbage can wait
+    questions.handed_over.update(order.answers)
+    with recorded.recording(order.observations), _ahead_of(order.job):
+        from flavorman._cold import jobs
 
-    send(jobs.run(order, send))
+        answer = jobs.run(order, send)
+    send(answer)
     while True:  # its leases must last until the caller has taken its own, and has ended this process
         time.sleep(0.1)
+
+
+def _ahead_of(job: Job) -> AbstractContextManager[None]:
+    from flavorman._loader.ahead import detecting_ahead, seems_to_have_cuda_builds
+
+    if isinstance(job, Preload):
+        return detecting_ahead(asks_cuda=True)
+    if isinstance(job, Load) or (isinstance(job, Fetch) and job.host is None):
+        given = [job.arguments.manifest, job.flags.manifest] if isinstance(job, Load) else [job.arguments.manifest]
+        return detecting_ahead(seems_to_have_cuda_builds(job.name, job.registration.manifest, *given))
+    return nullcontext()

@@ -12,7 +12,9 @@ from flavorman._model.plan import Plan, Preloading
 from flavorman._model.process import Process
 
 if TYPE_CHECKING:
+    from flavorman._base import questions
     from flavorman._model.host import Host
+    from flavorman._stamps import Question
 
 
 class Load(NamedTuple):
@@ -55,6 +57,7 @@ class Order(NamedTuple):
     terminal: Terminal | None
     log_level: int | None  # None if nobody listens
     reports_progress: bool
+    answers: "dict[Question, questions.Answer]"  # that the caller has got from drivers
 
 
 class Heartbeat(NamedTuple):

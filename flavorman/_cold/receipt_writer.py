@@ -1,98 +1,119 @@
-"""Writes receipts, and keeps old ones from piling up. A failure here costs only the next start's speed."""
+"""Writes the receipt for this node, and the portable one that lets a like machine start without a helper."""
 
 import marshal
-import os
-import re
-import time
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
 
 from flavorman import _receipt, _stamps
-from flavorman._base.recorded import Observations
-from flavorman._model.plan import Lease
+from flavorman._base import questions
+from flavorman._cold import likeness
+from flavorman._cold.receipt_files import save_in_first
+from flavorman._system import system
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from flavorman._stamps import ProcessView
+    from typing import Any, TypedDict
 
-_NAME = re.compile(r"[0-9a-f]{16}(\.[0-9a-f]{8})?")
-_MOST_FOR_A_NODE = 128
-_DAY = 24 * 3600
-_OLDEST = 30 * _DAY
-_SWEPT = "swept"
+    from flavorman._base.recorded import Observations
+    from flavorman._model.plan import Lease
+    from flavorman._receipt import Keys
+    from flavorman._stamps import ProcessView, Question, Watches
+
+    class Portable(TypedDict):
+        content: Any
+        leases: list[Lease]
+        files: likeness.Files
+        not_loaded: set[str]
+
+    class Listed(TypedDict):
+        """A portable receipt's line in its index: what tells if it is worth reading."""
+
+        name: bytes
+        watches: Watches
+        stand_ins: Watches  # more of them, which the questions make needless
+        state: bytes
+        questions: list[Question]
+        gist: bytes  # of their answers
 
 
-def write(key: bytes, process: "ProcessView", content: object, leases: list[Lease], seen: Observations) -> None:
-    has_hardware_changed = any(_stamps.hardware_state(watches) != state for watches, state in seen.hardware)
-    if not seen.is_lasting or has_hardware_changed:
-        return
-    written: _receipt.Receipt = {
+ANY_NODE = "_any"  # no host's name starts so
+
+_MOST_LISTED = 16
+
+
+def write(keys: "Keys", process: "ProcessView", content: object, leases: "list[Lease]", seen: "Observations") -> None:
+    if _will_last(seen):
+        _write_for_this_node(keys, process, content, leases, seen, _receipt.folders())
+        if seen.is_portable:
+            _write_portable(keys, process, content, leases, seen)
+
+
+def write_adopted(keys: "Keys", process: "ProcessView", portable: "Portable", seen: "Observations") -> None:
+    """It is cheap to make again, so it stays on the node: a thousand containers leave no trace on a file server."""
+    if _will_last(seen):
+        _write_for_this_node(keys, process, portable["content"], portable["leases"], seen, _receipt.folders()[::-1])
+
+
+def portable_state(watches: "Watches", process: "ProcessView", kind_of_machine: object) -> bytes:
+    return _stamps.digest_of(_stamps.process_state(watches, process), _stamps.hardware_state(watches), kind_of_machine)
+
+
+def _will_last(seen: "Observations") -> bool:
+    return seen.is_lasting and all(_stamps.hardware_state(watches) == state for watches, state in seen.hardware)
+
+
+def _write_for_this_node(
+    keys: "Keys",
+    process: "ProcessView",
+    content: object,
+    leases: "list[Lease]",
+    seen: "Observations",
+    folders: list[str],
+) -> None:
+    key, _ = keys
+    digests = {
+        folder: {name_filter: _stamps.digest_of(listing) for name_filter, listing in listings.items()}
+        for folder, listings in seen.listings.items()
+    }
+    receipt: _receipt.Receipt = {
         "content": content,
         "leases": leases,
         "watches": _stamps.by_kind(seen.watches),
         "stamps": seen.stamps,
         "folders": seen.folders,
-        "listings": marshal.dumps(seen.listings),
+        "listings": marshal.dumps(digests),
         "mapped": set(process[1]),
         "not_loaded": seen.not_loaded,
         "time_asleep": seen.time_asleep,
     }
-    *in_cache, private = _receipt.folders()
-    # A warm start cannot ask platformdirs. Where that puts the cache elsewhere, no folder is made for receipts alone.
-    in_cache = [folder for folder in in_cache if os.path.isdir(os.path.dirname(os.path.dirname(folder)))]
-    for folder in [*in_cache, private]:
-        try:
-            os.makedirs(folder, 0o700, exist_ok=True)
-            if not _receipt.is_ours(os.lstat(folder)):
-                continue
-            # The index only grows, so that the receipts of other kinds of process can still be found.
-            index = _receipt.read(folder, key) or {}
-            watches = _stamps.by_kind(seen.watches | {(kind, name) for kind in index for name in index[kind]})
-            _save(folder, _receipt.name_for(key, watches, process), written)
-            _save(folder, key, watches)
-        except OSError:
-            continue
-        trim(folder, _OLDEST, _MOST_FOR_A_NODE)
-        if folder != private:
-            _sweep_daily(os.path.dirname(folder))
+
+    def files_for(folder: str) -> "dict[bytes, Any]":
+        # The index only grows, so that the receipts of other kinds of process can still be found.
+        watches = _stamps.by_kind([*seen.watches, *_stamps.one_by_one(_receipt.read(folder, key) or {})])
+        return {_receipt.name_for(key, watches, process): receipt, key: watches}
+
+    save_in_first(folders, files_for)
+
+
+def _write_portable(
+    keys: "Keys", process: "ProcessView", content: object, leases: "list[Lease]", seen: "Observations"
+) -> None:
+    _, key = keys
+    files = likeness.describe(seen)
+    if not files:
         return
+    portable: Portable = {"content": content, "leases": leases, "files": files, "not_loaded": seen.not_loaded}
+    watches = _stamps.by_kind(seen.watches - seen.answered)
+    state, gist = portable_state(watches, process, system.kind_of_machine()), questions.gist(seen.answers)
+    listed: Listed = {
+        "name": _stamps.digest_of(key, state, gist, files["likenesses"]),
+        "watches": watches,
+        "stand_ins": _stamps.by_kind(seen.answered),
+        "state": state,
+        "questions": list(seen.answers),
+        "gist": gist,
+    }
 
+    def files_for(folder: str) -> "dict[bytes, Any]":
+        others = [each for each in _receipt.read(folder, key) or [] if each["name"] != listed["name"]]
+        return {listed["name"]: portable, key: [listed, *others][:_MOST_LISTED]}
 
-def _save(folder: str, name: bytes, value: Any) -> None:
-    body = marshal.dumps(value)
-    path = os.path.join(folder, name.hex())
-    draft = f"{path}.{os.urandom(4).hex()}"
-    try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(_stamps.checksum(name + body) + body)
-        os.replace(draft, path)
-    except OSError:
-        with suppress(OSError):
-            os.remove(draft)
-        raise
-
-
-def trim(folder: str, oldest: float, most: int) -> None:
-    with suppress(OSError), os.scandir(folder) as listing:
-        receipts = sorted(((e.stat().st_mtime, e.path) for e in listing if _NAME.fullmatch(e.name)), reverse=True)
-        for rank, (written, path) in enumerate(receipts):
-            if rank >= most or time.time() - written >= oldest:
-                os.remove(path)
-
-
-def sweep(receipts: str, oldest: float) -> None:
-    """Clears old receipts of every node, those that are gone for good included."""
-    with suppress(OSError):
-        for name in os.listdir(receipts):
-            if re.fullmatch(r"[0-9]+-\w*", name):
-                folder = os.path.join(receipts, name)
-                trim(folder, oldest, _MOST_FOR_A_NODE)
-                with suppress(OSError):
-                    os.rmdir(folder)
-
-
-def _sweep_daily(receipts: str) -> None:
-    stamp = os.path.join(receipts, _SWEPT)
-    with suppress(OSError):
-        if not os.path.exists(stamp) or time.time() - os.path.getmtime(stamp) > _DAY:
-            open(stamp, "wb").close()
-            sweep(receipts, _OLDEST)
+    save_in_first(_receipt.folders(ANY_NODE), files_for)

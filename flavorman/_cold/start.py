@@ -1,10 +1,8 @@
 """What `load` and `fetch` do in the caller when no receipt serves."""
 
-import _thread
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from flavorman import _receipt, _stamps
@@ -17,7 +15,9 @@ from flavorman._binding.tables import Tables, symbols_in, without
 from flavorman._catalogue.registration import registration_of
 from flavorman._cold import receipt_writer
 from flavorman._cold.helper import ask_helper
+from flavorman._cold.like_start import LikeStart
 from flavorman._cold.messages import BindMore, Bound, Fetch, Fetched, Load, Planned, Preload, Supplied
+from flavorman._cold.start_lock import one_start_at_a_time
 from flavorman._forks import defer_forks
 from flavorman._host.process import this_process
 from flavorman._model.options import GivenOptions, Options, options_of
@@ -31,24 +31,20 @@ if TYPE_CHECKING:
 
 _MOST_ATTEMPTS = 10
 
-_locks: "dict[str, _thread.LockType]" = {}  # by engine
-_lock_owners: dict[str, int] = {}
-
 
 def load(
     name: str,
     arguments: GivenOptions,
     flags: GivenOptions,
     download: bool,
-    key: bytes,
-    view: "ProcessView",
+    like: LikeStart,
     progress: OnProgress | None,
 ) -> bool:
     """Leaves a build that meets the request in `open_engines`. Returns whether this call opened it.
 
-    `view` is the process as the warm start saw it, and as the next one will: before any of this module's imports.
+    `like` has the process as the warm start saw it, and as the next one will: before any of this module's imports.
     """
-    variables, mapped, folder = dict(view[0]), view[1], view[2]
+    variables, mapped, folder = like.view
     manifests: dict[str, bytes] = {}
     for _ in range(_MOST_ATTEMPTS):
         if name in open_engines:
@@ -61,14 +57,14 @@ def load(
             registration = registration_of(name, process.import_folders)
         manifests = manifests or _documents_of(options)
         job = Load(name, *options, registration, process, download, manifests)
-        with _one_start_at_a_time(name):
+        with one_start_at_a_time(name):
             if name in open_engines:
                 break
             at_launch = dict(os.environ), mapped, system.working_folder()
-            planned = ask_helper(job, Planned, seen, _callable(progress))
+            planned = ask_helper(job, Planned, seen, _callable(progress), like.hand_over(seen))
             if _is_unchanged(at_launch, planned.observations):
                 view = variables, mapped, folder
-                receipt_writer.write(key, view, planned.plan, planned.plan["leases"], planned.observations)
+                receipt_writer.write(like.keys, view, planned.plan, planned.plan["leases"], planned.observations)
             with defer_forks, opening_lock():
                 if name in open_engines:
                     break
@@ -100,10 +96,10 @@ def fetch(
     return fetched.path, [FallbackWarning(code, message) for code, message in fetched.warnings]
 
 
-def bind_more(engine: Engine, declarations: object, key: bytes, view: "ProcessView") -> Tables:
+def bind_more(engine: Engine, declarations: object, like: LikeStart) -> Tables:
     if not isinstance(declarations, str):
         raise FlavormanError("bad-setting", f"The declarations given for {engine.name} must be text.")
-    seen, view = _first_observations(), (dict(view[0]), view[1], view[2])
+    seen = _first_observations()
     with recorded.recording(seen):
         recorded.stamp(engine.path)
     with defer_forks:
@@ -119,16 +115,16 @@ def bind_more(engine: Engine, declarations: object, key: bytes, view: "ProcessVi
         except (draft.ffi.error, NotImplementedError):
             absent.add(symbol)
     tables = without(bound.tables, absent)
-    receipt_writer.write(key, view, tables, [], bound.observations)
+    receipt_writer.write(like.keys, like.view, tables, [], bound.observations)
     return tables
 
 
-def plan_preloading(package: str, download: bool, key: bytes, view: "ProcessView") -> Preloading:
-    seen, view = _first_observations(), (dict(view[0]), view[1], view[2])
+def plan_preloading(package: str, download: bool, like: LikeStart) -> Preloading:
+    seen = _first_observations()
     with defer_forks:
-        job = Preload(package, this_process(view[1]), download)
-    supplied = ask_helper(job, Supplied, seen)
-    receipt_writer.write(key, view, supplied.plan, supplied.plan["leases"], supplied.observations)
+        job = Preload(package, this_process(like.view[1]), download)
+    supplied = ask_helper(job, Supplied, seen, answers=like.hand_over(seen))
+    receipt_writer.write(like.keys, like.view, supplied.plan, supplied.plan["leases"], supplied.observations)
     return supplied.plan
 
 
@@ -157,21 +153,6 @@ def _first_observations() -> recorded.Observations:
         recorded.stamp(sys.executable or "")
         recorded.watch([("variables", start) for start in ("FLAVORMAN_", *system.LOADER_VARIABLES)])
     return seen
-
-
-@contextmanager
-def _one_start_at_a_time(name: str) -> Iterator[None]:
-    """Saves threads from each starting a helper. The lock is made late, so that under gevent it is gevent's."""
-    thread = _thread.get_ident()
-    if _lock_owners.get(name) == thread:  # a log handler or a signal handler has called `load`
-        yield
-        return
-    with _locks.setdefault(name, _thread.allocate_lock()):
-        _lock_owners[name] = thread
-        try:
-            yield
-        finally:
-            _lock_owners.pop(name, None)
 
 
 def _is_unchanged(at_launch: "ProcessView", seen: recorded.Observations) -> bool:
@@ -221,12 +202,3 @@ def _sendable(host: object) -> "Host | str | None":
     if not isinstance(host, Host):
         raise FlavormanError("bad-profile", f"A host is a Host, a path or a short form, not {host!r}.")
     return host
-
-
-def _forget_locks() -> None:
-    _locks.clear()  # their holders are not in the forked child
-    _lock_owners.clear()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_locks)

@@ -1,29 +1,31 @@
 """Puts the facts about this machine together."""
 
 import os
-import platform
-import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from flavorman._accelerators.cuda.places import is_jetson
 from flavorman._accelerators.protocol import Accelerator, SearchPath
 from flavorman._accelerators.registry import ACCELERATORS
-from flavorman._base import export_note, recorded, settings, system_libraries
+from flavorman._base import export_note, questions, recorded, settings, system_libraries
 from flavorman._base.children.launch import Child
 from flavorman._base.deadline import Deadline
 from flavorman._base.errors import FlavormanError
 from flavorman._binary.library import read_library
-from flavorman._host import locate_child
 from flavorman._host.loaded import LoadedLibraries
 from flavorman._host.loader_watch import watch_loading
-from flavorman._host.locate_child import Located
 from flavorman._host.systems import facts
 from flavorman._model.host import ARCH_SPELLINGS, Host
 from flavorman._model.process import Process
 from flavorman._system import system
 
 _LASTING_PROBLEMS = ("no-device", "gpus-hidden", "rosetta")  # these hold until something that a receipt watches changes
+
+
+class Located(NamedTuple):
+    paths: dict[str, str | None]  # by soname; None if it is missing
+    mapped: list[str]
 
 
 @dataclass(frozen=True)
@@ -46,16 +48,19 @@ def detect_machine(
     only: Collection[str] | None = None,
 ) -> Detection:
     """`only` names the accelerators that are of interest; by default, all are."""
-    accelerators, since = _with_their_dependencies(only), time.time_ns()
+    accelerators, since = _with_their_dependencies(only), questions.earliest()
     host, search = _bare_platform(), _search_path(process)
     sonames = [*_common_libraries(host), *also_look_for]
     hidden_drivers, mapped = {}, []
-    with _start_locating(sonames) as child:  # it works while the drivers are asked
+    with _start_locating(sonames) as child:  # it works meanwhile
         for accelerator in accelerators:
             recorded.watch(accelerator.detector.watches(host.os))
             deadline = Deadline(settings.probe_timeout())
             host, hidden_drivers[accelerator.name], its_mapped = accelerator.detector.probe(host, search, deadline)
             mapped += its_mapped
+        host, copies_of_packages = (
+            _with_accelerators_libraries(host, search, accelerators) if with_libraries else (host, frozenset())
+        )
         located = _finish_locating(child)
     watch_loading(mapped + located.mapped, sonames, since)
     if _may_pass(host) or len(located.paths) < len(set(sonames)):
@@ -63,9 +68,6 @@ def detect_machine(
 
     loaded = LoadedLibraries(process.mapped)
     host = _with_system_libraries(host, located, loaded)
-    host, copies_of_packages = (
-        _with_accelerators_libraries(host, search, accelerators) if with_libraries else (host, frozenset())
-    )
     found = {soname: path for soname, path in located.paths.items() if path}
     known_to_all = {"", *facts.loader_path(), *search.standard_folders, *facts.system_library_folders()}
     tunables = system.loader_variables_at_start().get("GLIBC_TUNABLES", "")
@@ -94,7 +96,7 @@ def _with_their_dependencies(names: Collection[str] | None) -> list[Accelerator]
 
 
 def _bare_platform() -> Host:
-    machine = (facts.machine() or platform.machine()).lower()
+    machine = facts.machine().lower()
     host = Host(
         os=system.NAME,
         arch=ARCH_SPELLINGS.get(machine, machine),
@@ -122,22 +124,22 @@ def _common_libraries(host: Host) -> list[str]:
     return [soname for soname in common if system_libraries.ONLY_ON.get(soname, host.arch) == host.arch]
 
 
-def _start_locating(sonames: list[str]) -> Child[Located]:
+def _start_locating(sonames: list[str]) -> Child[Any]:
     at_start, handed_down = facts.loader_path(), export_note.all_folders()
     set_late = [folder for folder in settings.paths(system.LOADER_PATH) if folder not in {*at_start, *handed_down}]
     for folder in set_late:
         recorded.names_in(folder, starting=sonames)
     own_path = os.pathsep.join(folder for folder in at_start if folder not in handed_down)
-    order = locate_child.Order(sonames, set_late + facts.system_library_folders())
-    return Child(locate_child.main, order, {system.LOADER_PATH: own_path} if handed_down else {})
+    order = sonames, set_late + facts.system_library_folders()
+    return Child("flavorman._host.locate_child", order, {system.LOADER_PATH: own_path} if handed_down else {})
 
 
-def _finish_locating(child: Child[Located]) -> Located:
+def _finish_locating(child: Child[Any]) -> Located:
     """A library that crashes or hangs the child, and those after it, count as not asked about."""
     messages = list(child.messages(Deadline(settings.probe_timeout())))
     if not messages and not child.timed_out:
         raise child.never_started()
-    return messages[-1] if messages else Located({}, [])
+    return Located(*messages[-1]) if messages else Located({}, [])
 
 
 def _may_pass(host: Host) -> bool:

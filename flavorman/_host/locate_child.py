@@ -2,30 +2,26 @@
 
 import ctypes
 import os
-from collections.abc import Callable
-from typing import NamedTuple
 
 from flavorman._base.open_by_name import file_of
 from flavorman._system import system
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
-class Order(NamedTuple):
-    sonames: list[str]
-    more_folders: list[str]  # tried after the loader's own
-
-
-class Located(NamedTuple):
-    paths: dict[str, str | None]  # by soname; None if it is missing
-    mapped: list[str]
+    # The path of each soname, None if it is missing; and the files that are mapped.
+    Located = tuple[dict[str, str | None], list[str]]
 
 
-def main(order: Order, send: Callable[[Located], None]) -> None:
-    """Sends what it has after each library, since the next may crash."""
+def main(order: tuple[list[str], list[str]], send: "Callable[[Located], None]") -> None:
+    """Sends what it has after each library, since the next may crash. The folders come after the loader's own."""
+    sonames, more_folders = order
     paths: dict[str, str | None] = {}
-    send(Located(paths, []))
-    for soname in order.sonames:
-        paths[soname] = _locate(soname, order.more_folders)
-        send(Located(paths, system.mapped_libraries()))
+    send((paths, []))
+    for soname in sonames:
+        paths[soname] = _locate(soname, more_folders)
+        send((paths, system.mapped_libraries()))
 
 
 def _locate(soname: str, folders: list[str]) -> str | None:

@@ -1,6 +1,5 @@
 """One attempt at one candidate: judge it, fetch it and try it, as far as the command goes."""
 
-import logging
 import os
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -8,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from flavorman._accelerators import registry
-from flavorman._base import recorded, words
+from flavorman._base import log, recorded, words
 from flavorman._base.errors import FallbackWarning, FlavormanError
 from flavorman._binding.ahead import bind_ahead
 from flavorman._loader.apis import Apis
@@ -25,8 +24,6 @@ from flavorman._store.cache.cache import Cache, require_executable
 from flavorman._store.cache.entry import Entry
 from flavorman._store.fetcher import Fetcher
 from flavorman._survey import survey_needs
-
-_log = logging.getLogger("flavorman")
 
 
 class Stage(IntEnum):
@@ -79,7 +76,7 @@ def attempt(candidate: Candidate, situation: Situation, stage: Stage, fetcher: F
         except FlavormanError as error:
             if error.code not in ("load-failed", "bad-binary"):
                 raise
-            _log.info("%s failed its trial: %s", candidate.label, error)
+            log.info("%s failed its trial: %s", candidate.label, error)
             failure = error
 
         damaged = [] if has_repaired else [entry.folder for entry in entries.values() if entry.damage(thorough=True)]
@@ -104,7 +101,7 @@ def _with_what_it_links_to(candidate: Candidate, verdict: Verdict, entries: Entr
     linked = survey_needs(candidate.library(entries), ()) if left_out else []
     if not any(need.soname in linked for need in left_out):
         return verdict
-    needs = tuple(replace(need, is_linked=need.soname in linked) for need in requirements.needs)
+    needs = tuple(need._replace(is_linked=need.soname in linked) for need in requirements.needs)
     again = judge.verdict(replace(requirements, needs=needs), candidate.waivers, Ways([verdict.gpu_code]))
     if again.misfits:
         raise FlavormanError("load-failed", " ".join(map(str, again.misfits)))
@@ -204,7 +201,7 @@ def _without(suspects: list[HostLibrary], judge: Judge) -> Judge:
     machine = judge.machine
     host = replace(machine.host, libraries=[copy for copy in machine.host.libraries if copy not in suspects])
     more_copies = tuple(copy for copy in machine.more_copies if copy not in suspects)
-    return Judge(replace(machine, host=host, more_copies=more_copies), judge.runtimes)
+    return Judge(machine._replace(host=host, more_copies=more_copies), judge.runtimes)
 
 
 def _about_skipped(suspects: list[HostLibrary], failure: FlavormanError, situation: Situation) -> FallbackWarning:

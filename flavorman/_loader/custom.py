@@ -23,7 +23,6 @@ from flavorman._resolver.supply import Supply
 from flavorman._store.archives.selection import is_library, matches
 from flavorman._store.cache.entry import Entry
 from flavorman._store.fetcher import Fetcher
-from flavorman._store.transfer import sha256_of_file
 from flavorman._survey import survey
 
 CUSTOM = "custom"
@@ -120,6 +119,8 @@ class CustomBuild(Candidate):
 
 
 def _unpacked(path: str, situation: Situation, fetcher: Fetcher) -> Entry:
+    from flavorman._store.transfer import sha256_of_file
+
     recorded.stamp(path)
     try:
         size, sha256 = os.path.getsize(path), sha256_of_file(path)
@@ -208,4 +209,4 @@ def _judge_for(path: str, situation: Situation) -> Judge:
     judge = situation.outcome.judge
     folders = [entry for entry in read_library(path).search_path if os.path.isabs(entry)]
     copies = [copy for each in registry.ACCELERATORS for copy in each.detector.find_libraries(folders, situation.host)]
-    return Judge(replace(judge.machine, more_copies=(*judge.machine.more_copies, *copies)), judge.runtimes)
+    return Judge(judge.machine._replace(more_copies=(*judge.machine.more_copies, *copies)), judge.runtimes)

@@ -18,7 +18,7 @@ from flavorman._model.request import Request
 
 def offer_for(request: Request, registration: Registration, download: bool = True) -> Offer:
     offer = _locked(request, registration, download) if request.lock else _unlocked(request, registration, download)
-    return replace(offer, manifest=_as_programs_need_it(offer.manifest)) if registration.is_for_programs else offer
+    return offer._replace(manifest=_as_programs_need_it(offer.manifest)) if registration.is_for_programs else offer
 
 
 def manifest_at(location: str, default_api: Api | None = None, download: bool = True) -> Manifest:
@@ -54,7 +54,7 @@ def _locked(request: Request, registration: Registration, download: bool) -> Off
     own_api = usual.hooks_manifest.api if usual else None
     manifest = lock.manifest(request.name, own_api, folder_with(headers) if headers else None)
     if usual:
-        manifest = replace(manifest, hides=usual.manifest)
+        manifest = manifest._replace(hides=usual.manifest)
     return Offer(manifest, registration, usual.hooks_manifest if usual and registration.manifest else manifest)
 
 
@@ -74,4 +74,4 @@ def _as_programs_need_it(manifest: Manifest) -> Manifest:
                 return replace(build, requirements=replace(build.requirements, glibcxx=glibcxx))
         return build
 
-    return replace(manifest, builds=tuple(map(raised, manifest.builds)))
+    return manifest._replace(builds=tuple(map(raised, manifest.builds)))

@@ -1,13 +1,13 @@
 """One request for one engine on one machine, resolved."""
 
-import logging
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from flavorman._accelerators import registry
-from flavorman._base import settings
+from flavorman._base import log, settings
 from flavorman._catalogue.find import Offer
 from flavorman._catalogue.registration import Registration, registration_of
 from flavorman._host.detect import Detection, detect_machine
@@ -23,13 +23,10 @@ from flavorman._model.process import Process
 from flavorman._model.request import Request, as_version, parse_bound
 from flavorman._resolver.resolve import Outcome, resolve
 
-_log = logging.getLogger("flavorman")
-
 GivenHost = Host | str | os.PathLike[str] | None
 
 
-@dataclass(frozen=True)
-class Situation:
+class Situation(NamedTuple):
     request: Request
     offer: Offer
     process: Process
@@ -64,7 +61,7 @@ def assess(
     offer = offer_for(request, registration, download)
     if host is None:
         return situation_of(request, offer, process, detect_for([offer], process, _accelerators_for(request, offer)))
-    return replace(situation_of(request, offer, process, Detection(host_from(host))), is_this_machine=False)
+    return situation_of(request, offer, process, Detection(host_from(host)))._replace(is_this_machine=False)
 
 
 def detect_for(offers: Iterable[Offer], process: Process, only: set[str] | None = None) -> Detection:
@@ -97,5 +94,5 @@ def situation_of(request: Request, offer: Offer, process: Process, detection: De
         bound = parse_bound(package.public, f"the installed {request.name} package")
         matching_it = resolve(machine, manifest, replace(request, bounds=(*request.bounds, bound)))
         outcome = matching_it if matching_it.ranked else outcome
-    _log.info("%s on %s: in rank, %s", request.name, host, [str(verdict.build) for verdict in outcome.ranked])
+    log.info("%s on %s: in rank, %s", request.name, host, [str(verdict.build) for verdict in outcome.ranked])
     return Situation(request, offer, process, detection, outcome, is_this_machine=True)

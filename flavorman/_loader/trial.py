@@ -6,6 +6,7 @@ import time
 from flavorman._accelerators.registry import ACCELERATORS
 from flavorman._base import settings, system_libraries, words
 from flavorman._base.children.launch import Child
+from flavorman._base.children.spawn import Spare
 from flavorman._base.deadline import Deadline
 from flavorman._base.errors import FlavormanError
 from flavorman._host.loaded import LoadedLibraries, soname_of
@@ -16,12 +17,18 @@ from flavorman._loader.trial_child import Doing, Failed, Order, Passed
 from flavorman._model.fixes import AllowExecutableStack, InstallPackage
 
 _TIME_FOR_A_GPU = 5  # times as long, as it may have code to compile
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+_NO_GPUS = {each.visibility_variable: "-1" for each in ACCELERATORS if each.visibility_variable}
 
 
 class TrialFailed(FlavormanError):
     def __init__(self, message: str, culprit: str | None) -> None:
         super().__init__("load-failed", message)
         self.culprit = culprit  # the library that was being opened
+
+
+def spare_for_a_trial() -> Spare:
+    return Spare(trial_child.__name__, _ONE_THREAD | _NO_GPUS)
 
 
 def try_as_the_caller(order: Order, loaded: LoadedLibraries) -> tuple[Order, Passed]:
@@ -51,17 +58,14 @@ def run_trial(order: Order) -> Passed:
     files = [opening["library"], *opening["preload"], *order.already_loaded.values()]
     seconds = settings.trial_timeout(sum(os.path.getsize(path) for path in files))
     deadline = Deadline(seconds if order.gpu is None else seconds * _TIME_FOR_A_GPU)
-    variables = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     if order.gpu is None:
-        hidden = {each.visibility_variable: "-1" for each in ACCELERATORS if each.visibility_variable}
-        variables |= hidden
         plan, opening = order.plan.copy(), opening.copy()
-        opening["variables"] = {name: value for name, value in opening["variables"].items() if name not in hidden}
+        opening["variables"] = {name: value for name, value in opening["variables"].items() if name not in _NO_GPUS}
         plan["opening"] = opening
         order = order._replace(plan=plan)
 
     doing = Doing("starting")
-    with Child(trial_child.main, order, variables) as child:
+    with Child(trial_child.main, order, _ONE_THREAD | (_NO_GPUS if order.gpu is None else {})) as child:
         # Only a message counts: an engine with its own crash handler can exit with any status.
         for message in child.messages(deadline):
             if isinstance(message, Passed):

@@ -5,12 +5,20 @@ from dataclasses import dataclass
 from flavorman._base import system_libraries, words
 
 
-@dataclass(frozen=True)
 class Fix:
-    """A fix with no fields of its own needs no decorator."""
+    """Equality is written once, here: a dataclass would compile it for each fix, at every start."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash((type(self), *vars(self).values()))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}{tuple(vars(self).values())}"
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class UpgradeDriver(Fix):
     vendor: str
     version: str | None  # the oldest that will do, if that is known
@@ -28,7 +36,7 @@ class InstallDriver(Fix):
         return "If it has such a GPU, install the driver."
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class UseLesserDevice(Fix):
     kind: str  # integrated or software
     accelerator: str
@@ -43,7 +51,7 @@ class RunWithGpu(Fix):
         return "Run where there is one."
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class UpgradeSystem(Fix):
     os: str
 
@@ -68,7 +76,7 @@ class UpgradeFlavorman(Fix):
         return "Upgrade flavorman."
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class InstallPackage(Fix):
     """The system's package that holds a library."""
 
@@ -78,7 +86,7 @@ class InstallPackage(Fix):
         return f"For {self.soname}, {system_libraries.how_to_get(self.soname) or 'install its package'}."
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class InstallToolkit(Fix):
     variable: str  # that names the installation
     prefix: str = ""
@@ -92,7 +100,7 @@ class InstallToolkit(Fix):
         return f"With no root, run `{command}` (conda works too) and set {self.variable}={self.prefix}."
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class SetVariable(Fix):
     variable: str
     value: str
@@ -114,7 +122,7 @@ class WidenSpecifier(Fix):
         return "Widen that specifier."
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class PinVersion(Fix):
     engine: str
     version: str
@@ -123,7 +131,7 @@ class PinVersion(Fix):
         return f"Ask for it by its version, as in '{self.engine}=={self.version}'."
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class ForceFlavor(Fix):
     flavor: str
 
@@ -136,7 +144,7 @@ class AllowCpu(Fix):
         return "Drop that requirement to run on the CPU."
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class UseBuild(Fix):
     build: str
 
@@ -144,7 +152,7 @@ class UseBuild(Fix):
         return f"Use {self.build} instead."
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class BuildFromSource(Fix):
     engine: str
     targets: tuple[str, ...]

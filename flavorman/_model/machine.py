@@ -1,7 +1,7 @@
 """A machine as the resolver sees it: its profile, and what only a live process can add."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from flavorman._base import system_libraries
 from flavorman._model.host import Host, HostLibrary
@@ -15,8 +15,7 @@ def nothing_loaded(soname: str) -> Copy | None:
     return None
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(NamedTuple):
     host: Host
     found_by_loader: frozenset[str] = frozenset()  # sonames that were asked about, beside the common ones
     loaded_copy: Callable[[str], Copy | None] = nothing_loaded  # what the caller's process has under a soname

@@ -3,13 +3,13 @@
 import posixpath
 import re
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from flavorman._base.system_libraries import comparable, soname_by_convention
 from flavorman._model.requirements import Requirements
+from flavorman._model.wheel_names import project_name
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Artifact:
         """Its name as a manifest's `packages` has it."""
         if self.channel:
             return f"{self.channel}::{self.file.rsplit('-', 2)[0]}"
-        return canonicalize_name(self.file.partition("-")[0]) if self.file.endswith(".whl") else None
+        return project_name(self.file.partition("-")[0]) if self.file.endswith(".whl") else None
 
     @property
     def required_files(self) -> tuple[str, ...]:
@@ -118,8 +118,7 @@ class FutureEntry:
         return f"{self.version} {self.flavor}".strip() or self.file or "an entry"
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(NamedTuple):
     name: str
     path: str
     api: Api
@@ -136,8 +135,7 @@ class Manifest:
     def over(self, lower: "Manifest") -> "Manifest":
         """Returns this with the other's entries after its own. Its own entry for a file wins."""
         own = {artifact.file for artifact in (*self.builds, *self.runtimes)}
-        return replace(
-            self,
+        return self._replace(
             builds=self.builds + tuple(build for build in lower.builds if build.file not in own),
             runtimes=self.runtimes + tuple(runtime for runtime in lower.runtimes if runtime.file not in own),
             future_builds=self.future_builds + lower.future_builds,

@@ -1,12 +1,10 @@
 """What native code asks of a machine, wherever it comes from: a manifest's entry or a library's own bytes."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from packaging.specifiers import SpecifierSet
 
-
-@dataclass(frozen=True)
-class Need:
+class Need(NamedTuple):
     """A library that must be there."""
 
     soname: str
@@ -16,14 +14,15 @@ class Need:
     def accepts(self, version: str | None) -> bool:
         if not version or not self.specifier:
             return True
+        from packaging.specifiers import SpecifierSet
+
         return SpecifierSet(self.specifier).contains(version, prereleases=True)
 
     def __str__(self) -> str:
         return self.soname + self.specifier
 
 
-@dataclass(frozen=True)
-class GpuCode:
+class GpuCode(NamedTuple):
     """The code that a library has for one accelerator. With no targets, it fits every GPU."""
 
     accelerator: str

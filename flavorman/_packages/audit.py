@@ -120,8 +120,7 @@ class Auditor:
         verdict = Judge(machine).verdict(requirements)
         # With every target that any of its kernels has.
         is_portable = {name: name.startswith("compute") for name in code.partial_code}
-        widest = replace(
-            code,
+        widest = code._replace(
             machine_code=code.machine_code + tuple(name for name in is_portable if not is_portable[name]),
             portable_code=code.portable_code + tuple(name for name in is_portable if is_portable[name]),
         )
@@ -148,7 +147,7 @@ class Auditor:
         library = linking.libraries.get(link.path or "") if link else None
         is_its_own = link and link.path and (self._is_this_machine or not link.path.startswith(("/usr/lib", "/lib")))
         glibcxx = library.defines_glibcxx if library and is_its_own else self.host.glibcxx
-        return replace(self.machine, host=replace(self.host, glibcxx=glibcxx))
+        return self.machine._replace(host=replace(self.host, glibcxx=glibcxx))
 
     def _without_gpu_code(self, audit: Audit) -> None:
         package = audit.package

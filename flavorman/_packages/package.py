@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from flavorman._accelerators import registry
@@ -112,7 +111,7 @@ class Package:
     def _completed(self, code: GpuCode) -> GpuCode:
         """Its name may tell the toolkit, where its bytes do not. A compiler adds the targets that it knows."""
         named = re.search(r"[-+]cu(?:da)?(1[0-9])", f"{self.name}-{self.version}")
-        code = replace(code, toolkit=code.toolkit or (named[1] if named and code.accelerator == "cuda" else None))
+        code = code._replace(toolkit=code.toolkit or (named[1] if named and code.accelerator == "cuda" else None))
         return registry.accelerator_of(code).rules.with_a_compiler(code) if self.project.compiles else code
 
 

@@ -146,7 +146,7 @@ def _from_elsewhere(audit: Audit, process: Process, fetcher: Fetcher) -> _Suppli
     host = replace(host, gpus=[gpu for gpu in host.gpus if gpu in audit.covered])
     machine = Machine(host, loaded_copy=lambda soname: detection.loaded.copy_of(soname, host, runtimes))
     # Its code has been judged. Of its toolkit only the major counts, as packages work with older minors.
-    code = replace(audit.code, toolkit=str(major(audit.code.toolkit or "12")), machine_code=(), portable_code=())
+    code = audit.code._replace(toolkit=str(major(audit.code.toolkit or "12")), machine_code=(), portable_code=())
     needs = tuple(Need(soname, audit.needs.specifier_for(soname)) for soname in sonames)
     verdict = Judge(machine, runtimes).verdict(Requirements(platform="any", needs=needs, gpu_code=(code,)))
     if verdict.misfits:

@@ -37,8 +37,8 @@ def lock_engine(request: Request, manifest: Manifest, machines: dict[str, Machin
     if earlier:
         # The manifest's entry for a file is the later word, as on where it is or that it is withdrawn.
         manifest, held = manifest.over(earlier), _hashes_of(earlier)
-        manifest = replace(
-            manifest, runtimes=tuple(sorted(manifest.runtimes, key=lambda each: each.sha256 not in held))
+        manifest = manifest._replace(
+            runtimes=tuple(sorted(manifest.runtimes, key=lambda each: each.sha256 not in held))
         )
     machines = {label: _bare(machine, manifest) for label, machine in machines.items()}
     outcomes = {label: resolve(machine, manifest, request) for label, machine in machines.items()}
@@ -120,7 +120,7 @@ def _bare(machine: Machine, manifest: Manifest) -> Machine:
     """Another machine of this kind may have none of this one's libraries."""
     supplied = [soname for runtime in manifest.runtimes for soname in runtime.sonames]
     host = replace(machine.host, missing_libraries=[*machine.host.missing_libraries, *supplied])
-    return replace(machine, host=host, prefers_runtimes=True)
+    return machine._replace(host=host, prefers_runtimes=True)
 
 
 def _merit(version: Version, outcomes: list[Outcome]) -> tuple[int, int, int]:

@@ -25,8 +25,9 @@ from flavorman._publish.new_runtimes import runtimes_for
 from flavorman._publish.releases import Release
 from flavorman._resolver.judge import CPU
 from flavorman._resolver.platform_rules import is_for_this_platform, platform_name
+from flavorman._store.downloader import require_within_limit
 from flavorman._store.faults import Unavailable
-from flavorman._store.fetcher import Fetcher, require_within_limit
+from flavorman._store.fetcher import Fetcher
 
 
 class Update:
@@ -144,9 +145,9 @@ class Update:
 
     def _require_its_api(self, added: Manifest) -> None:
         """Tries a build that runs on this machine's CPU. A load tries the others, and passes over one that fails."""
-        manifest = replace(added.over(self._manifest), api=self._manifest.api)
-        offer, process = replace(self._offer, manifest=manifest), this_process()
-        offer = replace(offer, registration=offer.registration._replace(package_version=None))
+        manifest = added.over(self._manifest)._replace(api=self._manifest.api)
+        offer, process = self._offer._replace(manifest=manifest), this_process()
+        offer = offer._replace(registration=offer.registration._replace(package_version=None))
         request = Request(self._name, (parse_bound(f"==={self.version}", "update"),), Setting(CPU, "update"))
         situation = situation_of(request, offer, process, detect_for([offer], process, only=set()))
         verdict = next((each for each in situation.outcome.ranked if each.build in added.builds), None)

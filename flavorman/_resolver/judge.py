@@ -122,7 +122,7 @@ class Judge:
     def _upgrade_would_supply(self, requirements: Requirements, code: GpuCode, devices: list[Device]) -> bool:
         host = registry.accelerator_of(code).rules.with_driver_for(code, self.machine.host)
         if host.driver not in self._suppliers_after_upgrade:
-            self._suppliers_after_upgrade[host.driver] = Supplier(replace(self.machine, host=host), self.runtimes)
+            self._suppliers_after_upgrade[host.driver] = Supplier(self.machine._replace(host=host), self.runtimes)
         return not self._suppliers_after_upgrade[host.driver].supply(requirements.needs, code, devices, False).unmet
 
 

@@ -1,7 +1,7 @@
 """Holds each of a manifest's builds against the machine and the request, and ranks those that can run."""
 
 from dataclasses import dataclass, replace
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from flavorman._accelerators import registry
 from flavorman._accelerators.protocol import Accelerator
@@ -25,8 +25,7 @@ class BuildVerdict(Verdict):
     build: Build
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     judge: Judge
     manifest: Manifest
     request: Request
@@ -94,12 +93,12 @@ def resolve(machine: Machine, manifest: Manifest, request: Request) -> Outcome:
     accepted = [verdict for verdict in verdicts if not verdict.misfits]
     # The sort is stable, reversed too, so the manifest's order breaks ties.
     accepted.sort(key=lambda verdict: merits(verdict, machine.host), reverse=True)
-    outcome = replace(outcome, ranked=accepted, rejected=[verdict for verdict in verdicts if verdict.misfits])
+    outcome = outcome._replace(ranked=accepted, rejected=[verdict for verdict in verdicts if verdict.misfits])
 
     if accepted and any(verdict.supply.loaded_refusals for verdict in verdicts):
-        fresh = resolve(replace(machine, loaded_copy=nothing_loaded), manifest, request).ranked
+        fresh = resolve(machine._replace(loaded_copy=nothing_loaded), manifest, request).ranked
         if fresh and fresh[0].build is not accepted[0].build:
-            return replace(outcome, displaced=verdicts[manifest.builds.index(fresh[0].build)])
+            return outcome._replace(displaced=verdicts[manifest.builds.index(fresh[0].build)])
     return outcome
 
 

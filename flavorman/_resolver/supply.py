@@ -54,8 +54,7 @@ class Supply:
         return Supply(dict(self.providers), {}, list(self.waived), set(self.loaded), list(self.outdated))
 
 
-@dataclass(frozen=True)
-class _Demand:
+class _Demand(NamedTuple):
     code: GpuCode | None  # the build's, less its targets
     devices: tuple[Device, ...]
     may_waive: bool
@@ -120,7 +119,7 @@ class Supplier:
         for may_waive in (False, True) if demand.may_waive else (False,):
             for installation in installations:
                 supply = Supply()
-                self._meet(needs, replace(demand, may_waive=may_waive, installation=installation), supply, ())
+                self._meet(needs, demand._replace(may_waive=may_waive, installation=installation), supply, ())
                 if not supply.unmet:
                     return supply
                 attempts[installation] = supply

@@ -1,66 +1,44 @@
-"""Fetches artifacts side by side, into the cache or into a mirror's folder."""
+"""Gives artifacts from the caches, and has those that they lack downloaded."""
 
-import logging
 import os
-import shutil
-import threading
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import TypeVar
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from flavorman._base import settings, words
 from flavorman._base.errors import FlavormanError
 from flavorman._base.stderr import Display
-from flavorman._model.manifest import Artifact, Build
-from flavorman._store.archives.inflate import Written
-from flavorman._store.archives.selection import selection_of
-from flavorman._store.archives.unpack import unpack
-from flavorman._store.background import Background
+from flavorman._model.manifest import Artifact
 from flavorman._store.cache import layout
 from flavorman._store.cache.cache import Cache, mark
-from flavorman._store.cache.download_lock import download_lock
-from flavorman._store.cache.entry import Entry, id_of, read_entry, write_index
-from flavorman._store.cache.workspace import clear_abandoned, clear_own, workspace
-from flavorman._store.faults import Cancelled, SourceDown, Unavailable
-from flavorman._store.progress import Progress
-from flavorman._store.transfer import Transfer
-from flavorman._store.transports.sources import Source, sources_of, why_no_source
-from flavorman._store.verify import Inflating, Meanwhile, receive_verified
+from flavorman._store.cache.entry import Entry, id_of
 
-_log = logging.getLogger("flavorman")
-
-T = TypeVar("T")
-
-_SIDE_BY_SIDE = 8
-_ROOM_PER_BYTE = 3  # the archive, and libraries that are about twice its size
+if TYPE_CHECKING:
+    from flavorman._store.downloader import Allowed, Downloader
+    from flavorman._store.verify import Meanwhile
 
 
 class Fetcher:
-    """Serves one start, and remembers for that long which servers are down."""
+    """Serves one start."""
 
     def __init__(self, cache: Cache, display: Display, download: bool = True) -> None:
         self.cache, self._display = cache, display
         self.barred_by = None if download else "download=False"
         if settings.offline():
             self.barred_by = "FLAVORMAN_OFFLINE is set"
-        self._cache_only = not download
-        self._down: dict[str, str] = {}
-        self._failed: dict[str, FlavormanError] = {}
+        self._allowed: Allowed = "none" if not download else "files" if self.barred_by else "any"
 
     def for_own_files(self) -> "Fetcher":
-        return _OwnFileFetcher(self.cache, Display(lambda text: None, None))
+        fetcher = Fetcher(self.cache, Display(lambda text: None, None))
+        fetcher._allowed = "own file"
+        return fetcher
 
     def into_cache(
-        self, engine: str, label: str, artifacts: Sequence[Artifact], meanwhile: Meanwhile | None = None
+        self, engine: str, label: str, artifacts: Sequence[Artifact], meanwhile: "Meanwhile | None" = None
     ) -> dict[Artifact, Entry]:
         entries = {artifact: entry for artifact in artifacts if (entry := self.cache.find(id_of(artifact)))}
         if missing := [artifact for artifact in artifacts if artifact not in entries]:
-            self._require_sources(missing)
-            remote = [each for each in missing if any(source.kind != "file" for source in self._sources(each))]
-            require_within_limit(label, sum(artifact.size for artifact in remote))
-            self.cache.require_room(_ROOM_PER_BYTE * sum(artifact.size for artifact in missing))
-            meanwhile = meanwhile if len(missing) == 1 else None  # with more, no processor is idle
-            entries |= self._side_by_side(label, missing, partial(self._one_into_cache, engine, meanwhile))
+            entries |= self._downloader.into_cache(engine, label, missing, meanwhile)
         for artifact, entry in entries.items():
             if entry.about["engine"] != engine and self.cache.is_own(entry):
                 mark(entry.folder, layout.USER + engine)
@@ -73,156 +51,10 @@ class Fetcher:
         return entries
 
     def into_folder(self, label: str, artifacts: Sequence[Artifact], folder: str) -> None:
-        def one(artifact: Artifact, on_progress: Callable[[int], None], cancel: threading.Event) -> None:
-            with workspace(folder, hidden=True) as scratch:
-                archive, _ = self._from_any_source(artifact, scratch, on_progress, cancel)
-                os.replace(archive, os.path.join(folder, artifact.file))
+        self._downloader.into_folder(label, artifacts, folder)
 
-        self._require_sources(artifacts)
-        clear_abandoned(folder)
-        self._side_by_side(label, artifacts, one)
+    @cached_property
+    def _downloader(self) -> "Downloader":
+        from flavorman._store.downloader import Downloader
 
-    def _sources(self, artifact: Artifact) -> list[Source]:
-        sources = sources_of(artifact)
-        if self.barred_by:
-            return [] if self._cache_only else [source for source in sources if source.kind == "file"]
-        return sources
-
-    def _require_sources(self, artifacts: Sequence[Artifact]) -> None:
-        for artifact in artifacts:
-            if artifact.sha256 in self._failed:
-                raise self._failed[artifact.sha256]
-            if not self._sources(artifact):
-                why = self.barred_by or why_no_source(artifact)
-                raise FlavormanError("unavailable", f"{artifact.file} is not in the cache, and {why}.")
-
-    def _side_by_side(
-        self,
-        label: str,
-        artifacts: Sequence[Artifact],
-        work: Callable[[Artifact, Callable[[int], None], threading.Event], T],
-    ) -> dict[Artifact, T]:
-        progress, cancel = Progress(label, artifacts, self._display), threading.Event()
-        waiting = iter(sorted(artifacts, key=lambda artifact: -artifact.size))
-        done: dict[Artifact, T] = {}
-
-        def work_through() -> None:
-            try:
-                for artifact in waiting:
-                    if not cancel.is_set():
-                        done[artifact] = work(artifact, partial(progress.update, artifact), cancel)
-            except Cancelled:
-                pass
-            except BaseException:
-                cancel.set()
-                raise
-
-        workers: list[Background[None]] = []
-        try:
-            workers += (Background(work_through) for _ in artifacts[:_SIDE_BY_SIDE])
-            for worker in workers:
-                worker.result()
-        except KeyboardInterrupt:
-            cancel.set()
-            clear_own()
-            raise
-        finally:
-            cancel.set()
-            for worker in workers:
-                worker.wait(0.5)  # time to clear up; a stalled one is left behind
-            progress.close()
-        return done
-
-    def _one_into_cache(
-        self,
-        engine: str,
-        meanwhile: Meanwhile | None,
-        artifact: Artifact,
-        on_progress: Callable[[int], None],
-        cancel: threading.Event,
-    ) -> Entry:
-        entry_id = id_of(artifact)
-        published = os.path.join(self.cache.part("entries"), entry_id)
-        was_there = os.path.exists(published)
-        lock = os.path.join(self.cache.part("locks"), entry_id)
-        with download_lock(lock, lambda: not was_there and bool(read_entry(published)), cancel) as beat:
-            if entry := self.cache.find(entry_id):
-                return entry
-
-            def moved(received: int) -> None:
-                beat()
-                on_progress(received)
-
-            with self.cache.workspace() as scratch:
-                archive, early = self._from_any_source(artifact, scratch, moved, cancel, Inflating(beat, meanwhile))
-                staged = os.path.join(scratch, "entry")
-                root = os.path.join(staged, layout.FILES)
-                try:
-                    content = unpack(archive, root, selection_of(artifact), early, beat)
-                except Unavailable as fault:
-                    raise self._remember(artifact, f"{artifact.file} cannot be used: {fault}.") from None
-                _log.info("unpacked %s", artifact.file)
-                write_index(staged, _about(engine, artifact), content)
-                return self.cache.publish(staged, entry_id)
-
-    def _from_any_source(
-        self,
-        artifact: Artifact,
-        scratch: str,
-        on_progress: Callable[[int], None],
-        cancel: threading.Event,
-        inflating: Inflating | None = None,
-    ) -> tuple[str, dict[int, Written]]:
-        """The verified archive's path, and the members that were inflated while it came."""
-        faults = []
-        for source in self._sources(artifact):
-            if source.server in self._down:
-                faults.append(f"from {source}: {self._down[source.server]}")
-                continue
-            on_progress(0)
-            folder = os.path.join(scratch, "download")
-            os.mkdir(folder)
-            _log.info("fetching %s from %s", artifact.file, source)
-            transfer = Transfer(os.path.join(folder, artifact.file), artifact.size, on_progress, cancel)
-            try:
-                return transfer.path, receive_verified(source, artifact, transfer, inflating)
-            except Unavailable as fault:
-                if isinstance(fault, SourceDown):
-                    self._down[source.server] = str(fault)
-                faults.append(f"from {source}: {fault}")
-                _log.info("no %s %s", artifact.file, faults[-1])
-                shutil.rmtree(folder)
-        raise self._remember(artifact, f"Cannot get {artifact.file} {'; nor '.join(faults)}.")
-
-    def _remember(self, artifact: Artifact, message: str) -> FlavormanError:
-        return self._failed.setdefault(artifact.sha256, FlavormanError("unavailable", message))
-
-
-class _OwnFileFetcher(Fetcher):
-    """Unpacks an archive that the user named, which no mirror has and which needs no network."""
-
-    def _sources(self, artifact: Artifact) -> list[Source]:
-        return [Source("file", artifact.url or "")]
-
-
-def require_within_limit(label: str, size: int) -> None:
-    limit = settings.max_download()
-    if limit is not None and size > limit:
-        as_given = settings.text("FLAVORMAN_MAX_DOWNLOAD")
-        raise FlavormanError(
-            "unavailable",
-            f"{label} needs a download of {words.size(size)}, more than FLAVORMAN_MAX_DOWNLOAD={as_given} allows. "
-            "Raise that, or run `flavorman fetch` without it.",
-        )
-
-
-def _about(engine: str, artifact: Artifact) -> dict[str, str]:
-    about = {
-        "kind": "runtime" if artifact.required_files else "custom",
-        "engine": engine,
-        "file": artifact.file,
-        "sha256": artifact.sha256,
-    }
-    if isinstance(artifact, Build):
-        about |= {"kind": "build", "version": str(artifact.version), "flavor": artifact.flavor}
-    return about
+        return Downloader(self.cache, self._display, self.barred_by, self._allowed)

@@ -23,6 +23,7 @@ READ_OWN_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _SHARED, _EXCLUSIVE, _WITHOUT_WAITING = 1, 2, 4
 _SET_PARENT_DEATH_SIGNAL, _SIGKILL = 1, 9
 _DELETED = " (deleted)"
+_PROCESSOR_FIELDS = (b"vendor_id", b"cpu family", b"model", b"flags", b"Features", b"CPU ", b"cpu\t", b"isa")
 
 
 def home() -> "str | None":
@@ -63,6 +64,13 @@ def process_space() -> str:
 
 def boot_and_container() -> object:
     return _read("/proc/sys/kernel/random/boot_id"), _link("/proc/self/ns/mnt")
+
+
+def kind_of_machine() -> object:
+    """Returns what like machines share beside their files and GPUs: the kernel and the processor."""
+    first, _, _ = _read("/proc/cpuinfo", most=1 << 14).partition(b"\n\n")
+    kernel = os.uname()
+    return kernel.release, kernel.machine, [line for line in first.splitlines() if line.startswith(_PROCESSOR_FIELDS)]
 
 
 def time_asleep() -> float:
@@ -185,18 +193,18 @@ def _from_libc(function: str, signature: str) -> "Any":
     return cffi.load_library(None).load_function(cffi.FFI().typeof(signature), function)
 
 
-def _read(path: str) -> bytes:
+def _read(path: str, most: int = sys.maxsize) -> bytes:
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            chunks = []
-            while chunk := os.read(descriptor, 1 << 14):
-                chunks.append(chunk)
+            data = bytearray()
+            while len(data) < most and (chunk := os.read(descriptor, 1 << 14)):
+                data += chunk
         finally:
             os.close(descriptor)
     except OSError:
         return b""
-    return b"".join(chunks)
+    return bytes(data)
 
 
 def _link(path: str) -> str:

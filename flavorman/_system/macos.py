@@ -43,6 +43,11 @@ def boot_and_container() -> object:
     return tuple(os.uname())
 
 
+def kind_of_machine() -> object:
+    """A Mac is like itself alone, which serves it after a sleep."""
+    return boot_and_container()
+
+
 def time_asleep() -> float:
     if sys.platform == "darwin":
         return time.clock_gettime(time.CLOCK_MONOTONIC_RAW) - time.clock_gettime(time.CLOCK_UPTIME_RAW)

@@ -71,6 +71,11 @@ def boot_and_container() -> object:
     return _registry_values(r"Control\Windows").get("ShutdownTime")
 
 
+def kind_of_machine() -> object:
+    """A machine is like itself alone, which serves it after a boot or a sleep."""
+    return node_name(), os.environ.get("PROCESSOR_IDENTIFIER"), tuple(sys.getwindowsversion())
+
+
 def time_asleep() -> float:
     awake = ctypes.c_uint64()  # in tenths of a microsecond
     _kernel.QueryUnbiasedInterruptTime(ctypes.byref(awake))

@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from flavorman._accelerators.cuda import diagnosis, drivers, installed, places, targets
-from flavorman._accelerators.cuda.probe import Probe, run_probe
-from flavorman._accelerators.cuda.probe_child import Order, Report
+from flavorman._accelerators.cuda.probe import Probe, Report, question_to, run_probe
 from flavorman._accelerators.protocol import Probed, SearchPath
 from flavorman._base import recorded
 from flavorman._base.deadline import Deadline
@@ -35,13 +34,12 @@ def probe(host: Host, search: SearchPath, deadline: Deadline) -> Probed:
     if not name:
         return Probed(host, [], [])
     copies = _copies_of(os.path.basename(name), places.driver_folders(host, search))
-    kernel_version = places.kernel_driver_version(host)
-    nvml_names = [] if kernel_version else places.nvml_names(host, search)
-    tried = _try_in_turn([name, *copies], nvml_names, deadline)
+    kernel_version = places.kernel_driver_version()
+    tried = _try_in_turn([name, *copies], places.nvml_names(host, search), deadline)
     by_name, best = tried[0], _most_telling(tried)
 
     report = best.report._replace(version=kernel_version or best.report.version)
-    gpus = [Gpu(*gpu) for gpu in report.gpus if _is_capability(gpu[2])]
+    gpus = [Gpu(*gpu, *card) for gpu, card in zip(report.gpus, report.cards, strict=True) if _is_capability(gpu[2])]
     is_absent = report.unloadable and not copies and not by_name.report.path
     if is_absent:
         problem = diagnosis.without_library(name, kernel_version)
@@ -74,7 +72,7 @@ def _try_in_turn(names: list[str], nvml_names: list[str], deadline: Deadline) ->
     for name in names:
         if os.path.isabs(name) and os.path.realpath(name) in seen:
             continue
-        tried.append(run_probe(Order(name, places.companions_of(name), nvml_names), deadline))
+        tried.append(run_probe(question_to(name, nvml_names), deadline))
         if not _is_wrong_library(tried[-1].report):
             break
         seen.update(os.path.realpath(path) for path in (name, tried[-1].report.path) if path and os.path.isabs(path))

@@ -1,8 +1,7 @@
 """Says what is wrong with an NVIDIA driver, and what cures it."""
 
 from flavorman._accelerators.cuda import drivers
-from flavorman._accelerators.cuda.probe import Probe
-from flavorman._accelerators.cuda.probe_child import Report
+from flavorman._accelerators.cuda.probe import Probe, Report
 from flavorman._base import recorded, settings, words
 from flavorman._base.codes import ProblemCode
 from flavorman._model.host import Gpu, Problem

@@ -1,7 +1,6 @@
 """What the names and places of NVIDIA's libraries tell."""
 
 import re
-from dataclasses import replace
 from functools import lru_cache
 
 from flavorman._accelerators.cuda import targets
@@ -82,7 +81,7 @@ def supported_code(soname: str, version: str | None, code: GpuCode) -> GpuCode:
     if older(version, since):
         return code
     supported = [name for name in code.machine_code if targets.parse(name).capability >= lowest]
-    return replace(code, machine_code=tuple(supported))
+    return code._replace(machine_code=tuple(supported))
 
 
 def installation(path: str) -> str:

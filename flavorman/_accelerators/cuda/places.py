@@ -4,14 +4,15 @@ import os
 import re
 from typing import TYPE_CHECKING
 
-from flavorman._accelerators.protocol import SearchPath
 from flavorman._base import recorded
-from flavorman._model.host import Host
 from flavorman._system import system
 
 if TYPE_CHECKING:
+    from flavorman._accelerators.protocol import SearchPath
+    from flavorman._model.host import Host
     from flavorman._stamps import Watch
 
+LINUX_DRIVER, LINUX_NVML = "libcuda.so.1", "libnvidia-ml.so.1"
 USUAL_TOOLKIT_FOLDER = "/usr/local/cuda/lib64"
 
 # Where Linux may have the driver without its loader knowing. {triplet} is x86_64-linux-gnu or the like.
@@ -37,7 +38,7 @@ _COMPANIONS = (
     "libnvidia-ptxjitcompiler.so.1",
     "libnvidia-nvvm.so.4",
     "libnvidia-nvvm70.so.4",
-    "libnvidia-ml.so.1",
+    LINUX_NVML,
 )
 _KERNEL_MODULE_VERSION = "/sys/module/nvidia/version"
 
@@ -61,14 +62,14 @@ WATCHES: "dict[str, list[Watch]]" = {
 }
 
 
-def driver_name(host: Host, search: SearchPath) -> str | None:
+def driver_name(host: "Host", search: "SearchPath") -> str | None:
     """Returns what programs ask the loader for; None on macOS, which has had no CUDA since 10.13."""
     if host.os == "windows":  # by full path: a DLL of this name on PATH or in the working folder is not the driver
         return os.path.join(search.standard_folders[0], "nvcuda.dll")
-    return "libcuda.so.1" if host.os == "linux" else None
+    return LINUX_DRIVER if host.os == "linux" else None
 
 
-def driver_folders(host: Host, search: SearchPath) -> list[str]:
+def driver_folders(host: "Host", search: "SearchPath") -> list[str]:
     if host.os == "windows":
         return search.standard_folders
     unknown_to_loader = [folder.format(triplet=f"{host.arch}-linux-gnu") for folder in _DRIVER_FOLDERS]
@@ -84,16 +85,16 @@ def companions_of(driver: str) -> list[str]:
     return list(filter(recorded.is_file, paths))
 
 
-def nvml_names(host: Host, search: SearchPath) -> list[str]:
+def nvml_names(host: "Host", search: "SearchPath") -> list[str]:
     if host.os != "windows":
-        return ["libnvidia-ml.so.1"]
+        return [LINUX_NVML]
     programs = recorded.variable("PROGRAMFILES") or r"C:\Program Files"
     folders = [search.standard_folders[0], os.path.join(programs, "NVIDIA Corporation", "NVSMI")]
     return [os.path.join(folder, "nvml.dll") for folder in folders]
 
 
-def kernel_driver_version(host: Host) -> str | None:
-    if host.os != "linux":
+def kernel_driver_version() -> str | None:
+    if system.NAME != "linux":
         return None
     for path in (_KERNEL_MODULE_VERSION, "/proc/driver/nvidia/version"):
         banner = system.kernel_fact(path)
@@ -103,7 +104,7 @@ def kernel_driver_version(host: Host) -> str | None:
     return None
 
 
-def is_jetson(host: Host) -> bool:
+def is_jetson(host: "Host") -> bool:
     if host.os != "linux":
         return False
     family = system.kernel_fact("/sys/devices/soc0/family")

@@ -1,13 +1,31 @@
 """Asks one copy of the driver from a child, so that the caller never initialises CUDA."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-from flavorman._accelerators.cuda import probe_child
-from flavorman._accelerators.cuda.probe_child import Order, Report
-from flavorman._base.children.launch import Child
+from flavorman._accelerators.cuda import places
+from flavorman._base import questions, recorded
 from flavorman._base.deadline import Deadline
+from flavorman._system import system
 
-_VERSION_GRACE = 3  # seconds; once the GPUs are known, a slow NVML costs only the driver's version
+if TYPE_CHECKING:
+    from flavorman._stamps import Question
+
+
+class Report(NamedTuple):
+    """All that the probe got to know."""
+
+    unloadable: str | None = None  # the loader's words
+    path: str | None = None
+    cuda: int | None = None
+    status: int | None = None  # of cuInit, or of the first call after it that failed
+    gpus: Sequence[tuple[int, str, str, int | None]] = ()  # the ordinal, name, capability and memory of each
+    cards: Sequence[tuple[str | None, str | None]] = ()  # their PCI addresses and UUIDs
+    prohibited: Sequence[int] = ()  # those of them on which no process may compute
+    companions: Sequence[str] = ()  # that could be opened
+    version: str | None = None
+    mapped: Sequence[str] = ()
+    is_complete: bool = False
 
 
 class Probe(NamedTuple):
@@ -16,18 +34,16 @@ class Probe(NamedTuple):
     crash: str | None = None
 
 
-def run_probe(order: Order, deadline: Deadline) -> Probe:
-    report = None
-    with Child(probe_child.main, order, {"CUDA_FORCE_PRELOAD_LIBRARIES": "0"}) as child:
-        for report in child.messages(deadline):
-            if report.is_complete:
-                return Probe(report)
-            if report.status is not None:
-                break
-        if report and report.status is not None:
-            return Probe(next(child.messages(Deadline(_VERSION_GRACE)), report))
-        if child.timed_out:
-            return Probe(report or Report(), timed_out=True)
-        if not report:
-            raise child.never_started()
-        return Probe(report, crash=f"{child.ending()}.{child.last_words()}")
+def question_to(driver: str, nvml_names: Sequence[str]) -> "Question":
+    """NVML is asked for the driver's version only where the kernel does not tell it."""
+    order = driver, tuple(places.companions_of(driver)), () if places.kernel_driver_version() else tuple(nvml_names)
+    return "flavorman._accelerators.cuda.probe_child", order
+
+
+def run_probe(question: "Question", deadline: Deadline) -> Probe:
+    answer = questions.ask(question, deadline)
+    report = Report(**answer.facts)
+    if not report.unloadable:  # which the files alone decide
+        stand_ins = [watch for watch in places.WATCHES[system.NAME] if watch[0] != "kernel fact"]
+        recorded.answer(question, answer.facts, in_place_of=stand_ins)
+    return Probe(report, answer.timed_out, answer.crash)

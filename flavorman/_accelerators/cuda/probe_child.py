@@ -1,12 +1,16 @@
-"""Asks the driver, in a child. Each fact is sent as soon as it is known, since the next call may never return."""
+"""Asks NVIDIA's driver, in a child. `Report` in probe.py lists the facts."""
 
 import ctypes
 import os
-from collections.abc import Callable
-from typing import NamedTuple
 
 from flavorman._base.open_by_name import file_of
 from flavorman._system import system
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from flavorman._stamps import Facts
 
 _COMPUTE_MODE, _MAJOR, _MINOR = 20, 75, 76
 _PCI = (50, 33, 34)  # the attributes for the domain, bus and device
@@ -14,59 +18,31 @@ _PROHIBITED = 2
 _STUB_LIBRARY = 34
 
 
-# Its ordinal, name, capability, memory, PCI address and UUID.
-Found = tuple[int, str, str, int | None, str | None, str | None]
-
-
-class Order(NamedTuple):
-    driver: str
-    companions: list[str]
-    nvml_names: list[str]
-
-
-class Report(NamedTuple):
-    """All that is known so far."""
-
-    unloadable: str | None = None  # the loader's words
-    path: str | None = None
-    cuda: int | None = None
-    status: int | None = None  # of cuInit, or of the first call after it that failed
-    gpus: tuple[Found, ...] = ()
-    prohibited: tuple[int, ...] = ()  # those of them on which no process may compute
-    companions: tuple[str, ...] = ()  # that could be opened
-    version: str | None = None
-    mapped: tuple[str, ...] = ()
-    is_complete: bool = False
-
-
-def main(order: Order, send: Callable[[Report], None]) -> None:
-    report = Report()
-    send(report)
-    report = report._replace(companions=tuple(filter(_opens, order.companions)))
+def main(order: tuple[str, tuple[str, ...], tuple[str, ...]], send: "Callable[[Facts], None]") -> None:
+    driver, companions, nvml_names = order
+    os.environ["CUDA_FORCE_PRELOAD_LIBRARIES"] = "0"
+    send({})
+    send({"companions": tuple(filter(_opens, companions))})
     try:
-        cuda = ctypes.CDLL(order.driver)
-        report = report._replace(path=file_of(cuda))
-        send(report)
+        cuda = ctypes.CDLL(driver)
+        path = file_of(cuda)
+        send({"path": path})
         version = ctypes.c_int()
         if cuda.cuDriverGetVersion(ctypes.byref(version)) == 0:
-            report = report._replace(cuda=version.value)
-            send(report)
+            send({"cuda": version.value})
         status = cuda.cuInit(0)
-        status, gpus = _list_gpus(cuda) if status == 0 else (status, [])
+        status, gpus, cards = _list_gpus(cuda) if status == 0 else (status, [], [])
     except (OSError, AttributeError) as error:
-        send(report._replace(unloadable=str(error), is_complete=True))
+        send({"unloadable": str(error), "is_complete": True})
         return
-    prohibited = tuple(index for index, *_ in gpus if _is_prohibited(cuda, index))
-    report = report._replace(
-        status=status, gpus=tuple(gpus), prohibited=prohibited, mapped=tuple(system.mapped_libraries())
-    )
-    send(report)
+    prohibited = [index for index, *_ in gpus if _is_prohibited(cuda, index)]
+    send({"status": status, "gpus": gpus, "cards": cards, "prohibited": prohibited})
+    send({"mapped": system.mapped_libraries(), "is_enough": True})  # a slow NVML costs only the driver's version
     if status != _STUB_LIBRARY:
         # The copy beside the driver comes first: under WSL2 a distribution's own NVML hides the one that works.
-        beside = [os.path.join(os.path.dirname(report.path or ""), name) for name in order.nvml_names]
-        versions = map(_driver_version, beside + order.nvml_names)
-        report = report._replace(version=next(filter(None, versions), None))
-    send(report._replace(mapped=tuple(system.mapped_libraries()), is_complete=True))
+        beside = [os.path.join(os.path.dirname(path), name) for name in nvml_names]
+        send({"version": next(filter(None, map(_driver_version, [*beside, *nvml_names])), None)})
+    send({"mapped": system.mapped_libraries(), "is_complete": True})
 
 
 def _opens(path: str) -> bool:
@@ -83,9 +59,11 @@ def _is_prohibited(cuda: ctypes.CDLL, index: int) -> bool:
     return not cuda.cuDeviceGetAttribute(ctypes.byref(mode), _COMPUTE_MODE, device) and mode.value == _PROHIBITED
 
 
-def _list_gpus(cuda: ctypes.CDLL) -> tuple[int, list[Found]]:
+def _list_gpus(
+    cuda: ctypes.CDLL,
+) -> tuple[int, list[tuple[int, str, str, int | None]], list[tuple[str | None, str | None]]]:
     count, device, major, minor = (ctypes.c_int() for _ in range(4))
-    gpus = []
+    gpus, cards = [], []
     first_failure = cuda.cuDeviceGetCount(ctypes.byref(count))
     for index in range(0 if first_failure else count.value):
         status = (
@@ -97,10 +75,10 @@ def _list_gpus(cuda: ctypes.CDLL) -> tuple[int, list[Found]]:
         if not status:
             name = ctypes.create_string_buffer(256)
             cuda.cuDeviceGetName(name, len(name) - 1, device)
-            gpus.append(
-                (index, name.value.decode(errors="replace"), f"sm_{major.value}{minor.value}", *_identity(cuda, device))
-            )
-    return first_failure, gpus
+            memory, pci, uuid = _identity(cuda, device)
+            gpus.append((index, name.value.decode(errors="replace"), f"sm_{major.value}{minor.value}", memory))
+            cards.append((pci, uuid))
+    return first_failure, gpus, cards
 
 
 def _identity(cuda: ctypes.CDLL, device: ctypes.c_int) -> tuple[int | None, str | None, str | None]:

@@ -112,14 +112,14 @@ def can_share_a_process(toolkit: str, other: str) -> bool:
 
 
 def assume_toolkit(code: GpuCode, host: Host) -> GpuCode:
-    return replace(code, toolkit=code.toolkit or (host.driver and host.driver.cuda) or _USUAL_TOOLKIT)
+    return code._replace(toolkit=code.toolkit or (host.driver and host.driver.cuda) or _USUAL_TOOLKIT)
 
 
 def with_a_compiler(code: GpuCode) -> GpuCode:
     reached = [toolkit for toolkit in targets.COMPILED_FOR if code.toolkit and not older(code.toolkit, toolkit)]
     compiled = set(map(targets.Target, targets.COMPILED_FOR[reached[-1]])) if reached else set()
-    return replace(
-        code, machine_code=tuple(targets.names("sm", [compiled, set(map(targets.parse, code.machine_code))]))
+    return code._replace(
+        machine_code=tuple(targets.names("sm", [compiled, set(map(targets.parse, code.machine_code))]))
     )
 
 

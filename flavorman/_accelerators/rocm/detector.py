@@ -4,13 +4,12 @@ import errno
 import os
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from flavorman._accelerators.protocol import Probed, SearchPath
 from flavorman._accelerators.rocm import libraries, probe_child, targets
-from flavorman._accelerators.rocm.probe_child import KFD, Node, Report
-from flavorman._base import export_note, recorded, settings
-from flavorman._base.children.launch import Child
+from flavorman._accelerators.rocm.probe_child import KFD
+from flavorman._base import export_note, questions, recorded, settings
 from flavorman._base.codes import ProblemCode
 from flavorman._base.deadline import Deadline
 from flavorman._model.host import ApiDevice, Host, Problem
@@ -27,6 +26,23 @@ _HAS_SRAMECC = 1 << 26
 library_folders = libraries.library_folders
 find_libraries = libraries.find_libraries
 describe_library = libraries.describe_library
+
+
+class Node(NamedTuple):
+    pci: str
+    unique_id: str
+    number: int
+    target_version: int
+    capability: int
+    memory: int
+    name: str
+    render_node: str
+    error: int  # from opening that; 0 if it worked
+
+
+class Report(NamedTuple):
+    error: int  # from opening /dev/kfd
+    gpus: list[Node]
 
 
 class _Unusable(Exception):
@@ -68,13 +84,16 @@ def _has_nodes(topology: str) -> bool:
 
 
 def _ask(nodes: str, deadline: Deadline) -> Report:
-    with Child(probe_child.main, nodes) as child:
-        for report in child.messages(deadline):
-            return report
-        if child.timed_out:
-            message = f"AMD's kernel driver did not answer within {settings.probe_timeout():g} s. See what dmesg says."
-            raise _Unusable("probe-timeout", message)
-        raise _Unusable("driver-error", f"Reading AMD's topology {child.ending()}.{child.last_words()}")
+    question = probe_child.__name__, (nodes,)
+    answer = questions.ask(question, deadline)
+    if answer.timed_out:
+        message = f"AMD's kernel driver did not answer within {settings.probe_timeout():g} s. See what dmesg says."
+        raise _Unusable("probe-timeout", message)
+    if answer.crash:
+        raise _Unusable("driver-error", f"Reading AMD's topology {answer.crash}")
+    facts = answer.facts
+    recorded.answer(question, facts)
+    return Report(facts["error"], [Node(*card, **gpu) for card, gpu in zip(facts["cards"], facts["gpus"], strict=True)])
 
 
 def _opened(report: Report) -> list[Node]:
@@ -116,9 +135,11 @@ def _visible(nodes: list[Node]) -> list[Node]:
 
 def _selected(nodes: list[Node], value: str) -> list[Node]:
     """The list ends at its first entry that names no GPU, or one that it has named."""
+    if "gpu-" in value.lower():  # that card is in one machine only
+        recorded.forbid_portable_receipt()
     chosen: list[Node] = []
     for entry in map(str.strip, value.split(",")):
-        named = [node for index, node in enumerate(nodes) if entry.lower() in (str(index), f"gpu-{_unique_id(node)}")]
+        named = [node for index, node in enumerate(nodes) if entry.lower() in (str(index), f"gpu-{node.unique_id}")]
         if not named or named[0] in chosen:
             break
         chosen.append(named[0])
@@ -126,14 +147,13 @@ def _selected(nodes: list[Node], value: str) -> list[Node]:
 
 
 def _device(index: int, node: Node) -> ApiDevice:
-    properties, real = node.properties, _processor_of(node)
+    real = _processor_of(node)
     processor = _posing_as(node) or real
     features = []
     if processor in targets.WITH_SRAMECC:
-        features.append("sramecc+" if properties.get("capability", 0) & _HAS_SRAMECC else "sramecc-")
+        features.append("sramecc+" if node.capability & _HAS_SRAMECC else "sramecc-")
     if processor in targets.WITH_XNACK:
         features.append("xnack+" if recorded.variable("HSA_XNACK") == "1" else "xnack-")
-    location = properties.get("location_id", 0)
     return ApiDevice(
         NAME,
         index,
@@ -142,12 +162,12 @@ def _device(index: int, node: Node) -> ApiDevice:
         target=processor,
         features=tuple(features),
         memory=node.memory or None,
-        pci=f"{properties.get('domain', 0):04x}:{location >> 8:02x}:{location >> 3 & 0x1F:02x}.{location & 7}",
+        pci=node.pci,
     )
 
 
 def _processor_of(node: Node) -> str:
-    version = node.properties.get("gfx_target_version", 0)
+    version = node.target_version
     return targets.processor_of(version // 10000, version // 100 % 100, version % 100) if version else ""
 
 
@@ -162,7 +182,3 @@ def _posing_as(node: Node) -> str | None:
                 f"{variable} is '{value}', with which ROCm cannot start. Write it like 10.3.0, or unset it.",
             )
     return None
-
-
-def _unique_id(node: Node) -> str:
-    return f"{node.properties.get('unique_id', 0):016x}"

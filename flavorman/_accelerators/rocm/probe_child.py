@@ -2,39 +2,44 @@
 
 import errno
 import os
-from collections.abc import Callable
-from typing import NamedTuple
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from flavorman._stamps import Facts
 
 KFD = "/dev/kfd"
 
 
-class Node(NamedTuple):
-    number: int
-    properties: dict[str, int]
-    memory: int
-    name: str
-    error: int  # from opening its render node; 0 if that worked
-
-    @property
-    def render_node(self) -> str:
-        return f"/dev/dri/renderD{self.properties.get('drm_render_minor', 0)}"
-
-
-class Report(NamedTuple):
-    error: int  # from opening /dev/kfd
-    gpus: list[Node]
-
-
-def main(nodes: str, send: Callable[[Report], None]) -> None:
-    gpus = []
+def main(order: tuple[str], send: "Callable[[Facts], None]") -> None:
+    """`Node` in detector.py lists the facts of a GPU."""
+    (nodes,) = order
+    send({})
+    gpus, cards = [], []
     for number in sorted(int(name) for name in os.listdir(nodes) if name.isdecimal()):
         properties = _properties(f"{nodes}/{number}/properties")
         if properties.get("simd_count"):
-            memory = _properties(f"{nodes}/{number}/mem_banks/0/properties").get("size_in_bytes", 0)
-            name = _text(f"/sys/class/drm/renderD{properties.get('drm_render_minor')}/device/product_name").strip()
-            node = Node(number, properties, memory, name, 0)
-            gpus.append(node._replace(error=_error_of_opening(node.render_node)))
-    send(Report(_error_of_opening(KFD) if gpus else 0, gpus))
+            gpus.append(_describe(f"{nodes}/{number}", properties) | {"number": number})
+            cards.append((_pci_address(properties), f"{properties.get('unique_id', 0):016x}"))
+    send({"error": _error_of_opening(KFD) if gpus else 0, "gpus": gpus, "cards": cards, "is_complete": True})
+
+
+def _describe(node: str, properties: dict[str, int]) -> "Facts":
+    render_node = f"renderD{properties.get('drm_render_minor', 0)}"
+    return {
+        "target_version": properties.get("gfx_target_version", 0),
+        "capability": properties.get("capability", 0),
+        "memory": _properties(f"{node}/mem_banks/0/properties").get("size_in_bytes", 0),
+        "name": _text(f"/sys/class/drm/{render_node}/device/product_name").strip(),
+        "render_node": f"/dev/dri/{render_node}",
+        "error": _error_of_opening(f"/dev/dri/{render_node}"),
+    }
+
+
+def _pci_address(properties: dict[str, int]) -> str:
+    location = properties.get("location_id", 0)
+    return f"{properties.get('domain', 0):04x}:{location >> 8:02x}:{location >> 3 & 0x1F:02x}.{location & 7}"
 
 
 def _properties(path: str) -> dict[str, int]:

@@ -4,15 +4,12 @@ import json
 import os
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from flavorman._accelerators import cards
 from flavorman._accelerators.plain import FindsNoLibraries
 from flavorman._accelerators.protocol import Probed, SearchPath
-from flavorman._accelerators.vulkan import probe_child
-from flavorman._accelerators.vulkan.probe_child import Found, Order, Report
-from flavorman._base import export_note, recorded, settings
-from flavorman._base.children.launch import Child
+from flavorman._base import export_note, questions, recorded, settings
 from flavorman._base.deadline import Deadline
 from flavorman._model.host import ApiDevice, Host, Problem, all_devices, problems_of
 
@@ -45,6 +42,22 @@ _HIDDEN_BY = {
 _PREFERRED_DRIVERS = (3, 4, 6)  # RADV, NVIDIA's own and Intel's Mesa, where two drivers show one card
 
 
+class Found(NamedTuple):
+    pci: str | None
+    uuid: str | None
+    name: str
+    type: int
+    vendor: int
+    driver: int
+    version: str
+    memory: int
+
+
+class Report(NamedTuple):
+    devices: tuple[Found, ...] = ()  # in the loader's order
+    mapped: tuple[str, ...] = ()
+
+
 class Detector(FindsNoLibraries):
     def watches(self, os: str) -> "list[Watch]":
         variables: list[Watch] = [("variables", start) for start in _VARIABLES]
@@ -62,7 +75,7 @@ class Detector(FindsNoLibraries):
             loader = os.path.join(search.standard_folders[0], loader)
         if not (drivers or (host.os == "windows" and recorded.is_file(loader))):
             return Probed(host, [], [])
-        report, problem = _ask(Order(loader, drivers), deadline)
+        report, problem = _ask(loader, drivers, deadline)
         found = {index: each for index, each in enumerate(report.devices) if _is_visible(index, each, host)}
         best_first = sorted(found, key=lambda index: found[index].driver not in _PREFERRED_DRIVERS)
         first_of_card = {_card_of(index, found[index]): index for index in reversed(best_first)}
@@ -73,19 +86,19 @@ class Detector(FindsNoLibraries):
         return Probed(replace(host, devices=[*host.devices, *devices], problems=problems), [], list(report.mapped))
 
 
-def _ask(order: Order, deadline: Deadline) -> tuple[Report, Problem | None]:
-    with Child(probe_child.main, order) as child:
-        for report in child.messages(deadline):
-            return report, None
-        if child.timed_out:
-            message = (
-                f"A Vulkan driver did not answer within {settings.probe_timeout():g} s. If it is only slow, raise "
-            )
-            return Report(), Problem("probe-timeout", f"{message}FLAVORMAN_PROBE_TIMEOUT.", NAME)
-        message = (
-            f"Asking the Vulkan drivers {child.ending()}.{child.last_words()} Reinstall the GPU's driver, or name "
-        )
-        return Report(), Problem("driver-error", f"{message}a good one's manifest in VK_DRIVER_FILES.", NAME)
+def _ask(loader: str, drivers: list[str], deadline: Deadline) -> tuple[Report, Problem | None]:
+    question = "flavorman._accelerators.vulkan.probe_child", (loader, *drivers)
+    answer = questions.ask(question, deadline)
+    if answer.timed_out:
+        message = f"A Vulkan driver did not answer within {settings.probe_timeout():g} s. If it is only slow, raise "
+        return Report(), Problem("probe-timeout", f"{message}FLAVORMAN_PROBE_TIMEOUT.", NAME)
+    if answer.crash:
+        message = f"Asking the Vulkan drivers {answer.crash} Reinstall the GPU's driver, or name a good one's manifest "
+        return Report(), Problem("driver-error", f"{message}in VK_DRIVER_FILES.", NAME)
+    facts = answer.facts
+    recorded.answer(question, facts)
+    devices = [Found(*card, **device) for card, device in zip(facts["cards"], facts["devices"], strict=True)]
+    return Report(tuple(devices), tuple(facts["mapped"])), None
 
 
 def _drivers(search: SearchPath) -> list[str]:

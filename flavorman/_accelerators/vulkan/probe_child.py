@@ -2,10 +2,15 @@
 
 import ctypes
 import struct
-from collections.abc import Callable
-from typing import Any, NamedTuple
 
 from flavorman._system import system
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from flavorman._stamps import Facts
 
 _VERSION_ASKED = 1 << 22 | 2 << 12
 _MOST_DEVICES, _MOST_EXTENSIONS, _EXTENSION_SIZE = 64, 1024, 260
@@ -16,39 +21,26 @@ _APPLICATION, _INSTANCE = (0, 48), (1, 64)
 _PROPERTIES, _IDENTITY, _DRIVER, _PCI = (1000059001, 840), (1000071004, 64), (1000196000, 536), (1000212000, 32)
 
 
-class Order(NamedTuple):
-    loader: str
-    drivers: list[str]  # asked directly where the machine has no loader, as in many containers
-
-
-class Found(NamedTuple):
-    name: str
-    type: int
-    vendor: int
-    driver: int
-    version: str
-    memory: int
-    pci: str | None
-    uuid: str | None
-
-
-class Report(NamedTuple):
-    devices: tuple[Found, ...] = ()  # in the loader's order
-    mapped: tuple[str, ...] = ()
-
-
-def main(order: Order, send: Callable[[Report], None]) -> None:
-    if get_address := _entry(order.loader, "vkGetInstanceProcAddr"):
+def main(order: tuple[str, ...], send: "Callable[[Facts], None]") -> None:
+    """`Found` in detector.py lists the facts of a device. They come in the loader's order."""
+    loader, *drivers = order
+    send({})
+    if get_address := _entry(loader, "vkGetInstanceProcAddr"):
         devices = _devices(get_address)
-    else:
-        entries = (_entry(driver, "vk_icdGetInstanceProcAddr") for driver in dict.fromkeys(order.drivers))
+    else:  # as in many containers
+        entries = (_entry(driver, "vk_icdGetInstanceProcAddr") for driver in dict.fromkeys(drivers))
         devices = [device for entry in entries if entry for device in _devices(entry)]
-        # As the loader that an engine brings will sort them.
-        devices.sort(key=lambda each: (each.type != _DISCRETE, each.type != _INTEGRATED, not each.pci, each.pci or ""))
-    send(Report(tuple(devices), tuple(system.mapped_libraries())))
+        devices.sort(key=_rank)
+    cards = [(device.pop("pci"), device.pop("uuid")) for device in devices]
+    send({"devices": devices, "cards": cards, "mapped": system.mapped_libraries(), "is_complete": True})
 
 
-def _entry(library: str, function: str) -> Any:
+def _rank(device: "Facts") -> tuple[bool, bool, bool, str]:
+    """As the loader that an engine brings will sort them."""
+    return device["type"] != _DISCRETE, device["type"] != _INTEGRATED, not device["pci"], device["pci"] or ""
+
+
+def _entry(library: str, function: str) -> "Any":
     try:
         entry = getattr(ctypes.CDLL(library), function)
     except (OSError, AttributeError):
@@ -57,10 +49,10 @@ def _entry(library: str, function: str) -> Any:
     return entry
 
 
-def _devices(get_address: Any) -> list[Found]:
+def _devices(get_address: "Any") -> "list[Facts]":
     instance = ctypes.c_void_p()
 
-    def call(name: str, *arguments: Any) -> int | None:
+    def call(name: str, *arguments: "Any") -> int | None:
         address = get_address(instance, name.encode())
         function = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * len(arguments))
         return int(function(address)(*arguments)) if address else None
@@ -76,7 +68,7 @@ def _devices(get_address: Any) -> list[Found]:
     return [_describe(handle, call) for handle in handles[: count.value]] if status is not None and status >= 0 else []
 
 
-def _describe(device: int | None, call: Callable[..., int | None]) -> Found:
+def _describe(device: int | None, call: "Callable[..., int | None]") -> "Facts":
     count, extensions = (
         ctypes.c_uint32(_MOST_EXTENSIONS),
         ctypes.create_string_buffer(_MOST_EXTENSIONS * _EXTENSION_SIZE),
@@ -94,16 +86,16 @@ def _describe(device: int | None, call: Callable[..., int | None]) -> Found:
     call("vkGetPhysicalDeviceMemoryProperties", device, memory)
     heaps = list(struct.iter_unpack("QI4x", memory.raw[264:]))[: struct.unpack_from("I", memory, 260)[0]]
     uuid = identity.raw[16:32]
-    return Found(
-        name=name.partition(b"\0")[0].decode(errors="replace"),
-        type=kind,
-        vendor=vendor,
-        driver=struct.unpack_from("I", driver, 16)[0],
-        version=f"{version >> 22 & 0x7F}.{version >> 12 & 0x3FF}",
-        memory=max((size for size, flags in heaps if flags & _DEVICE_LOCAL), default=0),
-        pci="{:04x}:{:02x}:{:02x}.{:x}".format(*struct.unpack_from("4I", pci, 16)) if pci else None,
-        uuid=uuid.hex() if any(uuid) else None,
-    )
+    return {
+        "name": name.partition(b"\0")[0].decode(errors="replace"),
+        "type": kind,
+        "vendor": vendor,
+        "driver": struct.unpack_from("I", driver, 16)[0],
+        "version": f"{version >> 22 & 0x7F}.{version >> 12 & 0x3FF}",
+        "memory": max((size for size, flags in heaps if flags & _DEVICE_LOCAL), default=0),
+        "pci": "{:04x}:{:02x}:{:02x}.{:x}".format(*struct.unpack_from("4I", pci, 16)) if pci else None,
+        "uuid": uuid.hex() if any(uuid) else None,
+    }
 
 
 def _structure(

@@ -13,9 +13,9 @@ _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__fil
 _BOOTSTRAP = """\
 import sys
 sys.path[:] = [entry for entry in sys.path if entry]
-import importlib.util as util
-spec = util.spec_from_file_location("flavorman", sys.argv[1])
-spec.loader.exec_module(sys.modules.setdefault("flavorman", util.module_from_spec(spec)))
+sys.path.insert(0, sys.argv[1])
+import flavorman
+del sys.path[0]
 from flavorman._base.children.serve import serve
 serve()
 """
@@ -37,7 +37,7 @@ def command(needs_real_python: bool) -> list[str]:
     flags = [option for flag, option in _INHERITED_FLAGS.items() if getattr(sys.flags, flag)]
     if _is_frozen():  # the freezer set them, and with -S an interpreter would not find its own pip
         flags = []
-    return [_python(), *flags, "-Wignore", "-c", _BOOTSTRAP, os.path.join(_PACKAGE, "__init__.py")]
+    return [_python(), *flags, "-Wignore", "-c", _BOOTSTRAP, os.path.dirname(_PACKAGE)]
 
 
 def environment() -> dict[str, str]:

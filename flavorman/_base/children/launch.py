@@ -1,86 +1,77 @@
 """The parent's side: runs one task in a child, and listens to it until a deadline."""
 
-import errno
-import os
-import pickle
-import signal
-import sys
 import time
-from collections import deque
-from collections.abc import Callable, Iterator
-from typing import Generic, Literal, TypeVar
 
-from flavorman._base import heartbeat, words
-from flavorman._base.children import interpreter, serve, wire
+from flavorman._base import heartbeat
+from flavorman._base.children import wire
+from flavorman._base.children.spawn import Recipe, spawn
 from flavorman._base.deadline import Deadline
 from flavorman._base.errors import FlavormanError
 from flavorman._forks import defer_forks
-from flavorman._system import system
 
-if sys.platform == "win32":
-    from flavorman._base.children.windows import Process
-else:
-    from flavorman._base.children.posix import Process
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from typing import Generic, TypeVar
 
-Order = TypeVar("Order")
-Message = TypeVar("Message")
+    from flavorman._base.children.spawn import Role
+
+    Order = TypeVar("Order")
+    Message = TypeVar("Message")
+else:  # a like start cannot afford to import typing
+    Message = None
+
+    class Generic:
+        def __class_getitem__(cls, parameter):
+            return cls
+
 
 _OUTPUT_KEPT = 8192
 _POLL_SECONDS = 0.1
 _LAST_READS = 64  # enough to empty a pipe, though a daemon that the child forked may go on filling it
 _WINDOWS_FAULTS = {0xC0000005: "access violation", 0xC000001D: "illegal instruction", 0xC0000409: "abort"}
-_OUT_OF_RESOURCES = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 
 
 class Child(Generic[Message]):
     """A child that runs `task(order, send)`. Use it as a context manager; the child is killed at the end.
 
+    The task is a function, or the name of a module whose `main` is one.
     Only the role "helper" may start children of its own, and no child may start a helper.
     """
 
     def __init__(
         self,
-        task: Callable[[Order, Callable[[Message], None]], None],
-        order: Order,
+        task: "Callable[[Order, Callable[[Message], None]], None] | str",
+        order: "Order",
         variables: dict[str, str] | None = None,
-        on_output: Callable[[bytes], None] | None = None,
-        role: Literal["helper", "worker"] = "worker",
+        on_output: "Callable[[bytes], None] | None" = None,
+        role: "Role" = "worker",
         needs_real_python: bool = False,
     ) -> None:
-        if os.environ.get(serve.ROLE_VARIABLE) and (role == "helper" or not serve.is_helper()):
-            raise FlavormanError(
-                "bad-setting",
-                "One of flavorman's own child processes tried to start another. If this program is frozen or "
-                "embeds Python, set FLAVORMAN_PYTHON to a Python interpreter.",
-            )
         self.timed_out = False
         self._output = b""
         self._on_output = on_output
         self._received = bytearray()
-        self._unread: deque[bytes] = deque()
-        loader_variables = {
-            name: value for name, value in os.environ.items() if name.startswith(system.LOADER_VARIABLES)
-        }
+        self._unread: list[bytes] = []
+        module, function = (task, "main") if isinstance(task, str) else (task.__module__, task.__name__)
         with defer_forks:
-            command = interpreter.command(needs_real_python)
-            environment = interpreter.environment() | (variables or {}) | {serve.ROLE_VARIABLE: role}
-            setup = (os.getpid(), *interpreter.import_paths(), loader_variables)
-            try:
-                self._process = Process(command, environment, wire.encode(setup) + wire.encode((task, order)))
-            except OSError as error:
-                raise _cannot_start(command[0], error) from None
+            recipe = Recipe(module, variables or {}, role, needs_real_python)
+            self._process = spawn(recipe, wire.encode((function, order)))
 
     def __enter__(self) -> "Child[Message]":
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.end()
+
+    def end(self) -> None:
         try:
             self._process.kill()
             self._wait(1)  # a child stuck inside the driver ignores even SIGKILL
         finally:
             self._process.close()
 
-    def messages(self, deadline: Deadline) -> Iterator[Message]:
+    def messages(self, deadline: Deadline) -> "Iterator[Message]":
         """Yields what the child sends, until it ends or the deadline has passed."""
         yield from self._unread_messages()
         while not self._process.is_silent and not self._process.has_ended():
@@ -95,7 +86,7 @@ class Child(Generic[Message]):
 
     def stop(self, seconds: float) -> None:
         """Lets a helper clear up after itself, as if it had got Ctrl-C."""
-        self._process.ask_to_stop()
+        self._process.send(b"\0")
         self._wait(seconds)
 
     def output(self) -> str:
@@ -116,6 +107,8 @@ class Child(Generic[Message]):
         if status is None:
             return "ended"
         if status < 0:
+            with defer_forks:
+                import signal
             return f"crashed ({signal.strsignal(-status) or f'signal {-status}'})"
         return f"crashed ({_WINDOWS_FAULTS[status]})" if status in _WINDOWS_FAULTS else f"exited with status {status}"
 
@@ -127,10 +120,10 @@ class Child(Generic[Message]):
             "Set FLAVORMAN_PYTHON to a working interpreter.",
         )
 
-    def _unread_messages(self) -> Iterator[Message]:
+    def _unread_messages(self) -> "Iterator[Message]":
         self._unread += wire.take_bodies(self._received)
         while self._unread:
-            yield pickle.loads(self._unread.popleft())
+            yield wire.decode(self._unread.pop(0))
 
     def _read(self, timeout: float) -> bool:
         answers, output = self._process.read(timeout)
@@ -154,10 +147,3 @@ class Child(Generic[Message]):
             time.sleep(pause)
             pause = min(2 * pause, 0.02)
         return True
-
-
-def _cannot_start(python: str, error: OSError) -> FlavormanError:
-    problem = f"Cannot start {python}: {words.cause(error)}."
-    if error.errno in _OUT_OF_RESOURCES:
-        return FlavormanError("system", f"{problem} Raise the limits on processes, memory and open files (ulimit -a).")
-    return FlavormanError("bad-setting", f"{problem} Set FLAVORMAN_PYTHON to a Python interpreter.")

@@ -4,13 +4,12 @@ subprocess is not used: it cannot start a child with signals blocked, and gevent
 the main thread. For the same reason the calls come from `posix`, which gevent does not patch, and not from `os`.
 """
 
+import _signal  # type: ignore[import-not-found]
 import fcntl
 import os
 import posix
-import selectors
-import signal
+import select
 import sys
-from collections.abc import Iterator
 
 assert sys.platform != "win32"
 
@@ -18,9 +17,9 @@ assert sys.platform != "win32"
 # A child needs none of them, since it ends when its parent does.
 _ENDING = ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "VTALRM", "PROF", "XCPU", "IO", "PWR")
 _STOPPING = ("TSTP", "TTIN", "TTOU")
-_JOB_SIGNALS = [getattr(signal, f"SIG{name}") for name in _ENDING + _STOPPING if hasattr(signal, f"SIG{name}")]
+_JOB_SIGNALS = [getattr(_signal, f"SIG{name}") for name in _ENDING + _STOPPING if hasattr(_signal, f"SIG{name}")]
 if sys.platform == "linux":
-    _JOB_SIGNALS += range(signal.SIGRTMIN, signal.SIGRTMAX + 1)
+    _JOB_SIGNALS += range(_signal.SIGRTMIN, _signal.SIGRTMAX + 1)
 
 
 class Process:
@@ -44,7 +43,7 @@ class Process:
                 environment,
                 file_actions=actions,
                 setsigmask=_JOB_SIGNALS,
-                setsigdef=[signal.SIGCHLD],
+                setsigdef=[_signal.SIGCHLD],
             )
         except BaseException:
             self.close()
@@ -58,13 +57,8 @@ class Process:
     def read(self, timeout: float) -> tuple[bytes, bytes]:
         """Waits for news; returns what came on the child's channel, and what it printed."""
         self._let_go_if_forked()
-        with selectors.DefaultSelector() as selector:
-            for end in (self._answers, self._output):
-                if end in self._open:
-                    selector.register(end, selectors.EVENT_READ)
-            if self._unsent:
-                selector.register(self._orders, selectors.EVENT_WRITE)
-            selector.select(timeout if selector.get_map() else 0)
+        readable = [end for end in (self._answers, self._output) if end in self._open]
+        _wait_for(readable, [self._orders] if self._unsent else [], timeout)
         self._send()
         received = self._receive(self._answers), self._receive(self._output)
         self.is_silent = self._answers not in self._open
@@ -82,14 +76,14 @@ class Process:
                     self._has_ended, self.status = True, os.waitstatus_to_exitcode(status)
         return self._has_ended
 
-    def ask_to_stop(self) -> None:
-        self._unsent += b"\0"
+    def send(self, data: bytes) -> None:
+        self._unsent += data
         self._send()
 
     def kill(self) -> None:
         try:
             if not self.has_ended():
-                os.kill(self._pid, signal.SIGKILL)
+                os.kill(self._pid, _signal.SIGKILL)
         except ProcessLookupError:
             pass
 
@@ -138,15 +132,29 @@ class Process:
         return data
 
 
-def _inheritable_descriptors() -> Iterator[int]:
+def _wait_for(readable: list[int], writable: list[int], timeout: float) -> None:
+    if not readable and not writable:
+        return
+    if not hasattr(select, "poll"):  # which eventlet takes away; select fails on descriptors above 1023
+        select.select(readable, writable, [], timeout)
+        return
+    poll = select.poll()
+    for end in readable + writable:
+        poll.register(end, select.POLLIN if end in readable else select.POLLOUT)
+    poll.poll(timeout * 1000)
+
+
+def _inheritable_descriptors() -> list[int]:
     """A child that held the caller's pipe, socket or lock would keep it open after the caller has closed it."""
     try:
-        descriptors = [int(name) for name in os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd")]
+        names = os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd")
     except OSError:
-        return
-    for descriptor in descriptors:
-        try:
-            if descriptor > 2 and os.get_inheritable(descriptor):
-                yield descriptor
-        except OSError:  # such as the one that the listing itself used
-            continue
+        return []
+    return [descriptor for descriptor in map(int, names) if descriptor > 2 and _is_inheritable(descriptor)]
+
+
+def _is_inheritable(descriptor: int) -> bool:
+    try:
+        return os.get_inheritable(descriptor)
+    except OSError:  # such as the one that the listing itself used
+        return False

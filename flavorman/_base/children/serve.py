@@ -3,7 +3,6 @@
 import _signal  # type: ignore[import-not-found]
 import _thread
 import os
-import pickle
 import sys
 import time
 
@@ -30,7 +29,7 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     _leave_no_core_dump()
 
-    parent, first, last, loader_variables = pickle.loads(_next_body(orders))
+    module_name, parent, first, last, loader_variables = wire.decode(_next_body(orders))
     sys.path[:] = dict.fromkeys([*first, *sys.path, *last])
     from flavorman._system import system
 
@@ -40,7 +39,8 @@ def serve() -> None:
         del os.environ[name]
     os.environ.update(loader_variables)
 
-    task, order = pickle.loads(_next_body(orders))
+    module = __import__(module_name, fromlist=["main"])  # a spare does this much before it has an order
+    function, order = wire.decode(_next_body(orders))
     _signal.signal(_signal.SIGINT, _signal.default_int_handler)
     try:
         _thread.start_new_thread(_stop_when_told, (orders, parent))
@@ -55,7 +55,7 @@ def serve() -> None:
                 data = data[os.write(answers, data) :]
 
     try:
-        task(order, send)
+        getattr(module, function)(order, send)
     except KeyboardInterrupt:
         pass
     os._exit(0)  # without the libraries' exit handlers, which may hang

@@ -52,9 +52,9 @@ class Process:
         self.status = self._process.poll()
         return self.status is not None
 
-    def ask_to_stop(self) -> None:
+    def send(self, data: bytes) -> None:
         try:
-            os.write(self._orders, b"\0")
+            os.write(self._orders, data)
         except OSError:  # it has ended
             pass
 

@@ -1,18 +1,39 @@
-"""How a parent and its child talk: pickled values, each behind a mark and its length."""
+"""How a parent and its child talk: values, each behind a mark and its length.
 
-import pickle
+Plain data is marshalled, and the rest pickled. Importing pickle would double the time that a probe takes.
+"""
+
+import marshal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 # Whatever the interpreter prints as it starts comes before the first mark, and is passed over.
 _MARK = b"\0flavorman\0"
 _LENGTH_BYTES = 8
-_PROTOCOL = 4  # the child may be another version of Python
+_PROTOCOL = 4  # of both, since the child may be another version of Python
+_MARSHALLED, _PICKLED = b"m", b"p"
 
 HEADER_SIZE = len(_MARK) + _LENGTH_BYTES
 
 
-def encode(value: object) -> bytes:
-    body = pickle.dumps(value, _PROTOCOL)
+def encode(value: "Any") -> bytes:
+    try:
+        body = _MARSHALLED + marshal.dumps(value, _PROTOCOL)
+    except ValueError:
+        import pickle
+
+        body = _PICKLED + pickle.dumps(value, _PROTOCOL)
     return _MARK + len(body).to_bytes(_LENGTH_BYTES, "little") + body
+
+
+def decode(body: bytes) -> "Any":
+    if body.startswith(_MARSHALLED):
+        return marshal.loads(body[1:])
+    import pickle
+
+    return pickle.loads(body[1:])
 
 
 def body_length(header: bytes | bytearray) -> int:
@@ -20,7 +41,7 @@ def body_length(header: bytes | bytearray) -> int:
 
 
 def take_bodies(received: bytearray) -> list[bytes]:
-    """Removes the whole messages from the start of `received`, and returns them still pickled."""
+    """Removes the whole messages from the start of `received`, and returns them still encoded."""
     bodies = []
     while (start := received.find(_MARK)) >= 0:
         del received[:start]

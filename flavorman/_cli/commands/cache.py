@@ -9,7 +9,7 @@ from flavorman._base.errors import FlavormanError
 from flavorman._catalogue.find import engine_names
 from flavorman._cli import screen
 from flavorman._cli.flags import name_and_specifier
-from flavorman._cold import receipt_writer
+from flavorman._cold import receipt_files
 from flavorman._model.request import Request, parse_bound
 from flavorman._store.cache.cache import Cache
 from flavorman._store.cache.housekeeping import Listed, cached_engines, discard, list_entries, prune
@@ -91,7 +91,7 @@ def _prune(arguments: Namespace, cache: Cache) -> None:
         screen.say(f"The cache holds nothing of '{name}'.{hint}", stream=sys.stderr)
     result = prune(cache, engines, arguments.older_than, arguments.all, arguments.dry_run)
     if not arguments.dry_run and not engines and (arguments.all or arguments.older_than is not None):
-        receipt_writer.sweep(cache.part("receipts"), arguments.older_than or 0)
+        receipt_files.sweep(cache.part("receipts"), arguments.older_than or 0)
     freed = sum(listed.size for listed in result.removed) + sum(result.abandoned.values())
     if arguments.json:
         entries = {"removed": [*map(_as_json, result.removed)], "in_use": [*map(_as_json, result.in_use)]}

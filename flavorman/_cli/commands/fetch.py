@@ -1,6 +1,5 @@
 import os
 from argparse import Namespace
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -32,7 +31,7 @@ def run(arguments: Namespace) -> int:
         situations = {label: assess_here(name, flags=flags, host=host) for label, host in hosts.items()}
         for label, situation in situations.items():
             if mirror:  # it is for other machines, which this one's overrides say nothing of
-                situation = replace(situation, is_this_machine=False)
+                situation = situation._replace(is_this_machine=False)
             wanted = wanted_at(situation, Stage.JUDGE, fetcher)
             judged.append((label, situation, wanted))
             for warning in wanted[0].warnings:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 import sys
 
 from flavorman._base import recorded
@@ -41,6 +40,8 @@ def libc() -> Libc | None:
 
 def _musl_version(loader: str) -> str | None:
     """musl's loader prints its version when it is run with no arguments."""
+    import subprocess
+
     try:
         banner = subprocess.run([loader], stdin=subprocess.DEVNULL, capture_output=True, timeout=5).stderr
     except (OSError, subprocess.SubprocessError):

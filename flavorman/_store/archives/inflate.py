@@ -10,10 +10,10 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from struct import Struct
-from types import ModuleType
 from typing import Any, NamedTuple
 
 from flavorman._store.archives.selection import Selection
+from flavorman._store.archives.zlib_choice import zlib_module
 from flavorman._store.background import Background
 from flavorman._store.transfer import CHUNK, Follower, Transfer
 
@@ -29,17 +29,6 @@ class Written(NamedTuple):
     path: str
     size: int
     crc32: int
-
-
-def zlib_module() -> ModuleType:
-    """isal inflates about three times as fast, where it has a wheel."""
-    try:
-        from isal import isal_zlib
-    except ImportError:
-        import zlib
-
-        return zlib
-    return isal_zlib
 
 
 def inflated(chunks: Iterable[bytes], step: int = CHUNK) -> Iterator[bytes]:

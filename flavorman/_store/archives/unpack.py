@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from flavorman._base import words
 from flavorman._base.paths import on_disk
-from flavorman._store.archives.inflate import Written, zlib_module
+from flavorman._store.archives.inflate import Written
 from flavorman._store.archives.selection import Selection
+from flavorman._store.archives.zlib_choice import zlib_module
 from flavorman._store.faults import Unavailable
 
 if TYPE_CHECKING:

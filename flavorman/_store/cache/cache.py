@@ -1,22 +1,18 @@
 """Finds and publishes entries. An entry appears by one rename, so it is either whole or absent."""
 
 import errno
-import logging
 import os
-import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from flavorman import _receipt
-from flavorman._base import recorded, settings, words
+from flavorman._base import log, recorded, settings, words
 from flavorman._base.errors import FlavormanError
 from flavorman._store.archives.selection import is_header
 from flavorman._store.cache import layout
 from flavorman._store.cache.entry import Entry, read_entry
 from flavorman._store.cache.workspace import clear_abandoned, workspace
-
-_log = logging.getLogger("flavorman")
 
 _MOST_FILES_WATCHED = 256  # beyond that, an entry's headers are left to the next cold start
 _MOVE_IT = "set FLAVORMAN_CACHE_DIR to another folder"
@@ -58,7 +54,7 @@ class Cache:
         is_suspect = folder in self.suspect or os.path.exists(os.path.join(folder, layout.DAMAGED))
         damage = entry and entry.damage(thorough=is_suspect or entry.about["kind"] == "bindings")
         if damage:
-            _log.info("the cache entry %s is damaged: %s", folder, damage[0])
+            log.info("the cache entry %s is damaged: %s", folder, damage[0])
             return None
         return entry
 
@@ -86,6 +82,8 @@ class Cache:
             ) from None
 
     def require_room(self, needed: int) -> None:
+        import shutil
+
         clear_abandoned(self.part("tmp"))
         with self.workspace() as folder:
             free = shutil.disk_usage(folder)

@@ -4,16 +4,17 @@ import hashlib
 import json
 import os
 import re
-from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 from flavorman._base import heartbeat
 from flavorman._base.paths import on_disk
 from flavorman._model.manifest import Artifact
-from flavorman._store.archives.inflate import zlib_module
 from flavorman._store.archives.selection import Selection, selection_of
-from flavorman._store.archives.unpack import Unpacked
+from flavorman._store.archives.zlib_choice import zlib_module
 from flavorman._store.cache import layout
-from flavorman._store.transfer import CHUNK
+
+if TYPE_CHECKING:
+    from flavorman._store.archives.unpack import Unpacked
 
 ID = re.compile(r"[0-9a-f]{32}(-[0-9a-f]{8}|-api)?")
 
@@ -25,8 +26,7 @@ def id_of(artifact: Artifact) -> str:
     return artifact.sha256[:32] + suffix
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     folder: str
     about: dict[str, str]  # kind (build, runtime or bindings), engine, version, flavor, file, sha256
     files: dict[str, tuple[int, int]]
@@ -60,7 +60,7 @@ class Entry:
         return found
 
 
-def write_index(folder: str, about: dict[str, str], content: Unpacked) -> None:
+def write_index(folder: str, about: dict[str, str], content: "Unpacked") -> None:
     body = {"about": about, "files": content.files, "links": content.links}
     with open(os.path.join(folder, layout.INDEX), "wb") as file:
         file.write(_sealed(body))
@@ -93,7 +93,7 @@ def _is_same(path: str, other: str, thorough: bool) -> bool:
 def _crc32_of(path: str) -> int:
     crc32, checksum = zlib_module().crc32, 0
     with open(path, "rb", buffering=0) as file:
-        while chunk := file.read(CHUNK):
+        while chunk := file.read(1 << 18):
             checksum = crc32(chunk, checksum)
             heartbeat.beat()
     return checksum

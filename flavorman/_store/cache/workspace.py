@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -29,14 +28,14 @@ def workspace(parent: str, hidden: bool = False) -> Iterator[str]:
             system.try_lock(owner.fileno(), True)
             yield folder
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        _remove(folder)
         _in_use.discard(folder)
 
 
 def clear_own() -> None:
     """Removes this process's folders, for when it is about to end with a thread still stalled in one."""
     for folder in list(_in_use):
-        shutil.rmtree(folder, ignore_errors=True)
+        _remove(folder)
 
 
 def abandoned_in(parent: str) -> list[str]:
@@ -49,7 +48,7 @@ def abandoned_in(parent: str) -> list[str]:
 
 def clear_abandoned(parent: str) -> None:
     for folder in abandoned_in(parent):
-        shutil.rmtree(folder, ignore_errors=True)
+        _remove(folder)
 
 
 def is_locked(path: str) -> bool:
@@ -58,6 +57,12 @@ def is_locked(path: str) -> bool:
             return system.try_lock(file.fileno(), True) is False
     except OSError:
         return False
+
+
+def _remove(folder: str) -> None:
+    import shutil
+
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _is_abandoned(parent: str, name: str) -> bool:

@@ -2,7 +2,6 @@
 
 import datetime
 import email.utils
-import logging
 import time
 from collections.abc import Iterator
 from urllib.parse import quote, unquote, urlsplit
@@ -10,14 +9,12 @@ from urllib.parse import quote, unquote, urlsplit
 import requests
 import urllib3
 
-from flavorman._base import settings
+from flavorman._base import log, settings
 from flavorman._base.urls import redact, redact_url
 from flavorman._store.background import Background
 from flavorman._store.faults import Cancelled, SourceDown, Unavailable
 from flavorman._store.transfer import CHUNK, Part, Transfer
 from flavorman._store.transports.session import new_session
-
-_log = logging.getLogger("flavorman")
 
 _PAUSES = (0.25, 0.5, 1.0)  # seconds before each retry that follows no progress
 _MOST_REQUESTS = 100
@@ -78,7 +75,7 @@ class _Download:
                 failures = 1 if self._transfer.parts[index].position > before else failures + 1
                 if failures > retry.tries or requests_made >= _MOST_REQUESTS:
                     raise retry.failure from None
-                _log.info("retrying %s: %s", redact_url(self._url), retry.failure)
+                log.info("retrying %s: %s", redact_url(self._url), retry.failure)
                 if self._transfer.cancel.wait(max(retry.pause, _PAUSES[failures - 1])):
                     raise Cancelled from None
 

@@ -1,0 +1,134 @@
+"""A start on a new boot, node or container, from the portable receipt of a like machine. It needs no helper.
+
+The receipt holds where the processor, the kernel and the process are alike, the files are the same or true copies,
+and the drivers answer as they did there. The files are looked at while the drivers are asked.
+"""
+
+import os
+
+from flavorman import _opening, _receipt, _stamps
+from flavorman._base import questions, recorded, settings
+from flavorman._base.deadline import Deadline
+from flavorman._base.errors import FlavormanError
+from flavorman._cold import likeness, receipt_writer
+from flavorman._cold.start_lock import one_start_at_a_time
+from flavorman._forks import defer_forks
+from flavorman._system import system
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from flavorman._cold.receipt_writer import Listed, Portable
+    from flavorman._receipt import Keys
+    from flavorman._stamps import ProcessView, Question, Watches
+
+_tried: "set[Keys]" = set()  # or each waiting thread would ask the driver in its turn
+
+
+class _Candidate:
+    def __init__(self, folder: str, listed: "Listed") -> None:
+        self.folder, self.listed = folder, listed
+        self.portable: Portable | None = None
+        self.seen = recorded.Observations()
+        with recorded.recording(self.seen):
+            recorded.watch([*_stamps.one_by_one(listed["watches"]), *_stamps.one_by_one(listed["stand_ins"])])
+
+
+class LikeStart:
+    def __init__(self, keys: "Keys", view: "ProcessView") -> None:
+        self.keys = keys
+        self.view: ProcessView = dict(view[0]), view[1], view[2]
+        self._process_id = os.getpid()
+        self._answers: dict[Question, questions.Answer] = {}
+        self._hardware: list[tuple[Watches, object]] = []  # as it was before the questions
+        self._new_leases: list[str] = []
+
+    def load(self, name: str) -> bool:
+        """Returns whether this call opened the engine."""
+        with one_start_at_a_time(name):
+            if name in _opening.open_engines or self.keys in _tried:
+                return False
+            _tried.add(self.keys)
+            found = self._find()
+            with defer_forks, _opening.opening_lock():
+                if not found or name in _opening.open_engines or not self._suits_the_process(*found):
+                    return False
+                try:
+                    _opening.open_engine(found[0]["content"])
+                except OSError:
+                    return False  # a cold start will find the cause
+            receipt_writer.write_adopted(self.keys, self.view, *found)
+            return True
+
+    def content(self) -> "Any":
+        """Returns what a portable receipt that holds has, with its leases taken; None if there is none."""
+        found = self._find()
+        if not found or not self._suits_the_process(*found):
+            return None
+        receipt_writer.write_adopted(self.keys, self.view, *found)
+        return found[0]["content"]
+
+    def hand_over(self, seen: recorded.Observations) -> "dict[Question, questions.Answer]":
+        """Gives the drivers' answers to the cold start that follows, so that no driver's seconds are spent twice."""
+        answers, self._answers = self._answers, {}
+        variables, _, folder = self.view
+        if (os.getpid(), dict(os.environ), system.working_folder()) != (self._process_id, variables, folder):
+            return {}
+        seen.hardware += self._hardware
+        return answers
+
+    def _find(self) -> "tuple[Portable, recorded.Observations] | None":
+        candidates, chosen = self._candidates(), None
+        asking: dict[Question, questions.Asking] = {}
+        try:
+            for question in dict.fromkeys([each for one in candidates for each in one.listed["questions"]]):
+                asking[question] = questions.Asking(question)
+            holding = self._with_the_same_files(candidates)
+            chosen = next((each for each in holding if self._is_answered_alike(each, asking)), None)
+        except FlavormanError:  # a cold start will meet it too, and tell it
+            pass
+        finally:
+            for each in asking.values():
+                each.end()
+            kept = dict(chosen.portable["leases"]) if chosen and chosen.portable else {}
+            for entry in set(self._new_leases).difference(kept):
+                _receipt.release_lease(entry)
+        return (chosen.portable, chosen.seen) if chosen and chosen.portable else None
+
+    def _candidates(self) -> list[_Candidate]:
+        """Lists those for this kind of machine and of process, the newest first."""
+        _, key = self.keys
+        folders = _receipt.folders(receipt_writer.ANY_NODE)
+        listed = [(folder, each) for folder in folders for each in _receipt.read(folder, key) or []]
+        kind = system.kind_of_machine() if listed else None
+        return [
+            _Candidate(folder, each)
+            for folder, each in listed
+            if each["state"] == receipt_writer.portable_state(each["watches"], self.view, kind)
+        ]
+
+    def _with_the_same_files(self, candidates: list[_Candidate]) -> list[_Candidate]:
+        by_gist: dict[bytes, _Candidate] = {}
+        for candidate in candidates:
+            gist = candidate.listed["gist"]
+            if gist not in by_gist and (portable := _receipt.read(candidate.folder, candidate.listed["name"])):
+                self._new_leases += _receipt.take_leases(portable["leases"])  # first, so that no prune comes between
+                if likeness.holds_here(portable["files"], candidate.seen):
+                    candidate.portable, candidate.seen.not_loaded = portable, portable["not_loaded"]
+                    by_gist[gist] = candidate
+        return list(by_gist.values())
+
+    def _is_answered_alike(self, candidate: _Candidate, asking: "dict[Question, questions.Asking]") -> bool:
+        self._hardware += candidate.seen.hardware
+        for question in candidate.listed["questions"]:
+            if question not in self._answers:
+                self._answers[question] = asking[question].answer(Deadline(settings.probe_timeout()))
+        facts = {question: self._answers[question].facts for question in candidate.listed["questions"]}
+        return questions.gist(facts) == candidate.listed["gist"]
+
+    def _suits_the_process(self, portable: "Portable", seen: recorded.Observations) -> bool:
+        """Another thread may have changed it while the drivers were asked."""
+        watches = _stamps.by_kind(seen.watches)
+        before, now = (_stamps.process_state(watches, view) for view in (self.view, _stamps.view_of_process()))
+        return before == now and not any(map(system.is_loaded, portable["not_loaded"]))
