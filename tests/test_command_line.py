@@ -5,7 +5,8 @@ from support.machine import COMMAND
 from support.terminal import on_a_terminal
 
 import flavorman
-from flavorman._cli.parser import _EXAMPLES, build_parser
+from flavorman._cli.examples import EXAMPLES
+from flavorman._cli.parser import build_parser
 
 HOSTILE = "[bold]x[/]\x1b]0;title\x07\x9b2J"
 
@@ -22,7 +23,7 @@ def test_wrong_usage(machine, words):
     assert (result.stdout, result.stderr.startswith("usage:")) == ("", True)
 
 
-@pytest.mark.parametrize("example", [example for examples in _EXAMPLES.values() for example in examples])
+@pytest.mark.parametrize("example", [example for examples in EXAMPLES.values() for example in examples])
 def test_the_examples_in_the_help_parse(example):
     words = shlex.split(example.split(" >")[0].split(" | ")[0].split(" -- ")[0])
     assert build_parser().parse_args(words).command == words[0]

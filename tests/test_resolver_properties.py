@@ -82,7 +82,7 @@ def test_a_newer_driver_never_covers_fewer_gpus(manifest, gpus, one, other):
 @many
 @given(manifests(with_runtimes=True), gpu_lists, toolkits)
 def test_no_single_build_covers_more_than_the_choice(manifest, gpus, cuda):
-    alone = [covered(host(cuda, gpus), replace(manifest, builds=(build,))) for build in manifest.builds]
+    alone = [covered(host(cuda, gpus), manifest._replace(builds=(build,))) for build in manifest.builds]
     assert covered(host(cuda, gpus), manifest) == max(alone, default=0)
 
 

@@ -4,7 +4,6 @@
 that from an override, and repeat the request on its own machine.
 """
 
-import json
 import os
 import re
 from dataclasses import dataclass, field
@@ -27,6 +26,8 @@ class ExportNote:
     variables: dict[str, str] = field(default_factory=dict)  # set for this build
 
     def as_text(self) -> str:
+        import json
+
         keys = {
             "path": self.path,
             "override": self.override,
@@ -63,6 +64,8 @@ def is_note(variable: str) -> bool:
 
 
 def _parsed(text: str) -> ExportNote | None:
+    import json
+
     try:
         data = json.loads(text)
     except ValueError:

@@ -6,12 +6,11 @@ import re
 from flavorman._base.versions import is_dotted
 
 # What every process has. Their versions are judged apart, as `libc` and `glibcxx`.
-_BASE = re.compile(
+_BASE = (
     r"lib(c|m|dl|rt|pthread|util|resolv|nsl|anl|mvec|gcc_s|stdc\+\+)\.so(\.[0-9]+)?|ld-(linux|musl).*|libc\.musl.*"
     r"|(api|ext)-ms-.*|(kernel32|kernelbase|ntdll|user32|gdi32|advapi32|shell32|ole32|oleaut32|ws2_32|wsock32"
     r"|shlwapi|crypt32|bcrypt|dbghelp|psapi|iphlpapi|setupapi|version|winmm|msvcrt|ucrtbase|rpcrt4|dxgi"
-    r"|cfgmgr32|comdlg32|secur32|userenv)\.dll",
-    re.IGNORECASE,
+    r"|cfgmgr32|comdlg32|secur32|userenv)\.dll"
 )
 
 _VISUAL_CPP = "install the Microsoft Visual C++ Redistributable (or conda-forge's vc14_runtime)"
@@ -55,7 +54,7 @@ def soname_by_convention(file_name: str) -> str:
 
 
 def is_base(soname: str) -> bool:
-    return _BASE.fullmatch(soname) is not None
+    return re.fullmatch(_BASE, soname, re.IGNORECASE) is not None
 
 
 def how_to_get(soname: str) -> str | None:

@@ -1,12 +1,14 @@
 """Dotted version numbers of drivers, toolkits and system libraries, which are not PEP 440."""
 
 import re
+from functools import lru_cache
 
 
 def is_dotted(text: str) -> bool:
     return re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9})*", text) is not None
 
 
+@lru_cache(maxsize=1024)
 def parts(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in version.split("."))
 

@@ -3,11 +3,10 @@
 import os
 import posixpath
 import re
-import sys
 from dataclasses import replace
 from typing import Any
 
-from packaging.specifiers import SpecifierSet
+import tomli
 
 from flavorman._accelerators.registry import ACCELERATORS
 from flavorman._base import documents as read
@@ -21,12 +20,6 @@ from flavorman._model import wheel_names
 from flavorman._model.conda import parse_file_name
 from flavorman._model.manifest import Api, Build, FutureEntry, Manifest, Runtime
 from flavorman._model.requirements import GpuCode, Need, Requirements
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
 
 # The features that an entry may name in `requires`. None has a name yet.
 FEATURES: frozenset[str] = frozenset()
@@ -55,11 +48,11 @@ def parse_manifest(text: str, path: str, default_api: Api | None = None, url: st
 
 
 def parse_toml(text: str, path: str, code: ErrorCode) -> dict[str, Any]:
-    if endless := _ENDLESS_KEY.search(text):  # which would take tomllib minutes, and gigabytes
+    if endless := _ENDLESS_KEY.search(text):  # which would take tomli minutes, and gigabytes
         line = text.count("\n", 0, endless.start()) + 1
         raise FlavormanError(code, f"{path}: line {line} has a key with more than 100 dots.")
     try:
-        return tomllib.loads(text, parse_float=read.BareNumber)
+        return tomli.loads(text, parse_float=read.BareNumber)
     except (ValueError, RecursionError) as error:
         raise FlavormanError(code, f"{path} is not valid TOML: {error}.") from None
 
@@ -103,10 +96,19 @@ def need(value: object) -> Need:
     match = re.fullmatch(r"([\w.+-]+)\s*([<>=!~].*)?", text)
     try:
         if match and match[1].strip("."):
-            return Need(comparable(match[1]), str(SpecifierSet(match[2] or "")))
+            return Need(comparable(match[1]), _specifier(match[2] or ""))
     except ValueError:
         pass
     raise ValueError(f"'{text}' is not a library's name with an optional version, such as libcudnn.so.8>=8.1")
+
+
+def _specifier(text: str) -> str:
+    """The usual ones need no parser, whose import a start would pay for."""
+    if re.fullmatch(r"((>=|<)[0-9]+(\.[0-9]+)*)?", text):
+        return text
+    from packaging.specifiers import SpecifierSet
+
+    return str(SpecifierSet(text))
 
 
 def _api(table: Table | None, inherited: Api, base: str) -> Api:

@@ -47,7 +47,7 @@ def _run(words: list[str]) -> int:
     program: list[str] = []
     if "--" in words and next(word for word in [*words, ""] if not word.startswith("-")) == "run":
         words, program = words[: words.index("--")], words[words.index("--") + 1 :]
-    arguments = build_parser().parse_args(words)
+    arguments = build_parser(only=words[0] if words else "").parse_args(words)
     if not arguments.command:
         build_parser().print_help()
         return 0

@@ -2,40 +2,12 @@
 
 import argparse
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from flavorman import __version__
+from flavorman._cli.examples import EXAMPLES
 
-_EXAMPLES = {
-    "": ["check", "install torch", "doctor", "load xgboost", "resolve mxnet --host cu112/sm_61"],
-    "detect": ["detect", "detect --json > node.json"],
-    "list": ["list", "list mxnet"],
-    "resolve": ["resolve xgboost", "resolve 'mxnet<2' --host cu112/sm_61"],
-    "load": ["load xgboost", "load mxnet --flavor cu102"],
-    "fetch": ["fetch xgboost --host a100.json --host v100.json", "fetch mxnet --host cu112/sm_61 --all --to mirror"],
-    "update": ["update xgboost", "update 'onnxruntime==1.24.1' --host node.json"],
-    "lock": ["lock xgboost --host a100.json --host v100.json", "fetch --lock flavorman.lock --to mirror"],
-    "inspect": ["inspect build/libmxnet.so"],
-    "manifest": ["manifest add acme.toml dist/*.tar.gz", "manifest check acme.toml"],
-    "manifest add": ["manifest add acme.toml dist/*.tar.gz --url https://example.org/acme/"],
-    "manifest check": ["manifest check acme.toml"],
-    "check": ["check", "check torch --python ~/venv/bin/python", "check dist/kernels.whl --host cu124/sm_70"],
-    "install": ["install torch torchvision", "install 'xgboost<3.3' --host a100.json --dry-run"],
-    "env": [
-        "env mxnet > mxnet.sh",
-        "env mxnet --shell fish | source",
-        "env mxnet --shell powershell | Invoke-Expression",
-    ],
-    "run": ["run mxnet -- python train.py", "run --package onnxruntime -- python serve.py"],
-    "doctor": ["doctor", "doctor xgboost"],
-    "cache": ["cache list", "cache prune --older-than 30d"],
-    "stubs": ["stubs xgboost -o mypackage/_xgboost.py"],
-    "completion": ["completion bash >> ~/.bash_completion", "completion fish | source"],
-    "cache dir": ["cache dir"],
-    "cache list": ["cache list"],
-    "cache verify": ["cache verify"],
-    "cache prune": ["cache prune --older-than 30d --dry-run", "cache prune mxnet"],
-}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "": 86400}
 _ENGINE = "an engine's name, with a specifier if you like: 'mxnet<2'"
 _INSTALLABLE = "torch, torchvision, torchaudio, xgboost, onnxruntime, tensorflow, jax or cupy; 'torch<2.8'"
@@ -45,7 +17,7 @@ _HOST = "a saved `detect --json` file, a card such as a100 or 'RTX 4090/570', or
 
 
 def _epilog(command: str) -> str:
-    return "examples:\n" + "\n".join(f"  flavorman {example}" for example in _EXAMPLES[command])
+    return "examples:\n" + "\n".join(f"  flavorman {example}" for example in EXAMPLES[command])
 
 
 def _age(text: str) -> float:
@@ -82,7 +54,8 @@ def _command(group: Any, name: str, summary: str, json: bool = True, request: bo
     return parser
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(only: str = "") -> argparse.ArgumentParser:
+    """Where `only` names a command, the others are left out, as building them all takes a tenth of a short run."""
     parser = argparse.ArgumentParser(
         prog="flavorman",
         description="Gets the right native engine running on this machine.",
@@ -95,75 +68,94 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("-v", "--verbose", action="store_true", help="tell each step")
     commands = parser.add_subparsers(prog="flavorman", dest="command", metavar="COMMAND")
 
-    check = _command(commands, "check", "tell whether installed packages can use the GPUs, and what would fix it")
-    check.add_argument("packages", nargs="*", metavar="PACKAGE", help="a name, a folder or a wheel; default: all")
-    check.add_argument("--python", metavar="EXE", help=_PYTHON)
-    check.add_argument("--host", metavar="H", help=_HOST)
-    check.add_argument("--run", action="store_true", help="also run an operation on each GPU")
-
-    install = _command(commands, "install", "install the release and variant of a package that can use the GPUs")
-    install.add_argument("packages", nargs="+", metavar="PACKAGE", help=_INSTALLABLE)
-    install.add_argument("--python", metavar="EXE", help=_PYTHON)
-    install.add_argument("--host", metavar="H", help=_HOST)
-    install.add_argument("--dry-run", action="store_true", help="only print the commands")
-    install.add_argument("-y", "--yes", action="store_true", help="do not ask")
-
-    _command(commands, "detect", "describe this machine's driver, GPUs and libraries")
-
-    listing = _command(commands, "list", "show the engines and builds on offer", request=True)
-    listing.add_argument("engine", nargs="?", metavar="ENGINE", help=_ENGINE)
-
-    resolve = _command(commands, "resolve", "show which build fits, and why each other lost", request=True)
-    resolve.add_argument("engine", metavar="ENGINE", help=_ENGINE)
-    resolve.add_argument("--host", metavar="H", help=_HOST)
-
-    load = _command(commands, "load", "choose, fetch and load a build, and call into it", request=True)
-    load.add_argument("engine", metavar="ENGINE", help=_ENGINE)
-
-    fetch = _command(commands, "fetch", "fill the cache, or a mirror, ahead of time", request=True)
-    fetch.add_argument("engines", nargs="*", metavar="ENGINE", help=f"{_ENGINE}; with --lock and none, all of it")
-    fetch.add_argument("--host", action="append", metavar="H", help=f"{_HOST}; may be repeated")
-    fetch.add_argument("--all", action="store_true", help="add the CPU build, and runtimes that the host has copies of")
-    fetch.add_argument("--dry-run", action="store_true", help="only show what would be fetched")
-    fetch.add_argument("--to", metavar="DIR", help="make a mirror in this folder, and leave the cache alone")
-
-    update = _command(commands, "update", "add newer releases from your package index to the catalogue")
-    update.add_argument("engines", nargs="*", metavar="ENGINE", help=f"{_ENGINE}; default: all")
-    lock = _command(commands, "lock", "pin one version of each engine, and its libraries, by hash")
-    lock.add_argument("engines", nargs="+", metavar="ENGINE", help=_ENGINE)
-    lock.add_argument("-o", "--output", metavar="FILE", help="default: FLAVORMAN_LOCK, else flavorman.lock")
-    for each in (update, lock):
-        each.add_argument("--host", action="append", metavar="H", help=f"{_HOST}; may be repeated")
-        each.add_argument("--manifest", metavar="FILE", help=_MANIFEST)
-        each.set_defaults(flavor=None, require_gpu=False, lock=None)
-
-    inspect = _command(commands, "inspect", "show what a library, wheel or archive needs")
-    inspect.add_argument("file", metavar="FILE")
-    inspect.add_argument("--ignore", action="append", default=[], metavar="PATTERN", help="leave these files out")
-
-    _manifest_commands(_command(commands, "manifest", "write or check a manifest", json=False))
-
-    env = _command(commands, "env", "print the variables that hand a build to other programs", request=True)
-    _engines_or_packages(env)
-    env.add_argument("--shell", choices=("sh", "fish", "powershell"), help="default: powershell on Windows, else sh")
-
-    run = _command(commands, "run", "run a program with the chosen build", json=False, request=True)
-    run.usage = "flavorman run [options] [ENGINE...] [--package NAME]... -- COMMAND..."
-    _engines_or_packages(run)
-
-    doctor = _command(commands, "doctor", "find out why the GPU is not used, and what to do", request=True)
-    doctor.add_argument("engine", nargs="?", metavar="ENGINE", help="also fetch this engine and run it on each GPU")
-    doctor.add_argument("--python", metavar="EXE", help=_PYTHON)
-
-    stubs = _command(commands, "stubs", "write a typed module for an engine's C API", json=False, request=True)
-    stubs.add_argument("engine", metavar="ENGINE", help=_ENGINE)
-    stubs.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
-
-    completion = _command(commands, "completion", "print a script that completes these commands", json=False)
-    completion.add_argument("shell", nargs="?", choices=("bash", "zsh", "fish"), help="default: that of SHELL")
-
-    _cache_commands(_command(commands, "cache", "look after the cache", json=False))
+    for name in [only] if only in _COMMANDS else _COMMANDS:
+        summary, add_arguments, json, request = _COMMANDS[name]
+        add_arguments(_command(commands, name, summary, json, request))
     return parser
+
+
+def _check(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("packages", nargs="*", metavar="PACKAGE", help="a name, a folder or a wheel; default: all")
+    parser.add_argument("--python", metavar="EXE", help=_PYTHON)
+    parser.add_argument("--host", metavar="H", help=_HOST)
+    parser.add_argument("--run", action="store_true", help="also run an operation on each GPU")
+
+
+def _install(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("packages", nargs="+", metavar="PACKAGE", help=_INSTALLABLE)
+    parser.add_argument("--python", metavar="EXE", help=_PYTHON)
+    parser.add_argument("--host", metavar="H", help=_HOST)
+    parser.add_argument("--dry-run", action="store_true", help="only print the commands")
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
+
+
+def _list(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("engine", nargs="?", metavar="ENGINE", help=_ENGINE)
+
+
+def _one_engine(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("engine", metavar="ENGINE", help=_ENGINE)
+
+
+def _resolve(parser: argparse.ArgumentParser) -> None:
+    _one_engine(parser)
+    parser.add_argument("--host", metavar="H", help=_HOST)
+
+
+def _fetch(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("engines", nargs="*", metavar="ENGINE", help=f"{_ENGINE}; with --lock and none, all of it")
+    parser.add_argument("--host", action="append", metavar="H", help=f"{_HOST}; may be repeated")
+    parser.add_argument(
+        "--all", action="store_true", help="add the CPU build, and runtimes that the host has copies of"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="only show what would be fetched")
+    parser.add_argument("--to", metavar="DIR", help="make a mirror in this folder, and leave the cache alone")
+
+
+def _update(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("engines", nargs="*", metavar="ENGINE", help=f"{_ENGINE}; default: all")
+    _hosts_and_manifest(parser)
+
+
+def _lock(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("engines", nargs="+", metavar="ENGINE", help=_ENGINE)
+    parser.add_argument("-o", "--output", metavar="FILE", help="default: FLAVORMAN_LOCK, else flavorman.lock")
+    _hosts_and_manifest(parser)
+
+
+def _hosts_and_manifest(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--host", action="append", metavar="H", help=f"{_HOST}; may be repeated")
+    parser.add_argument("--manifest", metavar="FILE", help=_MANIFEST)
+    parser.set_defaults(flavor=None, require_gpu=False, lock=None)
+
+
+def _inspect(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("--ignore", action="append", default=[], metavar="PATTERN", help="leave these files out")
+
+
+def _env(parser: argparse.ArgumentParser) -> None:
+    _engines_or_packages(parser)
+    parser.add_argument("--shell", choices=("sh", "fish", "powershell"), help="default: powershell on Windows, else sh")
+
+
+def _run(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "flavorman run [options] [ENGINE...] [--package NAME]... -- COMMAND..."
+    _engines_or_packages(parser)
+
+
+def _doctor(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("engine", nargs="?", metavar="ENGINE", help="also fetch this engine and run it on each GPU")
+    parser.add_argument("--python", metavar="EXE", help=_PYTHON)
+
+
+def _stubs(parser: argparse.ArgumentParser) -> None:
+    _one_engine(parser)
+    parser.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
+
+
+def _completion(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("shell", nargs="?", choices=("bash", "zsh", "fish"), help="default: that of SHELL")
 
 
 def _engines_or_packages(parser: argparse.ArgumentParser) -> None:
@@ -227,3 +219,31 @@ def _cache_commands(parent: argparse.ArgumentParser) -> None:
     )
     how.add_argument("--all", action="store_true", help="everything that is not in use")
     prune.add_argument("--dry-run", action="store_true", help="only show what would go")
+
+
+class _Command(NamedTuple):
+    summary: str
+    add_arguments: Callable[[argparse.ArgumentParser], None] = lambda parser: None
+    json: bool = True
+    request: bool = False  # it takes --manifest, --lock, --flavor and --require-gpu
+
+
+_COMMANDS = {
+    "check": _Command("tell whether installed packages can use the GPUs, and what would fix it", _check),
+    "install": _Command("install the release and variant of a package that can use the GPUs", _install),
+    "detect": _Command("describe this machine's driver, GPUs and libraries"),
+    "list": _Command("show the engines and builds on offer", _list, request=True),
+    "resolve": _Command("show which build fits, and why each other lost", _resolve, request=True),
+    "load": _Command("choose, fetch and load a build, and call into it", _one_engine, request=True),
+    "fetch": _Command("fill the cache, or a mirror, ahead of time", _fetch, request=True),
+    "update": _Command("add newer releases from your package index to the catalogue", _update),
+    "lock": _Command("pin one version of each engine, and its libraries, by hash", _lock),
+    "inspect": _Command("show what a library, wheel or archive needs", _inspect),
+    "manifest": _Command("write or check a manifest", _manifest_commands, json=False),
+    "env": _Command("print the variables that hand a build to other programs", _env, request=True),
+    "run": _Command("run a program with the chosen build", _run, json=False, request=True),
+    "doctor": _Command("find out why the GPU is not used, and what to do", _doctor, request=True),
+    "stubs": _Command("write a typed module for an engine's C API", _stubs, json=False, request=True),
+    "completion": _Command("print a script that completes these commands", _completion, json=False),
+    "cache": _Command("look after the cache", _cache_commands, json=False),
+}

@@ -1,6 +1,5 @@
 """Writes for people and for programs. Text is never read as markup, and control codes in it are escaped."""
 
-import json
 import os
 import re
 import sys
@@ -17,6 +16,8 @@ _USUAL_WIDTH, _WIDEST = 80, 110
 
 
 def emit(document: object) -> None:
+    import json
+
     print(json.dumps(document, indent=2))
 
 

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
         listings: dict[str, dict[NameFilter, Listing]]
 
 
-_READ_WHOLE = 1 << 20  # which takes in ld.so.cache, that NVIDIA's runtime writes anew for each container
-_READ_AT_EACH_END = 1 << 16  # a library has its build ID at the one, and its sections' sizes at the other
+_READ_WHOLE = 1 << 19  # which takes in ld.so.cache, that NVIDIA's runtime writes anew for each container
+_READ_AT_EACH_END = 1 << 14  # a library has its build ID at the one, and its sections' sizes at the other
 _SECOND = 10**9
 
 

@@ -1,8 +1,9 @@
 """Puts the facts about this machine together."""
 
 import os
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from flavorman._accelerators.cuda.places import is_jetson
@@ -28,17 +29,16 @@ class Located(NamedTuple):
     mapped: list[str]
 
 
-@dataclass(frozen=True)
-class Detection:
+class Detection(NamedTuple):
     host: Host
-    loaded: LoadedLibraries = field(default_factory=lambda: LoadedLibraries([]))
+    loaded: LoadedLibraries = LoadedLibraries([])
     found_by_loader: frozenset[str] = frozenset()
     copies_of_packages: frozenset[str] = frozenset()
     allows_executable_stack: bool = False
     # Files that an engine would not find by name, and that are opened before it. Drivers are by accelerator.
     # The others are by soname: those that conda's Python finds, or that are on a loader path that was set late.
-    hidden_drivers: dict[str, list[str]] = field(default_factory=dict)
-    hidden_libraries: dict[str, str] = field(default_factory=dict)
+    hidden_drivers: Mapping[str, list[str]] = MappingProxyType({})
+    hidden_libraries: Mapping[str, str] = MappingProxyType({})
 
 
 def detect_machine(

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from flavorman import _stamps
 from flavorman._accelerators import registry
@@ -12,9 +13,11 @@ from flavorman._base.errors import FlavormanError
 from flavorman._base.system_libraries import comparable, is_python_extension, version_in_file_name
 from flavorman._binary.library import read_library
 from flavorman._model.host import Host, HostLibrary
-from flavorman._model.machine import Copy
-from flavorman._model.manifest import Runtime
 from flavorman._system import system
+
+if TYPE_CHECKING:
+    from flavorman._model.machine import Copy
+    from flavorman._model.manifest import Runtime
 
 
 class LoadedLibraries:
@@ -40,7 +43,7 @@ class LoadedLibraries:
         found = _stamps.watched_libraries(_stamps.by_kind(watches), self._mapped)
         return [path for path in self._mapped if path in found]
 
-    def copy_of(self, soname: str, host: Host, runtimes: Sequence[Runtime]) -> Copy | None:
+    def copy_of(self, soname: str, host: Host, runtimes: Sequence["Runtime"]) -> "Copy | None":
         """Describes the loaded copy, with its version. One from flavorman's cache is the runtime that brought it."""
         path = self.path_of(soname)
         if not path:
@@ -55,7 +58,7 @@ class LoadedLibraries:
         described = owner.detector.describe_library(path, host) if owner else None
         return described or HostLibrary(soname, path, version_in_file_name(path, soname))
 
-    def neighbours(self, host: Host, runtimes: Sequence[Runtime]) -> list[HostLibrary]:
+    def neighbours(self, host: Host, runtimes: Sequence["Runtime"]) -> list[HostLibrary]:
         """Lists the accelerators' libraries that lie beside loaded ones, and that the host's profile lacks."""
         found: list[HostLibrary] = []
         for accelerator in registry.ACCELERATORS:
@@ -89,5 +92,5 @@ def soname_of(path: str) -> str:
     return comparable(soname or os.path.basename(path))
 
 
-def _is_unpacked_from(runtime: Runtime, path: str) -> bool:
+def _is_unpacked_from(runtime: "Runtime", path: str) -> bool:
     return f"{os.sep}entries{os.sep}{runtime.sha256[:32]}" in path

@@ -1,7 +1,8 @@
 """One attempt at one candidate: judge it, fetch it and try it, as far as the command goes."""
 
 import os
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from enum import IntEnum
 from functools import partial
 from typing import NamedTuple
@@ -40,14 +41,13 @@ class Tried(NamedTuple):
     mapped: list[str]
 
 
-@dataclass(frozen=True)
-class Attempt:
+class Attempt(NamedTuple):
     candidate: Candidate
     verdict: Verdict
     summary: Summary
     warnings: list[FallbackWarning]
     path: str | None = None  # of the library, once it is on disk
-    entries: list[Entry] = field(default_factory=list)  # in the cache, bindings included
+    entries: Sequence[Entry] = ()  # in the cache, bindings included
     tried: Tried | None = None
 
 
@@ -72,7 +72,7 @@ def attempt(candidate: Candidate, situation: Situation, stage: Stage, fetcher: F
             result = (_fetched if stage is Stage.FETCH else _tried)(
                 candidate, verdict, entries, situation, fetcher.cache
             )
-            return replace(result, warnings=result.warnings + skipped)
+            return result._replace(warnings=result.warnings + skipped)
         except FlavormanError as error:
             if error.code not in ("load-failed", "bad-binary"):
                 raise
@@ -102,7 +102,7 @@ def _with_what_it_links_to(candidate: Candidate, verdict: Verdict, entries: Entr
     if not any(need.soname in linked for need in left_out):
         return verdict
     needs = tuple(need._replace(is_linked=need.soname in linked) for need in requirements.needs)
-    again = judge.verdict(replace(requirements, needs=needs), candidate.waivers, Ways([verdict.gpu_code]))
+    again = judge.verdict(requirements._replace(needs=needs), candidate.waivers, Ways([verdict.gpu_code]))
     if again.misfits:
         raise FlavormanError("load-failed", " ".join(map(str, again.misfits)))
     return again

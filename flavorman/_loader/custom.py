@@ -170,7 +170,7 @@ def _requirements_of(path: str, home: Entry | None, situation: Situation) -> tup
         else []
     )
     glibcxx = survey(list(filter(is_library, helpers))).glibcxx if helpers else None
-    return replace(found, glibcxx=glibcxx, gpu_code=tuple(gpu_code), needs=(*found.needs, *on_demand)), like
+    return found._replace(glibcxx=glibcxx, gpu_code=tuple(gpu_code), needs=(*found.needs, *on_demand)), like
 
 
 def plugins_beside(path: str, patterns: tuple[str, ...]) -> list[str]:

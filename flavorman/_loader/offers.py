@@ -71,7 +71,7 @@ def _as_programs_need_it(manifest: Manifest) -> Manifest:
     def raised(build: Build) -> Build:
         for runtime in runtimes_for_programs(build, manifest):
             if older(build.requirements.glibcxx, glibcxx := glibcxx_of_release(runtime.version)):
-                return replace(build, requirements=replace(build.requirements, glibcxx=glibcxx))
+                return replace(build, requirements=build.requirements._replace(glibcxx=glibcxx))
         return build
 
     return manifest._replace(builds=tuple(map(raised, manifest.builds)))

@@ -109,7 +109,7 @@ def _wanted(selection: Selection, fetcher: Fetcher) -> Wanted:
     )
 
 
-def _pin(entries: list[Entry], fetcher: Fetcher) -> None:
+def _pin(entries: Sequence[Entry], fetcher: Fetcher) -> None:
     for entry in filter(fetcher.cache.is_own, entries):
         mark(entry.folder, layout.PINNED)
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -92,7 +91,7 @@ def situation_of(request: Request, offer: Offer, process: Process, detection: De
     outcome = resolve(machine, manifest, request)
     if package := as_version(offer.registration.package_version):
         bound = parse_bound(package.public, f"the installed {request.name} package")
-        matching_it = resolve(machine, manifest, replace(request, bounds=(*request.bounds, bound)))
+        matching_it = resolve(machine, manifest, request._replace(bounds=(*request.bounds, bound)))
         outcome = matching_it if matching_it.ranked else outcome
     log.info("%s on %s: in rank, %s", request.name, host, [str(verdict.build) for verdict in outcome.ranked])
     return Situation(request, offer, process, detection, outcome, is_this_machine=True)

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from packaging.version import Version
@@ -95,7 +96,7 @@ class Runtime(Artifact):
     def required_files(self) -> tuple[str, ...]:
         return self.provides
 
-    @property
+    @cached_property
     def sonames(self) -> list[str]:
         return [
             soname_by_convention(posixpath.basename(path)) if self.channel else comparable(posixpath.basename(path))

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from flavorman._base.errors import FlavormanError
 from flavorman._base.export_note import ExportNote
+
+if TYPE_CHECKING:
+    from packaging.specifiers import SpecifierSet
 
 
 class Setting(NamedTuple):
@@ -18,15 +19,14 @@ class Setting(NamedTuple):
 
 
 class Bound(NamedTuple):
-    specifier: SpecifierSet
+    specifier: "SpecifierSet"
     set_by: str
 
     def __str__(self) -> str:
         return f"{self.specifier} (from {self.set_by})"
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """All that flags, variables, the program's arguments and a parent's note ask of one engine."""
 
     name: str
@@ -36,8 +36,8 @@ class Request:
     manifest: str | None = None
     lock: Setting | None = None
     override: tuple[str, ...] = ()  # the entries of <ENGINE>_LIBRARY_PATH, as the user set it
-    inherited: ExportNote = field(default_factory=ExportNote)
-    to_repeat: ExportNote = field(default_factory=ExportNote)  # what a child needs to make the same request
+    inherited: ExportNote = ExportNote()
+    to_repeat: ExportNote = ExportNote()  # what a child needs to make the same request
 
     def bound_against(self, version: Version) -> Bound | None:
         return next((b for b in self.bounds if not b.specifier.contains(version, prereleases=True)), None)
@@ -66,6 +66,8 @@ def as_version(text: str | None) -> Version | None:
 
 
 def parse_bound(text: str, set_by: str) -> Bound:
+    from packaging.specifiers import SpecifierSet
+
     text = text.strip()
     try:
         return Bound(SpecifierSet(text if not text or text.startswith(tuple("<>=!~")) else f"=={text}"), set_by)

@@ -1,6 +1,5 @@
 """What native code asks of a machine, wherever it comes from: a manifest's entry or a library's own bytes."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 
@@ -37,8 +36,7 @@ class GpuCode(NamedTuple):
         return self.machine_code + self.portable_code
 
 
-@dataclass(frozen=True, kw_only=True)
-class Requirements:
+class Requirements(NamedTuple):
     platform: str  # wheel platform tags
     glibcxx: str | None = None
     executable_stack: bool = False

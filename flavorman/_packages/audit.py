@@ -124,7 +124,7 @@ class Auditor:
             machine_code=code.machine_code + tuple(name for name in is_portable if not is_portable[name]),
             portable_code=code.portable_code + tuple(name for name in is_portable if is_portable[name]),
         )
-        at_best = Judge(machine).verdict(replace(requirements, gpu_code=(widest,)))
+        at_best = Judge(machine).verdict(requirements._replace(gpu_code=(widest,)))
         if at_best.misfits:
             misfits = verdict.misfits if len(at_best.covered) == len(verdict.covered) else at_best.misfits
             audit.faults += map(_fault_of, misfits)

@@ -1,7 +1,6 @@
 """Ranks a project's releases and variants for a machine and a Python, through the resolver."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
@@ -84,10 +83,10 @@ class Chooser:
         for release in releases:
             requirements = release.requirements
             if not host.cpu_features:  # a profile need not list them
-                requirements = replace(requirements, cpu_features=())
+                requirements = requirements._replace(cpu_features=())
             # The plain distribution also runs on the CPU, whatever GPU code it has.
             is_plain = release.distribution == project and not release.is_from_pytorch and project != "jax"
-            for each in dict.fromkeys([requirements, *([replace(requirements, gpu_code=())] if is_plain else [])]):
+            for each in dict.fromkeys([requirements, *([requirements._replace(gpu_code=())] if is_plain else [])]):
                 keys = {"file": str(release), "sha256": "", "flavor": release.flavor, "library": ""}
                 by_build[Build(**keys, size=0, version=release.version, requirements=each)] = release  # type: ignore[arg-type]
         manifest = Manifest(project, "", Api(), tuple(by_build), ())

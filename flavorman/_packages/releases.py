@@ -79,7 +79,7 @@ def _on_pytorchs_index(on_pypi: list[Release]) -> Iterator[Release]:
                 yield replace(
                     like,
                     flavor=variant["flavor"],
-                    requirements=replace(like.requirements, gpu_code=code),
+                    requirements=like.requirements._replace(gpu_code=code),
                     brings=families if code and is_linux else (),
                     is_from_pytorch=True,
                 )

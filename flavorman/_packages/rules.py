@@ -1,20 +1,16 @@
 """What a package's bytes do not tell about it, from manifests/packages/rules.toml."""
 
 import os
-import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any
 
+import tomli
+
 from flavorman._base import documents
 from flavorman._catalogue.shipped import SHIPPED
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 
 @dataclass(frozen=True)
@@ -64,4 +60,4 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
 
 @cache
 def read_data(name: str) -> dict[str, Any]:
-    return tomllib.loads(documents.read_text(os.path.join(SHIPPED, "packages", f"{name}.toml"), "bad-manifest"))
+    return tomli.loads(documents.read_text(os.path.join(SHIPPED, "packages", f"{name}.toml"), "bad-manifest"))

@@ -4,7 +4,6 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
@@ -32,7 +31,7 @@ def measured(path: str, inspection: Inspection) -> dict[str, Any]:
     ]
     return {
         "platform": _platform(file, inspection),
-        **registry.keys_of(replace(found.requirements, gpu_code=tuple(gpu_code))),
+        **registry.keys_of(found.requirements._replace(gpu_code=tuple(gpu_code))),
         "glibcxx": found.glibcxx,
         "executable_stack": found.executable_stack,
         "needs": found.needs,

@@ -54,14 +54,14 @@ def lock_engine(request: Request, manifest: Manifest, machines: dict[str, Machin
     version = kept[0] if kept else max(as_good)
 
     locked = Locked(version, max(as_good), {}, [], [], [])
-    pinned = replace(
-        request, bounds=(*request.bounds, parse_bound(f">={version.public},<={version.public}", "the lock"))
+    pinned = request._replace(
+        bounds=(*request.bounds, parse_bound(f">={version.public},<={version.public}", "the lock"))
     )
     for label, machine in machines.items():
         outcome = resolve(machine, manifest, pinned)
         best = _best(outcome, earlier)
         locked.warnings.extend(_warnings(label, version, best, outcomes[label]))
-        on_cpu = _best(resolve(machine, manifest, replace(pinned, flavor=Setting(CPU, "the lock"))), earlier)
+        on_cpu = _best(resolve(machine, manifest, pinned._replace(flavor=Setting(CPU, "the lock"))), earlier)
         for verdict in filter(None, [best, on_cpu]):
             locked.builds.append(verdict.build)
             locked.runtimes.extend([*verdict.supply.runtimes, *runtimes_for_programs(verdict.build, manifest)])

@@ -123,7 +123,7 @@ class Update:
         if not like:
             return None
         keys = {key: value for key, value in like.keys.items() if key in ("keep", "env", "env_append", "cuda")}
-        return replace(like, keys=keys, requirements=replace(like.requirements, needs=()))
+        return replace(like, keys=keys, requirements=like.requirements._replace(needs=()))
 
     def _download_runtime(self, release: Release, size: int | None) -> str:
         self._announce(f"{release.package} {release.version}, which it needs", size or 0, bool(size))

@@ -86,7 +86,7 @@ class Judge:
     ) -> Verdict:
         host = self.machine.host
         cpp_runtime = self._supplier.cpp_runtime(requirements.glibcxx)
-        misfits = platform_misfits(replace(requirements, glibcxx=None) if cpp_runtime else requirements, host)
+        misfits = platform_misfits(requirements._replace(glibcxx=None) if cpp_runtime else requirements, host)
         misfits += stack_misfits(requirements, self.machine) + processor_misfits(requirements, host)
         coverage = {}
         if code:

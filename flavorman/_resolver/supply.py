@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
@@ -105,7 +105,7 @@ class Supplier:
             return None
         for runtime in self._runtimes[CPP_LIBRARY]:
             offered = glibcxx_of_release(runtime.version)
-            suits = not platform_misfits(replace(runtime.requirements, glibcxx=None), self._host)
+            suits = not platform_misfits(runtime.requirements._replace(glibcxx=None), self._host)
             if offered and not older(offered, glibcxx) and suits:
                 return runtime
         return None

@@ -1,6 +1,5 @@
 """Finds the Vulkan devices. With no driver's manifest on the machine, no child is started."""
 
-import json
 import os
 import re
 from dataclasses import replace
@@ -126,6 +125,8 @@ def _drivers(search: SearchPath) -> list[str]:
 
 
 def _library_in(manifest: str) -> str | None:
+    import json
+
     try:
         library = json.loads(recorded.read_bytes(manifest, 1 << 16))["ICD"]["library_path"]
         return os.path.join(os.path.dirname(manifest), library) if "/" in library else str(library)

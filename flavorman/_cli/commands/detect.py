@@ -3,12 +3,13 @@ from argparse import Namespace
 import flavorman
 from flavorman._cli import screen
 from flavorman._cli.machine import machine_fields
-from flavorman._host.profile import profile_of
 
 
 def run(arguments: Namespace) -> int:
     host = flavorman.detect()
     if arguments.json:
+        from flavorman._host.profile import profile_of
+
         screen.emit(profile_of(host))
         return 0
     screen.heading(str(host))

@@ -1,6 +1,5 @@
 import os
 from argparse import Namespace
-from dataclasses import replace
 from typing import Any
 
 from flavorman._base import settings, words
@@ -29,7 +28,7 @@ def run(arguments: Namespace) -> int:
         if name in results:
             arguments.usage_error(f"{name} is named twice; a lock holds one version of it")
         # This machine's choice of a flavor or a library is no part of a lock.
-        request = replace(request_for(name, NO_OPTIONS, flags), lock=None, flavor=None, override=())
+        request = request_for(name, NO_OPTIONS, flags)._replace(lock=None, flavor=None, override=())
         offer = offer_for(request, registration_of(name, this_process().import_folders))
         held = earlier.manifest(name, offer.manifest.api) if earlier and name in earlier.engines else None
         results[name] = lock_engine(request, offer.manifest, machines, held)

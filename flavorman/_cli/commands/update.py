@@ -1,5 +1,4 @@
 from argparse import Namespace
-from dataclasses import replace
 
 from flavorman._base import settings, stderr, words
 from flavorman._base.errors import FallbackWarning, FlavormanError
@@ -56,7 +55,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _update(name: str, flags: Options, host: Host, warnings: list[FallbackWarning], is_quiet: bool) -> list[Build]:
-    request, display = replace(request_for(name, NO_OPTIONS, flags), lock=None), stderr.own_display()
+    request, display = request_for(name, NO_OPTIONS, flags)._replace(lock=None), stderr.own_display()
     offer = offer_for(request, registration_of(name, this_process().import_folders))
     if not offer.manifest.packages:
         fix = 'Name them at its top, as in packages = ["acme", "conda-forge::acme"].'

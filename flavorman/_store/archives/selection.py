@@ -10,11 +10,15 @@ from flavorman._model.manifest import Artifact, Build
 
 _HEADER_ENDINGS = (".h", ".hh", ".hpp", ".cuh", ".inc", ".inl")
 HEADER_PATTERNS = tuple(f"*{ending}" for ending in _HEADER_ENDINGS)
-_LICENCE = re.compile(r"(^|/)(licen[cs]es/.*|[\w-]*(licen[cs]e|notice|copying|eula)[\w.-]*)$", re.IGNORECASE)
+_LICENCE = r"(?i)(^|/)(licen[cs]es/.*|[\w-]*(licen[cs]e|notice|copying|eula)[\w.-]*)$"
 
 
 def is_header(path: str) -> bool:
     return path.endswith(_HEADER_ENDINGS)
+
+
+def is_licence(path: str) -> bool:
+    return bool(re.search(_LICENCE, path)) and not path.endswith(".py") and not is_library(path)
 
 
 def is_library(path: str) -> bool:
@@ -30,7 +34,7 @@ def matches(path: str, patterns: tuple[str, ...]) -> bool:
 
 
 def _is_kept_anyway(path: str) -> bool:
-    return is_library(path) or is_header(path) or (bool(_LICENCE.search(path)) and not path.endswith(".py"))
+    return is_library(path) or is_header(path) or is_licence(path)
 
 
 class Selection(NamedTuple):

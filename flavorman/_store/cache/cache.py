@@ -9,12 +9,11 @@ from contextlib import contextmanager, suppress
 from flavorman import _receipt
 from flavorman._base import log, recorded, settings, words
 from flavorman._base.errors import FlavormanError
-from flavorman._store.archives.selection import is_header
+from flavorman._store.archives.selection import is_header, is_licence
 from flavorman._store.cache import layout
 from flavorman._store.cache.entry import Entry, read_entry
 from flavorman._store.cache.workspace import clear_abandoned, workspace
 
-_MOST_FILES_WATCHED = 256  # beyond that, an entry's headers are left to the next cold start
 _MOVE_IT = "set FLAVORMAN_CACHE_DIR to another folder"
 
 
@@ -44,9 +43,8 @@ class Cache:
             if folder == entry.folder:
                 break
         recorded.stamp(os.path.join(entry.folder, layout.DAMAGED))
-        inner_paths = [*entry.files, *entry.links]
-        for inner in inner_paths:
-            if len(inner_paths) <= _MOST_FILES_WATCHED or not is_header(inner):
+        for inner in [*entry.files, *entry.links]:
+            if not is_header(inner) and not is_licence(inner):  # which no warm start uses
                 recorded.stamp(entry.path(inner))
 
     def _whole(self, folder: str) -> Entry | None:

@@ -8,13 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+import tomli
+
 from flavorman._base import words
 from flavorman._store.faults import Unavailable
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 _Table = dict[str, Any]
 
@@ -144,6 +141,6 @@ def _system_files() -> list[Path]:
 
 def _read(path: Path) -> _Table:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8"))
+        return tomli.loads(path.read_text(encoding="utf-8"))
     except (OSError, ValueError, RecursionError) as error:
         raise Unavailable(f"uv's settings in {path} cannot be read ({words.cause(error)})") from None

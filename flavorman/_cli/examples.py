@@ -1,0 +1,32 @@
+"""The examples in each command's help."""
+
+EXAMPLES = {
+    "": ["check", "install torch", "doctor", "load xgboost", "resolve mxnet --host cu112/sm_61"],
+    "detect": ["detect", "detect --json > node.json"],
+    "list": ["list", "list mxnet"],
+    "resolve": ["resolve xgboost", "resolve 'mxnet<2' --host cu112/sm_61"],
+    "load": ["load xgboost", "load mxnet --flavor cu102"],
+    "fetch": ["fetch xgboost --host a100.json --host v100.json", "fetch mxnet --host cu112/sm_61 --all --to mirror"],
+    "update": ["update xgboost", "update 'onnxruntime==1.24.1' --host node.json"],
+    "lock": ["lock xgboost --host a100.json --host v100.json", "fetch --lock flavorman.lock --to mirror"],
+    "inspect": ["inspect build/libmxnet.so"],
+    "manifest": ["manifest add acme.toml dist/*.tar.gz", "manifest check acme.toml"],
+    "manifest add": ["manifest add acme.toml dist/*.tar.gz --url https://example.org/acme/"],
+    "manifest check": ["manifest check acme.toml"],
+    "check": ["check", "check torch --python ~/venv/bin/python", "check dist/kernels.whl --host cu124/sm_70"],
+    "install": ["install torch torchvision", "install 'xgboost<3.3' --host a100.json --dry-run"],
+    "env": [
+        "env mxnet > mxnet.sh",
+        "env mxnet --shell fish | source",
+        "env mxnet --shell powershell | Invoke-Expression",
+    ],
+    "run": ["run mxnet -- python train.py", "run --package onnxruntime -- python serve.py"],
+    "doctor": ["doctor", "doctor xgboost"],
+    "cache": ["cache list", "cache prune --older-than 30d"],
+    "stubs": ["stubs xgboost -o mypackage/_xgboost.py"],
+    "completion": ["completion bash >> ~/.bash_completion", "completion fish | source"],
+    "cache dir": ["cache dir"],
+    "cache list": ["cache list"],
+    "cache verify": ["cache verify"],
+    "cache prune": ["cache prune --older-than 30d --dry-run", "cache prune mxnet"],
+}
