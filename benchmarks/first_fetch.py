@@ -1,6 +1,7 @@
-"""mxnet-cu112 from nginx on loopback: beside uv, pip and pooch, and with its runtimes at a limited rate."""
+"""mxnet-cu112 from nginx on loopback, through pip and by URL: beside uv, pip and pooch, and with its runtimes at a limited rate."""
 
 import os
+import re
 import shutil
 
 from bench import bench, in_turns, medians
@@ -8,6 +9,7 @@ from support.nginx import nginx
 
 from flavorman._store.transfer import sha256_of_file
 
+ROUNDS = 21
 RATE = 25_000_000
 FETCH = ["fetch", "mxnet==1.9.1", "--host", "cu112/sm_61"]
 LARGEST = ["fetch", "tensorflow", "--host", "cu129/sm_90"]
@@ -35,6 +37,12 @@ with bench("uv", "pooch") as b:
     alone = b.folder / "alone.toml"
     alone.write_text((mirror / "mxnet.toml").read_text().replace('"libcu', '#"libcu').replace('"libn', '#"libn'))
 
+    # An index with that wheel, and a manifest that names no place for it, as the shipped ones do not.
+    (page := mirror / "simple/mxnet-cu112/index.html").parent.mkdir(parents=True)
+    page.write_text(f'<a href="/{wheel.name}#sha256={sha256_of_file(wheel)}">{wheel.name}</a>')
+    by_name = b.folder / "by-name.toml"
+    by_name.write_text(re.sub(r"(?m)^url = .*\n", "", alone.read_text()))
+
     def afresh(*command, **variables):
         def run():
             shutil.rmtree(target, ignore_errors=True)
@@ -45,23 +53,32 @@ with bench("uv", "pooch") as b:
 
     with nginx(mirror, b.folder / "open") as (url, _):
         link = f"{url}/{wheel.name}"
-        install = ["install", "--no-deps", "--no-index", "--target", target, link]
+        install = ["install", "--no-deps", "--target", target]
+        uv = [b.bin / "uv", "pip", *install, "--no-cache", "--no-config", "--python", b.python]
+        from_index = ["--index-url", f"{url}/simple", "mxnet-cu112==1.9.1"]
+        only_that_index = {"PIP_CONFIG_FILE": os.devnull, "PIP_INDEX_URL": f"{url}/simple"}
+        b.env = {name: value for name, value in b.env.items() if not name.startswith(("PIP_", "UV_"))} | only_that_index
         pooch = (
             f"import pooch; pooch.retrieve({link!r}, {sha256_of_file(wheel)!r}, path={str(target)!r}, "
             "processor=pooch.Unzip())"
         )
         runs = in_turns(
-            21,
-            flavorman=afresh(b.flavorman, *FETCH, "--manifest", alone, FLAVORMAN_MIRROR=url),
-            uv=afresh(b.bin / "uv", "pip", *install, "--no-cache", "--python", b.python),
+            ROUNDS,
+            flavorman=afresh(b.flavorman, *FETCH, "--manifest", by_name),
+            uv=afresh(*uv, *from_index),
+            flavorman_by_url=afresh(b.flavorman, *FETCH, "--manifest", alone, FLAVORMAN_MIRROR=url),
+            uv_by_url=afresh(*uv, "--no-index", link),
         ) | in_turns(
-            3, pip=afresh(b.python, "-m", "pip", *install, "--no-cache-dir"), pooch=afresh(b.python, "-c", pooch)
+            3,
+            pip=afresh(b.python, "-m", "pip", *install, "--no-cache-dir", *from_index),
+            pooch_by_url=afresh(b.python, "-c", pooch),
         )
         seconds = medians(runs)
         for name, results in runs.items():
+            beside = "uv_by_url" if name.endswith("by_url") else "uv"
             print(
                 f"{name}: {seconds[name]:.2f} s ({min(results).seconds:.2f} to {max(results).seconds:.2f}), "
-                f"{seconds[name] / seconds['uv']:.2f} times uv's, "
+                f"{seconds[name] / seconds[beside]:.2f} times {beside}, "
                 f"{max(run.mebibytes for run in results):.0f} MiB"
             )
         for fetch in (FETCH, LARGEST):

@@ -6,9 +6,10 @@ import re
 import ssl
 import threading
 import time
+import zipfile
 
 import pytest
-from support.machine import COMMAND, codes, warning
+from support.machine import COMMAND, codes, wait_until, warning
 from support.server import Handler, Server, refusing
 from support.terminal import on_a_terminal
 
@@ -244,6 +245,49 @@ def test_the_bar_moves_while_pip_downloads(machine, shop, wheel, server):
     server.always = slowly
     screen = on_a_terminal(machine, *COMMAND, "load", "acme", PIP_FIND_LINKS=f"{server.url}/", NO_COLOR=1)
     assert len(set(re.findall(r"([0-9.]+)/3.0 MB", screen)) - {"0.0", "3.0"}) >= 3
+
+
+@pytest.fixture
+def large_wheel(machine, shop, wheel, server):
+    """One whose library is worth inflating early, on a page of links."""
+    shop.document["build"].clear()
+    members = {name: zipfile.ZipFile(wheel).read(name) for name in zipfile.ZipFile(wheel).namelist()}
+    members["lib/libacme.so"] += random.Random(2).randbytes(2_000_000)
+    shop.build(archive=shop.pack(wheel.name, members), url=None)
+    server.script = [lambda h: h.reply(body=f'<a href="{wheel.name}">x</a>'.encode(), Content_Type="text/html")]
+    machine.set(PIP_FIND_LINKS=f"{server.url}/")
+    return wheel
+
+
+def test_a_wheel_is_inflated_while_pip_still_gets_it(machine, large_wheel, server):
+    def once_its_library_is_inflated(handler):
+        handler.reply(length=len(handler.data))
+        handler.wfile.write(handler.data[:-100_000])
+        wait_until(lambda: any(path.stat().st_size > 2_000_000 for path in machine.cache.rglob("member-*")), 20)
+        handler.wfile.write(handler.data[-100_000:])
+
+    server.always = once_its_library_is_inflated
+    assert machine.json("load", "acme", PIP_RESUME_RETRIES=0)["version"] == "1.0"
+    assert (len(server.requests), list(machine.cache.glob("v1/tmp/*"))) == (2, [])
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_pip_takes_up_a_dropped_download_again(machine, large_wheel, server, ranges):
+    def dropped(handler):
+        handler.serve(most=3_000_000)
+        time.sleep(0.5)
+
+    server.script += [dropped, Handler.serve if ranges else lambda handler: handler.reply(body=handler.data)]
+    assert machine.json("load", "acme", PIP_RESUME_RETRIES=2)["version"] == "1.0"
+
+
+@pytest.mark.parametrize(
+    "harm", [lambda data: data[:-1] + b"x", lambda data: data[:-9], lambda data: data + bytes(9)], ids=range(3)
+)
+def test_another_wheel_from_an_index_never_enters_the_cache(machine, large_wheel, server, harm):
+    server.always = lambda handler: handler.reply(body=harm(handler.data))
+    assert re.search("SHA-256|longer than", machine.error("load", "acme", code="unavailable"))
+    assert (machine.entries(), list(machine.cache.glob("v1/tmp/*"))) == ([], [])
 
 
 def test_pips_failures_in_plain_words(machine, wheel, server):

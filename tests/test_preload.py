@@ -3,6 +3,7 @@
 import pytest
 from support.shop import at_load
 from support.site import NEW_GPUS, OLD_GPUS, told
+from support.starts import on_a_new_node
 
 SCRIPT = """
 import ctypes, sys, warnings
@@ -12,7 +13,8 @@ try:
     opens = bool(ctypes.CDLL("{site}/onnxruntime/capi/libonnxruntime_providers_cuda.so"))
 except OSError:
     opens = False
-show([paths, opens, [each.message.code for each in caught], "flavorman._cold" in sys.modules])
+is_cold = True if "flavorman._cold.start" in sys.modules else None if "flavorman._cold" in sys.modules else False
+show([paths, opens, [each.message.code for each in caught], is_cold])
 """
 
 
@@ -34,6 +36,12 @@ def test_installed_wheels_are_opened_and_the_second_start_is_warm(site, wheels, 
     assert site.machine.entries() == []
     site.add(wheels.nvidia("cublas", 12, "12.9.1", "libcublas.so.12"))
     assert preload()[3], "a receipt outlived a change to the environment"
+
+
+def test_a_new_node_needs_no_helper(site, wheels, preload, unshare):
+    site.add(wheels.nvidia("cudnn", 12, "9.10.2", "libcudnn.so.9"))
+    first, second = (preload(prefix=on_a_new_node(unshare)) for _ in range(2))
+    assert (first[3], second) == (True, [first[0], True, [], None])
 
 
 def test_run_hands_them_to_a_program(site, wheels, preload, machine):

@@ -23,7 +23,7 @@ toolkits = st.sampled_from(TOOLKITS)
 targets = st.tuples(st.sampled_from(CAPABILITIES), st.sampled_from(["", "", "", "a", "f"]))
 gpu_lists = st.lists(st.sampled_from(CAPABILITIES), max_size=3)
 requests = st.builds(
-    Request,
+    lambda *given, **named: Request(*given, **named),  # or hypothesis fills in each field
     st.just("acme"),
     flavor=st.none() | st.builds(Setting, st.sampled_from(["cpu", "cu11", "cu124"]), st.just("--flavor")),
     gpu_required_by=st.none() | st.just("--require-gpu"),

@@ -7,9 +7,11 @@ import pytest
 from support.gpus import posing_vulkan
 from support.machine import codes, warning
 
-IS_COLD = (
-    "import sys; e = flavorman.load('acme'); show([e.accelerator, e.devices, e.gpus, 'flavorman._cold' in sys.modules])"
-)
+IS_COLD = """
+    import sys
+    e = flavorman.load("acme")
+    is_cold = True if "flavorman._cold.start" in sys.modules else None if "flavorman._cold" in sys.modules else False
+    show([e.accelerator, e.devices, e.gpus, is_cold])"""
 
 
 @pytest.fixture

@@ -16,8 +16,6 @@ for path in filter(None, os.environ.get("FIRST", "").split(":")):
     ctypes.CDLL(path)
 if late := os.environ.get("LATE"):
     os.environ["LD_LIBRARY_PATH"] = late
-children = []
-sys.addaudithook(lambda event, _: event == "os.posix_spawn" and children.append(event))
 import flavorman
 try:
     e = flavorman.load("acme")
@@ -26,7 +24,8 @@ try:
     seen = [e.version, e.flavor, e.source, e.path, e.gpus, warnings, dir(e.lib), os.environ.get("ACME_MODE"), mapped]
 except flavorman.FlavormanError as error:
     seen = [error.code, error.message]
-print(json.dumps([seen, not children]))
+kind = "cold" if "flavorman._cold.start" in sys.modules else "like" if "flavorman._cold" in sys.modules else "warm"
+print(json.dumps([seen, kind]))
 """
 STEPS = int(os.environ.get("STEPS", 18))
 SEEDS = range(int(os.environ.get("SEEDS", 4)))
@@ -157,24 +156,34 @@ class World:
     def start(self):
         return json.loads(self.machine.execute(sys.executable, "-W", "ignore", "-c", START).stdout)
 
-    def start_cold(self):
-        receipts, aside = self.machine.cache / "v1/receipts", self.machine.folder / "aside"
-        receipts.mkdir(parents=True, exist_ok=True)
-        receipts.rename(aside)
-        seen, is_warm = self.start()
-        assert not is_warm
-        shutil.rmtree(receipts, ignore_errors=True)
-        aside.rename(receipts)
-        return seen
+    def start_without(self, *patterns):
+        """Starts with these receipts hidden, and puts all of them back as they were."""
+        folders = [self.machine.cache / "v1/receipts", self.machine.folder / f"tmp/flavorman-{os.geteuid()}"]
+        for folder in folders:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            shutil.copytree(folder, f"{folder}.kept")
+        for path in [path for pattern in patterns for path in self.machine.folder.glob(pattern)]:
+            shutil.rmtree(path)
+        started = self.start()
+        for folder in folders:
+            shutil.rmtree(folder, ignore_errors=True)
+            os.rename(f"{folder}.kept", folder)
+        return started
+
+
+OF_THE_NODE = ("tmp/flavorman-*[0-9]", "cache/v1/receipts/*-[!_]*")
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_warm_start_gives_what_a_cold_one_would(machine, shop, parts, no_real_driver, seed):
-    world, history, warm_starts = World(machine, shop, parts, seed), [], 0
+def test_a_warm_or_like_start_gives_what_a_cold_one_would(machine, shop, parts, no_real_driver, seed):
+    world, history, kinds = World(machine, shop, parts, seed), [], []
     world.start()
     for _ in range(STEPS):
-        warm_starts += world.start()[1]
+        kinds.append(world.start()[1])
         history.append(world.change())
+        on_a_like_machine, kind = world.start_without(*OF_THE_NODE)
         with_receipts, _ = world.start()
-        assert with_receipts == world.start_cold(), history
-    assert warm_starts >= 3, "receipts were hardly ever in play"
+        with_none, last_kind = world.start_without(*OF_THE_NODE, "cache/v1/receipts")
+        assert (on_a_like_machine, with_receipts, last_kind) == (with_none, with_none, "cold"), history
+        kinds.append(kind)
+    assert kinds.count("warm") >= 3 and "like" in kinds, "receipts were hardly ever in play"

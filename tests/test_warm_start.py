@@ -9,28 +9,7 @@ import pytest
 from make import build_driver
 from support.machine import ROOT
 from support.shop import at_load
-
-START = """
-import sys
-events = set()
-def watch(event, details):
-    writes = event == "open" and details[2] & 3
-    if writes or event.startswith(("subprocess", "socket", "os.fork", "os.posix_spawn", "os.mkdir", "os.rename")):
-        events.add(event)
-before = set(sys.modules)
-sys.addaudithook(watch)
-import flavorman
-acme = flavorman.load("acme", declarations=sys.argv[1] if sys.argv[1:] else None)
-assert flavorman.load("acme").lib.acme_check() == 0
-print((sorted(events), sorted(set(sys.modules) - before), acme.flavor, acme.version, acme.gpus))
-"""
-
-
-class Start:
-    def __init__(self, machine, *arguments, prefix=(), **variables):
-        result = machine.execute(*prefix, sys.executable, "-B", "-c", START, *arguments, **variables)
-        self.events, self.modules, self.flavor, self.version, self.gpus = eval(result.stdout)
-        self.is_warm = not self.events
+from support.starts import START, Start, kind_of
 
 
 @pytest.fixture
@@ -102,8 +81,25 @@ def test_visible_gpus_each_keep_their_receipt(machine, warm):
         "FLAVORMAN_SHARED_CACHE",
     ],
 )
-def test_a_changed_variable(machine, warm, variable):
-    assert not Start(machine, **{variable: f"{warm}{'' if variable != 'LD_LIBRARY_PATH' else ':/opt'}"}).is_warm
+def test_a_changed_variable(machine, shop, warm, variable):
+    shop.build("cu102", "2.0", needs=["libcudart.so.10.2"])
+    warm_up(machine)
+    assert Start(machine, **{variable: f"{warm}{'' if variable != 'LD_LIBRARY_PATH' else ':/opt'}"}).is_cold
+
+
+def test_cuda_libraries_are_not_watched_for_an_engine_that_needs_none(machine, shop, warm, tmp_path):
+    machine.set(CONDA_PREFIX=tmp_path / "conda")
+    warm_up(machine)
+    shutil.copytree(shop.library("libcudart.so.12").parent, tmp_path / "conda/lib")
+    assert Start(machine).is_warm
+
+
+def test_nor_are_an_entrys_licences_and_the_headers_that_are_not_bound(machine, shop, warm):
+    shop.build("cu124", "2.0", more={"LICENSE": b"free", "include/other.h": b""})
+    warm_up(machine)
+    for path in [*machine.cache.rglob("LICENSE"), *machine.cache.rglob("other.h")]:
+        path.touch()
+    assert Start(machine).is_warm
 
 
 def test_an_edited_or_newly_shadowing_manifest(machine, shop, warm, tmp_path):
@@ -158,7 +154,7 @@ def test_a_system_library_lost_and_back(machine, shop, warm, no_libgomp_of_pytho
 
 def test_a_pruned_entry(machine, warm):
     machine.run("cache", "prune", "acme")
-    assert not Start(machine).is_warm and len(machine.entries()) == 1
+    assert Start(machine).is_cold and len(machine.entries()) == 1
 
 
 def test_a_flavorman_upgrade(machine, warm, tmp_path):
@@ -166,19 +162,19 @@ def test_a_flavorman_upgrade(machine, warm, tmp_path):
     shutil.copytree(ROOT / "manifests", copy / "manifests")
     warm_up(machine, PYTHONPATH=copy.parent)
     (copy / "__init__.py").write_text((copy / "__init__.py").read_text() + "\n")
-    assert not Start(machine, PYTHONPATH=copy.parent).is_warm
+    assert Start(machine, PYTHONPATH=copy.parent).is_cold
 
 
 def test_a_failing_driver_is_not_remembered(machine, warm, no_real_driver):
     build_driver(warm, INIT_STATUS=999)
-    assert [Start(machine).is_warm for _ in range(2)] == [False, False]
+    assert [Start(machine).is_cold for _ in range(2)] == [True, True]
 
 
 def between_starts(machine, unshare, before, change):
-    """Whether each of three starts in one mount namespace was warm; `change` comes before the last."""
-    script = f'{before}; "$@"; "$@"; {change}; "$@"'
+    """The kinds of three starts in one mount namespace; `change` comes before the last."""
+    script = f'hostname first-node; {before}; "$@"; "$@"; {change}; "$@"'
     result = machine.execute(*unshare, "--uts", "sh", "-ec", script, "-", sys.executable, "-B", "-c", START)
-    return [not eval(line)[0] for line in result.stdout.splitlines()]
+    return [kind_of(*eval(line)[:2]) for line in result.stdout.splitlines()]
 
 
 OWN_DEVICES = (
@@ -198,7 +194,7 @@ OWN_DEVICES = (
     ids=["reboot", "another node", "other device nodes", "a node that may not be opened"],
 )
 def test_another_container_and_a_change_in_the_machine(machine, warm, unshare, before, change):
-    assert between_starts(machine, unshare, before, change) == [False, True, False]
+    assert between_starts(machine, unshare, before, change) == ["like", "warm", "like"]
     assert Start(machine).is_warm, "the other's receipts must not evict ours"
 
 
@@ -208,11 +204,8 @@ def test_a_suspend_ends_a_receipt(machine, warm):
 
     if subprocess.run([*slept("0"), "true"], capture_output=True).returncode:
         pytest.skip("time namespaces are not allowed here")
-    assert [Start(machine, prefix=slept(seconds)).is_warm for seconds in ("0", "0", "5", "5")][1:] == [
-        True,
-        False,
-        True,
-    ]
+    starts = [Start(machine, prefix=slept(seconds)) for seconds in ("0", "0", "5", "5")]
+    assert [(start.kind, start.children) for start in starts[1:]] == [("warm", []), ("like", ["worker"]), ("warm", [])]
 
 
 def test_a_manifest_that_is_edited_during_a_cold_start(machine, shop, driver):
@@ -257,11 +250,11 @@ def test_a_library_that_has_nothing_to_do_with_it_is_no_change(machine, shop, wa
 
 def test_no_variables_value_is_stored(machine, warm):
     warm_up(machine, CUDA_TOKEN="s3cret")
-    assert not any(b"s3cret" in path.read_bytes() for path in receipts(machine))
+    assert not any(b"s3cret" in path.read_bytes() for path in machine.folder.rglob("[0-9a-f]" * 16))
 
 
 def receipts(machine):
-    return list(machine.cache.glob("v1/receipts/*/*"))
+    return [path for path in machine.cache.glob("v1/receipts/*/*") if not path.parent.name.endswith("-_any")]
 
 
 @pytest.mark.parametrize(
@@ -271,9 +264,11 @@ def test_a_damaged_receipt_is_ignored(machine, warm, harm):
     changed = [path for path in receipts(machine) if harm(path.read_bytes()) != path.read_bytes()]
     assert changed
     for path in changed:
+        for portable in machine.cache.glob("v1/receipts/*-_any"):
+            shutil.rmtree(portable)
         path.write_bytes(harm(path.read_bytes()))
         start = Start(machine)
-        assert (start.is_warm, start.flavor, Start(machine).is_warm) == (False, "cu124", True)
+        assert (start.is_cold, start.flavor, Start(machine).is_warm) == (True, "cu124", True)
 
 
 def test_with_a_read_only_cache_receipts_are_private(machine, warm):
@@ -283,12 +278,12 @@ def test_with_a_read_only_cache_receipts_are_private(machine, warm):
     private = machine.folder / "tmp" / f"flavorman-{os.geteuid()}"
     assert private.stat().st_mode & 0o777 == 0o700
     private.chmod(0o777)
-    assert not Start(machine).is_warm
+    assert Start(machine).is_cold
     private.chmod(0o700)
     assert Start(machine).is_warm
     if os.geteuid() == 0:
         os.chown(private, 12345, 12345)
-        assert not Start(machine).is_warm
+        assert Start(machine).is_cold
 
 
 def test_old_receipts_do_not_pile_up(machine, warm):

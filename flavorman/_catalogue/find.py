@@ -20,7 +20,7 @@ from flavorman._model.manifest import Api, Manifest
 class Offer(NamedTuple):
     """An engine that can be asked for."""
 
-    manifest: Manifest  # with the shipped runtimes after its own
+    manifest: Manifest
     registration: Registration
     hooks_manifest: Manifest  # the one that the hooks were written against
     warnings: tuple[FallbackWarning, ...] = ()
@@ -43,8 +43,6 @@ def find_engine(
             "give its manifest with --manifest or FLAVORMAN_MANIFEST_PATH.",
         )
     manifest, warnings = with_updates(manifest)
-    hides = manifest.hides and _with_shipped_runtimes(manifest.hides)
-    manifest = _with_shipped_runtimes(manifest)._replace(hides=hides)
     return Offer(manifest, registration, own or manifest, tuple(warnings))
 
 
@@ -67,7 +65,14 @@ def _layered(
     return manifest.over(lower)._replace(hides=lower.hides)
 
 
-def _with_shipped_runtimes(manifest: Manifest) -> Manifest:
+def with_shipped_runtimes(offer: Offer) -> Offer:
+    """They come after the manifest's own. A lock gets none."""
+    manifest = offer.manifest
+    hides = manifest.hides and _after_its_own(manifest.hides)
+    return offer._replace(manifest=(manifest if manifest.is_lock else _after_its_own(manifest))._replace(hides=hides))
+
+
+def _after_its_own(manifest: Manifest) -> Manifest:
     shipped = shipped_runtimes().runtimes
     files = {runtime.file for runtime in shipped}
     # What `update` added may have been shipped since; a manifest's own entry is its author's word.

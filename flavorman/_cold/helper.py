@@ -1,6 +1,5 @@
 """The helper process, from both ends. All that could disturb the caller runs in it: imports, threads and downloads."""
 
-import gc
 import os
 import sys
 import time
@@ -118,7 +117,6 @@ def main(order: Order, send: Callable[[Message], None]) -> None:
     """Runs in the helper."""
     send(Heartbeat())
     heartbeat.listen(lambda: send(Heartbeat()))
-    gc.set_threshold(300_000)  # the process is short, so garbage can wait
     questions.handed_over.update(order.answers)
     with recorded.recording(order.observations), _ahead_of(order.job):
         from flavorman._cold import jobs

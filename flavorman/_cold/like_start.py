@@ -5,6 +5,7 @@ and the drivers answer as they did there. The files are looked at while the driv
 """
 
 import os
+import time
 
 from flavorman import _opening, _receipt, _stamps
 from flavorman._base import questions, recorded, settings
@@ -23,7 +24,9 @@ if TYPE_CHECKING:
     from flavorman._receipt import Keys
     from flavorman._stamps import ProcessView, Question, Watches
 
-_tried: "set[Keys]" = set()  # or each waiting thread would ask the driver in its turn
+_ANSWERS_LAST = 10  # seconds
+
+_first: "dict[Keys, LikeStart]" = {}  # or each waiting thread would ask the driver in its turn
 
 
 class _Candidate:
@@ -39,17 +42,17 @@ class LikeStart:
     def __init__(self, keys: "Keys", view: "ProcessView") -> None:
         self.keys = keys
         self.view: ProcessView = dict(view[0]), view[1], view[2]
-        self._process_id = os.getpid()
+        self._pid = os.getpid()
         self._answers: dict[Question, questions.Answer] = {}
+        self._answered_at = 0.0
         self._hardware: list[tuple[Watches, object]] = []  # as it was before the questions
         self._new_leases: list[str] = []
 
     def load(self, name: str) -> bool:
         """Returns whether this call opened the engine."""
         with one_start_at_a_time(name):
-            if name in _opening.open_engines or self.keys in _tried:
+            if name in _opening.open_engines or _first.setdefault(self.keys, self) is not self:
                 return False
-            _tried.add(self.keys)
             found = self._find()
             with defer_forks, _opening.opening_lock():
                 if not found or name in _opening.open_engines or not self._suits_the_process(*found):
@@ -71,11 +74,13 @@ class LikeStart:
 
     def hand_over(self, seen: recorded.Observations) -> "dict[Question, questions.Answer]":
         """Gives the drivers' answers to the cold start that follows, so that no driver's seconds are spent twice."""
-        answers, self._answers = self._answers, {}
-        variables, _, folder = self.view
-        if (os.getpid(), dict(os.environ), system.working_folder()) != (self._process_id, variables, folder):
+        first = _first.get(self.keys, self)
+        answers, first._answers = first._answers, {}
+        variables, _, folder = first.view
+        is_same_process = (os.getpid(), dict(os.environ), system.working_folder()) == (first._pid, variables, folder)
+        if not is_same_process or time.monotonic() - first._answered_at > _ANSWERS_LAST:
             return {}
-        seen.hardware += self._hardware
+        seen.hardware += first._hardware
         return answers
 
     def _find(self) -> "tuple[Portable, recorded.Observations] | None":
@@ -124,6 +129,7 @@ class LikeStart:
         for question in candidate.listed["questions"]:
             if question not in self._answers:
                 self._answers[question] = asking[question].answer(Deadline(settings.probe_timeout()))
+                self._answered_at = time.monotonic()
         facts = {question: self._answers[question].facts for question in candidate.listed["questions"]}
         return questions.gist(facts) == candidate.listed["gist"]
 

@@ -103,8 +103,9 @@ def _write_portable(
     portable: Portable = {"content": content, "leases": leases, "files": files, "not_loaded": seen.not_loaded}
     watches = _stamps.by_kind(seen.watches - seen.answered)
     state, gist = portable_state(watches, process, system.kind_of_machine()), questions.gist(seen.answers)
+    names = {name for listings in seen.listings.values() for listing in listings.values() for name in listing}
     listed: Listed = {
-        "name": _stamps.digest_of(key, state, gist, files["likenesses"]),
+        "name": _stamps.digest_of(key, state, gist, sorted(files["likenesses"].items()), sorted(names)),
         "watches": watches,
         "stand_ins": _stamps.by_kind(seen.answered),
         "state": state,

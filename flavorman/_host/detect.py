@@ -35,6 +35,7 @@ class Detection(NamedTuple):
     found_by_loader: frozenset[str] = frozenset()
     copies_of_packages: frozenset[str] = frozenset()
     allows_executable_stack: bool = False
+    with_libraries: bool = True  # the accelerators' were looked for
     # Files that an engine would not find by name, and that are opened before it. Drivers are by accelerator.
     # The others are by soname: those that conda's Python finds, or that are on a loader path that was set late.
     hidden_drivers: Mapping[str, list[str]] = MappingProxyType({})
@@ -77,6 +78,7 @@ def detect_machine(
         found_by_loader=frozenset(found),
         copies_of_packages=copies_of_packages,
         allows_executable_stack="glibc.rtld.execstack=2" in tunables.split(":"),
+        with_libraries=with_libraries,
         hidden_drivers=hidden_drivers,
         hidden_libraries={soname: path for soname, path in found.items() if os.path.dirname(path) not in known_to_all},
     )

@@ -8,7 +8,7 @@ from flavorman._base.errors import FlavormanError
 from flavorman._base.system_libraries import CPP_LIBRARY
 from flavorman._base.urls import is_web_url, redact_url
 from flavorman._base.versions import older
-from flavorman._catalogue.find import Offer, find_engine
+from flavorman._catalogue.find import Offer, find_engine, with_shipped_runtimes
 from flavorman._catalogue.read import parse_manifest, read_manifest
 from flavorman._catalogue.registration import Registration
 from flavorman._model.conda import subdir_of
@@ -17,6 +17,11 @@ from flavorman._model.request import Request
 
 
 def offer_for(request: Request, registration: Registration, download: bool = True) -> Offer:
+    return with_shipped_runtimes(own_offer_for(request, registration, download))
+
+
+def own_offer_for(request: Request, registration: Registration, download: bool) -> Offer:
+    """Leaves out the shipped runtimes, which take longer to read than most manifests."""
     offer = _locked(request, registration, download) if request.lock else _unlocked(request, registration, download)
     return offer._replace(manifest=_as_programs_need_it(offer.manifest)) if registration.is_for_programs else offer
 

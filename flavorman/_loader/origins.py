@@ -18,7 +18,7 @@ from flavorman._loader.situation import Situation
 from flavorman._model.fit import Misfit
 from flavorman._model.request import as_version
 from flavorman._resolver import explain
-from flavorman._resolver.resolution import Rejection, coded_as_json, rejection_as_json, rejection_of, rejections_of
+from flavorman._resolver.rejections import Rejection, coded_as_json, rejection_as_json, rejection_of, rejections_of
 from flavorman._store.cache.entry import id_of
 from flavorman._store.fetcher import Fetcher
 

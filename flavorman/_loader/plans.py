@@ -10,7 +10,7 @@ from flavorman._loader.request import request_variables
 from flavorman._loader.situation import Situation
 from flavorman._model.plan import Plan, Summary
 from flavorman._model.request import as_version
-from flavorman._resolver.resolution import rejection_as_json
+from flavorman._resolver.rejections import rejection_as_json
 
 
 def plan_of(selection: Selection) -> Plan:

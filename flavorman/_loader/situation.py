@@ -6,17 +6,19 @@ from functools import partial
 from typing import NamedTuple
 
 from flavorman._accelerators import registry
-from flavorman._base import log, settings
-from flavorman._catalogue.find import Offer
+from flavorman._base import log, settings, system_libraries
+from flavorman._catalogue.find import Offer, with_shipped_runtimes
 from flavorman._catalogue.registration import Registration, registration_of
 from flavorman._host.detect import Detection, detect_machine
+from flavorman._host.loaded import LoadedLibraries
 from flavorman._host.process import this_process
 from flavorman._host.profile import host_from
-from flavorman._loader.custom_search import find_directly_in
-from flavorman._loader.offers import offer_for
+from flavorman._loader.custom_search import find_directly_in, library_stems
+from flavorman._loader.offers import own_offer_for
 from flavorman._loader.request import request_for
 from flavorman._model.host import Host
 from flavorman._model.machine import Machine
+from flavorman._model.manifest import Build, Manifest
 from flavorman._model.options import NO_OPTIONS, Options
 from flavorman._model.process import Process
 from flavorman._model.request import Request, as_version, parse_bound
@@ -57,23 +59,36 @@ def assess_here(
 def assess(
     request: Request, registration: Registration, process: Process, host: GivenHost = None, download: bool = True
 ) -> Situation:
-    offer = offer_for(request, registration, download)
-    if host is None:
-        return situation_of(request, offer, process, detect_for([offer], process, _accelerators_for(request, offer)))
-    return situation_of(request, offer, process, Detection(host_from(host)))._replace(is_this_machine=False)
+    offer = own_offer_for(request, registration, download)
+    manifests = [offer.manifest, *([offer.manifest.hides] if offer.manifest.hides else [])]
+    # A custom build may be for any accelerator, and need any library.
+    is_custom = _may_be_custom(request, offer.manifest, process)
+    with_libraries = is_custom or any(_may_use_libraries(build) for each in manifests for build in each.builds)
+    offer = with_shipped_runtimes(offer) if with_libraries else offer
+    if host is not None:
+        return situation_of(request, offer, process, Detection(host_from(host)))._replace(is_this_machine=False)
+    accelerators = (offer.manifest.accelerators or {"cuda"}) | manifests[-1].accelerators
+    detection = detect_for([offer], process, None if is_custom else accelerators, with_libraries)
+    return situation_of(request, offer, process, detection)
 
 
-def detect_for(offers: Iterable[Offer], process: Process, only: set[str] | None = None) -> Detection:
+def detect_for(
+    offers: Iterable[Offer], process: Process, only: set[str] | None = None, with_libraries: bool = True
+) -> Detection:
     """Detects this machine, and asks it for each library that these engines' runtimes could supply."""
     sonames = {soname for offer in offers for runtime in offer.manifest.runtimes for soname in runtime.sonames}
-    return detect_machine(process, sorted(soname for soname in sonames if not registry.kind_of(soname)), only=only)
+    return detect_machine(process, sorted(name for name in sonames if not registry.kind_of(name)), with_libraries, only)
 
 
-def _accelerators_for(request: Request, offer: Offer) -> set[str] | None:
-    """A custom build may be for any."""
-    is_custom = request.override or find_directly_in(settings.paths("LIBRARY_PATH"), offer.manifest)
-    hidden = offer.manifest.hides.accelerators if offer.manifest.hides else set()
-    return None if is_custom else (offer.manifest.accelerators or {"cuda"}) | hidden
+def _may_be_custom(request: Request, manifest: Manifest, process: Process) -> bool:
+    loaded = LoadedLibraries(process.mapped).starting_with(f"{stem}." for stem in library_stems(manifest))
+    return bool(loaded or request.override or find_directly_in(settings.paths("LIBRARY_PATH"), manifest))
+
+
+def _may_use_libraries(build: Build) -> bool:
+    """Tells whether an accelerator's libraries can matter to it. Where none do, no start reads or watches them."""
+    beyond_the_systems = [need for need in build.requirements.needs if not system_libraries.how_to_get(need.soname)]
+    return bool(beyond_the_systems) or "rocm" in build.accelerators  # whose rules look at rocBLAS
 
 
 def situation_of(request: Request, offer: Offer, process: Process, detection: Detection) -> Situation:
@@ -82,7 +97,7 @@ def situation_of(request: Request, offer: Offer, process: Process, detection: De
         host,
         found_by_loader=detection.found_by_loader,
         loaded_copy=partial(detection.loaded.copy_of, host=host, runtimes=manifest.runtimes),
-        more_copies=tuple(detection.loaded.neighbours(host, manifest.runtimes)),
+        more_copies=tuple(detection.loaded.neighbours(host, manifest.runtimes)) if detection.with_libraries else (),
         copies_of_packages=detection.copies_of_packages,
         allows_executable_stack=detection.allows_executable_stack,
         allows_integrated=settings.integrated_gpu(),

@@ -20,7 +20,7 @@ from flavorman._packages.environment import Environment
 from flavorman._packages.inventory import Inventory
 from flavorman._packages.package import Package
 from flavorman._packages.report import PackageReport, fix_of
-from flavorman._resolver.resolution import Reason
+from flavorman._resolver.rejections import Reason
 
 _ORDER = ("broken", "partly", "cpu", "unknown", "gpu")
 

@@ -7,7 +7,7 @@ from flavorman._packages import commands
 from flavorman._packages.change import Change
 from flavorman._packages.choose import Choice
 from flavorman._packages.inventory import Inventory
-from flavorman._resolver.resolution import Reason, coded_as_json
+from flavorman._resolver.rejections import Reason, coded_as_json
 
 
 @dataclass(frozen=True)

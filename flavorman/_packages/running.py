@@ -10,7 +10,7 @@ from flavorman._packages.audit import Audit, Auditor
 from flavorman._packages.preload import folders_first
 from flavorman._packages.report import PackageReport
 from flavorman._packages.script import NoAnswer, answer_of
-from flavorman._resolver.resolution import Reason
+from flavorman._resolver.rejections import Reason
 from flavorman._system import system
 
 _TIME_FOR_A_GPU = 10  # times a trial's, since the driver may have code to compile

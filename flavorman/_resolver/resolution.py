@@ -4,10 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flavorman._base.errors import FallbackWarning
-from flavorman._model.fit import Misfit
-from flavorman._model.manifest import Build, FutureEntry
-from flavorman._resolver import explain
 from flavorman._resolver.fallbacks import warnings_for
+from flavorman._resolver.rejections import Rejection, coded_as_json, rejection_as_json, rejections_of
 from flavorman._resolver.resolve import BuildVerdict, Outcome
 
 
@@ -22,20 +20,6 @@ class Choice:
     runtimes: list[str]
     accelerator: str = field(default="cpu", compare=False)
     devices: list[int] = field(default_factory=list, compare=False)  # in that accelerator's order
-
-
-@dataclass(frozen=True)
-class Reason:
-    code: str
-    message: str
-
-
-@dataclass(frozen=True)
-class Rejection:
-    version: str
-    flavor: str
-    file: str
-    reasons: list[Reason]
 
 
 @dataclass(frozen=True)
@@ -73,16 +57,6 @@ def resolution_of(outcome: Outcome) -> Resolution:
     )
 
 
-def rejections_of(outcome: Outcome) -> list[Rejection]:
-    judged = [rejection_of(verdict.build, explain.reasons(verdict, outcome)) for verdict in outcome.rejected]
-    return judged + [rejection_of(entry, [explain.needs_upgrade(entry)]) for entry in outcome.manifest.future_builds]
-
-
-def rejection_of(build: Build | FutureEntry, misfits: list[Misfit]) -> Rejection:
-    reasons = [Reason(misfit.code, str(misfit)) for misfit in misfits]
-    return Rejection(str(build.version), build.flavor, build.file, reasons)
-
-
 def _choice_of(verdict: BuildVerdict) -> Choice:
     build = verdict.build
     runtimes = sorted(runtime.file for runtime in verdict.supply.runtimes)
@@ -103,15 +77,6 @@ def as_json(resolution: Resolution) -> dict[str, Any]:
         return document
     keys = {"variable": override.variable, "path": override.path, "library": override.library, "gpus": override.gpus}
     return document | {"override": keys | {"problem": override.problem}}
-
-
-def rejection_as_json(rejection: Rejection) -> dict[str, Any]:
-    reasons = [coded_as_json(reason) for reason in rejection.reasons]
-    return {"version": rejection.version, "flavor": rejection.flavor, "file": rejection.file, "reasons": reasons}
-
-
-def coded_as_json(coded: FallbackWarning | Reason) -> dict[str, str]:
-    return {"code": coded.code, "message": coded.message}
 
 
 def _choice_as_json(choice: Choice) -> dict[str, Any]:

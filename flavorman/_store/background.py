@@ -47,7 +47,7 @@ class Background(Generic[T]):
         # In short steps: a Ctrl-C that comes just as a wait begins is seen only when it ends.
         deadline = time.monotonic() + seconds
         while self.is_running and time.monotonic() < deadline:
-            self._thread.join(0.1)
+            self._thread.join(min(seconds, 0.1))
 
     def result(self) -> T:
         self.wait()

@@ -2,6 +2,7 @@
 
 import _signal  # type: ignore[import-not-found]
 import _thread
+import gc
 import os
 import sys
 import time
@@ -28,6 +29,8 @@ def serve() -> None:
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     _leave_no_core_dump()
+    if is_helper():
+        gc.set_threshold(300_000)  # the process is short, so garbage can wait
 
     module_name, parent, first, last, loader_variables = wire.decode(_next_body(orders))
     sys.path[:] = dict.fromkeys([*first, *sys.path, *last])

@@ -13,7 +13,7 @@ from flavorman._packages.environment import environment_of
 from flavorman._packages.install import Installation
 from flavorman._packages.plan import Plan, Planner, Wanted, wanted_from
 from flavorman._packages.report import as_json, fix_as_json, fix_of
-from flavorman._resolver.resolution import coded_as_json
+from flavorman._resolver.rejections import coded_as_json
 
 
 def run(arguments: Namespace) -> int:

@@ -1,8 +1,10 @@
 """Gets a wheel by running pip, so that the user's index, credentials, certificates and proxy all apply."""
 
+import glob
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from http.client import responses
 from threading import Event
 from typing import NamedTuple
@@ -14,8 +16,9 @@ from flavorman._base.children.launch import Child
 from flavorman._base.deadline import Deadline
 from flavorman._base.urls import redact
 from flavorman._model.manifest import Artifact
+from flavorman._store.background import Background
 from flavorman._store.faults import Cancelled, SourceDown, Unavailable
-from flavorman._store.transfer import Transfer
+from flavorman._store.transfer import CHUNK, Transfer
 from flavorman._store.transports import pip_child, uv_settings
 
 # Settings meant for installing would stop a download. The environment beats pip's configuration files.
@@ -29,6 +32,7 @@ _NEUTRAL = {
 }
 _ANY_WHEEL = ("--only-binary=:all:", "--ignore-requires-python", "--no-color", "--disable-pip-version-check")
 _DOWNLOAD = ("download", "--no-deps", "--no-cache-dir", "--progress-bar=raw", *_ANY_WHEEL)
+_POLL_SECONDS = 0.02
 _OWN_INDEX = re.compile(r"^(global|download|:env:)\.(index-url='.+'|no-index='(1|true|yes|on)')", re.M | re.I)
 _UNREACHABLE = re.compile(r"connection broken by '(\w+)|(ReadTimeoutError)|Could not fetch URL \S+ (?!404)(.+) - skip")
 _HTTP_STATUS = re.compile(r"\b([45][0-9][0-9]) (?:Client Error|Server Error|error responses)")
@@ -48,8 +52,8 @@ class _Failed(NamedTuple):
     output: str
 
 
-def download_wheel(artifact: Artifact, folder: str, transfer: Transfer) -> str:
-    """Returns the wheel's path, under `folder`."""
+def download_wheel(artifact: Artifact, folder: str, transfer: Transfer) -> None:
+    """Fills the transfer from pip's own file as that grows, so that it can be hashed and inflated meanwhile."""
     name, version, _, tags = parse_wheel_filename(artifact.file)
     requirement, destination = os.path.join(folder, "requirement.txt"), os.path.join(folder, "wheel")
     with open(requirement, "w") as file:
@@ -65,9 +69,39 @@ def download_wheel(artifact: Artifact, folder: str, transfer: Transfer) -> str:
             transfer.on_progress(min(int(done), artifact.size))
 
     from_uv, advice = _settings_from_uv(folder, transfer.cancel)
-    if failed := _run_pip([*arguments, *from_uv], folder, transfer.cancel, watch):
+    stop = Event()
+    pip = Background(lambda: _run_pip([*arguments, *from_uv], folder, stop, watch))
+    try:
+        transfer.write(transfer.parts[0], _as_it_arrives(artifact, folder, pip, transfer.cancel))
+    finally:
+        stop.set()  # once the last byte is here, pip would only hash and copy it
+        pip.wait()
+    if transfer.received < artifact.size and (failed := pip.result()):
         raise _failure(failed, f"{name}=={version}", advice)
-    return os.path.join(destination, os.listdir(destination)[0])
+
+
+def _as_it_arrives(artifact: Artifact, folder: str, pip: Background[_Failed | None], cancel: Event) -> Iterator[bytes]:
+    """Where pip keeps no such temporary file, as for a wheel in a local folder, the finished one serves."""
+    position, has_ended = 0, False
+    while position < artifact.size and not has_ended:
+        if cancel.is_set():
+            raise Cancelled
+        if has_ended := not pip.is_running:
+            paths = [] if pip.result() else _files_in(folder, "wheel")
+        else:
+            paths = [path for path in _files_in(folder, "pip-unpack-") if os.path.basename(path) == artifact.file]
+        for path in paths[:1]:
+            with suppress(FileNotFoundError, PermissionError), open(path, "rb", buffering=0) as file:  # pip removes it
+                file.seek(position)
+                while chunk := file.read(CHUNK):
+                    position += len(chunk)
+                    yield chunk
+        pip.wait(_POLL_SECONDS)
+
+
+def _files_in(folder: str, start: str) -> list[str]:
+    """Lists those of the subfolders whose names start so."""
+    return glob.glob(os.path.join(glob.escape(folder), f"{start}*", "*"))
 
 
 def download_by_name(requirement: str, platforms: list[str], python: str, folder: str) -> str:

@@ -30,7 +30,7 @@ def _no_password(prompt: str = "", stream: object = None, **options: object) -> 
 def main(arguments: list[str], send: Callable[[Status], None]) -> None:
     def keep_in_touch() -> None:  # each message gives the parent a moment at which to cancel
         while True:
-            time.sleep(0.25)
+            time.sleep(0.05)
             send(Status(False))
 
     threading.Thread(target=keep_in_touch, daemon=True).start()

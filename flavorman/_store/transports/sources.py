@@ -95,11 +95,13 @@ def receive(source: Source, artifact: Artifact, transfer: Transfer) -> None:
     elif source.kind in ("pip", "conda"):
         from flavorman._store.transports import conda, index
 
-        download_it = index.download_wheel if source.kind == "pip" else conda.download_package
         folder = os.path.join(os.path.dirname(transfer.path), source.kind)
         os.mkdir(folder)
         try:
-            _copy(download_it(artifact, folder, transfer), transfer)
+            if source.kind == "pip":
+                index.download_wheel(artifact, folder, transfer)
+            else:
+                _copy(conda.download_package(artifact, folder, transfer), transfer)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
     else:
