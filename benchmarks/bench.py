@@ -27,6 +27,8 @@ class Bench:
         self.python, self.flavorman = self.bin / "python", self.bin / "flavorman"
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(("FLAVORMAN_", "PYTHON"))}
         self.env |= {"FLAVORMAN_CACHE_DIR": str(folder / "cache"), "no_proxy": "127.0.0.1"}
+        (folder / "tmp").mkdir()
+        self.env["TMPDIR"] = str(folder / "tmp")
         self.run(sys.executable, "-m", "venv", folder / "env")
         self.run(self.python, "-m", "pip", "install", "--quiet", "--upgrade", "pip", ROOT, *peers)
 

@@ -1,4 +1,4 @@
-"""mxnet-cu112 from nginx on loopback, through pip and by URL: beside uv, pip and pooch, and with its runtimes at a limited rate."""
+"""mxnet-cu112 from nginx on loopback, through pip and by URL, beside its peers; and with its runtimes."""
 
 import os
 import re

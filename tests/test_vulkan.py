@@ -6,6 +6,7 @@ import os
 import pytest
 from support.gpus import posing_vulkan
 from support.machine import codes, warning
+from support.shop import at_load
 
 IS_COLD = """
     import sys
@@ -54,6 +55,25 @@ def test_only_the_accelerators_that_the_manifest_names_are_probed(machine, shop,
     shop.build("cu112")
     machine.set(VK_DRIVER_FILES=posing_vulkan(tmp_path / "icd", HANGS=1))
     assert machine.json("load", "acme", timeout=30)["gpus"] == [0] and log.exists()
+
+
+@pytest.mark.parametrize("command", [["load", "acme"], ["detect"]])
+def test_two_slow_drivers_are_asked_side_by_side(machine, shop, driver, tmp_path, command):
+    shop.build("cu112"), shop.build("vulkan", vulkan="1.2", cpu=True)
+    # Each answers only once the other has been asked.
+    meet = 'fclose(fopen("{0}/{1}", "w")); while (access("{0}/{2}", F_OK)) usleep(10000)'
+    (folder := driver()).joinpath("libreal.so.1").write_bytes(
+        (folder / "libcuda.so.1").read_bytes().replace(b"libcuda.so.1", b"libreal.so.1")
+    )
+    cuda = shop.library("libcuda.so.1", at_load(meet.format(tmp_path, "a", "b")), links=[folder / "libreal.so.1"])
+    manifest = posing_vulkan(tmp_path / "icd")
+    posing = json.loads(manifest.read_text())["ICD"]["library_path"]
+    waiting = shop.library(
+        "libwaiting.so", at_load(meet.format(tmp_path, "b", "a")), [posing, f"-Wl,-rpath,{manifest.parent}"]
+    )
+    manifest.write_text(manifest.read_text().replace(posing, str(waiting)))
+    machine.set(LD_LIBRARY_PATH=f"{cuda.parent}:{folder}", VK_DRIVER_FILES=manifest, FLAVORMAN_PROBE_TIMEOUT=10)
+    assert machine.json(*command)["gpus"]
 
 
 def test_no_gpu_is_not_remembered_once_a_driver_is_installed(machine, vulkan, tmp_path):

@@ -16,7 +16,7 @@ from flavorman._cli import screen
 from flavorman._cli.parser import build_parser
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
-_DETECTING = ("check", "detect", "doctor", "resolve")  # always, unless they are given a host
+_DETECTING = ("check", "detect", "doctor", "list", "resolve")  # always, unless they are given a host
 
 
 def main() -> int:
@@ -71,12 +71,12 @@ def _run(words: list[str]) -> int:
 def _ahead_of(arguments: Namespace) -> AbstractContextManager[None]:
     if arguments.command not in _DETECTING or getattr(arguments, "host", None):
         return nullcontext()
-    from flavorman._loader.ahead import detecting_ahead, seems_to_have_cuda_builds
+    from flavorman._loader.ahead import FIRST_QUESTIONS, accelerators_at_a_glance, detecting_ahead
 
     if arguments.command != "resolve":
-        return detecting_ahead(asks_cuda=True)
+        return detecting_ahead(FIRST_QUESTIONS, sys.prefix)
     name = re.split(r"[^\w-]", arguments.engine.strip().lower())[0]
-    return detecting_ahead(seems_to_have_cuda_builds(name, arguments.manifest))
+    return detecting_ahead(accelerators_at_a_glance(name, arguments.manifest), sys.prefix)
 
 
 def _log_each_step() -> None:

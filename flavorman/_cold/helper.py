@@ -128,11 +128,12 @@ def main(order: Order, send: Callable[[Message], None]) -> None:
 
 
 def _ahead_of(job: Job) -> AbstractContextManager[None]:
-    from flavorman._loader.ahead import detecting_ahead, seems_to_have_cuda_builds
+    from flavorman._loader.ahead import accelerators_at_a_glance, detecting_ahead
 
     if isinstance(job, Preload):
-        return detecting_ahead(asks_cuda=True)
+        return detecting_ahead(["cuda"], job.process.python_prefix)
     if isinstance(job, Load) or (isinstance(job, Fetch) and job.host is None):
         given = [job.arguments.manifest, job.flags.manifest] if isinstance(job, Load) else [job.arguments.manifest]
-        return detecting_ahead(seems_to_have_cuda_builds(job.name, job.registration.manifest, *given))
+        accelerators = accelerators_at_a_glance(job.name, job.registration.manifest, *given)
+        return detecting_ahead(accelerators, job.process.python_prefix)
     return nullcontext()

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from flavorman._base import recorded
 from flavorman._base.errors import FlavormanError
-from flavorman._base.system_libraries import comparable, is_python_extension
+from flavorman._base.system_libraries import comparable, is_library_name, is_python_extension
 from flavorman._binary.library import read_library
 from flavorman._host.systems import facts
 from flavorman._system import system
@@ -42,7 +42,8 @@ def _search_of(path: str) -> tuple[list[str], list[str]]:
     except FlavormanError:  # a program, or a library that macOS keeps in its shared cache
         return [], []
     folders = [entry.replace("$ORIGIN", os.path.dirname(path)) or os.curdir for entry in library.search_path]
-    return [*library.needed, library.soname or os.path.basename(path)], folders
+    is_a_program = not library.soname and not is_library_name(path)  # whose name is often a folder's too
+    return [*library.needed, *([] if is_a_program else [library.soname or os.path.basename(path)])], folders
 
 
 def _watch_folder(folder: str, names: set[str], since_ns: int) -> None:

@@ -5,7 +5,8 @@ from typing import Any
 
 from flavorman._accelerators.plain import AnyDriverWillDo, NoLibraries
 from flavorman._accelerators.protocol import Accelerator
-from flavorman._accelerators.vulkan.detector import LOADERS, NAME, VISIBILITY_VARIABLE, Detector
+from flavorman._accelerators.vulkan.detector import NAME, VISIBILITY_VARIABLE, Detector
+from flavorman._accelerators.vulkan.question import LOADERS
 from flavorman._base import documents
 from flavorman._base.documents import Table
 from flavorman._base.versions import older

@@ -8,30 +8,17 @@ from typing import TYPE_CHECKING, NamedTuple
 from flavorman._accelerators import cards
 from flavorman._accelerators.plain import FindsNoLibraries
 from flavorman._accelerators.protocol import Probed, SearchPath
+from flavorman._accelerators.vulkan import question
 from flavorman._base import export_note, questions, recorded, settings
 from flavorman._base.deadline import Deadline
 from flavorman._model.host import ApiDevice, Host, Problem, all_devices, problems_of
 
 if TYPE_CHECKING:
-    from flavorman._stamps import Watch
+    from flavorman._stamps import Question, Watch
 
 NAME = "vulkan"
-LOADERS = {"linux": "libvulkan.so.1", "windows": "vulkan-1.dll"}
 VISIBILITY_VARIABLE = "GGML_VK_VISIBLE_DEVICES"  # Vulkan has none of its own, and this is the one that people set
 
-_VARIABLES = (
-    "VK_",
-    "MESA_",
-    "RADV_",
-    "ANV_",
-    "LVP_",
-    "DRI_PRIME",
-    "__NV_",
-    "__VK_",
-    "NODEVICE_SELECT",
-    "DISABLE_LAYER_",
-)
-_NODES = ("/dev/dri/", "/dev/nvidia", "/dev/dxg", "/dev/mali")
 _KINDS = {1: "integrated", 2: "discrete", 3: "integrated"}  # a virtual GPU is worth no more than an integrated one
 # By PCI vendor: the API whose variables a scheduler hides that maker's cards with. Vulkan obeys none of them.
 _HIDDEN_BY = {
@@ -59,22 +46,18 @@ class Report(NamedTuple):
 
 class Detector(FindsNoLibraries):
     def watches(self, os: str) -> "list[Watch]":
-        variables: list[Watch] = [("variables", start) for start in _VARIABLES]
-        if os == "windows":
-            return [*variables, ("kernel fact", r"Control\Video")]
-        return [*variables, *(("devices", start) for start in _NODES)] if os == "linux" else []
+        return question.watches(os)
 
     def depends_on(self) -> list[str]:
         return [api for api, variables in _HIDDEN_BY.values() if _is_any_set(variables)]
 
     def probe(self, host: Host, search: SearchPath, deadline: Deadline) -> Probed:
-        drivers = _drivers(search) if host.os == "linux" else []
-        loader = LOADERS.get(host.os, "")
-        if host.os == "windows":  # by full path: a DLL of this name on PATH is not the system's
-            loader = os.path.join(search.standard_folders[0], loader)
-        if not (drivers or (host.os == "windows" and recorded.is_file(loader))):
+        asked = question.on_linux(search.python_prefix) if host.os == "linux" else None
+        if host.os == "windows":
+            asked = question.on_windows(search.standard_folders[0])
+        if not asked:
             return Probed(host, [], [])
-        report, problem = _ask(loader, drivers, deadline)
+        report, problem = _ask(asked, deadline)
         found = {index: each for index, each in enumerate(report.devices) if _is_visible(index, each, host)}
         best_first = sorted(found, key=lambda index: found[index].driver not in _PREFERRED_DRIVERS)
         first_of_card = {_card_of(index, found[index]): index for index in reversed(best_first)}
@@ -85,9 +68,8 @@ class Detector(FindsNoLibraries):
         return Probed(replace(host, devices=[*host.devices, *devices], problems=problems), [], list(report.mapped))
 
 
-def _ask(loader: str, drivers: list[str], deadline: Deadline) -> tuple[Report, Problem | None]:
-    question = "flavorman._accelerators.vulkan.probe_child", (loader, *drivers)
-    answer = questions.ask(question, deadline)
+def _ask(asked: "Question", deadline: Deadline) -> tuple[Report, Problem | None]:
+    answer = questions.ask(asked, deadline)
     if answer.timed_out:
         message = f"A Vulkan driver did not answer within {settings.probe_timeout():g} s. If it is only slow, raise "
         return Report(), Problem("probe-timeout", f"{message}FLAVORMAN_PROBE_TIMEOUT.", NAME)
@@ -95,43 +77,9 @@ def _ask(loader: str, drivers: list[str], deadline: Deadline) -> tuple[Report, P
         message = f"Asking the Vulkan drivers {answer.crash} Reinstall the GPU's driver, or name a good one's manifest "
         return Report(), Problem("driver-error", f"{message}in VK_DRIVER_FILES.", NAME)
     facts = answer.facts
-    recorded.answer(question, facts)
+    recorded.answer(asked, facts)
     devices = [Found(*card, **device) for card, device in zip(facts["cards"], facts["devices"], strict=True)]
     return Report(tuple(devices), tuple(facts["mapped"])), None
-
-
-def _drivers(search: SearchPath) -> list[str]:
-    """Lists the libraries that the drivers' manifests name, from the places that the loader documents."""
-    named = recorded.variable("VK_DRIVER_FILES") or recorded.variable("VK_ICD_FILENAMES")
-    places = settings.split_paths(named or recorded.variable("VK_ADD_DRIVER_FILES") or "")
-    if not named:
-        roots = [
-            *settings.split_paths(recorded.variable("XDG_CONFIG_HOME") or "~/.config"),
-            *settings.split_paths(recorded.variable("XDG_CONFIG_DIRS") or "/etc/xdg"),
-            *("/etc", "/usr/local/etc", "/run/opengl-driver/share"),
-            *settings.split_paths(recorded.variable("XDG_DATA_HOME") or "~/.local/share"),
-            *settings.split_paths(recorded.variable("XDG_DATA_DIRS") or "/usr/local/share:/usr/share"),
-            os.path.join(search.python_prefix, "share"),
-        ]
-        places += [os.path.join(root, "vulkan", "icd.d") for root in dict.fromkeys(roots)]
-    manifests = []
-    for place in places:
-        names = [""] if place.endswith(".json") else recorded.names_in(place, ending=[".json"])
-        manifests += [os.path.join(place, name) if name else place for name in names]
-    libraries = list(filter(None, map(_library_in, manifests)))
-    for library in filter(os.path.isabs, libraries):
-        recorded.stamp(library)
-    return libraries
-
-
-def _library_in(manifest: str) -> str | None:
-    import json
-
-    try:
-        library = json.loads(recorded.read_bytes(manifest, 1 << 16))["ICD"]["library_path"]
-        return os.path.join(os.path.dirname(manifest), library) if "/" in library else str(library)
-    except (ValueError, KeyError, TypeError, RecursionError):
-        return None
 
 
 def _is_visible(index: int, found: Found, host: Host) -> bool:
