@@ -32,7 +32,7 @@ class Bench:
         self.run(sys.executable, "-m", "venv", folder / "env")
         self.run(self.python, "-m", "pip", "install", "--quiet", "--upgrade", "pip", ROOT, *peers)
 
-    def run(self, *command, **variables):
+    def run(self, *command, may_fail=False, **variables):
         environment = self.env | {name: str(value) for name, value in variables.items()}
         with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
             started = time.perf_counter()
@@ -40,7 +40,7 @@ class Bench:
             _, status, usage = os.wait4(process.pid, 0)
             seconds, process.returncode = time.perf_counter() - started, status
             output.seek(0), errors.seek(0)
-            if status:
+            if status and not may_fail:
                 sys.exit(f"{command} failed:\n{errors.read()[-2000:]}")
             return Run(seconds, usage.ru_maxrss / 1024, output.read())
 

@@ -17,7 +17,7 @@ with bench() as b:
     b.env["VK_DRIVER_FILES"] = str(b.folder / "no-vulkan.json")
 
     def runner(program, command):
-        return lambda: b.run(program, *command.split())
+        return lambda: b.run(program, *command.split(), may_fail=command == "doctor")  # where it finds a problem
 
     for command in COMMANDS:
         seconds = medians(in_turns(51, now=runner(b.flavorman, command), then=runner("earlier/bin/flavorman", command)))

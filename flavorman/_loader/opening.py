@@ -1,6 +1,5 @@
 """How a candidate that is on disk is opened: the libraries that go before it, and the variables that it wants."""
 
-import filecmp
 import os
 from typing import NamedTuple
 
@@ -124,6 +123,8 @@ def _about_deleted(order: LoadOrder, candidate: Candidate, deleted: list[str]) -
 
 
 def _is_same_content(path: str, other: str) -> bool:
+    import filecmp
+
     try:
         return filecmp.cmp(path, other, shallow=False)
     except OSError:

@@ -12,7 +12,6 @@ from flavorman._catalogue.registration import Registration, registration_of
 from flavorman._host.detect import Detection, detect_machine
 from flavorman._host.loaded import LoadedLibraries
 from flavorman._host.process import this_process
-from flavorman._host.profile import host_from
 from flavorman._loader.custom_search import find_directly_in, library_stems
 from flavorman._loader.offers import own_offer_for
 from flavorman._loader.request import request_for
@@ -66,6 +65,8 @@ def assess(
     with_libraries = is_custom or any(_may_use_libraries(build) for each in manifests for build in each.builds)
     offer = with_shipped_runtimes(offer) if with_libraries else offer
     if host is not None:
+        from flavorman._host.profile import host_from
+
         return situation_of(request, offer, process, Detection(host_from(host)))._replace(is_this_machine=False)
     accelerators = (offer.manifest.accelerators or {"cuda"}) | manifests[-1].accelerators
     detection = detect_for([offer], process, None if is_custom else accelerators, with_libraries)

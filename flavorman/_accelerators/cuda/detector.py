@@ -33,9 +33,13 @@ def probe(host: Host, search: SearchPath, deadline: Deadline) -> Probed:
     name = places.driver_name(host, search)
     if not name:
         return Probed(host, [], [])
-    copies = _copies_of(os.path.basename(name), places.driver_folders(host, search))
-    kernel_version = places.kernel_driver_version()
-    tried = _try_in_turn([name, *copies], places.nvml_names(host, search), deadline)
+    kernel_version, nvml_names = places.kernel_driver_version(), places.nvml_names(host, search)
+    if os.path.isabs(name):
+        recorded.stamp(name)
+    tried, copies = [run_probe(question_to(name, nvml_names), deadline)], []
+    if _is_wrong_library(tried[0].report):
+        copies = _copies_of(os.path.basename(name), places.driver_folders(host, search))
+        tried += _try_in_turn(copies, [name, tried[0].report.path], nvml_names, deadline)
     by_name, best = tried[0], _most_telling(tried)
 
     report = best.report._replace(version=kernel_version or best.report.version)
@@ -65,17 +69,16 @@ def _copies_of(file_name: str, folders: list[str]) -> list[str]:
     return copies
 
 
-def _try_in_turn(names: list[str], nvml_names: list[str], deadline: Deadline) -> list[Probe]:
+def _try_in_turn(copies: list[str], known: list[str | None], nvml_names: list[str], deadline: Deadline) -> list[Probe]:
     """Probes until a copy answers as a driver does: an empty file or a stub may be in front of one that works."""
     tried: list[Probe] = []
-    seen: set[str] = set()
-    for name in names:
-        if os.path.isabs(name) and os.path.realpath(name) in seen:
-            continue
-        tried.append(run_probe(question_to(name, nvml_names), deadline))
-        if not _is_wrong_library(tried[-1].report):
-            break
-        seen.update(os.path.realpath(path) for path in (name, tried[-1].report.path) if path and os.path.isabs(path))
+    seen = {os.path.realpath(path) for path in known if path and os.path.isabs(path)}
+    for copy in copies:
+        if os.path.realpath(copy) not in seen:
+            seen.add(os.path.realpath(copy))
+            tried.append(run_probe(question_to(copy, nvml_names), deadline))
+            if not _is_wrong_library(tried[-1].report):
+                break
     return tried
 
 

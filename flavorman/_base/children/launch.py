@@ -139,11 +139,11 @@ class Child(Generic[Message]):
                 return
 
     def _wait(self, seconds: float) -> bool:
-        deadline, pause = time.monotonic() + seconds, 0.0005
+        deadline, pause = time.monotonic() + seconds, 0.0002
         while not self._process.has_ended():
             if time.monotonic() > deadline:
                 return False
             self._read(0)  # a child cannot end while it waits for room in a pipe
             time.sleep(pause)
-            pause = min(2 * pause, 0.02)
+            pause = min(1.2 * pause, 0.02)
         return True

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from functools import lru_cache
 
 from flavorman._base import recorded
 from flavorman._base.documents import cpu_feature
@@ -66,8 +67,13 @@ def loader_path() -> list[str]:
 
 def standard_folders() -> list[str]:
     """Lists those in the loader's cache, then those that it always tries."""
-    listed = re.findall(rb"(?<=\0)(/[^\0]*)/lib[^/\0]*(?=\0)", recorded.read_bytes(_LOADER_CACHE, 1 << 24))
-    return list(dict.fromkeys([*map(os.fsdecode, dict.fromkeys(listed)), *_filled_in(_STANDARD_FOLDERS)]))
+    listed = _folders_in(recorded.read_bytes(_LOADER_CACHE, 1 << 24))
+    return list(dict.fromkeys([*listed, *_filled_in(_STANDARD_FOLDERS)]))
+
+
+@lru_cache(maxsize=1)
+def _folders_in(loader_cache: bytes) -> list[str]:
+    return list(map(os.fsdecode, dict.fromkeys(re.findall(rb"(?<=\0)(/[^\0]*)/lib[^/\0]*(?=\0)", loader_cache))))
 
 
 def is_standard(folder: str) -> bool:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import zlib
 from typing import TYPE_CHECKING, NamedTuple
 
 from flavorman._base import heartbeat
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from flavorman._store.archives.unpack import Unpacked
 
 ID = re.compile(r"[0-9a-f]{32}(-[0-9a-f]{8}|-api)?")
+
+_CHUNK = 1 << 18
 
 
 def id_of(artifact: Artifact) -> str:
@@ -91,9 +94,10 @@ def _is_same(path: str, other: str, thorough: bool) -> bool:
 
 
 def _crc32_of(path: str) -> int:
-    crc32, checksum = zlib_module().crc32, 0
+    # Each start checks its bindings, which are too small to repay importing a faster zlib.
+    crc32, checksum = (zlib_module() if os.path.getsize(path) > _CHUNK else zlib).crc32, 0
     with open(path, "rb", buffering=0) as file:
-        while chunk := file.read(1 << 18):
+        while chunk := file.read(_CHUNK):
             checksum = crc32(chunk, checksum)
             heartbeat.beat()
     return checksum
