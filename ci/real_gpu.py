@@ -2,8 +2,9 @@
 
 python ci/real_gpu.py [--acme MANIFEST] [--mirror DIR] [--python EXE]
 
-It holds `detect` against nvidia-smi, runs acme's kernel on each GPU, holds `check` against `check --run`, and runs the
-self-test of each engine in the mirror. A step that fails does not stop the rest.
+It holds `detect` against nvidia-smi, runs acme's kernel on each GPU, starts it as a new node would, holds `check`
+against `check --run`, and runs the self-test of each engine in the mirror.
+A step that fails does not stop the rest.
 With no nvcc on that machine, prepare the inputs elsewhere:
 
     python native/make.py acme dist/acme                                 a few megabytes, and all that it needs
@@ -13,9 +14,11 @@ With no nvcc on that machine, prepare the inputs elsewhere:
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import flavorman
@@ -53,6 +56,19 @@ def check_kernel(manifest, gpus, scratch):
         acme.check(acme.lib.acme_dot(values, values, len(values), gpu, result))
         require(result[0] == sum(value * value for value in values), f"GPU {gpu} gave {result[0]}")
     return f"{acme.flavor} on the GPUs {gpus}"
+
+
+def check_like_start(manifest, gpus, scratch):
+    """The real driver must answer a second time as it did the first."""
+    load = f"flavorman.load('acme', manifest={manifest or f'{scratch}/acme.toml'!r})"
+    script = f"import flavorman, sys; print(({load}.gpus, 'flavorman._cold.start' in sys.modules))"
+    for _ in range(2):
+        for folder in Path(scratch).glob("cache/v1/receipts/*-[!_]*"):
+            shutil.rmtree(folder)
+        started = time.monotonic()
+        told = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"TMPDIR": scratch}, text=True)
+    require(told.strip() == str((gpus, False)), f"its GPUs, and whether it needed a helper: {told}")
+    return f"{time.monotonic() - started:.2f} s, with no helper"
 
 
 def check_engine(manifest, gpus):
@@ -109,6 +125,7 @@ def main():
         results = [
             passes("detection", check_detection, host),
             passes("acme's kernel", check_kernel, arguments.acme, gpus, scratch),
+            passes("a like start", check_like_start, arguments.acme, gpus, scratch),
             passes("packages", check_packages, arguments.python),
         ]
         if arguments.mirror:

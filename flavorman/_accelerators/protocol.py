@@ -135,7 +135,7 @@ class LibraryFolders(NamedTuple):
 
 
 class Detector(Protocol):
-    """Looks at this machine. Every read goes through `recorded`, and the driver is asked only in a child."""
+    """Looks at this machine. Every read goes through `recorded`, and the driver is asked through `questions`."""
 
     def watches(self, os: str) -> "list[Watch]":
         """Lists what the driver's answer depends on, beside the files that are read."""

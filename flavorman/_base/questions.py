@@ -1,10 +1,11 @@
 """Questions to GPU drivers. Each is asked by a probe in a child of its own, and may be asked ahead of its need.
 
-A probe sends each fact as soon as it is known, since its next call may never return. Facts are plain data, and four
+A probe sends each fact as soon as it is known, since its next call may never return. Facts are plain data, and five
 have a meaning here:
 
     is_complete   nothing more will come
     is_enough     the rest is worth only a short wait
+    unloadable    why the driver's library cannot be opened
     mapped        the files that the probe has mapped
     cards         for each device, the names that no other card has: its PCI address and its UUID
 """
@@ -12,12 +13,15 @@ have a meaning here:
 import time
 
 from flavorman import _stamps
+from flavorman._base import recorded
 from flavorman._base.children.launch import Child
 from flavorman._base.deadline import Deadline
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from flavorman._stamps import Facts, Question
+    from collections.abc import Iterable
+
+    from flavorman._stamps import Facts, Question, Watch
 
 _SHORT_WAIT = 3  # seconds
 
@@ -69,14 +73,18 @@ ahead: "dict[Question, Asking]" = {}
 handed_over: "dict[Question, Answer]" = {}  # in a helper: those that its caller has already got
 
 
-def ask(question: "Question", deadline: Deadline) -> Answer:
-    if question in handed_over:
-        return handed_over.pop(question)
-    asking = ahead.pop(question, None) or Asking(question)
-    try:
-        return asking.answer(deadline)
-    finally:
-        asking.end()
+def ask(question: "Question", deadline: Deadline, in_place_of: "Iterable[Watch]" = ()) -> Answer:
+    """Records the answer, so that a like start asks again. It then need not look at the watches `in_place_of`."""
+    answer = handed_over.pop(question, None)
+    if not answer:
+        asking = ahead.pop(question, None) or Asking(question)
+        try:
+            answer = asking.answer(deadline)
+        finally:
+            asking.end()
+    if "unloadable" not in answer.facts:  # which the files alone decide
+        recorded.answer(question, answer.facts, in_place_of)
+    return answer
 
 
 def earliest() -> int:

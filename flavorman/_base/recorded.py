@@ -79,8 +79,7 @@ def forbid_portable_receipt() -> None:
         seen.is_portable = False
 
 
-def answer(question: "Question", facts: "Facts", in_place_of: "Iterable[Watch]" = ()) -> None:
-    """Notes what a driver said. A like start asks it again, and then need not look at those watches."""
+def answer(question: "Question", facts: "Facts", in_place_of: "Iterable[Watch]") -> None:
     if seen := _current.get():
         seen.answers[question] = facts
         seen.answered.update(in_place_of)

@@ -8,6 +8,7 @@ import time
 import pytest
 from support.machine import COMMAND, ROOT
 from support.nginx import nginx
+from support.starts import on_a_new_node
 
 ANSWER = "xgboost 3.4.1 cpu: [1.0, 20.0, 33.0]"
 EXAMPLE = [sys.executable, ROOT / "examples/xgboost_train.py"]
@@ -28,6 +29,14 @@ def test_64_ranks_download_once(machine, log):
     assert result.stdout.count(ANSWER) == 64
     assert "Warning" not in result.stderr
     assert len(log.read_text().splitlines()) == 1
+
+
+def test_64_new_nodes_start_with_no_helper(machine, driver, unshare):
+    driver("cu129/sm_90")
+    script = "import flavorman, sys; print(flavorman.load('xgboost').gpus, 'flavorman._cold.start' in sys.modules)"
+    assert machine.python(script).stdout == "[0] True\n"
+    nodes = [machine.start(*on_a_new_node(unshare), sys.executable, "-c", script) for _ in range(64)]
+    assert [node.communicate() for node in nodes] == [("[0] False\n", "")] * 64
 
 
 def test_200_kills_each_followed_by_a_good_start(machine, log):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from flavorman._accelerators.cuda import places
-from flavorman._base import questions, recorded
+from flavorman._base import questions
 from flavorman._base.deadline import Deadline
 from flavorman._system import system
 
@@ -41,9 +41,6 @@ def question_to(driver: str, nvml_names: Sequence[str]) -> "Question":
 
 
 def run_probe(question: "Question", deadline: Deadline) -> Probe:
-    answer = questions.ask(question, deadline)
-    report = Report(**answer.facts)
-    if not report.unloadable:  # which the files alone decide
-        stand_ins = [watch for watch in places.WATCHES[system.NAME] if watch[0] != "kernel fact"]
-        recorded.answer(question, answer.facts, in_place_of=stand_ins)
-    return Probe(report, answer.timed_out, answer.crash)
+    stand_ins = [watch for watch in places.WATCHES[system.NAME] if watch[0] != "kernel fact"]
+    answer = questions.ask(question, deadline, in_place_of=stand_ins)
+    return Probe(Report(**answer.facts), answer.timed_out, answer.crash)

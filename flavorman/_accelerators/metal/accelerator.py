@@ -24,7 +24,7 @@ NAME = "metal"
 
 class Detector(FindsNoLibraries):
     def watches(self, os: str) -> "list[Watch]":
-        return []  # the GPU is part of the processor, and a receipt is for one Python and one boot
+        return []  # the GPU is part of the processor, and a receipt is for one Python on one Mac
 
     def depends_on(self) -> list[str]:
         return []

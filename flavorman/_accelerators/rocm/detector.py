@@ -84,15 +84,13 @@ def _has_nodes(topology: str) -> bool:
 
 
 def _ask(nodes: str, deadline: Deadline) -> Report:
-    question = probe_child.__name__, (nodes,)
-    answer = questions.ask(question, deadline)
+    answer = questions.ask((probe_child.__name__, (nodes,)), deadline)
     if answer.timed_out:
         message = f"AMD's kernel driver did not answer within {settings.probe_timeout():g} s. See what dmesg says."
         raise _Unusable("probe-timeout", message)
     if answer.crash:
         raise _Unusable("driver-error", f"Reading AMD's topology {answer.crash}")
     facts = answer.facts
-    recorded.answer(question, facts)
     return Report(facts["error"], [Node(*card, **gpu) for card, gpu in zip(facts["cards"], facts["gpus"], strict=True)])
 
 

@@ -77,7 +77,6 @@ def _ask(asked: "Question", deadline: Deadline) -> tuple[Report, Problem | None]
         message = f"Asking the Vulkan drivers {answer.crash} Reinstall the GPU's driver, or name a good one's manifest "
         return Report(), Problem("driver-error", f"{message}in VK_DRIVER_FILES.", NAME)
     facts = answer.facts
-    recorded.answer(asked, facts)
     devices = [Found(*card, **device) for card, device in zip(facts["cards"], facts["devices"], strict=True)]
     return Report(tuple(devices), tuple(facts["mapped"])), None
 
