@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     Watch = tuple[WatchKind, str]
     Watches = dict[WatchKind, tuple[str, ...]]  # many, by kind
 
+    # The watched device nodes, each with whether it may be opened; and the kernel's facts.
+    Hardware = tuple[list[tuple[str, bool]], list[tuple[str, object]]]
+
     # A question to a driver is the module that asks it in a child, and that module's order.
     Question = tuple[str, tuple[Any, ...]]
     Facts = dict[str, Any]
@@ -109,6 +112,6 @@ def process_state(watches: "Watches", process: "ProcessView") -> object:
     )
 
 
-def hardware_state(watches: "Watches") -> object:
+def hardware_state(watches: "Watches") -> "Hardware":
     facts = [(name, system.kernel_fact(name)) for name in watches.get("kernel fact", ())]
     return system.device_nodes(watches.get("devices", ())), [(name, value) for name, value in facts if value]

@@ -12,7 +12,7 @@ from make import build_driver
 from support.gpus import AmdMachine, posing_vulkan
 from support.machine import COMMAND, wait_until
 from support.shop import at_load
-from support.starts import START, Start, kind_of, on_a_new_node
+from support.starts import OWN_DEVICES, START, Start, kind_of, on_a_new_node
 
 from flavorman._base.questions import gist
 
@@ -112,6 +112,12 @@ def test_another_driver_of_the_same_size_and_age(cluster, tmp_path):
     older = cluster.driver("cu118/sm_80,sm_80,sm_70", tmp_path / "older") / "libcuda.so.1"
     start = cluster.start(cluster.in_place_of((cluster.system / "libcuda.so.1").resolve(), older))
     assert (start.kind, start.flavor) == ("cold", "cpu")
+
+
+def test_a_driver_that_makes_its_device_nodes_at_first_use(cluster):
+    build_driver(cluster.system, "cu124/sm_80", INIT_LOG='"/dev/nvidia-uvm"')
+    starts = [cluster.start(OWN_DEVICES, f"mv /dev/nvidia1 /dev/nvidia{number}") for number in (2, 3)]
+    assert [start.kind for start in starts] == ["cold", "like"]
 
 
 def test_another_kernel_module(cluster):

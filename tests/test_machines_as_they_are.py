@@ -150,5 +150,11 @@ def test_the_check_for_a_real_gpu_runs_every_step(machine, shop, tmp_path, liste
     flags = ["--acme", shop.manifest, "--mirror", shop.folder]
     lines = machine.execute(COMMAND[0], ROOT / "ci/real_gpu.py", *flags, status=1).stdout.splitlines()
     # The simulated driver runs no kernel.
-    assert [line.partition(":")[0] for line in lines[:4]] == ["ok" if agrees else "FAILED", *["FAILED"] * 3]
-    assert lines[4:] == [f"{int(agrees)} of 4 steps passed."]
+    assert [line.partition(":")[0] for line in lines[:5]] == [
+        "ok" if agrees else "FAILED",
+        "FAILED",
+        "ok",
+        "FAILED",
+        "FAILED",
+    ]
+    assert lines[5:] == [f"{1 + agrees} of 5 steps passed."]

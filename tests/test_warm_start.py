@@ -9,7 +9,7 @@ import pytest
 from make import build_driver
 from support.machine import ROOT
 from support.shop import at_load
-from support.starts import START, Start, kind_of
+from support.starts import OWN_DEVICES, START, Start, kind_of
 
 
 @pytest.fixture
@@ -175,12 +175,6 @@ def between_starts(machine, unshare, before, change):
     script = f'hostname first-node; {before}; "$@"; "$@"; {change}; "$@"'
     result = machine.execute(*unshare, "--uts", "sh", "-ec", script, "-", sys.executable, "-B", "-c", START)
     return [kind_of(*eval(line)[:2]) for line in result.stdout.splitlines()]
-
-
-OWN_DEVICES = (
-    "mount -t tmpfs none /mnt; touch /mnt/null /mnt/nvidia0 /mnt/nvidia1; mount --bind /dev/null /mnt/null; "
-    "mount --rbind /mnt /dev"
-)
 
 
 @pytest.mark.parametrize(

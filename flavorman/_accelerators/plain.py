@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from flavorman._accelerators.protocol import LibraryFolders, LibraryKind, SearchPath
+from flavorman._base.documents import Table
 from flavorman._model.fixes import Fix, InstallPackage
 from flavorman._model.host import Device, Host, HostLibrary
 from flavorman._model.requirements import GpuCode, Need
@@ -40,6 +41,19 @@ class FindsNoLibraries:
 
     def describe_library(self, path: str, host: Host) -> HostLibrary | None:
         return None
+
+
+class OneFlavor:
+    """The entries of an accelerator with no runtimes, whose builds' flavor is its own name."""
+
+    def read_runtime(self, table: Table) -> GpuCode | None:
+        return None
+
+    def flavor_name(self, code: GpuCode) -> str:
+        return code.accelerator
+
+    def flavor_family(self, code: GpuCode) -> str:
+        return code.accelerator
 
 
 class AnyDriverWillDo:

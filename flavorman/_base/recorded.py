@@ -16,7 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from flavorman._stamps import Facts, FileStamp, Listing, Question, Watch, Watches
+    from flavorman._stamps import Facts, FileStamp, Hardware, Listing, Question, Watch, Watches
 
     NameFilter = tuple[tuple[str, ...], tuple[str, ...]]
 
@@ -30,13 +30,21 @@ class Observations:
         self.folders: dict[str, FileStamp] = {}  # that were listed
         self.listings: dict[str, dict[NameFilter, Listing]] = {}
         self.watches: set[Watch] = set()
-        self.hardware: list[tuple[Watches, object]] = []  # as it was when it was first watched
+        self.hardware: list[tuple[Watches, Hardware]] = []  # as it was when it was first watched
         self.not_loaded: set[str] = set()  # sonames that the caller's process did not have
         self.time_asleep = system.time_asleep()
         self.answers: dict[Question, Facts] = {}  # of drivers
         self.answered: set[Watch] = set()  # those of the watches that only stand in for asking a driver again
         self.is_lasting = True  # False once something that may pass has shaped the outcome
         self.is_portable = True  # False once something that a like machine would not share has
+
+    def has_hardware_changed(self, but_for: "Iterable[Watch]" = ()) -> bool:
+        ignored = tuple([start for kind, start in but_for if kind == "devices"])
+        for watches, (nodes, facts) in self.hardware:
+            nodes_now, facts_now = _stamps.hardware_state(watches)
+            if facts != facts_now or any(not path.startswith(ignored) for path, _ in set(nodes) ^ set(nodes_now)):
+                return True
+        return False
 
     def drop_repeated_stamps(self) -> None:
         """A link's stamp is that of the file that it leads to, so the file needs none of its own."""

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from flavorman._cold.receipt_writer import Listed, Portable
     from flavorman._receipt import Keys
-    from flavorman._stamps import ProcessView, Question, Watches
+    from flavorman._stamps import Hardware, ProcessView, Question, Watches
 
 _ANSWERS_LAST = 10  # seconds
 
@@ -45,7 +45,7 @@ class LikeStart:
         self._pid = os.getpid()
         self._answers: dict[Question, questions.Answer] = {}
         self._answered_at = 0.0
-        self._hardware: list[tuple[Watches, object]] = []  # as it was before the questions
+        self._hardware: list[tuple[Watches, Hardware]] = []  # as it was before the questions
         self._new_leases: list[str] = []
 
     def load(self, name: str) -> bool:

@@ -40,24 +40,21 @@ _MOST_LISTED = 16
 
 
 def write(keys: "Keys", process: "ProcessView", content: object, leases: "list[Lease]", seen: "Observations") -> None:
-    if _will_last(seen):
+    if seen.is_lasting and not seen.has_hardware_changed():
         _write_for_this_node(keys, process, content, leases, seen, _receipt.folders())
-        if seen.is_portable:
-            _write_portable(keys, process, content, leases, seen)
+    # NVIDIA's driver makes some of its device nodes at its first use after a boot.
+    if seen.is_lasting and seen.is_portable and not seen.has_hardware_changed(but_for=seen.answered):
+        _write_portable(keys, process, content, leases, seen)
 
 
 def write_adopted(keys: "Keys", process: "ProcessView", portable: "Portable", seen: "Observations") -> None:
     """It is cheap to make again, so it stays on the node: a thousand containers leave no trace on a file server."""
-    if _will_last(seen):
+    if not seen.has_hardware_changed():
         _write_for_this_node(keys, process, portable["content"], portable["leases"], seen, _receipt.folders()[::-1])
 
 
 def portable_state(watches: "Watches", process: "ProcessView", kind_of_machine: object) -> bytes:
     return _stamps.digest_of(_stamps.process_state(watches, process), _stamps.hardware_state(watches), kind_of_machine)
-
-
-def _will_last(seen: "Observations") -> bool:
-    return seen.is_lasting and all(_stamps.hardware_state(watches) == state for watches, state in seen.hardware)
 
 
 def _write_for_this_node(

@@ -116,16 +116,12 @@ def _pin(entries: Sequence[Entry], fetcher: Fetcher) -> None:
 
 def _runtimes_of_a_bare_machine(best: BuildVerdict, situation: Situation) -> list[Runtime]:
     judge = Judge(
-        Machine(replace(situation.host, libraries=[], missing_libraries=_supplied_by_runtimes(situation))),
+        Machine(replace(situation.host, libraries=[], missing_libraries=situation.offer.manifest.supplied)),
         situation.offer.manifest.runtimes,
     )
     return judge.verdict(
         best.requirements, situation.outcome.waivers_for(best.build), Ways([best.gpu_code], is_forced=True)
     ).supply.runtimes
-
-
-def _supplied_by_runtimes(situation: Situation) -> list[str]:
-    return [soname for runtime in situation.offer.manifest.runtimes for soname in runtime.sonames]
 
 
 def _cpu_build_beside(best: BuildVerdict, situation: Situation) -> BuildVerdict | None:

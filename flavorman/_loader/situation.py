@@ -77,7 +77,7 @@ def detect_for(
     offers: Iterable[Offer], process: Process, only: set[str] | None = None, with_libraries: bool = True
 ) -> Detection:
     """Detects this machine, and asks it for each library that these engines' runtimes could supply."""
-    sonames = {soname for offer in offers for runtime in offer.manifest.runtimes for soname in runtime.sonames}
+    sonames = {soname for offer in offers for soname in offer.manifest.supplied}
     return detect_machine(process, sorted(name for name in sonames if not registry.kind_of(name)), with_libraries, only)
 
 

@@ -148,3 +148,8 @@ class Manifest(NamedTuple):
     @property
     def accelerators(self) -> set[str]:
         return {name for build in self.builds for name in build.accelerators}
+
+    @property
+    def supplied(self) -> list[str]:
+        """The sonames that its runtimes provide."""
+        return [soname for runtime in self.runtimes for soname in runtime.sonames]

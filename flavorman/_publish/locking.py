@@ -118,8 +118,7 @@ def _public(url: str) -> str:
 
 def _bare(machine: Machine, manifest: Manifest) -> Machine:
     """Another machine of this kind may have none of this one's libraries."""
-    supplied = [soname for runtime in manifest.runtimes for soname in runtime.sonames]
-    host = replace(machine.host, missing_libraries=[*machine.host.missing_libraries, *supplied])
+    host = replace(machine.host, missing_libraries=[*machine.host.missing_libraries, *manifest.supplied])
     return machine._replace(host=host, prefers_runtimes=True)
 
 

@@ -21,6 +21,12 @@ outcome = acme.flavor, acme.version, acme.gpus, acme.devices, [warning.code for 
 print((sorted(events), children, sorted(set(sys.modules) - before), outcome))
 """
 
+# A step after which /dev holds two of NVIDIA's nodes, and can be changed.
+OWN_DEVICES = (
+    "mount -t tmpfs none /mnt; touch /mnt/null /mnt/nvidia0 /mnt/nvidia1; mount --bind /dev/null /mnt/null; "
+    "mount --rbind /mnt /dev"
+)
+
 _numbers = itertools.count()
 
 

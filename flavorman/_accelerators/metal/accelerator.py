@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from flavorman._accelerators.plain import AnyDriverWillDo, FindsNoLibraries, NoLibraries
+from flavorman._accelerators.plain import AnyDriverWillDo, FindsNoLibraries, NoLibraries, OneFlavor
 from flavorman._accelerators.protocol import Accelerator, Probed, SearchPath
 from flavorman._base import documents
 from flavorman._base.deadline import Deadline
@@ -75,26 +75,17 @@ class Rules(AnyDriverWillDo):
         return Misfit("gpu-architecture", f"{device} is not one of Metal's.")
 
 
-class Entries:
+class Entries(OneFlavor):
     KEYS = (NAME,)
 
     def read_build(self, table: Table, flavor: str) -> GpuCode | None:
         return GpuCode(NAME) if table.get(NAME, documents.boolean) else None
-
-    def read_runtime(self, table: Table) -> GpuCode | None:
-        return None
 
     def keys_of(self, code: GpuCode | None) -> dict[str, Any]:
         return {NAME: code is not None}
 
     def in_brief(self, code: GpuCode) -> str:
         return "Metal"
-
-    def flavor_name(self, code: GpuCode) -> str:
-        return NAME
-
-    def flavor_family(self, code: GpuCode) -> str:
-        return NAME
 
 
 class Reader:

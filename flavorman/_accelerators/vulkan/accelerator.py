@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from flavorman._accelerators.plain import AnyDriverWillDo, NoLibraries
+from flavorman._accelerators.plain import AnyDriverWillDo, NoLibraries, OneFlavor
 from flavorman._accelerators.protocol import Accelerator
 from flavorman._accelerators.vulkan.detector import NAME, VISIBILITY_VARIABLE, Detector
 from flavorman._accelerators.vulkan.question import LOADERS
@@ -50,7 +50,7 @@ class Rules(AnyDriverWillDo):
         return Misfit("driver-too-old", problem, (UpgradeDriver("GPU's", None, f"Vulkan {code.toolkit}"),))
 
 
-class Entries:
+class Entries(OneFlavor):
     KEYS = (NAME,)
 
     def read_build(self, table: Table, flavor: str) -> GpuCode | None:
@@ -59,20 +59,11 @@ class Entries:
             table.refuse(NAME, 'a Vulkan build must say which version it needs, as in vulkan = "1.2"')
         return GpuCode(NAME, version) if version else None
 
-    def read_runtime(self, table: Table) -> GpuCode | None:
-        return None
-
     def keys_of(self, code: GpuCode | None) -> dict[str, Any]:
         return {NAME: code and code.toolkit}
 
     def in_brief(self, code: GpuCode) -> str:
         return f"Vulkan {code.toolkit}"
-
-    def flavor_name(self, code: GpuCode) -> str:
-        return NAME
-
-    def flavor_family(self, code: GpuCode) -> str:
-        return NAME
 
 
 class Reader:
