@@ -235,14 +235,14 @@ def _start(
     with _defer_forks:
         from flavorman._base.children.spawn import Spare
         from flavorman._cold.like_start import LikeStart
-    like = LikeStart(keys, process)
-    if is_new := like.load(name):
-        _opening.log_start(name, "the receipt of a like machine")
-    else:
-        with Spare("flavorman._cold.helper", role="helper", is_wanted=name not in _opening.open_engines):
-            with _defer_forks:
-                from flavorman._cold import start as cold
-            is_new = cold.load(name, arguments, flags, download, like, progress)
+    with LikeStart(keys, process) as like:
+        if is_new := like.load(name):
+            _opening.log_start(name, "the receipt of a like machine")
+        else:
+            with Spare("flavorman._cold.helper", role="helper", is_wanted=name not in _opening.open_engines):
+                with _defer_forks:
+                    from flavorman._cold import start as cold
+                is_new = cold.load(name, arguments, flags, download, like, progress)
     return _opening.answer(name, request), is_new
 
 

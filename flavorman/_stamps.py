@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     # A file's identity (type, device, inode), then its size and two times. None where there is no such file.
     FileStamp = tuple[int, ...] | None
 
-    # For each name, its inode and the time of its last change; then what a copy would share with it.
-    Listing = dict[str, tuple[int, int, object]]
+    # For each name, its inode and the time of its last change.
+    Listing = dict[str, tuple[int, int]]
 
     # Something other than a file that a choice depends on: a kind and a name. For a kind in the plural,
     # the name is how many start: ("variables", "CUDA_"), ("devices", "/dev/nvidia"), ("libraries", "libcudnn").
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 IDENTITY_LENGTH = 3
 CHECKSUM_SIZE = 8
 
-_FILE_TYPE, _LINK = 0o170000, 0o120000
+_FILE_TYPE = 0o170000
 
 
 def checksum(data: bytes) -> bytes:
@@ -62,20 +62,17 @@ def listing_of(folder: str, starting: "tuple[str, ...]", ending: "tuple[str, ...
         names = os.listdir(folder)
     except NotADirectoryError:  # such as a zip file on the import path
         stamp = stamp_of(folder)
-        return {"": (stamp[2], stamp[5], stamp[3:5])} if stamp else {}
+        return {"": (stamp[2], stamp[5])} if stamp else {}
     except (OSError, ValueError):
         return {}
     listing: Listing = {}
     lowered = zip(names, map(str.lower, names), strict=True)
     for name in sorted([name for name, lower in lowered if lower.startswith(starting) or lower.endswith(ending)]):
-        path = os.path.join(folder, name)
         try:
-            status = os.lstat(path)
-            is_link = status.st_mode & _FILE_TYPE == _LINK
-            likeness = os.readlink(path) if is_link else (status.st_size, status.st_mtime_ns)
+            status = os.lstat(os.path.join(folder, name))
         except OSError:
             continue
-        listing[name] = status.st_ino, status.st_ctime_ns, likeness
+        listing[name] = status.st_ino, status.st_ctime_ns
     return listing
 
 

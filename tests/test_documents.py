@@ -6,10 +6,14 @@ from pathlib import Path
 
 import platformdirs
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from packaging.utils import canonicalize_name, parse_wheel_filename
 
 import flavorman
 from flavorman._base import settings
 from flavorman._host.profile import host_from
+from flavorman._model import wheel_names
 
 MANIFEST = (Path(__file__).parent / "cases" / "cudnn.toml").read_text()
 GPU = {"index": 0, "name": "GeForce é", "sm": "sm_61"}
@@ -178,3 +182,18 @@ def test_platformdirs_decides_and_a_cache_that_a_release_made_elsewhere_is_found
     assert machine.json("load", "acme==1", FLAVORMAN_MIRROR="/none")["path"].startswith(str(tmp_path / "home"))
     assert machine.json("load", "acme==2")["path"].startswith(str(tmp_path / "moved/flavorman"))
     assert machine.json("cache", "list")["path"] == str(tmp_path / "moved/flavorman")
+
+
+@given(st.from_regex(r"[aB_.]{1,4}-[01.rcab!x]{1,5}(-[1p.-]{1,3})?(-[a_.3]{1,3}){2,3}\.whl", fullmatch=True))
+@example("acme-1.0-py3-none-any.whl")
+@example("acme-1.0-any.whl")
+def test_wheels_names_are_read_as_packaging_reads_them(file):
+    def is_refused(read):
+        try:
+            read(file)
+        except ValueError:
+            return True
+        return False
+
+    assert is_refused(wheel_names.check_file_name) == is_refused(parse_wheel_filename)
+    assert wheel_names.project_name(file) == canonicalize_name(file)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from support.shop import at_load
 from support.starts import OWN_DEVICES, START, Start, kind_of, on_a_new_node
 
 from flavorman._base.questions import gist
+from flavorman._cold.likeness import _is_same_file
 
 LARGE = "char filler[1 << 20] = {1};"
 
@@ -66,12 +68,10 @@ def test_a_new_node_asks_the_driver_once_and_starts_no_helper(cluster):
     assert not {"typing", "re", "enum", "collections", "pickle", "json", "ctypes"} & set(start.modules)
 
 
-def test_its_next_start_is_warm_and_the_cache_gains_nothing(cluster, machine):
-    before = sorted(machine.cache.rglob("*"))
-    twice = on_a_new_node(cluster.unshare, '"$@"')
+def test_its_next_start_is_warm_whatever_the_jobs_temporary_folder(cluster, machine):
+    twice = on_a_new_node(cluster.unshare, 'TMPDIR=$(mktemp -d) "$@"')
     lines = machine.execute(*twice, sys.executable, "-B", "-c", START).stdout.splitlines()
     assert [kind_of(*eval(line)[:2]) for line in lines] == ["like", "warm"]
-    assert sorted(machine.cache.rglob("*")) == before
 
 
 def test_with_no_driver_no_child_is_started(machine, shop, unshare, no_real_driver):
@@ -88,7 +88,18 @@ def test_a_node_with_its_own_copy_of_each_file(cluster, machine, shop):
 
 
 def test_another_gpu_of_the_same_kind(cluster):
-    assert cluster.start(CUDA_VISIBLE_DEVICES=1, NVIDIA_VISIBLE_DEVICES="GPU-1234").kind == "like"
+    starts = [cluster.start(CUDA_VISIBLE_DEVICES=gpu, NVIDIA_VISIBLE_DEVICES=f"GPU-{gpu}") for gpu in (0, 1)]
+    assert [start.kind for start in starts] == ["cold", "like"]
+
+
+def test_so_too_for_an_engine_with_a_vulkan_build(cluster, shop):
+    shop.build("vulkan", vulkan="1.2", cpu=True)
+    assert [cluster.start(CUDA_VISIBLE_DEVICES=gpu).kind for gpu in (0, 1)] == ["cold", "like"]
+
+
+def test_a_variable_that_was_read_counts_whole(cluster):
+    """The warning quotes it."""
+    assert [cluster.start(CUDA_VISIBLE_DEVICES=absent).kind for absent in (7, 7, 8)] == ["cold", "like", "cold"]
 
 
 @pytest.mark.parametrize(("visible", "gpus"), [("2", []), ("0,1", [0, 1]), ("2,0", [1]), ("", [])])
@@ -120,10 +131,12 @@ def test_a_driver_that_makes_its_device_nodes_at_first_use(cluster):
     assert [start.kind for start in starts] == ["cold", "like"]
 
 
-def test_another_kernel_module(cluster):
-    steps = ["mount -t tmpfs none /sys/module", "mkdir /sys/module/nvidia", "echo {} > /sys/module/nvidia/version"]
-    starts = [cluster.start("; ".join(steps).format(version)) for version in ("550.54.14", "550.54.14", "550.90.07")]
-    assert [start.kind for start in starts] == ["cold", "like", "cold"]
+@pytest.mark.parametrize("folder", ["/sys/module", "/proc/driver"])
+def test_another_kernel_module(machine, shop, unshare, no_real_driver, folder):
+    shop.build("cpu"), shop.build("cu124")
+    loaded = f"mount -t tmpfs none {folder}; mkdir {folder}/nvidia; echo {{}} > {folder}/nvidia/version"
+    starts = [Start(machine, prefix=on_a_new_node(unshare, step)) for step in (":", loaded.format("550.54.14"))]
+    assert [(start.kind, start.warnings) for start in starts] == [("cold", []), ("cold", ["cpu-fallback"])]
 
 
 @pytest.mark.parametrize("filler", ["", LARGE], ids=["small", "large"])
@@ -160,16 +173,83 @@ def test_a_link_that_leads_elsewhere(machine, shop, unshare, tmp_path):
     assert Start(machine, prefix=on_a_new_node(unshare)).version == "1.0"
 
 
-def test_a_package_that_was_installed_again(cluster, machine, tmp_path):
-    """Its entry points may have changed, and only its folder's time tells."""
+def test_packages_count_by_their_entry_points_and_not_their_times(cluster, machine, tmp_path):
     (info := tmp_path / "site/other-1.0.dist-info").mkdir(parents=True)
     machine.set(PYTHONPATH=info.parent)
-    assert [cluster.start(cluster.own_copy(info.parent)).kind for _ in range(2)] == ["cold", "like"]
-    info.rmdir(), info.mkdir()
-    assert cluster.start().kind == "cold"
+    installed_here = f"mount -t tmpfs none {info.parent}; mkdir {info}"
+    with_entry_points = f"{installed_here}; echo '[flavorman.engines]' > {info}/entry_points.txt"
+    steps = [":", installed_here, with_entry_points] * 2
+    starts = [cluster.start(step, f"touch -d @1 {info} {info.parent}") for step in steps]
+    assert [start.kind for start in starts] == ["cold", "like", "cold", "like", "like", "like"]
 
 
-@pytest.mark.parametrize("variables", [{"ACME_FLAVOR": "cpu"}, {"FLAVORMAN_OFFLINE": 1}, {"LD_BIND_NOW": 1}], ids=str)
+def test_an_overlay_whose_lower_layer_has_the_driver(machine, shop, unshare, no_real_driver, tmp_path):
+    shop.build("cpu"), shop.build("cu124")
+    for folder in ("top/lib", "without/lib", "merged"):
+        (tmp_path / folder).mkdir(parents=True)
+    build_driver(tmp_path / "with/lib", "cu124/sm_80")
+    machine.set(LD_LIBRARY_PATH=tmp_path / "merged/lib")
+    mount = f"mount -t overlay none -o lowerdir={tmp_path}/top:{tmp_path}/{{}} {tmp_path}/merged"
+    if subprocess.run([*unshare, "sh", "-c", mount.format("with")], capture_output=True).returncode:
+        pytest.skip("overlays are not allowed here")
+    starts = [Start(machine, prefix=on_a_new_node(unshare, mount.format(lower))) for lower in ["without", "with"] * 2]
+    assert [(start.kind, start.gpus) for start in starts] == [("cold", []), ("cold", [0]), ("like", []), ("like", [0])]
+
+
+def test_stamps_that_a_file_system_makes_up_prove_nothing():
+    shared, squashed = (1, 7, 99, 4096, 10**9, 10**9 + 5), (1, 7, 99, 4096, 10**9, 10**9)
+    assert [_is_same_file(stamp, (1, 8, *stamp[2:])) for stamp in (shared, squashed)] == [True, False]
+
+
+def test_a_failure_that_may_pass_leaves_no_portable_receipt(cluster, machine, shop):
+    shop.build("cu124", "2.0", source=at_load('if (getenv("BUSY")) abort()'))
+    assert [cluster.start(BUSY=1).version, cluster.start().version] == ["1.0", "2.0"]
+
+
+def test_a_receipt_outside_the_cache_is_for_one_node_too(cluster, machine):
+    shutil.rmtree(machine.cache / "v1/receipts")
+    (machine.cache / "v1/receipts").touch()
+    renamed = on_a_new_node(cluster.unshare, '"$@"', "hostname renamed")
+    lines = machine.execute(*renamed, sys.executable, "-B", "-c", START).stdout.splitlines()
+    assert [kind_of(*eval(line)[:2]) for line in lines] == ["cold", "like"]
+
+
+def test_a_start_that_was_interrupted_is_made_again(cluster, machine):
+    cluster.driver("cu124/sm_80", INIT_MILLISECONDS=2000)
+    cluster.start(), cluster.questions()
+    script = f"""
+        import os, signal, sys
+        def interrupt(*details):
+            if os.path.getsize({str(cluster.log)!r}):
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                raise KeyboardInterrupt
+        signal.signal(signal.SIGALRM, interrupt), signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+        try: flavorman.load("acme")
+        except KeyboardInterrupt: children = open(f"/proc/self/task/{{os.getpid()}}/children").read()
+        show([children, flavorman.load("acme").gpus, "flavorman._cold.start" in sys.modules])"""
+    assert machine.value(script, prefix=on_a_new_node(cluster.unshare)) == ["", [0], False]
+
+
+def test_an_entry_that_is_pruned_while_the_driver_is_asked(cluster, machine):
+    cluster.driver("cu124/sm_80", INIT_MILLISECONDS=2000)
+    cluster.start(), cluster.questions()
+    with machine.start(*on_a_new_node(cluster.unshare), sys.executable, "-B", "-c", START) as node:
+        wait_until(cluster.log.read_text)
+        shutil.rmtree(machine.entries()[0])
+        assert (kind_of(*eval(node.communicate()[0])[:2]), len(machine.entries())) == ("cold", 1)
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"ACME_FLAVOR": "cpu"},
+        {"FLAVORMAN_OFFLINE": 1},
+        {"LD_BIND_NOW": 1},
+        {"CUDA_DISABLE_PTX_JIT": 1},
+        {"NVIDIA_TF32_OVERRIDE": 0},
+    ],
+    ids=str,
+)
 def test_other_settings(cluster, variables):
     assert cluster.start(**variables).kind == "cold"
 

@@ -6,7 +6,7 @@ import os
 import pytest
 from support.gpus import posing_vulkan
 from support.machine import codes, warning
-from support.shop import at_load
+from support.shop import at_load, gpu_code
 
 IS_COLD = """
     import sys
@@ -110,3 +110,10 @@ def test_a_hidden_card_is_left_alone_and_the_variable_named(vulkan):
     assert machine.json("load", "acme", CUDA_VISIBLE_DEVICES=-1)["accelerator"] == "cpu"
     message = machine.error("load", "acme", "--require-gpu", code="gpu-required", GGML_VK_VISIBLE_DEVICES=3)
     assert "A GPU with Vulkan would do" in message and "GGML_VK_VISIBLE_DEVICES is '3'" in message
+
+
+def test_a_loaded_copy_may_be_for_an_accelerator_that_the_manifest_lacks(machine, shop, driver):
+    shop.build("vulkan", vulkan="1.2", cpu=True)
+    driver("cu124/sm_80")
+    custom = shop.engine(source=gpu_code(sass=[80]))
+    assert machine.value(f"import ctypes; ctypes.CDLL('{custom}'); show(flavorman.load('acme').gpus)") == [0]

@@ -34,7 +34,7 @@ class Observations:
         self.not_loaded: set[str] = set()  # sonames that the caller's process did not have
         self.time_asleep = system.time_asleep()
         self.answers: dict[Question, Facts] = {}  # of drivers
-        self.answered: set[Watch] = set()  # those of the watches that only stand in for asking a driver again
+        self.answered: set[Watch] = set()  # device nodes and variables that only stand in for asking a driver again
         self.is_lasting = True  # False once something that may pass has shaped the outcome
         self.is_portable = True  # False once something that a like machine would not share has
 
@@ -110,6 +110,20 @@ def not_loaded(soname: str) -> None:
 def variable(name: str) -> str | None:
     watch([("variable", name.upper() if system.NAME == "windows" else name)])
     return os.environ.get(name)
+
+
+def selector(name: str) -> str | None:
+    """Reads a variable that selects GPUs, only to learn if it is set or hides them all. A driver reads the rest."""
+    watch([("variables", name)])
+    return os.environ.get(name)
+
+
+def kernel_file(path: str) -> bytes:
+    """Reads a file of Linux's /proc or /sys."""
+    watch([("kernel fact", path)])
+    content = system.kernel_fact(path)
+    assert isinstance(content, bytes)
+    return content
 
 
 def absolute(path: str) -> str:

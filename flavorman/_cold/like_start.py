@@ -5,7 +5,6 @@ and the drivers answer as they did there. The files are looked at while the driv
 """
 
 import os
-import time
 
 from flavorman import _opening, _receipt, _stamps
 from flavorman._base import questions, recorded, settings
@@ -24,9 +23,8 @@ if TYPE_CHECKING:
     from flavorman._receipt import Keys
     from flavorman._stamps import Hardware, ProcessView, Question, Watches
 
-_ANSWERS_LAST = 10  # seconds
-
-_first: "dict[Keys, LikeStart]" = {}  # or each waiting thread would ask the driver in its turn
+# By process and request, the start that asks the drivers; or each waiting thread would ask them in its turn.
+_first: "dict[tuple[int, Keys], LikeStart]" = {}
 
 
 class _Candidate:
@@ -35,23 +33,30 @@ class _Candidate:
         self.portable: Portable | None = None
         self.seen = recorded.Observations()
         with recorded.recording(self.seen):
-            recorded.watch([*_stamps.one_by_one(listed["watches"]), *_stamps.one_by_one(listed["stand_ins"])])
+            recorded.watch([*_stamps.one_by_one(listed["watches"]), *_stamps.one_by_one(listed["nodes"])])
 
 
 class LikeStart:
+    """For `load` it is a context manager, which lasts until the cold start that may follow has ended."""
+
     def __init__(self, keys: "Keys", view: "ProcessView") -> None:
         self.keys = keys
         self.view: ProcessView = dict(view[0]), view[1], view[2]
         self._pid = os.getpid()
         self._answers: dict[Question, questions.Answer] = {}
-        self._answered_at = 0.0
         self._hardware: list[tuple[Watches, Hardware]] = []  # as it was before the questions
-        self._new_leases: list[str] = []
+
+    def __enter__(self) -> "LikeStart":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if _first.get((self._pid, self.keys)) is self:
+            del _first[self._pid, self.keys]
 
     def load(self, name: str) -> bool:
         """Returns whether this call opened the engine."""
         with one_start_at_a_time(name):
-            if name in _opening.open_engines or _first.setdefault(self.keys, self) is not self:
+            if name in _opening.open_engines or _first.setdefault((self._pid, self.keys), self) is not self:
                 return False
             found = self._find()
             with defer_forks, _opening.opening_lock():
@@ -74,11 +79,11 @@ class LikeStart:
 
     def hand_over(self, seen: recorded.Observations) -> "dict[Question, questions.Answer]":
         """Gives the drivers' answers to the cold start that follows, so that no driver's seconds are spent twice."""
-        first = _first.get(self.keys, self)
+        first = _first.get((self._pid, self.keys), self)
         answers, first._answers = first._answers, {}
         variables, _, folder = first.view
         is_same_process = (os.getpid(), dict(os.environ), system.working_folder()) == (first._pid, variables, folder)
-        if not is_same_process or time.monotonic() - first._answered_at > _ANSWERS_LAST:
+        if not is_same_process:
             return {}
         seen.hardware += first._hardware
         return answers
@@ -96,10 +101,12 @@ class LikeStart:
         finally:
             for each in asking.values():
                 each.end()
-            kept = dict(chosen.portable["leases"]) if chosen and chosen.portable else {}
-            for entry in set(self._new_leases).difference(kept):
-                _receipt.release_lease(entry)
-        return (chosen.portable, chosen.seen) if chosen and chosen.portable else None
+        if not chosen or not chosen.portable:
+            return None
+        leases = chosen.portable["leases"]
+        _receipt.take_leases(leases)
+        was_pruned_meanwhile = not all(os.path.isdir(entry) for entry, _ in leases)
+        return None if was_pruned_meanwhile else (chosen.portable, chosen.seen)
 
     def _candidates(self) -> list[_Candidate]:
         """Lists those for this kind of machine and of process, the newest first."""
@@ -110,18 +117,17 @@ class LikeStart:
         return [
             _Candidate(folder, each)
             for folder, each in listed
-            if each["state"] == receipt_writer.portable_state(each["watches"], self.view, kind)
+            if each["state"] == receipt_writer.portable_state(each["watches"], each["free"], self.view, kind)
         ]
 
     def _with_the_same_files(self, candidates: list[_Candidate]) -> list[_Candidate]:
         by_gist: dict[bytes, _Candidate] = {}
         for candidate in candidates:
             gist = candidate.listed["gist"]
-            if gist not in by_gist and (portable := _receipt.read(candidate.folder, candidate.listed["name"])):
-                self._new_leases += _receipt.take_leases(portable["leases"])  # first, so that no prune comes between
-                if likeness.holds_here(portable["files"], candidate.seen):
-                    candidate.portable, candidate.seen.not_loaded = portable, portable["not_loaded"]
-                    by_gist[gist] = candidate
+            portable = None if gist in by_gist else _receipt.read(candidate.folder, candidate.listed["name"])
+            if portable and likeness.holds_here(portable["files"], candidate.seen):
+                candidate.portable, candidate.seen.not_loaded = portable, portable["not_loaded"]
+                by_gist[gist] = candidate
         return list(by_gist.values())
 
     def _is_answered_alike(self, candidate: _Candidate, asking: "dict[Question, questions.Asking]") -> bool:
@@ -129,7 +135,6 @@ class LikeStart:
         for question in candidate.listed["questions"]:
             if question not in self._answers:
                 self._answers[question] = asking[question].answer(Deadline(settings.probe_timeout()))
-                self._answered_at = time.monotonic()
         facts = {question: self._answers[question].facts for question in candidate.listed["questions"]}
         return questions.gist(facts) == candidate.listed["gist"]
 

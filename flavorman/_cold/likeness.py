@@ -5,9 +5,11 @@ A new mount gives every file another device, and each node's copy of an image ha
 
 import os
 import stat
+import sys
 
 from flavorman import _stamps
 from flavorman._base import recorded
+from flavorman._system import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,11 +23,13 @@ if TYPE_CHECKING:
         likenesses: dict[str, object]
         folders: dict[str, FileStamp]
         listings: dict[str, dict[NameFilter, Listing]]
+        listed: dict[str, dict[str, object]]  # by folder, the likeness of each name in its listings
 
 
 _READ_WHOLE = 1 << 19  # which takes in ld.so.cache, that NVIDIA's runtime writes anew for each container
 _READ_AT_EACH_END = 1 << 14  # a library has its build ID at the one, and its sections' sizes at the other
 _SECOND = 10**9
+_UNIONS = (b"overlay", b"aufs", b"unionfs", b"mergerfs")  # a folder of these has the stamp of its top layer alone
 
 
 def describe(seen: "Observations") -> "Files | None":
@@ -35,7 +39,20 @@ def describe(seen: "Observations") -> "Files | None":
         likenesses[path] = _likeness_of(path, stamp)
         if stamp and (_stamps.stamp_of(path) or ())[: len(stamp)] != stamp:
             return None
-    return {"stamps": seen.stamps, "likenesses": likenesses, "folders": seen.folders, "listings": seen.listings}
+    folders, listed, unions = {}, {}, _union_devices()
+    for folder, stamp in seen.folders.items():
+        folders[folder] = stamp[: _stamps.IDENTITY_LENGTH] if stamp and stamp[1] in unions else stamp
+        entries = {name: entry for listing in seen.listings[folder].values() for name, entry in listing.items()}
+        listed[folder] = {name: _likeness_of_name(folder, name) for name in sorted(entries)}
+        if any(_entry_of(folder, name) != entry for name, entry in entries.items()):
+            return None
+    return {
+        "stamps": seen.stamps,
+        "likenesses": likenesses,
+        "folders": folders,
+        "listings": seen.listings,
+        "listed": listed,
+    }
 
 
 def holds_here(files: "Files", seen: "Observations") -> bool:
@@ -46,27 +63,59 @@ def holds_here(files: "Files", seen: "Observations") -> bool:
             here = seen.stamps[path]
             if not _is_same_file(there, here) and _likeness_of(path, here) != files["likenesses"][path]:
                 return False
-        # These have been compared, or will be, by more than a listing shows.
-        stamps = [*files["stamps"].values(), *files["folders"].values()]
-        compared = {(stamp[2], stamp[-1]) for stamp in stamps if stamp and _is_whole(stamp)}
-        return all(_folder_holds(folder, files, compared, seen) for folder in files["folders"])
+        unions = _union_devices()
+        return all(_folder_holds(folder, files, unions, seen) for folder in files["folders"])
 
 
-def _folder_holds(folder: str, files: "Files", compared: set[tuple[int, int]], seen: "Observations") -> bool:
+def _folder_holds(folder: str, files: "Files", unions: set[int], seen: "Observations") -> bool:
     there, listings = files["folders"][folder], files["listings"][folder]
     here = recorded.stamp_folder(folder)
-    if _is_same_file(there, here) or there is here is None:
+    if there is here is None or (here and here[1] not in unions and _is_same_file(there, here)):
         seen.listings[folder] = listings
         return True
-    for name_filter, theirs in listings.items():
-        recorded.names_in(folder, *name_filter)
-        ours = seen.listings[folder][name_filter]
-        if ours.keys() != theirs.keys():
-            return False
-        for name, (inode, changed, likeness) in theirs.items():
-            if ours[name][2] != likeness and (inode, changed) not in compared:
-                return False
-    return True
+    names = {name for name_filter in listings for name in _listing_here(folder, name_filter, seen)}
+    return {name: _likeness_of_name(folder, name) for name in names} == files["listed"][folder]
+
+
+def _listing_here(folder: str, name_filter: "NameFilter", seen: "Observations") -> "Listing":
+    recorded.names_in(folder, *name_filter)
+    return seen.listings[folder][name_filter]
+
+
+def _union_devices() -> set[int]:
+    if sys.platform != "linux":
+        return set()
+    mounts = system.kernel_fact("/proc/self/mountinfo")
+    assert isinstance(mounts, bytes)
+    devices = set()
+    for line in mounts.splitlines():
+        mount, _, source = line.partition(b" - ")
+        if any(union in source.partition(b" ")[0] for union in _UNIONS):
+            major, _, minor = mount.split()[2].partition(b":")
+            devices.add(os.makedev(int(major), int(minor)))
+    return devices
+
+
+def _entry_of(folder: str, name: str) -> tuple[int, int] | None:
+    try:
+        status = os.lstat(os.path.join(folder, name)) if name else os.stat(folder)
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns
+
+
+def _likeness_of_name(folder: str, name: str) -> object:
+    """What was read of it has a stamp of its own, but for a package's metadata, as there may be hundreds."""
+    path = os.path.join(folder, name)
+    if not name:  # the folder is a zip file
+        return _likeness_of(folder, _stamps.stamp_of(folder))
+    if name.lower().endswith(("dist-info", "egg-info")):
+        entry_points, about = os.path.join(path, "entry_points.txt"), _stamps.stamp_of(os.path.join(path, "METADATA"))
+        return os.path.isfile(entry_points) and _checksums(entry_points, [0], _READ_WHOLE), about and about[3]
+    try:
+        return os.readlink(path)
+    except OSError:
+        return os.path.isdir(path)
 
 
 def _is_whole(stamp: "FileStamp") -> bool:

@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 
         name: bytes
         watches: Watches
-        stand_ins: Watches  # more of them, which the questions make needless
+        nodes: Watches  # more of them, which the questions make needless
+        free: list[str]  # variables whose values they make needless
         state: bytes
         questions: list[Question]
         gist: bytes  # of their answers
@@ -41,29 +42,27 @@ _MOST_LISTED = 16
 
 def write(keys: "Keys", process: "ProcessView", content: object, leases: "list[Lease]", seen: "Observations") -> None:
     if seen.is_lasting and not seen.has_hardware_changed():
-        _write_for_this_node(keys, process, content, leases, seen, _receipt.folders())
+        _write_for_this_node(keys, process, content, leases, seen)
     # NVIDIA's driver makes some of its device nodes at its first use after a boot.
     if seen.is_lasting and seen.is_portable and not seen.has_hardware_changed(but_for=seen.answered):
         _write_portable(keys, process, content, leases, seen)
 
 
 def write_adopted(keys: "Keys", process: "ProcessView", portable: "Portable", seen: "Observations") -> None:
-    """It is cheap to make again, so it stays on the node: a thousand containers leave no trace on a file server."""
     if not seen.has_hardware_changed():
-        _write_for_this_node(keys, process, portable["content"], portable["leases"], seen, _receipt.folders()[::-1])
+        _write_for_this_node(keys, process, portable["content"], portable["leases"], seen)
 
 
-def portable_state(watches: "Watches", process: "ProcessView", kind_of_machine: object) -> bytes:
-    return _stamps.digest_of(_stamps.process_state(watches, process), _stamps.hardware_state(watches), kind_of_machine)
+def portable_state(watches: "Watches", free: list[str], process: "ProcessView", kind_of_machine: object) -> bytes:
+    """Of the `free` variables, it counts only whether each is set, and whether it hides every GPU."""
+    variables = {name: "" if name in free else value for name, value in process[0].items()}
+    variables |= {name: "set" for name in free if process[0].get(name, "") not in ("", "-1")}
+    of_process = _stamps.process_state(watches, (variables, process[1], process[2]))
+    return _stamps.digest_of(of_process, _stamps.hardware_state(watches), kind_of_machine)
 
 
 def _write_for_this_node(
-    keys: "Keys",
-    process: "ProcessView",
-    content: object,
-    leases: "list[Lease]",
-    seen: "Observations",
-    folders: list[str],
+    keys: "Keys", process: "ProcessView", content: object, leases: "list[Lease]", seen: "Observations"
 ) -> None:
     key, _ = keys
     digests = {
@@ -87,7 +86,7 @@ def _write_for_this_node(
         watches = _stamps.by_kind([*seen.watches, *_stamps.one_by_one(_receipt.read(folder, key) or {})])
         return {_receipt.name_for(key, watches, process): receipt, key: watches}
 
-    save_in_first(folders, files_for)
+    save_in_first(_receipt.folders(), files_for)
 
 
 def _write_portable(
@@ -98,13 +97,17 @@ def _write_portable(
     if not files:
         return
     portable: Portable = {"content": content, "leases": leases, "files": files, "not_loaded": seen.not_loaded}
-    watches = _stamps.by_kind(seen.watches - seen.answered)
-    state, gist = portable_state(watches, process, system.kind_of_machine()), questions.gist(seen.answers)
-    names = {name for listings in seen.listings.values() for listing in listings.values() for name in listing}
+    nodes = {watch for watch in seen.answered if watch[0] == "devices"}
+    free = sorted(name for kind, name in seen.answered - seen.watches if kind == "variable")  # that nothing read itself
+    watches = _stamps.by_kind(seen.watches - nodes)
+    state, gist = portable_state(watches, free, process, system.kind_of_machine()), questions.gist(seen.answers)
     listed: Listed = {
-        "name": _stamps.digest_of(key, state, gist, sorted(files["likenesses"].items()), sorted(names)),
+        "name": _stamps.digest_of(
+            key, state, gist, sorted(files["likenesses"].items()), sorted(files["listed"].items())
+        ),
         "watches": watches,
-        "stand_ins": _stamps.by_kind(seen.answered),
+        "nodes": _stamps.by_kind(nodes),
+        "free": free,
         "state": state,
         "questions": list(seen.answers),
         "gist": gist,

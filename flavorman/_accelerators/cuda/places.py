@@ -61,6 +61,15 @@ WATCHES: "dict[str, list[Watch]]" = {
     "macos": [],
 }
 
+# Schedulers set these anew for each job. They reach an engine only through the driver.
+OF_THE_JOB = (
+    "CUDA_VISIBLE_DEVICES",
+    "NVIDIA_VISIBLE_DEVICES",
+    "CUDA_CACHE_PATH",
+    "CUDA_MPS_PIPE_DIRECTORY",
+    "CUDA_MPS_LOG_DIRECTORY",
+)
+
 
 def driver_name(host: "Host", search: "SearchPath") -> str | None:
     """Returns what programs ask the loader for; None on macOS, which has had no CUDA since 10.13."""
@@ -97,8 +106,7 @@ def kernel_driver_version() -> str | None:
     if system.NAME != "linux":
         return None
     for path in (_KERNEL_MODULE_VERSION, "/proc/driver/nvidia/version"):
-        banner = system.kernel_fact(path)
-        assert isinstance(banner, bytes)
+        banner = recorded.kernel_file(path)
         if match := re.search(rb"(?:^|\s)([0-9]{3}(?:\.[0-9]+){1,2})(?:\s|$)", banner.partition(b"\n")[0]):
             return match[1].decode()
     return None
@@ -107,6 +115,5 @@ def kernel_driver_version() -> str | None:
 def is_jetson(host: "Host") -> bool:
     if host.os != "linux":
         return False
-    family = system.kernel_fact("/sys/devices/soc0/family")
-    assert isinstance(family, bytes)
+    family = recorded.kernel_file("/sys/devices/soc0/family")
     return recorded.exists("/etc/nv_tegra_release") or family.lower().startswith(b"tegra")

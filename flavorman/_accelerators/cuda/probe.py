@@ -41,6 +41,7 @@ def question_to(driver: str, nvml_names: Sequence[str]) -> "Question":
 
 
 def run_probe(question: "Question", deadline: Deadline) -> Probe:
-    stand_ins = [watch for watch in places.WATCHES[system.NAME] if watch[0] != "kernel fact"]
+    stand_ins = [watch for watch in places.WATCHES[system.NAME] if watch[0] == "devices"]
+    stand_ins += [("variable", name) for name in places.OF_THE_JOB]
     answer = questions.ask(question, deadline, in_place_of=stand_ins)
     return Probe(Report(**answer.facts), answer.timed_out, answer.crash)

@@ -89,7 +89,7 @@ def _is_visible(index: int, found: Found, host: Host) -> bool:
     if not _is_any_set(variables):
         return True
     shown, device = [each for each in all_devices(host) if each.api == api], _device(index, found)
-    if any(recorded.variable(name) in ("", "-1") for name in variables):
+    if any(recorded.selector(name) in ("", "-1") for name in variables):
         return False
     if not shown:  # it may only lack that API's driver
         return not any(problem.code in ("gpus-hidden", "no-device") for problem in problems_of(host, api))
@@ -98,7 +98,7 @@ def _is_visible(index: int, found: Found, host: Host) -> bool:
 
 
 def _is_any_set(variables: tuple[str, ...]) -> bool:
-    return any(recorded.variable(name) is not None for name in variables)
+    return any(recorded.selector(name) is not None for name in variables)
 
 
 def _card_of(index: int, found: Found) -> object:

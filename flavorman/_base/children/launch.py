@@ -54,9 +54,14 @@ class Child(Generic[Message]):
         self._received = bytearray()
         self._unread: list[bytes] = []
         module, function = (task, "main") if isinstance(task, str) else (task.__module__, task.__name__)
-        with defer_forks:
-            recipe = Recipe(module, variables or {}, role, needs_real_python)
-            self._process = spawn(recipe, wire.encode((function, order)))
+        try:
+            with defer_forks:
+                recipe = Recipe(module, variables or {}, role, needs_real_python)
+                self._process = spawn(recipe, wire.encode((function, order)))
+        except KeyboardInterrupt:  # which is most often delivered just after the long call
+            if hasattr(self, "_process"):
+                self.end()
+            raise
 
     def __enter__(self) -> "Child[Message]":
         return self
