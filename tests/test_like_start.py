@@ -230,13 +230,16 @@ def test_a_start_that_was_interrupted_is_made_again(cluster, machine):
     assert machine.value(script, prefix=on_a_new_node(cluster.unshare)) == ["", [0], False]
 
 
-def test_an_entry_that_is_pruned_while_the_driver_is_asked(cluster, machine):
+def test_an_entry_that_is_pruned_while_the_driver_is_asked(cluster, machine, shop):
+    """One that is read only later, so that opening the engine does not show it."""
+    shop.enter("runtime", shop.pack("nvvm.zip", {"libdevice.10.bc": b"code"}), provides=["libdevice.10.bc"])
+    shop.build("cu124", "2.0", needs=["libdevice.10.bc"])
     cluster.driver("cu124/sm_80", INIT_MILLISECONDS=2000)
     cluster.start(), cluster.questions()
     with machine.start(*on_a_new_node(cluster.unshare), sys.executable, "-B", "-c", START) as node:
         wait_until(cluster.log.read_text)
-        shutil.rmtree(machine.entries()[0])
-        assert (kind_of(*eval(node.communicate()[0])[:2]), len(machine.entries())) == ("cold", 1)
+        shutil.rmtree(next(machine.cache.rglob("libdevice.10.bc")).parents[1])
+        assert (kind_of(*eval(node.communicate()[0])[:2]), len(list(machine.cache.rglob("*.bc")))) == ("cold", 1)
 
 
 @pytest.mark.parametrize(

@@ -127,8 +127,8 @@ class World:
         return self.put("tree/include/acme.h", self.random.choice([None, (ACME / "acme.h").read_bytes() + extra]))[0]
 
     def lose_an_entry(self):
-        for entry in self.machine.entries()[:1]:
-            next(entry.glob("files/lib/*")).unlink()
+        for library in sorted(self.machine.cache.glob("v1/entries/*/files/lib/*"))[:1]:
+            library.unlink()
         return "damage"
 
     def change(self):
