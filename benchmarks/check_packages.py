@@ -14,7 +14,7 @@ with bench("uv") as b:
         "torch==2.14.1",
         "torchvision==0.29.1",
     )
-    driver = {"LD_LIBRARY_PATH": build_driver(b.folder / "driver", "cu130/sm_89")}
+    driver = {"LD_LIBRARY_PATH": build_driver(b.folder / "driver", "cu130/sm_89"), "VK_DRIVER_FILES": "no-vulkan.json"}
     assert "nothing is wrong" in b.run(b.flavorman, "check", **driver).output
     runs = in_turns(
         9,

@@ -1,3 +1,4 @@
+import cProfile
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -179,3 +180,19 @@ def test_a_mac_is_told_that_it_has_no_cuda(machine, tmp_path):
     (tmp_path / "mac.json").write_text('{"os": "macos", "arch": "aarch64"}')
     message = machine.error("resolve", "xgboost", "--host", tmp_path / "mac.json", "--require-gpu", code="gpu-required")
     assert "macOS has no current CUDA" in message
+
+
+@pytest.mark.parametrize("host", ["cu124/sm_61,sm_86", "cu102/sm_35", "cpu", "gfx1100"])
+def test_the_work_grows_in_step_with_the_manifest(shop, host):
+    shop.build("cpu"), shop.build("cu124", sass=["sm_80"]), shop.build("cu130", sass=["sm_90"])
+    kinds = shop.document["build"]
+
+    def calls(versions):
+        shop.document["build"] = [kind | {"version": f"1.{number}"} for number in range(versions) for kind in kinds]
+        shop.save()
+        profile = cProfile.Profile()
+        profile.runcall(flavorman.resolve, "acme", host=host, manifest=shop.manifest)
+        return sum(entry.callcount for entry in profile.getstats())
+
+    calls(1)  # for the imports
+    assert calls(200) < 10.5 * calls(20)

@@ -29,6 +29,7 @@ class Outcome(NamedTuple):
     judge: Judge
     manifest: Manifest
     request: Request
+    accelerators: list[Accelerator]  # that the engine has builds for; CUDA, if it has none
     forced: set[str]  # the flavors that a forced one names
     ranked: list[BuildVerdict]  # best first
     rejected: list[BuildVerdict]  # in the manifest's order
@@ -37,12 +38,6 @@ class Outcome(NamedTuple):
     @property
     def host(self) -> Host:
         return self.judge.machine.host
-
-    @property
-    def accelerators(self) -> list[Accelerator]:
-        """Those that the engine has builds for; CUDA, if it has none."""
-        names = self.manifest.accelerators or {"cuda"}
-        return [accelerator for accelerator in registry.ACCELERATORS if accelerator.name in names]
 
     @property
     def cards(self) -> list[Device]:
@@ -88,7 +83,10 @@ class Outcome(NamedTuple):
 
 
 def resolve(machine: Machine, manifest: Manifest, request: Request) -> Outcome:
-    outcome = Outcome(Judge(machine, manifest.runtimes), manifest, request, _forced(machine, manifest, request), [], [])
+    names = manifest.accelerators or {"cuda"}
+    accelerators = [accelerator for accelerator in registry.ACCELERATORS if accelerator.name in names]
+    judge, forced = Judge(machine, manifest.runtimes), _forced(machine, manifest, request)
+    outcome = Outcome(judge, manifest, request, accelerators, forced, [], [])
     verdicts = [_verdict(build, outcome) for build in manifest.builds]
     accepted = [verdict for verdict in verdicts if not verdict.misfits]
     # The sort is stable, reversed too, so the manifest's order breaks ties.

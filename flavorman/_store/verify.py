@@ -29,7 +29,7 @@ def receive_verified(
     """The members that were inflated on the way."""
     folder, budget, selection = os.path.dirname(transfer.path), _MOST_GROWTH * artifact.size, selection_of(artifact)
     early = Background(lambda: inflate_early(transfer, folder, selection, budget, inflating.beat) if inflating else {})
-    if inflating and inflating.meanwhile and source.kind not in ("pip", "conda"):
+    if inflating and inflating.meanwhile and source.kind != "conda":
         lower_priority()  # below the inflating, which takes longest; this thread has no other artifact to fetch
     digest = Background(lambda: sha256_of(transfer))
     try:

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from http.client import responses
 from threading import Event
 from typing import NamedTuple
 
@@ -184,6 +183,8 @@ def _failure(failed: _Failed, requirement: str, advice: str) -> Exception:
     lacks_it = "No matching distribution" in output
     statuses = [int(status) for status in _HTTP_STATUS.findall(output) if status != "404" or not lacks_it]
     if statuses:
+        from http.client import responses
+
         answer = f"it answered HTTP {statuses[0]} {responses.get(statuses[0], '')}".strip()
         failure = SourceDown if statuses[0] > 500 else Unavailable
         return failure(f"{answer}; {_STATUS_ADVICE.get(statuses[0], advice)}")

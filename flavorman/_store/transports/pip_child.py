@@ -1,5 +1,6 @@
 """Runs pip in a child."""
 
+import gc
 import getpass
 import io
 import logging
@@ -33,6 +34,7 @@ def main(arguments: list[str], send: Callable[[Status], None]) -> None:
             time.sleep(0.05)
             send(Status(False))
 
+    gc.set_threshold(100_000)  # the process is short, so garbage can wait
     threading.Thread(target=keep_in_touch, daemon=True).start()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -93,15 +93,17 @@ def receive(source: Source, artifact: Artifact, transfer: Transfer) -> None:
 
         download(source.location, transfer)
     elif source.kind in ("pip", "conda"):
-        from flavorman._store.transports import conda, index
-
         folder = os.path.join(os.path.dirname(transfer.path), source.kind)
         os.mkdir(folder)
         try:
             if source.kind == "pip":
-                index.download_wheel(artifact, folder, transfer)
+                from flavorman._store.transports.index import download_wheel
+
+                download_wheel(artifact, folder, transfer)
             else:
-                _copy(conda.download_package(artifact, folder, transfer), transfer)
+                from flavorman._store.transports.conda import download_package
+
+                _copy(download_package(artifact, folder, transfer), transfer)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
     else:
