@@ -7,9 +7,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any
 
-import tomli
-
-from flavorman._base import documents
+from flavorman._base import documents, toml
 from flavorman._catalogue.shipped import SHIPPED
 
 
@@ -60,4 +58,4 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
 
 @cache
 def read_data(name: str) -> dict[str, Any]:
-    return tomli.loads(documents.read_text(os.path.join(SHIPPED, "packages", f"{name}.toml"), "bad-manifest"))
+    return toml.loads(documents.read_text(os.path.join(SHIPPED, "packages", f"{name}.toml"), "bad-manifest"))

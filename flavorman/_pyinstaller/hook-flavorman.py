@@ -1,6 +1,6 @@
 """Tells PyInstaller what flavorman imports and reads only at run time."""
 
-from importlib.metadata import entry_points
+from importlib.metadata import entry_points, files
 
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
 
@@ -12,6 +12,10 @@ _NOT_FOR_PROGRAMS = ("flavorman._pyinstaller", "flavorman._pytest_plugin", "flav
 hiddenimports = [*collect_submodules("flavorman", lambda name: not name.startswith(_NOT_FOR_PROGRAMS)), "_cffi_backend"]
 hiddenimports.append(zstd_module().__name__)
 datas = [(SHIPPED, "flavorman/manifests")]
+
+# tomli's compiled part has a name that changes with each release.
+hiddenimports += collect_submodules("tomli")
+hiddenimports += [file.name.partition(".")[0] for file in files("tomli") or () if "__mypyc" in file.name]
 
 # pcpp imports its parser tables by name, and its own copy of ply from a folder that it puts on sys.path.
 hiddenimports += ["pcpp.lextab", "pcpp.parsetab", "pcpp.ply.ply.lex", "pcpp.ply.ply.yacc"]

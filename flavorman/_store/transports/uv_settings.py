@@ -8,9 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-import tomli
-
-from flavorman._base import words
+from flavorman._base import toml, words
 from flavorman._store.faults import Unavailable
 
 _Table = dict[str, Any]
@@ -141,6 +139,6 @@ def _system_files() -> list[Path]:
 
 def _read(path: Path) -> _Table:
     try:
-        return tomli.loads(path.read_text(encoding="utf-8"))
+        return toml.loads(path.read_text(encoding="utf-8"))
     except (OSError, ValueError, RecursionError) as error:
         raise Unavailable(f"uv's settings in {path} cannot be read ({words.cause(error)})") from None
