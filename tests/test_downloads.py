@@ -1,5 +1,6 @@
 import base64
 import gzip
+import importlib.metadata
 import os
 import random
 import re
@@ -9,6 +10,7 @@ import time
 import zipfile
 
 import pytest
+from packaging.version import Version
 from support.machine import COMMAND, codes, wait_until, warning
 from support.server import Handler, Server, refusing
 from support.terminal import on_a_terminal
@@ -271,6 +273,7 @@ def test_a_wheel_is_inflated_while_pip_still_gets_it(machine, large_wheel, serve
     assert (len(server.requests), list(machine.cache.glob("v1/tmp/*"))) == (2, [])
 
 
+@pytest.mark.skipif(Version(importlib.metadata.version("pip")) < Version("25.1"), reason="this pip does not resume")
 @pytest.mark.parametrize("ranges", [True, False])
 def test_pip_takes_up_a_dropped_download_again(machine, large_wheel, server, ranges):
     def dropped(handler):
