@@ -96,7 +96,7 @@ class LikeStart:
                 asking[question] = questions.Asking(question)
             holding = self._with_the_same_files(candidates)
             chosen = next((each for each in holding if self._is_answered_alike(each, asking)), None)
-        except FlavormanError:  # a cold start will meet it too, and tell it
+        except (FlavormanError, OSError):  # a cold start will meet it too, and tell it
             pass
         finally:
             for each in asking.values():
