@@ -144,7 +144,6 @@ def test_a_copy_that_is_already_loaded(machine, shop):
 
 def test_a_custom_build_gets_cuda_libraries_that_no_published_build_needs(machine, shop, driver):
     driver("cu124/sm_80")
-    shop.build("cpu")
     cudart = shop.library("libcudart.so.12")
     custom = shop.engine(source=gpu_code(sass=[80]), links=[cudart])
     machine.set(ACME_LIBRARY_PATH=custom, CUDA_HOME=cudart.parent, FLAVORMAN_OFFLINE=1)
