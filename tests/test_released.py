@@ -5,6 +5,7 @@ import platform
 import shutil
 
 import pytest
+import tomlkit
 from support.machine import ROOT, codes
 from support.released import HOST, SIGNATURES, json_shapes
 
@@ -14,6 +15,13 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the reco
 @pytest.fixture(params=sorted((ROOT / "tests/released").iterdir()), ids=lambda folder: folder.name)
 def release(request, tmp_path):
     return shutil.copytree(request.param, tmp_path / "release", symlinks=True)
+
+
+def releases_with(part):
+    """Runs a test for each release that already had this kind of file."""
+    folders = [path.parent for path in sorted((ROOT / "tests/released").glob(f"*/{part}"))]
+    assert folders
+    return pytest.mark.parametrize("release", folders, indirect=True, ids=lambda folder: folder.name)
 
 
 def printed(release, what):
@@ -36,7 +44,7 @@ def test_its_cache_serves_with_no_source(machine, release, driver, variable):
     for flavor in ("cu124", "cpu"):
         report = machine.json("load", "acme", "--flavor", flavor)
         assert (report["flavor"], report["path"].startswith(str(release / "cache"))) == (flavor, True)
-    # Its bindings of headers may disagree with the compiler, so each build gets new ones beside them.
+    # Its bindings were made by an older recipe, so each build gets new ones beside them.
     after = indexes(release / "cache") | indexes(machine.cache)
     assert after.items() >= before.items() and [name[-4:] for name in after.keys() - before.keys()] == ["-api"] * 2
     assert machine.json("cache", "verify")["checked"] == len(after)
@@ -68,6 +76,33 @@ def test_todays_manifest_is_the_one_that_it_would_write(machine, release):
     (theirs := release / "acme.toml").rename(release / "theirs.toml")
     machine.run("manifest", "add", theirs, *sorted(release.glob("mirror/acme-*")))
     assert set((release / "theirs.toml").read_text().splitlines()) <= set(theirs.read_text().splitlines())
+
+
+@releases_with("locked")
+def test_its_lock_loads_with_nothing_but_its_mirror(machine, release, driver):
+    driver(HOST)
+    machine.set(FLAVORMAN_LOCK=release / "locked/flavorman.lock", FLAVORMAN_MIRROR=release / "locked")
+    script = "acme = flavorman.load('acme'); show([[each['file'] for each in acme.artifacts], acme.lib.ACME_LONGEST])"
+    assert machine.value(script) == [["acme-1.0-cu124.zip", "cudart-12.9.zip"], 1 << 24]
+    assert machine.json("resolve", "xgboost")["chosen"]["gpus"] == [0, 1]
+
+
+@releases_with("locked")
+def test_its_lock_keeps_its_engines_when_another_is_added(machine, release):
+    lock = release / "locked/flavorman.lock"
+    before = tomlkit.parse(lock.read_text()).unwrap()["engine"]
+    assert codes(machine.json("lock", "xgboost", "--host", HOST, "-o", lock)) == []
+    machine.run("lock", "onnxruntime", "--host", "cpu", "-o", lock)
+    acme, added, xgboost = tomlkit.parse(lock.read_text()).unwrap()["engine"]
+    assert ([acme, xgboost], added["name"]) == (before, "onnxruntime")
+
+
+@releases_with("updated")
+@pytest.mark.parametrize("variable", ["FLAVORMAN_CACHE_DIR", "FLAVORMAN_SHARED_CACHE"])
+def test_what_its_update_added_still_loads(machine, release, variable):
+    machine.set(**{variable: release / "updated/cache"}, FLAVORMAN_MANIFEST_PATH=release / "updated")
+    report = machine.json("load", "acme", FLAVORMAN_OFFLINE=1)
+    assert (report["version"], codes(report)) == ("2.0", [])
 
 
 def test_every_json_key_is_still_there_with_its_type(machine, release, no_real_driver):
