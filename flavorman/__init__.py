@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from os import PathLike
 
     from flavorman._base.errors import EngineError, FallbackWarning, FlavormanError
-    from flavorman._calls import OUT
+    from flavorman._calls.out import OUT
     from flavorman._model.host import ApiDevice, Driver, Gpu, Host
     from flavorman._model.options import GivenOptions
     from flavorman._opening import Engine
@@ -49,7 +49,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "OUT": "_calls",
+    "OUT": "_calls.out",
     "ApiDevice": "_model.host",
     "Choice": "_resolver.resolution",
     "Driver": "_model.host",

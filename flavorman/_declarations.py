@@ -13,15 +13,15 @@ def with_declarations(engine: Engine, declarations: str) -> Engine:
         with defer_forks, opening_lock():
             keys = _receipt.keys_for((engine.path, engine._plan["binding"], declarations))
             process = _stamps.view_of_process()
-            tables = _receipt.find(keys, process)
-        if tables is None:
+            binding = _receipt.find(keys, process)
+        if binding is None:
             with defer_forks:
                 from flavorman._cold.like_start import LikeStart
             like = LikeStart(keys, process)
-            if (tables := like.content()) is None:
+            if (binding := like.content()) is None:
                 with defer_forks:
                     from flavorman._cold import start as cold
-                tables = cold.bind_more(engine, declarations, like)
+                binding = cold.bind_more(engine, declarations, like)
         with defer_forks:
-            _engines.setdefault(known_as, Engine(engine._plan, tables))
+            _engines.setdefault(known_as, Engine(engine._plan | {"binding": binding}))
     return _engines[known_as]

@@ -28,7 +28,7 @@ _lock = _thread.RLock()
 class Engine:
     """A native engine that is open in this process. `flavorman.load` makes one."""
 
-    def __init__(self, plan: "Plan", tables: "dict[str, Any]") -> None:
+    def __init__(self, plan: "Plan") -> None:
         summary = plan["summary"]
         self._plan = plan
         self._error_of: Callable[[Engine, Any], str | None] | None = None
@@ -43,7 +43,7 @@ class Engine:
         self.devices: list[int] = list(summary["devices"])
         self.gpus: list[int] = list(self.devices) if self.accelerator == "cuda" else []
         self.artifacts = [{"file": file, "sha256": sha256} for file, sha256 in summary["artifacts"]]
-        self.ffi: Any = _cffi_backend.FFI(self.name, **tables)
+        self.ffi: Any = _cffi_backend.FFI(self.name, **plan["binding"]["tables"])
         self.lib: Any = self.ffi.dlopen(system.for_cffi(self.path), system.OPEN_FLAGS)
         if more := plan["opening"]["more_libraries"]:
             self.lib = _Libraries(
@@ -65,24 +65,24 @@ class Engine:
         Args:
             function: Its name, or a pointer to it.
             arguments: What cffi takes; and `str` or a path for `char *`, a list of `str`, `None` for NULL, and a
-                contiguous array of the right element type. `flavorman.OUT` stands for a pointer to one output. What
-                is converted lives until the call returns. A status that is the last parameter may be left out.
+                contiguous array of the right element type. `flavorman.OUT` stands for a pointer to one output, and a
+                list gets the values that the engine writes. A status that is the last parameter may be left out.
             check: Whether to pass the status to `check`.
 
         Returns:
             The outputs, after the function's result if that is no status or is not checked: `None` for no value, one
-            as it is, several as a tuple. A `char *` comes as `str`.
+            as it is, several as a tuple. A `char *` comes as `str`, or as `bytes` if its length shows binary data.
 
         Raises:
             EngineError: The status means failure.
-            TypeError: An argument does not fit; the message names it.
+            TypeError: An argument does not fit, or could not hold what the engine wrote; the message names it.
             AttributeError: No function of that name is bound.
         """
         try:
             prepared = self._functions[function]
         except (KeyError, TypeError):
             with defer_forks:
-                from flavorman._calls import Function
+                from flavorman._calls.function import Function
 
                 prepared = Function(self, function)
             self._functions[function] = prepared
@@ -175,7 +175,7 @@ def open_engine(plan: "Plan") -> None:
     set_variables(opening["variables"])
     for path in opening["system_libraries"] + opening["preload"]:
         open_library(path)
-    engine = Engine(plan, plan["binding"]["tables"])
+    engine = Engine(plan)
     load_plugins(engine)
     set_variables(plan["exports"])
     open_engines[engine.name] = engine

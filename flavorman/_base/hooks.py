@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         "_status_type",
         "_new_status",
         "_status_number",
+        "_functions_without_status",
         "_macros",
     ]
 

@@ -17,7 +17,7 @@ from flavorman._store.cache import layout
 from flavorman._store.cache.cache import Cache
 from flavorman._store.cache.entry import Entry, write_index
 
-_RECIPE = 2  # raise it when the same C would give other tables
+_RECIPE = 3  # raise it when the same C would give other tables
 _FILE = "tables.txt"
 _MOST_CAUSES = 5
 

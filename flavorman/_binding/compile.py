@@ -7,24 +7,25 @@ from contextlib import suppress
 import cffi
 from cffi.recompiler import Recompiler  # type: ignore[attr-defined,unused-ignore]
 
+from flavorman._binding.signatures import SignatureParser
 from flavorman._binding.tables import Bound, Tables
 
 
 def compile_c(declarations: str, headers: list[str], extra: str) -> Bound:
     """Headers stand in place of the declarations. Raises ValueError, with cffi's words, on C that is wrong."""
-    ffi = cffi.FFI()
+    parser = SignatureParser(ffi := cffi.FFI())
     try:
         if not headers:
             ffi.cdef(declarations, override=True)
             with suppress(Exception):  # it may need the preprocessor
                 ffi.cdef(extra, override=True)
-                return Bound(_tables_of(ffi), {}, [], [])
+                return Bound(_tables_of(ffi), parser.signatures(), {}, [], [])
 
         from flavorman._binding.headers import declare_headers
 
         ffi = cffi.FFI()
         reading = declare_headers(ffi, headers, extra, "" if headers else declarations)
-        return Bound(_tables_of(ffi), reading.unbound, reading.doubts, reading.looked_at)
+        return Bound(_tables_of(ffi), reading.signatures, reading.unbound, reading.doubts, reading.looked_at)
     except Exception as error:  # cffi and pycparser have no common base for theirs
         raise ValueError(" ".join(str(error).split()) or type(error).__name__) from None
 

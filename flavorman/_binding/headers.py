@@ -18,6 +18,7 @@ class Reading(NamedTuple):
     unbound: dict[str, str]  # by function, why
     doubts: list[str]
     looked_at: list[str]
+    signatures: str
 
 
 def declare_headers(ffi: cffi.FFI, headers: list[str], extra: str, declarations: str = "") -> Reading:
@@ -40,7 +41,7 @@ def declare_headers(ffi: cffi.FFI, headers: list[str], extra: str, declarations:
     except Exception:  # cffi and pycparser have no common base for theirs
         _declare_pasted(parser, preprocessor, extra)
     unbound = {name: cause for name, cause in unbound.items() if not parser.is_declared(name)}
-    return Reading(unbound, list(preprocessor.doubts), list(preprocessor.looked_at))
+    return Reading(unbound, list(preprocessor.doubts), list(preprocessor.looked_at), parser.signatures())
 
 
 def _declare_pasted(parser: Parser, preprocessor: Preprocessor, text: str) -> None:

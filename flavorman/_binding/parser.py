@@ -12,19 +12,19 @@ from pycparser import c_ast
 
 from flavorman._binding import target
 from flavorman._binding.integers import Integer, evaluate, smallest_holding
+from flavorman._binding.signatures import SignatureParser
 
 _cparser: Any = cparser  # its stubs leave out what is used here
 _ENUM_TYPES = [(32, True), (32, False), (64, True), (64, False)]
 _MODIFIERS = ("signed", "unsigned", "short", "long")
 
 
-class Parser(_cparser.Parser):  # type: ignore[misc]
+class Parser(SignatureParser):
     _declarations: dict[str, Any]
 
     def __init__(self, ffi: Any) -> None:
-        super().__init__()
+        super().__init__(ffi)
         self._ffi = ffi
-        self._ffi._parser = self
         self._typed_constants: dict[str, Integer] = {}
         self.pack: int | None = None  # for the structs that come next
 

@@ -3,7 +3,7 @@
 import keyword
 from typing import Any
 
-from flavorman._calls import has_size
+from flavorman._calls.c_types import has_size
 
 _TEMPLATE = '''\
 """Types for {label}, written by `flavorman stubs`. Write it again when you change the engine's version."""

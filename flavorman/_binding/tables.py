@@ -9,6 +9,7 @@ _FUNCTION, _VARIABLE, _CONSTANT = 35, 33, 37  # cffi's opcodes for what is looke
 
 class Bound(NamedTuple):
     tables: Tables
+    signatures: str  # as _calls/signatures.py writes them
     unbound: dict[str, str]  # the headers' functions that are left out, and why
     doubts: list[str]  # clauses on why a compiler might have read them otherwise
     looked_at: list[str]  # the files that were read, and the places where there was none

@@ -105,9 +105,10 @@ def _fetch(job: Fetch, display: Display) -> Fetched:
 
 def _bind_more(job: BindMore, seen: recorded.Observations) -> Bound:
     try:
-        return Bound(bindings_for(job.name, CSource(*job.c_source), Cache(), job.declarations).bound.tables, seen)
+        bound = bindings_for(job.name, CSource(*job.c_source), Cache(), job.declarations).bound
     except (ValueError, OSError) as error:
         raise FlavormanError("bad-setting", f"The declarations given for {job.name} cannot be bound: {error}") from None
+    return Bound(bound.tables, bound.signatures, seen)
 
 
 def _relay_logs(level: int, send: Callable[[Message], None]) -> None:

@@ -100,6 +100,7 @@ class Fetched(NamedTuple):
 
 class Bound(NamedTuple):
     tables: Tables
+    signatures: str
     observations: Observations
 
 

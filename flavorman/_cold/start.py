@@ -11,7 +11,7 @@ from flavorman._base.codes import ErrorCode
 from flavorman._base.errors import FallbackWarning, FlavormanError
 from flavorman._base.hooks import own_hook
 from flavorman._base.stderr import OnProgress
-from flavorman._binding.tables import Tables, symbols_in, without
+from flavorman._binding.tables import symbols_in, without
 from flavorman._catalogue.registration import registration_of
 from flavorman._cold import receipt_writer
 from flavorman._cold.helper import ask_helper
@@ -21,7 +21,7 @@ from flavorman._cold.start_lock import one_start_at_a_time
 from flavorman._forks import defer_forks
 from flavorman._host.process import this_process
 from flavorman._model.options import GivenOptions, Options, options_of
-from flavorman._model.plan import Preloading
+from flavorman._model.plan import Binding, Preloading
 from flavorman._opening import Engine, open_engine, open_engines, opening_lock
 from flavorman._system import system
 
@@ -96,7 +96,7 @@ def fetch(
     return fetched.path, [FallbackWarning(code, message) for code, message in fetched.warnings]
 
 
-def bind_more(engine: Engine, declarations: object, like: LikeStart) -> Tables:
+def bind_more(engine: Engine, declarations: object, like: LikeStart) -> Binding:
     if not isinstance(declarations, str):
         raise FlavormanError("bad-setting", f"The declarations given for {engine.name} must be text.")
     seen = _first_observations()
@@ -106,17 +106,18 @@ def bind_more(engine: Engine, declarations: object, like: LikeStart) -> Tables:
         macros_for = own_hook(engine._plan["binding"]["hooks"], "_macros")
     text = "".join([macros_for(declarations) if macros_for else "", declarations])
     bound = ask_helper(BindMore(engine.name, engine._plan["binding"]["c_source"], text), Bound, seen)
+    binding = engine._plan["binding"] | {"tables": bound.tables, "signatures": bound.signatures}
     with defer_forks:
-        draft = Engine(engine._plan, bound.tables)
+        draft = Engine(engine._plan | {"binding": binding})
     absent = set()
     for symbol in symbols_in(bound.tables):
         try:
             getattr(draft.lib, symbol)
         except (draft.ffi.error, NotImplementedError):
             absent.add(symbol)
-    tables = without(bound.tables, absent)
-    receipt_writer.write(like.keys, like.view, tables, [], bound.observations)
-    return tables
+    binding["tables"] = without(bound.tables, absent)
+    receipt_writer.write(like.keys, like.view, binding, [], bound.observations)
+    return binding
 
 
 def plan_preloading(package: str, download: bool, like: LikeStart) -> Preloading:

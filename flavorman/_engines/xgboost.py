@@ -13,6 +13,11 @@ def version(engine: "Engine") -> str:
     return ".".join(map(str, numbers))
 
 
+def _functions_without_status() -> "tuple[str, ...]":
+    """Lists those whose `int` is their answer."""
+    return "XGCommunicatorGetRank", "XGCommunicatorGetWorldSize", "XGCommunicatorIsDistributed"
+
+
 def self_test(engine: "Engine", gpu: "int | None") -> None:
     ffi, lib, check = engine.ffi, engine.lib, engine.check
     data, booster = ffi.new("void **"), ffi.new("void **")

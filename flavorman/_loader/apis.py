@@ -66,6 +66,7 @@ class Apis:
             )
         return Binding(
             tables=without(bindings.bound.tables, absent or set()),
+            signatures=bindings.bound.signatures,
             c_source=tuple(source),
             last_error=api.last_error,
             hooks=self._offer.registration.hooks,

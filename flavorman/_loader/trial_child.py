@@ -54,7 +54,7 @@ def main(order: Order, send: Callable[[Doing | Failed | Passed], None]) -> None:
 
     binding = order.plan["binding"]
     sys.path += order.import_folders  # a child leaves out the working folder, but the hooks may be there
-    engine = on_trial[order.plan["summary"]["name"]] = Engine(order.plan, binding["tables"])
+    engine = on_trial[order.plan["summary"]["name"]] = Engine(order.plan)
     libraries = [library, *map(open_library, order.plan["opening"]["more_libraries"])]
     absent = {name for name in order.symbols if not any(_has(each, name) for each in libraries)}
     doing = Doing("telling its version")

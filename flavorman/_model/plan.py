@@ -35,6 +35,7 @@ class Opening(TypedDict):
 
 class Binding(TypedDict):
     tables: dict[str, Any]
+    signatures: str  # what `Engine.call` needs beside them
     c_source: tuple[Any, ...]  # what the tables came from, for a caller that declares more
     last_error: str | None
     hooks: str | None

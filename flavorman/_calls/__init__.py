@@ -1,0 +1,1 @@
+"""`Engine.call`: Python's values go in, and C's outputs come back."""

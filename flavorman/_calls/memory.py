@@ -1,0 +1,101 @@
+"""The memory that a call lets an engine write to.
+
+A C declaration does not say how much a function writes through a pointer. So each value is followed by a guard, which
+shows an overrun, and then by spare room, so that the overrun has damaged nothing. The spare room is only address
+space until it is written to.
+"""
+
+import _cffi_backend
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+# The room holds the values of OUT, then copies of other arguments, and is spare from there on.
+_OUTPUTS_END, _COPIES_END, _ROOM_SIZE = 1 << 16, 1 << 20, 64 << 20
+_ALIGNMENT = 64
+
+# An engine may read an array of pointers before it fills it, and must then find NULL.
+_GUARD, _GUARD_OF_POINTERS = b"\xa5" * 16, bytes(16)
+
+_ffi: "Any" = _cffi_backend.FFI()
+_unused: "list[CallMemory]" = []  # there are as many as calls have run at once
+
+
+class Shape:
+    """What is to be placed: a pointer's type, the bytes that it points to, and the error for a write past those."""
+
+    def __init__(self, ctype: "Any", size: int, overrun_message: str) -> None:
+        self.ctype, self.size, self.overrun_message = ctype, size, overrun_message
+
+
+class _Place:
+    def __init__(self, start: "Any", shape: Shape) -> None:
+        self.shape, self.pointer = shape, _ffi.cast(shape.ctype, start)
+        self.guard = _GUARD_OF_POINTERS if shape.ctype.item.kind == "pointer" else _GUARD
+        self.where_guarded = _ffi.buffer(start + shape.size, len(self.guard))
+        self.where_guarded[:] = self.guard
+        self.value = _ffi.buffer(start, shape.size)
+        self.room_taken = (shape.size + len(self.guard) + _ALIGNMENT) // _ALIGNMENT * _ALIGNMENT
+
+
+class CallMemory:
+    """Serves one call at a time, and is used again for later ones."""
+
+    def __init__(self) -> None:
+        self._room = _ffi.new("char[]", _ROOM_SIZE)
+        self._next_output, self._next_copy = 0, _OUTPUTS_END
+        self._in_use: list[_Place] = []
+        self._outputs: dict[tuple[int, Shape], tuple[_Place, Any, bytes]] = {}  # those made before, by their offset
+        self.may_be_kept = False  # the call returns a handle, which may go on pointing at what the call was given
+        self.kept: list[object] = []  # what has to live as long as the call and the handles that it returns
+        self.afterwards: list[Callable[[], None]] = []
+
+    def output(self, shape: Shape) -> "Any":
+        """Returns a pointer to one value that is all zeros. Most calls need this, so each place is made only once."""
+        key = self._next_output, shape
+        if key not in self._outputs:
+            if self._next_output + shape.size + _ALIGNMENT > _OUTPUTS_END:
+                return self.copy_of(bytes(shape.size), shape)
+            place = _Place(start := self._room + self._next_output, shape)
+            blank = bytes(shape.size) + place.guard
+            self._outputs[key] = place, _ffi.buffer(start, len(blank)), blank
+        place, with_guard, blank = self._outputs[key]
+        with_guard[:] = blank
+        self._next_output += place.room_taken
+        self._in_use.append(place)
+        return place.pointer
+
+    def copy_of(self, content: "Any", shape: Shape, is_empty: bool = False) -> "Any":
+        """Returns a pointer to a copy of a buffer of bytes. No handle has a use for an argument that `is_empty`."""
+        if (self.may_be_kept and not is_empty) or self._next_copy + shape.size > _COPIES_END:
+            place = _Place(start := _ffi.new("char[]", shape.size + len(_GUARD)), shape)
+            self.kept.append(start)
+        else:
+            place = _Place(self._room + self._next_copy, shape)
+            self._next_copy += place.room_taken
+        place.value[:] = content
+        self._in_use.append(place)
+        return place.pointer
+
+    def check(self) -> None:
+        """Call it once the engine has returned. Raises TypeError if that wrote where its values would be lost."""
+        for place in self._in_use:
+            if place.where_guarded != place.guard:
+                raise TypeError(place.shape.overrun_message)
+        for step in self.afterwards:
+            step()
+
+    def release(self) -> None:
+        """Offers it to the next call. After a failure it is dropped instead, as an overrun may have made it large."""
+        self._next_output, self._next_copy = 0, _OUTPUTS_END
+        self._in_use, self.kept, self.afterwards = [], [], []
+        _unused.append(self)
+
+
+def take_memory() -> CallMemory:
+    try:
+        return _unused.pop()
+    except IndexError:
+        return CallMemory()
