@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 CACHE_FORMAT, USED = "v1", "used"  # _store/cache/layout.py has the rest of the layout
 
 _SHORTEST_SUSPEND = 0.5  # seconds
+_LONGEST_PRUNE = 5  # seconds to wait for its lock on an entry, which it holds for one rename
 _MARK_USE_EVERY = 600  # seconds, so that a thousand ranks write once
 
 leases: "dict[str, int]" = {}  # the descriptors that lock cache entries, by folder
@@ -79,8 +80,7 @@ def find(keys: "Keys", process: "ProcessView") -> "Any":
         new_leases = take_leases(receipt["leases"])  # first, so that a prune cannot come between
         if _still_holds(receipt, process[1]):
             return receipt["content"]
-        for entry in new_leases:
-            release_lease(entry)
+        release_leases(new_leases)
     return None
 
 
@@ -148,19 +148,25 @@ def take_leases(wanted: "list[Lease]") -> "list[str]":
 
 
 def take_lease(entry: str, mark_used: bool = True) -> None:
-    """Keeps `cache prune` away from the entry until this process ends, if it can. It never fails."""
+    """Keeps `cache prune` away from the entry until this process ends, if it can. It never fails.
+
+    A prune may have been quicker, so look at the entry afterwards.
+    """
     if entry in leases:
         return
     marker = entry + os.sep + USED
     try:
         leases[entry] = os.open(marker, os.O_RDONLY)
-        system.try_lock(leases[entry], False)
+        deadline = time.monotonic() + _LONGEST_PRUNE
+        while system.try_lock(leases[entry], False) is False and time.monotonic() < deadline:
+            time.sleep(0.002)
         if mark_used and time.time() - os.fstat(leases[entry]).st_mtime > _MARK_USE_EVERY:
             os.utime(marker)
     except OSError:
         pass
 
 
-def release_lease(entry: str) -> None:
-    if entry in leases:
-        os.close(leases.pop(entry))
+def release_leases(entries: "list[str]") -> None:
+    for entry in entries:
+        if entry in leases:
+            os.close(leases.pop(entry))

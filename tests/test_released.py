@@ -56,7 +56,7 @@ def test_todays_entries_are_the_ones_that_it_would_write(machine, release):
     assert len(artifacts(machine.cache)) == 3 and artifacts(machine.cache) == artifacts(release / "cache")
     for entry in machine.entries():
         theirs = release / "cache/v1/entries" / entry.name
-        assert sorted(path.name for path in entry.iterdir()) == sorted(path.name for path in theirs.iterdir())
+        assert {path.name for path in entry.iterdir()} == {path.name for path in theirs.iterdir()} | {"verified"}
 
 
 def test_its_mirror(machine, release, driver):

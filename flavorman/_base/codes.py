@@ -41,6 +41,7 @@ WarningCode = Literal[
     "package-mismatch",
     "variable-ignored",
     "versions-differ",
+    "files-differ",
     "unknown-hook",
     "unknown-variable",
     "not-bound",

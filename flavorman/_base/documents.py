@@ -33,7 +33,7 @@ class BareNumber(str):
 
 def names_a_descriptor(path: str) -> bool:
     """Tells whether the path would mean another file in a child."""
-    return path.startswith(("/dev/stdin", "/dev/fd/", "/proc/self/"))
+    return path.startswith(("/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/"))
 
 
 def read_bytes(path: str, code: ErrorCode) -> bytes:

@@ -50,3 +50,8 @@ class FallbackWarning(UserWarning):
 
     def __hash__(self) -> int:
         return hash(self.args)
+
+
+def keeps_changing(path: str) -> FlavormanError:
+    message = f"{path} changes each time that it is tried. Wait until the build or copy that writes it has finished."
+    return FlavormanError("load-failed", message)

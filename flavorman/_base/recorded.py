@@ -8,6 +8,7 @@ are plain reads.
 import os
 import time
 from contextvars import ContextVar
+from stat import S_ISREG
 
 from flavorman import _stamps
 from flavorman._system import system
@@ -35,6 +36,7 @@ class Observations:
         self.time_asleep = system.time_asleep()
         self.answers: dict[Question, Facts] = {}  # of drivers
         self.answered: set[Watch] = set()  # device nodes and variables that only stand in for asking a driver again
+        self.maybe_misread: list[str] = []  # files that changed at about the time when a child read them
         self.is_lasting = True  # False once something that may pass has shaped the outcome
         self.is_portable = True  # False once something that a like machine would not share has
 
@@ -45,6 +47,15 @@ class Observations:
             if facts != facts_now or any(not path.startswith(ignored) for path, _ in set(nodes) ^ set(nodes_now)):
                 return True
         return False
+
+    def changed_files(self) -> list[str]:
+        """Lists the files that were read and have been written to, replaced or removed since."""
+        read = {path: found for path, found in self.stamps.items() if len(found or ()) > _stamps.IDENTITY_LENGTH}
+        return [path for path, found in read.items() if found and S_ISREG(found[0]) and _stamps.stamp_of(path) != found]
+
+    def forget_files(self) -> None:
+        """Prepares for reading the files again. Those that are not read again go unwatched, so there is no receipt."""
+        self.stamps, self.folders, self.listings, self.is_lasting = {}, {}, {}, False
 
     def drop_repeated_stamps(self) -> None:
         """A link's stamp is that of the file that it leads to, so the file needs none of its own."""
@@ -69,6 +80,10 @@ class recording:
 
     def __exit__(self, *exception: object) -> None:
         _current.reset(self._token)
+
+
+def current() -> Observations | None:
+    return _current.get()
 
 
 def is_on() -> bool:
@@ -140,7 +155,14 @@ def stamp(path: str) -> None:
     """Call it before the file is read."""
     seen = _current.get()
     if seen and _is_open_to_a_whole_stamp(seen, path):
-        _keep(seen, path, _settled_stamp(path))
+        _keep(seen, path, settled_stamp(path))
+
+
+def stamp_as_it_was(path: str, found: "FileStamp") -> None:
+    """Records a stamp that was taken before the file was read."""
+    seen = _current.get()
+    if seen and _is_open_to_a_whole_stamp(seen, path):
+        _keep(seen, path, found)
 
 
 def stamp_after_reading(paths: "Iterable[str]", since_ns: int) -> None:
@@ -151,6 +173,7 @@ def stamp_after_reading(paths: "Iterable[str]", since_ns: int) -> None:
             found = _stamps.stamp_of(path)
             _keep(seen, path, found)
             if found and since_ns - _tick_of(found) <= _changed_at(found) <= time.time_ns():
+                seen.maybe_misread.append(path)
                 seen.is_lasting = False
 
 
@@ -185,7 +208,7 @@ def stamp_folder(folder: str) -> "FileStamp":
     """Call it before the folder is listed."""
     seen = _current.get()
     if seen and folder not in seen.folders:
-        seen.folders[folder], seen.listings[folder] = _settled_stamp(folder), {}
+        seen.folders[folder], seen.listings[folder] = settled_stamp(folder), {}
     return seen.folders[folder] if seen else None
 
 
@@ -250,9 +273,11 @@ def _keep(seen: Observations, path: str, found: "FileStamp") -> None:
     identity = found and found[: _stamps.IDENTITY_LENGTH]
     if seen.stamps.get(path, identity) == identity:
         seen.stamps[path] = found
+    else:  # it has been replaced since the first look, and a later change would now go unseen
+        seen.maybe_misread.append(path)
 
 
-def _settled_stamp(path: str) -> "FileStamp":
+def settled_stamp(path: str) -> "FileStamp":
     """Waits out the clock's tick in which the file last changed, since a second change in it would not show."""
     found = _stamps.stamp_of(path)
     if found and 0 <= (age := time.time_ns() - _changed_at(found)) < _tick_of(found):

@@ -51,6 +51,15 @@ def is_text(path: str) -> bool:
     return bool(start) and b"\0" not in start
 
 
+def is_program(path: str) -> bool:
+    """Returns whether a file starts as a script or an executable does, whatever its permissions say."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(4).startswith((b"#!", elf.MAGIC, pe.MAGIC, *macho.MAGICS))
+    except OSError:
+        return False
+
+
 def mentions(path: str, library: Library, texts: tuple[bytes, ...]) -> bool:
     """Tells whether its constants hold one of these texts."""
     step, overlap = 1 << 22, max(map(len, texts))

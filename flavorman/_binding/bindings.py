@@ -14,8 +14,8 @@ from flavorman._base.errors import FlavormanError
 from flavorman._binding.tables import Bound
 from flavorman._model.manifest import Api
 from flavorman._store.cache import layout
-from flavorman._store.cache.cache import Cache
-from flavorman._store.cache.entry import Entry, write_index
+from flavorman._store.cache.cache import Cache, stage_entry
+from flavorman._store.cache.entry import Entry
 
 _RECIPE = 3  # raise it when the same C would give other tables
 _FILE = "tables.txt"
@@ -82,7 +82,7 @@ def _kept(bound: Bound, engine: str, cache: Cache, entry_id: str) -> Entry | Non
             text = ascii(tuple(bound)).encode()
             written = write_file(os.path.join(root, _FILE), [text], len(text))
             about = {"kind": "bindings", "engine": engine}
-            write_index(os.path.dirname(root), about, Unpacked({_FILE: (written.size, written.crc32)}, {}))
+            stage_entry(os.path.dirname(root), about, Unpacked({_FILE: (written.size, written.crc32)}, {}))
             return cache.publish(os.path.dirname(root), entry_id)
     except FlavormanError as error:
         log.info("the bindings are not kept: %s", error)

@@ -5,8 +5,10 @@ from typing import Any
 
 from flavorman._calls.c_types import has_size
 
+MARK = "written by `flavorman stubs`"
+
 _TEMPLATE = '''\
-"""Types for {label}, written by `flavorman stubs`. Write it again when you change the engine's version."""
+"""Types for {label}, {mark}. Write it again when you change the engine's version."""
 
 # fmt: off
 # ruff: noqa
@@ -63,6 +65,7 @@ def stubs_of(name: str, label: str, ffi: Any, lib: Any) -> str:
     classes = {"Lib": members, **writer.tables}
     return _TEMPLATE.format(
         name=name,
+        mark=MARK,
         label=label.replace("\\", "/").replace('"', "'"),
         classes="\n".join(
             f"\nclass {each}(Protocol):\n" + "\n".join(lines or ["    pass"]) + "\n" for each, lines in classes.items()

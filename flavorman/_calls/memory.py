@@ -54,14 +54,14 @@ class CallMemory:
 
     def output(self, shape: Shape) -> "Any":
         """Returns a pointer to one value that is all zeros. Most calls need this, so each place is made only once."""
-        key = self._next_output, shape
-        if key not in self._outputs:
+        made = self._outputs.get((self._next_output, shape))
+        if not made:
             if self._next_output + shape.size + _ALIGNMENT > _OUTPUTS_END:
                 return self.copy_of(bytes(shape.size), shape)
             place = _Place(start := self._room + self._next_output, shape)
             blank = bytes(shape.size) + place.guard
-            self._outputs[key] = place, _ffi.buffer(start, len(blank)), blank
-        place, with_guard, blank = self._outputs[key]
+            made = self._outputs[self._next_output, shape] = place, _ffi.buffer(start, len(blank)), blank
+        place, with_guard, blank = made
         with_guard[:] = blank
         self._next_output += place.room_taken
         self._in_use.append(place)
@@ -90,7 +90,9 @@ class CallMemory:
     def release(self) -> None:
         """Offers it to the next call. After a failure it is dropped instead, as an overrun may have made it large."""
         self._next_output, self._next_copy = 0, _OUTPUTS_END
-        self._in_use, self.kept, self.afterwards = [], [], []
+        self._in_use.clear()
+        if self.kept or self.afterwards:
+            self.kept, self.afterwards = [], []
         _unused.append(self)
 
 

@@ -7,14 +7,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from flavorman._model.plan import Binding
-
 # Parts of the name of a type, or of an enum's first member.
 _OF_A_STATUS = ("status", "err", "result", "success", "code", "_ok", "_rc", "_ret")
 _OF_A_VALUE = ("bool", "size", "count", "len")
 
 
-def returns_status(function: str, result: "Any", spelt: str, binding: "Binding", ffi: "Any") -> bool:
+def returns_status(function: str, result: "Any", spelt: str, binding: "dict[str, Any]", ffi: "Any") -> bool:
     """Returns whether a function's result is a status. `spelt` is the result's type as it was declared."""
     hooks = binding["hooks"]
     if status_type := own_hook(hooks, "_status_type"):

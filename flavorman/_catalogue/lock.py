@@ -19,10 +19,9 @@ _AGAIN = "Restore it, or delete it and run `flavorman lock` again."
 
 class Lock:
     def __init__(self, path: str) -> None:
-        self.path = path
-        text = documents.read_text(path, "bad-lock")
+        self.path, self.text = path, documents.read_text(path, "bad-lock")
         try:
-            data = parse_toml(text, path, "bad-lock")
+            data = parse_toml(self.text, path, "bad-lock")
         except FlavormanError as error:
             raise FlavormanError("bad-lock", f"{error} {_AGAIN}") from None
         table = Table(data, path, "bad-lock")

@@ -13,6 +13,7 @@ from flavorman._base.errors import FlavormanError
 from flavorman._cold import likeness, receipt_writer
 from flavorman._cold.start_lock import one_start_at_a_time
 from flavorman._forks import defer_forks
+from flavorman._store.receipt_files import ANY_NODE
 from flavorman._system import system
 
 TYPE_CHECKING = False
@@ -103,15 +104,16 @@ class LikeStart:
                 each.end()
         if not chosen or not chosen.portable:
             return None
-        leases = chosen.portable["leases"]
-        _receipt.take_leases(leases)
-        was_pruned_meanwhile = not all(os.path.isdir(entry) for entry, _ in leases)
-        return None if was_pruned_meanwhile else (chosen.portable, chosen.seen)
+        new_leases = _receipt.take_leases(chosen.portable["leases"])
+        if chosen.seen.changed_files():  # while the drivers were asked, as by a build or a prune
+            _receipt.release_leases(new_leases)
+            return None
+        return chosen.portable, chosen.seen
 
     def _candidates(self) -> list[_Candidate]:
         """Lists those for this kind of machine and of process, the newest first."""
         _, key = self.keys
-        folders = _receipt.folders(receipt_writer.ANY_NODE)
+        folders = _receipt.folders(ANY_NODE)
         listed = [(folder, each) for folder in folders for each in _receipt.read(folder, key) or []]
         kind = system.kind_of_machine() if listed else None
         return [

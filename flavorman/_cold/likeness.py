@@ -24,24 +24,35 @@ if TYPE_CHECKING:
         folders: dict[str, FileStamp]
         listings: dict[str, dict[NameFilter, Listing]]
         listed: dict[str, dict[str, object]]  # by folder, the likeness of each name in its listings
+        cached: tuple[str, ...]  # how the paths in the cache's entries start
 
 
 _READ_WHOLE = 1 << 19  # which takes in ld.so.cache, that NVIDIA's runtime writes anew for each container
 _READ_AT_EACH_END = 1 << 14  # a library has its build ID at the one, and its sections' sizes at the other
 _SECOND = 10**9
-_UNIONS = (b"overlay", b"aufs", b"unionfs", b"mergerfs")  # a folder of these has the stamp of its top layer alone
+
+# A folder of a union has the stamp of its top layer alone, and images can give every folder the same one.
+_UNIONS_AND_IMAGES = (b"overlay", b"aufs", b"unionfs", b"mergerfs", b"squash", b"erofs")
 
 
-def describe(seen: "Observations") -> "Files | None":
+def trusted_stamps_of_folders(seen: "Observations") -> "dict[str, FileStamp]":
+    """Cuts a stamp to the identity where it would not show a new file, so that such a folder is listed each time."""
+    untrusted = _untrusted_devices()
+    return {
+        folder: stamp[: _stamps.IDENTITY_LENGTH] if stamp and stamp[1] in untrusted else stamp
+        for folder, stamp in seen.folders.items()
+    }
+
+
+def describe(seen: "Observations", cached: tuple[str, ...]) -> "Files | None":
     """Returns None if a file has changed since it was observed."""
     likenesses = {}
     for path, stamp in seen.stamps.items():
-        likenesses[path] = _likeness_of(path, stamp)
+        likenesses[path] = _likeness_of(path, stamp, cached)
         if stamp and (_stamps.stamp_of(path) or ())[: len(stamp)] != stamp:
             return None
-    folders, listed, unions = {}, {}, _union_devices()
-    for folder, stamp in seen.folders.items():
-        folders[folder] = stamp[: _stamps.IDENTITY_LENGTH] if stamp and stamp[1] in unions else stamp
+    listed = {}
+    for folder in seen.folders:
         entries = {name: entry for listing in seen.listings[folder].values() for name, entry in listing.items()}
         listed[folder] = {name: _likeness_of_name(folder, name) for name in sorted(entries)}
         if any(_entry_of(folder, name) != entry for name, entry in entries.items()):
@@ -49,9 +60,10 @@ def describe(seen: "Observations") -> "Files | None":
     return {
         "stamps": seen.stamps,
         "likenesses": likenesses,
-        "folders": folders,
+        "folders": trusted_stamps_of_folders(seen),
         "listings": seen.listings,
         "listed": listed,
+        "cached": cached,
     }
 
 
@@ -61,16 +73,18 @@ def holds_here(files: "Files", seen: "Observations") -> bool:
         for path, there in files["stamps"].items():
             (recorded.stamp if _is_whole(there) else recorded.note_identity)(path)
             here = seen.stamps[path]
-            if not _is_same_file(there, here) and _likeness_of(path, here) != files["likenesses"][path]:
+            if _is_same_file(there, here):
+                continue
+            if _is_written_to(there, here) or _likeness_of(path, here, files["cached"]) != files["likenesses"][path]:
                 return False
-        unions = _union_devices()
-        return all(_folder_holds(folder, files, unions, seen) for folder in files["folders"])
+        untrusted = _untrusted_devices()
+        return all(_folder_holds(folder, files, untrusted, seen) for folder in files["folders"])
 
 
-def _folder_holds(folder: str, files: "Files", unions: set[int], seen: "Observations") -> bool:
+def _folder_holds(folder: str, files: "Files", untrusted: set[int], seen: "Observations") -> bool:
     there, listings = files["folders"][folder], files["listings"][folder]
     here = recorded.stamp_folder(folder)
-    if there is here is None or (here and here[1] not in unions and _is_same_file(there, here)):
+    if there is here is None or (here and here[1] not in untrusted and _is_same_file(there, here)):
         seen.listings[folder] = listings
         return True
     names = {name for name_filter in listings for name in _listing_here(folder, name_filter, seen)}
@@ -82,7 +96,7 @@ def _listing_here(folder: str, name_filter: "NameFilter", seen: "Observations") 
     return seen.listings[folder][name_filter]
 
 
-def _union_devices() -> set[int]:
+def _untrusted_devices() -> set[int]:
     if sys.platform != "linux":
         return set()
     mounts = system.kernel_fact("/proc/self/mountinfo")
@@ -90,7 +104,7 @@ def _union_devices() -> set[int]:
     devices = set()
     for line in mounts.splitlines():
         mount, _, source = line.partition(b" - ")
-        if any(union in source.partition(b" ")[0] for union in _UNIONS):
+        if any(kind in source.partition(b" ")[0] for kind in _UNIONS_AND_IMAGES):
             major, _, minor = mount.split()[2].partition(b":")
             devices.add(os.makedev(int(major), int(minor)))
     return devices
@@ -131,19 +145,31 @@ def _is_same_file(there: "FileStamp", here: "FileStamp") -> bool:
     return there[2:] == here[2:] and not is_made_up
 
 
-def _likeness_of(path: str, stamp: "FileStamp") -> object:
-    """Returns what every copy of a file shares."""
+def _is_written_to(there: "FileStamp", here: "FileStamp") -> bool:
+    """Returns whether a file that is too large to compare whole is the same one, and has changed since."""
+    if not there or not here or not _is_whole(there):
+        return False
+    _, _, inode, size, _, changed = there
+    return size > _READ_WHOLE and inode == here[2] and changed != here[-1]
+
+
+def _likeness_of(path: str, stamp: "FileStamp", cached: tuple[str, ...] = ()) -> object:
+    """Returns what every copy of a file shares.
+
+    A copy of a large file of the cache does not count as the same, so that a cold start verifies all of its bytes.
+    """
     if not stamp:
         return None
     kind, place = stamp[0], os.path.realpath(path)
     if not _is_whole(stamp):
         return kind, place
-    size, modified, _ = stamp[_stamps.IDENTITY_LENGTH :]
+    size, modified, changed = stamp[_stamps.IDENTITY_LENGTH :]
     if kind != stat.S_IFREG:
         return kind, place, modified
     if size <= _READ_WHOLE:
         return kind, place, _checksums(path, [0], size + 1)
-    return kind, place, size, modified, _checksums(path, [0, size - _READ_AT_EACH_END], _READ_AT_EACH_END)
+    ends = _checksums(path, [0, size - _READ_AT_EACH_END], _READ_AT_EACH_END)
+    return kind, place, size, modified, ends, changed if path.startswith(cached) else None
 
 
 def _checksums(path: str, offsets: list[int], length: int) -> list[bytes] | None:

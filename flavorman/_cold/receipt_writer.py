@@ -1,11 +1,12 @@
 """Writes the receipt for this node, and the portable one that lets a like machine start without a helper."""
 
 import marshal
+import os
 
 from flavorman import _receipt, _stamps
 from flavorman._base import questions
 from flavorman._cold import likeness
-from flavorman._cold.receipt_files import save_in_first
+from flavorman._store.receipt_files import ANY_NODE, save_in_first
 from flavorman._system import system
 
 TYPE_CHECKING = False
@@ -34,8 +35,6 @@ if TYPE_CHECKING:
         questions: list[Question]
         gist: bytes  # of their answers
 
-
-ANY_NODE = "_any"  # no host's name starts so
 
 _MOST_LISTED = 16
 
@@ -74,7 +73,7 @@ def _write_for_this_node(
         "leases": leases,
         "watches": _stamps.by_kind(seen.watches),
         "stamps": seen.stamps,
-        "folders": seen.folders,
+        "folders": likeness.trusted_stamps_of_folders(seen),
         "listings": marshal.dumps(digests),
         "mapped": set(process[1]),
         "not_loaded": seen.not_loaded,
@@ -93,7 +92,7 @@ def _write_portable(
     keys: "Keys", process: "ProcessView", content: object, leases: "list[Lease]", seen: "Observations"
 ) -> None:
     _, key = keys
-    files = likeness.describe(seen)
+    files = likeness.describe(seen, cached=tuple([entry + os.sep for entry, _ in leases]))
     if not files:
         return
     portable: Portable = {"content": content, "leases": leases, "files": files, "not_loaded": seen.not_loaded}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from flavorman import _receipt, _stamps
 from flavorman._base import documents, recorded
 from flavorman._base.codes import ErrorCode
-from flavorman._base.errors import FallbackWarning, FlavormanError
+from flavorman._base.errors import FallbackWarning, FlavormanError, keeps_changing
 from flavorman._base.hooks import own_hook
 from flavorman._base.stderr import OnProgress
 from flavorman._binding.tables import symbols_in, without
@@ -46,6 +46,7 @@ def load(
     """
     variables, mapped, folder = like.view
     manifests: dict[str, bytes] = {}
+    changed: list[str] = []
     for _ in range(_MOST_ATTEMPTS):
         if name in open_engines:
             break
@@ -70,11 +71,14 @@ def load(
                     break
                 # An import may have loaded a library meanwhile, which the trial then did not start from.
                 mapped_now = system.mapped_libraries()
-                if not _has_loaded_more(planned, mapped, mapped_now):
+                changed = planned.observations.changed_files()
+                if not changed and not _has_loaded_more(planned, mapped, mapped_now):
                     _open(planned)
                     return True
             variables, mapped, folder = dict(os.environ), mapped_now, system.working_folder()
     else:
+        if changed:
+            raise keeps_changing(changed[0])
         raise FlavormanError(
             "load-failed", f"Another thread keeps loading libraries that {name} needs; load {name} before it starts."
         )

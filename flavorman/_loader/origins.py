@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from flavorman._base import recorded, settings, words
+from flavorman._base import log, recorded, settings, words
 from flavorman._base.codes import ReasonCode
-from flavorman._base.errors import FallbackWarning, FlavormanError
+from flavorman._base.errors import FallbackWarning, FlavormanError, keeps_changing
 from flavorman._loader import misspelt
 from flavorman._loader.attempt import Attempt, Stage, attempt
 from flavorman._loader.custom import PROCESS, CustomBuild
@@ -25,6 +25,7 @@ from flavorman._store.fetcher import Fetcher
 COMPILERS_PATH = "LIBRARY_PATH"
 
 _UNUSABLE = ("load-failed", "bad-binary")
+_MOST_WALKS = 5
 
 
 @dataclass
@@ -58,7 +59,34 @@ class Selection:
 
 
 def select(situation: Situation, stage: Stage, fetcher: Fetcher | None = None) -> Selection:
-    """Returns the first origin's library that gets through this stage, or raises why there is none."""
+    """Returns the first origin's library that gets through this stage, or raises why there is none.
+
+    A trial says nothing about a file that has changed since, as by a build that is still running. So if one has, the
+    walk is made again, whether the trial passed or failed.
+    """
+    if stage is not Stage.TRY:
+        return _walk(situation, stage, fetcher)
+    with recorded.recording(seen := recorded.current() or recorded.Observations()):
+        for walks in range(_MOST_WALKS):
+            doubts_before = len(seen.maybe_misread)
+            outcome: Selection | Exception
+            try:
+                outcome = _walk(situation, stage, fetcher)
+            except (FlavormanError, OSError) as error:
+                outcome = error
+            # A doubt counts only once, since some engines write a library of their own each time that they start.
+            changed = seen.changed_files() or (seen.maybe_misread[doubts_before:] if walks == 0 else [])
+            if changed:
+                log.info("%s changed during the trial, which is made again", changed[0])
+                seen.forget_files()
+            elif isinstance(outcome, Exception):
+                raise outcome
+            else:
+                return outcome
+    raise keeps_changing(changed[0])
+
+
+def _walk(situation: Situation, stage: Stage, fetcher: Fetcher | None) -> Selection:
     slips = misspelt.about_hooks(situation.offer.registration) + misspelt.about_variables(situation.name)
     selection = Selection(situation, stage, fetcher, own_warnings=[*slips, *situation.offer.warnings])
     try:

@@ -12,6 +12,7 @@ from tomlkit.items import AoT, Item, Table
 from flavorman._base import words
 from flavorman._base.documents import SCHEMA, read_text
 from flavorman._base.errors import FlavormanError
+from flavorman._base.saving import is_stream, save_file
 from flavorman._catalogue.read import need, parse_manifest
 from flavorman._catalogue.registration import registration_of
 from flavorman._host.process import this_process
@@ -20,7 +21,6 @@ from flavorman._model.manifest import Manifest
 from flavorman._publish import describe
 from flavorman._publish.closure import Closure, unmet_needs
 from flavorman._publish.inspect import Inspection, inspect_file, inspect_unpacked, is_archive, unpacked
-from flavorman._publish.saving import save_text
 from flavorman._store.archives.selection import HEADER_PATTERNS, Selection, is_library
 from flavorman._store.transfer import sha256_of_file
 
@@ -46,7 +46,25 @@ class Given:
 
 def add_entries(path: str, name: str | None, artifacts: list[str], given: Given) -> list[str]:
     """Returns a line on each artifact. The manifest is replaced only once all of it is valid."""
-    if os.path.lexists(path):
+    report: list[str] = []
+
+    def new_text() -> str:
+        text, report[:] = _with_entries(path, name, artifacts, given)
+        return text
+
+    try:
+        save_file(path, new_text)
+    except UnicodeEncodeError:
+        message = f"Cannot write {path}: a manifest is UTF-8, and a name or path given for it is not. Rename that."
+        raise FlavormanError("bad-manifest", message) from None
+    except OSError as error:
+        raise FlavormanError("bad-manifest", f"Cannot write {path}: {words.cause(error)}.") from None
+    return report
+
+
+def _with_entries(path: str, name: str | None, artifacts: list[str], given: Given) -> tuple[str, list[str]]:
+    """Returns the manifest's new text, and a line on each artifact."""
+    if os.path.lexists(path) and not is_stream(path):
         text = read_text(path, "bad-manifest")
     else:
         text = tomlkit.dumps({"schema": SCHEMA, "name": name or os.path.splitext(os.path.basename(path))[0].lower()})
@@ -62,14 +80,7 @@ def add_entries(path: str, name: str | None, artifacts: list[str], given: Given)
         report += _add_closures(document, path, [*map(os.path.basename, artifacts)], given.packages_folder)
     text = tomlkit.dumps(document)
     parse_manifest(text, path)
-    try:
-        save_text(path, text)
-    except UnicodeEncodeError:
-        message = f"Cannot write {path}: a manifest is UTF-8, and a name or path given for it is not. Rename that."
-        raise FlavormanError("bad-manifest", message) from None
-    except OSError as error:
-        raise FlavormanError("bad-manifest", f"Cannot write {path}: {words.cause(error)}.") from None
-    return report
+    return text, report
 
 
 def _add_closures(document: tomlkit.TOMLDocument, path: str, files: list[str], keep_in: str | None) -> list[str]:

@@ -11,13 +11,13 @@ from packaging.version import Version
 from flavorman._accelerators import registry
 from flavorman._accelerators.cuda import libraries, wheels
 from flavorman._base.documents import read_text
+from flavorman._base.saving import save_file
 from flavorman._base.versions import major
 from flavorman._catalogue.read import need, parse_toml
 from flavorman._catalogue.write import keys_of_entry, manifest_text
 from flavorman._model.manifest import Artifact, Build, Manifest
 from flavorman._publish.add import Given, add_entries
 from flavorman._publish.releases import Release, variant_of
-from flavorman._publish.saving import save_text
 
 Keys = dict[str, Any]
 
@@ -79,7 +79,7 @@ def read_entries(path: str, given: Given, manifest: Manifest, folder: str) -> Ke
     draft = os.path.join(tempfile.mkdtemp(dir=folder), "draft.toml")
     of_channels = {each.file: each for each in manifest.runtimes if each.channel and given.values.get("channel")}
     runtimes = [keys_of_entry(runtime, manifest.api, None) for runtime in of_channels.values()]
-    save_text(draft, manifest_text(manifest, [], runtimes))
+    save_file(draft, manifest_text(manifest, [], runtimes))
     add_entries(draft, manifest.name, [path], given)
     return parse_toml(read_text(draft, "bad-manifest"), draft, "bad-manifest")
 

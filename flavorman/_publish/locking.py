@@ -34,8 +34,10 @@ class Locked(NamedTuple):
 
 def lock_engine(request: Request, manifest: Manifest, machines: dict[str, Machine], earlier: Manifest | None) -> Locked:
     """`earlier` is what the lock holds now. Its version, and its files, stay while nothing serves more."""
+    replaced = _replaced_files(manifest, earlier) if earlier and not request.pins_a_version() else set()
     if earlier:
         # The manifest's entry for a file is the later word, as on where it is or that it is withdrawn.
+        manifest = _without_files(replaced, manifest)
         manifest, held = manifest.over(earlier), _hashes_of(earlier)
         manifest = manifest._replace(
             runtimes=tuple(sorted(manifest.runtimes, key=lambda each: each.sha256 not in held))
@@ -70,18 +72,55 @@ def lock_engine(request: Request, manifest: Manifest, machines: dict[str, Machin
     if earlier and kept:  # with what it holds for machines that are not named now
         locked.builds.extend(each for each in manifest.builds if each.sha256 in held and not each.yanked)
         locked.runtimes.extend(each for each in manifest.runtimes if each.sha256 in held)
+    if kept_anyway := sorted(replaced.intersection(each.file for each in (*locked.builds, *locked.runtimes))):
+        message = (
+            f"The manifest now lists other bytes for {words.join(kept_anyway)}. The lock keeps those that it had, "
+            f"which may now be only in caches and mirrors. If you trust the new ones, lock '{request.name}=={version}'."
+        )
+        locked.warnings.append(FallbackWarning("files-differ", message))
     return locked._replace(
         builds=_in_order(locked.builds, manifest.builds), runtimes=_in_order(locked.runtimes, manifest.runtimes)
     )
 
 
 def about_the_change(name: str, before: dict[str, Any], now: dict[str, Any]) -> list[FallbackWarning]:
-    if before.get("version") in (None, now["version"]):
+    """Warns of all that the lock held of this engine and holds no longer."""
+    if not before:
         return []
-    message = f"The lock had {name} {before['version']}, and now has {now['version']}."
-    if dropped := [host for host in before.get("hosts", []) if host not in now["hosts"]]:
-        message += f" It is no longer made for {words.join(dropped)}; name every machine with --host."
-    return [FallbackWarning("versions-differ", message)]
+    if before["version"] != now["version"]:
+        message = f"The lock had {name} {before['version']}, and now has {now['version']}."
+        if dropped := [host for host in before.get("hosts", []) if host not in now["hosts"]]:
+            message += f" It is no longer made for {words.join(dropped)}; name every machine with --host."
+        return [FallbackWarning("versions-differ", message)]
+    earlier, present = _contents_of(before), _contents_of(now)
+    changes = [
+        f"{what} {'has changed' if what in present else 'is left out'}"
+        for what, content in earlier.items()
+        if present.get(what) != content
+    ]
+    message = f"The lock still has {name} {now['version']}, but {words.join(changes)}."
+    return [FallbackWarning("files-differ", message)] if changes else []
+
+
+def _contents_of(keys: dict[str, Any]) -> dict[str, object]:
+    """Returns what an engine's table fixes, under names that suit a message."""
+    artifacts = {each["file"]: each["sha256"] for each in (*keys.get("build", ()), *keys.get("runtime", ()))}
+    return {**artifacts, **keys.get("headers", {}), "its C API": keys.get("api")}
+
+
+def _replaced_files(manifest: Manifest, earlier: Manifest) -> set[str]:
+    """Lists the files that the manifest now has with other bytes than the lock, under the same name."""
+    locked = {artifact.file: artifact.sha256 for artifact in (*earlier.builds, *earlier.runtimes)}
+    listed = (*manifest.builds, *manifest.runtimes)
+    unchanged = {each.file for each in listed if locked.get(each.file) == each.sha256}
+    return {each.file for each in listed if each.file in locked} - unchanged
+
+
+def _without_files(files: set[str], manifest: Manifest) -> Manifest:
+    return manifest._replace(
+        builds=tuple(build for build in manifest.builds if build.file not in files),
+        runtimes=tuple(runtime for runtime in manifest.runtimes if runtime.file not in files),
+    )
 
 
 def keys_of_lock(locked: Locked, offer: Offer, hosts: list[Host], before: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Fills a folder that serves as a mirror, as it is or behind any static web server."""
 
 import os
-import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,11 @@ import tomlkit
 from flavorman._base import words
 from flavorman._base.documents import read_text
 from flavorman._base.errors import FlavormanError
+from flavorman._base.saving import save_file
 from flavorman._base.urls import is_web_url
 from flavorman._catalogue.find import all_headers_beside, shipped_runtimes
 from flavorman._catalogue.write import keys_of_entry, manifest_text
 from flavorman._model.manifest import Api, Artifact, FutureEntry, Manifest
-from flavorman._publish.saving import save_text
 from flavorman._store.fetcher import Fetcher
 from flavorman._store.transfer import sha256_of_file
 
@@ -35,7 +34,7 @@ def fill_mirror(folder: str, manifest: Manifest, label: str, missing: Sequence[A
         if manifest.is_lock or (is_the_source and os.path.samefile(destination, manifest.path)):
             return  # the lock, or that file, is all that is needed beside it
         is_a_file = manifest.is_one_file and not is_web_url(manifest.path)
-        save_text(destination, _with_local_urls(manifest.path) if is_a_file else _flattened(manifest))
+        save_file(destination, _with_local_urls(manifest.path) if is_a_file else _flattened(manifest))
         _copy_headers(manifest.api, folder)
     except OSError as error:
         raise FlavormanError("cache-error", f"Cannot write to {folder}: {words.cause(error)}.") from None
@@ -66,4 +65,4 @@ def _copy_headers(api: Api, folder: str) -> None:
     for inner, path in all_headers_beside(api).items():
         if not Path(path).is_relative_to(folder):
             Path(folder, inner).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, Path(folder, inner))
+            save_file(os.path.join(folder, inner), Path(path).read_bytes())

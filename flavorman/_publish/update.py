@@ -8,6 +8,7 @@ from pathlib import Path
 
 from flavorman._base import words
 from flavorman._base.errors import FallbackWarning, FlavormanError
+from flavorman._base.saving import save_file
 from flavorman._catalogue.find import Offer
 from flavorman._catalogue.read import parse_manifest
 from flavorman._catalogue.updates import folder_of
@@ -166,8 +167,4 @@ class Update:
     def _publish(self, text: str) -> None:
         folder = folder_of(self._fetcher.cache.own or "", self._name)
         os.makedirs(folder, exist_ok=True)
-        with open(draft := os.path.join(self._folder, "update"), "w", encoding="utf-8", newline="\n") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, os.path.join(folder, f"{self.version}-{hashlib.sha256(text.encode()).hexdigest()[:16]}.toml"))
+        save_file(os.path.join(folder, f"{self.version}-{hashlib.sha256(text.encode()).hexdigest()[:16]}.toml"), text)

@@ -16,9 +16,9 @@ from flavorman._store.archives.selection import selection_of
 from flavorman._store.archives.unpack import unpack
 from flavorman._store.background import Background
 from flavorman._store.cache import layout
-from flavorman._store.cache.cache import Cache
+from flavorman._store.cache.cache import Cache, stage_entry
 from flavorman._store.cache.download_lock import download_lock
-from flavorman._store.cache.entry import Entry, id_of, read_entry, write_index
+from flavorman._store.cache.entry import Entry, id_of, read_entry
 from flavorman._store.cache.workspace import clear_abandoned, clear_own, workspace
 from flavorman._store.faults import Cancelled, SourceDown, Unavailable
 from flavorman._store.progress import Progress
@@ -145,7 +145,7 @@ class Downloader:
                 except Unavailable as fault:
                     raise self._remember(artifact, f"{artifact.file} cannot be used: {fault}.") from None
                 log.info("unpacked %s", artifact.file)
-                write_index(staged, _about(engine, artifact), content)
+                stage_entry(staged, _about(engine, artifact), content)
                 return self.cache.publish(staged, entry_id)
 
     def _from_any_source(

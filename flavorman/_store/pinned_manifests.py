@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from flavorman._base import documents, settings
 from flavorman._base.errors import FlavormanError
+from flavorman._base.saving import save_file
 from flavorman._base.urls import redact_url
 from flavorman._store.cache import layout
 from flavorman._store.cache.cache import Cache
@@ -38,27 +39,20 @@ def manifest_bytes(location: str, download: bool) -> bytes:
             f"{redact_url(url)} has the SHA-256 {_sha256(data)}, not the one that it is pinned to. It has changed, or "
             "the server is not to be trusted; ask its publisher for the right hash.",
         )
-    with suppress(FlavormanError), cache.workspace() as scratch:  # a cache that cannot be written only costs time
-        with open(draft := os.path.join(scratch, "manifest"), "wb") as file:
-            file.write(data)
+    with suppress(FlavormanError, OSError):  # a cache that cannot be written only costs time
         os.makedirs(cache.part(_PART), exist_ok=True)
-        os.replace(draft, os.path.join(cache.part(_PART), f"{digest}.toml"))
+        save_file(os.path.join(cache.part(_PART), f"{digest}.toml"), data)
     return data
 
 
 def folder_with(headers: dict[str, str]) -> str:
-    """Puts a lock's headers where a preprocessor can read them."""
+    """Puts a lock's headers where a preprocessor can read them, and restores any that have changed there."""
     cache = Cache()
     folder = os.path.join(cache.part(_PART), _sha256(ascii(headers).encode()))
-    if not os.path.isdir(folder):
-        with cache.workspace() as scratch:
-            for inner, text in headers.items():
-                os.makedirs(os.path.dirname(path := os.path.join(scratch, "headers", inner)), exist_ok=True)
-                with open(path, "w", encoding="utf-8") as file:
-                    file.write(text)
-            os.makedirs(cache.part(_PART), exist_ok=True)
-            with suppress(OSError):  # another process was quicker
-                os.rename(os.path.join(scratch, "headers"), folder)
+    with cache.writing():
+        for inner, text in headers.items():
+            os.makedirs(os.path.dirname(path := os.path.join(folder, inner)), exist_ok=True)
+            save_file(path, text.encode())
     return folder
 
 

@@ -9,8 +9,8 @@ from flavorman._base.errors import FlavormanError
 from flavorman._catalogue.find import engine_names
 from flavorman._cli import screen
 from flavorman._cli.flags import name_and_specifier
-from flavorman._cold import receipt_files
 from flavorman._model.request import Request, parse_bound
+from flavorman._store import receipt_files
 from flavorman._store.cache.cache import Cache
 from flavorman._store.cache.housekeeping import Listed, cached_engines, discard, list_entries, prune
 

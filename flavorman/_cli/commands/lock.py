@@ -4,54 +4,77 @@ from typing import Any
 
 from flavorman._base import settings, words
 from flavorman._base.errors import FlavormanError
+from flavorman._base.saving import is_stream, save_file
+from flavorman._catalogue.find import Offer
 from flavorman._catalogue.lock import Lock, lock_text
 from flavorman._catalogue.registration import registration_of
 from flavorman._cli import screen
 from flavorman._cli.flags import engines_and_flags, hosts_of
+from flavorman._cli.output_file import report_beside
 from flavorman._host.process import this_process
 from flavorman._loader.offers import offer_for
 from flavorman._loader.request import request_for
+from flavorman._model.host import Host
 from flavorman._model.machine import Machine
 from flavorman._model.options import NO_OPTIONS
+from flavorman._model.request import Request
 from flavorman._publish.locking import Locked, about_the_change, keys_of_lock, lock_engine
-from flavorman._publish.saving import save_text
 
 
 def run(arguments: Namespace) -> int:
     output = arguments.output or settings.path("FLAVORMAN_LOCK") or "flavorman.lock"
     path = os.path.abspath(os.path.expanduser(output))
-    earlier = Lock(path) if os.path.exists(path) and os.path.getsize(path) else None
-    engines, hosts = earlier.engines if earlier else {}, hosts_of(arguments)
-    machines = {label: Machine(host, allows_integrated=settings.integrated_gpu()) for label, host in hosts.items()}
+    hosts, offers = hosts_of(arguments), _offers(arguments)
     results: dict[str, Locked] = {}
-    for name, flags in engines_and_flags(arguments):
-        if name in results:
-            arguments.usage_error(f"{name} is named twice; a lock holds one version of it")
-        # This machine's choice of a flavor or a library is no part of a lock.
-        request = request_for(name, NO_OPTIONS, flags)._replace(lock=None, flavor=None, override=())
-        offer = offer_for(request, registration_of(name, this_process().import_folders))
-        held = earlier.manifest(name, offer.manifest.api) if earlier and name in earlier.engines else None
-        results[name] = lock_engine(request, offer.manifest, machines, held)
-        results[name].warnings.extend(offer.warnings)
-        before = engines.get(name, {})
-        engines[name] = keys_of_lock(results[name], offer, list(hosts.values()), before)
-        results[name].warnings.extend(about_the_change(name, before, engines[name]))
+
+    def new_text() -> str:
+        earlier = Lock(path) if os.path.exists(path) and not is_stream(path) and os.path.getsize(path) else None
+        engines = earlier.engines if earlier else {}
+        for name, (request, offer) in offers.items():
+            results[name], engines[name] = _lock_one(request, offer, hosts, earlier)
+        return earlier.text if earlier and engines == earlier.engines else lock_text(engines)
+
     try:
-        save_text(path, lock_text(engines))
+        save_file(path, new_text)
     except (OSError, UnicodeError) as error:
         raise FlavormanError("bad-lock", f"Cannot write {path}: {words.cause(error)}.") from None
 
     warnings = [warning for locked in results.values() for warning in locked.warnings]
     for warning in warnings:
         screen.warn(warning.code, warning.message)
-    if arguments.json:
-        coded = [{"code": warning.code, "message": warning.message} for warning in warnings]
-        screen.emit({"lock": path, "engines": [_as_json(*each) for each in results.items()], "warnings": coded})
-        return 0
-    for name, locked in results.items():
-        _show(name, locked)
-    screen.say(f"Wrote {output}.")
+    with report_beside(path):
+        if arguments.json:
+            coded = [{"code": warning.code, "message": warning.message} for warning in warnings]
+            screen.emit({"lock": path, "engines": [_as_json(*each) for each in results.items()], "warnings": coded})
+            return 0
+        for name, locked in results.items():
+            _show(name, locked)
+        screen.say(f"Wrote {output}.")
     return 0
+
+
+def _offers(arguments: Namespace) -> dict[str, tuple[Request, Offer]]:
+    offers = {}
+    for name, flags in engines_and_flags(arguments):
+        if name in offers:
+            arguments.usage_error(f"{name} is named twice; a lock holds one version of it")
+        # This machine's choice of a flavor or a library is no part of a lock.
+        request = request_for(name, NO_OPTIONS, flags)._replace(lock=None, flavor=None, override=())
+        offers[name] = request, offer_for(request, registration_of(name, this_process().import_folders))
+    return offers
+
+
+def _lock_one(
+    request: Request, offer: Offer, hosts: dict[str, Host], earlier: Lock | None
+) -> tuple[Locked, dict[str, Any]]:
+    """Also returns the engine's table for the lock."""
+    machines = {label: Machine(host, allows_integrated=settings.integrated_gpu()) for label, host in hosts.items()}
+    before = earlier.engines.get(request.name, {}) if earlier else {}
+    held = earlier.manifest(request.name, offer.manifest.api) if earlier and before else None
+    locked = lock_engine(request, offer.manifest, machines, held)
+    keys = keys_of_lock(locked, offer, list(hosts.values()), before)
+    locked.warnings.extend([*offer.warnings, *about_the_change(request.name, before, keys)])
+    return locked, keys
 
 
 def _as_json(name: str, locked: Locked) -> dict[str, Any]:

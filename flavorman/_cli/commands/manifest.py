@@ -4,14 +4,16 @@ from typing import Any
 
 from flavorman._base import words
 from flavorman._cli import screen
+from flavorman._cli.output_file import report_beside
 
 
 def run(arguments: Namespace) -> int:
     document, lines = _add(arguments) if arguments.action == "add" else _check(arguments)
-    if arguments.json:
-        screen.emit(document)
-    else:
-        screen.say("\n".join(lines))
+    with report_beside(arguments.file):
+        if arguments.json:
+            screen.emit(document)
+        else:
+            screen.say("\n".join(lines))
     return 0
 
 

@@ -1,14 +1,16 @@
+import os
 import sys
 from argparse import Namespace
+from pathlib import Path
 
 from flavorman import _start
 from flavorman._base import words
 from flavorman._base.errors import FlavormanError
-from flavorman._binding.stubs import stubs_of
+from flavorman._base.saving import is_stream, save_file
+from flavorman._binding.stubs import MARK, stubs_of
 from flavorman._cli import screen
 from flavorman._cli.flags import engine_and_flags
 from flavorman._model.options import NO_OPTIONS
-from flavorman._publish.saving import save_text
 
 
 def run(arguments: Namespace) -> int:
@@ -21,7 +23,19 @@ def run(arguments: Namespace) -> int:
         sys.stdout.write(text)
         return 0
     try:
-        save_text(arguments.output, text)
+        path = os.path.expanduser(arguments.output)
+        _require_to_be_stubs(path)
+        save_file(path, text)
     except OSError as error:
         raise FlavormanError("system", f"Cannot write {arguments.output}: {words.cause(error)}.") from None
     return 0
+
+
+def _require_to_be_stubs(path: str) -> None:
+    """Keeps a slip such as `-o mypackage/__init__.py` from replacing the user's own code."""
+    present = Path(path).read_bytes() if os.path.isfile(path) and not is_stream(path) else b""
+    if present.strip() and MARK.encode() not in present:
+        message = (
+            f"{path} was not written by `flavorman stubs`, so it is left as it is. Delete it, or name another file."
+        )
+        raise FlavormanError("bad-setting", message)

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from flavorman._base import words
@@ -111,7 +111,7 @@ def prune(cache: Cache, engines: list[Request], older_than: float | None, everyt
 
 
 def discard(listed: Listed) -> None:
-    """Marks a damaged entry, since a start looks only at sizes and would not see a changed byte."""
+    """Marks a damaged entry, since a start reads only the files that have been written to, and a disk can fail too."""
     if listed.is_own:
         mark(listed.folder, layout.DAMAGED)
 
@@ -134,27 +134,35 @@ def _users_of(listed: Listed) -> set[str]:
 
 
 def _remove_unless_held(cache: Cache, folder: str, dry_run: bool) -> bool:
-    marker = os.path.join(folder, layout.USED)
-    if is_locked(marker):
-        return False
-    if dry_run:
-        return True
-    # One rename takes it out of sight, so that a kill cannot leave half an entry. Windows refuses if it is in use.
-    with cache.workspace() as scratch:
-        doomed = os.path.join(scratch, "pruned")
+    """Holds the entry's lock until it is out of sight, so that no start can take a lease on it in between."""
+    with ExitStack() as stack:
+        scratch = "" if dry_run else stack.enter_context(cache.workspace())
+        with suppress(OSError):
+            marker = stack.enter_context(open(os.path.join(folder, layout.USED), "r+b"))
+            if system.try_lock(marker.fileno(), True) is False:
+                return False
+            if system.NAME == "windows":  # which refuses to move a folder while any process has a file in it open
+                marker.close()
+        if _is_being_published(cache, os.path.basename(folder)):
+            return False
+        if dry_run:
+            return True
         try:
-            os.rename(folder, doomed)
+            os.rename(folder, os.path.join(scratch, "pruned"))  # in one step, so that a kill cannot leave half of it
         except FileNotFoundError:
             return True
         except PermissionError:
             if system.NAME == "windows":
                 return False
             raise
-        if is_locked(os.path.join(doomed, layout.USED)):  # a start took it in that instant
-            with suppress(OSError):
-                os.rename(doomed, folder)
-                return False
-    return True
+        return True
+
+
+def _is_being_published(cache: Cache, entry_id: str) -> bool:
+    temporary = cache.part("tmp")
+    folders = [os.path.join(temporary, name) for name in _names_in(temporary)]
+    publishers = [folder for folder in folders if os.path.exists(os.path.join(folder, layout.PUBLISHING + entry_id))]
+    return bool(publishers and set(publishers) - set(abandoned_in(temporary)))
 
 
 def _names_in(folder: str) -> list[str]:

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+ANY_NODE = "_any"  # names the folder that serves every node; no host's name starts so
+
 _MOST_IN_A_FOLDER = 128
 _DAY = 24 * 3600
 _OLDEST = 30 * _DAY
