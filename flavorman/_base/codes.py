@@ -40,6 +40,7 @@ WarningCode = Literal[
     "engine-setting",
     "package-mismatch",
     "variable-ignored",
+    "other-program",
     "versions-differ",
     "files-differ",
     "unknown-hook",

@@ -147,7 +147,7 @@ class Table:
 
 def _described(value: object) -> str:
     kinds = {dict: "a table", list: "a list", type(None): "null", BareNumber: f"the number {value}"}
-    return kinds.get(type(value)) or repr(value)[:80]
+    return kinds.get(type(value)) or words.shortened(repr(value), 80)
 
 
 def any_string(value: object) -> str:

@@ -11,10 +11,10 @@ class FlavormanError(Exception):
     """The base of every error. `code` is stable; the message is for people."""
 
     def __init__(self, code: "ErrorCode", message: str) -> None:
-        super().__init__(code, message)
+        self.message = printable(message)
+        super().__init__(code, self.message)
         self.code: str = code
         self._code: ErrorCode = code
-        self.message = printable(message)
         # What was known when the error arose; `--json` prints it beside the error.
         self._details: dict[str, object] = {}
 
@@ -37,10 +37,10 @@ class FallbackWarning(UserWarning):
     """The outcome is not the best that this machine could have. Says why, and what would fix it."""
 
     def __init__(self, code: "WarningCode", message: str) -> None:
-        super().__init__(code, message)
+        self.message = printable(message)
+        super().__init__(code, self.message)
         self.code: str = code
         self._code: WarningCode = code
-        self.message = printable(message)
 
     def __str__(self) -> str:
         return self.message

@@ -2,12 +2,20 @@
 
 import sys
 
+from flavorman._base.words import redacted
+
+_DEBUG, _INFO = 10, 20
+
 
 def info(message: str, *values: object) -> None:
-    if get_logger := getattr(sys.modules.get("logging"), "getLogger", None):
-        get_logger("flavorman").info(message, *values, stacklevel=2)
+    _log(_INFO, message, values)
 
 
 def debug(message: str, *values: object) -> None:
-    if get_logger := getattr(sys.modules.get("logging"), "getLogger", None):
-        get_logger("flavorman").debug(message, *values, stacklevel=2)
+    _log(_DEBUG, message, values)
+
+
+def _log(level: int, message: str, values: tuple[object, ...]) -> None:
+    get_logger = getattr(sys.modules.get("logging"), "getLogger", None)
+    if get_logger and get_logger("flavorman").isEnabledFor(level):
+        get_logger("flavorman").log(level, "%s", redacted(message % values if values else message), stacklevel=3)

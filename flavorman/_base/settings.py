@@ -30,6 +30,8 @@ def text(variable: str) -> str | None:
 
 def path(variable: str) -> str | None:
     value = text(variable)
+    if value and value.lower().startswith(("http://", "https://")):
+        _refuse(variable, "it takes a path, not a URL")
     return value and recorded.absolute(value)
 
 
@@ -38,8 +40,16 @@ def paths(variable: str) -> list[str]:
 
 
 def split_paths(value: str) -> list[str]:
+    """A URL is not split at its colons, since the pieces of a password could no longer be told from paths."""
+    url = []
+    if "://" in value or "@" in value:
+        from flavorman._base import urls
+
+        if (start := urls.start_of_url(value, os.pathsep)) is not None:
+            value, rest = value[:start], value[start:]
+            url = [urls.without_secrets(rest if "://" in rest else f"https://{rest}")]
     entries = (_unquoted(entry) for entry in value.split(os.pathsep))
-    return [recorded.absolute(entry) for entry in entries if entry]
+    return [recorded.absolute(entry) for entry in entries if entry] + url
 
 
 def switch(variable: str) -> bool:
@@ -109,10 +119,11 @@ def mirrors() -> list[str]:
     from flavorman._base import urls
 
     entries = [entry for entry in map(_unquoted, urls.split_at_commas(text("FLAVORMAN_MIRROR") or "")) if entry]
-    for entry in filter(urls.is_url_without_scheme, entries):
-        message = f"FLAVORMAN_MIRROR holds '{urls.redact_url(entry)}' with credentials; start it with https://."
-        raise FlavormanError("bad-setting", message)
-    return [entry if "://" in entry else recorded.absolute(entry) for entry in entries]
+    if any(map(urls.is_url_without_scheme, entries)):
+        raise FlavormanError(
+            "bad-setting", "FLAVORMAN_MIRROR holds an address with credentials; start it with https://."
+        )
+    return [urls.well_formed(entry) if "://" in entry else recorded.absolute(entry) for entry in entries]
 
 
 def torch_index() -> str | None:
@@ -121,7 +132,7 @@ def torch_index() -> str | None:
     value = text("FLAVORMAN_TORCH_INDEX")
     if value and urls.is_url_without_scheme(value):
         raise FlavormanError("bad-setting", "FLAVORMAN_TORCH_INDEX has credentials; start it with https://.")
-    return value and (value if "://" in value else recorded.absolute(value))
+    return value and (urls.well_formed(value) if "://" in value else recorded.absolute(value))
 
 
 def offline() -> bool:

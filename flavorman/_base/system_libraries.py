@@ -41,6 +41,10 @@ COMMON = {
 ONLY_ON = {"libquadmath.so.0": "x86_64", "libarmpl_lp64_mp.so": "aarch64"}
 
 CPP_LIBRARY = "libstdc++.so.6"
+_OF_THE_COMPILER = (CPP_LIBRARY, "libgcc_s.so.1")
+
+# What a conda package's programs may link to, beyond what its library does.
+OF_CONDA_PROGRAMS = ("libssl.so.3", "libcrypto.so.3")
 
 
 def comparable(soname: str) -> str:
@@ -55,6 +59,11 @@ def soname_by_convention(file_name: str) -> str:
 
 def is_base(soname: str) -> bool:
     return re.fullmatch(_BASE, soname, re.IGNORECASE) is not None
+
+
+def is_part_of_libc(soname: str) -> bool:
+    """Returns whether it belongs to the system's loader, so that no program may be given another's copy."""
+    return is_base(soname) and soname not in _OF_THE_COMPILER
 
 
 def how_to_get(soname: str) -> str | None:

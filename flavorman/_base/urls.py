@@ -1,31 +1,13 @@
-"""URLs as people write them, with credentials that must never be shown."""
+"""URLs as people write them, with any character in their passwords."""
 
 import os
 import re
 
-_SCHEME = re.compile(r"[A-Za-z][\w+.-]*:/+")
-_UNFINISHED_PASSWORD = re.compile(r"[^/@\[]*:(?![0-9]*([/?]|$))[^@]*$")  # after the colon comes no port
+_SCHEME = r"[A-Za-z][A-Za-z0-9+.-]+://"
+_PORT_AND_END = r"(:[0-9]*)?([/?#,]|$)"
+_ANY_HOST = re.compile(r"[\w.-]+" + _PORT_AND_END)
+_CERTAIN_HOST = re.compile(r"(localhost|([\w-]+\.)+[A-Za-z][\w-]*|([0-9]+\.){3}[0-9]+|\[[\w:.]+\])" + _PORT_AND_END)
 _STARTS_A_PLACE = re.compile(r"[\s/\\~.'\"]|\w+:[/\\]|$")
-
-
-def redact(text: str) -> str:
-    """Removes the user, password and query from every URL in the text."""
-    text = re.sub(r"(?<=://)\S*@", "", text)
-    return re.sub(r"(?<=\S)\?[^\s'\"]+", "?...", text)
-
-
-def without_credentials(text: str) -> str:
-    """Also from a URL that has been taken for a path, and so has lost a slash."""
-    return re.sub(r"(https?:/+)[^\s/]*@", r"\1", text)
-
-
-def redact_url(url: str) -> str:
-    """The same for one URL, whose password may then hold anything, spaces included."""
-    scheme = match[0] if (match := _SCHEME.match(url)) else ""
-    credentials, _, rest = url.removeprefix(scheme).rpartition("@")
-    if "?" in credentials or "#" in credentials:  # a password that holds a ?, or a query that holds an @
-        return f"{scheme}..."
-    return scheme + re.sub(r"(?s)([?#]).+", r"\1...", rest)
 
 
 def is_web_url(text: str) -> bool:
@@ -38,22 +20,63 @@ def is_url_without_scheme(text: str) -> bool:
     return bool(has_credentials) and not os.path.exists(text)
 
 
+def well_formed(url: str) -> str:
+    """Escapes the characters of a user name and password that a parser would take for the end of them."""
+    if not is_web_url(url) or "@" not in url:
+        return url
+    from urllib.parse import quote
+
+    scheme, _, address = url.partition("://")
+    end = _end_of_credentials(address)
+    return f"{scheme}://{quote(address[:end], safe=':%', errors='surrogateescape')}{address[end:]}" if end else url
+
+
+def without_secrets(url: str) -> str:
+    """Returns a URL that may be stored or passed on: one with no user, password, query or conda token."""
+    scheme, is_url, address = url.partition("://")
+    if not is_url:
+        return url
+    end = _end_of_credentials(address)
+    address = re.split("[?#]", address[end + 1 :] if end else address)[0]
+    return f"{scheme}://" + re.sub(r"/t/[\w-]{8,}(?=/|$)", "", address)
+
+
 def split_at_commas(text: str) -> list[str]:
     """Splits a list of URLs and folders, but not at a comma in a URL's password or query."""
-    pieces = text.split(",")
-    entries = pieces[:1]
-    for index, piece in enumerate(pieces[1:], 1):
-        if _goes_on(entries[-1], ",".join(pieces[index:])):
-            entries[-1] += f",{piece}"
-        else:
-            entries.append(piece)
+    entries = []
+    for part in re.split(rf",(?=[\s'\"]*{_SCHEME})", text):
+        start = re.match(rf"[\s'\"]*({_SCHEME}|https?:/|(//)?[^/\\:,@]{{2,}}:(?![/\\]))", part)
+        credentials_end = start.end() + _end_of_credentials(part[start.end() :].rstrip(" '\"")) if start else 0
+        first, *others = part[credentials_end:].split(",")
+        entries.append(part[:credentials_end] + first)
+        for piece in others:
+            if "?" in entries[-1].partition("://")[2] and not _STARTS_A_PLACE.match(piece):
+                entries[-1] += f",{piece}"
+            else:
+                entries.append(piece)
     return entries
 
 
-def _goes_on(entry: str, following: str) -> bool:
-    address = entry.partition("://")[2]
-    if _UNFINISHED_PASSWORD.match(address):
-        return "@" in following
-    if address and "/" not in address and re.match("[^/]*@", following):
-        return True
-    return "?" in address and not _STARTS_A_PLACE.match(following)
+def start_of_url(text: str, separator: str) -> int | None:
+    """Returns where the first URL starts in a list of paths; None if there is none."""
+    start_of_entry = rf"(?:^|(?<={separator}))"
+    with_scheme = re.search(rf"{start_of_entry}(?i:https?|ftp|file|s3|gs|ssh|git\+\w+)://", text)
+    without_scheme = re.search(rf"{start_of_entry}[^/\\:;@]{{2,}}:[^/\\~.][^:;]*@[\w-]+\.[\w.:-]+/", text)
+    found = with_scheme or without_scheme
+    return found.start() if found else None
+
+
+def _end_of_credentials(address: str) -> int:
+    """Returns the position of the @ before the host, in what follows a scheme; 0 if there are no credentials.
+
+    A password may hold / and @, and so may a path. The first place where a host certainly starts decides.
+    """
+    signs = [position for position, character in enumerate(address) if character == "@"]
+    if not signs or _CERTAIN_HOST.match(address):
+        return 0
+    for position in signs:
+        if _CERTAIN_HOST.match(address, position + 1):
+            return position
+    if _ANY_HOST.match(address) and not re.match(r"[^/]*@", address):
+        return 0
+    return next((position for position in signs if _ANY_HOST.match(address, position + 1)), signs[-1])

@@ -8,10 +8,24 @@ NEARLY_THE_SAME = 0.8  # a likeness for `nearest`, where the word may well be me
 
 
 def printable(text: str) -> str:
-    """Escapes control codes, so that a manifest, path or driver cannot steer the terminal."""
+    """Returns text that is safe to show: it has no credentials, and no control codes to steer a terminal."""
+    text = redacted(text)
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def redacted(text: str) -> str:
+    if "@" not in text and ":/" not in text and "url: " not in text:  # as in most, which then import no `re`
+        return text
+    from flavorman._base.redaction import redact
+
+    return redact(text)
+
+
+def shortened(text: str, length: int) -> str:
+    """Cuts another program's words short. A URL that was cut in its password could no longer be redacted."""
+    return redacted(text)[:length]
 
 
 def join(words: "Iterable[object]", last: str = "and") -> str:

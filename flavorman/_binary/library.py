@@ -54,6 +54,8 @@ def is_text(path: str) -> bool:
 def is_program(path: str) -> bool:
     """Returns whether a file starts as a script or an executable does, whatever its permissions say."""
     try:
+        if not os.path.isfile(path):  # opening a pipe would wait for ever
+            return False
         with open(path, "rb") as file:
             return file.read(4).startswith((b"#!", elf.MAGIC, pe.MAGIC, *macho.MAGICS))
     except OSError:

@@ -109,6 +109,8 @@ def engine_names() -> list[str]:
 
 def _manifest_folders() -> list[str]:
     for folder in settings.manifest_folders():
+        if "://" in folder:
+            raise _bad_folder(folder, "it is a URL; give that with --manifest or manifest=")
         if recorded.is_file(folder):
             raise _bad_folder(folder, "it is a file; name the folder that holds it")
         if os.path.isdir(folder) and not os.access(folder, os.R_OK | os.X_OK):

@@ -6,7 +6,7 @@ from packaging.version import InvalidVersion, Version
 
 from flavorman._base import documents as read
 from flavorman._base.paths import inner_path
-from flavorman._base.urls import redact_url
+from flavorman._base.urls import well_formed
 from flavorman._model import platforms
 from flavorman._model.wheel_names import project_name
 
@@ -16,8 +16,8 @@ ARCHIVE_ENDINGS = (".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz",
 def channel(value: object) -> str:
     channel = read.string(value)
     if not re.fullmatch(r"[\w/][^\s]*", channel):
-        raise ValueError(f"'{redact_url(channel)}' is not a conda channel such as conda-forge")
-    return channel
+        raise ValueError(f"'{channel}' is not a conda channel such as conda-forge")
+    return well_formed(channel)
 
 
 def package(value: object) -> str:
@@ -87,5 +87,5 @@ def file_name(value: object) -> str:
 def url(value: object) -> str:
     url = read.string(value)
     if "://" in url and not url.lower().startswith(("http://", "https://", "file://")):
-        raise ValueError(f"'{redact_url(url)}' is not an http, https or file URL, nor a path")
-    return url
+        raise ValueError(f"'{url}' is not an http, https or file URL, nor a path")
+    return well_formed(url)

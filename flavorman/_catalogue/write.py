@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from flavorman._base.documents import SCHEMA
+from flavorman._base.urls import without_secrets
 from flavorman._model.manifest import Api, Artifact, Build, Manifest
 
 _WIDEST = 100
@@ -20,6 +21,8 @@ def keys_of_entry(artifact: Artifact, base: Api, url: str | None) -> dict[str, A
     keys = {key: value for key, value in artifact.keys.items() if key not in ("url", "api")}
     if url:
         keys["url"] = url
+    if artifact.channel:
+        keys["channel"] = without_secrets(artifact.channel)
     if isinstance(artifact, Build):
         own, inherited = keys_of_api(artifact.api), keys_of_api(base)
         emptied = {

@@ -10,7 +10,6 @@ from argparse import Namespace
 from contextlib import AbstractContextManager, nullcontext
 
 from flavorman._base.errors import FlavormanError
-from flavorman._base.urls import without_credentials
 from flavorman._base.words import os_failure
 from flavorman._cli import screen
 from flavorman._cli.parser import build_parser
@@ -58,10 +57,9 @@ def _run(words: list[str]) -> int:
         with _ahead_of(arguments):
             status: int = importlib.import_module(f"flavorman._cli.commands.{arguments.command}").run(arguments)
     except FlavormanError as error:
-        message = without_credentials(error.message)  # a URL may have been given in place of a path
         if arguments.json:
-            screen.emit(error._details | {"error": {"code": error.code, "message": message}})
-        screen.complain(error.code, message)
+            screen.emit(error._details | {"error": {"code": error.code, "message": error.message}})
+        screen.complain(error.code, error.message)
         if "restore" in error._details:
             screen.verbatim(str(error._details["restore"]), sys.stderr)
         return 1

@@ -3,9 +3,10 @@
 import argparse
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from flavorman import __version__
+from flavorman._base.words import printable
 from flavorman._cli.examples import EXAMPLES
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "": 86400}
@@ -33,6 +34,11 @@ def _assignment(text: str) -> tuple[str, str]:
     return variable, value
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))  # it repeats the arguments
+
+
 def _command(group: Any, name: str, summary: str, json: bool = True, request: bool = False) -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = group.add_parser(
         name,
@@ -56,7 +62,7 @@ def _command(group: Any, name: str, summary: str, json: bool = True, request: bo
 
 def build_parser(only: str = "") -> argparse.ArgumentParser:
     """Where `only` names a command, the others are left out, as building them all takes a tenth of a short run."""
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="flavorman",
         description="Gets the right native engine running on this machine.",
         epilog=_epilog(""),

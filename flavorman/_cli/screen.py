@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from flavorman._base.words import printable
+from flavorman._base.words import printable, redacted
 from flavorman._model.host import API_NAMES
 
 _STYLES = {"bold": "1", "good": "1;32", "warning": "1;33", "error": "1;31"}
@@ -16,9 +16,22 @@ _USUAL_WIDTH, _WIDEST = 80, 110
 
 
 def emit(document: object) -> None:
+    emit_as_it_is(_redacted(document))
+
+
+def emit_as_it_is(document: object) -> None:
+    """Is for values that a program needs whole, and that hold no secret of flavorman's settings."""
     import json
 
     print(json.dumps(document, indent=2))
+
+
+def _redacted(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _redacted(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_redacted(inner) for inner in value]
+    return redacted(value) if isinstance(value, str) else value
 
 
 def styled(text: str, style: str, stream: TextIO | None = None) -> str:

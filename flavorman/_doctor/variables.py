@@ -24,6 +24,7 @@ _HARMLESS = (
         "VK_ICD_FILENAMES",
     ),
 )
+_NOT_SHOWN = "(not shown)"
 
 
 def variables_to_show(engines: list[str]) -> dict[str, str]:
@@ -38,11 +39,13 @@ def variables_to_show(engines: list[str]) -> dict[str, str]:
 
 
 def _shown(variable: str, value: str) -> str:
-    if variable not in ("FLAVORMAN_MIRROR", "FLAVORMAN_TORCH_INDEX"):
-        return urls.redact(value)
-    entries = [entry.strip(" '\"") for entry in urls.split_at_commas(value)]
-    return ",".join(urls.redact_url(entry) if ":" in entry[2:] or "@" in entry else entry for entry in entries)
+    """The screen takes the credentials out of a URL, but cannot tell one that lacks its scheme from a path."""
+    if variable in ("FLAVORMAN_MIRROR", "FLAVORMAN_TORCH_INDEX"):
+        entries = [entry.strip(" '\"") for entry in urls.split_at_commas(value)]
+        return ",".join(_NOT_SHOWN if urls.is_url_without_scheme(each) else urls.well_formed(each) for each in entries)
+    has_a_url = urls.start_of_url(value.strip(" '\""), os.pathsep) is not None
+    return os.pathsep.join(settings.paths(variable)) if has_a_url else value
 
 
 def _hidden(variable: str) -> str:
-    return "(set by flavorman)" if export_note.is_note(variable) else "(not shown)"
+    return "(set by flavorman)" if export_note.is_note(variable) else _NOT_SHOWN

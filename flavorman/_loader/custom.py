@@ -9,7 +9,7 @@ from dataclasses import replace
 from flavorman._accelerators import registry
 from flavorman._base import recorded, words
 from flavorman._base.errors import FallbackWarning, FlavormanError
-from flavorman._binary.library import is_text, read_library
+from flavorman._binary.library import is_program, is_text, read_library
 from flavorman._loader.candidate import Candidate, Entries, GpuUse
 from flavorman._loader.custom_search import headers_near, is_archive, is_engines_library
 from flavorman._loader.situation import Situation
@@ -65,11 +65,14 @@ class CustomBuild(Candidate):
         patterns = tuple(f"{name}.*" for stem in stems for name in (stem, stem.removeprefix("lib")))
         return sorted(set(map(os.path.realpath, filter(is_library, plugins_beside(self._path, patterns)))))
 
-    def program_folders(self, entries: Entries) -> list[str]:
+    def programs(self, entries: Entries) -> list[str]:
         names = tuple(map(posixpath.basename, self.like.programs if self.like else ()))
         folder = os.path.dirname(os.path.realpath(self._path))
         places = [folder, os.path.join(os.path.dirname(folder), "bin")] if names else []
-        return [place for place in places if any(matches(name, names) for name in recorded.names_in(place, [""]))]
+        paths = [
+            os.path.join(place, name) for place in dict.fromkeys(places) for name in recorded.names_in(place, [""])
+        ]
+        return [path for path in paths if matches(path, names) and not is_library(path) and is_program(path)]
 
     def headers(self, api: Api, entries: Entries) -> list[str]:
         return headers_near(self._path, api)

@@ -4,36 +4,30 @@ import os
 from dataclasses import replace
 
 from flavorman._base import recorded, settings
-from flavorman._host.systems import facts
+from flavorman._loader.search_paths import library_folders, program_folders
 from flavorman._model.plan import Lease, Opening, Variables
 from flavorman._model.request import Request
+from flavorman._store.cache.links import fits_on_a_search_path
 from flavorman._system import system
 
 
-def fits_on_the_loader_path(folder: str) -> bool:
-    """It has no way to quote, and glibc splits it at semicolons too."""
-    return os.pathsep not in folder and (system.NAME != "linux" or ";" not in folder)
+def variables_for(request: Request, opening: Opening, leases: list[Lease], so_far: Variables) -> Variables:
+    """`so_far` has what is to be set for other engines, which the search paths are added to."""
 
+    def entries_of(variable: str) -> list[str]:
+        value = so_far[variable] if variable in so_far else recorded.variable(variable)
+        return value.split(os.pathsep) if value else []
 
-def variables_for(request: Request, opening: Opening, leases: list[Lease], loader_path: str | None = None) -> Variables:
-    """`loader_path` is the one to add to, if not this process's."""
-    if loader_path is None:
-        loader_path = recorded.variable(system.LOADER_PATH)
-    entries = loader_path.split(os.pathsep) if loader_path else []
-    users_own = [entry for entry in entries if entry not in request.inherited.folders]
-
-    # The cache's folders come first: one of the host's may hold another copy of what they have.
-    in_cache = tuple(folder + os.sep for folder, _ in leases)
-    libraries = sorted(opening["preload"], key=lambda path: not path.startswith(in_cache))
-    wanted = [folder for folder in dict.fromkeys(map(os.path.dirname, libraries)) if not facts.is_standard(folder)]
-    wanted = [folder for folder in wanted if fits_on_the_loader_path(folder)]
+    users_own = [entry for entry in entries_of(system.LOADER_PATH) if entry not in request.inherited.folders]
+    wanted = list(filter(fits_on_a_search_path, library_folders(opening, leases, users_own)))
 
     variables: Variables = {settings.override_variable(request.name): opening["library"], **opening["variables"]}
     if wanted or request.inherited.folders:
         variables[system.LOADER_PATH] = os.pathsep.join(dict.fromkeys([*wanted, *users_own])) or None
-    if opening["program_folders"]:
-        paths = (recorded.variable("PATH") or os.defpath).split(os.pathsep)
-        variables["PATH"] = os.pathsep.join(dict.fromkeys([*opening["program_folders"], *paths]))
+    if opening["programs"]:
+        so_far = so_far | variables  # on Windows, PATH is the loader path too
+        paths = entries_of("PATH") or os.defpath.split(os.pathsep)
+        variables["PATH"] = os.pathsep.join(dict.fromkeys([*program_folders(opening["programs"]), *paths]))
     note = replace(
         request.to_repeat,
         path=opening["library"],

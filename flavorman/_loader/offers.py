@@ -5,8 +5,8 @@ from dataclasses import replace
 from flavorman._base import documents
 from flavorman._base.cpp_library import glibcxx_of_release
 from flavorman._base.errors import FlavormanError
-from flavorman._base.system_libraries import CPP_LIBRARY
-from flavorman._base.urls import is_web_url, redact_url
+from flavorman._base.system_libraries import CPP_LIBRARY, OF_CONDA_PROGRAMS
+from flavorman._base.urls import is_web_url, well_formed, without_secrets
 from flavorman._base.versions import older
 from flavorman._catalogue.find import Offer, find_engine, with_shipped_runtimes
 from flavorman._catalogue.read import parse_manifest, read_manifest
@@ -14,6 +14,7 @@ from flavorman._catalogue.registration import Registration
 from flavorman._model.conda import subdir_of
 from flavorman._model.manifest import Api, Build, Manifest, Runtime
 from flavorman._model.request import Request
+from flavorman._model.requirements import Need
 
 
 def offer_for(request: Request, registration: Registration, download: bool = True) -> Offer:
@@ -32,9 +33,10 @@ def manifest_at(location: str, default_api: Api | None = None, download: bool = 
         return read_manifest(location, default_api)
     from flavorman._store.pinned_manifests import manifest_bytes
 
+    location = well_formed(location)
     url = location.partition("#")[0]
-    text = documents.decoded(manifest_bytes(location, download), redact_url(url), "bad-manifest")
-    return parse_manifest(text, redact_url(url), default_api, url)
+    text = documents.decoded(manifest_bytes(location, download), url, "bad-manifest")
+    return parse_manifest(text, without_secrets(url), default_api, url)
 
 
 def _unlocked(request: Request, registration: Registration, download: bool) -> Offer:
@@ -64,19 +66,22 @@ def _locked(request: Request, registration: Registration, download: bool) -> Off
 
 
 def runtimes_for_programs(build: Build, manifest: Manifest) -> list[Runtime]:
-    """A conda package's programs may need more of libstdc++ than its libraries do, so they get the channel's."""
+    """A conda package's programs may need more of libstdc++ than its libraries do, and OpenSSL too."""
     if not build.programs or not build.channel:
         return []
     subdir = subdir_of(build.requirements.platform)
-    offered = [runtime for runtime in manifest.runtimes if CPP_LIBRARY in runtime.sonames]
-    return [runtime for runtime in offered if subdir_of(runtime.requirements.platform) == subdir][:1]
+    offered = [runtime for runtime in manifest.runtimes if subdir_of(runtime.requirements.platform) == subdir]
+    first_for = {soname: runtime for runtime in reversed(offered) for soname in runtime.sonames}
+    return list(dict.fromkeys(first_for[name] for name in (CPP_LIBRARY, *OF_CONDA_PROGRAMS) if name in first_for))
 
 
 def _as_programs_need_it(manifest: Manifest) -> Manifest:
     def raised(build: Build) -> Build:
+        needs, glibcxx = build.requirements.needs, build.requirements.glibcxx
         for runtime in runtimes_for_programs(build, manifest):
-            if older(build.requirements.glibcxx, glibcxx := glibcxx_of_release(runtime.version)):
-                return replace(build, requirements=build.requirements._replace(glibcxx=glibcxx))
-        return build
+            needs += tuple(Need(soname) for soname in runtime.sonames if soname in OF_CONDA_PROGRAMS)
+            if CPP_LIBRARY in runtime.sonames and older(glibcxx, glibcxx_of_release(runtime.version)):
+                glibcxx = glibcxx_of_release(runtime.version)
+        return replace(build, requirements=build.requirements._replace(needs=needs, glibcxx=glibcxx))
 
     return manifest._replace(builds=tuple(map(raised, manifest.builds)))

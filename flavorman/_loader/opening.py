@@ -49,7 +49,8 @@ def opening_of(candidate: Candidate, verdict: Verdict, entries: Entries, situati
             path for path in more_libraries if system.NAME == "windows" or os.path.realpath(path) not in linked
         ],
         plugin_loader=plugin_loader,
-        program_folders=candidate.program_folders(entries),
+        from_process=[path for name, path in order.from_process.items() if not system_libraries.is_part_of_libc(name)],
+        programs=candidate.programs(entries),
     )
     deleted = situation.process.deleted
     warnings += _about_shadowed(order, candidate, deleted) + _about_deleted(order, candidate, deleted)

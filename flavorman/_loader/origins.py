@@ -152,9 +152,7 @@ def _override(selection: Selection) -> bool:
         return False
     found = find_in_entries(request.override, situation.offer.manifest)
     if not found:
-        causes = [
-            f"{entry} {'holds none' if os.path.exists(entry) else 'does not exist'}" for entry in request.override
-        ]
+        causes = map(_why_it_holds_none, request.override)
         raise FlavormanError(
             "bad-override",
             f"{variable} leads to no {words.join(library_stems(situation.offer.manifest), 'or')} library: "
@@ -176,6 +174,12 @@ def _override(selection: Selection) -> bool:
             "bad-override" if is_outside else "gpu-required", f"{variable} names {found}, but {unmet}."
         )
     return selection.settle_on(variable, found, result)
+
+
+def _why_it_holds_none(entry: str) -> str:
+    if "://" in entry:
+        return f"{entry} is a URL, which you must download first"
+    return f"{entry} holds none" if os.path.exists(entry) else f"{entry} does not exist"
 
 
 def _compilers_path(selection: Selection) -> bool:

@@ -24,7 +24,7 @@ def plan_of(selection: Selection) -> Plan:
         opening=tried.opening,
         binding=tried.binding,
         leases=tried.leases,
-        exports=variables_for(situation.request, tried.opening, tried.leases)
+        exports=variables_for(situation.request, tried.opening, tried.leases, {})
         if is_shared_with_package
         else note_on_devices(situation.request, tried.opening),
         warnings=[(warning._code, warning.message) for warning in warnings],

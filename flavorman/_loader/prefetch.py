@@ -8,6 +8,7 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from flavorman._base.errors import FallbackWarning
+from flavorman._base.system_libraries import CPP_LIBRARY
 from flavorman._loader.apis import Apis
 from flavorman._loader.attempt import Stage, attempt
 from flavorman._loader.candidate import Entries
@@ -52,7 +53,7 @@ def wanted_for(situation: Situation, stage: Stage, fetcher: Fetcher, everything:
     if best and selection.source != CACHE and (everything or selection.source == COMPILERS_PATH):
         wanted.append(_published(best, situation, stage, fetcher))
     if best and wanted[-1].file == best.build.file:
-        spare = runtimes_for_programs(best.build, situation.offer.manifest)
+        spare = _runtimes_for_its_programs(best, situation)
         spare += _runtimes_of_a_bare_machine(best, situation) if everything else []
         spare = [runtime for runtime in dict.fromkeys(spare) if runtime not in wanted[-1].artifacts]
         wanted[-1] = wanted[-1]._replace(artifacts=wanted[-1].artifacts + list(spare))
@@ -112,6 +113,13 @@ def _wanted(selection: Selection, fetcher: Fetcher) -> Wanted:
 def _pin(entries: Sequence[Entry], fetcher: Fetcher) -> None:
     for entry in filter(fetcher.cache.is_own, entries):
         mark(entry.folder, layout.PINNED)
+
+
+def _runtimes_for_its_programs(best: BuildVerdict, situation: Situation) -> list[Runtime]:
+    """Leaves out what this machine is known to have, but for a C++ library, whose version may be too old."""
+    present = situation.detection.found_by_loader - {CPP_LIBRARY} if situation.is_this_machine else frozenset()
+    runtimes = runtimes_for_programs(best.build, situation.offer.manifest)
+    return [runtime for runtime in runtimes if not present.issuperset(runtime.sonames)]
 
 
 def _runtimes_of_a_bare_machine(best: BuildVerdict, situation: Situation) -> list[Runtime]:

@@ -4,6 +4,7 @@ import os
 
 from flavorman._base.errors import FallbackWarning, FlavormanError
 from flavorman._base.hooks import own_hook
+from flavorman._binary.library import is_program
 from flavorman._loader.candidate import Candidate, Entries, GpuUse
 from flavorman._loader.situation import Situation
 from flavorman._model.host import Device
@@ -43,10 +44,10 @@ class PublishedBuild(Candidate):
     def more_libraries(self, entries: Entries) -> list[str]:
         return list(map(self.home(entries).path, self.build.more_libraries))
 
-    def program_folders(self, entries: Entries) -> list[str]:
+    def programs(self, entries: Entries) -> list[str]:
         home = self.home(entries)
-        programs = [inner for inner in [*home.files, *home.links] if matches(inner, self.build.programs)]
-        return list(dict.fromkeys(os.path.dirname(home.path(inner)) for inner in programs))
+        named = [inner for inner in [*home.files, *home.links] if matches(inner, self.build.programs)]
+        return list(filter(is_program, map(home.path, named)))
 
     def headers(self, api: Api, entries: Entries) -> list[str]:
         return [path for path in map(self.home(entries).path, api.headers) if os.path.isfile(path)]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import _cffi_backend
 
 from flavorman._base.hooks import function_hook
+from flavorman._base.words import shortened
 from flavorman._model.plan import Plan
 from flavorman._opening import Engine, load_plugins, on_trial, open_library, set_variables
 from flavorman._system import system
@@ -71,7 +72,7 @@ def main(order: Order, send: Callable[[Doing | Failed | Passed], None]) -> None:
             send(doing)
             self_test(engine, order.gpu)
     except Exception as error:  # the engine's hooks may raise anything
-        cause = " ".join(str(error).split())[:600] or type(error).__name__
+        cause = shortened(" ".join(str(error).split()), 600) or type(error).__name__
         send(Failed(f"It failed while {doing.what}: {cause}", []))
         return
     send(Passed(version, absent, bool(self_test), system.mapped_libraries(), mapped_by_python))

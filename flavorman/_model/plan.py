@@ -30,7 +30,8 @@ class Opening(TypedDict):
     library: str
     more_libraries: list[str]  # with functions that the library's own handle does not lead to
     plugin_loader: tuple[str, str] | None  # a function to call once it is open, and the folder to give it
-    program_folders: list[str]
+    from_process: list[str]  # what it needs of the libraries that were already loaded
+    programs: list[str]
 
 
 class Binding(TypedDict):

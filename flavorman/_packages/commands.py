@@ -143,7 +143,7 @@ def for_a_shell(command: Command) -> str:
 
 def _quoted(word: str) -> str:
     index = (settings.torch_index() or "").rstrip("/")
-    if "://" in index and word.startswith(index) and urls.redact_url(index) != index:  # its credentials stay unseen
+    if "://" in index and word.startswith(index) and words.redacted(index) != index:  # its credentials stay unseen
         rest = word.removeprefix(index)
         return f'"%FLAVORMAN_TORCH_INDEX%{rest}"' if os.name == "nt" else f'"${{FLAVORMAN_TORCH_INDEX%/}}{rest}"'
     if os.name == "nt":
@@ -178,7 +178,7 @@ def _for_a_uv_project(change: Change, project: str) -> Manager:
     if unwanted := [name for name in leaving if name not in (*direct, *dropped)]:
         settings_to_write["override-dependencies"] = [f"{name}; sys_platform == 'never'" for name in unwanted]
     if pages := pytorch_pages(change.install):
-        index = urls.redact_url(pages[0].rstrip("/").rpartition("/")[0])
+        index = urls.without_secrets(pages[0].rstrip("/").rpartition("/")[0])
         settings_to_write["sources"] = {page.split("/")[-2]: {"index": "pytorch"} for page in pages}
         settings_to_write["index"] = [{"name": "pytorch", "url": index, "explicit": True}]
     if change.install:

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 
 from packaging.utils import canonicalize_name
 
-from flavorman._base import settings, urls, words
+from flavorman._base import settings, words
 from flavorman._base.errors import FallbackWarning, FlavormanError
 from flavorman._packages import commands, replacement
 from flavorman._packages.change import Change, Effect, name_in
@@ -175,7 +175,7 @@ def _ask(command: Command) -> "subprocess.CompletedProcess[str]":
     telling = [line for line in lines if _UNREACHABLE.search(line)][-1:]
     telling += [line for line in lines if re.match("ERROR: (No match|Cannot|THESE)|The user requested", line)]
     said = " ".join(telling or filter(None, lines))
-    raise _CannotBeHad(f"The installer says: {urls.redact(said)[:500].rstrip('.')}.")
+    raise _CannotBeHad(f"The installer says: {words.shortened(said, 500).rstrip('.')}.")
 
 
 def _present(distribution: Distribution) -> set[str]:

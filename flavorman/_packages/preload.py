@@ -17,7 +17,6 @@ from flavorman._catalogue.find import shipped_runtimes
 from flavorman._host.detect import Detection, detect_machine
 from flavorman._host.loaded import soname_of
 from flavorman._host.systems import facts
-from flavorman._loader.handover import fits_on_the_loader_path
 from flavorman._loader.load_order import LoadOrder, as_the_process_has_them
 from flavorman._model.host import HostLibrary
 from flavorman._model.machine import Machine
@@ -33,6 +32,7 @@ from flavorman._packages.inventory import Inventory
 from flavorman._packages.package import Package
 from flavorman._resolver.judge import Judge
 from flavorman._store.cache.cache import require_executable
+from flavorman._store.cache.links import fits_on_a_search_path
 from flavorman._store.fetcher import Fetcher
 from flavorman._system import system
 
@@ -80,7 +80,7 @@ def preloading_for(name: str, environment: Environment, process: Process, fetche
 def folders_first(paths: Iterable[str], loader_path: str | None) -> str:
     """Returns the loader path with these libraries' folders in front."""
     folders = [folder for folder in map(os.path.dirname, paths) if not facts.is_standard(folder)]
-    if unfit := [folder for folder in folders if not fits_on_the_loader_path(folder)]:
+    if unfit := [folder for folder in folders if not fits_on_a_search_path(folder)]:
         message = f"{system.LOADER_PATH} cannot hold {unfit[0]}, whose name has a colon or a semicolon."
         raise FlavormanError("bad-setting", f"{message} Rename that folder, or call flavorman.preload.")
     return os.pathsep.join(dict.fromkeys([*folders, *(loader_path.split(os.pathsep) if loader_path else [])]))

@@ -36,6 +36,6 @@ def answer_of(
         raise NoAnswer(f"cannot be started ({words.cause(error)})") from None
     if answer := re.search(rb"(?m)^flavorman:(\{.*\})\s*$", result.stdout):
         return json.loads(answer[1])
-    last_line = result.stderr.decode(errors="replace").strip().rpartition("\n")[2][:300]
+    last_line = words.shortened(result.stderr.decode(errors="replace").strip().rpartition("\n")[2], 300)
     ending = f"was killed by signal {-result.returncode}" if result.returncode < 0 else "ended with no answer"
     raise NoAnswer(f"{ending} ({last_line})" if last_line else ending)

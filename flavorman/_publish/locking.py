@@ -1,6 +1,5 @@
 """Chooses what a lock holds of an engine: one version, with all that these machines need of it."""
 
-import re
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ from packaging.version import Version
 from flavorman._base import words
 from flavorman._base.documents import read_text
 from flavorman._base.errors import FallbackWarning
-from flavorman._base.urls import without_credentials
+from flavorman._base.urls import without_secrets
 from flavorman._catalogue.find import Offer, all_headers_beside
 from flavorman._catalogue.write import keys_of_api, keys_of_entry
 from flavorman._loader.offers import runtimes_for_programs
@@ -144,15 +143,7 @@ def _hashes_of(manifest: Manifest) -> set[str]:
 
 
 def _entry(artifact: Artifact, offer: Offer) -> dict[str, Any]:
-    keys = keys_of_entry(artifact, offer.manifest.api, artifact.url and _public(artifact.url))
-    return keys | ({"channel": _public(artifact.channel)} if artifact.channel else {})
-
-
-def _public(url: str) -> str:
-    """Leaves out the user and password, the query, and conda's token."""
-    if "://" not in url:
-        return url
-    return re.sub(r"/t/[\w-]{8,}(?=/)", "", without_credentials(url).partition("?")[0])
+    return keys_of_entry(artifact, offer.manifest.api, artifact.url and without_secrets(artifact.url))
 
 
 def _bare(machine: Machine, manifest: Manifest) -> Machine:

@@ -11,7 +11,7 @@ from flavorman._base import words
 from flavorman._base.documents import read_text
 from flavorman._base.errors import FlavormanError
 from flavorman._base.saving import save_file
-from flavorman._base.urls import is_web_url
+from flavorman._base.urls import is_web_url, without_secrets
 from flavorman._catalogue.find import all_headers_beside, shipped_runtimes
 from flavorman._catalogue.write import keys_of_entry, manifest_text
 from flavorman._model.manifest import Api, Artifact, FutureEntry, Manifest
@@ -46,6 +46,8 @@ def _with_local_urls(path: str) -> str:
     for entry in (*document.get("build", ()), *document.get("runtime", ())):
         if "file" in entry:  # one that requires a later flavorman may have none
             entry["url"] = str(entry["file"])
+        if isinstance(channel := entry.get("channel"), str) and without_secrets(channel) != channel:
+            entry["channel"] = without_secrets(channel)
     return tomlkit.dumps(document)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from flavorman._accelerators import registry
 from flavorman._base import words
 from flavorman._base.cpp_library import glibcxx_of_release
-from flavorman._base.system_libraries import COMMON, CPP_LIBRARY
+from flavorman._base.system_libraries import COMMON, CPP_LIBRARY, OF_CONDA_PROGRAMS
 from flavorman._base.versions import older
 from flavorman._model.fit import Misfit
 from flavorman._model.host import Device, HostLibrary, target_of
@@ -138,7 +138,7 @@ class Supplier:
                 continue
             # The accelerators' libraries are all listed; any other may be one that nobody asked about.
             is_there = False if kind or self._loaded_copy(soname) else self._machine.has_system_library(soname)
-            is_of_the_system = soname in COMMON[self._host.os]
+            is_of_the_system = soname in COMMON[self._host.os] or soname in OF_CONDA_PROGRAMS
             if is_there and (is_of_the_system or not self._machine.prefers_runtimes):
                 continue
             refusals = self._take_a_copy(need, demand, supply, pending, waive=False)

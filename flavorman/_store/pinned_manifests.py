@@ -10,7 +10,6 @@ from contextlib import suppress
 from flavorman._base import documents, settings
 from flavorman._base.errors import FlavormanError
 from flavorman._base.saving import save_file
-from flavorman._base.urls import redact_url
 from flavorman._store.cache import layout
 from flavorman._store.cache.cache import Cache
 from flavorman._store.faults import Unavailable
@@ -31,12 +30,12 @@ def manifest_bytes(location: str, download: bool) -> bytes:
             if _sha256(data) == digest:
                 return data
     if barred_by:
-        raise FlavormanError("unavailable", f"The manifest {redact_url(url)} is not in the cache, and {barred_by}.")
+        raise FlavormanError("unavailable", f"The manifest {url} is not in the cache, and {barred_by}.")
     data = _download(url)
     if _sha256(data) != digest:
         raise FlavormanError(
             "bad-manifest",
-            f"{redact_url(url)} has the SHA-256 {_sha256(data)}, not the one that it is pinned to. It has changed, or "
+            f"{url} has the SHA-256 {_sha256(data)}, not the one that it is pinned to. It has changed, or "
             "the server is not to be trusted; ask its publisher for the right hash.",
         )
     with suppress(FlavormanError, OSError):  # a cache that cannot be written only costs time
@@ -61,7 +60,7 @@ def _unpinned(url: str, barred_by: str | None) -> FlavormanError:
     try:
         if barred_by:
             raise FlavormanError("unavailable", f"That cannot be worked out now, as {barred_by}.")
-        line = f"{redact_url(url)}#sha256={_sha256(_download(url))}"
+        line = f"{url}#sha256={_sha256(_download(url))}"
     except FlavormanError as error:
         return FlavormanError("bad-manifest", f"{rule} {error}")
     return FlavormanError("bad-manifest", f"{rule} If you trust what is there now, give {line}")
@@ -77,7 +76,7 @@ def _download(url: str) -> bytes:
                 url, Transfer(path, documents.LARGEST_DOCUMENT, lambda done: None, threading.Event()), at_most=True
             )
         except Unavailable as fault:
-            raise FlavormanError("unavailable", f"Cannot get the manifest {redact_url(url)}: {fault}.") from None
+            raise FlavormanError("unavailable", f"Cannot get the manifest {url}: {fault}.") from None
         with open(path, "rb") as file:
             return file.read()
 

@@ -97,6 +97,11 @@ def device_nodes(starts: "tuple[str, ...]") -> "list[tuple[str, bool]]":
 
 def loader_variables_at_start() -> "dict[str, str]":
     """What the loader read. Setting one through os.environ later reaches children, but not this process."""
+    return variables_at_start(LOADER_VARIABLES)
+
+
+def variables_at_start(starts: "tuple[str, ...]") -> "dict[str, str]":
+    """Returns the variables whose names start so, as this process was given them."""
     block = os.fsdecode(_read("/proc/self/environ"))
     # A program that sets its own title overwrites the block. Then, as without /proc, os.environ is all there is.
     if block:
@@ -104,7 +109,7 @@ def loader_variables_at_start() -> "dict[str, str]":
     else:
         is_intact = os.access("/proc/self/environ", os.R_OK)
     entries = block.split("\0") if is_intact else [f"{name}={value}" for name, value in os.environ.items()]
-    pairs = [entry.partition("=") for entry in entries if entry.startswith(LOADER_VARIABLES)]
+    pairs = [entry.partition("=") for entry in entries if entry.startswith(starts)]
     return {name: value for name, _, value in pairs}
 
 

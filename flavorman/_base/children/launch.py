@@ -7,6 +7,7 @@ from flavorman._base.children import wire
 from flavorman._base.children.spawn import Recipe, spawn
 from flavorman._base.deadline import Deadline
 from flavorman._base.errors import FlavormanError
+from flavorman._base.words import shortened
 from flavorman._forks import defer_forks
 
 TYPE_CHECKING = False
@@ -100,7 +101,7 @@ class Child(Generic[Message]):
 
     def last_words(self) -> str:
         """A sentence, with a leading space, that quotes the child's last lines; empty if it printed none."""
-        lines = [line.strip()[:300] for line in self.output().splitlines() if line.strip()]
+        lines = [shortened(line.strip(), 300) for line in self.output().splitlines() if line.strip()]
         return f" It printed: {' | '.join(lines[-4:])}" if lines else ""
 
     def ending(self) -> str:

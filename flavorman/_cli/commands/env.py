@@ -1,28 +1,41 @@
 import os
+import posixpath
 import re
 import shlex
 import sys
 from argparse import Namespace
+from typing import NamedTuple
 
-from flavorman._base import stderr
+from flavorman._base import export_note, stderr, words
+from flavorman._base.codes import WarningCode
 from flavorman._base.errors import FlavormanError
 from flavorman._cli import screen
 from flavorman._cli.flags import engines_and_flags
 from flavorman._loader.attempt import Stage
-from flavorman._loader.handover import fits_on_the_loader_path, variables_for
+from flavorman._loader.handover import variables_for
 from flavorman._loader.origins import select
 from flavorman._loader.plans import plan_of
-from flavorman._loader.situation import assess_here
+from flavorman._loader.situation import Situation, assess_here
+from flavorman._model.plan import Opening
 from flavorman._model.process import Process
 from flavorman._store.cache.cache import Cache
+from flavorman._store.cache.links import fits_on_a_search_path
 from flavorman._store.fetcher import Fetcher
 from flavorman._system import system
 
 
+class Handover(NamedTuple):
+    variables: dict[str, str | None]  # None unsets one
+    programs: list[str]  # the builds' own
+    program_patterns: list[str]  # what the engines' programs are called, in any of their builds
+
+
 def run(arguments: Namespace) -> int:
-    variables = chosen_variables(arguments)
+    variables = handover_for(arguments).variables
+    for name in filter(export_note.is_note, variables):  # which may repeat a manifest's URL
+        variables[name] = words.redacted(variables[name] or "")
     if arguments.json:
-        screen.emit({"variables": variables})
+        screen.emit_as_it_is({"variables": variables})
         return 0
     shell = arguments.shell or ("powershell" if sys.platform == "win32" else "sh")
     line = {"sh": _sh, "fish": _fish, "powershell": _powershell}[shell]
@@ -30,39 +43,58 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def chosen_variables(arguments: Namespace) -> dict[str, str | None]:
+def handover_for(arguments: Namespace) -> Handover:
     if not arguments.engines and not arguments.package:
         arguments.usage_error("name an engine, or an installed package with --package")
-    variables: dict[str, str | None] = {}
+    handover = Handover({}, [], [])
+    variables = handover.variables
     for name, flags in engines_and_flags(arguments):
         situation = assess_here(name, flags=flags, for_its_package=True)
-        plan = plan_of(select(situation, Stage.TRY, Fetcher(Cache(), stderr.own_display())))
-        for code, message in plan["warnings"]:
+        plan = plan_of(select(situation, Stage.TRY, Fetcher(Cache(runs_programs=True), stderr.own_display())))
+        for code, message in plan["warnings"] + _about_its_package(situation) + _about_programs(plan["opening"]):
             screen.warn(code, message)
-        for folder in map(os.path.dirname, plan["opening"]["preload"]):
-            if not fits_on_the_loader_path(folder):
-                raise FlavormanError(
-                    "bad-setting",
-                    f"{name} needs libraries from {folder}, and {system.LOADER_PATH} cannot hold a name with a colon "
-                    "or a semicolon. Rename that folder, or set FLAVORMAN_CACHE_DIR to another.",
-                )
-        registration = situation.offer.registration
-        if registration.package_version and not registration.package_reads_variable:
-            screen.warn(
-                "variable-ignored",
-                f"The installed {name} package ({registration.package_version}) ignores the variable and loads its own "
-                "library. Only programs that read it, or that call flavorman.load, get this build. To give that "
-                f"package its CUDA libraries and download no engine, use --package {name}.",
-            )
-        so_far = variables.get(system.LOADER_PATH, os.environ.get(system.LOADER_PATH))
-        earlier_programs = variables.get("PATH")
-        variables |= variables_for(situation.request, plan["opening"], plan["leases"], so_far or "")
-        if earlier_programs and plan["opening"]["program_folders"]:
-            variables["PATH"] = os.pathsep.join([*plan["opening"]["program_folders"], earlier_programs])
+        _require_to_fit(name, plan["opening"])
+        variables |= variables_for(situation.request, plan["opening"], plan["leases"], variables)
+        handover.programs.extend(plan["opening"]["programs"])
+        patterns = {pattern for build in situation.offer.manifest.builds for pattern in build.programs}
+        handover.program_patterns.extend(map(posixpath.basename, patterns))
     for name in arguments.package:
         so_far = variables.get(system.LOADER_PATH, os.environ.get(system.LOADER_PATH))
         variables |= _for_a_package(name, arguments, so_far)
-    return variables
+    return handover
+
+
+def _require_to_fit(name: str, opening: Opening) -> None:
+    for folder in map(os.path.dirname, opening["preload"]):
+        if not fits_on_a_search_path(folder):
+            raise FlavormanError(
+                "bad-setting",
+                f"{name} needs libraries from {folder}, and {system.LOADER_PATH} cannot hold a name with a colon "
+                "or a semicolon. Rename that folder, or set FLAVORMAN_CACHE_DIR to another.",
+            )
+
+
+def _about_its_package(situation: Situation) -> list[tuple[WarningCode, str]]:
+    name, registration = situation.name, situation.offer.registration
+    if not registration.package_version or registration.package_reads_variable:
+        return []
+    message = (
+        f"The installed {name} package ({registration.package_version}) ignores the variable and loads its own "
+        "library. Only programs that read it, or that call flavorman.load, get this build. To give that "
+        f"package its CUDA libraries and download no engine, use --package {name}."
+    )
+    return [("variable-ignored", message)]
+
+
+def _about_programs(opening: Opening) -> list[tuple[WarningCode, str]]:
+    barred = [path for path in opening["programs"] if not os.access(path, os.X_OK)]
+    if not barred:
+        return []
+    message = (
+        f"{barred[0]}{f' and {len(barred) - 1} more' if barred[1:] else ''} may not be executed, so a shell would "
+        "start another program of that name. Give the permission back with `chmod +x`."
+    )
+    return [("other-program", message)]
 
 
 def _for_a_package(name: str, arguments: Namespace, loader_path: str | None) -> dict[str, str | None]:

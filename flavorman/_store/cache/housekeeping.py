@@ -13,6 +13,7 @@ from flavorman._model.request import Request, as_version
 from flavorman._store.cache import layout
 from flavorman._store.cache.cache import Cache, mark
 from flavorman._store.cache.entry import ID, Entry, read_entry
+from flavorman._store.cache.links import clear_dangling
 from flavorman._store.cache.workspace import abandoned_in, is_locked
 from flavorman._system import system
 
@@ -102,6 +103,7 @@ def prune(cache: Cache, engines: list[Request], older_than: float | None, everyt
     if not dry_run:
         for folder in result.abandoned:
             shutil.rmtree(folder, ignore_errors=True)
+        clear_dangling(cache.part("links"))
         locks = cache.part("locks")
         for name in _names_in(locks):
             if _LOCK_NAME.fullmatch(name) and not is_locked(os.path.join(locks, name)):

@@ -5,17 +5,19 @@ import os
 import shutil
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 
 from flavorman._base import settings
 from flavorman._base.children.launch import Child
 from flavorman._base.deadline import Deadline
-from flavorman._base.urls import redact
 from flavorman._model.conda import parse_file_name, subdir_of
 from flavorman._model.manifest import Artifact
 from flavorman._store.faults import Cancelled, Unavailable
 from flavorman._store.transfer import Transfer
 from flavorman._store.transports import conda_child
 from flavorman._store.transports.conda_child import Done, Order, Record
+from flavorman._store.transports.conda_folders import copies_of
 
 NO_CLIENT = (
     "nothing here can get conda packages. Run `pip install 'flavorman[conda]'` for the extra that can, or put "
@@ -27,6 +29,20 @@ _one_at_a_time = threading.Lock()  # each run of a client may load a channel's w
 
 def is_available() -> bool:
     return bool(_client() or importlib.util.find_spec("rattler"))
+
+
+def held_copies(file: str) -> list[str]:
+    """Lists the copies of a package's archive that the user's own client has already downloaded."""
+    return list(copies_of(file, _package_folders(_client())))
+
+
+@cache
+def _package_folders(client: str | None) -> list[str]:
+    folders = [folder for folder in (settings.text("CONDA_PKGS_DIRS") or "").split(",") if folder]
+    if client:
+        with suppress(Unavailable):  # a download through the same client will tell what is wrong
+            folders += _ask(Order("list folders", client, "", "", "", "", ""), lambda size: None).folders
+    return list(dict.fromkeys(folders))
 
 
 def download_package(artifact: Artifact, folder: str, transfer: Transfer) -> str:
@@ -75,7 +91,7 @@ def _ask(order: Order, on_progress: Callable[[int], None]) -> Done:
             for message in child.messages(silence):
                 if isinstance(message, Done):
                     if message.failure:
-                        raise Unavailable(redact(message.failure))
+                        raise Unavailable(message.failure)
                     return message
                 on_progress(message.largest)
                 if message != last:

@@ -5,21 +5,33 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
+from urllib.parse import urljoin
 
+from flavorman._base.words import shortened
+from flavorman._store.transports.conda_folders import copies_of
 from flavorman._system import system
 
 # The solver would otherwise hold a package against this machine, which may not be the one that it is for.
 _ANY_MACHINE = {"glibc": "2.99", "cuda": "99.0", "osx": "99.0", "linux": "99.0"}
 
+_ASK_CONDA = """
+import sys
+from conda.base.context import reset_context
+from conda.gateways.connection.download import download
+reset_context()
+download(*sys.argv[1:])
+"""
+
 
 class Order(NamedTuple):
-    action: Literal["download", "search", "solve"]
+    action: Literal["download", "search", "solve", "list folders"]
     client: str | None
     channel: str
     subdir: str
@@ -47,6 +59,7 @@ class Working(NamedTuple):
 class Done(NamedTuple):
     path: str = ""
     records: list[Record] = []  # noqa: RUF012
+    folders: list[str] = []  # noqa: RUF012
     failure: str = ""
 
 
@@ -61,11 +74,13 @@ def main(order: Order, send: Callable[[Working | Done], None]) -> None:
     try:
         send(_with_client(order) if order.client else _with_rattler(order))
     except Exception as error:  # py-rattler has an exception for each cause, with no common base
-        send(Done(failure=" ".join(str(error).split())[:400].rstrip(".") or type(error).__name__))
+        send(Done(failure=shortened(" ".join(str(error).split()), 400).rstrip(".") or type(error).__name__))
 
 
 def _with_client(order: Order) -> Done:
     """The channel may be one that the user has set up under another name; the hash decides in any case."""
+    if order.action == "list folders":
+        return Done(folders=_package_folders(_about_the_client(order)))
     first = _run(order, ["--override-channels", "--channel", order.channel])
     has_own_channels = first.failure and _own_channels(order) not in ([], [order.channel])
     second = _run(order, []) if has_own_channels else first
@@ -92,16 +107,52 @@ def _run(order: Order, channels: list[str]) -> Done:
     result = _client_output(order, [*words[order.action], "--json", *channels, order.spec])
     answer = _json_in(result.stdout)
     if order.action == "download":
-        for folder, _, files in os.walk(os.path.join(order.folder, "packages")):
-            if order.file in files:
-                return Done(os.path.join(folder, order.file))
+        if not result.returncode and not _downloaded(order):
+            result = _download_though_it_is_held(order, [*words[order.action], "--json", *channels, order.spec])
+        if path := _downloaded(order):
+            return Done(path)
     elif not result.returncode:
         listed = answer.get("actions", {}).get("LINK") or answer.get("result", {}).get("pkgs") or answer.get(order.spec)
         fetched = {each["name"]: each for each in answer.get("actions", {}).get("FETCH", [])}
         return Done(records=[_record(each | fetched.get(each["name"], {})) for each in listed or []])
     said = answer.get("solver_problems") or answer.get("message") or result.stderr.strip().splitlines()[-3:]
-    text = " ".join(" ".join(map(str, said if isinstance(said, list) else [said])).split())[:400]
+    text = shortened(" ".join(" ".join(map(str, said if isinstance(said, list) else [said])).split()), 400)
     return Done(failure=f"{os.path.basename(order.client or '')} says: {text or 'it has no such file'}".rstrip("."))
+
+
+def _downloaded(order: Order) -> str | None:
+    return next(copies_of(order.file, [os.path.join(order.folder, "packages")]), None)
+
+
+def _download_though_it_is_held(order: Order, words: list[str]) -> "subprocess.CompletedProcess[str]":
+    """A client downloads nothing that its own folders hold unpacked, and only the archive can be verified.
+
+    No setting takes those folders off a client's list. So mamba gets its configuration files without them, and conda
+    is asked for the one URL. Either way the user's mirrors, proxies and credentials apply.
+    """
+    about = _about_the_client(order)
+    if python := about.get("sys.executable"):
+        stem = order.file.removesuffix(".conda").removesuffix(".tar.bz2")
+        unpacked = next(copies_of(stem, _package_folders(about)))
+        url = json.loads(Path(unpacked, "info", "repodata_record.json").read_bytes())["url"]
+        path = Path(order.folder, "packages", order.file)
+        path.parent.mkdir(exist_ok=True)
+        return _client_output(order._replace(client=python), ["-Ic", _ASK_CONDA, urljoin(url, order.file), str(path)])
+    copies = []
+    for original in about.get("populated config files", []):
+        descriptor, copy = tempfile.mkstemp(".yml", dir=order.folder)  # which only this user can read
+        with open(descriptor, "wb") as file:
+            file.write(Path(original).read_bytes().replace(b"pkgs_dirs", b"unused_folders"))
+        copies.append(copy)
+    return _client_output(order, [*words, *(["--rc-file", *copies] if copies else [])])
+
+
+def _about_the_client(order: Order) -> Any:
+    return _json_in(_client_output(order._replace(action="list folders"), ["info", "--json"]).stdout)
+
+
+def _package_folders(about: Any) -> list[str]:
+    return list(about.get("pkgs_dirs") or about.get("package cache") or [])
 
 
 def _client_output(order: Order, words: list[str]) -> "subprocess.CompletedProcess[str]":
@@ -109,7 +160,7 @@ def _client_output(order: Order, words: list[str]) -> "subprocess.CompletedProce
     variables |= {"CONDA_PKGS_DIRS": os.path.join(order.folder, "packages"), "CONDA_SUBDIR": order.subdir}
     return subprocess.run(
         [order.client or "", *words],
-        env=os.environ | variables,
+        env=os.environ | ({} if order.action == "list folders" else variables),
         capture_output=True,
         encoding="utf-8",
         errors="replace",

@@ -13,7 +13,7 @@ from packaging.utils import parse_wheel_filename
 from flavorman._base import settings
 from flavorman._base.children.launch import Child
 from flavorman._base.deadline import Deadline
-from flavorman._base.urls import redact
+from flavorman._base.words import shortened
 from flavorman._model.manifest import Artifact
 from flavorman._store.background import Background
 from flavorman._store.faults import Cancelled, SourceDown, Unavailable
@@ -189,9 +189,9 @@ def _failure(failed: _Failed, requirement: str, advice: str) -> Exception:
         failure = SourceDown if statuses[0] > 500 else Unavailable
         return failure(f"{answer}; {_STATUS_ADVICE.get(statuses[0], advice)}")
     if match := _UNREACHABLE.search(output):
-        return SourceDown(f"it cannot be reached ({redact(match[1] or match[2] or match[3]).strip()}); {advice}")
+        return SourceDown(f"it cannot be reached ({(match[1] or match[2] or match[3]).strip()}); {advice}")
     if lacks_it:
         return _NotOffered(f"it does not offer {requirement}; {advice}")
     lines = [line for line in output.splitlines() if line.strip() and not line.startswith("Progress ")]
     errors = [line for line in lines if line.startswith("ERROR")] or lines
-    return Unavailable(f"pip {ending}: {redact(' '.join(errors[-2:]))[:500].rstrip('.')}")
+    return Unavailable(f"pip {ending}: {shortened(' '.join(errors[-2:]), 500).rstrip('.')}")

@@ -21,14 +21,12 @@ class Source(NamedTuple):
     @property
     def server(self) -> str:
         """What is down when this source is."""
-        return "/".join(str(self).split("/")[:3]) if self.kind == "web" else self.kind
+        return "/".join(urls.without_secrets(self.location).split("/")[:3]) if self.kind == "web" else self.kind
 
     def __str__(self) -> str:
         if self.kind == "pip":
             return "pip's package index"
-        if self.kind == "conda":
-            return f"the conda channel {urls.redact_url(self.location)}"
-        return urls.redact_url(self.location) if self.kind == "web" else self.location
+        return f"the conda channel {self.location}" if self.kind == "conda" else self.location
 
 
 def sources_of(artifact: Artifact) -> list[Source]:
@@ -39,7 +37,8 @@ def sources_of(artifact: Artifact) -> list[Source]:
     if artifact.channel:
         from flavorman._store.transports import conda
 
-        return [Source("conda", artifact.channel)] if conda.is_available() else []
+        held = [Source("file", path) for path in conda.held_copies(artifact.file)]
+        return held + ([Source("conda", artifact.channel)] if conda.is_available() else [])
     return [Source("pip")] if artifact.file.endswith(".whl") else []
 
 
@@ -81,9 +80,7 @@ def _in_mirror(mirror: str, file: str) -> Source:
     except ValueError:
         parts = None
     if not parts or parts.scheme not in ("http", "https") or not parts.netloc:
-        raise FlavormanError(
-            "bad-setting", f"FLAVORMAN_MIRROR holds '{urls.redact_url(mirror)}', which is no folder or http(s) URL."
-        )
+        raise FlavormanError("bad-setting", f"FLAVORMAN_MIRROR holds '{mirror}', which is no folder or http(s) URL.")
     return Source("web", parts._replace(path=f"{parts.path.rstrip('/')}/{quote(file)}").geturl())
 
 

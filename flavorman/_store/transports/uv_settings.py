@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from flavorman._base import toml, words
 from flavorman._store.faults import Unavailable
+from flavorman._store.transports.uv_workspace import start_of_search, working_folder
 
 _Table = dict[str, Any]
 
@@ -61,9 +62,11 @@ def _indexes_in_variables() -> Iterator[_Index]:
         for value in os.environ.get(variable, "").split():
             named = re.fullmatch(r"([\w.-]+)=(.+)", value)
             name, url = named.groups() if named else ("", value)
-            yield _Index(_located(url, Path()), name, is_default=variable in ("UV_DEFAULT_INDEX", "UV_INDEX_URL"))
+            yield _Index(
+                _located(url, working_folder()), name, is_default=variable in ("UV_DEFAULT_INDEX", "UV_INDEX_URL")
+            )
     for value in filter(None, os.environ.get("UV_FIND_LINKS", "").split(",")):
-        yield _Index(_located(value.strip(), Path()), is_flat=True)
+        yield _Index(_located(value.strip(), working_folder()), is_flat=True)
 
 
 def _indexes_in_table(table: _Table, folder: Path) -> Iterator[_Index]:
@@ -98,7 +101,7 @@ def _with_credentials(index: _Index) -> str:
 def _configuration() -> list[tuple[Path, _Table]]:
     """The project's settings, then the user's, then the system's."""
     if named := os.environ.get("UV_CONFIG_FILE"):
-        return [(Path(named), _read(Path(named)))]
+        return [(working_folder() / named, _read(working_folder() / named))]
     if os.environ.get("UV_NO_CONFIG", "").lower() in ("1", "true", "yes", "on"):
         return []
     found = (_first_with_settings(files) for files in (_project_files(), _user_files(), _system_files()))
@@ -118,7 +121,7 @@ def _first_with_settings(files: list[Path]) -> tuple[Path, _Table] | None:
 
 def _project_files() -> list[Path]:
     try:
-        here = Path.cwd()
+        here = start_of_search()
     except OSError:
         return []
     return [folder / name for folder in (here, *here.parents) for name in ("uv.toml", "pyproject.toml")]
@@ -139,6 +142,6 @@ def _system_files() -> list[Path]:
 
 def _read(path: Path) -> _Table:
     try:
-        return toml.loads(path.read_text(encoding="utf-8"))
+        return toml.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
         raise Unavailable(f"uv's settings in {path} cannot be read ({words.cause(error)})") from None

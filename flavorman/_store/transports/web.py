@@ -10,7 +10,6 @@ import requests
 import urllib3
 
 from flavorman._base import log, settings
-from flavorman._base.urls import redact, redact_url
 from flavorman._store.background import Background
 from flavorman._store.faults import Cancelled, SourceDown, Unavailable
 from flavorman._store.transfer import CHUNK, Part, Transfer
@@ -50,9 +49,9 @@ class _Download:
         # Credentials leave the URL here, so that no library's message can repeat them.
         try:
             parts = urlsplit(url)
-            _ = parts.port  # is no number where a password holds a slash
+            _ = parts.port  # which may be no number
         except ValueError:
-            raise Unavailable("it is not a valid URL; in a password, write / ? # [ and ] as %XX") from None
+            raise Unavailable("it is not a valid URL") from None
         self._url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
         user, password = (unquote(quote(text or "", "%"), "latin-1") for text in (parts.username, parts.password))
         self._auth = (user, password) if user or password else None
@@ -75,7 +74,7 @@ class _Download:
                 failures = 1 if self._transfer.parts[index].position > before else failures + 1
                 if failures > retry.tries or requests_made >= _MOST_REQUESTS:
                     raise retry.failure from None
-                log.info("retrying %s: %s", redact_url(self._url), retry.failure)
+                log.info("retrying %s: %s", self._url, retry.failure)
                 if self._transfer.cancel.wait(max(retry.pause, _PAUSES[failures - 1])):
                     raise Cancelled from None
 
@@ -97,7 +96,7 @@ class _Download:
         except requests.TooManyRedirects:
             raise Unavailable("it redirects without end") from None
         except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
-            raise Unavailable(f"it cannot be asked ({redact(str(error))})") from None
+            raise Unavailable(f"it cannot be asked ({error})") from None
         with response:
             self._receive(response, index)
 
@@ -235,4 +234,4 @@ def _retry_after(value: str) -> float:
 def _root_cause(error: BaseException) -> str:
     while deeper := error.__cause__ or error.__context__:
         error = deeper
-    return redact(getattr(error, "verify_message", None) or getattr(error, "strerror", None) or str(error))
+    return str(getattr(error, "verify_message", None) or getattr(error, "strerror", None) or error)
