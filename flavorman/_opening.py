@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from flavorman._base.errors import FallbackWarning
+    from flavorman._calls.errors import StatusChecker
     from flavorman._model.plan import Plan, Variables
 
 open_engines: "dict[str, Engine]" = {}  # a process holds one build of each
@@ -31,8 +32,7 @@ class Engine:
     def __init__(self, plan: "Plan") -> None:
         summary = plan["summary"]
         self._plan = plan
-        self._error_of: Callable[[Engine, Any], str | None] | None = None
-        self._number_of: Callable[[Engine, Any], int] | None = None
+        self._checker: StatusChecker | None = None
         self._functions: dict[Any, Callable[[tuple[Any, ...], bool], Any]] = {}
         self.name: str = summary["name"]
         self.version: str = summary["version"]
@@ -46,7 +46,9 @@ class Engine:
         self.ffi: Any = _cffi_backend.FFI(self.name, **plan["binding"]["tables"])
         self.lib: Any = self.ffi.dlopen(system.for_cffi(self.path), system.OPEN_FLAGS)
         if more := plan["opening"]["more_libraries"]:
-            self.lib = _Libraries(
+            from flavorman._calls.libraries import Libraries
+
+            self.lib = Libraries(
                 [self.lib, *(self.ffi.dlopen(system.for_cffi(path), system.OPEN_FLAGS) for path in more)], self.ffi
             )
         self.warnings: list[FallbackWarning] = []
@@ -57,7 +59,12 @@ class Engine:
 
     def check(self, status: "Any") -> None:
         """Raises EngineError, with the engine's own message, if what a call returned means failure."""
-        self._check(status, None)
+        if self._checker is None:
+            with defer_forks:
+                from flavorman._calls import errors
+
+                self._checker = errors.StatusChecker(self)
+        self._checker.check(status, None)
 
     def call(self, function: "str | Any", *arguments: "Any", check: bool = True) -> "Any":
         """Calls a function of the C API, checks its status, and returns its outputs.
@@ -88,23 +95,6 @@ class Engine:
             self._functions[function] = prepared
         return prepared(arguments, check)
 
-    def _check(self, status: "Any", function: "str | None") -> None:
-        if self._error_of is None:
-            with defer_forks:
-                from flavorman._base.hooks import function_hook, own_hook
-
-                self._number_of = own_hook(self._plan["binding"]["hooks"], "_status_number")
-                self._error_of = function_hook(self._plan["binding"]["hooks"], "error") or _nonzero_is_failure
-        number = self._number_of(self, status) if self._number_of and status else status  # before it is released
-        message = self._error_of(self, status)
-        if message is not None:
-            with defer_forks:
-                from flavorman._base.backtraces import cause_first
-                from flavorman._base.errors import EngineError
-            error = EngineError("engine-error", cause_first(message.expandtabs(4)))
-            error.function, error.status = function, number if isinstance(number, int) else None
-            raise error
-
     def require_gpus(self, ordinals: "Iterable[int] | int") -> None:
         """Raises FlavormanError at once if one of these CUDA ordinals is absent, or this build cannot use it."""
         summary = self._plan["summary"]
@@ -119,34 +109,6 @@ class Engine:
     def __repr__(self) -> str:
         where = f"gpus={self.gpus}" if self.gpus or not self.devices else f"{self.accelerator}={self.devices}"
         return f"<Engine {self.name} {self.version} {self.flavor} {where}>"
-
-
-class _Libraries:
-    """Several of cffi's libraries as one. A name is looked for in each in turn."""
-
-    def __init__(self, libraries: "list[Any]", ffi: "Any") -> None:
-        self._libraries, self._ffi = libraries, ffi
-
-    def __getattr__(self, name: str) -> "Any":
-        for library in self._libraries[:-1]:
-            try:
-                return getattr(library, name)
-            except self._ffi.error:
-                continue
-        return getattr(self._libraries[-1], name)
-
-    def __dir__(self) -> "list[str]":
-        return dir(self._libraries[0])
-
-
-def _nonzero_is_failure(engine: Engine, status: "Any") -> "str | None":
-    """The error convention of an engine with no `error` hook."""
-    if not status:
-        return None
-    function = engine._plan["binding"]["last_error"]
-    text = getattr(engine.lib, function)() if function else None
-    message = engine.ffi.string(text).decode(errors="replace").strip() if text else ""
-    return message or f"{engine.name} failed with status {status}"
 
 
 def earlier_answer(name: str, request: object) -> "Engine | None":

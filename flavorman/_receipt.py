@@ -125,14 +125,18 @@ def folders(node: "str | None" = None) -> "list[str]":
 def read(folder: str, name: bytes) -> "Any":
     """Reads an index or a receipt: a checksum, then marshal's format. None if it is damaged, or not the user's."""
     try:
-        with open(os.open(folder + os.sep + name.hex(), system.READ_OWN_FILE), "rb", buffering=0) as file:
-            if not is_ours(os.fstat(file.fileno())) or not is_ours(os.lstat(folder)):
+        descriptor = os.open(folder + os.sep + name.hex(), system.READ_OWN_FILE)
+        try:
+            status = os.fstat(descriptor)
+            if not is_ours(status) or not is_ours(os.lstat(folder)):
                 return None
-            data = file.read() or b""
+            data = memoryview(os.read(descriptor, status.st_size))
+        finally:
+            os.close(descriptor)
     except OSError:
         return None
     checksum, body = data[: _stamps.CHECKSUM_SIZE], data[_stamps.CHECKSUM_SIZE :]
-    return marshal.loads(body) if checksum == _stamps.checksum(name + body) else None
+    return marshal.loads(body) if checksum == _stamps.checksum(body, name) else None
 
 
 def is_ours(status: os.stat_result) -> bool:

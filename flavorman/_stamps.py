@@ -38,9 +38,9 @@ CHECKSUM_SIZE = 8
 _FILE_TYPE = 0o170000
 
 
-def checksum(data: bytes) -> bytes:
+def checksum(data: "bytes | memoryview", key: bytes = b"") -> bytes:
     """Hashes with the SipHash behind importlib.util.source_hash. Unlike hashlib, it costs no import."""
-    return _imp.source_hash(0, data)
+    return _imp.source_hash(int.from_bytes(key[:3], "big"), data)
 
 
 def digest_of(*facts: object) -> bytes:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 
 import pytest
@@ -69,6 +70,40 @@ def test_a_package_comes_through_the_users_mirror(machine, shop, channel, client
         "FLAVORMAN_CACHE_DIR": tmp_path / "other",
     }
     assert machine.json("load", "acme", **offline)["version"] == "1.0"
+
+
+@pytest.fixture(params=["micromamba", "conda"])
+def users_own_copy(request, machine, shop, channel, tmp_path):
+    """Has the user's client install the build, and returns the archive that it keeps in its own `pkgs_dirs`."""
+    client = tmp_path / "bin" / request.param
+    client.symlink_to(shutil.which(request.param) or pytest.skip(f"no {request.param} is installed"))
+    archive = channel(f"{BUILD}.tar.bz2", {"lib/libacme.so": shop.engine()})
+    shop.build(archive=archive, url=None, channel="conda-forge")
+    with open(tmp_path / "home/.condarc", "a") as settings:
+        settings.write(f"pkgs_dirs:\n  - {tmp_path}/packages\n")
+    machine.execute(client, "create", "--yes", "--prefix", "own", "--override-channels", "-c", "conda-forge", "acme")
+    channel.server.requests.clear()
+    return next((tmp_path / "packages").rglob(archive.name))
+
+
+def test_a_package_that_the_user_already_has_is_used_with_no_network(machine, channel, users_own_copy):
+    assert machine.json("load", "acme", FLAVORMAN_OFFLINE=1)["version"] == "1.0" and channel.server.requests == []
+
+
+@pytest.mark.parametrize("harm", [os.remove, lambda path: path.write_bytes(bytes(path.stat().st_size))])
+def test_one_that_the_user_has_only_unpacked_is_downloaded(machine, channel, users_own_copy, harm):
+    harm(users_own_copy)
+    assert machine.json("load", "acme")["version"] == "1.0"
+    assert any(request.path.endswith(users_own_copy.name) for request in channel.server.requests)
+
+
+def test_openssl_is_fetched_for_the_programs_of_other_machines_and_never_hides_this_ones(machine, shop):
+    shop.runtime("openssl-3-h0_0.conda", shop.library("libssl.so.3"), channel="conda-forge")
+    shop.build(file=f"{BUILD}.conda", programs=["bin/*"], channel="conda-forge")
+    assert machine.json("fetch", "acme", "--host", "cpu")["builds"][0]["runtimes"] == ["openssl-3-h0_0.conda"]
+    assert machine.json("fetch", "acme")["builds"][0]["runtimes"] == []
+    machine.run("lock", "acme")
+    assert "LD_LIBRARY_PATH" not in machine.json("env", "acme", "--lock", "flavorman.lock")["variables"]
 
 
 def test_another_file_under_its_name_is_refused(machine, shop, channel, client):

@@ -18,7 +18,7 @@ from flavorman._catalogue.shipped import SHIPPED
 from flavorman._host.profile import read_profile
 from flavorman._model.host import Driver, Gpu, Host, Libc
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 HEADER, _, *MACHINES = [
     line.strip("| ").split(" | ")
     for line in (ROOT / "docs/engines.md").read_text().splitlines()

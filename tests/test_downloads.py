@@ -284,6 +284,12 @@ def test_pip_takes_up_a_dropped_download_again(machine, large_wheel, server, ran
     assert machine.json("load", "acme", PIP_RESUME_RETRIES=2)["version"] == "1.0"
 
 
+def test_wrong_bytes_that_come_once_through_pip_do_not_fail_the_start(machine, large_wheel, server):
+    (page,) = server.script
+    server.script += [lambda handler: handler.reply(body=b"x" + handler.data[1:]), page]
+    assert machine.json("load", "acme")["version"] == "1.0"
+
+
 @pytest.mark.parametrize(
     "harm", [lambda data: data[:-1] + b"x", lambda data: data[:-9], lambda data: data + bytes(9)], ids=range(3)
 )

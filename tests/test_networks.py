@@ -3,11 +3,14 @@
 import base64
 import email.utils
 import os
+import re
 import ssl
+import subprocess
 import time
 
 import pytest
 from support.server import Handler, Server, refusing
+from uv import find_uv_bin
 
 from flavorman._base.urls import split_at_commas
 from flavorman._store.transports import uv_settings
@@ -130,6 +133,40 @@ def test_where_uv_keeps_its_settings(tmp_path, monkeypatch, files, variables, op
     monkeypatch.setattr(os, "environ", folders | variables)
     monkeypatch.chdir(tmp_path / "a")
     assert uv_settings.pip_options() == options
+
+
+PROJECT = '[project]\nname = "{}"\nversion = "1"\n'
+
+
+@pytest.mark.parametrize(
+    ("workspace", "member", "folder", "variables"),
+    [
+        ('members = ["libs/*"]', "pyproject.toml", "libs/a", {}),
+        ('members = ["libs/*"]', "uv.toml", "libs/a/src", {}),
+        ('members = ["./libs/a/"]', "pyproject.toml", "libs/a/src", {}),
+        ('members = ["**/a"]', "pyproject.toml", "libs/a", {}),
+        ('members = ["libs/*"]\nexclude = ["libs/a"]', "pyproject.toml", "libs/a", {}),
+        ('members = ["other"]', "pyproject.toml", "libs/a", {}),
+        ("members = []", "src/uv.toml", "libs/a/src", {}),
+        ("members = []", "pyproject.toml", ".", {"UV_PROJECT": "libs/a"}),
+        ("members = []", "pyproject.toml", ".", {"UV_WORKING_DIR": "libs", "UV_PROJECT": "a"}),
+    ],
+)
+def test_a_workspaces_settings_are_those_that_uv_itself_takes(
+    tmp_path, monkeypatch, workspace, member, folder, variables
+):
+    (tmp_path / "libs/a/src").mkdir(parents=True)
+    root = f'[tool.uv]\nindex-url = "http://127.0.0.1/root"\n[tool.uv.workspace]\n{workspace}'
+    (tmp_path / "pyproject.toml").write_text(root)
+    (tmp_path / "libs/a/pyproject.toml").write_text(PROJECT.format("a"))
+    with open(tmp_path / "libs/a" / member, "a") as file:
+        file.write("[tool.uv]\n" * member.startswith("pyproject") + 'index-url = "http://127.0.0.1/member"')
+    variables = variables | {"HOME": str(tmp_path), "XDG_CONFIG_DIRS": str(tmp_path)}
+    command = [find_uv_bin(), "pip", "install", "--offline", "--show-settings", "acme"]
+    shown = subprocess.run(command, env=variables, cwd=tmp_path / folder, capture_output=True, text=True, check=True)
+    uvs_own = re.findall(r"http://127.0.0.1/\w+", shown.stdout)[:1]
+    monkeypatch.setattr(os, "environ", variables), monkeypatch.chdir(tmp_path / folder)
+    assert uvs_own and uv_settings.pip_options()[:1] == [f"--index-url={uvs_own[0]}"]
 
 
 def test_the_systems_certificate_authorities(machine, shop, tmp_path):

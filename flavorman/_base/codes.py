@@ -43,6 +43,7 @@ WarningCode = Literal[
     "other-program",
     "versions-differ",
     "files-differ",
+    "version-unknown",
     "unknown-hook",
     "unknown-variable",
     "not-bound",

@@ -3,6 +3,7 @@
 import sys
 
 from flavorman._base.hooks import function_hook, own_hook
+from flavorman._calls.errors import StatusChecker
 from flavorman._calls.lengths import length_position, text_or_data
 from flavorman._calls.memory import CallMemory, take_memory
 from flavorman._calls.out import OUT
@@ -40,6 +41,7 @@ class Function:
         self._as_they_are = {int, float, bool, ffi.CData, type(ffi.new("int *"))}
         self._lengths_of_texts = _lengths_of_texts(ctype, signature, ffi)
 
+        self._checker = StatusChecker(engine)
         self._new_status = own_hook(hooks, "_new_status")
         self._takes_status = False
         if self._new_status:
@@ -80,10 +82,10 @@ class Function:
 
         results = []
         if check and self._takes_status:
-            self._engine._check(values[-1], self.name)
+            self._checker.check(values[-1], self.name)
         if check and self._returns_status:
             if result or self._may_fail_with_zero:
-                self._engine._check(result, self.name)
+                self._checker.check(result, self.name)
         elif result is not None:
             results.append(self._returned(len(parameters), result, values, result, memory))
         for position in outputs:

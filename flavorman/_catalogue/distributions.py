@@ -38,6 +38,10 @@ def installed(import_folders: list[str]) -> list[Distribution]:
     listings = {
         folder: recorded.names_in(folder, ending=_METADATA_ENDINGS + _OTHER_ENDINGS) for folder in import_folders
     }
+    # pip replaces a .dist-info whole, which its folder's listing shows. setuptools rewrites a .egg-info in place.
+    for folder, names in listings.items():
+        for name in (name for name in names if name.lower().endswith(".egg-info")):
+            recorded.stamp(os.path.join(folder, name, "entry_points.txt"))
     finders = [finder for finder in sys.meta_path if hasattr(finder, "find_distributions")]
     if len(finders) > 1 or any(map(os.path.isfile, import_folders)):
         import importlib.metadata

@@ -4,7 +4,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from flavorman._base.hooks import Setting
+    from flavorman._model.host import Host
     from flavorman._opening import Engine
+    from flavorman._resolver.judge import Verdict
 
 package = "tensorflow"
 opens_cuda_on_demand = True
@@ -20,6 +23,11 @@ def error(engine: "Engine", status: "Any") -> "str | None":
     """`status` is the TF_Status * that the call was given."""
     failed = engine.lib.TF_GetCode(status)
     return str(engine.ffi.string(engine.lib.TF_Message(status)).decode(errors="replace")) if failed else None
+
+
+def _settings(verdict: "Verdict", host: "Host") -> "dict[str, Setting]":
+    """TensorFlow would leave out a small GPU that has a larger one beside it, and number the rest anew."""
+    return {"TF_MIN_GPU_MULTIPROCESSOR_COUNT": ("1", None)} if len(verdict.devices) > 1 else {}
 
 
 def _status_type() -> str:

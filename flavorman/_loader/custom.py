@@ -12,6 +12,7 @@ from flavorman._base.errors import FallbackWarning, FlavormanError
 from flavorman._binary.library import is_program, is_text, read_library
 from flavorman._loader.candidate import Candidate, Entries, GpuUse
 from flavorman._loader.custom_search import headers_near, is_archive, is_engines_library
+from flavorman._loader.package_version import version_of_package
 from flavorman._loader.situation import Situation
 from flavorman._model.fit import Misfit
 from flavorman._model.manifest import Api, Artifact, Build, Manifest, Runtime
@@ -35,7 +36,7 @@ class CustomBuild(Candidate):
 
     def __init__(self, found: str, source: str, situation: Situation, fetcher: Fetcher | None) -> None:
         manifest = situation.offer.manifest
-        self._situation = situation
+        self._situation, self._found = situation, found
         self._home = _unpacked(found, situation, fetcher) if fetcher and is_archive(found) else None
         self._path = _library_in(self._home, manifest) if self._home else found
         self.source, self.label, self.flavor, self.build = source, f"the custom {situation.name}", CUSTOM, None
@@ -78,7 +79,8 @@ class CustomBuild(Candidate):
         return headers_near(self._path, api)
 
     def version(self, reported: str | None) -> str:
-        return str(as_version(reported) or reported or UNKNOWN_VERSION)
+        told = as_version(reported) or version_of_package(self._found, self._situation.offer.manifest)
+        return str(told or reported or UNKNOWN_VERSION)
 
     def api_for(self, version: str) -> Api:
         """Returns that of the newest published build that is no newer, else of the oldest."""

@@ -100,8 +100,21 @@ def _walk(situation: Situation, stage: Stage, fetcher: Fetcher | None) -> Select
             "warnings": [coded_as_json(warning) for warning in selection.own_warnings],
         }
         raise
-    selection.own_warnings += _about_the_lock(selection)
+    selection.own_warnings += _about_the_lock(selection) + _about_the_version(selection)
     return selection
+
+
+def _about_the_version(selection: Selection) -> list[FallbackWarning]:
+    """Refusing such a build would bar it from every framework that bounds the version, as all should."""
+    bounds = [bound for bound in selection.situation.request.bounds if bound.specifier]
+    is_tried = selection.attempt and selection.attempt.tried
+    if not bounds or not selection.attempt or not is_tried or as_version(selection.attempt.summary["version"]):
+        return []
+    message = (
+        f"Neither {selection.found} nor a package around it tells its version, so it is not known to meet "
+        f"{words.join(bounds)}. Make sure that it does."
+    )
+    return [FallbackWarning("version-unknown", message)]
 
 
 def _about_the_lock(selection: Selection) -> list[FallbackWarning]:

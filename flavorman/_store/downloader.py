@@ -20,7 +20,7 @@ from flavorman._store.cache.cache import Cache, stage_entry
 from flavorman._store.cache.download_lock import download_lock
 from flavorman._store.cache.entry import Entry, id_of, read_entry
 from flavorman._store.cache.workspace import clear_abandoned, clear_own, workspace
-from flavorman._store.faults import Cancelled, SourceDown, Unavailable
+from flavorman._store.faults import Cancelled, SourceDown, Unavailable, WrongBytes
 from flavorman._store.progress import Progress
 from flavorman._store.transfer import Transfer
 from flavorman._store.transports.sources import Source, sources_of, why_no_source
@@ -158,7 +158,8 @@ class Downloader:
     ) -> tuple[str, dict[int, Written]]:
         """The verified archive's path, and the members that were inflated while it came."""
         faults = []
-        for source in self._sources(artifact):
+        sources = self._sources(artifact)
+        for source in sources:  # which may grow
             if source.server in self._down:
                 faults.append(f"from {source}: {self._down[source.server]}")
                 continue
@@ -170,11 +171,15 @@ class Downloader:
             try:
                 return transfer.path, receive_verified(source, artifact, transfer, inflating)
             except Unavailable as fault:
+                log.info("no %s from %s: %s", artifact.file, source, fault)
+                shutil.rmtree(folder)
                 if isinstance(fault, SourceDown):
                     self._down[source.server] = str(fault)
-                faults.append(f"from {source}: {fault}")
-                log.info("no %s %s", artifact.file, faults[-1])
-                shutil.rmtree(folder)
+                # pip's file is read as it grows, so if pip began again, what was read is a mix of two downloads.
+                if isinstance(fault, WrongBytes) and source.kind == "pip" and sources.count(source) == 1:
+                    sources.append(source)
+                else:
+                    faults.append(f"from {source}: {fault}")
         raise self._remember(artifact, f"Cannot get {artifact.file} {'; nor '.join(faults)}.")
 
     def _remember(self, artifact: Artifact, message: str) -> FlavormanError:

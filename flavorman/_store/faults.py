@@ -9,5 +9,9 @@ class SourceDown(Unavailable):
     """The source does not answer at all, so it is not worth asking for anything else."""
 
 
+class WrongBytes(Unavailable):
+    """What came has another hash than the manifest gives."""
+
+
 class Cancelled(Exception):
     """The artifact is no longer wanted."""

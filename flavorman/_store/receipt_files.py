@@ -47,7 +47,7 @@ def _save(folder: str, name: bytes, value: "Any") -> None:
     draft = f"{path}.{os.urandom(4).hex()}"
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(_stamps.checksum(name + body) + body)
+            file.write(_stamps.checksum(body, name) + body)
         os.replace(draft, path)
     except OSError:
         if os.path.exists(draft):
