@@ -7,6 +7,8 @@ import pytest
 
 import flavorman
 from flavorman import Driver, Gpu, Host
+from flavorman._engines import tensorflow
+from flavorman._loader.situation import assess_here
 from flavorman._model.host import HostLibrary, Libc
 from flavorman._model.request import flavors_meant
 
@@ -196,3 +198,11 @@ def test_the_work_grows_in_step_with_the_manifest(shop, host):
 
     calls(1)  # for the imports
     assert calls(200) < 10.5 * calls(20)
+
+
+@pytest.mark.parametrize(
+    ("host", "variables"), [("cu125/sm_80", []), ("cu125/sm_80,sm_61", ["TF_MIN_GPU_MULTIPROCESSOR_COUNT"])]
+)
+def test_tensorflow_is_told_to_keep_a_small_gpu_beside_a_large_one(host, variables):
+    situation = assess_here("tensorflow", host=host)
+    assert list(tensorflow._settings(situation.outcome.ranked[0], situation.host)) == variables

@@ -178,9 +178,8 @@ class Downloader:
                 # pip's file is read as it grows, so if pip began again, what was read is a mix of two downloads.
                 if isinstance(fault, WrongBytes) and source.kind == "pip" and sources.count(source) == 1:
                     sources.append(source)
-                else:
-                    faults.append(f"from {source}: {fault}")
-        raise self._remember(artifact, f"Cannot get {artifact.file} {'; nor '.join(faults)}.")
+                faults.append(f"from {source}: {fault}")
+        raise self._remember(artifact, f"Cannot get {artifact.file} {'; nor '.join(dict.fromkeys(faults))}.")
 
     def _remember(self, artifact: Artifact, message: str) -> FlavormanError:
         return self._failed.setdefault(artifact.sha256, FlavormanError("unavailable", message))

@@ -16,7 +16,7 @@ from flavorman._base.deadline import Deadline
 from flavorman._base.words import shortened
 from flavorman._model.manifest import Artifact
 from flavorman._store.background import Background
-from flavorman._store.faults import Cancelled, SourceDown, Unavailable
+from flavorman._store.faults import Cancelled, SourceDown, Unavailable, WrongBytes
 from flavorman._store.transfer import CHUNK, Transfer
 from flavorman._store.transports import pip_child, uv_settings
 
@@ -178,7 +178,7 @@ def _failure(failed: _Failed, requirement: str, advice: str) -> Exception:
     if "No space left" in output or "Disk quota exceeded" in output:
         return OSError(28, "No space left on device")
     if "DO NOT MATCH THE HASHES" in output:
-        return Unavailable(f"its {requirement} has another SHA-256 than the manifest gives")
+        return WrongBytes(f"its {requirement} has another SHA-256 than the manifest gives")
     # An index answers 404 for a project that it lacks, but not for a file that it has just listed.
     lacks_it = "No matching distribution" in output
     statuses = [int(status) for status in _HTTP_STATUS.findall(output) if status != "404" or not lacks_it]
