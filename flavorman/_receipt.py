@@ -29,6 +29,8 @@ if TYPE_CHECKING:
         watches: Watches
         stamps: dict[str, FileStamp]
         folders: dict[str, FileStamp]  # that were listed
+        layered: set[str]  # those of them whose stamps hold only within one container
+        witness: tuple[int, bytes] | None  # the number and start time of a process of that container
         listings: bytes  # their digests by folder and filter, marshalled, since they are seldom needed
         mapped: set[str]  # what the process had loaded
         not_loaded: set[str]
@@ -99,9 +101,12 @@ def _still_holds(receipt: "Receipt", mapped: "list[str]") -> bool:
                 return False
         elif (_stamps.stamp_of(path) or ())[: len(expected)] != expected:  # which may be only an identity
             return False
+    # Linux gives a container's number to the next one, but not while any of its processes lives.
+    witness = receipt["witness"]
+    doubtful = receipt["layered"] if not witness or _stamps.start_time_of(witness[0]) != witness[1] else ()
     for folder, stamp in receipt["folders"].items():
         has_changed = os.access(folder, os.F_OK) if stamp is None else _stamps.stamp_of(folder) != stamp
-        if has_changed:
+        if has_changed or folder in doubtful:
             for name_filter, digest in marshal.loads(receipt["listings"])[folder].items():
                 if _stamps.digest_of(_stamps.listing_of(folder, *name_filter)) != digest:
                     return False

@@ -36,6 +36,7 @@ IDENTITY_LENGTH = 3
 CHECKSUM_SIZE = 8
 
 _FILE_TYPE = 0o170000
+_START_TIME = 19  # among the fields that follow a process's name
 
 
 def checksum(data: "bytes | memoryview", key: bytes = b"") -> bytes:
@@ -85,6 +86,12 @@ def by_kind(watches: "Iterable[Watch]") -> "Watches":
 
 def one_by_one(watches: "Watches") -> "list[Watch]":
     return [(kind, name) for kind in watches for name in watches[kind]]
+
+
+def start_time_of(process: int) -> bytes:
+    """Returns when a Linux process started, which tells it from a later one of that number. Empty if it has ended."""
+    status: Any = system.kernel_fact(f"/proc/{process}/stat")
+    return b"".join(status.rpartition(b")")[2].split()[_START_TIME : _START_TIME + 1])
 
 
 def watched_libraries(watches: "Watches", mapped: "list[str]") -> "list[str]":

@@ -149,19 +149,36 @@ def test_a_library_that_changes_while_a_new_node_asks_its_driver(machine, shop, 
 
 
 def test_a_warm_start_sees_a_driver_in_an_overlays_lower_layer(machine, shop, unshare, no_real_driver, tmp_path):
-    """Two containers in turn can get one namespace's number, so both starts are made in one namespace."""
+    """Two containers in turn can get one namespace's number. To make sure of that, they enter one namespace."""
     shop.build("cpu"), shop.build("cu124")
     for folder in ("top", "lower", "merged"):
         (tmp_path / folder).mkdir()
-    driver = build_driver(tmp_path / "driver", "cu124/sm_80")
+    machine.set(LD_LIBRARY_PATH=tmp_path / "merged")
     mount = f"mount -t overlay none -o lowerdir={tmp_path}/top:{tmp_path}/lower {tmp_path}/merged"
-    if subprocess.run([*unshare, "sh", "-c", mount], capture_output=True).returncode:
+    if os.geteuid() or subprocess.run([*unshare, "sh", "-c", mount], capture_output=True).returncode:
         pytest.skip("overlays are not allowed here")
-    script = f'{mount}; "$@"; "$@"; umount {tmp_path}/merged; cp {driver}/* {tmp_path}/lower; {mount}; "$@"'
-    start = "import flavorman, sys; print(flavorman.load('acme').flavor, 'flavorman._cold' in sys.modules)"
-    command = [*unshare, "sh", "-ec", script, "-", sys.executable, "-c", start]
-    printed = machine.execute(*command, LD_LIBRARY_PATH=tmp_path / "merged").stdout
-    assert printed.splitlines() == ["cpu True", "cpu False", "cu124 True"]
+    start = """if True:
+        import flavorman, sys
+        listed = []
+        sys.addaudithook(lambda event, details: event == "os.listdir" and listed.append(str(details[0])))
+        flavor = flavorman.load("acme").flavor
+        print(flavor, "flavorman._cold" not in sys.modules, any(path.endswith("merged") for path in listed))"""
+
+    with machine.start(*unshare, "sh", "-c", "echo; exec sleep 60") as namespace:
+        namespace.stdout.readline()
+
+        def container():
+            script = f'{mount}; "$@"; "$@"; umount {tmp_path}/merged'
+            enter = ["nsenter", "--mount", "--target", namespace.pid, "sh", "-ec", script, "-"]
+            return machine.execute(*enter, sys.executable, "-c", start).stdout.splitlines()
+
+        try:
+            assert container()[1] == "cpu True False"  # within one container, it is warm and lists nothing
+            assert container()[0] == "cpu True True"
+            build_driver(tmp_path / "lower", "cu124/sm_80")
+            assert container()[0].startswith("cu124")
+        finally:
+            namespace.kill()
 
 
 def test_a_prune_between_a_download_and_its_lease_takes_nothing(machine, shop, driver, tmp_path):

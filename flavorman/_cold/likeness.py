@@ -5,11 +5,10 @@ A new mount gives every file another device, and each node's copy of an image ha
 
 import os
 import stat
-import sys
 
 from flavorman import _stamps
 from flavorman._base import recorded
-from flavorman._system import system
+from flavorman._cold.containers import layered_devices, layered_folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,18 +29,7 @@ if TYPE_CHECKING:
 _READ_WHOLE = 1 << 19  # which takes in ld.so.cache, that NVIDIA's runtime writes anew for each container
 _READ_AT_EACH_END = 1 << 14  # a library has its build ID at the one, and its sections' sizes at the other
 _SECOND = 10**9
-
-# A folder of a union has the stamp of its top layer alone, and images can give every folder the same one.
-_UNIONS_AND_IMAGES = (b"overlay", b"aufs", b"unionfs", b"mergerfs", b"squash", b"erofs")
-
-
-def trusted_stamps_of_folders(seen: "Observations") -> "dict[str, FileStamp]":
-    """Cuts a stamp to the identity where it would not show a new file, so that such a folder is listed each time."""
-    untrusted = _untrusted_devices()
-    return {
-        folder: stamp[: _stamps.IDENTITY_LENGTH] if stamp and stamp[1] in untrusted else stamp
-        for folder, stamp in seen.folders.items()
-    }
+_NO_STAMP = ()  # which no folder matches, so that it is listed
 
 
 def describe(seen: "Observations", cached: tuple[str, ...]) -> "Files | None":
@@ -60,7 +48,7 @@ def describe(seen: "Observations", cached: tuple[str, ...]) -> "Files | None":
     return {
         "stamps": seen.stamps,
         "likenesses": likenesses,
-        "folders": trusted_stamps_of_folders(seen),
+        "folders": seen.folders | dict.fromkeys(layered_folders(seen), _NO_STAMP),
         "listings": seen.listings,
         "listed": listed,
         "cached": cached,
@@ -77,14 +65,14 @@ def holds_here(files: "Files", seen: "Observations") -> bool:
                 continue
             if _is_written_to(there, here) or _likeness_of(path, here, files["cached"]) != files["likenesses"][path]:
                 return False
-        untrusted = _untrusted_devices()
-        return all(_folder_holds(folder, files, untrusted, seen) for folder in files["folders"])
+        layered = layered_devices()
+        return all(_folder_holds(folder, files, layered, seen) for folder in files["folders"])
 
 
-def _folder_holds(folder: str, files: "Files", untrusted: set[int], seen: "Observations") -> bool:
+def _folder_holds(folder: str, files: "Files", layered: set[int], seen: "Observations") -> bool:
     there, listings = files["folders"][folder], files["listings"][folder]
     here = recorded.stamp_folder(folder)
-    if there is here is None or (here and here[1] not in untrusted and _is_same_file(there, here)):
+    if there is here is None or (here and here[1] not in layered and _is_same_file(there, here)):
         seen.listings[folder] = listings
         return True
     names = {name for name_filter in listings for name in _listing_here(folder, name_filter, seen)}
@@ -94,20 +82,6 @@ def _folder_holds(folder: str, files: "Files", untrusted: set[int], seen: "Obser
 def _listing_here(folder: str, name_filter: "NameFilter", seen: "Observations") -> "Listing":
     recorded.names_in(folder, *name_filter)
     return seen.listings[folder][name_filter]
-
-
-def _untrusted_devices() -> set[int]:
-    if sys.platform != "linux":
-        return set()
-    mounts = system.kernel_fact("/proc/self/mountinfo")
-    assert isinstance(mounts, bytes)
-    devices = set()
-    for line in mounts.splitlines():
-        mount, _, source = line.partition(b" - ")
-        if any(kind in source.partition(b" ")[0] for kind in _UNIONS_AND_IMAGES):
-            major, _, minor = mount.split()[2].partition(b":")
-            devices.add(os.makedev(int(major), int(minor)))
-    return devices
 
 
 def _entry_of(folder: str, name: str) -> tuple[int, int] | None:

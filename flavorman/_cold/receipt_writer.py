@@ -5,7 +5,7 @@ import os
 
 from flavorman import _receipt, _stamps
 from flavorman._base import questions
-from flavorman._cold import likeness
+from flavorman._cold import containers, likeness
 from flavorman._store.receipt_files import ANY_NODE, save_in_first
 from flavorman._system import system
 
@@ -68,12 +68,15 @@ def _write_for_this_node(
         folder: {name_filter: _stamps.digest_of(listing) for name_filter, listing in listings.items()}
         for folder, listings in seen.listings.items()
     }
+    layered = containers.layered_folders(seen)
     receipt: _receipt.Receipt = {
         "content": content,
         "leases": leases,
         "watches": _stamps.by_kind(seen.watches),
         "stamps": seen.stamps,
-        "folders": likeness.trusted_stamps_of_folders(seen),
+        "folders": seen.folders,
+        "layered": layered,
+        "witness": containers.longest_lived_process() if layered else None,
         "listings": marshal.dumps(digests),
         "mapped": set(process[1]),
         "not_loaded": seen.not_loaded,

@@ -122,10 +122,10 @@ def mapped_libraries() -> "list[str]":
     if len(set(stems)) == len(stems):
         return paths
 
-    from flavorman._system import link_map
+    from flavorman import _link_map
 
     program = _from_libc("dlopen", "uintptr_t (*)(char *, int)")(_cffi_backend.FFI().NULL, os.RTLD_LAZY)
-    return link_map.in_load_order(paths, os.fsdecode(maps), program)
+    return _link_map.in_load_order(paths, os.fsdecode(maps), program)
 
 
 def deleted_libraries() -> "list[str]":

@@ -4,7 +4,7 @@ import os
 import sys
 import time
 
-from flavorman._system import linux
+from flavorman import _linux as linux
 
 assert sys.platform != "win32"
 
