@@ -7,7 +7,7 @@ import sys
 import _cffi_backend
 
 from flavorman._forks import defer_forks
-from flavorman._system import system
+from flavorman._stamps import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import sys
 import time
 
 from flavorman import _stamps
-from flavorman._system import system
+from flavorman._stamps import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,12 +2,17 @@
 
 import _imp
 import os
+import sys
 
-from flavorman._system import system
+# A warm start takes `system` from here. On Linux that spares it one module, which costs as much as reading its receipt.
+if sys.platform == "linux":
+    from flavorman import _linux as system
+else:
+    from flavorman._system import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Mapping
     from typing import Any, Literal
 
     # A file's identity (type, device, inode), then its size and two times. None where there is no such file.
@@ -75,17 +80,6 @@ def listing_of(folder: str, starting: "tuple[str, ...]", ending: "tuple[str, ...
             continue
         listing[name] = status.st_ino, status.st_ctime_ns
     return listing
-
-
-def by_kind(watches: "Iterable[Watch]") -> "Watches":
-    grouped: Watches = {}
-    for kind, name in sorted(set(watches)):
-        grouped[kind] = (*grouped.get(kind, ()), name)
-    return grouped
-
-
-def one_by_one(watches: "Watches") -> "list[Watch]":
-    return [(kind, name) for kind in watches for name in watches[kind]]
 
 
 def start_time_of(process: int) -> bytes:

@@ -31,6 +31,7 @@ def test_a_warm_start_imports_next_to_nothing(machine, warm):
     start = Start(machine)
     foreign = {name for name in start.modules if not name.startswith("flavorman")}
     assert foreign <= {"_cffi_backend"}
+    assert len(set(start.modules) - foreign) <= 6  # each costs a warm start about one percent
     assert (start.events, start.gpus) == ([], [0])
 
 

@@ -108,12 +108,23 @@ def answer(question: "Question", facts: "Facts", in_place_of: "Iterable[Watch]")
         seen.answered.update(in_place_of)
 
 
+def by_kind(watches: "Iterable[Watch]") -> "Watches":
+    grouped: Watches = {}
+    for kind, name in sorted(set(watches)):
+        grouped[kind] = (*grouped.get(kind, ()), name)
+    return grouped
+
+
+def one_by_one(watches: "Watches") -> "list[Watch]":
+    return [(kind, name) for kind in watches for name in watches[kind]]
+
+
 def watch(watches: "Iterable[Watch]") -> None:
     if seen := _current.get():
         new = set(watches) - seen.watches
         seen.watches |= new
         if any(kind in ("devices", "kernel fact") for kind, _ in new):
-            grouped = _stamps.by_kind(new)
+            grouped = by_kind(new)
             seen.hardware.append((grouped, _stamps.hardware_state(grouped)))
 
 

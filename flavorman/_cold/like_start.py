@@ -34,7 +34,7 @@ class _Candidate:
         self.portable: Portable | None = None
         self.seen = recorded.Observations()
         with recorded.recording(self.seen):
-            recorded.watch([*_stamps.one_by_one(listed["watches"]), *_stamps.one_by_one(listed["nodes"])])
+            recorded.watch([*recorded.one_by_one(listed["watches"]), *recorded.one_by_one(listed["nodes"])])
 
 
 class LikeStart:
@@ -142,6 +142,6 @@ class LikeStart:
 
     def _suits_the_process(self, portable: "Portable", seen: recorded.Observations) -> bool:
         """Another thread may have changed it while the drivers were asked."""
-        watches = _stamps.by_kind(seen.watches)
+        watches = recorded.by_kind(seen.watches)
         before, now = (_stamps.process_state(watches, view) for view in (self.view, _stamps.view_of_process()))
         return before == now and not any(map(system.is_loaded, portable["not_loaded"]))

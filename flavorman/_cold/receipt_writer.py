@@ -4,7 +4,7 @@ import marshal
 import os
 
 from flavorman import _receipt, _stamps
-from flavorman._base import questions
+from flavorman._base import questions, recorded
 from flavorman._cold import containers, likeness
 from flavorman._store.receipt_files import ANY_NODE, save_in_first
 from flavorman._system import system
@@ -72,7 +72,7 @@ def _write_for_this_node(
     receipt: _receipt.Receipt = {
         "content": content,
         "leases": leases,
-        "watches": _stamps.by_kind(seen.watches),
+        "watches": recorded.by_kind(seen.watches),
         "stamps": seen.stamps,
         "folders": seen.folders,
         "layered": layered,
@@ -85,7 +85,7 @@ def _write_for_this_node(
 
     def files_for(folder: str) -> "dict[bytes, Any]":
         # The index only grows, so that the receipts of other kinds of process can still be found.
-        watches = _stamps.by_kind([*seen.watches, *_stamps.one_by_one(_receipt.read(folder, key) or {})])
+        watches = recorded.by_kind([*seen.watches, *recorded.one_by_one(_receipt.read(folder, key) or {})])
         return {_receipt.name_for(key, watches, process): receipt, key: watches}
 
     save_in_first(_receipt.folders(), files_for)
@@ -101,14 +101,14 @@ def _write_portable(
     portable: Portable = {"content": content, "leases": leases, "files": files, "not_loaded": seen.not_loaded}
     nodes = {watch for watch in seen.answered if watch[0] == "devices"}
     free = sorted(name for kind, name in seen.answered - seen.watches if kind == "variable")  # that nothing read itself
-    watches = _stamps.by_kind(seen.watches - nodes)
+    watches = recorded.by_kind(seen.watches - nodes)
     state, gist = portable_state(watches, free, process, system.kind_of_machine()), questions.gist(seen.answers)
     listed: Listed = {
         "name": _stamps.digest_of(
             key, state, gist, sorted(files["likenesses"].items()), sorted(files["listed"].items())
         ),
         "watches": watches,
-        "nodes": _stamps.by_kind(nodes),
+        "nodes": recorded.by_kind(nodes),
         "free": free,
         "state": state,
         "questions": list(seen.answers),

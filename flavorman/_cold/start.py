@@ -163,13 +163,13 @@ def _first_observations() -> recorded.Observations:
 def _is_unchanged(at_launch: "ProcessView", seen: recorded.Observations) -> bool:
     """Tells whether what the helper inherited is still so; another thread may have changed it."""
     now = dict(os.environ), at_launch[1], system.working_folder()
-    watches = _stamps.by_kind(seen.watches)
+    watches = recorded.by_kind(seen.watches)
     return _stamps.process_state(watches, at_launch) == _stamps.process_state(watches, now)
 
 
 def _has_loaded_more(planned: Planned, before: list[str], now: list[str]) -> bool:
     new = [path for path in now if path not in before and path not in planned.mapped_by_trial]
-    return bool(_stamps.watched_libraries(_stamps.by_kind(planned.observations.watches), new))
+    return bool(_stamps.watched_libraries(recorded.by_kind(planned.observations.watches), new))
 
 
 def _open(planned: Planned) -> None:

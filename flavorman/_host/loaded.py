@@ -40,7 +40,7 @@ class LoadedLibraries:
         """Lists the files whose names start so."""
         watches: set[_stamps.Watch] = {("libraries", start.lower()) for start in starts}
         recorded.watch(watches)
-        found = _stamps.watched_libraries(_stamps.by_kind(watches), self._mapped)
+        found = _stamps.watched_libraries(recorded.by_kind(watches), self._mapped)
         return [path for path in self._mapped if path in found]
 
     def copy_of(self, soname: str, host: Host, runtimes: Sequence["Runtime"]) -> "Copy | None":
