@@ -12,7 +12,7 @@ HEADER = """
 typedef struct { int first; double second; int rest[6]; } options;
 typedef struct { int *numbers; int count; } batch;
 typedef enum { FINE_OK, FINE_NOT } outcome;
-typedef enum { RED, GREEN } colour;
+typedef enum { RED, GREEN } colour_code;
 typedef uint32_t acme_error_code;
 typedef int acme_count;
 const char *acme_error(void);
@@ -35,6 +35,11 @@ int wrap(void *data, int **handle);
 int save(uint64_t *, const char **);
 int save_named(const char **out_buffer, int *outLen);
 const char *save_returned(size_t *size);
+int save_sized(size_t *model_size, const char **out);
+int save_apart(const char **out, int format, size_t *written);
+int key(const char **key, size_t *key_len);
+int rows(const char **text, int *count);
+int unclear(const char **text, size_t *rows);
 int config(size_t *length, const char **json);
 int attribute(const char **out, int *success);
 int device(const char **label, uint64_t *memory);
@@ -45,7 +50,7 @@ size_t size_of(size_t number);
 int64_t large(int64_t number);
 unsigned count_of(unsigned number);
 acme_count counted(int number);
-colour colour_of(int number);
+colour_code colour_of(int number);
 int status(int number);
 outcome outcome_of(int number);
 acme_error_code code_of(int number);
@@ -77,6 +82,11 @@ int wrap(void *data, int **handle) { *handle = data; return 0; }
 int save(uint64_t *length, const char **data) { *length = 4, *data = model; return 0; }
 int save_named(const char **data, int *length) { *length = 4, *data = model; return 0; }
 const char *save_returned(size_t *size) { *size = 4; return model; }
+int save_sized(size_t *size, const char **data) { return save(size, data); }
+int save_apart(const char **data, int format, size_t *size) { return save(size, data); }
+int key(const char **data, size_t *size) { return save(size, data); }
+int rows(const char **text, int *count) { *text = "a table", *count = 3; return 0; }
+int unclear(const char **text, size_t *rows) { return device(text, rows); }
 int config(size_t *length, const char **json) { *length = 3, *json = "{}"; return 0; }
 int attribute(const char **out, int *success) { *out = "value", *success = 1; return 0; }
 int device(const char **label, uint64_t *memory) { *label = "T4", *memory = 1ull << 40; return 0; }
@@ -87,7 +97,7 @@ size_t size_of(size_t number) { return number; }
 int64_t large(int64_t number) { return number; }
 unsigned count_of(unsigned number) { return number; }
 acme_count counted(int number) { return number; }
-colour colour_of(int number) { return number; }
+colour_code colour_of(int number) { return number; }
 int status(int number) { return number; }
 outcome outcome_of(int number) { return number; }
 acme_error_code code_of(int number) { return number; }
@@ -156,11 +166,12 @@ def test_an_output_that_cannot_be_written_to_is_refused_and_left_as_it_was(value
         "'predict', 1": ["(0.0,)", "frozen(np.zeros(1))"],
         "'dump', 1": ["b'ab'", "'ab'"],
         "'poke'": ["b'a'", "memoryview(bytes(2))"],
+        "'wrap'": ["b'ab'"],
         "'names', 1": ["('  ',)"],
         "'defaults', 1": ["{'first': 0}"],
     }
     calls = [
-        f"(before := repr(list(it := {value})), call({start}, it), repr(list(it)))"
+        f"(before := repr(list(it := {value})), call({start}, it{', OUT' * ('wrap' in start)}), repr(list(it)))"
         for start, its_values in given.items()
         for value in its_values
     ]
@@ -169,8 +180,9 @@ def test_an_output_that_cannot_be_written_to_is_refused_and_left_as_it_was(value
 
 
 def test_inputs_are_taken_whether_or_not_their_pointer_is_const(values):
-    inputs = ["[1, 2]", "(1, 2)", "frozen(np.array([1, 2], np.float32))"]
-    sums = [f"call('{function}', 2, {each}, OUT)" for function in ("sum", "sum_const") for each in inputs]
+    array = "frozen(np.array([1, 2], np.float32))"
+    sums = [f"call('{function}', 2, {each}, OUT)" for function in ("sum", "sum_const") for each in ("[1, 2]", "(1, 2)")]
+    sums += [f"call('sum_const', 2, {array}, OUT)", f"call('sum', 2, ffi.from_buffer('float[]', {array}), OUT)"]
     assert values(*sums, "call('length_of', 'é', OUT)", "call('length_of', b'abc', OUT)") == [3] * 6 + [2, 3]
     assert values("call('sum', 0, [], OUT)", "(call('sum', 1, tenth := [0.1], OUT), tenth)[1]") == [0, [0.1]]
 
@@ -203,12 +215,17 @@ def test_data_with_a_length_is_not_cut_at_a_nul(values):
         "call('save_named', OUT, OUT)",
         "call('save_returned', OUT)",
         "call('config', OUT, OUT)",
-    ) == [(4, model), model, (model, 4), (model, 4), (3, "{}")]
+        "call('save_sized', OUT, OUT)[1]",
+        "call('save_apart', OUT, 0, OUT)[0]",
+        "call('key', OUT, OUT)[0]",
+    ) == [(4, model), model, (model, 4), (model, 4), (3, "{}"), model, model, model]
 
 
 def test_a_number_that_is_no_length_is_not_taken_for_one(values):
-    calls = [f"call('{function}', OUT, OUT)" for function in ("attribute", "device", "tensor")]
-    assert values(*calls) == [("value", 1), ("T4", 1 << 40), ("T4", 1 << 40)]
+    calls = [f"call('{function}', OUT, OUT)" for function in ("attribute", "device", "tensor", "rows", "unclear")]
+    *clear, unclear = values(*calls)
+    assert clear == [("value", 1), ("T4", 1 << 40), ("T4", 1 << 40), ("a table", 3)]
+    assert unclear.startswith("TypeError") and "may or may not be its length" in unclear
 
 
 def test_a_value_is_not_taken_for_a_status(values):
@@ -246,10 +263,27 @@ def test_xgboost_reloads_the_model_that_it_saved_to_a_buffer(machine):
         xgb.call("XGBoosterUpdateOneIter", trained, 0, data)
         length, model = xgb.call("XGBoosterSaveModelToBuffer", trained, '{"format": "ubj"}', OUT, OUT)
         xgb.call("XGBoosterLoadModelFromBuffer", reloaded, model, len(model))
+        size, text = xgb.call("XGBoosterSaveModelToBuffer", trained, '{"format": "json"}', OUT, OUT)
+        xgb.call("XGBoosterLoadModelFromBuffer", reloaded, text, size)
         config = xgb.call("XGBoosterSaveJsonConfig", reloaded, OUT, OUT)[1]
         ranks = [xgb.call("XGCommunicatorGetRank"), xgb.call("XGCommunicatorGetWorldSize")]
         show([len(model) == length, xgb.call("XGBoosterBoostedRounds", reloaded, OUT), config[:2], ranks])
     """) == [True, 1, '{"', [0, 1]]
+
+
+@pytest.mark.real
+def test_onnxruntime_makes_tensors_of_read_only_arrays_themselves(machine):
+    assert machine.value("""
+        import numpy as np
+        from flavorman import OUT
+        ort = flavorman.load("onnxruntime")
+        memory = ort.call("CreateCpuMemoryInfo", 0, 0, OUT)
+        arrays = [np.frombuffer(bytes([n] * 4), np.uint8) for n in (1, 2)]
+        tensors = [ort.ffi.new("OrtValue **") for _ in arrays]
+        for array, tensor in zip(arrays, tensors):
+            ort.call("CreateTensorWithDataAsOrtValue", memory, array, 4, [4], 1, 2, tensor)
+        show([ort.ffi.cast("uint8_t *", ort.call("GetTensorMutableData", each[0], OUT))[0] for each in tensors])
+    """) == [1, 2]
 
 
 @pytest.mark.real

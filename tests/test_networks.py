@@ -146,6 +146,8 @@ PROJECT = '[project]\nname = "{}"\nversion = "1"\n'
         ('members = ["./libs/a/"]', "pyproject.toml", "libs/a/src", {}),
         ('members = ["**/a"]', "pyproject.toml", "libs/a", {}),
         ('members = ["libs/*"]\nexclude = ["libs/a"]', "pyproject.toml", "libs/a", {}),
+        ('members = ["libs/*"]\nexclude = ["l*"]', "pyproject.toml", "libs/a", {}),
+        ('members = ["*"]\nexclude = ["libs"]', "pyproject.toml", "libs/a", {}),
         ('members = ["other"]', "pyproject.toml", "libs/a", {}),
         ("members = []", "src/uv.toml", "libs/a/src", {}),
         ("members = []", "pyproject.toml", ".", {"UV_PROJECT": "libs/a"}),

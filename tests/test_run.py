@@ -53,9 +53,20 @@ def test_a_custom_builds_program_that_may_not_be_executed_is_not_replaced_by_ano
     assert result.stdout == "" and "chmod +x" in result.stderr
 
 
-def test_a_program_that_the_build_lacks_is_not_replaced_in_silence(program):
-    assert "warning [other-program]" in program("acme-old").stderr
-    assert "warning" not in program("tool").stderr
+def test_a_program_that_the_build_lacks_is_not_replaced_by_another(program, tmp_path):
+    assert "no such program" in program("acme-old", status=127).stderr
+    assert program("tool").stdout == program(tmp_path / "system/acme-old").stdout == "of the system\n"
+
+
+@pytest.mark.parametrize("flags", [[], ["-Wl,--enable-new-dtags,-rpath,$ORIGIN/../lib"]], ids=["no path", "RUNPATH"])
+def test_a_program_gets_the_library_that_load_opens(machine, shop, flags):
+    (source := shop.scratch() / "main.c").write_text(
+        "int puts(); char *acme_version(); int main() { puts(acme_version()); }"
+    )
+    machine.execute("cc", "-w", source, shop.engine(), *flags, "-o", program := source.with_name("acme-cli"))
+    shop.build(more={"bin/acme-cli": program}, programs=["bin/acme-*"])
+    stale = shop.engine(version="0.1")
+    assert machine.run("run", "acme", "--", "acme-cli", LD_LIBRARY_PATH=stale.parent).stdout == "1.0\n"
 
 
 def test_a_prefix_does_not_hide_the_users_programs_and_libraries(machine, shop, program):

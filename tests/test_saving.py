@@ -8,6 +8,7 @@ import threading
 import pytest
 import tomlkit
 from support.machine import COMMAND, codes, warning
+from support.server import Server
 
 from flavorman._base import saving
 from flavorman._base.saving import save_file
@@ -71,7 +72,6 @@ def test_a_file_keeps_its_encoding_line_endings_mode_and_link(machine, shop, enc
 def test_a_pipe_is_written_to_and_not_replaced(machine, shop, command):
     shop.build()
     machine.run(*command, "-o", "file"), os.mkfifo(pipe := machine.work / "pipe")
-    assert "Nothing reads from it" in machine.run(*command, "-o", pipe, status=1).stderr
     with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
         machine.run(*command, "-o", pipe)
         assert reader.read() == (machine.work / "file").read_text() and pipe.is_fifo()
@@ -102,12 +102,30 @@ def test_a_read_only_file_is_not_replaced(machine, shop, unshare):
     assert "read-only" in result.stderr and lock.read_text() == ""
 
 
-def test_a_lock_that_needs_no_change_keeps_its_comments(machine, shop):
+def test_a_lock_keeps_its_comments(machine, shop):
+    shop.document["api"]["declarations"] = "#define ANSWER 42\n#define OTHER 7\n"
     shop.build()
     machine.run(*LOCK)
-    (lock := machine.work / "flavorman.lock").write_text(text := f"# Reviewed.\n{lock.read_text()}")
-    machine.run(*LOCK)
+    text = (lock := machine.work / "flavorman.lock").read_text().replace('"cpu"', '"cpu" # Reviewed.')
+    lock.write_text(text), machine.run(*LOCK)
     assert lock.read_text() == text
+    machine.run("lock", "xgboost", "--host", "cpu")
+    assert lock.read_text().splitlines()[1:3] == ["# Reviewed.", "schema = 1"]
+
+
+@pytest.mark.parametrize("source", ["int rebuilt;", "char larger[9999] = {1, 2, 3};"])
+def test_a_mirror_keeps_the_bytes_that_a_lock_names(machine, shop, source):
+    shop.build()
+    machine.run(*LOCK), machine.run("fetch", "acme", "--to", "mirror")
+    locked = shop.document["build"].pop()["sha256"]
+    shop.build(source=source)
+    machine.run("fetch", "acme", "--to", "mirror")
+    with Server(machine.work / "mirror") as server:
+        server.always = lambda request: request.reply(body=(server.folder / request.path[1:]).read_bytes())
+        for mirror in (machine.work / "mirror", server.url):
+            machine.set(FLAVORMAN_MIRROR=mirror, FLAVORMAN_CACHE_DIR=shop.scratch())
+            reports = [machine.json("load", "acme", *lock) for lock in (["--lock", "flavorman.lock"], [])]
+            assert [each["artifacts"][0]["sha256"] for each in reports] == [locked, shop.document["build"][0]["sha256"]]
 
 
 @pytest.mark.parametrize("kind", ["build", "runtime"])

@@ -2,9 +2,10 @@
 
 import base64
 import hashlib
+import re
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from flavorman._base import urls
@@ -30,6 +31,7 @@ def test_a_mirrors_password_may_hold_anything(machine, shop, server, password):
     assert (
         server.requests[-1].headers["Authorization"] == "Basic " + base64.b64encode(f"me:{password}".encode()).decode()
     )
+    assert "SECRET" not in machine.run("doctor", "--json").stdout
     assert "/nor/this" in result.stdout and "SECRET" not in result.stdout + result.stderr and nothing_is_stored(machine)
 
 
@@ -45,7 +47,15 @@ def test_a_url_where_a_path_belongs(machine, shop, variable, password):
         assert "SECRET" not in result.stdout + result.stderr and "URL" in result.stdout + result.stderr
 
 
-@pytest.mark.parametrize("url", ["https://me:SECRET@example.org/acme.zip", "me:SECRET@example.org/acme.zip"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://me:SECRET@example.org/a.zip",
+        "oci://me:SECRET@nexus/a",
+        "me:SECRET@nexus/a.so",
+        "/x,https://me:SECRET@a.org",
+    ],
+)
 def test_a_url_after_a_path_that_serves(machine, shop, url):
     shop.build()
     machine.set(ACME_LIBRARY_PATH=f"{shop.engine()}:{url}", FLAVORMAN_SHARED_CACHE=url)
@@ -74,6 +84,14 @@ def test_a_manifests_url_is_not_repeated_by_env_a_lock_or_a_mirror(machine, shop
     assert not any(b"SECRET" in path.read_bytes() for path in machine.work.rglob("*") if path.is_file())
 
 
+@pytest.mark.parametrize("credentials", ["john.doe:1234/SECRET", "me:p@ss.word/SECRET"])
+def test_a_url_that_can_be_read_in_two_ways_is_not_locked_or_shown(machine, shop, credentials):
+    shop.build(url=(url := f"https://{credentials}@example.org/acme.zip"))
+    assert "%2F" in machine.error("lock", "acme", code="bad-manifest") and nothing_is_stored(machine)
+    shown = machine.run("doctor", FLAVORMAN_MIRROR=url.replace("SECRET", "SECRET,SECRET"), FLAVORMAN_SHARED_CACHE=url)
+    assert "SECRET" not in shown.stdout
+
+
 def test_wrong_usage_does_not_repeat_a_password(machine):
     assert "SECRET" not in machine.run("detect", "https://me:SECRET@example.org", status=2).stderr
 
@@ -82,6 +100,7 @@ def test_wrong_usage_does_not_repeat_a_password(machine):
 def test_any_password_is_one_entry_and_is_hidden(password, place):
     entries = urls.split_at_commas(f"/a,https://me:{password}@{place},https://other.org/b")
     assert len(entries) == 3
+    assume(not re.match(r"1+[/?#]", password))  # which makes a valid URL with the host `me`
     assert printable(f"from {urls.well_formed(entries[1])}: no") == f"from https://{place}: no"
     assert urls.without_secrets(entries[1]) == f"https://{place}"
 
@@ -101,7 +120,12 @@ def test_text_with_no_secret_is_left_as_it_is(text):
 
 
 @pytest.mark.parametrize(
-    "url", ["https://example.org/me@corp.com/m", "http://mirror:8080/acme@v1", "http://[::1]/a@b.c"]
+    "url", ["https://example.org/me@corp.com/m", "https://nexus/repo/pkg@v1.x/a.zip", "http://[::1]/a@b.c"]
 )
 def test_an_at_sign_in_a_path_is_not_taken_for_credentials(url):
     assert urls.well_formed(url) == urls.without_secrets(url) == url
+
+
+@pytest.mark.parametrize("url", ["http://nexus:8081/repo/team@corp.com/m", "http://me:pw@nexus.org/team@corp.com/m"])
+def test_a_valid_url_keeps_its_host(url):
+    assert urls.well_formed(url) == url

@@ -59,6 +59,12 @@ def test_a_damaged_shared_cache_is_passed_over_or_is_an_error(machine, shop, cac
     assert machine.value(ASK) == 42
 
 
+def test_a_damaged_cached_file_that_the_user_names_is_refused(machine, cached):
+    assert machine.value(ASK, ACME_LIBRARY_PATH=cached) == 42
+    change_the_answer(cached)
+    assert "has changed since" in machine.error("load", "acme", code="bad-override", ACME_LIBRARY_PATH=cached)
+
+
 def test_files_are_read_again_only_after_a_write_or_a_copy(machine, cached, tmp_path):
     assert verifications(machine) == 0
     cached.touch()

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         "_new_status",
         "_status_number",
         "_functions_without_status",
+        "_inputs_without_const",
         "_macros",
     ]
 

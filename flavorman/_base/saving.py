@@ -44,13 +44,7 @@ def is_stream(path: str) -> bool:
 def _write_to_stream(path: str, data: bytes) -> None:
     if stat.S_ISBLK(os.stat(path).st_mode):
         raise OSError(errno.EINVAL, "It is a disk")
-    try:
-        descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | getattr(os, "O_NONBLOCK", 0))
-    except OSError as error:
-        raise OSError(error.errno, "Nothing reads from it") if error.errno == errno.ENXIO else error from None
-    with open(descriptor, "wb") as stream:
-        if sys.platform != "win32":
-            os.set_blocking(descriptor, True)
+    with open(path, "ab") as stream:  # a pipe waits for its reader, as it does in a shell
         stream.write(data)
 
 

@@ -4,7 +4,8 @@ import os
 import re
 
 _SCHEME = r"[A-Za-z][A-Za-z0-9+.-]+://"
-_PORT_AND_END = r"(:[0-9]*)?([/?#,]|$)"
+_PORT_AND_END = r"(:[0-9]+)?([/?#]|,(?![^/]*@)|$)"
+_HOST_WITH_PORT = re.compile(r"[\w.-]+:[0-9]+([/?#][^@]*)?$")
 _ANY_HOST = re.compile(r"[\w.-]+" + _PORT_AND_END)
 _CERTAIN_HOST = re.compile(r"(localhost|([\w-]+\.)+[A-Za-z][\w-]*|([0-9]+\.){3}[0-9]+|\[[\w:.]+\])" + _PORT_AND_END)
 _STARTS_A_PLACE = re.compile(r"[\s/\\~.'\"]|\w+:[/\\]|$")
@@ -31,12 +32,18 @@ def well_formed(url: str) -> str:
     return f"{scheme}://{quote(address[:end], safe=':%', errors='surrogateescape')}{address[end:]}" if end else url
 
 
+def is_ambiguous(url: str) -> bool:
+    """Returns whether its path could also be the end of a password, as in https://host:123/x@example.org."""
+    host, _, path = well_formed(url).partition("://")[2].partition("/")
+    return "@" in path.partition("?")[0] and re.search(r"[:@]", host.rpartition("]")[2]) is not None
+
+
 def without_secrets(url: str) -> str:
-    """Returns a URL that may be stored or passed on: one with no user, password, query or conda token."""
+    """Returns a URL with no user, password, query or conda token. One that `is_ambiguous` loses too much."""
     scheme, is_url, address = url.partition("://")
     if not is_url:
         return url
-    end = _end_of_credentials(address)
+    end = address.rfind("@") if is_ambiguous(url) else _end_of_credentials(address)
     address = re.split("[?#]", address[end + 1 :] if end else address)[0]
     return f"{scheme}://" + re.sub(r"/t/[\w-]{8,}(?=/|$)", "", address)
 
@@ -45,10 +52,13 @@ def split_at_commas(text: str) -> list[str]:
     """Splits a list of URLs and folders, but not at a comma in a URL's password or query."""
     entries = []
     for part in re.split(rf",(?=[\s'\"]*{_SCHEME})", text):
-        start = re.match(rf"[\s'\"]*({_SCHEME}|https?:/|(//)?[^/\\:,@]{{2,}}:(?![/\\]))", part)
-        credentials_end = start.end() + _end_of_credentials(part[start.end() :].rstrip(" '\"")) if start else 0
-        first, *others = part[credentials_end:].split(",")
-        entries.append(part[:credentials_end] + first)
+        end = 0
+        if start := re.match(rf"[\s'\"]*({_SCHEME}|https?:/|(//)?[^/\\:,@]{{2,}}:(?![/\\]))", part):
+            address = part[start.end() :].rstrip(" '\"")
+            is_a_folder = re.search(r",\s*(?:[/~.]|\w:)[^,]*@[^@]*$", address) and _CERTAIN_HOST.match(address)
+            end = start.end() + (_end_of_credentials(address) if is_a_folder else max(address.rfind("@"), 0))
+        first, *others = part[end:].split(",")
+        entries.append(part[:end] + first)
         for piece in others:
             if "?" in entries[-1].partition("://")[2] and not _STARTS_A_PLACE.match(piece):
                 entries[-1] += f",{piece}"
@@ -59,9 +69,8 @@ def split_at_commas(text: str) -> list[str]:
 
 def start_of_url(text: str, separator: str) -> int | None:
     """Returns where the first URL starts in a list of paths; None if there is none."""
-    start_of_entry = rf"(?:^|(?<={separator}))"
-    with_scheme = re.search(rf"{start_of_entry}(?i:https?|ftp|file|s3|gs|ssh|git\+\w+)://", text)
-    without_scheme = re.search(rf"{start_of_entry}[^/\\:;@]{{2,}}:[^/\\~.][^:;]*@[\w-]+\.[\w.:-]+/", text)
+    with_scheme = re.search(rf"(?<![\w/.+-]){_SCHEME}", text)
+    without_scheme = re.search(rf"(?:^|(?<={separator}))[^/\\:;@]{{2,}}:[^/\\~.][^:;]*@[\w.:-]+/", text)
     found = with_scheme or without_scheme
     return found.start() if found else None
 
@@ -69,14 +78,16 @@ def start_of_url(text: str, separator: str) -> int | None:
 def _end_of_credentials(address: str) -> int:
     """Returns the position of the @ before the host, in what follows a scheme; 0 if there are no credentials.
 
-    A password may hold / and @, and so may a path. The first place where a host certainly starts decides.
+    A password may hold / and @, and so may a path. What is valid as it stands keeps its meaning, unless a later @ is
+    followed by a host with a port, which no path has.
     """
     signs = [position for position, character in enumerate(address) if character == "@"]
-    if not signs or _CERTAIN_HOST.match(address):
-        return 0
-    for position in signs:
-        if _CERTAIN_HOST.match(address, position + 1):
-            return position
-    if _ANY_HOST.match(address) and not re.match(r"[^/]*@", address):
-        return 0
-    return next((position for position in signs if _ANY_HOST.match(address, position + 1)), signs[-1])
+    if with_port := [position for position in signs if _HOST_WITH_PORT.match(address, position + 1)]:
+        return with_port[0]
+    authority = re.split("[/?#]", address)[0]
+    as_it_stands = authority.rfind("@")
+    if not signs or _CERTAIN_HOST.match(address, as_it_stands + 1) or (as_it_stands < 0 and _ANY_HOST.match(address)):
+        return max(as_it_stands, 0)
+    with_host = [position for position in signs if _CERTAIN_HOST.match(address, position + 1)]
+    with_host += [position for position in signs if _ANY_HOST.match(address, position + 1)]
+    return with_host[0] if with_host else signs[-1]

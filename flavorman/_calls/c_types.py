@@ -42,3 +42,12 @@ def buffer_formats_of(ctype: "Any", ffi: "Any") -> str:
     if ctype.cname == "_Bool":
         return "?"
     return _SIGNED if int(ffi.cast(ctype, -1)) < 0 else _UNSIGNED
+
+
+def words_in(name: str) -> set[str]:
+    """Splits `out_len`, `outLen` and `OUT_LEN` alike, and returns the words in lower case."""
+    after_lower_case = zip(f"_{name}", name, strict=False)
+    spaced = "".join(
+        [f"_{letter}" if letter.isupper() and last.islower() else letter for last, letter in after_lower_case]
+    )
+    return set(spaced.lower().replace(" ", "_").split("_")) - {""}

@@ -4,7 +4,7 @@ import sys
 
 from flavorman._base.hooks import function_hook, own_hook
 from flavorman._calls.errors import StatusChecker
-from flavorman._calls.lengths import length_position, text_or_data
+from flavorman._calls.lengths import Length, length_of, text_at, text_or_data
 from flavorman._calls.memory import CallMemory, take_memory
 from flavorman._calls.out import OUT
 from flavorman._calls.parameters import Parameter, value_at
@@ -30,14 +30,6 @@ class Function:
         self._ctype = ctype = ffi.typeof(self._pointer)
         signature = find_signature(binding["signatures"], key, len(ctype.args))
 
-        wide_paths_of = own_hook(hooks, "_wide_paths") if sys.platform == "win32" else None
-        wide_paths = wide_paths_of(self.name) if wide_paths_of else ()
-        self._parameters = [
-            Parameter(
-                ffi, each, f"argument {at + 1} of {self.name} ({each.cname})", declared.is_const, at in wide_paths
-            )
-            for at, (each, declared) in enumerate(zip(ctype.args, signature.parameters, strict=True))
-        ]
         self._as_they_are = {int, float, bool, ffi.CData, type(ffi.new("int *"))}
         self._lengths_of_texts = _lengths_of_texts(ctype, signature, ffi)
 
@@ -49,8 +41,25 @@ class Function:
         self._returns_status = returns_status(self.name, ctype.result, signature.result, binding, ffi)
         self._may_fail_with_zero = bool(function_hook(hooks, "error"))
         self._returns_handle = not self._returns_status and _is_handle(ctype.result)
-        self._handle_outputs = [
-            at for at, each in enumerate(ctype.args) if each.kind == "pointer" and _is_handle(each.item)
+        self._parameters = self._parameters_of(signature, hooks)
+
+    def _parameters_of(self, signature: Signature, hooks: "str | None") -> list[Parameter]:
+        wide_paths_of: Any = own_hook(hooks, "_wide_paths") if sys.platform == "win32" else None
+        only_read_by = own_hook(hooks, "_inputs_without_const")
+        declared_types = list(zip(self._ctype.args, signature.parameters, strict=True))
+        written = [each.item for each, declared in declared_types if each.kind == "pointer" and not declared.is_const]
+        can_give_a_handle = self._returns_handle or any(each.kind == "pointer" and _is_handle(each) for each in written)
+        return [
+            Parameter(
+                self._ffi,
+                ctype,
+                label=f"argument {at + 1} of {self.name} ({ctype.cname})",
+                is_const=declared.is_const,
+                is_only_read=bool(only_read_by) and at in only_read_by(self.name),
+                is_wide_path=bool(wide_paths_of) and at in wide_paths_of(self.name),
+                may_be_kept=can_give_a_handle,
+            )
+            for at, (ctype, declared) in enumerate(declared_types)
         ]
 
     def __call__(self, arguments: "tuple[Any, ...]", check: bool) -> "Any":
@@ -110,23 +119,33 @@ class Function:
         return arguments
 
     def _gives_a_handle(self, arguments: "tuple[Any, ...]") -> bool:
-        return self._returns_handle or any(arguments[position] is OUT for position in self._handle_outputs)
+        outputs = [each.ctype for each, value in zip(self._parameters, arguments, strict=False) if value is OUT]
+        return self._returns_handle or any(each.kind == "pointer" and _is_handle(each.item) for each in outputs)
 
     def _returned(
         self, position: int, value: "Any", values: "list[Any]", result: "Any", memory: "CallMemory | None"
     ) -> "Any":
         """Returns what came through one parameter. The position after the last stands for the result."""
         if position in self._lengths_of_texts:
-            return text_or_data(value, self._length(self._lengths_of_texts[position], values, result), self._ffi)
+            return self._text(position, value, values, result)
         if memory and memory.kept and isinstance(value, self._ffi.CData):
             kept = memory.kept
             return self._ffi.gc(value, lambda handle: kept)  # the closure keeps them alive for as long as the handle
         return value
 
-    def _length(self, position: "int | None", values: "list[Any]", result: "Any") -> "int | None":
-        if position == len(self._parameters):
-            return int(result)
-        return int(values[position][0]) if position is not None and values[position] else None
+    def _text(self, position: int, pointer: "Any", values: "list[Any]", result: "Any") -> "str | bytes | None":
+        length = self._lengths_of_texts[position]
+        if not pointer:
+            return None
+        is_the_result = length and length.position == len(self._parameters)
+        if not length or not (is_the_result or values[length.position]):
+            return text_at(pointer, self._ffi)
+        number = result if is_the_result else values[length.position][0]
+        try:
+            return text_or_data(pointer, number, length.is_certain, self._ffi)
+        except ValueError as doubt:
+            advice = 'Pass your own ffi.new("char **"), or call it through `lib`'
+            raise TypeError(f"The text that {self.name} gave cannot be read: {doubt}. {advice}") from None
 
     def _label_of_refused(self, values: "list[Any]") -> str:
         pairs = zip(self._parameters, values, strict=False)
@@ -138,15 +157,15 @@ def _is_handle(ctype: "Any") -> bool:
     return ctype.kind in _HANDLE_KINDS and ctype.cname != "char *"
 
 
-def _lengths_of_texts(ctype: "Any", signature: Signature, ffi: "Any") -> "dict[int, int | None]":
-    """Returns the position of each `char *` that the function gives back, with that of its length."""
+def _lengths_of_texts(ctype: "Any", signature: Signature, ffi: "Any") -> "dict[int, Length | None]":
+    """Returns the position of each `char *` that the function gives back, with its length."""
     outputs = [
         (declared.name, each.item if each.kind == "pointer" and not declared.is_const else None)
         for each, declared in zip(ctype.args, signature.parameters, strict=True)
     ]
     outputs.append(("", ctype.result))
     text = ffi.typeof("char *")
-    return {at: length_position(at, outputs, ffi) for at, (_, written) in enumerate(outputs) if written is text}
+    return {at: length_of(at, outputs, ffi) for at, (_, written) in enumerate(outputs) if written is text}
 
 
 def _look_up(function: "Any", engine: "Engine") -> "tuple[str, str, Any]":

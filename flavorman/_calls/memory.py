@@ -17,7 +17,7 @@ _OUTPUTS_END, _COPIES_END, _ROOM_SIZE = 1 << 16, 1 << 20, 64 << 20
 _ALIGNMENT = 64
 
 # An engine may read an array of pointers before it fills it, and must then find NULL.
-_GUARD, _GUARD_OF_POINTERS = b"\xa5" * 16, bytes(16)
+_GUARD, _GUARD_OF_POINTERS = b"\xa5" * 256, bytes(256)
 
 _ffi: "Any" = _cffi_backend.FFI()
 _unused: "list[CallMemory]" = []  # there are as many as calls have run at once
@@ -44,7 +44,10 @@ class CallMemory:
     """Serves one call at a time, and is used again for later ones."""
 
     def __init__(self) -> None:
-        self._room = _ffi.new("char[]", _ROOM_SIZE)
+        try:
+            self._room = _ffi.new("char[]", _ROOM_SIZE)
+        except MemoryError:  # the job's address space is limited
+            self._room = _ffi.new("char[]", 2 * _COPIES_END)
         self._next_output, self._next_copy = 0, _OUTPUTS_END
         self._in_use: list[_Place] = []
         self._outputs: dict[tuple[int, Shape], tuple[_Place, Any, bytes]] = {}  # those made before, by their offset
@@ -56,7 +59,7 @@ class CallMemory:
         """Returns a pointer to one value that is all zeros. Most calls need this, so each place is made only once."""
         made = self._outputs.get((self._next_output, shape))
         if not made:
-            if self._next_output + shape.size + _ALIGNMENT > _OUTPUTS_END:
+            if self._next_output + shape.size + len(_GUARD) + _ALIGNMENT > _OUTPUTS_END:
                 return self.copy_of(bytes(shape.size), shape)
             place = _Place(start := self._room + self._next_output, shape)
             blank = bytes(shape.size) + place.guard

@@ -1,7 +1,8 @@
 """Turns a Python value into what one parameter of a C function takes.
 
 A pointer that is not `const` may be an output. A writable array is passed as it is, and a list gets the values that
-the engine wrote. Anything that cannot change is passed as a copy, and is refused if the engine then writes to that.
+the engine wrote. Text and tuples are passed as copies, and are refused if the engine then writes to those. A read-only
+array is refused at once, since the engine may go on using it, and a copy would then not do.
 """
 
 import os
@@ -19,9 +20,18 @@ _PASS_ENOUGH_ROOM = "Pass a list or a writable array that has room for all of it
 
 
 class Parameter:
-    """`label` names it in messages. `is_wide_path` marks a `char *` that is really a path in UTF-16."""
-
-    def __init__(self, ffi: "Any", ctype: "Any", label: str, is_const: bool, is_wide_path: bool) -> None:
+    def __init__(
+        self,
+        ffi: "Any",
+        ctype: "Any",
+        *,
+        label: str,  # names it in messages
+        is_const: bool,
+        is_only_read: bool,  # is known to be an input, though it is not declared const
+        is_wide_path: bool,  # is declared as `char *`, and takes a path in UTF-16
+        may_be_kept: bool,  # the function can give a handle, which may go on pointing at it
+    ) -> None:
+        self._is_only_read, self._may_be_kept = is_only_read, may_be_kept
         self._ffi, self.ctype, self.label = ffi, ctype, label
         self.is_const, self._is_wide_path = is_const, is_wide_path
         self._item: Any = ctype.item if ctype.kind == "pointer" else None
@@ -88,7 +98,7 @@ class Parameter:
             raise ValueError(f"{self.label}: C would stop at the NUL in this text")
         if self._is_wide_path:
             return text.encode("utf-16-le", "surrogatepass") + b"\0\0"
-        if ctype.item.cname == "char":
+        if ctype.item.cname == "char" or (ctype.item.kind == "void" and self.is_const and ctype is self.ctype):
             return text.encode("utf-8", "surrogateescape") if isinstance(value, str) else os.fsencode(text)
         if ctype.item.cname == "wchar_t":
             return text
@@ -155,10 +165,14 @@ class Parameter:
             raise TypeError(f"{self.label}: the array has no NUL to end it as text; pass it as bytes")
         if self.is_const:
             return self._ffi.from_buffer(self.ctype, view)
-        if view.readonly or not view.nbytes:
-            is_c_text = self._is_text or isinstance(value, bytes)
-            content = view.tobytes() + b"\0" if is_c_text else self._ffi.buffer(self._ffi.from_buffer(view))
-            return self._read_only_copy(value, content, memory, is_empty=not view.nbytes)
+        is_like_text = isinstance(value, bytes) and (self._is_text or not self._may_be_kept)
+        if is_like_text or not view.nbytes:
+            return self._read_only_copy(value, view.tobytes() + b"\0", memory, is_empty=not view.nbytes)
+        if view.readonly and not self._is_only_read:
+            raise TypeError(
+                f"{self.label} is not const, so it may be an output, and this {type(value).__name__} cannot be written "
+                "to. Pass a writable array; or, if the engine only reads it, ffi.from_buffer(...) of this one"
+            )
         memory.kept.append(value)
         return self._ffi.from_buffer(self.ctype, view)
 

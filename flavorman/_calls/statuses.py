@@ -1,15 +1,15 @@
 """Tells a result that reports success or failure from one that is a value."""
 
 from flavorman._base.hooks import function_hook, own_hook
-from flavorman._calls.c_types import is_integer
+from flavorman._calls.c_types import is_integer, words_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# Parts of the name of a type, or of an enum's first member.
-_OF_A_STATUS = ("status", "err", "result", "success", "code", "_ok", "_rc", "_ret")
-_OF_A_VALUE = ("bool", "size", "count", "len")
+# Words in the name of a type, or of an enum's first member.
+_OF_A_STATUS = {"status", "error", "err", "errno", "errcode", "result", "success", "ok", "rc", "ret", "retcode"}
+_OF_A_VALUE = {"bool", "boolean", "size", "count", "len", "length", "index", "id"}
 
 
 def returns_status(function: str, result: "Any", spelt: str, binding: "dict[str, Any]", ffi: "Any") -> bool:
@@ -25,11 +25,12 @@ def returns_status(function: str, result: "Any", spelt: str, binding: "dict[str,
     if result.kind in ("pointer", "struct"):
         return has_error_hook
     if result.kind == "enum":
-        return _mentions(f"{spelt} {result.cname} _{result.elements.get(0, '')}", _OF_A_STATUS)
+        return _mentions(f"{spelt} {result.cname} {result.elements.get(0, '')}", _OF_A_STATUS)
     if result.cname in ("int", "int32_t"):
         return not _mentions(spelt, _OF_A_VALUE)
     return is_integer(result) and _mentions(spelt, _OF_A_STATUS)
 
 
-def _mentions(name: str, parts: tuple[str, ...]) -> bool:
-    return any(part in name.lower() for part in parts)
+def _mentions(name: str, words: set[str]) -> bool:
+    """A long word also counts at the end of another, as in CUresult."""
+    return any(own in words or own.endswith(tuple(word for word in words if len(word) > 5)) for own in words_in(name))

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from typing import Any
 
 from flavorman._base import documents, words
@@ -14,6 +15,7 @@ from flavorman._catalogue.write import toml_text
 from flavorman._model.manifest import Api, Manifest
 
 _HEADING = "# Written by `flavorman lock`. Run that again to change it: an edited lock is refused.\n"
+_STRING_OR_COMMENT = re.compile(r'(?s)"""(?:\\.|[^\\])*?"{3,5}|"(?:\\.|[^"\\])*"|(?P<comment>#[^\n]*)')
 _AGAIN = "Restore it, or delete it and run `flavorman lock` again."
 
 
@@ -62,9 +64,17 @@ class Lock:
         return manifest_from(table, self.path, default_api, headers_folder or os.path.dirname(self.path), is_lock=True)
 
 
-def lock_text(engines: dict[str, dict[str, Any]]) -> str:
+def lock_text(engines: dict[str, dict[str, Any]], earlier: Lock | None = None) -> str:
+    """The comments of an earlier lock are kept. They all go at the top, as what they stood beside may have gone."""
+    if earlier and engines == earlier.engines:
+        return earlier.text
     data = {"schema": SCHEMA, "engine": [engines[name] for name in sorted(engines)]}
-    return _HEADING + toml_text({"schema": SCHEMA, "digest": _digest_of(data)} | data)
+    comments = dict.fromkeys([_HEADING, *(_comments_in(earlier.text) if earlier else ())])
+    return "".join(comments) + toml_text({"schema": SCHEMA, "digest": _digest_of(data)} | data)
+
+
+def _comments_in(text: str) -> list[str]:
+    return [f"{match['comment']}\n" for match in _STRING_OR_COMMENT.finditer(text) if match["comment"]]
 
 
 def _digest_of(data: dict[str, Any]) -> str:

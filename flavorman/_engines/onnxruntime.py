@@ -65,6 +65,11 @@ def _status_number(engine: "Engine", status: "Any") -> int:
     return int(_api(engine).GetErrorCode(status))
 
 
+def _inputs_without_const(function: str) -> "list[int]":
+    """Lists the parameters that a read-only array will do for."""
+    return [1] if function in ("CreateTensorWithDataAsOrtValue", "CreateTensorWithDataAndDeleterAsOrtValue") else []
+
+
 def _wide_paths(function: str) -> "list[int]":
     from flavorman._engines.onnxruntime_paths import WIDE_PATHS
 

@@ -30,6 +30,11 @@ def _settings(verdict: "Verdict", host: "Host") -> "dict[str, Setting]":
     return {"TF_MIN_GPU_MULTIPROCESSOR_COUNT": ("1", None)} if len(verdict.devices) > 1 else {}
 
 
+def _inputs_without_const(function: str) -> "list[int]":
+    """Lists the parameters that a read-only array will do for."""
+    return [3] if function == "TF_NewTensor" else []
+
+
 def _status_type() -> str:
     return "TF_Status *"
 

@@ -18,6 +18,11 @@ def _functions_without_status() -> "tuple[str, ...]":
     return "XGCommunicatorGetRank", "XGCommunicatorGetWorldSize", "XGCommunicatorIsDistributed"
 
 
+def _inputs_without_const(function: str) -> "list[int]":
+    """Lists the parameters that a read-only array will do for."""
+    return [2, 3] if function == "XGBoosterBoostOneIter" else []
+
+
 def self_test(engine: "Engine", gpu: "int | None") -> None:
     ffi, lib, check = engine.ffi, engine.lib, engine.check
     data, booster = ffi.new("void **"), ffi.new("void **")

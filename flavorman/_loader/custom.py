@@ -37,6 +37,9 @@ class CustomBuild(Candidate):
     def __init__(self, found: str, source: str, situation: Situation, fetcher: Fetcher | None) -> None:
         manifest = situation.offer.manifest
         self._situation, self._found = situation, found
+        if fetcher and source != PROCESS:
+            recorded.stamp(found)
+            fetcher.cache.require_whole(found)
         self._home = _unpacked(found, situation, fetcher) if fetcher and is_archive(found) else None
         self._path = _library_in(self._home, manifest) if self._home else found
         self.source, self.label, self.flavor, self.build = source, f"the custom {situation.name}", CUSTOM, None

@@ -23,11 +23,11 @@ def variables_for(request: Request, opening: Opening, leases: list[Lease], so_fa
 
     variables: Variables = {settings.override_variable(request.name): opening["library"], **opening["variables"]}
     if wanted or request.inherited.folders:
-        variables[system.LOADER_PATH] = os.pathsep.join(dict.fromkeys([*wanted, *users_own])) or None
+        variables[system.LOADER_PATH] = _first(wanted, users_own) or None
     if opening["programs"]:
         so_far = so_far | variables  # on Windows, PATH is the loader path too
         paths = entries_of("PATH") or os.defpath.split(os.pathsep)
-        variables["PATH"] = os.pathsep.join(dict.fromkeys([*program_folders(opening["programs"]), *paths]))
+        variables["PATH"] = _first(program_folders(opening["programs"]), paths)
     note = replace(
         request.to_repeat,
         path=opening["library"],
@@ -35,6 +35,10 @@ def variables_for(request: Request, opening: Opening, leases: list[Lease], so_fa
         variables={variable: value for variable, value in opening["variables"].items() if value is not None},
     )
     return variables | {settings.exported_variable(request.name): note.as_text()}
+
+
+def _first(ours: list[str], users_own: list[str]) -> str:
+    return os.pathsep.join([*ours, *(entry for entry in users_own if entry not in ours)])
 
 
 def note_on_devices(request: Request, opening: Opening) -> Variables:

@@ -26,6 +26,8 @@ def library_folders(opening: Opening, leases: list[Lease], users_own: list[str])
     known_to_all = {*users_own, *facts.standard_folders(), *facts.system_library_folders()}
     of_python = [*opening["system_libraries"], *opening["from_process"]]
     libraries = [*opening["preload"], *(path for path in of_python if os.path.dirname(path) not in known_to_all)]
+    if opening["programs"]:  # which must get this very library, whatever else is on the loader path
+        libraries.insert(0, opening["library"])
     # The cache's folders come first: one of the host's may hold another copy of what they have.
     libraries.sort(key=lambda path: not path.startswith(in_cache))
 

@@ -7,8 +7,8 @@ from packaging.version import Version
 
 from flavorman._base import words
 from flavorman._base.documents import read_text
-from flavorman._base.errors import FallbackWarning
-from flavorman._base.urls import without_secrets
+from flavorman._base.errors import FallbackWarning, FlavormanError
+from flavorman._base.urls import is_ambiguous, without_secrets
 from flavorman._catalogue.find import Offer, all_headers_beside
 from flavorman._catalogue.write import keys_of_api, keys_of_entry
 from flavorman._loader.offers import runtimes_for_programs
@@ -143,6 +143,12 @@ def _hashes_of(manifest: Manifest) -> set[str]:
 
 
 def _entry(artifact: Artifact, offer: Offer) -> dict[str, Any]:
+    if is_ambiguous(artifact.url or "") or is_ambiguous(artifact.channel or ""):
+        raise FlavormanError(
+            "bad-manifest",
+            f"The URL of {artifact.file} has an @ after a /, so a password could end up in the lock. Write a / in a "
+            "password as %2F, and an @ in a path as %40.",
+        )
     return keys_of_entry(artifact, offer.manifest.api, artifact.url and without_secrets(artifact.url))
 
 

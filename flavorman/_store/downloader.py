@@ -4,6 +4,7 @@ import os
 import shutil
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Literal, TypeVar
 
@@ -22,8 +23,8 @@ from flavorman._store.cache.entry import Entry, id_of, read_entry
 from flavorman._store.cache.workspace import clear_abandoned, clear_own, workspace
 from flavorman._store.faults import Cancelled, SourceDown, Unavailable, WrongBytes
 from flavorman._store.progress import Progress
-from flavorman._store.transfer import Transfer
-from flavorman._store.transports.sources import Source, sources_of, why_no_source
+from flavorman._store.transfer import Transfer, sha256_of_file
+from flavorman._store.transports.sources import Source, path_once_replaced, sources_of, why_no_source
 from flavorman._store.verify import Inflating, Meanwhile, receive_verified
 
 T = TypeVar("T")
@@ -57,6 +58,7 @@ class Downloader:
         def one(artifact: Artifact, on_progress: Callable[[int], None], cancel: threading.Event) -> None:
             with workspace(folder, hidden=True) as scratch:
                 archive, _ = self._from_any_source(artifact, scratch, on_progress, cancel)
+                _set_aside(folder, artifact.file)
                 os.replace(archive, os.path.join(folder, artifact.file))
 
         self._require_sources(artifacts)
@@ -159,7 +161,7 @@ class Downloader:
         """The verified archive's path, and the members that were inflated while it came."""
         faults = []
         sources = self._sources(artifact)
-        for source in sources:  # which may grow
+        for position, source in enumerate(sources):  # which may grow
             if source.server in self._down:
                 faults.append(f"from {source}: {self._down[source.server]}")
                 continue
@@ -178,11 +180,23 @@ class Downloader:
                 # pip's file is read as it grows, so if pip began again, what was read is a mix of two downloads.
                 if isinstance(fault, WrongBytes) and source.kind == "pip" and sources.count(source) == 1:
                     sources.append(source)
-                faults.append(f"from {source}: {fault}")
+                if isinstance(fault, WrongBytes) and source.if_replaced:
+                    sources.insert(position + 1, source.if_replaced)
+                if position == 0 or source != sources[position - 1].if_replaced:
+                    faults.append(f"from {source}: {fault}")
         raise self._remember(artifact, f"Cannot get {artifact.file} {'; nor '.join(dict.fromkeys(faults))}.")
 
     def _remember(self, artifact: Artifact, message: str) -> FlavormanError:
         return self._failed.setdefault(artifact.sha256, FlavormanError("unavailable", message))
+
+
+def _set_aside(folder: str, file: str) -> None:
+    """Keeps a mirror's file that another is about to replace, since a lock or another engine may still name it."""
+    if os.path.isfile(path := os.path.join(folder, file)):
+        kept = os.path.join(folder, path_once_replaced(file, sha256_of_file(path)))
+        os.makedirs(os.path.dirname(kept), exist_ok=True)
+        with suppress(FileNotFoundError):  # another run was quicker
+            os.replace(path, kept)
 
 
 def require_within_limit(label: str, size: int) -> None:

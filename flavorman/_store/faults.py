@@ -10,7 +10,7 @@ class SourceDown(Unavailable):
 
 
 class WrongBytes(Unavailable):
-    """What came has another hash than the manifest gives."""
+    """What came has another size or hash than the manifest gives."""
 
 
 class Cancelled(Exception):

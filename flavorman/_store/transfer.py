@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from flavorman._base import heartbeat
-from flavorman._store.faults import Cancelled, Unavailable
+from flavorman._store.faults import Cancelled, WrongBytes
 
 CHUNK = 1 << 18  # forty threads may each hold a few
 
@@ -41,7 +41,7 @@ class Transfer:
                 if self.cancel.is_set() or self._ended:
                     raise Cancelled
                 if part.position + len(chunk) > self.size:
-                    raise Unavailable(f"it is longer than the {self.size} bytes that the manifest gives")
+                    raise WrongBytes(f"it is longer than the {self.size} bytes that the manifest gives")
                 written = file.write(memoryview(chunk)[: part.end - part.position])
                 file.flush()
                 with self._changed:

@@ -8,7 +8,7 @@ from flavorman._model.manifest import Artifact
 from flavorman._store.archives.inflate import Written, inflate_early
 from flavorman._store.archives.selection import selection_of
 from flavorman._store.background import Background, lower_priority
-from flavorman._store.faults import Unavailable, WrongBytes
+from flavorman._store.faults import WrongBytes
 from flavorman._store.transfer import Transfer, sha256_of
 from flavorman._store.transports.sources import Source, receive
 
@@ -47,7 +47,7 @@ def receive_verified(
 
 def _require_to_match(artifact: Artifact, size: int, sha256: str) -> None:
     if size != artifact.size:
-        raise Unavailable(f"it is {size} bytes long, and the manifest gives {artifact.size}")
+        raise WrongBytes(f"it is {size} bytes long, and the manifest gives {artifact.size}")
     if sha256 != artifact.sha256:
         raise WrongBytes(
             f"its SHA-256 hash is {sha256}, and the manifest gives {artifact.sha256}; the file was damaged or replaced"

@@ -32,7 +32,7 @@ def run(arguments: Namespace) -> int:
         engines = earlier.engines if earlier else {}
         for name, (request, offer) in offers.items():
             results[name], engines[name] = _lock_one(request, offer, hosts, earlier)
-        return earlier.text if earlier and engines == earlier.engines else lock_text(engines)
+        return lock_text(engines, earlier)
 
     try:
         save_file(path, new_text)

@@ -1,3 +1,4 @@
+import errno
 import os
 import signal
 import subprocess
@@ -23,9 +24,9 @@ def run(arguments: Namespace) -> int:
     if sys.platform == "linux":
         set_variables({_SET_BY_PYTHON: system.variables_at_start((_SET_BY_PYTHON,)).get(_SET_BY_PYTHON)})
     set_variables(handover.variables)
-    program = _program_named(arguments.program[0], handover)
     sys.stdout.flush()
     try:
+        program = _program_named(arguments.program[0], handover)
         if sys.platform == "win32":
             process = subprocess.Popen([program, *arguments.program[1:]])
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # the console sends Ctrl-C to the program too
@@ -37,7 +38,7 @@ def run(arguments: Namespace) -> int:
             signal.signal(ignored_by_python, signal.SIG_DFL)
         os.execvp(program, arguments.program)
     except OSError as error:
-        screen.complain("system", f"Cannot run {program}: {words.cause(error)}.")
+        screen.complain("system", f"Cannot run {arguments.program[0]}: {words.cause(error)}.")
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN
 
 
@@ -48,8 +49,5 @@ def _program_named(name: str, handover: Handover) -> str:
         return path
     patterns = tuple(pattern for pattern in handover.program_patterns if not pattern.startswith("*"))
     if os.sep not in name and matches(name, patterns):
-        import shutil
-
-        if other := shutil.which(name):
-            screen.warn("other-program", f"This build has no program {name}, so {other} is started in its place.")
+        raise FileNotFoundError(errno.ENOENT, "this build has no such program. To start another's, give its path")
     return name

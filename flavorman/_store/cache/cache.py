@@ -42,6 +42,13 @@ class Cache:
                 return entry if cache == self.own else self._runnable(entry)
         return None
 
+    def require_whole(self, path: str) -> None:
+        """Raises `bad-binary` if a file that the user named lies in a cache's entry, and that is damaged."""
+        folder, is_in_entry, _ = os.path.realpath(path).partition(os.sep + layout.FILES + os.sep)
+        entry = read_entry(folder) if is_in_entry else None
+        if entry and not self._leased(folder, self.is_own(entry)):
+            raise FlavormanError("bad-binary", f"The cache entry {folder} has changed since it was fetched.")
+
     def watch(self, entry: Entry) -> None:
         """Makes a receipt depend on an entry's files as they were verified, and on no earlier cache gaining it."""
         for cache in filter(None, [self.own, *self.shared]):

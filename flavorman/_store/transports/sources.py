@@ -10,13 +10,14 @@ from urllib.parse import quote, urlsplit
 from flavorman._base import settings, system_libraries, urls, words
 from flavorman._base.errors import FlavormanError
 from flavorman._model.manifest import Artifact
-from flavorman._store.faults import Unavailable
+from flavorman._store.faults import Unavailable, WrongBytes
 from flavorman._store.transfer import CHUNK, Transfer
 
 
 class Source(NamedTuple):
     kind: str  # "file", "web", "pip" or "conda"
     location: str = ""
+    if_replaced: "Source | None" = None  # where a mirror keeps a file once another has taken its name
 
     @property
     def server(self) -> str:
@@ -31,7 +32,12 @@ class Source(NamedTuple):
 
 def sources_of(artifact: Artifact) -> list[Source]:
     if mirrors := settings.mirrors():
-        return [_in_mirror(mirror, artifact.file) for mirror in mirrors]
+        return [
+            _in_mirror(mirror, artifact.file)._replace(
+                if_replaced=_in_mirror(mirror, path_once_replaced(artifact.file, artifact.sha256))
+            )
+            for mirror in mirrors
+        ]
     if artifact.url:
         return [_at(artifact.url)]
     if artifact.channel:
@@ -40,6 +46,10 @@ def sources_of(artifact: Artifact) -> list[Source]:
         held = [Source("file", path) for path in conda.held_copies(artifact.file)]
         return held + ([Source("conda", artifact.channel)] if conda.is_available() else [])
     return [Source("pip")] if artifact.file.endswith(".whl") else []
+
+
+def path_once_replaced(file: str, sha256: str) -> str:
+    return f"replaced/{sha256}/{file}"
 
 
 def why_no_source(artifact: Artifact) -> str:
@@ -114,7 +124,7 @@ def _copy(path: str, transfer: Transfer) -> None:
         try:
             size = os.stat(path).st_size
             if size != transfer.size or not os.path.isfile(path):
-                raise Unavailable(f"it is {size} bytes long, and the manifest gives {transfer.size}")
+                raise WrongBytes(f"it is {size} bytes long, and the manifest gives {transfer.size}")
             with open(path, "rb", buffering=0) as file:
                 while chunk := file.read(CHUNK):
                     yield chunk

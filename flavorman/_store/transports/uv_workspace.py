@@ -1,7 +1,8 @@
 """Finds the folder where uv starts to look for a project's settings."""
 
-import glob
 import os
+import posixpath
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -23,17 +24,20 @@ def start_of_search() -> Path:
     if "project" not in settings or _table(settings, "tool", "uv").get("managed") is False:
         return here
     workspace = _table(_settings_in(above[0]), "tool", "uv", "workspace") if above else {}
-    is_member = workspace and _lists(workspace, "members", above[0], project)
-    return above[0] if is_member and not _lists(workspace, "exclude", above[0], project) else project
+    if not workspace:
+        return project
+    path = project.relative_to(above[0]).as_posix()
+    # A star stays within one folder in `members`, and crosses folders in `exclude`.
+    members = [each for each in _patterns(workspace, "members") if "**" in each or each.count("/") == path.count("/")]
+    is_member = any(fnmatchcase(path, each) for each in members)
+    is_excluded = any(fnmatchcase(path, each) for each in _patterns(workspace, "exclude"))
+    return above[0] if is_member and not is_excluded else project
 
 
-def _lists(workspace: dict[str, Any], key: str, root: Path, project: Path) -> bool:
-    patterns = workspace.get(key)
-    for pattern in patterns if isinstance(patterns, list) else []:
-        found = glob.glob(os.path.join(glob.escape(str(root)), str(pattern)), recursive=True)
-        if project in map(Path, map(os.path.normpath, found)):
-            return True
-    return False
+def _patterns(workspace: dict[str, Any], key: str) -> list[str]:
+    listed = workspace.get(key)
+    patterns = [posixpath.normpath(str(each)) for each in (listed if isinstance(listed, list) else [])]
+    return patterns + [each.replace("**/", "") for each in patterns if "**/" in each]
 
 
 def _settings_in(folder: Path) -> dict[str, Any]:

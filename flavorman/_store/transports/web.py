@@ -11,7 +11,7 @@ import urllib3
 
 from flavorman._base import log, settings
 from flavorman._store.background import Background
-from flavorman._store.faults import Cancelled, SourceDown, Unavailable
+from flavorman._store.faults import Cancelled, SourceDown, Unavailable, WrongBytes
 from flavorman._store.transfer import CHUNK, Part, Transfer
 from flavorman._store.transports.session import new_session
 
@@ -159,7 +159,7 @@ class _Download:
         if length.isdecimal() and int(length) > self._transfer.size and "Content-Encoding" not in headers:
             if "html" in headers.get("Content-Type", ""):
                 raise Unavailable(_WEB_PAGE)
-            raise Unavailable(f"it is {length} bytes long, and the manifest gives {self._transfer.size}")
+            raise WrongBytes(f"it is {length} bytes long, and the manifest gives {self._transfer.size}")
         return 0
 
     def _body(self, response: requests.Response) -> Iterator[bytes]:
