@@ -3,7 +3,7 @@
 Each part is a module or an object, which mypy holds against its protocol here. plain.py has defaults.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from flavorman._base.deadline import Deadline
@@ -11,7 +11,7 @@ from flavorman._base.documents import Table
 from flavorman._binary.reader import Library
 from flavorman._model.fit import Coverage, Misfit
 from flavorman._model.fixes import Fix
-from flavorman._model.host import Device, Host, HostLibrary
+from flavorman._model.host import Device, Host, HostLibrary, KernelCard
 from flavorman._model.requirements import GpuCode, Need
 
 if TYPE_CHECKING:
@@ -121,12 +121,18 @@ class SearchPath(NamedTuple):
     python_prefix: str
     loader_path: list[str]  # as the process started with it, then what it has set since
     standard_folders: list[str]
+    # Given files that a probe mapped, returns the caller's own copies of them, and a sentence that names those.
+    callers_copies: Callable[[Sequence[str]], tuple[dict[str, str], str]] = lambda mapped: ({}, "")
+    kernel_cards: Sequence[KernelCard] = ()
 
 
 class Probed(NamedTuple):
     host: Host  # with this accelerator's driver, devices and problems added
     preload: list[str]  # the working driver, where the loader would not find it by name
     mapped: list[str]  # every file that a probe mapped
+    chosen: Sequence[Device] = ()  # that the user has named in a variable of the engines'
+    not_to_be_started: Sequence[Device] = ()  # in a trial
+    held: Sequence[str] = ()  # the sonames of the driver's libraries of which the caller holds other copies
 
 
 class LibraryFolders(NamedTuple):
@@ -162,4 +168,5 @@ class Accelerator(NamedTuple):
     reader: CodeReader
     detector: Detector
     visibility_variable: str | None  # that chooses the devices; a trial sets it to -1, which hides them all
+    makers: tuple[str, ...] = ()  # whose cards it drives, given its driver
     tier: int = 2  # the makers' own APIs rank above Vulkan

@@ -27,6 +27,7 @@ ErrorCode = Literal[
 WarningCode = Literal[
     "cpu-fallback",
     "gpu-left-out",
+    "gpu-busy",
     "accelerator-fallback",
     "slow-cpu-build",
     "ptx-jit",
@@ -92,6 +93,8 @@ ProblemCode = Literal[
     "gpu-prohibited",
     "probe-timeout",
     "driver-error",
+    "driver-unusable",
+    "wrong-override",
     "device-denied",
     "rosetta",
 ]

@@ -1,6 +1,6 @@
 """Turns an engine's status into EngineError."""
 
-from flavorman._base.hooks import function_hook, own_hook
+from flavorman._base.hooks import hooks_of
 from flavorman._forks import defer_forks
 
 TYPE_CHECKING = False
@@ -12,9 +12,9 @@ if TYPE_CHECKING:
 
 class StatusChecker:
     def __init__(self, engine: "Engine") -> None:
-        hooks = engine._plan["binding"]["hooks"]
-        self._engine, self._number_of = engine, own_hook(hooks, "_status_number")
-        self._error_of = function_hook(hooks, "error") or _nonzero_is_failure
+        hooks = hooks_of(engine._plan["binding"]["hooks"])
+        self._engine, self._number_of = engine, hooks.status_number
+        self._error_of = hooks.error or _nonzero_is_failure
 
     def check(self, status: "Any", function: "str | None") -> None:
         """Raises EngineError if the status means failure. `function` is the one that gave it, if that is known."""

@@ -2,7 +2,7 @@
 
 import sys
 
-from flavorman._base.hooks import function_hook, own_hook
+from flavorman._base.hooks import Hooks, hooks_of, own_hooks_of
 from flavorman._calls.errors import StatusChecker
 from flavorman._calls.lengths import Length, length_of, text_at, text_or_data
 from flavorman._calls.memory import CallMemory, take_memory
@@ -25,7 +25,7 @@ class Function:
 
     def __init__(self, engine: "Engine", function: "Any") -> None:
         ffi, binding = engine.ffi, engine._plan["binding"]
-        self._engine, self._ffi, hooks = engine, ffi, binding["hooks"]
+        self._engine, self._ffi, hooks = engine, ffi, hooks_of(binding["hooks"])
         self.name, key, self._pointer = _look_up(function, engine)
         self._ctype = ctype = ffi.typeof(self._pointer)
         signature = find_signature(binding["signatures"], key, len(ctype.args))
@@ -34,18 +34,16 @@ class Function:
         self._lengths_of_texts = _lengths_of_texts(ctype, signature, ffi)
 
         self._checker = StatusChecker(engine)
-        self._new_status = own_hook(hooks, "_new_status")
-        self._takes_status = False
-        if self._new_status:
-            self._takes_status = ctype.args[-1:] == (ffi.typeof(own_hook(hooks, "_status_type")()),)
+        self._new_status: Any = hooks.new_status
+        self._takes_status = bool(hooks.new_status) and ctype.args[-1:] == (ffi.typeof(hooks.status_type),)
         self._returns_status = returns_status(self.name, ctype.result, signature.result, binding, ffi)
-        self._may_fail_with_zero = bool(function_hook(hooks, "error"))
+        self._may_fail_with_zero = bool(hooks.error)
         self._returns_handle = not self._returns_status and _is_handle(ctype.result)
         self._parameters = self._parameters_of(signature, hooks)
 
-    def _parameters_of(self, signature: Signature, hooks: "str | None") -> list[Parameter]:
-        wide_paths_of: Any = own_hook(hooks, "_wide_paths") if sys.platform == "win32" else None
-        only_read_by = own_hook(hooks, "_inputs_without_const")
+    def _parameters_of(self, signature: Signature, hooks: Hooks) -> list[Parameter]:
+        wide_paths = hooks.wide_paths(self.name) if hooks.wide_paths and sys.platform == "win32" else []
+        only_read = hooks.inputs_without_const(self.name) if hooks.inputs_without_const else []
         declared_types = list(zip(self._ctype.args, signature.parameters, strict=True))
         written = [each.item for each, declared in declared_types if each.kind == "pointer" and not declared.is_const]
         can_give_a_handle = self._returns_handle or any(each.kind == "pointer" and _is_handle(each) for each in written)
@@ -55,8 +53,8 @@ class Function:
                 ctype,
                 label=f"argument {at + 1} of {self.name} ({ctype.cname})",
                 is_const=declared.is_const,
-                is_only_read=bool(only_read_by) and at in only_read_by(self.name),
-                is_wide_path=bool(wide_paths_of) and at in wide_paths_of(self.name),
+                is_only_read=at in only_read,
+                is_wide_path=at in wide_paths,
                 may_be_kept=can_give_a_handle,
             )
             for at, (ctype, declared) in enumerate(declared_types)
@@ -170,7 +168,7 @@ def _lengths_of_texts(ctype: "Any", signature: Signature, ffi: "Any") -> "dict[i
 
 def _look_up(function: "Any", engine: "Engine") -> "tuple[str, str, Any]":
     """Finds it in the library or in the engine's tables of functions. Returns its name, signature's key and pointer."""
-    tables_of = own_hook(engine._plan["binding"]["hooks"], "_function_tables")
+    tables_of = own_hooks_of(engine._plan["binding"]["hooks"]).function_tables
     places = {"": engine.lib}
     for table in tables_of(engine) if tables_of else ():
         places[engine.ffi.typeof(table).item.cname.removeprefix("struct ") + "."] = table

@@ -1,6 +1,6 @@
 """Tells a result that reports success or failure from one that is a value."""
 
-from flavorman._base.hooks import function_hook, own_hook
+from flavorman._base.hooks import hooks_of
 from flavorman._calls.c_types import is_integer, words_in
 
 TYPE_CHECKING = False
@@ -14,16 +14,13 @@ _OF_A_VALUE = {"bool", "boolean", "size", "count", "len", "length", "index", "id
 
 def returns_status(function: str, result: "Any", spelt: str, binding: "dict[str, Any]", ffi: "Any") -> bool:
     """Returns whether a function's result is a status. `spelt` is the result's type as it was declared."""
-    hooks = binding["hooks"]
-    if status_type := own_hook(hooks, "_status_type"):
-        return result is ffi.typeof(status_type()) and not own_hook(hooks, "_new_status")
-    has_error_hook = bool(function_hook(hooks, "error"))
-    if not has_error_hook and not binding["last_error"]:
-        return False
-    if (counting := own_hook(hooks, "_functions_without_status")) and function in counting():
+    hooks = hooks_of(binding["hooks"])
+    if hooks.status_type:
+        return result is ffi.typeof(hooks.status_type) and not hooks.new_status
+    if function in hooks.functions_without_status or not (hooks.error or binding["last_error"]):
         return False
     if result.kind in ("pointer", "struct"):
-        return has_error_hook
+        return bool(hooks.error)
     if result.kind == "enum":
         return _mentions(f"{spelt} {result.cname} {result.elements.get(0, '')}", _OF_A_STATUS)
     if result.cname in ("int", "int32_t"):

@@ -14,16 +14,13 @@ from typing import NamedTuple
 
 from flavorman._base import recorded, words
 from flavorman._base.errors import FlavormanError
-from flavorman._base.hooks import import_hooks
+from flavorman._base.hooks import PUBLIC_FUNCTIONS, PUBLIC_VALUES, hooks_of, import_hooks
 from flavorman._catalogue import distributions
 from flavorman._catalogue.distributions import Distribution
 from flavorman._catalogue.shipped import SHIPPED, manifests_in
 
 _GROUP = "flavorman.engines"
 _FLAVORED = r"(-(cpu|gpu|native|mkl|cu[0-9]+(mkl)?))?"  # as in mxnet-cu112
-
-_FUNCTION_HOOKS = ("version", "error", "self_test")
-_VALUE_HOOKS = ("manifest", "package", "package_reads_variable", "plugins", "opens_cuda_on_demand")
 
 
 class Registration(NamedTuple):
@@ -34,6 +31,7 @@ class Registration(NamedTuple):
     plugins: tuple[str, ...] = ()
     opens_libraries_on_demand: bool = False
     plugin_loader: str | None = None  # a function that takes the folder of the plugins
+    can_start_devices: bool = False  # it has the hook for that
     misspelt_hooks: tuple[tuple[str, str], ...] = ()  # an attribute, and the hook that it nearly names
     is_for_programs: bool = False  # the build is handed to other programs, its own among them
 
@@ -44,27 +42,27 @@ def registration_of(name: str, import_folders: list[str], for_its_package: bool 
     entry = next((entry for entry in distributions.entry_points(installed, _GROUP) if entry.name.lower() == name), None)
     if entry:
         reference = entry.reference
-        hooks, manifest = _from_entry_point(name, reference)
+        manifest = _manifest_from(name, reference)
         distributions.stamp(entry.distribution, "entry_points.txt", since)
     elif manifest := manifests_in(SHIPPED).get(name, ""):
         reference = f"flavorman._engines.{name}"
-        hooks = import_hooks(reference)
     else:
         return Registration(is_for_programs=for_its_package)
+    hooks = hooks_of(reference)
     _stamp_modules(reference, import_folders if entry else [], since)
 
-    reads_variable = bool(getattr(hooks, "package_reads_variable", False))
-    package = getattr(hooks, "package", None) if reads_variable or for_its_package else None
-    plugins = getattr(hooks, "plugins", None) or ()
+    package = hooks.package if hooks.package_reads_variable or for_its_package else None
+    plugins = hooks.plugins or ()
     return Registration(
         manifest,
         reference,
         package_version=_installed_version(str(package), installed, since) if package else None,
-        package_reads_variable=reads_variable,
+        package_reads_variable=bool(hooks.package_reads_variable),
         plugins=(plugins,) if isinstance(plugins, str) else tuple(map(str, plugins)),
-        opens_libraries_on_demand=bool(getattr(hooks, "opens_cuda_on_demand", False)),
-        plugin_loader=getattr(hooks, "_plugin_loader", None),
-        misspelt_hooks=tuple(_misspelt(hooks)) if entry else (),
+        opens_libraries_on_demand=bool(hooks.opens_cuda_on_demand),
+        plugin_loader=hooks.plugin_loader,
+        can_start_devices=bool(hooks.start_device),
+        misspelt_hooks=tuple(_misspelt(import_hooks(reference))) if entry else (),
         is_for_programs=for_its_package,
     )
 
@@ -74,7 +72,7 @@ def registered_names() -> list[str]:
     return [entry.name.lower() for entry in distributions.entry_points(installed, _GROUP)]
 
 
-def _from_entry_point(name: str, reference: str) -> tuple[object, str]:
+def _manifest_from(name: str, reference: str) -> str:
     try:
         hooks = import_hooks(reference)
         path = getattr(hooks, "manifest", hooks)
@@ -88,20 +86,20 @@ def _from_entry_point(name: str, reference: str) -> tuple[object, str]:
             f"The entry point '{name} = {reference}' cannot be used: {type(error).__name__}: {error}. "
             "Reinstall or remove the package that brings it.",
         ) from None
-    return hooks, recorded.absolute(os.fsdecode(path))
+    return recorded.absolute(os.fsdecode(path))
 
 
 def _misspelt(hooks: object) -> Iterator[tuple[str, str]]:
     """Yields each attribute that is named nearly like a hook that is absent, and is of that hook's kind."""
     if isinstance(hooks, str | os.PathLike):
         return
-    absent = [hook for hook in (*_FUNCTION_HOOKS, *_VALUE_HOOKS) if not hasattr(hooks, hook)]
+    absent = [hook for hook in (*PUBLIC_FUNCTIONS, *PUBLIC_VALUES) if not hasattr(hooks, hook)]
     for name in dir(hooks):
         hook = None if name.startswith("_") else words.nearest(name, absent, words.NEARLY_THE_SAME)
-        if not hook or name in (*_FUNCTION_HOOKS, *_VALUE_HOOKS):
+        if not hook or name in (*PUBLIC_FUNCTIONS, *PUBLIC_VALUES):
             continue
         value = getattr(hooks, name, None)
-        is_of_its_kind = hook == "manifest" or callable(value) == (hook in _FUNCTION_HOOKS)
+        is_of_its_kind = hook == "manifest" or callable(value) == (hook in PUBLIC_FUNCTIONS)
         if is_of_its_kind and not isinstance(value, ModuleType | type):
             yield name, hook
 

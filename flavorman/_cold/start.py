@@ -9,7 +9,7 @@ from flavorman import _receipt, _stamps
 from flavorman._base import documents, recorded
 from flavorman._base.codes import ErrorCode
 from flavorman._base.errors import FallbackWarning, FlavormanError, keeps_changing
-from flavorman._base.hooks import own_hook
+from flavorman._base.hooks import own_hooks_of
 from flavorman._base.stderr import OnProgress
 from flavorman._binding.tables import symbols_in, without
 from flavorman._catalogue.registration import registration_of
@@ -107,7 +107,7 @@ def bind_more(engine: Engine, declarations: object, like: LikeStart) -> Binding:
     with recorded.recording(seen):
         recorded.stamp(engine.path)
     with defer_forks:
-        macros_for = own_hook(engine._plan["binding"]["hooks"], "_macros")
+        macros_for = own_hooks_of(engine._plan["binding"]["hooks"]).macros
     text = "".join([macros_for(declarations) if macros_for else "", declarations])
     bound = ask_helper(BindMore(engine.name, engine._plan["binding"]["c_source"], text), Bound, seen)
     binding = engine._plan["binding"] | {"tables": bound.tables, "signatures": bound.signatures}

@@ -13,6 +13,7 @@ from flavorman._loader.plans import plan_of
 from flavorman._loader.situation import Situation
 from flavorman._loader.trial import TrialFailed, run_trial
 from flavorman._model.host import devices_of, target_of
+from flavorman._resolver.idle_cards import without_a_driver
 from flavorman._store.cache.cache import Cache
 from flavorman._store.fetcher import Fetcher
 
@@ -24,6 +25,7 @@ _HARMLESS_WARNINGS: tuple[WarningCode, ...] = (
     "unknown-hook",
     "unknown-variable",
     "not-bound",
+    "gpu-busy",
 )
 
 
@@ -52,7 +54,7 @@ def examine_engine(situation: Situation, run_it: bool) -> tuple[EngineReport, li
     report, findings = _report_of(selection), []
     if selection.attempt and selection.attempt.tried:
         findings += _test_on_gpus(report, selection.attempt.tried)
-    has_gpus, flavor = bool(situation.outcome.cards), situation.request.flavor
+    has_gpus, flavor = bool(situation.outcome.cards or without_a_driver(situation.outcome)), situation.request.flavor
     if flavor and has_gpus and not report.devices and not selection.found:
         message = (
             f"{flavor.set_by} forces the flavor {flavor.value}, which leaves the GPU idle. Drop it to use the GPU."
@@ -103,6 +105,8 @@ def _reason(situation: Situation, accelerator: str, indexes: list[int]) -> str:
         return f"the best build with code for {words.join(targets)}"
     if situation.outcome.cards:
         return "no build can use the GPU"
+    if idle := without_a_driver(situation.outcome):
+        return f"{words.join(idle)} has no driver that it can use"
     if others := registry.devices(situation.host):
         only = words.join(accelerator.title for accelerator in situation.outcome.accelerators)
         return f"its GPU builds are for {only}, which cannot drive {words.join(others)}"

@@ -21,7 +21,7 @@ from flavorman._loader.offers import offer_for
 from flavorman._loader.request import request_for
 from flavorman._loader.situation import Situation, detect_for, situation_of
 from flavorman._model.fixes import UseLesserDevice
-from flavorman._model.host import Host
+from flavorman._model.host import Host, Problem
 from flavorman._model.options import NO_OPTIONS, Options
 from flavorman._model.request import Request
 from flavorman._packages.check import Checker
@@ -64,7 +64,7 @@ def examine(names: list[str], flags: Options, run_them: bool, python: str | None
     report = Report(detection.host, about, variables_to_show(names))
     checker = Checker(environment, detection, is_this_machine=True)
     report.packages = [each for each in checker.reports() if not are_named or project_of(each.name).name in names]
-    report.findings += map(problem_from, detection.host.problems)
+    report.findings += [_about_a_driver(each, detection.host) for each in detection.host.problems]
     report.findings += _about_integrated_gpus(detection.host)
     for name in names:
         report.engines.append(EngineReport(name))
@@ -83,6 +83,12 @@ def examine(names: list[str], flags: Options, run_them: bool, python: str | None
     _examine_cache(report)
     report.findings = list(dict.fromkeys(report.findings))
     return report
+
+
+def _about_a_driver(found: Problem, host: Host) -> Finding:
+    """A Vulkan driver that does not load costs nothing where the card is used through its maker's own API."""
+    is_harmless = found.code == "driver-unusable" and registry.devices(host)
+    return problem_from(found)._replace(severity="note") if is_harmless else problem_from(found)
 
 
 def _about_integrated_gpus(host: Host) -> list[Finding]:

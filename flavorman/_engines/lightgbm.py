@@ -9,6 +9,12 @@ package = "lightgbm"
 _FLOAT32 = 0
 
 
+def start_device(engine: "Engine", gpu: int) -> None:
+    """It has no call that lists its devices."""
+    if engine.accelerator == "cuda":
+        self_test(engine, gpu)
+
+
 def self_test(engine: "Engine", gpu: "int | None") -> None:
     """It fails, and does not move to the CPU, where it cannot use the device."""
     ffi, lib, check = engine.ffi, engine.lib, engine.check

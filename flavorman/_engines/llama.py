@@ -24,17 +24,30 @@ def _settings(verdict: "Verdict", host: "Host") -> "dict[str, Setting]":
     settings: dict[str, Setting] = {}
     used = verdict.accelerator
     if verdict.requirements.code_for("vulkan"):
-        listed = ",".join(map(str, verdict.devices)) if used == "vulkan" else ""
-        settings["GGML_VK_VISIBLE_DEVICES"] = listed or "none", None
-    is_in_part = len(verdict.devices) < (
-        len(host.gpus) if used == "cuda" else sum(each.api == used for each in host.devices)
-    )
+        settings["GGML_VK_VISIBLE_DEVICES"] = _vulkan_devices(verdict.devices if used == "vulkan" else [])
+    shown = len(host.gpus) if used == "cuda" else sum(each.api == used for each in host.devices)
+    is_in_part = len(verdict.devices) < shown or any(problem.code == "wrong-override" for problem in host.problems)
     if used == "rocm" and is_in_part:  # HIP crashes on such a GPU as it starts
         why = "HIP_VISIBLE_DEVICES is set, so that llama.cpp sees only the AMD GPUs that it can use; they count from 0."
         settings["HIP_VISIBLE_DEVICES"] = ",".join(map(str, verdict.devices)), why
     elif used == "cuda" and is_in_part:  # for its programs; hiding the others would take them from the whole process
         settings["LLAMA_ARG_DEVICE"] = ",".join(f"CUDA{index}" for index in verdict.devices), None
+    elif used == "cpu" and any(device.api != "vulkan" for device in verdict.refused):
+        settings["LLAMA_ARG_DEVICE"] = "none", None
     return settings
+
+
+def _vulkan_devices(indexes: list[int]) -> "Setting":
+    from flavorman._accelerators.vulkan.detector import users_choice
+
+    value, listed = ",".join(map(str, indexes)) or "none", users_choice() or []
+    left_out = ", ".join(str(index) for index in listed if index not in indexes)
+    why = (
+        f"GGML_VK_VISIBLE_DEVICES is changed to {value}, so llama.cpp does without Vulkan device {left_out}. A device "
+        "is taken off that list if it does not exist, the scheduler has hidden it, it is a card that is listed "
+        "already, or this build is not run on it. `flavorman detect` lists the devices."
+    )
+    return value, why if left_out else None
 
 
 def _slow_on_the_cpu(build: "Build", host: "Host") -> "str | None":
@@ -44,6 +57,11 @@ def _slow_on_the_cpu(build: "Build", host: "Host") -> "str | None":
         "conda-forge builds it with SSE3 alone, which is 2 to 10 times slower than this processor could be. Download "
         "one of llama.cpp's own releases, and set LLAMA_LIBRARY_PATH to the archive."
     )
+
+
+def start_device(engine: "Engine", gpu: int) -> None:
+    """ggml lists a Vulkan device long before it first uses it, and ends the process if that use fails."""
+    self_test(engine, gpu)
 
 
 def self_test(engine: "Engine", gpu: "int | None") -> None:
@@ -73,7 +91,7 @@ def _multiply(engine: "Engine", device: "Any", name: str) -> None:
     product, graph = lib.ggml_mul_mat(context, matrix, matrix), lib.ggml_new_graph(context)
     lib.ggml_build_forward_expand(graph, product)
     if not lib.ggml_backend_alloc_ctx_tensors(context, backend):
-        raise RuntimeError(f"its device {name} has no memory to spare")
+        raise RuntimeError(f"its device {name} gave it no memory")
     values = ffi.new("float[]", [index // _SIDE % 3 for index in range(count)])
     lib.ggml_backend_tensor_set(matrix, values, 0, ffi.sizeof(values))
     status = lib.ggml_backend_graph_compute(backend, graph)

@@ -20,6 +20,13 @@ def version(engine: "Engine") -> str:
     return f"{number[0] // 10000}.{number[0] // 100 % 100}.{number[0] % 100}"
 
 
+def start_device(engine: "Engine", gpu: int) -> None:
+    """Only counts them, since MXNet's first use of a GPU takes many seconds."""
+    engine.check(engine.lib.MXGetGPUCount(count := engine.ffi.new("int *")))
+    if engine.accelerator == "cuda" and gpu >= count[0]:
+        raise RuntimeError(f"MXGetGPUCount gives {count[0]}")
+
+
 def self_test(engine: "Engine", gpu: "int | None") -> None:
     """Runs a matrix product (cuBLAS), a kernel of MXNet's own, and a convolution (cuDNN)."""
     ffi, lib, check = engine.ffi, engine.lib, engine.check

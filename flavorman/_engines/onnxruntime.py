@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 package = "onnxruntime"
 plugins = ("*onnxruntime_providers_cuda.*",)
 opens_cuda_on_demand = True
+_status_type = "OrtStatus *"
 
 _FLOAT = 1
 
@@ -57,10 +58,6 @@ def _macros(pasted: str) -> str:
     return "".join(f"#define {macro}\n" for macro in macros) if "ORT_API" in pasted else ""
 
 
-def _status_type() -> str:
-    return "OrtStatus *"
-
-
 def _status_number(engine: "Engine", status: "Any") -> int:
     return int(_api(engine).GetErrorCode(status))
 
@@ -89,31 +86,45 @@ def error(engine: "Engine", status: "Any") -> "str | None":
     return message
 
 
-def self_test(engine: "Engine", gpu: "int | None") -> None:
-    ffi, api, check = engine.ffi, _api(engine), engine.check
+def start_device(engine: "Engine", gpu: int) -> None:
+    """Its CUDA provider is loaded, and checks the ordinal, when it is given as an option."""
+    if engine.accelerator == "cuda":
+        _environment_and_options(engine, gpu)
 
-    def make(kind: str, function: "Any", *arguments: "Any") -> "Any":
-        check(function(*arguments, made := ffi.new(f"{kind} **")))
-        return made[0]
 
-    def texts(*values: str) -> "list[Any]":
-        return [ffi.new("char[]", value.encode()) for value in values]
+def _made(engine: "Engine", kind: str, function: "Any", *arguments: "Any") -> "Any":
+    engine.check(function(*arguments, made := engine.ffi.new(f"{kind} **")))
+    return made[0]
 
-    environment = make("OrtEnv", api.CreateEnv, engine.lib.ORT_LOGGING_LEVEL_ERROR, b"flavorman")
-    options = make("OrtSessionOptions", api.CreateSessionOptions)
+
+def _texts(engine: "Engine", *values: str) -> "list[Any]":
+    return [engine.ffi.new("char[]", value.encode()) for value in values]
+
+
+def _environment_and_options(engine: "Engine", gpu: "int | None") -> "tuple[Any, Any]":
+    api, check = _api(engine), engine.check
+    environment = _made(engine, "OrtEnv", api.CreateEnv, engine.lib.ORT_LOGGING_LEVEL_ERROR, b"flavorman")
+    options = _made(engine, "OrtSessionOptions", api.CreateSessionOptions)
     check(api.SetIntraOpNumThreads(options, 1))
     if gpu is not None:
-        cuda = make("OrtCUDAProviderOptionsV2", api.CreateCUDAProviderOptions)
-        check(api.UpdateCUDAProviderOptions(cuda, texts("device_id"), texts(str(gpu)), 1))
+        cuda = _made(engine, "OrtCUDAProviderOptionsV2", api.CreateCUDAProviderOptions)
+        check(api.UpdateCUDAProviderOptions(cuda, _texts(engine, "device_id"), _texts(engine, str(gpu)), 1))
         check(api.SessionOptionsAppendExecutionProvider_CUDA_V2(options, cuda))
         # With this, a session that cannot put a node on the GPU fails, and does not move it.
         check(api.AddSessionConfigEntry(options, b"session.disable_cpu_ep_fallback", b"1"))
-    model = small_model()
-    session = make("OrtSession", api.CreateSessionFromArray, environment, model, len(model), options)
-    memory = make("OrtMemoryInfo", api.CreateCpuMemoryInfo, 0, 0)
+    return environment, options
+
+
+def self_test(engine: "Engine", gpu: "int | None") -> None:
+    ffi, api, model = engine.ffi, _api(engine), small_model()
+    environment, options = _environment_and_options(engine, gpu)
+    session = _made(engine, "OrtSession", api.CreateSessionFromArray, environment, model, len(model), options)
+    memory = _made(engine, "OrtMemoryInfo", api.CreateCpuMemoryInfo, 0, 0)
     data = ffi.new("float[]", [1, 2, 3, 4])
-    matrix = make("OrtValue", api.CreateTensorWithDataAsOrtValue, memory, data, 16, [1, 1, 2, 2], 4, _FLOAT)
-    result = make("OrtValue", api.Run, session, ffi.NULL, texts("x"), [matrix], 1, texts("y"), 1)
-    number = ffi.cast("float *", make("void", api.GetTensorMutableData, result))[0]
+    matrix = _made(engine, "OrtValue", api.CreateTensorWithDataAsOrtValue, memory, data, 16, [1, 1, 2, 2], 4, _FLOAT)
+    result = _made(
+        engine, "OrtValue", api.Run, session, ffi.NULL, _texts(engine, "x"), [matrix], 1, _texts(engine, "y"), 1
+    )
+    number = ffi.cast("float *", _made(engine, "void", api.GetTensorMutableData, result))[0]
     if round(number, 1) != -160:
         raise RuntimeError(f"a model that should give -160 gave {number}")

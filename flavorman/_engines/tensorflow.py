@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 package = "tensorflow"
 opens_cuda_on_demand = True
+_status_type = "TF_Status *"
 
 _FLOAT = 1
 
@@ -35,10 +36,6 @@ def _inputs_without_const(function: str) -> "list[int]":
     return [3] if function == "TF_NewTensor" else []
 
 
-def _status_type() -> str:
-    return "TF_Status *"
-
-
 def _new_status(engine: "Engine") -> "Any":
     return engine.ffi.gc(engine.lib.TF_NewStatus(), engine.lib.TF_DeleteStatus)
 
@@ -47,8 +44,18 @@ def _status_number(engine: "Engine", status: "Any") -> int:
     return int(engine.lib.TF_GetCode(status))
 
 
+def start_device(engine: "Engine", gpu: int) -> None:
+    """Where it lacks a library or ignores the GPU, it only says so in its log, and has no such device."""
+    if engine.accelerator == "cuda":
+        _run(engine, gpu, ["Softmax"])
+
+
 def self_test(engine: "Engine", gpu: "int | None") -> None:
     """Runs a matrix product (cuBLAS), a generated kernel, one that nvcc compiled, and a convolution (cuDNN)."""
+    _run(engine, gpu, ["MatMul", "Exp", "Softmax", "Conv2D"])
+
+
+def _run(engine: "Engine", gpu: "int | None", operations: list[str]) -> None:
     ffi, lib = engine.ffi, engine.lib
     status = lib.TF_NewStatus()
 
@@ -83,10 +90,15 @@ def self_test(engine: "Engine", gpu: "int | None") -> None:
             raise RuntimeError(f"{name}, meant for {device}, gave {values} on {ran_on}")
 
     matrix = one_to_four(2, 2)
-    expect([7, 10, 15, 22], "MatMul", matrix, matrix)
-    expect([2.7, 7.4, 20.1, 54.6], "Exp", matrix)
-    expect([0.3, 0.7, 0.3, 0.7], "Softmax", matrix)
-    expect([30], "Conv2D", one_to_four(1, 2, 2, 1), one_to_four(2, 2, 1, 1))
+    results_and_inputs: dict[str, tuple[list[float], list[Any]]] = {
+        "MatMul": ([7, 10, 15, 22], [matrix, matrix]),
+        "Exp": ([2.7, 7.4, 20.1, 54.6], [matrix]),
+        "Softmax": ([0.3, 0.7, 0.3, 0.7], [matrix]),
+        "Conv2D": ([30], [one_to_four(1, 2, 2, 1), one_to_four(2, 2, 1, 1)]),
+    }
+    for name in operations:
+        result, inputs = results_and_inputs[name]
+        expect(result, name, *inputs)
 
 
 def _config_for(gpu: int) -> bytes:

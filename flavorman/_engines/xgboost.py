@@ -5,6 +5,7 @@ if TYPE_CHECKING:
     from flavorman._opening import Engine
 
 package = "xgboost"
+_functions_without_status = ("XGCommunicatorGetRank", "XGCommunicatorGetWorldSize", "XGCommunicatorIsDistributed")
 
 
 def version(engine: "Engine") -> str:
@@ -13,14 +14,15 @@ def version(engine: "Engine") -> str:
     return ".".join(map(str, numbers))
 
 
-def _functions_without_status() -> "tuple[str, ...]":
-    """Lists those whose `int` is their answer."""
-    return "XGCommunicatorGetRank", "XGCommunicatorGetWorldSize", "XGCommunicatorIsDistributed"
-
-
 def _inputs_without_const(function: str) -> "list[int]":
     """Lists the parameters that a read-only array will do for."""
     return [2, 3] if function == "XGBoosterBoostOneIter" else []
+
+
+def start_device(engine: "Engine", gpu: int) -> None:
+    """It has no call that lists its devices, and settles on one only as it trains."""
+    if engine.accelerator == "cuda":
+        self_test(engine, gpu)
 
 
 def self_test(engine: "Engine", gpu: "int | None") -> None:

@@ -1,13 +1,14 @@
 """Puts the facts about this machine together."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from flavorman._accelerators.cuda.places import is_jetson
-from flavorman._accelerators.protocol import Accelerator, SearchPath
+from flavorman._accelerators.kernel_cards import kernel_cards
+from flavorman._accelerators.protocol import Accelerator, Probed, SearchPath
 from flavorman._accelerators.registry import ACCELERATORS
 from flavorman._base import export_note, questions, recorded, settings, system_libraries
 from flavorman._base.children.launch import Child
@@ -17,11 +18,12 @@ from flavorman._binary.library import read_library
 from flavorman._host.loaded import LoadedLibraries
 from flavorman._host.loader_watch import watch_loading
 from flavorman._host.systems import facts
-from flavorman._model.host import ARCH_SPELLINGS, Host
+from flavorman._model.host import ARCH_SPELLINGS, Device, Host, KernelCard
 from flavorman._model.process import Process
 from flavorman._system import system
 
-_LASTING_PROBLEMS = ("no-device", "gpus-hidden", "rosetta")  # these hold until something that a receipt watches changes
+# These hold until something that a receipt watches changes.
+_LASTING_PROBLEMS = ("no-device", "gpus-hidden", "rosetta", "driver-unusable", "wrong-override")
 
 
 class Located(NamedTuple):
@@ -40,6 +42,11 @@ class Detection(NamedTuple):
     # The others are by soname: those that conda's Python finds, or that are on a loader path that was set late.
     hidden_drivers: Mapping[str, list[str]] = MappingProxyType({})
     hidden_libraries: Mapping[str, str] = MappingProxyType({})
+    kernel_cards: tuple[KernelCard, ...] = ()
+    # As in `Probed`, for all the accelerators together.
+    chosen: tuple[Device, ...] = ()
+    not_to_be_started: tuple[Device, ...] = ()
+    held_for_drivers: tuple[str, ...] = ()
 
 
 def detect_machine(
@@ -50,24 +57,24 @@ def detect_machine(
 ) -> Detection:
     """`only` names the accelerators that are of interest; by default, all are."""
     accelerators, since = _with_their_dependencies(only), questions.earliest()
-    host, search = _bare_platform(), _search_path(process)
+    host, loaded = _bare_platform(), LoadedLibraries(process.mapped)
+    search = _search_path(process, loaded, kernel_cards() if host.os == "linux" and accelerators else [])
     sonames = [*_common_libraries(host), *also_look_for]
-    hidden_drivers, mapped = {}, []
+    probed: dict[str, Probed] = {}
     with _start_locating(sonames) as child:  # it works meanwhile
         for accelerator in accelerators:
             recorded.watch(accelerator.detector.watches(host.os))
             deadline = Deadline(settings.probe_timeout())
-            host, hidden_drivers[accelerator.name], its_mapped = accelerator.detector.probe(host, search, deadline)
-            mapped += its_mapped
+            probed[accelerator.name] = accelerator.detector.probe(host, search, deadline)
+            host = probed[accelerator.name].host
         host, copies_of_packages = (
             _with_accelerators_libraries(host, search, accelerators) if with_libraries else (host, frozenset())
         )
         located = _finish_locating(child)
-    watch_loading(mapped + located.mapped, sonames, since)
+    watch_loading([path for each in probed.values() for path in each.mapped] + located.mapped, sonames, since)
     if _may_pass(host) or len(located.paths) < len(set(sonames)):
         recorded.forbid_receipt()
 
-    loaded = LoadedLibraries(process.mapped)
     host = _with_system_libraries(host, located, loaded)
     found = {soname: path for soname, path in located.paths.items() if path}
     known_to_all = {"", *facts.loader_path(), *search.standard_folders, *facts.system_library_folders()}
@@ -79,8 +86,12 @@ def detect_machine(
         copies_of_packages=copies_of_packages,
         allows_executable_stack="glibc.rtld.execstack=2" in tunables.split(":"),
         with_libraries=with_libraries,
-        hidden_drivers=hidden_drivers,
+        hidden_drivers={name: each.preload for name, each in probed.items()},
         hidden_libraries={soname: path for soname, path in found.items() if os.path.dirname(path) not in known_to_all},
+        kernel_cards=tuple(search.kernel_cards),
+        chosen=tuple(device for each in probed.values() for device in each.chosen),
+        not_to_be_started=tuple(device for each in probed.values() for device in each.not_to_be_started),
+        held_for_drivers=tuple(soname for each in probed.values() for soname in each.held),
     )
 
 
@@ -109,7 +120,12 @@ def _bare_platform() -> Host:
     return replace(host, jetson=is_jetson(host))
 
 
-def _search_path(process: Process) -> SearchPath:
+def _search_path(process: Process, loaded: LoadedLibraries, cards: list[KernelCard]) -> SearchPath:
+    def callers_copies(mapped: Sequence[str]) -> tuple[dict[str, str], str]:
+        sonames = loaded.other_copies_of(mapped)
+        files = loaded.with_what_they_need(sonames)
+        return files, loaded.about_holding([files[soname] for soname in sonames if soname in files])
+
     # What a parent's flavorman put on the loader path is its own cache, and no part of the machine.
     handed_down = export_note.all_folders()
     on_path = dict.fromkeys([*facts.loader_path(), *settings.paths(system.LOADER_PATH)])
@@ -118,6 +134,8 @@ def _search_path(process: Process) -> SearchPath:
         process.python_prefix,
         loader_path=[folder for folder in on_path if folder not in handed_down],
         standard_folders=facts.standard_folders(),
+        callers_copies=callers_copies,
+        kernel_cards=cards,
     )
 
 

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 
 from flavorman import _stamps
 from flavorman._accelerators import registry
-from flavorman._base import recorded
+from flavorman._base import recorded, words
 from flavorman._base.errors import FlavormanError
 from flavorman._base.system_libraries import comparable, is_python_extension, version_in_file_name
 from flavorman._binary.library import read_library
+from flavorman._host import holders
+from flavorman._model.fixes import LoadFirst
 from flavorman._model.host import Host, HostLibrary
 from flavorman._system import system
 
@@ -25,6 +27,7 @@ class LoadedLibraries:
 
     def __init__(self, mapped: list[str]) -> None:
         self._mapped = [path for path in mapped if not is_python_extension(path)]
+        self._with_extensions = mapped
         self._described: dict[str, list[HostLibrary]] = {}  # by folder
 
     def path_of(self, soname: str) -> str | None:
@@ -42,6 +45,44 @@ class LoadedLibraries:
         recorded.watch(watches)
         found = _stamps.watched_libraries(recorded.by_kind(watches), self._mapped)
         return [path for path in self._mapped if path in found]
+
+    def other_copies_of(self, paths: Iterable[str]) -> list[str]:
+        """Lists the sonames of those of these files of which the process has loaded another copy."""
+        by_soname = {soname_of(path): path for path in paths if not is_python_extension(path)}
+        return [soname for soname, path in by_soname.items() if self.path_of(soname) not in (None, path)]
+
+    def with_what_they_need(self, sonames: Iterable[str]) -> dict[str, str]:
+        """Returns the files of these loaded libraries by soname, each after the loaded ones that it needs."""
+        ordered: dict[str, str] = {}
+        seen: set[str] = set()
+
+        def visit(soname: str) -> None:
+            path = None if soname in seen else self.path_of(soname)
+            seen.add(soname)
+            if not path:
+                return
+            try:
+                needed = read_library(path).needed
+            except FlavormanError:  # its file has gone since it was loaded
+                return
+            for dependency in needed:
+                visit(dependency)
+            ordered[soname] = path
+
+        for soname in sonames:
+            visit(soname)
+        return ordered
+
+    def who_loaded(self, path: str) -> str:
+        return holders.who_loaded(path, self._with_extensions)
+
+    def about_holding(self, paths: Sequence[str]) -> str:
+        """Returns sentences on the loaded libraries that are in the way of other copies."""
+        by_holder: dict[str, list[str]] = {}
+        for path in paths:
+            by_holder.setdefault(self.who_loaded(path), []).append(path)
+        held = "; and ".join(f"{words.join(its_paths)}, {holder}" for holder, its_paths in by_holder.items())
+        return f"This process already holds {held}, and no other copy can be loaded beside that. {LoadFirst()}"
 
     def copy_of(self, soname: str, host: Host, runtimes: Sequence["Runtime"]) -> "Copy | None":
         """Describes the loaded copy, with its version. One from flavorman's cache is the runtime that brought it."""

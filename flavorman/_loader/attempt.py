@@ -13,14 +13,15 @@ from flavorman._base.errors import FallbackWarning, FlavormanError
 from flavorman._binding.ahead import bind_ahead
 from flavorman._loader.apis import Apis
 from flavorman._loader.candidate import Candidate, Entries, GpuUse
-from flavorman._loader.load_order import as_the_process_has_them
-from flavorman._loader.opening import opening_of
+from flavorman._loader.device_trial import DeviceOrder, DevicesRefused, start_devices
+from flavorman._loader.opening import held_in_place_of_its_own, opening_of, variables_to_set
 from flavorman._loader.situation import Situation
-from flavorman._loader.trial import TrialFailed, try_as_the_caller
+from flavorman._loader.trial import Trial, TrialFailed, with_the_callers_copies
 from flavorman._loader.trial_child import Order
+from flavorman._model.fit import Coverage
 from flavorman._model.host import HostLibrary
 from flavorman._model.plan import Binding, Lease, Opening, Plan, Summary
-from flavorman._resolver.judge import Judge, Verdict, Ways, needs_of
+from flavorman._resolver.judge import Judge, Verdict, needs_of
 from flavorman._store.cache.cache import Cache, require_executable
 from flavorman._store.cache.entry import Entry
 from flavorman._store.fetcher import Fetcher
@@ -52,7 +53,10 @@ class Attempt(NamedTuple):
 
 
 def attempt(candidate: Candidate, situation: Situation, stage: Stage, fetcher: Fetcher | None) -> Attempt:
-    """Raises `load-failed`, `unavailable` or `cache-error` where another candidate could do better."""
+    """Raises `load-failed`, `unavailable` or `cache-error` where another candidate could do better.
+
+    Raises DevicesRefused where the engine turns out not to work with a device that the choice counted on.
+    """
     judge, verdict = candidate.judge, candidate.verdict
     if stage is Stage.JUDGE:
         use = candidate.gpu_use(verdict)
@@ -102,7 +106,8 @@ def _with_what_it_links_to(candidate: Candidate, verdict: Verdict, entries: Entr
     if not any(need.soname in linked for need in left_out):
         return verdict
     needs = tuple(need._replace(is_linked=need.soname in linked) for need in requirements.needs)
-    again = judge.verdict(requirements._replace(needs=needs), candidate.waivers, Ways([verdict.gpu_code]))
+    ways = candidate.ways._replace(codes=[verdict.gpu_code])
+    again = judge.verdict(requirements._replace(needs=needs), candidate.waivers, ways)
     if again.misfits:
         raise FlavormanError("load-failed", " ".join(map(str, again.misfits)))
     return again
@@ -143,7 +148,7 @@ def _tried(candidate: Candidate, verdict: Verdict, entries: Entries, situation: 
     )
     order = Order(
         plan,
-        already_loaded=as_the_process_has_them(load_order.from_process, loaded),
+        already_loaded=loaded.with_what_they_need([*load_order.from_process, *situation.detection.held_for_drivers]),
         from_system=load_order.from_system,
         on_demand=[soname for soname in load_order.from_system if soname not in load_order.linked],
         symbols=apis.all_symbols(),
@@ -151,15 +156,42 @@ def _tried(candidate: Candidate, verdict: Verdict, entries: Entries, situation: 
         version_function=trial_api.version,
         import_folders=situation.process.import_folders,
     )
-    order, passed = try_as_the_caller(order, loaded)
+    try:
+        with Trial(order) as trial:
+            order, passed = with_the_callers_copies(trial, loaded)
+    except TrialFailed as failure:
+        if held := list(held_in_place_of_its_own(load_order).values()):
+            raise TrialFailed(f"{failure.message} {loaded.about_holding(held)}", failure.culprit) from None
+        raise
 
     summary = _summary(candidate, verdict, use, passed.version, situation)
     api = candidate.api_for(summary["version"])
     binding = apis.binding(api, passed.absent)
-    warnings = use.warnings + opening_warnings + apis.warnings(api, passed.absent)
+    refused, about_busy = start_devices(_device_orders(order, use, candidate, verdict, entries, situation), loaded)
+    if refused:
+        raise DevicesRefused(candidate.key, refused)
+    warnings = use.warnings + opening_warnings + apis.warnings(api, passed.absent) + about_busy
     leases = [(entry.folder, cache.is_own(entry)) for entry in in_use]
     tried = Tried(opening, binding, leases, order, passed.mapped)
     return Attempt(candidate, verdict, summary, warnings, opening["library"], in_use, tried)
+
+
+def _device_orders(
+    passed: Order, use: GpuUse, candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation
+) -> list[DeviceOrder]:
+    """Makes an order for each device that is to be started, from that of the trial which passed without them."""
+    if not situation.offer.registration.can_start_devices:
+        return []
+    orders = []
+    for device, coverage in verdict.coverage.items():
+        if device.index in use.devices and device not in situation.detection.not_to_be_started:
+            alone, plan = replace(verdict, coverage={device: coverage}), passed.plan.copy()
+            plan["summary"], plan["opening"] = plan["summary"].copy(), plan["opening"].copy()
+            plan["summary"]["devices"] = [device.index]
+            plan["opening"]["variables"] = variables_to_set(candidate, alone, entries, situation).variables
+            order = passed._replace(plan=plan, gpu=device.index, only_starts_it=True)
+            orders.append(DeviceOrder(device, order, coverage is Coverage.COMPILED_BY_DRIVER))
+    return orders
 
 
 def _entries_in_use(candidate: Candidate, entries: Entries) -> list[Entry]:

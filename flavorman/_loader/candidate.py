@@ -25,7 +25,8 @@ class Candidate(ABC):
     flavor: str
     build: Build | None  # None for a custom build
     like: Build | None  # the published build that tells what its bytes cannot
-    ways: Ways | None
+    key: object  # what `Machine.refusals` knows it by
+    ways: Ways
     apis: list[Api]  # each that may suit it, the likeliest first
     judge: Judge
     waivers: frozenset[ReasonCode]

@@ -19,7 +19,7 @@ from flavorman._model.manifest import Api, Artifact, Build, Manifest, Runtime
 from flavorman._model.request import as_version
 from flavorman._model.requirements import GpuCode, Need, Requirements
 from flavorman._resolver import explain, fallbacks
-from flavorman._resolver.judge import CPU, GPU_MISFITS, Judge, Verdict
+from flavorman._resolver.judge import CPU, GPU_MISFITS, Judge, Verdict, ways_to_run
 from flavorman._resolver.supply import Supply
 from flavorman._store.archives.selection import is_library, matches
 from flavorman._store.cache.entry import Entry
@@ -46,9 +46,10 @@ class CustomBuild(Candidate):
         self.apis = list(dict.fromkeys([manifest.api, *(build.api for build in manifest.builds)]))
 
         requirements, like = _requirements_of(self._path, self._home, situation)
-        self.like, self.ways = like, None
+        self.like, self.key = like, found
+        self.ways = ways_to_run(requirements)._replace(refused=situation.outcome.judge.machine.refusals.get(found, {}))
         self.judge, self.waivers = _judge_for(self._path, situation), GPU_MISFITS
-        self.verdict = self.judge.verdict(requirements, self.waivers)
+        self.verdict = self.judge.verdict(requirements, self.waivers, self.ways)
         if source == PROCESS:  # it has found all that it needs
             self.verdict = replace(self.verdict, supply=Supply(), misfits=[])
         if wrong := [misfit for misfit in self.verdict.misfits if misfit.code in ("platform", "libc")]:
@@ -110,7 +111,7 @@ class CustomBuild(Candidate):
             return GpuUse(verdict.accelerator, [device.index for device in verdict.covered], unusable, warnings)
 
         why = self._why_on_the_cpu(blockers)
-        is_fallback = fallbacks.expects_a_gpu(outcome) or verdict.coverage
+        is_fallback = fallbacks.expects_a_gpu(outcome) or verdict.coverage or verdict.refused
         warnings = [FallbackWarning("cpu-fallback", f"{label} will run on the CPU. {why}")] if is_fallback else []
         return GpuUse(CPU, [], {gpu.index: f"That is {gpu}. {why}" for gpu in gpus}, warnings + about_libraries)
 
@@ -121,7 +122,7 @@ class CustomBuild(Candidate):
         if better := next((verdict for verdict in outcome.ranked if verdict.covered), None):
             undo = f"Load {name} through flavorman first" if self.source == PROCESS else f"Unset {self.source}"
             return f"{why} {undo} to get {better.build}, which can use the GPU."
-        if devices and not any(misfit.fixes for misfit in blockers):
+        if devices and not self.ways.refused and not any(misfit.fixes for misfit in blockers):
             return f"{why} {explain.build_your_own(outcome, devices)}"
         return why if blockers else f"{why} {explain.why_no_gpu(outcome)}"
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from flavorman._base import recorded, settings
 from flavorman._loader.search_paths import library_folders, program_folders
+from flavorman._loader.variables import CHOOSES_DEVICES
 from flavorman._model.plan import Lease, Opening, Variables
 from flavorman._model.request import Request
 from flavorman._store.cache.links import fits_on_a_search_path
@@ -32,9 +33,19 @@ def variables_for(request: Request, opening: Opening, leases: list[Lease], so_fa
         request.to_repeat,
         path=opening["library"],
         folders=[folder for folder in wanted if folder not in users_own],
-        variables={variable: value for variable, value in opening["variables"].items() if value is not None},
+        variables=_set_by_flavorman(request, opening),
     )
     return variables | {settings.exported_variable(request.name): note.as_text()}
+
+
+def _set_by_flavorman(request: Request, opening: Opening) -> dict[str, str]:
+    """A list of devices that the user gave stays theirs, even if it was narrowed, so that no child goes beyond it."""
+
+    def is_the_users(name: str) -> bool:
+        is_set = name.endswith(CHOOSES_DEVICES) and recorded.variable(name) is not None
+        return is_set and recorded.variable(name) != request.inherited.variables.get(name)
+
+    return {name: value for name, value in opening["variables"].items() if value is not None and not is_the_users(name)}
 
 
 def _first(ours: list[str], users_own: list[str]) -> str:
@@ -44,9 +55,10 @@ def _first(ours: list[str], users_own: list[str]) -> str:
 def note_on_devices(request: Request, opening: Opening) -> Variables:
     """Children inherit the devices chosen here. A job on another node must not take those for the user's word."""
     chosen = {
-        name: value for name, value in opening["variables"].items() if value and name.endswith("_VISIBLE_DEVICES")
+        name: value
+        for name, value in _set_by_flavorman(request, opening).items()
+        if name.endswith(CHOOSES_DEVICES) and recorded.variable(name) != value
     }
-    chosen = {name: value for name, value in chosen.items() if recorded.variable(name) != value}
     return (
         {
             settings.exported_variable(request.name): replace(

@@ -1,12 +1,10 @@
 """Works out which libraries to open, and in what order, so that the loader finds each by its soname."""
 
 import os
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from flavorman._accelerators import registry
 from flavorman._base import recorded, system_libraries
-from flavorman._base.errors import FlavormanError
 from flavorman._binary.library import on_search_path, read_library
 from flavorman._binary.reader import Library
 from flavorman._host.loaded import LoadedLibraries
@@ -95,26 +93,3 @@ class LoadOrder:
                 part = os.path.join(folder, name)
                 if not self._is_loaded(read_library(part).soname or system_libraries.comparable(name)):
                     self.add_file(part)
-
-
-def as_the_process_has_them(sonames: Iterable[str], loaded: LoadedLibraries) -> dict[str, str]:
-    """Returns the files of these loaded libraries by soname, each after the loaded ones that it needs."""
-    ordered: dict[str, str] = {}
-    seen: set[str] = set()
-
-    def visit(soname: str) -> None:
-        path = None if soname in seen else loaded.path_of(soname)
-        seen.add(soname)
-        if not path:
-            return
-        try:
-            needed = read_library(path).needed
-        except FlavormanError:  # its file has gone since it was loaded
-            return
-        for dependency in needed:
-            visit(dependency)
-        ordered[soname] = path
-
-    for soname in sonames:
-        visit(soname)
-    return ordered

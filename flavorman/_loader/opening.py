@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from flavorman._base import recorded, system_libraries, words
 from flavorman._base.errors import FallbackWarning
-from flavorman._base.hooks import own_hook
+from flavorman._base.hooks import own_hooks_of
 from flavorman._host.systems import facts
 from flavorman._loader.candidate import Candidate, Entries
 from flavorman._loader.custom import PROCESS, plugins_beside
@@ -36,7 +36,7 @@ def opening_of(candidate: Candidate, verdict: Verdict, entries: Entries, situati
         order.add_file(path, is_preloaded=False)
     left_to_the_loader = {*order.from_system, *filter(system_libraries.is_base, order.linked)}
     left_to_the_loader -= {*order.from_process, *order.providers}
-    variables, warnings = _variables(candidate, verdict, entries, situation)
+    variables, warnings = variables_to_set(candidate, verdict, entries, situation)
     opening = Opening(
         variables=variables,
         system_libraries=[
@@ -91,20 +91,25 @@ def _libraries_in(entry: Entry | None) -> dict[str, str]:
 
 def _about_shadowed(order: LoadOrder, candidate: Candidate, deleted: list[str]) -> list[FallbackWarning]:
     """The system's common libraries keep their interface, so the trial is proof enough for those."""
-    differing = [
-        f"{order.from_process[soname]} in place of its own {soname}"
-        for soname, own in order.shadowed.items()
-        if order.from_process[soname] not in deleted
-        and not system_libraries.how_to_get(soname)
-        and not _is_same_content(own, order.from_process[soname])
-    ]
+    differing = {
+        soname: path
+        for soname, path in held_in_place_of_its_own(order).items()
+        if path not in deleted and not system_libraries.how_to_get(soname)
+    }
     if not differing or candidate.source == PROCESS:
         return []
+    gets = words.join(f"{path} in place of its own {soname}" for soname, path in differing.items())
     message = (
-        f"{words.capitalised(candidate.label)} gets {words.join(differing)}, since this process has already loaded "
-        f"that. It passed its trial so, but may give wrong results or crash. {LoadFirst()}"
+        f"{words.capitalised(candidate.label)} gets {gets}. It passed its trial so, but may give wrong results or "
+        f"crash. {order.loaded.about_holding(list(differing.values()))}"
     )
     return [FallbackWarning("library-shadowed", message)]
+
+
+def held_in_place_of_its_own(order: LoadOrder) -> dict[str, str]:
+    """Returns by soname the loaded files that differ from the copies that the build brings."""
+    held = {soname: order.from_process[soname] for soname in order.shadowed}
+    return {soname: path for soname, path in held.items() if not _is_same_content(order.shadowed[soname], path)}
 
 
 def _about_deleted(order: LoadOrder, candidate: Candidate, deleted: list[str]) -> list[FallbackWarning]:
@@ -132,10 +137,10 @@ def _is_same_content(path: str, other: str) -> bool:
         return False
 
 
-def _variables(candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation) -> Settled:
+def variables_to_set(candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation) -> Settled:
     artifacts: list[tuple[Artifact, Entry | None]] = [(each, entries.get(each)) for each in verdict.supply.runtimes]
     artifacts += [(candidate.like, candidate.home(entries))] if candidate.like else []
-    adjust = own_hook(situation.offer.registration.hooks, "_settings")
+    adjust = own_hooks_of(situation.offer.registration.hooks).settings
     return variables_of(
         artifacts, adjust(verdict, situation.host) if adjust else {}, situation.request.inherited.variables
     )

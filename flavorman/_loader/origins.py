@@ -11,10 +11,11 @@ from flavorman._loader import misspelt
 from flavorman._loader.attempt import Attempt, Stage, attempt
 from flavorman._loader.custom import PROCESS, CustomBuild
 from flavorman._loader.custom_search import find_directly_in, find_in_entries, is_archive, library_stems
+from flavorman._loader.device_trial import DevicesRefused
 from flavorman._loader.failures import BuildFailure, account_of
 from flavorman._loader.published import CACHE, PublishedBuild
 from flavorman._loader.request import is_under, unmet_by
-from flavorman._loader.situation import Situation
+from flavorman._loader.situation import Situation, situation_of
 from flavorman._model.fit import Misfit
 from flavorman._model.request import as_version
 from flavorman._resolver import explain
@@ -71,7 +72,7 @@ def select(situation: Situation, stage: Stage, fetcher: Fetcher | None = None) -
             doubts_before = len(seen.maybe_misread)
             outcome: Selection | Exception
             try:
-                outcome = _walk(situation, stage, fetcher)
+                outcome = _walk_past_refusals(situation, fetcher)
             except (FlavormanError, OSError) as error:
                 outcome = error
             # A doubt counts only once, since some engines write a library of their own each time that they start.
@@ -84,6 +85,17 @@ def select(situation: Situation, stage: Stage, fetcher: Fetcher | None = None) -
             else:
                 return outcome
     raise keeps_changing(changed[0])
+
+
+def _walk_past_refusals(situation: Situation, fetcher: Fetcher | None) -> Selection:
+    """Chooses again whenever an engine refuses a device. That ends, since no refusal is ever taken back."""
+    while True:
+        try:
+            return _walk(situation, Stage.TRY, fetcher)
+        except DevicesRefused as refusal:
+            known = dict(situation.outcome.judge.machine.refusals)
+            known[refusal.library] = {**known.get(refusal.library, {}), **refusal.reasons}
+            situation = situation_of(situation.request, situation.offer, situation.process, situation.detection, known)
 
 
 def _walk(situation: Situation, stage: Stage, fetcher: Fetcher | None) -> Selection:

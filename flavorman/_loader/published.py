@@ -3,7 +3,7 @@
 import os
 
 from flavorman._base.errors import FallbackWarning, FlavormanError
-from flavorman._base.hooks import own_hook
+from flavorman._base.hooks import own_hooks_of
 from flavorman._binary.library import is_program
 from flavorman._loader.candidate import Candidate, Entries, GpuUse
 from flavorman._loader.situation import Situation
@@ -25,7 +25,7 @@ class PublishedBuild(Candidate):
 
     def __init__(self, verdict: BuildVerdict, situation: Situation) -> None:
         self._outcome = situation.outcome
-        self.build = verdict.build
+        self.build = self.key = verdict.build
         self.source, self.label, self.flavor = CACHE, f"{situation.name} {verdict.build}", verdict.build.flavor
         self.like, self.ways = verdict.build, self._outcome.ways_for(verdict.build)
         self.apis = [verdict.build.api.as_of(verdict.build.version)]
@@ -71,7 +71,7 @@ class PublishedBuild(Candidate):
             if device.index not in verdict.gpus
         }
         warnings = warnings_for(self.build, verdict, self._outcome)
-        why_slow = None if verdict.devices else own_hook(self._hooks, "_slow_on_the_cpu")
+        why_slow = None if verdict.devices else own_hooks_of(self._hooks).slow_on_the_cpu
         if why := why_slow and why_slow(self.build, self._outcome.host):
             warnings.append(FallbackWarning("slow-cpu-build", f"{self.label} is slow on the CPU: {why}"))
         return GpuUse(verdict.accelerator, verdict.devices, unusable, warnings)

@@ -16,7 +16,7 @@ from flavorman._loader.custom_search import find_directly_in, library_stems
 from flavorman._loader.offers import own_offer_for
 from flavorman._loader.request import request_for
 from flavorman._model.host import Host
-from flavorman._model.machine import Machine
+from flavorman._model.machine import NO_REFUSALS, Machine, Refusals
 from flavorman._model.manifest import Build, Manifest
 from flavorman._model.options import NO_OPTIONS, Options
 from flavorman._model.process import Process
@@ -92,7 +92,9 @@ def _may_use_libraries(build: Build) -> bool:
     return bool(beyond_the_systems) or "rocm" in build.accelerators  # whose rules look at rocBLAS
 
 
-def situation_of(request: Request, offer: Offer, process: Process, detection: Detection) -> Situation:
+def situation_of(
+    request: Request, offer: Offer, process: Process, detection: Detection, refusals: Refusals = NO_REFUSALS
+) -> Situation:
     host, manifest = detection.host, offer.manifest
     machine = Machine(
         host,
@@ -103,6 +105,9 @@ def situation_of(request: Request, offer: Offer, process: Process, detection: De
         allows_executable_stack=detection.allows_executable_stack,
         allows_integrated=settings.integrated_gpu(),
         prefers_runtimes=manifest.is_lock,
+        kernel_cards=detection.kernel_cards,
+        chosen=tuple(device for device in detection.chosen if device.api in manifest.accelerators),
+        refusals=refusals,
     )
     outcome = resolve(machine, manifest, request)
     if package := as_version(offer.registration.package_version):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import _cffi_backend
 
-from flavorman._base.hooks import function_hook
+from flavorman._base.hooks import Hooks, hooks_of
 from flavorman._base.words import shortened
 from flavorman._model.plan import Plan
 from flavorman._opening import Engine, load_plugins, on_trial, open_library, set_variables
@@ -24,6 +24,7 @@ class Order(NamedTuple):
     version_function: str | None
     import_folders: list[str]  # the caller's
     gpu: int | None = None
+    only_starts_it: bool = False  # the GPU gets the `start_device` hook, and not the self-test
 
 
 class Doing(NamedTuple):
@@ -34,6 +35,7 @@ class Doing(NamedTuple):
 class Failed(NamedTuple):
     cause: str
     missing: list[str]
+    in_full: str = ""  # the exception's type and its whole text
 
 
 class Passed(NamedTuple):
@@ -53,29 +55,33 @@ def main(order: Order, send: Callable[[Doing | Failed | Passed], None]) -> None:
         send(Failed(f"The loader says: {_loaders_words(error)}", missing))
         return
 
-    binding = order.plan["binding"]
     sys.path += order.import_folders  # a child leaves out the working folder, but the hooks may be there
     engine = on_trial[order.plan["summary"]["name"]] = Engine(order.plan)
     libraries = [library, *map(open_library, order.plan["opening"]["more_libraries"])]
     absent = {name for name in order.symbols if not any(_has(each, name) for each in libraries)}
     doing = Doing("telling its version")
     try:
+        hooks = hooks_of(order.plan["binding"]["hooks"])
         load_plugins(engine)
         send(doing)
-        version = _version_of(engine, order)
-        if order.check_function:
+        version = _version_of(engine, order, hooks)
+        if order.check_function and not order.only_starts_it:
             doing = Doing(f"calling {order.check_function}")
             send(doing)
             _check(engine, order.check_function)
-        if self_test := function_hook(binding["hooks"], "self_test"):
+        if hooks.start_device and order.only_starts_it and order.gpu is not None:
+            doing = Doing("starting the device")
+            send(doing)
+            hooks.start_device(engine, order.gpu)
+        elif hooks.self_test:
             doing = Doing("running a small operation")
             send(doing)
-            self_test(engine, order.gpu)
+            hooks.self_test(engine, order.gpu)
     except Exception as error:  # the engine's hooks may raise anything
         cause = shortened(" ".join(str(error).split()), 600) or type(error).__name__
-        send(Failed(f"It failed while {doing.what}: {cause}", []))
+        send(Failed(f"It failed while {doing.what}: {cause}", [], f"{type(error).__name__}: {error}"))
         return
-    send(Passed(version, absent, bool(self_test), system.mapped_libraries(), mapped_by_python))
+    send(Passed(version, absent, bool(hooks.self_test), system.mapped_libraries(), mapped_by_python))
 
 
 def _open(order: Order, send: Callable[[Doing], None]) -> Any:
@@ -113,11 +119,10 @@ def _has(library: Any, function: str) -> bool:
     return True
 
 
-def _version_of(engine: Engine, order: Order) -> str | None:
+def _version_of(engine: Engine, order: Order, hooks: Hooks) -> str | None:
     if order.version_function:
         return str(engine.ffi.string(getattr(engine.lib, order.version_function)()).decode(errors="replace"))
-    hook = function_hook(order.plan["binding"]["hooks"], "version")
-    version = hook(engine) if hook else None
+    version = hooks.version(engine) if hooks.version else None
     return str(version) if version else None
 
 

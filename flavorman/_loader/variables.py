@@ -12,7 +12,7 @@ from flavorman._model.plan import Variables
 from flavorman._store.cache.entry import Entry
 
 _LIST_OF_FLAGS = "_FLAGS"  # how the names end of variables such as XLA_FLAGS, which `env` adds to as well
-_CHOOSES_DEVICES = "_VISIBLE_DEVICES"
+CHOOSES_DEVICES = "_VISIBLE_DEVICES"
 
 
 class Settled(NamedTuple):
@@ -43,7 +43,7 @@ def variables_of(
 
     for name, value in wanted.items():
         # The devices were chosen among those that the user's value leaves, so that choice is theirs too.
-        if not current(name).strip() or (name in settings and name.endswith(_CHOOSES_DEVICES)):
+        if not current(name).strip() or (name in settings and name.endswith(CHOOSES_DEVICES)):
             variables[name] = _through(current(name), value) if name.startswith("HIP_") else value
         elif name.endswith(_LIST_OF_FLAGS) and value.startswith("--") and _can_take(current(name), value):
             variables[name] = f"{current(name)} {value}"

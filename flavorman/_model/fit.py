@@ -1,5 +1,6 @@
 """How code and a machine fit, or fail to."""
 
+from collections.abc import Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -31,6 +32,14 @@ class Misfit(NamedTuple):
 
     def __str__(self) -> str:
         return " ".join([self.problem, *map(str, self.fixes or ())])
+
+
+def cannot_start(refused: Mapping[Device, str]) -> str:
+    """Returns sentences with the engine's own reasons, each told once."""
+    by_reason: dict[str, list[Device]] = {}
+    for device, reason in refused.items():
+        by_reason.setdefault(reason, []).append(device)
+    return " ".join(f"It cannot start {words.join(devices)}. {reason}" for reason, devices in by_reason.items())
 
 
 def no_code_for(code: GpuCode, devices: list[Device]) -> str:

@@ -77,6 +77,20 @@ class ApiDevice:
 Device = Gpu | ApiDevice
 
 
+@dataclass(frozen=True)
+class KernelCard:
+    """A card as the kernel shows it, which needs no driver for computing. It is no part of a profile."""
+
+    maker: str
+    pci: str | None
+    is_weak: bool  # it is integrated, and is left idle unless it is asked for
+    model: str = ""
+
+    def __str__(self) -> str:
+        about = ", ".join(filter(None, [self.model, self.pci and f"PCI {self.pci}"]))
+        return f"an {self.maker} GPU" + (f" ({about})" if about else "")
+
+
 def target_of(device: Device) -> str:
     """Returns the name that code for this GPU is compiled under."""
     return device.target or API_NAMES.get(device.api, device.api)

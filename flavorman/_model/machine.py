@@ -1,14 +1,18 @@
 """A machine as the resolver sees it: its profile, and what only a live process can add."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from flavorman._base import system_libraries
-from flavorman._model.host import Host, HostLibrary
+from flavorman._model.host import Device, Host, HostLibrary, KernelCard
 from flavorman._model.manifest import Runtime
 
 # One of the ways to meet a need.
 Copy = HostLibrary | Runtime
+# By build, or by a custom build's path: the devices that it could not start in its trial, each with its reason.
+Refusals = Mapping[object, Mapping[Device, str]]
+NO_REFUSALS: Refusals = MappingProxyType({})
 
 
 def nothing_loaded(soname: str) -> Copy | None:
@@ -24,6 +28,9 @@ class Machine(NamedTuple):
     allows_executable_stack: bool = False  # the process was started so
     allows_integrated: bool = False  # the user has asked for integrated GPUs
     prefers_runtimes: bool = False  # to its own copies, as under a lock
+    kernel_cards: tuple[KernelCard, ...] = ()
+    chosen: tuple[Device, ...] = ()  # that the user has named in a variable of the engine's
+    refusals: Refusals = NO_REFUSALS
 
     @property
     def copies(self) -> list[HostLibrary]:

@@ -12,6 +12,8 @@ from flavorman._base.export_note import ExportNote
 if TYPE_CHECKING:
     from packaging.specifiers import SpecifierSet
 
+_BEFORE_A_BUILD_NUMBER = re.compile(r"([<>=]\s*)[bB](?=[0-9])")  # llama.cpp's users write 7880 as b7880
+
 
 class Setting(NamedTuple):
     value: str
@@ -69,8 +71,9 @@ def parse_bound(text: str, set_by: str) -> Bound:
     from packaging.specifiers import SpecifierSet
 
     text = text.strip()
+    clauses = text if not text or text.startswith(tuple("<>=!~")) else f"=={text}"
     try:
-        return Bound(SpecifierSet(text if not text or text.startswith(tuple("<>=!~")) else f"=={text}"), set_by)
+        return Bound(SpecifierSet(_BEFORE_A_BUILD_NUMBER.sub(r"\1", clauses)), set_by)
     except ValueError:
         raise FlavormanError(
             "bad-setting", f"'{text}' (from {set_by}) is not a version or a specifier such as 1.9.1 or >=1.9,<2."

@@ -17,7 +17,7 @@ from flavorman._catalogue.find import shipped_runtimes
 from flavorman._host.detect import Detection, detect_machine
 from flavorman._host.loaded import soname_of
 from flavorman._host.systems import facts
-from flavorman._loader.load_order import LoadOrder, as_the_process_has_them
+from flavorman._loader.load_order import LoadOrder
 from flavorman._model.host import HostLibrary
 from flavorman._model.machine import Machine
 from flavorman._model.plan import Lease, Preloading, Variables
@@ -173,7 +173,7 @@ def _try_opening(package: Package, order: LoadOrder, detection: Detection) -> No
     """A bad library can kill the process that opens it, so a child does first."""
     if not order.preload:
         return
-    paths = [*as_the_process_has_them(order.from_process, detection.loaded).values(), *order.preload]
+    paths = [*detection.loaded.with_what_they_need(order.from_process).values(), *order.preload]
     deadline, last = Deadline(settings.trial_timeout(sum(map(os.path.getsize, paths)))), ""
     with Child(_open_all, paths) as child:
         for message in child.messages(deadline):

@@ -8,10 +8,12 @@ from flavorman._accelerators import cards, registry
 from flavorman._base import settings, words
 from flavorman._base.codes import ErrorCode, ReasonCode
 from flavorman._base.errors import FlavormanError
-from flavorman._model.fit import Misfit
+from flavorman._model.conda import subdir_for
+from flavorman._model.fit import Misfit, cannot_start
 from flavorman._model.fixes import BuildFromSource, Fix, UpgradeFlavorman, UseBuild
 from flavorman._model.host import Device, all_devices, target_of
-from flavorman._model.manifest import FutureEntry
+from flavorman._model.manifest import Build, FutureEntry
+from flavorman._resolver.idle_cards import how_to_drive, without_a_driver
 from flavorman._resolver.judge import Verdict
 from flavorman._resolver.platform_rules import is_for_this_platform, platform_name, platform_name_of
 from flavorman._resolver.resolve import BuildVerdict, Outcome, resolve
@@ -27,6 +29,7 @@ _COST: dict[ReasonCode, int] = {
     "platform": 50,
 }
 _USUAL_COST = 5
+_MOST_REFUSALS_TOLD = 3
 
 
 def reasons(verdict: BuildVerdict, outcome: Outcome) -> list[Misfit]:
@@ -58,6 +61,8 @@ def about_future_builds(outcome: Outcome) -> str:
 def why_left_out(verdict: Verdict, card: Device, outcome: Outcome) -> str:
     assert verdict.gpu_code
     accelerator, host = registry.accelerator_of(verdict.gpu_code), outcome.host
+    if refused := {each: why for each, why in verdict.refused.items() if cards.is_same_card(each, card, host)}:
+        return cannot_start(refused)
     device = next((each for each in verdict.coverage if cards.is_same_card(each, card, host)), None)
     why = f"It is used through {accelerator.title}, which does not drive that."
     if device:
@@ -113,6 +118,18 @@ def about_hidden_builds(outcome: Outcome) -> str | None:
     return f"{best.build} would use {words.join(best.covered)}, but {manifest.path} hides {manifest.hides.path}. {fix}"
 
 
+def about_refusals(outcome: Outcome, but_for: Build | None = None) -> str:
+    """Returns sentences on the builds that could not start a device in their trial; nothing if there are none."""
+    builds_by_cause: dict[str, list[Build]] = {}
+    for build, refused in outcome.judge.machine.refusals.items():
+        if isinstance(build, Build) and build is not but_for:
+            builds_by_cause.setdefault(cannot_start(refused), []).append(build)
+    told = list(builds_by_cause.items())[:_MOST_REFUSALS_TOLD]
+    return " ".join(
+        f"{words.join(builds)} {'was' if len(builds) == 1 else 'were'} tried. {cause}" for cause, builds in told
+    )
+
+
 def why_no_gpu(outcome: Outcome) -> str:
     hidden = about_hidden_builds(outcome)
     if hidden and (outcome.manifest.is_lock or not outcome.manifest.accelerators):
@@ -122,6 +139,10 @@ def why_no_gpu(outcome: Outcome) -> str:
 
 def _why_no_gpu(outcome: Outcome) -> str:
     host, devices = outcome.host, outcome.cards
+    if refusals := about_refusals(outcome):
+        return refusals + _through_vulkan(outcome)
+    if not devices and (idle := without_a_driver(outcome)):
+        return how_to_drive(idle, outcome)
     if not devices:
         return " ".join(accelerator.rules.why_no_device(host) for accelerator in outcome.accelerators)
     if usable := next((verdict for verdict in outcome.ranked if verdict.devices), None):
@@ -182,7 +203,7 @@ def _why_no_build(outcome: Outcome, here: list[BuildVerdict], asked_for: list[Bu
             return (
                 f"In the lock {manifest.path}, {_not_for_this_platform(outcome)} Lock again with this machine's --host."
             )
-        return f"{_not_for_this_platform(outcome)} {build_your_own(outcome, [])}"
+        return f"{_not_for_this_platform(outcome)}{_whether_an_update_helps(outcome)} {build_your_own(outcome, [])}"
     if request.flavor and not outcome.forced:
         flavors = list(dict.fromkeys(verdict.build.flavor for verdict in here))
         return (
@@ -197,6 +218,19 @@ def _why_no_build(outcome: Outcome, here: list[BuildVerdict], asked_for: list[Bu
     assert nearest
     advice = "" if nearest.can_be_fixed else f" {build_your_own(outcome, [])}"
     return f"No build of {manifest.name} can run here. {_account(nearest)}{advice}"
+
+
+def _whether_an_update_helps(outcome: Outcome) -> str:
+    """Returns sentences, with a leading space, if one of the manifest's packages could be for this platform."""
+    host, manifest = outcome.host, outcome.manifest
+    # conda's Linux packages all need glibc.
+    conda_has_it = subdir_for(host.os, host.arch) != "noarch" and (not host.libc or host.libc.name == "glibc")
+    packages = [package for package in manifest.packages if conda_has_it or "::" not in package]
+    if not packages:
+        return ""
+    wanted = manifest.name + ",".join(str(bound.specifier) for bound in outcome.request.bounds)
+    command = words.command(["flavorman", "update", wanted])
+    return f" Run `{command}`, which adds one if {words.join(packages, 'or')} has it. If that finds none:"
 
 
 def _where_to_get_more(outcome: Outcome) -> str:

@@ -9,7 +9,9 @@ from flavorman._model.fixes import LoadFirst
 from flavorman._model.host import HostLibrary
 from flavorman._model.machine import Copy, Machine
 from flavorman._model.manifest import Build
+from flavorman._model.requirements import GpuCode
 from flavorman._resolver import explain
+from flavorman._resolver.idle_cards import how_to_drive, without_a_driver
 from flavorman._resolver.judge import Verdict
 from flavorman._resolver.missing import already_loaded
 from flavorman._resolver.resolve import Outcome
@@ -30,6 +32,9 @@ def warnings_for(build: Build, verdict: Verdict, outcome: Outcome) -> list[Fallb
         found.append(FallbackWarning("forced", f"{message} Drop {flavor.set_by} to get a build that fits."))
     elif verdict.gpu_code:
         found += gpu_warnings(label, verdict, outcome)
+        if refusals := explain.about_refusals(outcome, but_for=build):
+            message = f"{label} is used in place of a better build, which the next start tries again. {refusals}"
+            found.append(FallbackWarning("build-skipped", message))
     elif not flavor and (expects_a_gpu(outcome) or explain.about_hidden_builds(outcome)):
         found.append(FallbackWarning("cpu-fallback", f"{label} will run on the CPU. {explain.why_no_gpu(outcome)}"))
     if build.yanked:
@@ -41,17 +46,27 @@ def warnings_for(build: Build, verdict: Verdict, outcome: Outcome) -> list[Fallb
 def expects_a_gpu(outcome: Outcome) -> bool:
     manifest, apis = outcome.manifest, [accelerator.name for accelerator in outcome.accelerators]
     has_had_one = any(problem.code != "gpus-hidden" and problem.api in apis for problem in outcome.host.problems)
-    return bool((outcome.cards or has_had_one) and (manifest.future_builds or manifest.accelerators))
+    has_one = outcome.cards or has_had_one or without_a_driver(outcome)
+    return bool(has_one and (manifest.future_builds or manifest.accelerators))
 
 
 def gpu_warnings(label: str, verdict: Verdict, outcome: Outcome) -> list[FallbackWarning]:
     assert verdict.gpu_code
     found, host, is_forced = [], outcome.host, bool(outcome.request.flavor)
     # A forced flavor is the user's word on the cards of other makers.
-    expected = cards.once_each([*verdict.coverage, *([] if is_forced else outcome.cards)], host)
+    expected = cards.once_each([*verdict.coverage, *verdict.refused, *([] if is_forced else outcome.cards)], host)
     if left_out := [card for card in expected if not cards.is_among(card, verdict.covered, host)]:
         why = explain.why_left_out(verdict, left_out[0], outcome)
         found.append(FallbackWarning("gpu-left-out", f"{label} cannot use {words.join(left_out)}. {why}"))
+    if not is_forced and not outcome.judge.machine.chosen and (idle := without_a_driver(outcome)):
+        found.append(FallbackWarning("gpu-left-out", f"{label} leaves a GPU idle. {how_to_drive(idle, outcome)}"))
+    if (chosen := outcome.judge.machine.chosen) and not verdict.obeys_the_user:
+        variable = registry.accelerator_of(GpuCode(chosen[0].api)).visibility_variable
+        message = (
+            f"{variable} chooses {words.join(chosen)}, but {label} is used through another API, and takes "
+            f"{words.join(verdict.covered)}. Force the flavor {chosen[0].api}, or unset the variable."
+        )
+        found.append(FallbackWarning("variable-ignored", message))
     if verdict.tier == 1 and not is_forced:
         whys = {device: cause for device in verdict.covered if (cause := explain.why_not_its_own_api(device, outcome))}
         if whys:

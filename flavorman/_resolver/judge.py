@@ -1,13 +1,14 @@
 """Holds a set of requirements against a machine. It needs no manifest, so any native code gets the same verdict."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import NamedTuple
 
 from flavorman._accelerators import cards, registry
 from flavorman._base.codes import ReasonCode
 from flavorman._base.system_libraries import CPP_LIBRARY
-from flavorman._model.fit import Coverage, Misfit
+from flavorman._model.fit import Coverage, Misfit, cannot_start
 from flavorman._model.host import Device, Driver
 from flavorman._model.machine import Machine
 from flavorman._model.manifest import Runtime
@@ -31,6 +32,8 @@ class Verdict:
     misfits: list[Misfit]
     waived: list[Misfit]
     others: "tuple[Verdict, ...]" = field(default=(), kw_only=True)  # through the accelerators that were passed over
+    refused: Mapping[Device, str] = field(default_factory=dict, kw_only=True)  # with the engine's own reasons
+    obeys_the_user: bool = field(default=False, kw_only=True)  # it runs only on cards that the user has chosen
 
     @property
     def covered(self) -> list[Device]:
@@ -60,6 +63,7 @@ class Verdict:
 class Ways(NamedTuple):
     codes: list[GpuCode | None]  # None is the CPU
     is_forced: bool = False
+    refused: Mapping[Device, str] = MappingProxyType({})  # the devices that it has failed to start
 
 
 def ways_to_run(requirements: Requirements) -> Ways:
@@ -77,23 +81,30 @@ class Judge:
     ) -> Verdict:
         """Judges each way in which the code can run, and returns the best that fits, or else the nearest."""
         ways = ways or ways_to_run(requirements)
-        verdicts = [self._through(code, requirements, waive, ways.is_forced) for code in ways.codes]
+        verdicts = [self._through(code, requirements, waive, ways) for code in ways.codes]
         best = max(verdicts, key=_merit)
         return replace(best, others=tuple(each for each in verdicts if each is not best and each.gpu_code))
 
     def _through(
-        self, code: GpuCode | None, requirements: Requirements, waive: Collection[ReasonCode], is_forced: bool
+        self, code: GpuCode | None, requirements: Requirements, waive: Collection[ReasonCode], ways: Ways
     ) -> Verdict:
         host = self.machine.host
         cpp_runtime = self._supplier.cpp_runtime(requirements.glibcxx)
         misfits = platform_misfits(requirements._replace(glibcxx=None) if cpp_runtime else requirements, host)
         misfits += stack_misfits(requirements, self.machine) + processor_misfits(requirements, host)
-        coverage = {}
+        coverage, refused, chosen = {}, {}, self.machine.chosen
         if code:
             rules = registry.accelerator_of(code).rules
-            usable = cards.worth_using(rules.devices(host), host, self.machine.allows_integrated, is_forced)
-            coverage = {device: rules.coverage(code, device, host) for device in usable}
-            misfits += rules.misfits(code, coverage, host)
+            usable = [device for device in rules.devices(host) if device in chosen]
+            usable = usable or cards.worth_using(
+                rules.devices(host), host, self.machine.allows_integrated, ways.is_forced
+            )
+            refused = {device: ways.refused[device] for device in usable if device in ways.refused}
+            coverage = {device: rules.coverage(code, device, host) for device in usable if device not in refused}
+            if refused and not any(each.runs for each in coverage.values()):
+                misfits.append(Misfit("no-gpu", cannot_start(refused), ()))
+            else:
+                misfits += rules.misfits(code, coverage, host)
 
         covered = [device for device, each in coverage.items() if each.runs]
         supply = Supply()
@@ -117,6 +128,8 @@ class Judge:
             supply,
             misfits=[misfit for misfit in misfits if misfit.code not in waive],
             waived=[misfit for misfit in misfits if misfit.code in waive] + supply.waived,
+            refused=refused,
+            obeys_the_user=bool(covered) and all(cards.is_among(device, chosen, host) for device in covered),
         )
 
     def _upgrade_would_supply(self, requirements: Requirements, code: GpuCode, devices: list[Device]) -> bool:
@@ -128,7 +141,15 @@ class Judge:
 
 def _merit(verdict: Verdict) -> tuple[object, ...]:
     """Among ways that do not fit, one for which the machine has a device is the one to tell about."""
-    return not verdict.misfits, not verdict.waived, verdict.tier, len(verdict.covered), bool(verdict.coverage)
+    has_a_device = bool(verdict.coverage or verdict.refused)
+    return (
+        not verdict.misfits,
+        not verdict.waived,
+        verdict.obeys_the_user,
+        verdict.tier,
+        len(verdict.covered),
+        has_a_device,
+    )
 
 
 def needs_of(requirements: Requirements, code: GpuCode | None) -> tuple[Need, ...]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple, get_args
 
-from flavorman._accelerators import registry
+from flavorman._accelerators import cards, registry
 from flavorman._accelerators.protocol import Accelerator
 from flavorman._base import words
 from flavorman._base.codes import ReasonCode
@@ -41,8 +41,13 @@ class Outcome(NamedTuple):
 
     @property
     def cards(self) -> list[Device]:
-        """Those that some build's accelerator could drive, and that are worth using."""
-        return registry.devices(self.host, self.accelerators, self.judge.machine.allows_integrated)
+        """Those that some build's accelerator could drive, and that the user has chosen or are worth using."""
+        machine = self.judge.machine
+        worth_using = registry.devices(self.host, self.accelerators, machine.allows_integrated)
+        if not machine.chosen:
+            return worth_using
+        chosen = [card for card in worth_using if cards.is_among(card, machine.chosen, self.host)]
+        return cards.once_each([*chosen, *machine.chosen], self.host)
 
     @property
     def gpu_rejections(self) -> list[BuildVerdict]:
@@ -61,6 +66,9 @@ class Outcome(NamedTuple):
         return self.is_forced(build) or (self._forces_the_cpu and build.requirements.runs_on_cpu)
 
     def ways_for(self, build: Build) -> Ways:
+        return self._ways_asked_for(build)._replace(refused=self.judge.machine.refusals.get(build, {}))
+
+    def _ways_asked_for(self, build: Build) -> Ways:
         requirements, flavor = build.requirements, self.request.flavor
         if self._forces_the_cpu and requirements.runs_on_cpu and not self.request.gpu_required_by:
             return Ways([None])
@@ -167,6 +175,7 @@ def _request_misfits(build: Build, outcome: Outcome) -> list[Misfit]:
 # Why a build lost, for each of `merits` in turn.
 DEMERITS = (
     "runs only because its flavor is forced",
+    "does not keep to the GPUs that you have chosen",
     "{on_less}",
     "covers fewer GPUs",
     "uses ROCm, where CUDA covers as many GPUs",
@@ -184,6 +193,7 @@ def merits(verdict: BuildVerdict, host: Host) -> tuple[object, ...]:
     code = verdict.gpu_code
     return (
         not verdict.waived,
+        verdict.obeys_the_user,
         verdict.tier,
         len(verdict.covered),
         verdict.accelerator != "rocm",

@@ -12,4 +12,5 @@ CUDA = Accelerator(
     reader=reader,
     detector=detector,
     visibility_variable="CUDA_VISIBLE_DEVICES",
+    makers=("NVIDIA",),
 )

@@ -59,6 +59,7 @@ def probe(host: Host, search: SearchPath, deadline: Deadline) -> Probed:
         replace(host, driver=_driver(report), gpus=gpus, problems=host.problems + problems),
         preload=[*report.companions, report.path] if report.path and best is not by_name else [],
         mapped=[path for each in tried for path in each.report.mapped],
+        not_to_be_started=[gpu for gpu in gpus if gpu.index in report.not_to_be_started],
     )
 
 

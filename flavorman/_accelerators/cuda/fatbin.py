@@ -9,6 +9,7 @@ from typing import NamedTuple
 from flavorman._accelerators.cuda.drivers import cuda_of_ptx
 from flavorman._accelerators.cuda.targets import Target
 from flavorman._base.versions import newest
+from flavorman._base.zstd import zstd_module
 from flavorman._binary.reader import Library, Malformed, Reader
 
 _CONTAINER = Struct("<4s2xHQ")  # magic, header size, size of the entries
@@ -16,8 +17,9 @@ _ENTRY = Struct("<H2xIQ8xHHI8xQ")  # kind, header size, payload size, code minor
 _MAGIC = b"\x50\xed\x55\xba"
 SECTIONS = (".nv_fatbin", ".nv_fatb")  # Windows cuts a section's name at eight letters
 _PTX, _CUBIN = 1, 2
-_LZ4, _SUFFIX_A, _SUFFIX_F = 0x2000, 1 << 20, 1 << 21
+_LZ4, _ZSTD, _SUFFIX_A, _SUFFIX_F = 0x2000, 0x8000, 1 << 20, 1 << 21
 _CUBINS_SAMPLED = 256  # for the toolkit's version; reading them all would triple the time
+_SAMPLE_SIZE = 4096
 _START = _MAGIC + b"\1\0\x10\0"  # with its version and the header's size
 _DATA_SECTIONS = (".rodata", ".lrodata", ".data", ".ldata", ".rdata")  # how their names start
 _STEP = 1 << 20
@@ -30,6 +32,7 @@ class Fatbin(NamedTuple):
     ptx: frozenset[Target]
     cuda: str | None
     size: int
+    is_stub: bool = False  # nvcc adds one with no kernel and no PTX to each library that it links itself
 
 
 def read(reader: Reader, library: Library, among_its_data: bool) -> list[Fatbin]:
@@ -66,7 +69,7 @@ class _Walk:
         offset, end = start + header_size, start + header_size + length
         if magic != _MAGIC or header_size < _CONTAINER.size or end > limit:
             raise Malformed(f"its GPU code is damaged: no whole fatbin at byte {start}")
-        sass, ptx, toolkits = set(), set(), set()
+        sass, ptx, toolkits, empty = set(), set(), set(), set()
         while offset < end:
             kind, header_size, length, minor, major, capability, flags = reader.unpack(_ENTRY, offset, "a fatbin entry")
             payload, following = offset + header_size, offset + header_size + length
@@ -81,9 +84,13 @@ class _Walk:
                 sass.add(target)
                 if self._samples_left:
                     self._samples_left -= 1
-                    toolkits.add(_toolkit_of(reader.read(payload, min(length, 4096), "a cubin"), flags))
+                    cubin = reader.read(payload, min(length, _SAMPLE_SIZE), "a cubin")
+                    toolkits.add(_toolkit_of(cubin, flags))
+                    if length < _SAMPLE_SIZE and _has_no_function(cubin, flags):
+                        empty.add(target)
             offset = following
-        self.fatbins.append(Fatbin(frozenset(sass), frozenset(ptx), newest(*toolkits), end - start))
+        is_stub = not ptx and empty == sass
+        self.fatbins.append(Fatbin(frozenset(sass), frozenset(ptx), newest(*toolkits), end - start, is_stub))
         return int(end)
 
 
@@ -106,6 +113,17 @@ def _skip_padding(reader: Reader, offset: int, end: int) -> int:
             break
         step = min(step * 8, 1 << 20)
     return offset
+
+
+def _has_no_function(cubin: bytes, flags: int) -> bool:
+    """Each function has a section of its own, and the names of the sections come first in a cubin."""
+    if flags & _LZ4:
+        cubin = _lz4_start(cubin, _SAMPLE_SIZE)
+    elif flags & _ZSTD:
+        zstd = zstd_module()
+        with suppress(zstd.ZstdError):
+            cubin = zstd.ZstdDecompressor().decompress(cubin, _SAMPLE_SIZE)
+    return b".shstrtab" in cubin and b".text." not in cubin
 
 
 def _toolkit_of(cubin: bytes, flags: int) -> str | None:

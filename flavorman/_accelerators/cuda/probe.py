@@ -22,6 +22,7 @@ class Report(NamedTuple):
     gpus: Sequence[tuple[int, str, str, int | None]] = ()  # the ordinal, name, capability and memory of each
     cards: Sequence[tuple[str | None, str | None]] = ()  # their PCI addresses and UUIDs
     prohibited: Sequence[int] = ()  # those of them on which no process may compute
+    not_to_be_started: Sequence[int] = ()  # in a trial
     companions: Sequence[str] = ()  # that could be opened
     version: str | None = None
     mapped: Sequence[str] = ()

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _COMPUTE_MODE, _MAJOR, _MINOR = 20, 75, 76
 _PCI = (50, 33, 34)  # the attributes for the domain, bus and device
-_PROHIBITED = 2
+_SHARED, _PROHIBITED = 0, 2  # compute modes
 _STUB_LIBRARY = 34
 
 
@@ -35,7 +35,8 @@ def main(order: tuple[str, tuple[str, ...], tuple[str, ...]], send: "Callable[[F
     except (OSError, AttributeError) as error:
         send({"unloadable": str(error), "is_complete": True})
         return
-    prohibited = [index for index, *_ in gpus if _is_prohibited(cuda, index)]
+    prohibited = [index for index, *_ in gpus if _compute_mode(cuda, index) == _PROHIBITED]
+    send({"not_to_be_started": [index for index, *_ in gpus if not _may_be_started(cuda, index)]})
     send({"status": status, "gpus": gpus, "cards": cards, "prohibited": prohibited})
     send({"mapped": system.mapped_libraries(), "is_enough": True})  # a slow NVML costs only the driver's version
     if status != _STUB_LIBRARY:
@@ -53,10 +54,18 @@ def _opens(path: str) -> bool:
     return True
 
 
-def _is_prohibited(cuda: ctypes.CDLL, index: int) -> bool:
+def _may_be_started(cuda: ctypes.CDLL, index: int) -> bool:
+    """A trial must not take a GPU that admits one process at a time, which could lock a running job out of it.
+
+    Nor can an engine say anything of a simulated driver, which lacks the table that CUDA's runtime works through.
+    """
+    return _compute_mode(cuda, index) == _SHARED and hasattr(cuda, "cuGetExportTable")
+
+
+def _compute_mode(cuda: ctypes.CDLL, index: int) -> int:
     device, mode = ctypes.c_int(), ctypes.c_int()
     cuda.cuDeviceGet(ctypes.byref(device), index)
-    return not cuda.cuDeviceGetAttribute(ctypes.byref(mode), _COMPUTE_MODE, device) and mode.value == _PROHIBITED
+    return _SHARED if cuda.cuDeviceGetAttribute(ctypes.byref(mode), _COMPUTE_MODE, device) else mode.value
 
 
 def _list_gpus(

@@ -33,7 +33,8 @@ def read_gpu_code(libraries: Mapping[str, Library]) -> GpuCode | None:
     main = max(found, key=lambda path: sum(each.size for each in found[path]), default=None)
     sass, ptx = all_sass, all_ptx
     if main and main not in nvidias:
-        judged = [each for each in found[main] if _is_portable(each)] or found[main]
+        with_code = [each for each in found[main] if not each.is_stub] or found[main]
+        judged = [each for each in with_code if _is_portable(each)] or with_code
         sass = _in_most([each.sass for each in judged], targets.sass_fits)
         ptx = _in_most([each.ptx for each in judged], targets.ptx_fits)
         if not sass and not ptx:  # each fatbin is for one kind of GPU, and the library picks among them

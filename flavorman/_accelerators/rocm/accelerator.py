@@ -130,4 +130,6 @@ class Reader:
         return GpuCode(NAME, toolkit, targets.in_order(whole), partial_code=targets.in_order(everything - whole))
 
 
-ROCM = Accelerator(NAME, "ROCm", LIBRARIES, Rules(), Entries(), Reader(), detector, "HIP_VISIBLE_DEVICES")
+ROCM = Accelerator(
+    NAME, "ROCm", LIBRARIES, Rules(), Entries(), Reader(), detector, "HIP_VISIBLE_DEVICES", makers=("AMD",)
+)

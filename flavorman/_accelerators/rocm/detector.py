@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 NAME = "rocm"
 OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 
-_TOPOLOGIES = ("/sys/devices/virtual/kfd/kfd/topology", "/sys/class/kfd/kfd/topology")  # the second is a link
+TOPOLOGIES = ("/sys/devices/virtual/kfd/kfd/topology", "/sys/class/kfd/kfd/topology")  # the second is a link
 _HAS_SRAMECC = 1 << 26
 
 library_folders = libraries.library_folders
@@ -56,7 +56,7 @@ def watches(os: str) -> "list[Watch]":
     return [
         *(("variables", start) for start in ("HSA_", "HIP_", "ROCR_", "CUDA_VISIBLE_DEVICES")),
         *(("devices", start) for start in (KFD, "/dev/dri/")),
-        *(("kernel fact", f"{topology}/generation_id") for topology in _TOPOLOGIES),
+        *(("kernel fact", f"{topology}/generation_id") for topology in TOPOLOGIES),
     ]
 
 
@@ -65,15 +65,17 @@ def depends_on() -> list[str]:
 
 
 def probe(host: Host, search: SearchPath, deadline: Deadline) -> Probed:
-    topology = next(filter(_has_nodes, _TOPOLOGIES), None) if host.os == "linux" else None
+    topology = next(filter(_has_nodes, TOPOLOGIES), None) if host.os == "linux" else None
     if not topology:
         return Probed(host, [], [])
     try:
         nodes = _visible(_opened(_ask(f"{topology}/nodes", deadline)))
-        devices = [_device(index, node) for index, node in enumerate(nodes)]
+        misled = _posing_across_families(nodes)
+        devices = [_device(index, node) for index, node in enumerate(nodes) if node not in misled]
     except _Unusable as unusable:
         return Probed(replace(host, problems=[*host.problems, unusable.problem]), [], [])
-    return Probed(replace(host, devices=[*host.devices, *devices]), [], [])
+    problems = [*host.problems, *dict.fromkeys(map(_about_the_override, misled))]
+    return Probed(replace(host, devices=[*host.devices, *devices], problems=problems), [], [])
 
 
 def _has_nodes(topology: str) -> bool:
@@ -165,18 +167,42 @@ def _device(index: int, node: Node) -> ApiDevice:
 
 
 def _processor_of(node: Node) -> str:
-    version = node.target_version
-    return targets.processor_of(version // 10000, version // 100 % 100, version % 100) if version else ""
+    return targets.of_version(node.target_version)
+
+
+def _override_of(node: Node) -> tuple[str, str | None]:
+    """Returns the variable that applies to this GPU, and its value."""
+    own = f"{OVERRIDE}_{node.number}"
+    variable = OVERRIDE if recorded.variable(own) is None else own
+    return variable, recorded.variable(variable)
 
 
 def _posing_as(node: Node) -> str | None:
-    for variable in (f"{OVERRIDE}_{node.number}", OVERRIDE):
-        value = recorded.variable(variable)
-        if match := re.fullmatch(r"([0-9]{1,2})\.([0-9])\.([0-9]|1[0-5])", value or ""):
-            return targets.processor_of(*map(int, match.groups()))
-        if value is not None:
-            raise _Unusable(
-                "driver-error",
-                f"{variable} is '{value}', with which ROCm cannot start. Write it like 10.3.0, or unset it.",
-            )
-    return None
+    variable, value = _override_of(node)
+    if value is None:
+        return None
+    if match := re.fullmatch(r"([0-9]{1,2})\.([0-9])\.([0-9]|1[0-5])", value):
+        return targets.processor_of(*map(int, match.groups()))
+    message = f"{variable} is '{value}', with which ROCm cannot start. Write it like 10.3.0, or unset it."
+    raise _Unusable("driver-error", message)
+
+
+def _posing_across_families(nodes: list[Node]) -> list[Node]:
+    """Lists the GPUs that would be given code which they cannot run. A weak one beside a card is not used anyway."""
+
+    def is_misled(node: Node) -> bool:
+        real = _processor_of(node)
+        return targets.family_of(_posing_as(node) or real) != targets.family_of(real)
+
+    cards = [node for node in nodes if _processor_of(node) not in targets.WEAK]
+    return list(filter(is_misled, cards if cards and not settings.integrated_gpu() else nodes))
+
+
+def _about_the_override(node: Node) -> Problem:
+    (variable, value), real = _override_of(node), _processor_of(node)
+    instead = ", or set it to 10.3.0" if real in targets.INTERCHANGEABLE else ""
+    message = (
+        f"{variable} is {value}, which makes a {real} pose as a {_posing_as(node)}. That is of another family, whose "
+        f"code it cannot run, so ROCm cannot use it. Unset the variable{instead}."
+    )
+    return Problem("wrong-override", message, NAME)

@@ -18,10 +18,10 @@ def main(order: tuple[str], send: "Callable[[Facts], None]") -> None:
     send({})
     gpus, cards = [], []
     for number in sorted(int(name) for name in os.listdir(nodes) if name.isdecimal()):
-        properties = _properties(f"{nodes}/{number}/properties")
+        properties = properties_in(f"{nodes}/{number}/properties")
         if properties.get("simd_count"):
             gpus.append(_describe(f"{nodes}/{number}", properties) | {"number": number})
-            cards.append((_pci_address(properties), f"{properties.get('unique_id', 0):016x}"))
+            cards.append((pci_address(properties), f"{properties.get('unique_id', 0):016x}"))
     send({"error": _error_of_opening(KFD) if gpus else 0, "gpus": gpus, "cards": cards, "is_complete": True})
 
 
@@ -30,24 +30,24 @@ def _describe(node: str, properties: dict[str, int]) -> "Facts":
     return {
         "target_version": properties.get("gfx_target_version", 0),
         "capability": properties.get("capability", 0),
-        "memory": _properties(f"{node}/mem_banks/0/properties").get("size_in_bytes", 0),
-        "name": _text(f"/sys/class/drm/{render_node}/device/product_name").strip(),
+        "memory": properties_in(f"{node}/mem_banks/0/properties").get("size_in_bytes", 0),
+        "name": text_of(f"/sys/class/drm/{render_node}/device/product_name").strip(),
         "render_node": f"/dev/dri/{render_node}",
         "error": _error_of_opening(f"/dev/dri/{render_node}"),
     }
 
 
-def _pci_address(properties: dict[str, int]) -> str:
+def pci_address(properties: dict[str, int]) -> str:
     location = properties.get("location_id", 0)
     return f"{properties.get('domain', 0):04x}:{location >> 8:02x}:{location >> 3 & 0x1F:02x}.{location & 7}"
 
 
-def _properties(path: str) -> dict[str, int]:
-    pairs = (line.split() for line in _text(path).splitlines())
+def properties_in(path: str) -> dict[str, int]:
+    pairs = (line.split() for line in text_of(path).splitlines())
     return {pair[0]: int(pair[1]) for pair in pairs if len(pair) == 2 and pair[1].isdecimal()}
 
 
-def _text(path: str) -> str:
+def text_of(path: str) -> str:
     """The kernel refuses the files of a GPU that this job's cgroup lacks."""
     try:
         with open(path, encoding="utf-8", errors="replace") as file:

@@ -49,6 +49,18 @@ def processor_of(major: int, minor: int, stepping: int) -> str:
     return f"gfx{major}{minor:x}{stepping:x}"
 
 
+def of_version(number: int) -> str:
+    """Reads the kernel's `gfx_target_version`, which is 0 where it does not know."""
+    return processor_of(number // 10000, number // 100 % 100, number % 100) if number else ""
+
+
+def family_of(processor: str) -> str:
+    """Names the group of GPUs that have one instruction set, so that code for one may run on another."""
+    if not processor.startswith("gfx9"):
+        return processor[:-1] if processor.startswith("gfx10") else processor[:-2]
+    return next((generic for generic, members in GENERIC.items() if processor in members), processor)
+
+
 def as_override(processor: str) -> str:
     """Returns the value of HSA_OVERRIDE_GFX_VERSION that makes a GPU pose as this one."""
     return f"{processor[3:-2]}.{int(processor[-2], 16)}.{int(processor[-1], 16)}"

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from flavorman._accelerators.kernel_cards import MAKERS
 from flavorman._accelerators.plain import AnyDriverWillDo, NoLibraries, OneFlavor
 from flavorman._accelerators.protocol import Accelerator
-from flavorman._accelerators.vulkan.detector import NAME, VISIBILITY_VARIABLE, Detector
-from flavorman._accelerators.vulkan.question import LOADERS
+from flavorman._accelerators.vulkan.detector import VISIBILITY_VARIABLE, Detector
+from flavorman._accelerators.vulkan.question import LOADERS, NAME
 from flavorman._base import documents
 from flavorman._base.documents import Table
 from flavorman._base.versions import older
@@ -78,5 +79,14 @@ class Reader:
 
 
 VULKAN = Accelerator(
-    NAME, "Vulkan", NoLibraries(), Rules(), Entries(), Reader(), Detector(), VISIBILITY_VARIABLE, tier=1
+    NAME,
+    "Vulkan",
+    NoLibraries(),
+    Rules(),
+    Entries(),
+    Reader(),
+    Detector(),
+    VISIBILITY_VARIABLE,
+    tuple(MAKERS.values()),
+    tier=1,
 )

@@ -3,45 +3,25 @@
 import os
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from flavorman._accelerators import cards
+from flavorman._accelerators.kernel_cards import HIDDEN_BY, MAKERS
 from flavorman._accelerators.plain import FindsNoLibraries
 from flavorman._accelerators.protocol import Probed, SearchPath
-from flavorman._accelerators.vulkan import question
-from flavorman._base import export_note, questions, recorded, settings
+from flavorman._accelerators.vulkan import diagnosis, question
+from flavorman._accelerators.vulkan.question import NAME
+from flavorman._accelerators.vulkan.report import KINDS, Found, Report, ask, once_each
+from flavorman._base import export_note, recorded
 from flavorman._base.deadline import Deadline
 from flavorman._model.host import ApiDevice, Host, Problem, all_devices, problems_of
 
 if TYPE_CHECKING:
-    from flavorman._stamps import Question, Watch
+    from flavorman._stamps import Watch
 
-NAME = "vulkan"
 VISIBILITY_VARIABLE = "GGML_VK_VISIBLE_DEVICES"  # Vulkan has none of its own, and this is the one that people set
 
-_KINDS = {1: "integrated", 2: "discrete", 3: "integrated"}  # a virtual GPU is worth no more than an integrated one
-# By PCI vendor: the API whose variables a scheduler hides that maker's cards with. Vulkan obeys none of them.
-_HIDDEN_BY = {
-    0x10DE: ("cuda", ("CUDA_VISIBLE_DEVICES",)),
-    0x1002: ("rocm", ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")),
-}
-_PREFERRED_DRIVERS = (3, 4, 6)  # RADV, NVIDIA's own and Intel's Mesa, where two drivers show one card
-
-
-class Found(NamedTuple):
-    pci: str | None
-    uuid: str | None
-    name: str
-    type: int
-    vendor: int
-    driver: int
-    version: str
-    memory: int
-
-
-class Report(NamedTuple):
-    devices: tuple[Found, ...] = ()  # in the loader's order
-    mapped: tuple[str, ...] = ()
+_OWN_APIS = {"NVIDIA": "cuda", "AMD": "rocm"}  # whose variables a scheduler sets, and Vulkan does not obey
 
 
 class Detector(FindsNoLibraries):
@@ -49,7 +29,7 @@ class Detector(FindsNoLibraries):
         return question.watches(os)
 
     def depends_on(self) -> list[str]:
-        return [api for api, variables in _HIDDEN_BY.values() if _is_any_set(variables)]
+        return [api for maker, api in _OWN_APIS.items() if _is_any_set(HIDDEN_BY[maker])]
 
     def probe(self, host: Host, search: SearchPath, deadline: Deadline) -> Probed:
         asked = question.on_linux(search.python_prefix) if host.os == "linux" else None
@@ -57,35 +37,42 @@ class Detector(FindsNoLibraries):
             asked = question.on_windows(search.standard_folders[0])
         if not asked:
             return Probed(host, [], [])
-        report, problem = _ask(asked, deadline)
-        found = {index: each for index, each in enumerate(report.devices) if _is_visible(index, each, host)}
-        best_first = sorted(found, key=lambda index: found[index].driver not in _PREFERRED_DRIVERS)
-        first_of_card = {_card_of(index, found[index]): index for index in reversed(best_first)}
-        devices = [_device(index, found[index]) for index in sorted(first_of_card.values())]
-        if not problem and not any(device.kind != "software" for device in devices) and host.os == "linux":
-            problem = _denied() or _hidden(report, found)
+        fresh = report = ask(asked, deadline)
+        # A driver that fails with a library that the caller holds is lost, and the other devices' numbers shift.
+        held, about_held = search.callers_copies(fresh.mapped)
+        if held:
+            report = ask(question.holding(asked, list(held.values())), Deadline(deadline.seconds))
+
+        listed = users_choice()
+        indexes = [index for index in listed or () if index < len(report.devices)]
+        indexes = list(range(len(report.devices))) if listed is None else indexes
+        visible = {index: report.devices[index] for index in indexes if _is_left(index, report.devices[index], host)}
+        devices = [_device(index, visible[index]) for index in once_each(visible, report)]
+        problem = diagnosis.problem_of(report, fresh, about_held if held else "", search.kernel_cards)
+        if not report.problem and not any(device.kind != "software" for device in devices) and host.os == "linux":
+            problem = _denied() or _hidden(report, listed) or problem
         problems = [*host.problems, problem] if problem else host.problems
-        return Probed(replace(host, devices=[*host.devices, *devices], problems=problems), [], list(report.mapped))
+        return Probed(
+            replace(host, devices=[*host.devices, *devices], problems=problems),
+            preload=[],
+            mapped=[*fresh.mapped, *report.mapped],
+            chosen=devices if listed else (),
+            held=list(held),
+        )
 
 
-def _ask(asked: "Question", deadline: Deadline) -> tuple[Report, Problem | None]:
-    answer = questions.ask(asked, deadline)
-    if answer.timed_out:
-        message = f"A Vulkan driver did not answer within {settings.probe_timeout():g} s. If it is only slow, raise "
-        return Report(), Problem("probe-timeout", f"{message}FLAVORMAN_PROBE_TIMEOUT.", NAME)
-    if answer.crash:
-        message = f"Asking the Vulkan drivers {answer.crash} Reinstall the GPU's driver, or name a good one's manifest "
-        return Report(), Problem("driver-error", f"{message}in VK_DRIVER_FILES.", NAME)
-    facts = answer.facts
-    devices = [Found(*card, **device) for card, device in zip(facts["cards"], facts["devices"], strict=True)]
-    return Report(tuple(devices), tuple(facts["mapped"])), None
+def users_choice() -> list[int] | None:
+    """Returns the devices that the user has listed, read as ggml reads them; None if the variable is not theirs."""
+    value = None if export_note.was_set_by_flavorman(VISIBILITY_VARIABLE) else recorded.variable(VISIBILITY_VARIABLE)
+    if value is None:
+        return None
+    return list(dict.fromkeys(map(int, re.findall("[0-9]{1,9}", re.split(r"[^0-9,\s]", value)[0]))))
 
 
-def _is_visible(index: int, found: Found, host: Host) -> bool:
-    listed = None if export_note.was_set_by_flavorman(VISIBILITY_VARIABLE) else recorded.variable(VISIBILITY_VARIABLE)
-    if listed is not None and str(index) not in re.split(r"[,\s]+", listed):
-        return False
-    api, variables = _HIDDEN_BY.get(found.vendor, ("", ()))
+def _is_left(index: int, found: Found, host: Host) -> bool:
+    """Tells whether the scheduler has left this card visible."""
+    maker = MAKERS.get(found.vendor, "")
+    api, variables = _OWN_APIS.get(maker, ""), HIDDEN_BY.get(maker, ())
     if not _is_any_set(variables):
         return True
     shown, device = [each for each in all_devices(host) if each.api == api], _device(index, found)
@@ -101,24 +88,20 @@ def _is_any_set(variables: tuple[str, ...]) -> bool:
     return any(recorded.selector(name) is not None for name in variables)
 
 
-def _card_of(index: int, found: Found) -> object:
-    return found.pci or index
-
-
 def _device(index: int, found: Found) -> ApiDevice:
-    kind = _KINDS.get(found.type, "software")
+    kind = KINDS.get(found.type, "software")
     memory = None if kind == "software" else found.memory  # which would be all of the machine's
     return ApiDevice(
         NAME, index, found.name, kind, version=found.version, memory=memory, pci=found.pci, uuid=found.uuid
     )
 
 
-def _hidden(report: Report, visible: dict[int, Found]) -> Problem | None:
-    listed = recorded.variable(VISIBILITY_VARIABLE)
-    hidden = [each for index, each in enumerate(report.devices) if index not in visible and each.type in _KINDS]
-    if listed is None or not hidden or export_note.was_set_by_flavorman(VISIBILITY_VARIABLE):
+def _hidden(report: Report, listed: list[int] | None) -> Problem | None:
+    hidden = [each for index, each in enumerate(report.devices) if index not in (listed or ()) and each.type in KINDS]
+    if listed is None or not hidden or any(index < len(report.devices) for index in listed):
         return None
-    message = f"{VISIBILITY_VARIABLE} is '{listed}', which hides {hidden[0].name} from Vulkan. Unset it, or correct it."
+    value = recorded.variable(VISIBILITY_VARIABLE)
+    message = f"{VISIBILITY_VARIABLE} is '{value}', which hides {hidden[0].name} from Vulkan. Unset it, or correct it."
     return Problem("gpus-hidden", message, NAME)
 
 

@@ -16,23 +16,45 @@ _VERSION_ASKED = 1 << 22 | 2 << 12
 _MOST_DEVICES, _MOST_EXTENSIONS, _EXTENSION_SIZE = 64, 1024, 260
 _DEVICE_LOCAL = 1
 _INTEGRATED, _DISCRETE = 1, 2
+_ERRORS: "dict[int | None, str]" = {
+    -1: "VK_ERROR_OUT_OF_HOST_MEMORY",
+    -2: "VK_ERROR_OUT_OF_DEVICE_MEMORY",
+    -3: "VK_ERROR_INITIALIZATION_FAILED",
+    -4: "VK_ERROR_DEVICE_LOST",
+    -6: "VK_ERROR_LAYER_NOT_PRESENT",
+    -9: "VK_ERROR_INCOMPATIBLE_DRIVER",
+}
 # Each structure's type and size.
 _APPLICATION, _INSTANCE = (0, 48), (1, 64)
 _PROPERTIES, _IDENTITY, _DRIVER, _PCI = (1000059001, 840), (1000071004, 64), (1000196000, 536), (1000212000, 32)
 
 
-def main(order: tuple[str, ...], send: "Callable[[Facts], None]") -> None:
+class _Refused(Exception):
+    def __init__(self, function: str, status: int | None) -> None:
+        super().__init__(f"{function} failed with {_ERRORS.get(status, f'status {status}')}")
+
+
+def main(order: tuple[str, tuple[str, ...], tuple[str, ...]], send: "Callable[[Facts], None]") -> None:
     """`Found` in detector.py lists the facts of a device. They come in the loader's order."""
-    loader, *drivers = order
+    loader, drivers, held = order
     send({})
-    if get_address := _entry(loader, "vkGetInstanceProcAddr"):
-        devices = _devices(get_address)
-    else:  # as in many containers
-        entries = (_entry(driver, "vk_icdGetInstanceProcAddr") for driver in dict.fromkeys(drivers))
-        devices = [device for entry in entries if entry for device in _devices(entry)]
-        devices.sort(key=_rank)
-    cards = [(device.pop("pci"), device.pop("uuid")) for device in devices]
-    send({"devices": devices, "cards": cards, "mapped": system.mapped_libraries(), "is_complete": True})
+    before = system.mapped_libraries()
+    for library in held:
+        ctypes.CDLL(library)
+    # The loader passes over a driver that does not load in silence, and unloads one that shows no device.
+    entries = {driver: _entry(driver, "vk_icdGetInstanceProcAddr") for driver in drivers}
+    failures = [(driver, entry) for driver, entry in entries.items() if isinstance(entry, str)]
+    get_address, devices = _entry(loader, "vkGetInstanceProcAddr"), []
+    is_without_loader = isinstance(get_address, str)  # as in many containers
+    for source, entry in entries.items() if is_without_loader else [(loader, get_address)]:
+        try:
+            devices += [] if isinstance(entry, str) else _devices(entry)
+        except _Refused as refusal:
+            failures.append((source, str(refusal)))
+    devices = sorted(devices, key=_rank) if is_without_loader else devices
+    cards = [(device.pop("pci"), device.pop("uuid"), device.pop("luid")) for device in devices]
+    mapped = [path for path in system.mapped_libraries() if path not in before]
+    send({"devices": devices, "cards": cards, "failures": failures, "mapped": mapped, "is_complete": True})
 
 
 def _rank(device: "Facts") -> tuple[bool, bool, bool, str]:
@@ -41,10 +63,11 @@ def _rank(device: "Facts") -> tuple[bool, bool, bool, str]:
 
 
 def _entry(library: str, function: str) -> "Any":
+    """Returns the function; else the system's reason why it cannot be had."""
     try:
         entry = getattr(ctypes.CDLL(library), function)
-    except (OSError, AttributeError):
-        return None
+    except (OSError, AttributeError) as error:
+        return str(error)
     entry.restype, entry.argtypes = ctypes.c_void_p, [ctypes.c_void_p, ctypes.c_char_p]
     return entry
 
@@ -61,11 +84,13 @@ def _devices(get_address: "Any") -> "list[Facts]":
     struct.pack_into("I", application, 44, _VERSION_ASKED)
     request = _structure(_INSTANCE)
     struct.pack_into("P", request, 24, ctypes.addressof(application))
-    if call("vkCreateInstance", request, None, ctypes.byref(instance)) != 0:
-        return []
+    if (status := call("vkCreateInstance", request, None, ctypes.byref(instance))) != 0:
+        raise _Refused("vkCreateInstance", status)
     count, handles = ctypes.c_uint32(_MOST_DEVICES), (ctypes.c_void_p * _MOST_DEVICES)()
     status = call("vkEnumeratePhysicalDevices", instance, ctypes.byref(count), handles)
-    return [_describe(handle, call) for handle in handles[: count.value]] if status is not None and status >= 0 else []
+    if status is None or status < 0:
+        raise _Refused("vkEnumeratePhysicalDevices", status)
+    return [_describe(handle, call) for handle in handles[: count.value]]
 
 
 def _describe(device: int | None, call: "Callable[..., int | None]") -> "Facts":
@@ -80,7 +105,7 @@ def _describe(device: int | None, call: "Callable[..., int | None]") -> "Facts":
     properties = _structure(_PROPERTIES, identity)
     if call("vkGetPhysicalDeviceProperties2", device, properties) is None:  # Vulkan 1.0
         call("vkGetPhysicalDeviceProperties", device, ctypes.byref(properties, 16))
-    version, _, vendor, _, kind, name = struct.unpack_from("5I256s", properties, 16)
+    version, _, vendor, model, kind, name = struct.unpack_from("5I256s", properties, 16)
 
     memory = ctypes.create_string_buffer(520)
     call("vkGetPhysicalDeviceMemoryProperties", device, memory)
@@ -90,11 +115,13 @@ def _describe(device: int | None, call: "Callable[..., int | None]") -> "Facts":
         "name": name.partition(b"\0")[0].decode(errors="replace"),
         "type": kind,
         "vendor": vendor,
+        "model": model,
         "driver": struct.unpack_from("I", driver, 16)[0],
         "version": f"{version >> 22 & 0x7F}.{version >> 12 & 0x3FF}",
         "memory": max((size for size, flags in heaps if flags & _DEVICE_LOCAL), default=0),
         "pci": "{:04x}:{:02x}:{:02x}.{:x}".format(*struct.unpack_from("4I", pci, 16)) if pci else None,
         "uuid": uuid.hex() if any(uuid) else None,
+        "luid": identity.raw[48:56].hex() if struct.unpack_from("I", identity, 60)[0] else None,  # Windows' own name
     }
 
 

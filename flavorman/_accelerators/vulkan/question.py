@@ -8,11 +8,13 @@ from flavorman._base import recorded, settings
 if TYPE_CHECKING:
     from flavorman._stamps import Question, Watch
 
+NAME = "vulkan"
 LOADERS = {"linux": "libvulkan.so.1", "windows": "vulkan-1.dll"}
 
 _PROBE = "flavorman._accelerators.vulkan.probe_child"
 _VARIABLES = (
     "VK_",
+    "GGML_",
     "MESA_",
     "RADV_",
     "ANV_",
@@ -35,18 +37,27 @@ def watches(os: str) -> "list[Watch]":
 
 def on_linux(python_prefix: str) -> "Question | None":
     drivers = _drivers(python_prefix)
-    return (_PROBE, (LOADERS["linux"], *drivers)) if drivers else None
+    return (_PROBE, (LOADERS["linux"], tuple(dict.fromkeys(drivers)), ())) if drivers else None
 
 
 def on_windows(system_folder: str) -> "Question | None":
     """By full path: a DLL of this name on PATH is not the system's."""
     loader = os.path.join(system_folder, LOADERS["windows"])
-    return (_PROBE, (loader,)) if recorded.is_file(loader) else None
+    return (_PROBE, (loader, (), ())) if recorded.is_file(loader) else None
+
+
+def holding(question: "Question", libraries: list[str]) -> "Question":
+    """Returns the same question, for a child that first loads these libraries."""
+    return _PROBE, (*question[1][:2], tuple(libraries))
+
+
+def named_by_the_user() -> str | None:
+    return recorded.variable("VK_DRIVER_FILES") or recorded.variable("VK_ICD_FILENAMES")
 
 
 def _drivers(python_prefix: str) -> list[str]:
     """Lists the libraries that the drivers' manifests name, from the places that the loader documents."""
-    named = recorded.variable("VK_DRIVER_FILES") or recorded.variable("VK_ICD_FILENAMES")
+    named = named_by_the_user()
     places = settings.split_paths(named or recorded.variable("VK_ADD_DRIVER_FILES") or "")
     if not named:
         roots = [
