@@ -58,7 +58,7 @@ def gpu_warnings(label: str, verdict: Verdict, outcome: Outcome) -> list[Fallbac
     if left_out := [card for card in expected if not cards.is_among(card, verdict.covered, host)]:
         why = explain.why_left_out(verdict, left_out[0], outcome)
         found.append(FallbackWarning("gpu-left-out", f"{label} cannot use {words.join(left_out)}. {why}"))
-    if not is_forced and not outcome.judge.machine.chosen and (idle := without_a_driver(outcome)):
+    if not is_forced and (idle := without_a_driver(outcome)):
         found.append(FallbackWarning("gpu-left-out", f"{label} leaves a GPU idle. {how_to_drive(idle, outcome)}"))
     if (chosen := outcome.judge.machine.chosen) and not verdict.obeys_the_user:
         variable = registry.accelerator_of(GpuCode(chosen[0].api)).visibility_variable

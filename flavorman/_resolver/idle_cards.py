@@ -24,6 +24,8 @@ _TO_INSTALL = {
 def without_a_driver(outcome: Outcome) -> list[KernelCard]:
     """Lists the cards that are worth using, that some build is for, and that none of its accelerators shows."""
     machine = outcome.judge.machine
+    if machine.chosen:
+        return []
     known = machine.kernel_cards or _seen_by_other_accelerators(outcome)
     wanted = [
         card for card in known if (not card.is_weak or machine.allows_integrated) and _ways_to_drive(card, outcome)
@@ -60,16 +62,13 @@ def _ways_to_drive(card: KernelCard, outcome: Outcome) -> list[Accelerator]:
 
 def _has_a_driver(maker: str, wanted: list[KernelCard], outcome: Outcome) -> bool:
     """A driver that shows one of a maker's cards lacks the others only because this job was not given them."""
-    addresses = {card.pci for card in wanted if card.maker == maker}
+    addresses = {card.pci for card in wanted if card.maker == maker and card.pci}
     for accelerator in (each for each in outcome.accelerators if maker in each.makers):
         if any(problem.code == "gpus-hidden" for problem in problems_of(outcome.host, accelerator.name)):
             return True
         for device in (each for each in all_devices(outcome.host) if each.api == accelerator.name):
-            cannot_be_told = not device.pci or addresses == {None}
-            if (
-                len(accelerator.makers) == 1
-                or device.pci in addresses - {None}
-                or (cannot_be_told and device.kind == "discrete")
-            ):
+            is_its_own_api = len(accelerator.makers) == 1
+            is_one_of_them = device.pci in addresses if device.pci and addresses else device.kind != "software"
+            if is_its_own_api or is_one_of_them:
                 return True
     return False
