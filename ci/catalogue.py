@@ -12,6 +12,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+from packaging.version import Version
+
+from flavorman import Host
+from flavorman._catalogue.read import read_manifest
+from flavorman._model.conda import subdir_for
+from flavorman._publish import releases
 from flavorman._store.transfer import sha256_of_file
 from flavorman._store.transports import conda
 
@@ -28,16 +34,23 @@ PLATFORMS = {
     "mac-intel": (["macosx_15_0_x86_64"], r"macosx\w*_(x86_64|universal2)"),
     "mac-arm": (["macosx_15_0_arm64"], r"macosx\w*_(arm64|universal2)"),
 }
-SUBDIRS = {"linux": "linux-64", "arm": "linux-aarch64"}
+SYSTEMS = {
+    "linux": ("linux", "x86_64"),
+    "arm": ("linux", "aarch64"),
+    "windows": ("windows", "x86_64"),
+    "mac-intel": ("macos", "x86_64"),
+    "mac-arm": ("macos", "aarch64"),
+}
+SUBDIRS = {platform: subdir_for(*system) for platform, system in SYSTEMS.items()}
 PYTHONS = ("3.12", "3.11")
 
 
-def listed():
+def listed(folder=MANIFESTS):
     text = re.sub(r"\n +", " ", (ROOT / "ci" / "catalogue.txt").read_text())
     for line in text.splitlines():
         first, *flags = shlex.split(line, comments=True) or [None]
         if first and first.startswith("["):
-            manifest, common = MANIFESTS / first.strip("[]"), flags
+            manifest, common = folder / first.strip("[]"), flags
         elif first:
             platform = flags.pop(0)[1:] if flags and flags[0].startswith("@") else "linux"
             yield manifest, first, platform, [*common, *flags]
@@ -67,6 +80,22 @@ def add_conda_package(manifest, requirement, platform, flags, again):
         add(manifest, Path(conda.download(channel, SUBDIRS[platform], file, scratch)), ["--channel", channel, *flags])
 
 
+def add_conda_release(manifest, requirement, platform, flags, again):
+    """Adds the builds of one version that `flavorman update` would take, for those whose files are not known here."""
+    package, version = requirement.split("==")
+    system, arch = SYSTEMS[platform]
+    with tempfile.TemporaryDirectory() as scratch:
+        listed = next(
+            releases.listings(package, Host(os=system, arch=arch), read_manifest(str(manifest)).builds, scratch)
+        )
+    files = [release.file for release in listed if release.version == Version(version)]
+    if not files:
+        print(f"The channel has no {requirement} for {SUBDIRS[platform]} here, so it is passed over.", file=sys.stderr)
+    for file in files:
+        toolkit = ["--cuda", cuda] if (cuda := releases.cuda_in_name(file)) else []
+        add_conda_package(manifest, f"{package.partition('::')[0]}::{file}", platform, [*flags, *toolkit], again)
+
+
 def add(manifest, artifact, flags):
     # `manifest add` leaves an entry as it is while its hash is the same.
     digest = sha256_of_file(artifact)
@@ -80,11 +109,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--all", nargs="?", const=".", metavar="PATTERN", help="read again the lines that match")
     parser.add_argument("--wheels", metavar="DIR", help="look for the wheels here first, and leave them here")
+    parser.add_argument("--manifests", metavar="DIR", type=Path, default=MANIFESTS, help="change the copies there")
     arguments = parser.parse_args()
-    for manifest, requirement, platform, flags in listed():
+    for manifest, requirement, platform, flags in listed(arguments.manifests):
         again = re.search(arguments.all or "^$", f"{requirement} @{platform}")
         if "::" in requirement:
-            add_conda_package(manifest, requirement, platform, flags, again)
+            (add_conda_release if "==" in requirement else add_conda_package)(
+                manifest, requirement, platform, flags, again
+            )
             continue
         pattern = re.compile(wheel_pattern(requirement, platform))
         known = pattern.search(manifest.read_text())

@@ -8,6 +8,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 from make import build_driver
+from support.channel import Channel
 from support.machine import Machine
 from support.server import Server
 from support.shop import Shop
@@ -72,6 +73,17 @@ def shop(machine, tmp_path):
 def server(shop):
     with Server(shop.folder) as server:
         yield server
+
+
+@pytest.fixture
+def channel(machine, shop, tmp_path):
+    """Publishes packages as conda-forge, at the address that the user's own .condarc gives for that."""
+    with Server(shop.folder) as server:
+        (tmp_path / "home").mkdir()
+        (tmp_path / "home/.condarc").write_text(f"channel_alias: {server.url}\n")
+        machine.set(HOME=tmp_path / "home", MAMBA_EXE=None, MAMBA_ROOT_PREFIX=None, PATH=tmp_path / "bin")
+        (tmp_path / "bin").mkdir()
+        yield Channel(shop, server)
 
 
 @pytest.fixture

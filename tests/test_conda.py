@@ -1,14 +1,11 @@
 """conda packages, from a channel on loopback; and builds with several libraries and with programs."""
 
-import hashlib
-import json
 import os
 import shutil
 
 import pytest
 from make import ACME
 from support.machine import codes, warning
-from support.server import Server
 from support.shop import PLATFORM, gpu_code
 
 import flavorman
@@ -16,35 +13,6 @@ from flavorman import Host
 from flavorman._model.conda import subdir_of
 
 BUILD = "acme-1.0-h0_0"
-
-
-@pytest.fixture
-def channel(machine, shop, tmp_path):
-    """Publishes packages as conda-forge, at the address that the user's own .condarc gives for that."""
-    records = {"packages": {}, "packages.conda": {}}
-
-    def answer(request):
-        if request.path.endswith("/repodata.json"):
-            listed = records if f"/{subdir_of(PLATFORM)}/" in request.path else {"packages": {}}
-            request.data = json.dumps({"info": {"subdir": request.path.split("/")[-2]}} | listed).encode()
-        request.serve()
-
-    def publish(file, members, depends=()):
-        name, version, build = file.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
-        record = {"name": name, "version": version, "build": build, "build_number": 0, "depends": list(depends)}
-        info = {"info/index.json": json.dumps(record).encode(), "info/files": b""}
-        data = shop.pack(file, members | ({} if file.endswith(".conda") else info)).read_bytes()
-        record |= {"size": len(data), "sha256": hashlib.sha256(data).hexdigest(), "subdir": subdir_of(PLATFORM)}
-        records["packages.conda" if file.endswith(".conda") else "packages"][file] = record
-        return shop.folder / file
-
-    with Server(shop.folder) as server:
-        server.always, publish.server = answer, server
-        (tmp_path / "home").mkdir()
-        (tmp_path / "home/.condarc").write_text(f"channel_alias: {server.url}\n")
-        machine.set(HOME=tmp_path / "home", MAMBA_EXE=None, MAMBA_ROOT_PREFIX=None, PATH=tmp_path / "bin")
-        (tmp_path / "bin").mkdir()
-        yield publish
 
 
 @pytest.fixture(params=["micromamba", "py-rattler"])

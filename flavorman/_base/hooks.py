@@ -36,6 +36,7 @@ class Hooks:
 
     # Only flavorman's own engines have the rest, which their modules spell with an underscore in front.
     plugin_loader: "str | None" = None  # the name of a C function that takes the folder of the plugins
+    functions_also_in: "Collection[str]" = ()  # patterns for the DLLs that it links to, and that are bound with it
     settings: "Callable[[Verdict, Host], dict[str, Setting]] | None" = None
     slow_on_the_cpu: "Callable[[Build, Host], str | None] | None" = None
     macros: "Callable[[str], str] | None" = None  # that pasted declarations need

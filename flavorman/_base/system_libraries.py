@@ -44,7 +44,14 @@ CPP_LIBRARY = "libstdc++.so.6"
 _OF_THE_COMPILER = (CPP_LIBRARY, "libgcc_s.so.1")
 
 # What a conda package's programs may link to, beyond what its library does.
-OF_CONDA_PROGRAMS = ("libssl.so.3", "libcrypto.so.3")
+OPENSSL = {
+    "linux": ("libssl.so.3", "libcrypto.so.3"),
+    "macos": ("libssl.3.dylib", "libcrypto.3.dylib"),
+    "windows": ("libssl-3-x64.dll", "libcrypto-3-x64.dll"),
+}
+OF_CONDA_PROGRAMS = tuple(soname for sonames in OPENSSL.values() for soname in sonames)
+
+PART_OF_MACOS = ("/usr/lib/", "/System/")
 
 
 def comparable(soname: str) -> str:

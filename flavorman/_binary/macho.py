@@ -3,6 +3,7 @@
 import posixpath
 from struct import Struct
 
+from flavorman._base.system_libraries import PART_OF_MACOS
 from flavorman._binary.reader import Library, Malformed, Reader
 
 _THIN, _UNIVERSAL = b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"
@@ -18,7 +19,6 @@ _SLICE = Struct(">8xI8x")
 _MACHINES = {0x01000007: "x86_64", 0x0100000C: "aarch64"}
 _DYLIB, _BUNDLE = 6, 8
 _SEGMENT_64, _LOAD_DYLIB, _OWN_NAME, _RPATH, _OLD_MINIMUM, _MINIMUM = 0x19, 0xC, 0xD, 0x8000001C, 0x24, 0x32
-_PART_OF_MACOS = ("/usr/lib/", "/System/")
 _MOST_COMMANDS = 4096
 
 
@@ -55,7 +55,7 @@ def _read_slice(reader: Reader, start: int) -> Library:
                 soname = name
             elif command == _RPATH:
                 search_path.append(text)
-            elif not text.startswith(_PART_OF_MACOS):
+            elif not text.startswith(PART_OF_MACOS):
                 needed.append(name)
                 search_path += [folder] if folder != "@rpath" else []
             elif ".framework/" in text:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 # llama.cpp's own releases have each backend as a plugin, and look for those only beside the program.
 plugins = ("*ggml-cuda.*", "*ggml-hip.*", "*ggml-vulkan.*", "*ggml-metal.*", "*ggml-cpu*")
 _plugin_loader = "ggml_backend_load_all_from_path"
+_functions_also_in = ("ggml*.dll",)
 
 _BACKENDS = {"cuda": "CUDA", "rocm": "ROCm", "vulkan": "Vulkan", "metal": "MTL"}  # how its devices' names start
 _SIDE = 64  # from 32, ggml hands a product to BLAS, which opens more libraries only then

@@ -10,7 +10,7 @@ from flavorman import _stamps
 from flavorman._accelerators import registry
 from flavorman._base import recorded, words
 from flavorman._base.errors import FlavormanError
-from flavorman._base.system_libraries import comparable, is_python_extension, version_in_file_name
+from flavorman._base.system_libraries import PART_OF_MACOS, comparable, is_python_extension, version_in_file_name
 from flavorman._binary.library import read_library
 from flavorman._host import holders
 from flavorman._model.fixes import LoadFirst
@@ -26,7 +26,9 @@ class LoadedLibraries:
     """Each question is recorded with its answer, so a receipt serves only processes that would answer alike."""
 
     def __init__(self, mapped: list[str]) -> None:
-        self._mapped = [path for path in mapped if not is_python_extension(path)]
+        # macOS knows a library by its whole install name, so its own libc++ is in no other copy's way.
+        of_the_system = PART_OF_MACOS if system.NAME == "macos" else ()
+        self._mapped = [path for path in mapped if not is_python_extension(path) and not path.startswith(of_the_system)]
         self._with_extensions = mapped
         self._described: dict[str, list[HostLibrary]] = {}  # by folder
 

@@ -17,7 +17,7 @@ from flavorman._model.host import HostLibrary
 from flavorman._model.manifest import Artifact
 from flavorman._model.plan import Opening
 from flavorman._resolver.judge import Verdict, needs_of
-from flavorman._store.archives.selection import is_library
+from flavorman._store.archives.selection import is_library, matches
 from flavorman._store.cache.entry import Entry
 from flavorman._system import system
 
@@ -32,6 +32,8 @@ def opening_of(candidate: Candidate, verdict: Verdict, entries: Entries, situati
     order = _load_order(candidate, verdict, entries, situation)
     linked, more_libraries = set(order.files), candidate.more_libraries(entries)
     plugin_loader = _plugin_loader(candidate.library(entries), order, situation)
+    patterns = tuple(own_hooks_of(situation.offer.registration.hooks).functions_also_in)
+    more_libraries += sorted(path for path in linked if matches(os.path.basename(path), patterns))
     for path in more_libraries:
         order.add_file(path, is_preloaded=False)
     left_to_the_loader = {*order.from_system, *filter(system_libraries.is_base, order.linked)}

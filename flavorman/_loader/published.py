@@ -46,11 +46,17 @@ class PublishedBuild(Candidate):
 
     def programs(self, entries: Entries) -> list[str]:
         home = self.home(entries)
-        named = [inner for inner in [*home.files, *home.links] if matches(inner, self.build.programs)]
+        named = [
+            inner
+            for inner in [*home.files, *home.links]
+            if matches(inner, self.build.spellings_of(self.build.programs))
+        ]
         return list(filter(is_program, map(home.path, named)))
 
     def headers(self, api: Api, entries: Entries) -> list[str]:
-        return [path for path in map(self.home(entries).path, api.headers) if os.path.isfile(path)]
+        return [
+            path for path in map(self.home(entries).path, self.build.spellings_of(api.headers)) if os.path.isfile(path)
+        ]
 
     def version(self, reported: str | None) -> str:
         listed, own = self.build.version, as_version(reported)

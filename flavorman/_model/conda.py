@@ -1,6 +1,7 @@
 """The names of conda's packages and platforms."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from flavorman._model import platforms
@@ -18,6 +19,16 @@ _SUBDIRS = {
 }
 
 
+# The packages that hold a library, where its name does not suggest them.
+_PACKAGES_OF = {
+    r"lib(ssl|crypto)[.-].*": ("openssl",),
+    r"lib(omp|iomp5md)\.(dylib|dll)": ("llvm-openmp", "intel-openmp"),
+    r"(vcruntime|msvcp|vcomp)140.*\.dll": ("vc14_runtime", "vcomp14"),
+}
+# What a library opens only once it is at work, and ends the process without.
+_OPENED_LATER = {r"mkl_rt\.[0-9]+\.dll": ["libiomp5md.dll"]}
+
+
 class PackageName(NamedTuple):
     name: str
     version: str
@@ -33,6 +44,19 @@ def parse_file_name(file: str) -> PackageName:
     if not match:
         raise ValueError(f"'{file}' is not named like a conda package, NAME-VERSION-BUILD.conda or .tar.bz2")
     return PackageName(match[1], match[2], match[3])
+
+
+def packages_of(soname: str) -> tuple[str, ...]:
+    return next((names for pattern, names in _PACKAGES_OF.items() if re.fullmatch(pattern, soname.lower())), ())
+
+
+def opened_later_by(soname: str) -> list[str]:
+    return next((names for pattern, names in _OPENED_LATER.items() if re.fullmatch(pattern, soname.lower())), [])
+
+
+def with_windows_spellings(paths: Sequence[str]) -> tuple[str, ...]:
+    """A package for Windows has under Library/ what the others have at their root."""
+    return *paths, *(f"Library/{path}" for path in paths if "/" in path and not path.startswith("Library/"))
 
 
 def subdir_of(platform: str) -> str:

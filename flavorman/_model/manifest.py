@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from packaging.version import Version
 
 from flavorman._base.system_libraries import comparable, soname_by_convention
+from flavorman._model.conda import subdir_of, with_windows_spellings
 from flavorman._model.requirements import Requirements
 from flavorman._model.wheel_names import project_name
 
@@ -76,6 +77,11 @@ class Build(Artifact):
     @property
     def required_files(self) -> tuple[str, ...]:
         return self.library, *self.more_libraries
+
+    def spellings_of(self, paths: tuple[str, ...]) -> tuple[str, ...]:
+        """Returns where to look for these headers or programs, so that one manifest can name them for every system."""
+        is_for_windows = self.channel and subdir_of(self.requirements.platform).startswith("win")
+        return with_windows_spellings(paths) if is_for_windows else paths
 
     @property
     def accelerators(self) -> list[str]:

@@ -17,6 +17,7 @@ from flavorman._catalogue.read import need, parse_manifest
 from flavorman._catalogue.registration import registration_of
 from flavorman._host.process import this_process
 from flavorman._model.conda import ENDINGS as CONDA_ENDINGS
+from flavorman._model.conda import opened_later_by
 from flavorman._model.manifest import Manifest
 from flavorman._publish import describe
 from flavorman._publish.closure import Closure, unmet_needs
@@ -105,7 +106,8 @@ def _add_closures(document: tomlkit.TOMLDocument, path: str, files: list[str], k
                 runtimes = document.setdefault("runtime", tomlkit.aot())
                 earlier = [each for each in as_it_stands().runtimes if each.file == os.path.basename(supplier.path)]
                 provides = [*(earlier[0].provides if earlier else ()), *supplier.provides]
-                given = Given(runtime=True, from_index=True, values={"channel": build.channel, "provides": provides})
+                values = {"channel": build.channel, "provides": provides}
+                given = Given(runtime=True, from_index=True, values=values, needs=opened_later_by(unmet[0]))
                 report += _add(runtimes, as_it_stands().name, supplier.path, folder, given)
                 left_to_the_system.append(unmet[0])  # so that it is asked for once, whatever its file is called
     return report

@@ -17,7 +17,7 @@ from flavorman._catalogue.read import need, parse_toml
 from flavorman._catalogue.write import keys_of_entry, manifest_text
 from flavorman._model.manifest import Artifact, Build, Manifest
 from flavorman._publish.add import Given, add_entries
-from flavorman._publish.releases import Release, variant_of
+from flavorman._publish.releases import Release, cuda_in_name, variant_of
 
 Keys = dict[str, Any]
 
@@ -50,14 +50,15 @@ def build_entry(
     values = {key: old[key] for key in _CARRIED if key in old}
     if nearest:
         values |= {key: _renumbered(old[key], nearest.version, release.version) for key in _NAMING_FILES if key in old}
-        values |= {} if nearest.accelerators or nearest.package != release.package else {"flavor": nearest.flavor}
+        is_named_alike = "flavor" in old and not nearest.accelerators and nearest.package == release.package
+        values |= {"flavor": nearest.flavor} if is_named_alike else {}
     values |= {"channel": release.channel} if release.channel else {}
     toolkits = {name: str(old[name]) for name in (nearest.accelerators if nearest else ()) if name in old}
-    in_name = re.search(r"cuda([0-9]{2})([0-9])", variant_of(release.file)) if release.file else None
+    in_name = cuda_in_name(release.file) if release.file else None
     given = Given(
         from_index=True,
         values=values,
-        corrections={"cuda": f"{in_name[1]}.{in_name[2]}"} if in_name else {},
+        corrections={"cuda": in_name} if in_name else {},
         ignore=list(nearest.ignore) if nearest else [],
         toolkit=toolkits,
         packages_folder=folder,

@@ -3,13 +3,13 @@
 import difflib
 import os
 import tempfile
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from flavorman._accelerators import registry
 from flavorman._base import system_libraries
 from flavorman._base.errors import FlavormanError
-from flavorman._model.conda import subdir_of
+from flavorman._model import platforms
+from flavorman._model.conda import packages_of, subdir_of
 from flavorman._model.manifest import Build, Manifest
 from flavorman._publish.inspect import libraries_by_soname
 from flavorman._store.faults import Unavailable
@@ -34,6 +34,11 @@ def unmet_needs(build: Build, manifest: Manifest) -> list[str]:
     by_soname = {soname: runtime for runtime in runtimes for soname in runtime.sonames}
     sonames = [need.soname for need in build.requirements.needs]
     sonames += [system_libraries.CPP_LIBRARY] if build.requirements.glibcxx else []
+    sonames += (
+        system_libraries.OPENSSL[platforms.parse(build.requirements.platform)[0].os or "linux"]
+        if build.programs
+        else []
+    )
     for soname in sonames:  # which grows
         needs = by_soname[soname].requirements.needs if soname in by_soname else ()
         sonames += [need.soname for need in needs if need.soname not in sonames]
@@ -57,18 +62,20 @@ class Closure:
     def supplier_of(self, soname: str) -> Supplier | None:
         for record in self._likeliest(soname):
             path, libraries = self._opened(record)
-            if soname in libraries:
-                return Supplier(path, [libraries[soname]])
+            if inner := libraries.get(system_libraries.comparable(soname)):
+                return Supplier(path, [inner])
         return None
 
-    def _likeliest(self, soname: str) -> Iterator[Record]:
+    def _likeliest(self, soname: str) -> list[Record]:
+        if names := packages_of(soname):
+            return [record for record in self._records if record.name in names]
         stem = soname.lower().removeprefix("lib").partition(".")[0].replace("+", "x")
 
         def likeness(record: Record) -> tuple[bool, float]:
             name = record.name.removeprefix("lib")
             return stem.startswith(name) or name.startswith(stem), difflib.SequenceMatcher(None, stem, name).ratio()
 
-        yield from sorted(self._records, key=likeness, reverse=True)[:_MOST_GUESSES]
+        return sorted(self._records, key=likeness, reverse=True)[:_MOST_GUESSES]
 
     def _opened(self, record: Record) -> tuple[str, dict[str, str]]:
         if record.file not in self._downloaded:

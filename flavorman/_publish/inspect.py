@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from flavorman._base.errors import FlavormanError
 from flavorman._base.paths import on_disk
+from flavorman._base.system_libraries import comparable
 from flavorman._binary import elf
 from flavorman._binary.library import is_text, read_library
 from flavorman._store.archives.selection import HEADER_PATTERNS, Selection, is_library
@@ -103,9 +104,9 @@ def _by_soname(libraries: dict[str, str]) -> dict[str, str]:
     found: dict[str, str] = {}
     for name in sorted(libraries, key=len, reverse=True):
         try:
-            soname = read_library(libraries[name]).soname or posixpath.basename(name)
+            soname = comparable(read_library(libraries[name]).soname or posixpath.basename(name))
         except FlavormanError:
             continue
-        if soname not in found or posixpath.basename(name) == soname:
+        if soname not in found or comparable(posixpath.basename(name)) == soname:
             found[soname] = name
     return found

@@ -4,17 +4,18 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from packaging.version import Version
 
 from flavorman._model import platforms
-from flavorman._model.conda import parse_file_name, subdir_for
+from flavorman._model.conda import parse_file_name, subdir_for, subdir_of
 from flavorman._model.host import Host
 from flavorman._model.manifest import Build
 from flavorman._model.request import as_version
 from flavorman._store.transports import conda, index
+from flavorman._store.transports.conda_child import Record
 
 # No library cares which Python its wheel names, but a release has wheels for only some.
 _PYTHONS = tuple(dict.fromkeys(["3.13", f"3.{sys.version_info.minor}", "3.11", "3.9"]))
@@ -59,17 +60,53 @@ def variant_of(file: str) -> str:
     return re.sub(r"(_?h[0-9a-f]+)?_?[0-9]+$", "", parse_file_name(file).build)
 
 
+def cuda_in_name(file: str) -> str | None:
+    """Returns 12.9 for a conda package whose build string starts with cuda129."""
+    match = re.search(r"cuda([0-9]{2})([0-9])", variant_of(file))
+    return f"{match[1]}.{match[2]}" if match else None
+
+
 def _of_a_channel(channel: str, name: str, host: Host, known: Sequence[Build], folder: str) -> list[Release]:
-    """Takes the last build of each variant, of the kinds that the manifest has already."""
+    """Takes the last build of each variant that is wanted. The smallest come first, and so win a tie."""
+    subdir, package = subdir_for(host.os, host.arch), f"{channel}::{name}"
+    ours = [build for build in known if build.package == package]
+    here = [build for build in ours if subdir_of(build.requirements.platform) == subdir]
+    records_by_version: dict[Version, list[Record]] = {}
+    for record in conda.search(channel, subdir, name, tempfile.mkdtemp(dir=folder)):
+        if version := as_version(record.version):
+            records_by_version.setdefault(version, []).append(record)
+    releases = []
+    for version, records in records_by_version.items():
+        kinds = _kinds_to_take(_kinds_of(records), _kinds_of(here), _kinds_of(ours))
+        for record in _last_builds([each for each in records if _kinds_of([each]) <= kinds], subdir):
+            releases.append(Release(package, version, "", record.file, record.size))
+    return sorted(releases, key=lambda release: release.size or 0)
 
-    def kind(file: str) -> str:
-        return re.sub("[0-9]+", "", variant_of(file))
 
-    kinds = {kind(build.file) for build in known if build.package == f"{channel}::{name}"}
-    records = conda.search(channel, subdir_for(host.os, host.arch), name, tempfile.mkdtemp(dir=folder))
-    last = {
-        (version, variant_of(record.file)): Release(f"{channel}::{name}", version, "", record.file, record.size)
-        for record in sorted(records, key=lambda record: (record.build_number, record.file.endswith(".conda")))
-        if (version := as_version(record.version)) and (not kinds or kind(record.file) in kinds)
+def _kinds_of(packages: Iterable[Build | Record]) -> set[str]:
+    """Returns their variants with no versions in them, such as cuda and cpu_mkl."""
+    return {re.sub("[0-9]+", "", variant_of(each.file)) for each in packages}
+
+
+def _kinds_to_take(offered: set[str], known_here: set[str], known_anywhere: set[str]) -> set[str]:
+    """Takes those that the manifest has for this platform. Where it has none of them, takes one of each family.
+
+    A family is all that start with one word, as cpu_mkl and cpu_openblas do.
+    """
+    if offered & known_here or not known_anywhere:
+        return offered & known_here or offered
+    best_last = sorted(offered, key=lambda kind: (kind not in known_anywhere, kind), reverse=True)
+    return set({kind.partition("_")[0]: kind for kind in best_last}.values())
+
+
+def _last_builds(records: list[Record], subdir: str) -> list[Record]:
+    """On Arm, a CUDA variant has one build for servers and one for Jetsons, which only their hashes tell apart."""
+    in_order = sorted(records, key=lambda record: (record.build_number, record.file.endswith(".conda")))
+    last = {variant_of(record.file): record for record in in_order}
+    twins = {
+        record.build: record
+        for record in in_order
+        if subdir == "linux-aarch64" and record.build.startswith("cuda")
+        if record.build_number == last[variant_of(record.file)].build_number
     }
-    return list(last.values())
+    return list(({record.build: record for record in last.values()} | twins).values())

@@ -123,7 +123,9 @@ class Update:
         like = nearest_build(release, self._manifest.builds)
         if not like:
             return None
-        keys = {key: value for key, value in like.keys.items() if key in ("keep", "env", "env_append", "cuda")}
+        is_laid_out_alike = like.channel and release.channel  # as all of a conda package's builds are
+        carried = ("keep", "env", "env_append", "cuda", *(["programs"] if is_laid_out_alike else []))
+        keys = {key: value for key, value in like.keys.items() if key in carried}
         return replace(like, keys=keys, requirements=like.requirements._replace(needs=()))
 
     def _download_runtime(self, release: Release, size: int | None) -> str:

@@ -137,7 +137,8 @@ class Supplier:
                     supply.unmet[need] = [Refusal(taken, f"is version {taken.version}")]
                 continue
             # The accelerators' libraries are all listed; any other may be one that nobody asked about.
-            is_there = False if kind or self._loaded_copy(soname) else self._machine.has_system_library(soname)
+            has_no_stand_in = kind or self._loaded_copy(soname) or self._is_for_conda_on_macos(soname)
+            is_there = False if has_no_stand_in else self._machine.has_system_library(soname)
             is_of_the_system = soname in COMMON[self._host.os] or soname in OF_CONDA_PROGRAMS
             if is_there and (is_of_the_system or not self._machine.prefers_runtimes):
                 continue
@@ -146,6 +147,10 @@ class Supplier:
                 refusals = self._take_a_copy(need, demand, supply, pending, waive=True)
             if refusals is not None and is_there is False:
                 supply.unmet[need] = refusals
+
+    def _is_for_conda_on_macos(self, soname: str) -> bool:
+        """conda's libraries ask for @rpath/NAME, which neither Apple's copy nor Homebrew's answers to."""
+        return self._host.os == "macos" and any(runtime.channel for runtime in self._runtimes[soname])
 
     def _is_had_apart(self, need: Need) -> bool:
         """A library that only a whole toolkit has comes first, so that the others are taken from that too."""

@@ -52,5 +52,5 @@ def selection_of(artifact: Artifact) -> Selection:
     """Empty in the usual case, so that manifests that name one artifact share its cache entry."""
     named = (*artifact.required_files, *(artifact.api.headers if isinstance(artifact, Build) else ()))
     usual = Selection(artifact.keep, artifact.ignore)
-    programs = artifact.programs if isinstance(artifact, Build) else ()
+    programs = artifact.spellings_of(artifact.programs) if isinstance(artifact, Build) else ()
     return usual._replace(keep=(*usual.keep, *programs, *(path for path in named if not usual.wants(path))))
