@@ -87,6 +87,23 @@ def channel(machine, shop, tmp_path):
 
 
 @pytest.fixture
+def install(machine, tmp_path):
+    """Installs a Python package with these files, and an entry point for an engine."""
+    site = tmp_path / "site"
+    machine.set(PYTHONPATH=site, FLAVORMAN_MANIFEST_PATH=None)
+
+    def install(name, files, entry=None, version="1.0"):
+        (metadata := site / f"{name}-{version}.dist-info").mkdir(parents=True)
+        (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+        (metadata / "entry_points.txt").write_text(f"[flavorman.engines]\n{entry}\n" if entry else "")
+        for path, text in files.items():
+            (site / path).parent.mkdir(exist_ok=True)
+            (site / path).write_text(text)
+
+    return install
+
+
+@pytest.fixture
 def wheels(tmp_path):
     return Wheels(Shop(tmp_path / "index"))
 

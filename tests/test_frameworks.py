@@ -24,22 +24,6 @@ def self_test(engine, gpu):
 
 
 @pytest.fixture
-def install(machine, tmp_path):
-    site = tmp_path / "site"
-    machine.set(PYTHONPATH=site, FLAVORMAN_MANIFEST_PATH=None)
-
-    def install(name, files, entry=None, version="1.0"):
-        (metadata := site / f"{name}-{version}.dist-info").mkdir(parents=True)
-        (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
-        (metadata / "entry_points.txt").write_text(f"[flavorman.engines]\n{entry}\n" if entry else "")
-        for path, text in files.items():
-            (site / path).parent.mkdir(exist_ok=True)
-            (site / path).write_text(text)
-
-    return install
-
-
-@pytest.fixture
 def framework(shop, install):
     del shop.document["api"]["version"]
     shop.document["api"]["declarations"] += "const char *acme_version(void);"

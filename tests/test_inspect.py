@@ -1,9 +1,11 @@
 import os
+import shutil
 import struct
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from make import build_acme_with_cuda
 from support.shop import Shop, fatbin, gpu_code
 
 from flavorman import FlavormanError
@@ -121,3 +123,31 @@ def test_a_mutated_file_gives_an_answer_or_a_clear_error(samples, part, changes,
         assert inspect_file(str(folder / "mutant")).survey.os == "linux"
     except FlavormanError as error:
         assert error.code == "bad-binary" and "mutant" in error.message and "TMPDIR" not in error.message
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
+@pytest.mark.parametrize(
+    "flags",
+    [
+        [],
+        ["-gencode=arch=compute_80,code=sm_80"],
+        ["-gencode=arch=compute_80,code=sm_80", "-Xfatbin=-compress-all"],
+        ["-rdc=false", "-g"],
+    ],
+    ids=" ".join,
+)
+def test_a_library_that_nvcc_links_keeps_its_ptx(machine, shop, flags):
+    library = build_acme_with_cuda(
+        shop.scratch() / "libacme.so", ["-gencode=arch=compute_90,code=[sm_90,compute_90]", *flags]
+    )
+    found = machine.json("inspect", library)
+    assert (found["ptx"], found["partly"]) == (["compute_90"], [])
+
+
+@pytest.mark.parametrize(("sections", "ptx"), [(b".shstrtab", ["compute_90"]), (b".shstrtab .text.kernel", [])])
+def test_the_empty_fatbin_that_nvcc_adds_is_not_counted(machine, shop, sections, ptx):
+    entry = struct.pack("<HHIQ8xHHI8xQ16x", 2, 0x101, 64, 32, 8, 1, 90, 0x11) + sections.ljust(32, b"\0")
+    entries = b"".join(entry.replace(b"Z", bytes([capability]), 1) for capability in (80, 90))
+    data = struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries + fatbin(sass=[80, 90], ptx=[90])
+    source = f'__attribute__((used, section(".nv_fatbin"))) static const char code[] = {{{",".join(map(str, data))}}};'
+    assert machine.json("inspect", shop.library("liba.so", source))["ptx"] == ptx

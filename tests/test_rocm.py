@@ -2,6 +2,7 @@
 
 import pytest
 from support.gpus import AmdMachine, bundle, hip_code
+from support.machine import warning
 from support.site import told
 
 GPUS = (110000, 100306, 90010)
@@ -16,7 +17,8 @@ SETTINGS = [
     ({"CUDA_VISIBLE_DEVICES": "2"}, ["gfx90a"]),
     ({"CUDA_VISIBLE_DEVICES": "2", "HIP_VISIBLE_DEVICES": "0"}, ["gfx1100"]),
     ({"GPU_DEVICE_ORDINAL": "2"}, ["gfx1100", "gfx1036", "gfx90a"]),
-    ({"HSA_OVERRIDE_GFX_VERSION": "10.3.0"}, ["gfx1030"] * 3),
+    ({"HSA_OVERRIDE_GFX_VERSION": "10.3.0", "ROCR_VISIBLE_DEVICES": "1"}, ["gfx1030"]),
+    ({"HSA_OVERRIDE_GFX_VERSION": "11.0.1", "ROCR_VISIBLE_DEVICES": "0,1"}, ["gfx1101"] * 2),
     ({"HSA_OVERRIDE_GFX_VERSION_2": "10.3.0"}, ["gfx1100", "gfx1030", "gfx90a"]),
     ({"HSA_OVERRIDE_GFX_VERSION": "gfx1030"}, []),
     ({"ROCR_VISIBLE_DEVICES": ""}, []),
@@ -36,6 +38,25 @@ def test_the_gpus_as_hip_sees_them(machine, amd, variables, targets):
     profile = machine.json("detect", **variables)
     assert [(each["index"], each["target"]) for each in profile.get("devices", [])] == list(enumerate(targets))
     assert bool(profile["problems"]) == (not targets)
+
+
+@pytest.mark.parametrize(("version", "override"), [(110000, "10.3.0"), (100301, "11.0.0"), (90010, "9.0.6")])
+def test_an_override_of_another_family_is_a_problem(machine, shop, unshare, tmp_path, version, override):
+    shop.build("cpu"), shop.build("rocm63", rocm="6.3", gfx=["gfx1030", "gfx1100", "gfx906"])
+    machine.prefix = AmdMachine(tmp_path / "amd", unshare, version).prefix
+    machine.set(HSA_OVERRIDE_GFX_VERSION=override)
+    assert [each["code"] for each in machine.json("detect")["problems"]] == ["wrong-override"]
+    report = machine.json("load", "acme")
+    assert report["flavor"] == "cpu" and f"HSA_OVERRIDE_GFX_VERSION is {override}" in warning(report, "cpu-fallback")
+    assert "wrong-override" in [each["code"] for each in machine.json("doctor", status=1)["findings"]]
+
+
+def test_an_override_for_one_card_leaves_out_only_the_others(machine, shop, amd):
+    shop.build("rocm63", rocm="6.3", gfx=["gfx1100"])
+    profile = machine.json("detect", HSA_OVERRIDE_GFX_VERSION="11.0.0", ROCR_VISIBLE_DEVICES="2,0")
+    assert [(each["index"], each["target"]) for each in profile["devices"]] == [(1, "gfx1100")]
+    report = machine.json("load", "acme", HSA_OVERRIDE_GFX_VERSION="11.0.0", ROCR_VISIBLE_DEVICES="2,0")
+    assert report["devices"] == [1] and "gfx90a pose as a gfx1100" in warning(report, "gpu-left-out")
 
 
 def test_kinds_modes_and_addresses(machine, amd):

@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from support.gpus import posing_vulkan
+from support.gpus import posing_vulkan, several_vulkan_drivers
 from support.machine import codes, warning
 from support.shop import at_load, gpu_code
 
@@ -117,3 +117,52 @@ def test_a_loaded_copy_may_be_for_an_accelerator_that_the_manifest_lacks(machine
     driver("cu124/sm_80")
     custom = shop.engine(source=gpu_code(sass=[80]))
     assert machine.value(f"import ctypes; ctypes.CDLL('{custom}'); show(flavorman.load('acme').gpus)") == [0]
+
+
+def test_one_card_that_two_drivers_show_counts_once(machine, shop, tmp_path):
+    shop.build("vulkan", vulkan="1.2", cpu=True)
+    through_direct3d, own = {"DRIVER": 23, "UUID": 1}, {"DRIVER": 4, "UUID": 2}
+    for second_model, count in [(0x2684, 1), (0x2204, 2)]:
+        cards = [
+            through_direct3d | {"VENDOR": 0x10DE, "MODEL": 0x2684},
+            own | {"VENDOR": 0x10DE, "MODEL": second_model},
+        ]
+        report = machine.json("load", "acme", **several_vulkan_drivers(tmp_path, *cards))
+        assert (len(report["devices"]), codes(report)) == (count, [])
+
+
+def test_two_cards_of_one_model_count_twice(machine, shop, tmp_path):
+    shop.build("vulkan", vulkan="1.2", cpu=True)
+    assert machine.json("load", "acme", **several_vulkan_drivers(tmp_path, {"UUID": 1}, {"UUID": 2}))["devices"] == [
+        0,
+        1,
+    ]
+
+
+def test_a_driver_that_fails_beside_a_library_that_the_caller_holds(machine, shop, tmp_path):
+    shop.build("vulkan", vulkan="1.2", cpu=True)
+    new, old = (shop.library("libhelper.so.1", f"int {name};") for name in ("new_function", "old_function"))
+    user = shop.library(
+        "libuser.so", "extern int new_function; int *used = &new_function;", [new], [f"-Wl,-rpath,{new.parent}"]
+    )
+    machine.set(VK_DRIVER_FILES=posing_vulkan(tmp_path / "icd", links=[user, f"-Wl,-rpath,{user.parent}"]))
+    script = "engine = flavorman.load('acme'); show([engine.accelerator, ' '.join(map(str, engine.warnings))])"
+    assert machine.value(script) == ["vulkan", ""]
+    accelerator, told = machine.value(f"import ctypes; ctypes.CDLL({str(old)!r}); {script}")
+    assert accelerator == "cpu" and "new_function" in told and str(old) in told
+    assert machine.value(script) == ["vulkan", ""]
+
+
+def test_the_users_list_of_vulkan_devices_wins_over_cuda(machine, shop, driver, tmp_path):
+    shop.build("cu124", sass=[80]), shop.build("vulkan", vulkan="1.2")
+    driver("cu124/sm_80")
+    machine.set(VK_DRIVER_FILES=posing_vulkan(tmp_path / "icd", VENDOR=0x1002))
+    assert machine.json("load", "acme")["accelerator"] == "cuda"
+    report = machine.json("load", "acme", GGML_VK_VISIBLE_DEVICES=0)
+    assert (report["accelerator"], codes(report)) == ("vulkan", [])
+    report = machine.json("load", "acme", "--flavor", "cu124", GGML_VK_VISIBLE_DEVICES=0)
+    assert "GGML_VK_VISIBLE_DEVICES chooses" in warning(report, "variable-ignored")
+
+
+def test_the_user_may_choose_an_integrated_card(vulkan):
+    assert vulkan("integrated").json("load", "acme", GGML_VK_VISIBLE_DEVICES=0)["devices"] == [0]

@@ -203,7 +203,7 @@ def _why_no_build(outcome: Outcome, here: list[BuildVerdict], asked_for: list[Bu
             return (
                 f"In the lock {manifest.path}, {_not_for_this_platform(outcome)} Lock again with this machine's --host."
             )
-        return f"{_not_for_this_platform(outcome)}{_whether_an_update_helps(outcome)} {build_your_own(outcome, [])}"
+        return f"{_not_for_this_platform(outcome)} {_how_to_get_one_for_this_platform(outcome)}"
     if request.flavor and not outcome.forced:
         flavors = list(dict.fromkeys(verdict.build.flavor for verdict in here))
         return (
@@ -220,17 +220,18 @@ def _why_no_build(outcome: Outcome, here: list[BuildVerdict], asked_for: list[Bu
     return f"No build of {manifest.name} can run here. {_account(nearest)}{advice}"
 
 
-def _whether_an_update_helps(outcome: Outcome) -> str:
-    """Returns sentences, with a leading space, if one of the manifest's packages could be for this platform."""
-    host, manifest = outcome.host, outcome.manifest
+def _how_to_get_one_for_this_platform(outcome: Outcome) -> str:
+    """Names `update` first, if one of the manifest's packages could be for this platform."""
+    host, manifest, from_source = outcome.host, outcome.manifest, str(build_your_own(outcome, []))
     # conda's Linux packages all need glibc.
     conda_has_it = subdir_for(host.os, host.arch) != "noarch" and (not host.libc or host.libc.name == "glibc")
     packages = [package for package in manifest.packages if conda_has_it or "::" not in package]
     if not packages:
-        return ""
+        return from_source
     wanted = manifest.name + ",".join(str(bound.specifier) for bound in outcome.request.bounds)
     command = words.command(["flavorman", "update", wanted])
-    return f" Run `{command}`, which adds one if {words.join(packages, 'or')} has it. If that finds none:"
+    update = f"Run `{command}`, which adds a build if {words.join(packages, 'or')} has one."
+    return f"{update} If not, {from_source[0].lower()}{from_source[1:]}"
 
 
 def _where_to_get_more(outcome: Outcome) -> str:

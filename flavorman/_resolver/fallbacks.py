@@ -6,7 +6,7 @@ from flavorman._base.errors import FallbackWarning
 from flavorman._base.versions import is_dotted, older
 from flavorman._model.fit import Coverage
 from flavorman._model.fixes import LoadFirst
-from flavorman._model.host import HostLibrary
+from flavorman._model.host import HostLibrary, problems_of
 from flavorman._model.machine import Copy, Machine
 from flavorman._model.manifest import Build
 from flavorman._model.requirements import GpuCode
@@ -60,6 +60,9 @@ def gpu_warnings(label: str, verdict: Verdict, outcome: Outcome) -> list[Fallbac
         found.append(FallbackWarning("gpu-left-out", f"{label} cannot use {words.join(left_out)}. {why}"))
     if not is_forced and (idle := without_a_driver(outcome)):
         found.append(FallbackWarning("gpu-left-out", f"{label} leaves a GPU idle. {how_to_drive(idle, outcome)}"))
+    for problem in problems_of(host, verdict.accelerator):
+        if problem.code == "wrong-override":
+            found.append(FallbackWarning("gpu-left-out", f"{label} leaves a GPU idle. {problem.message}"))
     if (chosen := outcome.judge.machine.chosen) and not verdict.obeys_the_user:
         variable = registry.accelerator_of(GpuCode(chosen[0].api)).visibility_variable
         message = (

@@ -24,6 +24,9 @@
 #ifndef PROHIBITED_GPU
 #define PROHIBITED_GPU -1
 #endif
+#ifndef EXCLUSIVE_GPU
+#define EXCLUSIVE_GPU -1
+#endif
 #ifndef BROKEN_GPU
 #define BROKEN_GPU -1
 #endif
@@ -104,6 +107,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
     int capability = capabilities[visible[device] + 1];
     *value = attribute == MAJOR ? capability / 10 : attribute == MINOR ? capability % 10 : 0;
     if (attribute == COMPUTE_MODE && visible[device] == PROHIBITED_GPU) *value = 2;
+    if (attribute == COMPUTE_MODE && visible[device] == EXCLUSIVE_GPU) *value = 3;
     return 0;
 }
 
@@ -145,3 +149,7 @@ REFUSES(cuModuleGetFunction)
 REFUSES(cuModuleLoadData)
 REFUSES(cuModuleLoadDataEx)
 REFUSES(cuModuleUnload)
+
+#ifdef PASSES_FOR_REAL /* so that a trial asks the engine to start each GPU, which no real engine then can */
+REFUSES(cuGetExportTable)
+#endif

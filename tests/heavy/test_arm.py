@@ -4,7 +4,9 @@ import json
 import os
 
 import pytest
-from support.machine import ROOT, Machine
+from support.llama import generate
+from support.llama_builds import VERSION, cross_built, real_package
+from support.machine import ROOT, Machine, codes
 
 CORE = """processor\t: {}
 Features\t: fp asimd
@@ -25,7 +27,7 @@ def python(conda, tmp_path_factory):
     """
     prefix = conda("aarch64", "--platform", "linux-aarch64", "python=3.12", "libstdcxx")
     builder = Machine(tmp_path_factory.mktemp("arm"))
-    site = builder.install_for("3.12", ["manylinux2014_aarch64", "manylinux_2_28_aarch64"])
+    site = builder.install_for("3.12", ["manylinux2014_aarch64", "manylinux_2_28_aarch64"], "py-rattler")
     # qemu would show the host's processor, on which ONNX Runtime crashes.
     (root := builder.work / "root/proc").mkdir(parents=True)
     (root / "cpuinfo").write_text("".join(CORE.format(number) for number in range(os.cpu_count())))
@@ -64,3 +66,25 @@ def test_jetson_is_told_from_a_server(machine, python, unshare):
         'mount -t overlay none -o lowerdir=/mnt:/etc /etc; exec "$@"'
     )
     assert json.loads(machine.execute(*unshare, "sh", "-ec", script, "-", *detect).stdout)["jetson"] is True
+
+
+def test_update_adds_llama_cpp_and_it_generates_the_tokens_that_it_does_here(request, python, work, tmp_path):
+    expected = generate(Machine(tmp_path / "here").set(FLAVORMAN_CACHE_DIR=work / "cache")).tokens
+    files = ["libgomp-16.2.0-h8acb6b2_7.conda", "libstdcxx-16.2.0-hef695bb_7.conda", "openssl-3.6.5-he6ad1d5_0.conda"]
+    real = [real_package(work, "linux-aarch64", file) for file in files]
+    members, loader = cross_built(work, "Linux", "aarch64-linux-gnu-gcc")
+
+    machine, channel = request.getfixturevalue("machine"), request.getfixturevalue("channel")
+    for archive in real:
+        channel.republish(archive, "linux-aarch64")
+    channel("libvulkan-loader-1.4-h0_0.conda", loader, subdir="linux-aarch64")
+    depends = ["libgomp", "libstdcxx", "openssl", "libvulkan-loader"]
+    channel(f"llama.cpp-{VERSION}-cpu_openblas_h0a1b2c3_0.conda", members, depends, "linux-aarch64")
+    machine.set(PATH="/usr/bin").executable = python
+
+    assert "flavorman update llama" in machine.error("load", "llama", code="no-build")
+    added = machine.json("update", "llama")
+    assert ([each["flavor"] for each in added["added"]], codes(added)) == (["vulkan"], [])
+    seen = generate(machine)
+    assert (seen.accelerator, seen.warnings, seen.tokens) == ("cpu", {}, expected)
+    assert machine.value("import os; show(os.path.basename(flavorman.load('llama').path))") == "libllama.so"

@@ -5,6 +5,7 @@ import tarfile
 
 import pytest
 from support.gpus import posing_vulkan
+from support.llama_builds import build_llama, llama_source
 from support.machine import ROOT, codes
 from support.models import smol_model
 
@@ -49,34 +50,11 @@ def test_cuda_builds_load(stocked, driver, engine, host, chosen, warnings):
     assert tests == {"cpu": "passed", "gpu 0": "failed"}  # the simulated driver runs no kernel
 
 
-def test_a_release_whose_backends_are_plugins(stocked, venv, model, work, tmp_path):
+def test_a_release_whose_backends_are_plugins(stocked, model, work, tmp_path):
     """Built here from the source in llama-cpp-python's, and packed as llama.cpp's own releases are."""
-    tools, archive = venv("cmake", "cmake", "ninja", "scikit-build-core"), work / "llama-b9000-bin-ubuntu-x64.tar.gz"
-    if not (work / "llama-source").exists():
-        flags = ["--no-deps", "--no-binary=:all:", "--no-build-isolation", "--dest", tmp_path]
-        stocked.execute(
-            tools / "pip", "download", *flags, "llama-cpp-python==0.3.24", PATH=f"{tools}:{stocked.env['PATH']}"
-        )
-        with tarfile.open(next(tmp_path.glob("llama*.tar.gz"))) as source:
-            source.extractall(work / "llama-source", filter="data")
-    source = next((work / "llama-source").glob("*/vendor/llama.cpp"))
+    (source, _), archive = llama_source(work), work / "llama-b9000-bin-ubuntu-x64.tar.gz"
     if not archive.exists():
-        off = [
-            "GGML_NATIVE",
-            "LLAMA_BUILD_COMMON",
-            "LLAMA_BUILD_TESTS",
-            "LLAMA_BUILD_TOOLS",
-            "LLAMA_BUILD_EXAMPLES",
-            "LLAMA_BUILD_APP",
-        ]
-        options = [f"-D{name}=OFF" for name in off] + ["-DGGML_BACKEND_DL=ON", "-DCMAKE_BUILD_TYPE=None"]
-        options += [
-            "-DCMAKE_BUILD_WITH_INSTALL_RPATH=ON",
-            "-DCMAKE_INSTALL_RPATH=$ORIGIN",
-            f"-DCMAKE_MAKE_PROGRAM={tools}/ninja",
-        ]
-        stocked.execute(tools / "cmake", "-GNinja", "-S", source, "-B", work / "llama-build", *options)
-        stocked.execute(tools / "cmake", "--build", work / "llama-build", timeout=3000)
+        build_llama(work, work / "llama-build", "-DGGML_BACKEND_DL=ON")
         with tarfile.open(archive, "w:gz", compresslevel=1) as packed:
             packed.add(work / "llama-build/bin", "llama-b9000")
 

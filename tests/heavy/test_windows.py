@@ -1,7 +1,13 @@
 """Windows' Python under Wine, with the real Windows wheels and a simulated driver built with MinGW."""
 
+import shutil
+import subprocess
+from pathlib import Path
+
 import pytest
 from make import build_acme, build_driver
+from support.llama import generate
+from support.llama_builds import VERSION, cross_built, real_package
 from support.machine import ROOT, Machine, codes, warning
 from support.shop import at_load
 
@@ -187,3 +193,44 @@ def test_real_cudnn_answers(windows, acme, driver):
     login.run("fetch", "acme", "--host", profile, "--to", windows.folder / "mirror")
     script = "import ctypes; flavorman.load('acme'); show(ctypes.WinDLL('cudnn64_9.dll', winmode=0).cudnnGetVersion())"
     assert windows.value(script, FLAVORMAN_MIRROR=in_wine(windows.folder / "mirror")) // 10000 == 9
+
+
+@pytest.fixture
+def llama_for_windows(request, work, tmp_path):
+    """Publishes llama.cpp with conda-forge's own MKL, and returns a Linux machine that can reach that channel."""
+    files = ["mkl-2025.3.0-hac47afa_455.conda", "llvm-openmp-22.1.5-h4fa8253_1.conda", "openssl-3.6.4-hf411b9b_0.conda"]
+    real = [real_package(work, "win-64", file) for file in files]
+    if not (blas := work / "blas").exists():
+        subprocess.run(["micromamba", "package", "extract", real[0], blas], check=True)
+        for header in Path("/usr/include/x86_64-linux-gnu").glob("cblas*.h"):
+            shutil.copy(header, blas)
+    options = ["-DGGML_BLAS=ON", f"-DBLAS_LIBRARIES={blas}/Library/bin/mkl_rt.2.dll", f"-DBLAS_INCLUDE_DIRS={blas}"]
+    members, loader = cross_built(work, "Windows", f"{MINGW}-posix", *options, "-DGGML_OPENMP=OFF")
+    of_mingw = {}  # which stand for Microsoft's runtime
+    for name in ("libstdc++-6.dll", "libgcc_s_seh-1.dll", "libwinpthread-1.dll"):
+        path = subprocess.check_output([f"{MINGW}-posix", f"-print-file-name={name}"], text=True)
+        of_mingw[f"Library/bin/{name}"] = Path(path.strip())
+
+    channel = request.getfixturevalue("channel")
+    for archive in real:
+        channel.republish(archive, "win-64")
+    channel("libvulkan-loader-1.4-h0_0.conda", loader, subdir="win-64")
+    channel("libstdcxx-12-h0_0.conda", of_mingw, subdir="win-64")
+    depends = ["mkl", "llvm-openmp", "openssl", "libvulkan-loader", "libstdcxx"]
+    channel(f"llama.cpp-{VERSION}-cpu_mkl_h0a1b2c3_0.conda", members, depends, "win-64")
+    return request.getfixturevalue("machine")
+
+
+def test_llama_cpp_generates_the_tokens_that_it_does_on_linux(windows, llama_for_windows, work, tmp_path):
+    expected = generate(Machine(tmp_path / "here").set(FLAVORMAN_CACHE_DIR=work / "cache")).tokens
+    assert "flavorman update llama" in windows.error("load", "llama", code="no-build")
+
+    # conda's clients do not run under Wine, so Linux fills the cache for it.
+    (profile := tmp_path / "windows.json").write_text(windows.run("detect", "--json").stdout)
+    added = llama_for_windows.json("update", "llama", "--host", profile, FLAVORMAN_CACHE_DIR=windows.cache)
+    assert ([each["flavor"] for each in added["added"]], codes(added)) == (["vulkan"], [])
+
+    for _ in ("cold", "warm"):
+        seen = generate(windows)
+        assert (seen.accelerator, seen.warnings, seen.tokens) == ("cpu", {}, expected)
+    assert "example usage" in windows.run("run", "llama", "--", "llama-simple", status=1).stdout

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from collections import defaultdict
 
 from flavorman._model.conda import subdir_of
@@ -27,6 +28,11 @@ class Channel:
         record |= {"size": len(data), "sha256": hashlib.sha256(data).hexdigest(), "subdir": subdir}
         self._records[subdir]["packages.conda" if file.endswith(".conda") else "packages"][file] = record
         return self.shop.folder / file
+
+    def republish(self, archive, subdir):
+        """Publishes one of conda-forge's own packages, without what it depends on."""
+        shutil.copy(archive, self.shop.folder)
+        return self(archive.name, None, subdir=subdir)
 
     def _answer(self, request):
         if request.path.endswith("/repodata.json"):

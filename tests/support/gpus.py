@@ -16,7 +16,7 @@ from flavorman._base.zstd import zstd_module
 TYPES = {"integrated": 1, "discrete": 2, "software": 4}
 
 
-def posing_vulkan(folder, kind="discrete", **macros):
+def posing_vulkan(folder, kind="discrete", links=(), **macros):
     """Returns the path of a driver's manifest, for VK_DRIVER_FILES."""
     found = glob.glob(f"/usr/lib*/{platform.machine()}-linux-gnu/libvulkan_lvp.so") + glob.glob(
         "/usr/lib64/libvulkan_lvp.so"
@@ -24,10 +24,27 @@ def posing_vulkan(folder, kind="discrete", **macros):
     if not found:
         pytest.skip("Mesa's lavapipe is not installed")
     macros |= {"REAL_DRIVER": json.dumps(found[0]), "TYPE": TYPES[kind]}
-    library = compile_library(folder / f"libvulkan_{kind}.so", [HERE / "driver/vulkan.c"], ["-ldl"], macros)
+    flags = ["-ldl", "-Wl,--no-as-needed", *links]
+    library = compile_library(folder / f"libvulkan_{kind}.so", [HERE / "driver/vulkan.c"], flags, macros)
     manifest = {"file_format_version": "1.0.0", "ICD": {"library_path": str(library), "api_version": "1.3.0"}}
     (path := folder / f"{kind}.json").write_text(json.dumps(manifest))
     return path
+
+
+def several_vulkan_drivers(folder, *each_ones_macros):
+    """Returns the variables under which the loader lists one device for each, in an order of its own."""
+    manifests = [posing_vulkan(folder / f"icd{number}", **macros) for number, macros in enumerate(each_ones_macros)]
+    return {"VK_DRIVER_FILES": ":".join(map(str, manifests)), "VK_LOADER_DISABLE_SELECT": 1, "NODEVICE_SELECT": 1}
+
+
+def index_of(uuid, profile):
+    """Finds the Vulkan device that was given this UUID macro."""
+    return next(each["index"] for each in profile["devices"] if f"{uuid:02x}" * 4 in each["uuid"])
+
+
+def failing(function, failure):
+    """Returns the macros for a Vulkan driver in which that function does nothing but this."""
+    return {"FAILING": json.dumps(function), "FAILURE": failure}
 
 
 class AmdMachine:
