@@ -205,7 +205,8 @@ def llama_for_windows(request, work, tmp_path):
         for header in Path("/usr/include/x86_64-linux-gnu").glob("cblas*.h"):
             shutil.copy(header, blas)
     options = ["-DGGML_BLAS=ON", f"-DBLAS_LIBRARIES={blas}/Library/bin/mkl_rt.2.dll", f"-DBLAS_INCLUDE_DIRS={blas}"]
-    members, loader = cross_built(work, "Windows", f"{MINGW}-posix", *options, "-DGGML_OPENMP=OFF")
+    options += ["-DGGML_OPENMP=OFF", "-DCMAKE_C_FLAGS=-D_WIN32_WINNT=0x0601"]  # MinGW's headers lack newer calls
+    members, loader = cross_built(work, "Windows", f"{MINGW}-posix", *options)
     of_mingw = {}  # which stand for Microsoft's runtime
     for name in ("libstdc++-6.dll", "libgcc_s_seh-1.dll", "libwinpthread-1.dll"):
         path = subprocess.check_output([f"{MINGW}-posix", f"-print-file-name={name}"], text=True)
