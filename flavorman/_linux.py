@@ -67,10 +67,13 @@ def boot_and_container() -> object:
 
 
 def kind_of_machine() -> object:
-    """Returns what like machines share beside their files and GPUs: the kernel and the processor."""
+    """Returns what like machines share beside files and drivers: the kernel, the processor and the cards' makers."""
     first, _, _ = _read("/proc/cpuinfo", most=1 << 14).partition(b"\n\n")
     kernel = os.uname()
-    return kernel.release, kernel.machine, [line for line in first.splitlines() if line.startswith(_PROCESSOR_FIELDS)]
+    processor = [line for line in first.splitlines() if line.startswith(_PROCESSOR_FIELDS)]
+    devices = [f"/sys/bus/pci/devices/{name}" for name in _names("/sys/bus/pci/devices")]
+    makers = {_read(f"{device}/vendor") for device in devices if _read(f"{device}/class").startswith(b"0x03")}
+    return kernel.release, kernel.machine, processor, sorted(makers)
 
 
 def time_asleep() -> float:

@@ -134,6 +134,8 @@ def opening_lock() -> "_thread.RLock":
 def open_engine(plan: "Plan") -> None:
     """Adds the engine to `open_engines`. Raises OSError if the loader refuses."""
     opening = plan["opening"]
+    if rivals := global_rivals(plan):
+        raise OSError(f"{rivals[0]} has been opened with RTLD_GLOBAL")
     set_variables(opening["variables"])
     for path in opening["system_libraries"] + opening["preload"]:
         open_library(path)
@@ -141,6 +143,20 @@ def open_engine(plan: "Plan") -> None:
     load_plugins(engine)
     set_variables(plan["exports"])
     open_engines[engine.name] = engine
+
+
+def global_rivals(plan: "Plan") -> "list[str]":
+    """Lists the loaded libraries whose functions would take the place of the engine's own."""
+    rivals = plan["opening"]["rivals"]
+    return [path for path in rivals if has_function(_cffi_backend.load_library(None), rivals[path])]
+
+
+def has_function(library: "Any", function: str) -> bool:
+    try:
+        library.load_function(_cffi_backend.FFI().typeof("void(*)(void)"), function)
+    except AttributeError:
+        return False
+    return True
 
 
 def log_start(name: str, origin: str) -> None:

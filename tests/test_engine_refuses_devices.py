@@ -1,9 +1,9 @@
 """The engine has the last word on each device, through its `start_device` hook."""
 
 import pytest
-from support.gpus import posing_vulkan
+from support.gpus import posing_vulkan, several_vulkan_drivers
 from support.machine import codes, warning
-from support.shop import gpu_code
+from support.shop import at_load, gpu_code
 
 # Each GPU does what the file of its number says, in the folder that FATES names.
 HOOKS = """
@@ -154,3 +154,36 @@ def test_the_device_is_started_beside_the_libraries_that_the_caller_holds(machin
     gpus, told = machine.value(f"import ctypes; ctypes.CDLL({str(old)!r}); {script}")
     assert gpus == [1] and "new_function" in told and str(old) in told
     assert machine.value(script) == [[0, 1], ""]
+
+
+def test_no_more_builds_are_downloaded_once_three_have_failed_on_a_device(machine, shop, driver, fates):
+    driver("cu124/sm_80", PASSES_FOR_REAL=1)
+    for version in ("0.9", "0.8", "0.7"):
+        shop.build("cu124", version, sass=[80])
+    (fates / "0").write_text(REFUSES)
+    assert "pin a version" in warning(machine.json("load", "acme"), "cpu-fallback")
+    assert (len(started(fates)), len(machine.entries())) == (3, 4)
+
+
+def test_a_card_that_one_vulkan_driver_cannot_start_is_tried_through_the_other(machine, shop, driver, fates, tmp_path):
+    shop.build("vulkan", vulkan="1.2")
+    drivers = several_vulkan_drivers(tmp_path, {"DRIVER": 23, "UUID": 1}, {"DRIVER": 3, "UUID": 2})
+    machine.set(**drivers, LD_LIBRARY_PATH=None)
+    (preferred,) = machine.json("load", "acme")["devices"]
+    (fates / str(preferred)).write_text(REFUSES)
+    assert machine.json("load", "acme", "--require-gpu")["devices"] == [1 - preferred]
+
+
+def test_a_renamed_copy_of_a_bundled_library_counts_only_if_it_is_global(machine, shop):
+    own = shop.library("libhelper.so.1", "int helper(void) { return 1; }")
+    renamed = shop.library("libhelper-0a1b2c3d.so.1", "int helper(void) { return 2; }")
+    engine = shop.engine(source="int helper(void);" + at_load("if (helper() != 1) abort()"), links=[own])
+    shop.build(archive=shop.pack("acme.zip", {"lib/libacme.so": engine, "lib/libhelper.so.1": own}))
+    script = f"""
+        import ctypes, os
+        ctypes.CDLL({str(renamed)!r}, getattr(os, os.environ["SCOPE"]))
+        try: show(flavorman.load("acme").warnings)
+        except flavorman.FlavormanError as error: show(str(error))"""
+    assert machine.value(script, SCOPE="RTLD_LOCAL") == []
+    message = machine.value(script, SCOPE="RTLD_GLOBAL")
+    assert str(renamed) in message and "RTLD_GLOBAL" in message

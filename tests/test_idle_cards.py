@@ -1,9 +1,10 @@
 """A card that the kernel shows, and that no driver makes usable, is never left idle in silence."""
 
 import shlex
+import shutil
 
 import pytest
-from support.gpus import AmdMachine, posing_vulkan
+from support.gpus import AmdMachine, posing_vulkan, several_vulkan_drivers
 from support.machine import codes, warning
 
 NVIDIA, AMD, INTEL, SERVER_CONSOLE = 0x10DE, 0x1002, 0x8086, 0x1A03
@@ -92,3 +93,37 @@ def test_a_driver_that_cannot_be_opened_gives_the_loaders_reason(machine, shop, 
     assert "libLLVM-99.so.1" in warning(machine.json("load", "acme"), "cpu-fallback")
     findings = {each["code"]: each["message"] for each in machine.json("doctor", status=1)["findings"]}
     assert "libLLVM-99.so.1: cannot open shared object file" in findings["driver-unusable"]
+
+
+def test_a_node_with_a_card_does_not_take_the_receipt_of_one_with_none(machine, shop, plug_in):
+    shop.build("vulkan", vulkan="1.2", cpu=True)
+    assert codes(machine.json("load", "acme")) == []
+    for receipts_of_this_node in machine.cache.glob("v1/receipts/*-[!_]*"):
+        shutil.rmtree(receipts_of_this_node)
+    plug_in(AMD)
+    assert codes(machine.json("load", "acme")) == ["cpu-fallback"]
+
+
+def test_neither_a_software_device_nor_another_makers_stands_for_the_card(machine, shop, plug_in, tmp_path):
+    shop.build("vulkan", vulkan="1.2", cpu=True)
+    plug_in(AMD)
+    for kind, macros in [("software", {}), ("integrated", {"VENDOR": INTEL})]:
+        listed = {"GGML_VK_VISIBLE_DEVICES": 0} if kind == "software" else {}
+        report = machine.json("load", "acme", VK_DRIVER_FILES=posing_vulkan(tmp_path / "icd", kind, **macros), **listed)
+        assert report["accelerator"] == "cpu" and "mesa-vulkan-drivers" in warning(report, "cpu-fallback")
+
+
+def test_a_driver_that_fails_beside_one_that_works(machine, shop, plug_in, tmp_path):
+    shop.build("vulkan", vulkan="1.2", cpu=True)
+    plug_in(NVIDIA), plug_in(AMD, "0000:04:00.0")
+    drivers = several_vulkan_drivers(tmp_path, {"VENDOR": NVIDIA}, {"links": [shop.library("libLLVM-99.so.1")]})
+    assert "libLLVM-99.so.1" in warning(machine.json("load", "acme", **drivers), "gpu-left-out")
+
+
+def test_each_makers_driver_is_named_and_so_is_a_damaged_manifest(machine, shop, plug_in, tmp_path):
+    shop.build("vulkan", vulkan="1.2", cpu=True)
+    plug_in(NVIDIA), plug_in(AMD, "0000:04:00.0")
+    message = warning(machine.json("load", "acme"), "cpu-fallback")
+    assert "comes with NVIDIA's own" in message and "mesa-vulkan-drivers" in message
+    (damaged := tmp_path / "radeon_icd.json").write_text('{"ICD": {"libr')
+    assert f"{damaged} is not valid" in warning(machine.json("load", "acme", VK_DRIVER_FILES=damaged), "cpu-fallback")

@@ -135,9 +135,9 @@ def test_a_bundled_library_that_loses_to_a_loaded_one(machine, shop):
     shop.build(source=ASKS, links=[own, "-Wl,-rpath,$ORIGIN"], more={"lib/libhelper.so.0": own})
     assert load(machine) == load(machine, own) == {"build": "1.0 cpu", "answer": 2, "warnings": {}}
     seen = load(machine, theirs := numbered(shop, "libhelper.so.0", 1))
-    assert (
-        seen["answer"] == 1 and f"{theirs} in place of its own libhelper.so.0" in seen["warnings"]["library-shadowed"]
-    )
+    assert seen["answer"] == 1
+    assert "does not get its own libhelper.so.0" in seen["warnings"]["library-shadowed"]
+    assert f"already holds {theirs}" in seen["warnings"]["library-shadowed"]
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from support.gpus import posing_vulkan, several_vulkan_drivers
+from support.gpus import failing, posing_vulkan, several_vulkan_drivers
 from support.machine import codes, warning
 from support.shop import at_load, gpu_code
 
@@ -166,3 +166,14 @@ def test_the_users_list_of_vulkan_devices_wins_over_cuda(machine, shop, driver, 
 
 def test_the_user_may_choose_an_integrated_card(vulkan):
     assert vulkan("integrated").json("load", "acme", GGML_VK_VISIBLE_DEVICES=0)["devices"] == [0]
+
+
+def test_a_driver_that_is_short_of_memory_is_not_remembered(vulkan):
+    machine = vulkan(**failing("vkCreateInstance", -1))
+    assert "VK_ERROR_OUT_OF_HOST_MEMORY" in warning(machine.json("load", "acme"), "cpu-fallback")
+    assert machine.value(IS_COLD)[3] and machine.value(IS_COLD)[3]
+
+
+def test_the_driver_that_crashes_is_named(machine, tmp_path):
+    (problem,) = machine.json("detect", **several_vulkan_drivers(tmp_path, {}, {"CRASHES": 1}))["problems"]
+    assert f"{tmp_path}/icd1/" in problem["message"] and f"{tmp_path}/icd0/" not in problem["message"]

@@ -1,12 +1,13 @@
 """The graphics cards that Linux itself shows, whether or not a driver for computing is installed.
 
-Nothing here is recorded for a receipt. Cards do not come and go, and the device nodes that do are watched already.
+Nothing here is recorded for a receipt, as cards do not come and go. Another node's are part of its `kind_of_machine`.
 """
 
 import glob
 import os
 from collections.abc import Iterator
 
+from flavorman._accelerators.cuda.drivers import HIDES_ALL_GPUS
 from flavorman._accelerators.rocm import probe_child as topology
 from flavorman._accelerators.rocm import targets
 from flavorman._accelerators.rocm.detector import TOPOLOGIES
@@ -53,7 +54,7 @@ def _in_amds_topology() -> Iterator[KernelCard]:
 
 def _is_hidden(maker: str) -> bool:
     variables = [name for name in HIDDEN_BY.get(maker, ()) if not export_note.was_set_by_flavorman(name)]
-    return any(recorded.selector(name) in ("", "-1") for name in variables)
+    return any(recorded.selector(name) in HIDES_ALL_GPUS for name in variables)
 
 
 def _number_in(path: str) -> int:

@@ -11,7 +11,7 @@ from flavorman._base.documents import Table
 from flavorman._binary.reader import Library
 from flavorman._model.fit import Coverage, Misfit
 from flavorman._model.fixes import Fix
-from flavorman._model.host import Device, Host, HostLibrary, KernelCard
+from flavorman._model.host import ApiDevice, Device, Host, HostLibrary, KernelCard
 from flavorman._model.requirements import GpuCode, Need
 
 if TYPE_CHECKING:
@@ -133,6 +133,7 @@ class Probed(NamedTuple):
     chosen: Sequence[Device] = ()  # that the user has named in a variable of the engines'
     not_to_be_started: Sequence[Device] = ()  # in a trial
     held: Sequence[str] = ()  # the sonames of the driver's libraries of which the caller holds other copies
+    stand_ins: Sequence[tuple[Device, ApiDevice]] = ()  # a device, and the same card as another driver shows it
 
 
 class LibraryFolders(NamedTuple):

@@ -15,11 +15,15 @@ def undefined_symbols(path: str, library: Library) -> set[bytes]:
     return {name for name, binding in _symbols(path, library, defined=False) if binding == _GLOBAL}
 
 
+def defined_symbols(path: str, library: Library) -> set[bytes]:
+    return {name for name, _ in _symbols(path, library, defined=True)}
+
+
 def lacking(wanted: set[bytes], path: str, library: Library) -> set[bytes]:
     """Returns those that the library does not define; none if its symbols cannot be read."""
     if not wanted or ".dynsym" not in library.sections:
         return set()
-    return wanted.difference(name for name, _ in _symbols(path, library, defined=True))
+    return wanted - defined_symbols(path, library)
 
 
 def _symbols(path: str, library: Library, defined: bool) -> Iterator[tuple[bytes, int]]:

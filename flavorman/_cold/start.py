@@ -22,7 +22,7 @@ from flavorman._forks import defer_forks
 from flavorman._host.process import this_process
 from flavorman._model.options import GivenOptions, Options, options_of
 from flavorman._model.plan import Binding, Preloading
-from flavorman._opening import Engine, open_engine, open_engines, opening_lock
+from flavorman._opening import Engine, global_rivals, open_engine, open_engines, opening_lock
 from flavorman._system import system
 
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ def load(
     variables, mapped, folder = like.view
     manifests: dict[str, bytes] = {}
     changed: list[str] = []
+    held_globally: list[str] = []
     for _ in range(_MOST_ATTEMPTS):
         if name in open_engines:
             break
@@ -54,7 +55,7 @@ def load(
         # Outside the engine's lock, since an entry point may import a package that calls `load` itself.
         with defer_forks, recorded.recording(seen):
             options = options_of(*arguments), options_of(*flags)
-            process = this_process(mapped)
+            process = this_process(mapped)._replace(global_libraries=tuple(held_globally))
             registration = registration_of(name, process.import_folders)
         manifests = manifests or _documents_of(options)
         job = Load(name, *options, registration, process, download, manifests)
@@ -72,7 +73,9 @@ def load(
                 # An import may have loaded a library meanwhile, which the trial then did not start from.
                 mapped_now = system.mapped_libraries()
                 changed = planned.observations.changed_files()
-                if not changed and not _has_loaded_more(planned, mapped, mapped_now):
+                rivals = global_rivals(planned.plan)
+                held_globally += rivals
+                if not changed and not rivals and not _has_loaded_more(planned, mapped, mapped_now):
                     _open(planned)
                     return True
             variables, mapped, folder = dict(os.environ), mapped_now, system.working_folder()

@@ -25,7 +25,7 @@ def _settings(verdict: "Verdict", host: "Host") -> "dict[str, Setting]":
     settings: dict[str, Setting] = {}
     used = verdict.accelerator
     if verdict.requirements.code_for("vulkan"):
-        settings["GGML_VK_VISIBLE_DEVICES"] = _vulkan_devices(verdict.devices if used == "vulkan" else [])
+        settings["GGML_VK_VISIBLE_DEVICES"] = _vulkan_devices(verdict.devices if used == "vulkan" else [], host)
     shown = len(host.gpus) if used == "cuda" else sum(each.api == used for each in host.devices)
     is_in_part = len(verdict.devices) < shown or any(problem.code == "wrong-override" for problem in host.problems)
     if used == "rocm" and is_in_part:  # HIP crashes on such a GPU as it starts
@@ -38,15 +38,23 @@ def _settings(verdict: "Verdict", host: "Host") -> "dict[str, Setting]":
     return settings
 
 
-def _vulkan_devices(indexes: list[int]) -> "Setting":
+def _vulkan_devices(indexes: list[int], host: "Host") -> "Setting":
     from flavorman._accelerators.vulkan.detector import users_choice
 
-    value, listed = ",".join(map(str, indexes)) or "none", users_choice() or []
-    left_out = ", ".join(str(index) for index in listed if index not in indexes)
+    kinds = {device.index: device.kind for device in host.devices if device.api == "vulkan"}
+
+    def why_left_out(index: int) -> str:
+        if index not in kinds:
+            return "does not exist, is hidden by the scheduler, or is a card that is listed already"
+        return "only imitates a GPU on the processor" if kinds[index] == "software" else "this build is not run on"
+
+    value = ",".join(map(str, indexes)) or "none"
+    left_out = [
+        f"device {index}, which {why_left_out(index)}" for index in users_choice() or [] if index not in indexes
+    ]
     why = (
-        f"GGML_VK_VISIBLE_DEVICES is changed to {value}, so llama.cpp does without Vulkan device {left_out}. A device "
-        "is taken off that list if it does not exist, the scheduler has hidden it, it is a card that is listed "
-        "already, or this build is not run on it. `flavorman detect` lists the devices."
+        f"GGML_VK_VISIBLE_DEVICES is changed to {value}, so llama.cpp does without Vulkan {'; and '.join(left_out)}. "
+        "`flavorman detect` lists the devices."
     )
     return value, why if left_out else None
 

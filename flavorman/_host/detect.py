@@ -18,7 +18,7 @@ from flavorman._binary.library import read_library
 from flavorman._host.loaded import LoadedLibraries
 from flavorman._host.loader_watch import watch_loading
 from flavorman._host.systems import facts
-from flavorman._model.host import ARCH_SPELLINGS, Device, Host, KernelCard
+from flavorman._model.host import ARCH_SPELLINGS, ApiDevice, Device, Host, KernelCard
 from flavorman._model.process import Process
 from flavorman._system import system
 
@@ -47,6 +47,13 @@ class Detection(NamedTuple):
     chosen: tuple[Device, ...] = ()
     not_to_be_started: tuple[Device, ...] = ()
     held_for_drivers: tuple[str, ...] = ()
+    stand_ins: tuple[tuple[Device, ApiDevice], ...] = ()
+
+    def with_stand_ins_for(self, refused: Collection[Device]) -> "Detection":
+        """Adds each of these cards as its next driver shows it."""
+        new = [other for device, other in self.stand_ins if device in refused and other not in self.host.devices]
+        chosen = [*self.chosen, *new] if self.chosen else []
+        return self._replace(host=replace(self.host, devices=[*self.host.devices, *new]), chosen=tuple(chosen))
 
 
 def detect_machine(
@@ -92,6 +99,7 @@ def detect_machine(
         chosen=tuple(device for each in probed.values() for device in each.chosen),
         not_to_be_started=tuple(device for each in probed.values() for device in each.not_to_be_started),
         held_for_drivers=tuple(soname for each in probed.values() for soname in each.held),
+        stand_ins=tuple(pair for each in probed.values() for pair in each.stand_ins),
     )
 
 

@@ -9,7 +9,7 @@ from flavorman._base.errors import FlavormanError
 from flavorman._base.system_libraries import comparable
 from flavorman._binary.library import read_library
 
-_IN_A_PACKAGE = re.compile(r"[/\\](?:site|dist)-packages[/\\]\.?([A-Za-z0-9_-]+)")
+_IN_A_PACKAGE = re.compile(r"[/\\](?:site|dist)-packages[/\\]\.?([A-Za-z0-9_-]+)(?:\.libs)?[/\\]")
 
 
 def who_loaded(path: str, mapped: Sequence[str]) -> str:

@@ -11,10 +11,11 @@ from flavorman._accelerators import registry
 from flavorman._base import log, recorded, words
 from flavorman._base.errors import FallbackWarning, FlavormanError
 from flavorman._binding.ahead import bind_ahead
+from flavorman._host.loaded import soname_of
 from flavorman._loader.apis import Apis
 from flavorman._loader.candidate import Candidate, Entries, GpuUse
 from flavorman._loader.device_trial import DeviceOrder, DevicesRefused, start_devices
-from flavorman._loader.opening import held_in_place_of_its_own, opening_of, variables_to_set
+from flavorman._loader.opening import about_global_rivals, held_in_place_of_its_own, opening_of, variables_to_set
 from flavorman._loader.situation import Situation
 from flavorman._loader.trial import Trial, TrialFailed, with_the_callers_copies
 from flavorman._loader.trial_child import Order
@@ -127,7 +128,7 @@ def _tried(candidate: Candidate, verdict: Verdict, entries: Entries, situation: 
     for entry in in_use:
         require_executable(os.path.dirname(entry.folder))
         cache.watch(entry)
-    opening, load_order, opening_warnings = opening_of(candidate, verdict, entries, situation)
+    opening, load_order, opening_warnings, held_globally = opening_of(candidate, verdict, entries, situation)
     apis, use, loaded = (
         Apis(candidate, entries, situation, cache),
         candidate.gpu_use(verdict),
@@ -148,13 +149,16 @@ def _tried(candidate: Candidate, verdict: Verdict, entries: Entries, situation: 
     )
     order = Order(
         plan,
-        already_loaded=loaded.with_what_they_need([*load_order.from_process, *situation.detection.held_for_drivers]),
+        already_loaded=loaded.with_what_they_need(
+            [*load_order.from_process, *situation.detection.held_for_drivers, *map(soname_of, held_globally)]
+        ),
         from_system=load_order.from_system,
         on_demand=[soname for soname in load_order.from_system if soname not in load_order.linked],
         symbols=apis.all_symbols(),
         check_function=trial_api.check,
         version_function=trial_api.version,
         import_folders=situation.process.import_folders,
+        held_globally=held_globally,
     )
     try:
         with Trial(order) as trial:
@@ -162,6 +166,8 @@ def _tried(candidate: Candidate, verdict: Verdict, entries: Entries, situation: 
     except TrialFailed as failure:
         if held := list(held_in_place_of_its_own(load_order).values()):
             raise TrialFailed(f"{failure.message} {loaded.about_holding(held)}", failure.culprit) from None
+        if held_globally:
+            raise TrialFailed(f"{failure.message} {about_global_rivals(held_globally, load_order)}", None) from None
         raise
 
     summary = _summary(candidate, verdict, use, passed.version, situation)

@@ -10,12 +10,13 @@ from flavorman._host.systems import facts
 from flavorman._loader.candidate import Candidate, Entries
 from flavorman._loader.custom import PROCESS, plugins_beside
 from flavorman._loader.load_order import LoadOrder
+from flavorman._loader.rivals import rivals_of
 from flavorman._loader.situation import Situation
-from flavorman._loader.variables import Settled, variables_of
+from flavorman._loader.variables import CHOOSES_DEVICES, Settled, variables_of
 from flavorman._model.fixes import LoadFirst
 from flavorman._model.host import HostLibrary
 from flavorman._model.manifest import Artifact
-from flavorman._model.plan import Opening
+from flavorman._model.plan import Opening, Variables
 from flavorman._resolver.judge import Verdict, needs_of
 from flavorman._store.archives.selection import is_library, matches
 from flavorman._store.cache.entry import Entry
@@ -26,6 +27,7 @@ class OpeningSteps(NamedTuple):
     opening: Opening
     order: LoadOrder
     warnings: list[FallbackWarning]
+    held_globally: list[str]  # the caller's libraries whose functions take the place of the build's own
 
 
 def opening_of(candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation) -> OpeningSteps:
@@ -39,6 +41,8 @@ def opening_of(candidate: Candidate, verdict: Verdict, entries: Entries, situati
     left_to_the_loader = {*order.from_system, *filter(system_libraries.is_base, order.linked)}
     left_to_the_loader -= {*order.from_process, *order.providers}
     variables, warnings = variables_to_set(candidate, verdict, entries, situation)
+    rivals = rivals_of(candidate.library(entries), order) if system.NAME == "linux" else {}
+    held_globally = [path for path in rivals if path in situation.process.global_libraries]
     opening = Opening(
         variables=variables,
         system_libraries=[
@@ -52,11 +56,16 @@ def opening_of(candidate: Candidate, verdict: Verdict, entries: Entries, situati
         ],
         plugin_loader=plugin_loader,
         from_process=[path for name, path in order.from_process.items() if not system_libraries.is_part_of_libc(name)],
+        rivals={path: function for path, function in rivals.items() if path not in held_globally},
         programs=candidate.programs(entries),
     )
+    warnings += _about_late_choice(variables, candidate, verdict)
+    if held_globally:
+        recorded.forbid_receipt()  # another process may have the same libraries, and not globally
+        warnings.append(FallbackWarning("library-shadowed", about_global_rivals(held_globally, order)))
     deleted = situation.process.deleted
     warnings += _about_shadowed(order, candidate, deleted) + _about_deleted(order, candidate, deleted)
-    return OpeningSteps(opening, order, warnings)
+    return OpeningSteps(opening, order, warnings, held_globally)
 
 
 def _load_order(candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation) -> LoadOrder:
@@ -100,12 +109,33 @@ def _about_shadowed(order: LoadOrder, candidate: Candidate, deleted: list[str]) 
     }
     if not differing or candidate.source == PROCESS:
         return []
-    gets = words.join(f"{path} in place of its own {soname}" for soname, path in differing.items())
     message = (
-        f"{words.capitalised(candidate.label)} gets {gets}. It passed its trial so, but may give wrong results or "
-        f"crash. {order.loaded.about_holding(list(differing.values()))}"
+        f"{words.capitalised(candidate.label)} does not get its own {words.join(differing)}. It passed its trial so, "
+        f"but may give wrong results or crash. {order.loaded.about_holding(list(differing.values()))}"
     )
     return [FallbackWarning("library-shadowed", message)]
+
+
+def about_global_rivals(paths: list[str], order: LoadOrder) -> str:
+    held = "; and ".join(f"{path}, {order.loaded.who_loaded(path)}" for path in paths[:3])
+    return (
+        f"This process holds {held}. That was opened with RTLD_GLOBAL, so its functions take the place of the engine's "
+        f"own. {LoadFirst()}"
+    )
+
+
+def _about_late_choice(variables: Variables, candidate: Candidate, verdict: Verdict) -> list[FallbackWarning]:
+    """An engine reads its list of devices once, and a copy that is already loaded may have done so."""
+    lists = {name: value for name, value in variables.items() if name.endswith(CHOOSES_DEVICES)}
+    late = [f"{name}={value}" for name, value in lists.items() if value != recorded.variable(name)]
+    if candidate.source != PROCESS or not late or not verdict.refused:
+        return []
+    message = (
+        f"{words.capitalised(candidate.label)} was loaded before flavorman could keep it from "
+        f"{words.join(verdict.refused)}. If it has listed its devices already, it will use that too, and may crash. "
+        f"Call flavorman.load first, or set {words.join(late)} before Python starts."
+    )
+    return [FallbackWarning("variable-ignored", message)]
 
 
 def held_in_place_of_its_own(order: LoadOrder) -> dict[str, str]:

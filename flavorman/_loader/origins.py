@@ -16,7 +16,7 @@ from flavorman._loader.failures import BuildFailure, account_of
 from flavorman._loader.published import CACHE, PublishedBuild
 from flavorman._loader.request import is_under, unmet_by
 from flavorman._loader.situation import Situation, situation_of
-from flavorman._model.fit import Misfit
+from flavorman._model.fit import NOT_TRIED, Misfit
 from flavorman._model.request import as_version
 from flavorman._resolver import explain
 from flavorman._resolver.rejections import Rejection, coded_as_json, rejection_as_json, rejection_of, rejections_of
@@ -27,6 +27,7 @@ COMPILERS_PATH = "LIBRARY_PATH"
 
 _UNUSABLE = ("load-failed", "bad-binary")
 _MOST_WALKS = 5
+_MOST_BUILDS_FOR_A_DEVICE = 3  # each may be a download of gigabytes, and the fault is then most likely the device's
 
 
 @dataclass
@@ -95,7 +96,13 @@ def _walk_past_refusals(situation: Situation, fetcher: Fetcher | None) -> Select
         except DevicesRefused as refusal:
             known = dict(situation.outcome.judge.machine.refusals)
             known[refusal.library] = {**known.get(refusal.library, {}), **refusal.reasons}
-            situation = situation_of(situation.request, situation.offer, situation.process, situation.detection, known)
+            for device in refusal.reasons:
+                if sum(device in reasons for reasons in known.values()) >= _MOST_BUILDS_FOR_A_DEVICE:
+                    known |= {
+                        build: {device: NOT_TRIED, **known.get(build, {})} for build in situation.offer.manifest.builds
+                    }
+            detection = situation.detection.with_stand_ins_for(refusal.reasons)
+            situation = situation_of(situation.request, situation.offer, situation.process, detection, known)
 
 
 def _walk(situation: Situation, stage: Stage, fetcher: Fetcher | None) -> Selection:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import _cffi_backend
@@ -10,7 +10,7 @@ import _cffi_backend
 from flavorman._base.hooks import Hooks, hooks_of
 from flavorman._base.words import shortened
 from flavorman._model.plan import Plan
-from flavorman._opening import Engine, load_plugins, on_trial, open_library, set_variables
+from flavorman._opening import Engine, has_function, load_plugins, on_trial, open_library, set_variables
 from flavorman._system import system
 
 
@@ -23,6 +23,7 @@ class Order(NamedTuple):
     check_function: str | None
     version_function: str | None
     import_folders: list[str]  # the caller's
+    held_globally: Sequence[str] = ()  # those of `already_loaded` that the caller has opened with RTLD_GLOBAL
     gpu: int | None = None
     only_starts_it: bool = False  # the GPU gets the `start_device` hook, and not the self-test
 
@@ -58,7 +59,7 @@ def main(order: Order, send: Callable[[Doing | Failed | Passed], None]) -> None:
     sys.path += order.import_folders  # a child leaves out the working folder, but the hooks may be there
     engine = on_trial[order.plan["summary"]["name"]] = Engine(order.plan)
     libraries = [library, *map(open_library, order.plan["opening"]["more_libraries"])]
-    absent = {name for name in order.symbols if not any(_has(each, name) for each in libraries)}
+    absent = {name for name in order.symbols if not any(has_function(each, name) for each in libraries)}
     doing = Doing("telling its version")
     try:
         hooks = hooks_of(order.plan["binding"]["hooks"])
@@ -92,6 +93,8 @@ def _open(order: Order, send: Callable[[Doing], None]) -> Any:
     for path in [*first, opening["library"]]:
         send(Doing(f"opening {path}", path))
         open_library(path)
+        if path in order.held_globally and sys.platform != "win32":
+            _cffi_backend.load_library(path, system.OPEN_FLAGS | os.RTLD_GLOBAL)
     send(Doing("opening the system's libraries"))
     for soname in order.on_demand:
         open_library(soname)
@@ -109,14 +112,6 @@ def _can_open(soname: str) -> bool:
 def _loaders_words(error: OSError) -> str:
     text = str(error)
     return text.partition("': ")[2] if text.startswith("cannot load library") and os.name == "posix" else text
-
-
-def _has(library: Any, function: str) -> bool:
-    try:
-        library.load_function(_cffi_backend.FFI().typeof("void(*)(void)"), function)
-    except AttributeError:
-        return False
-    return True
 
 
 def _version_of(engine: Engine, order: Order, hooks: Hooks) -> str | None:

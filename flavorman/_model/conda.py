@@ -25,8 +25,8 @@ _PACKAGES_OF = {
     r"lib(omp|iomp5md)\.(dylib|dll)": ("llvm-openmp", "intel-openmp"),
     r"(vcruntime|msvcp|vcomp)140.*\.dll": ("vc14_runtime", "vcomp14"),
 }
-# What a library opens only once it is at work, and ends the process without.
-_OPENED_LATER = {r"mkl_rt\.[0-9]+\.dll": ["libiomp5md.dll"]}
+# What a library opens only once it is at work, and ends the process without. LLVM's libiomp5md.dll only forwards.
+_OPENED_LATER = {r"mkl_rt\.[0-9]+\.dll": ["libomp.dll", "libiomp5md.dll"]}
 
 
 class PackageName(NamedTuple):

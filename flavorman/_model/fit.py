@@ -34,6 +34,10 @@ class Misfit(NamedTuple):
         return " ".join([self.problem, *map(str, self.fixes or ())])
 
 
+# In place of an engine's own reason, for the builds that are left once several have failed on a device.
+NOT_TRIED = "So many builds failed on it that no more are downloaded; pin a version to try another."
+
+
 def cannot_start(refused: Mapping[Device, str]) -> str:
     """Returns sentences with the engine's own reasons, each told once."""
     by_reason: dict[str, list[Device]] = {}

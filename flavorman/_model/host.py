@@ -67,6 +67,7 @@ class ApiDevice:
     memory: int | None = None
     pci: str | None = None
     uuid: str | None = None
+    _maker: str | None = field(default=None, compare=False, repr=False)  # where Vulkan has just told it
 
     def __str__(self) -> str:
         about = ", ".join(filter(None, [self.name, "" if self.target in self.name else self.target]))

@@ -31,6 +31,7 @@ class Opening(TypedDict):
     more_libraries: list[str]  # with functions that the library's own handle does not lead to
     plugin_loader: tuple[str, str] | None  # a function to call once it is open, and the folder to give it
     from_process: list[str]  # what it needs of the libraries that were already loaded
+    rivals: dict[str, str]  # loaded libraries that must not be global, each with a function that tells if it is
     programs: list[str]
 
 

@@ -9,3 +9,4 @@ class Process(NamedTuple):
     mapped: list[str]  # the libraries that it has loaded
     deleted: list[str]  # those of them whose files have been deleted or replaced since
     engine_paths: list[str]  # those of them that flavorman opened as engines
+    global_libraries: tuple[str, ...] = ()  # those of them that are known to have been opened with RTLD_GLOBAL

@@ -9,9 +9,9 @@ from flavorman._base import settings, words
 from flavorman._base.codes import ErrorCode, ReasonCode
 from flavorman._base.errors import FlavormanError
 from flavorman._model.conda import subdir_for
-from flavorman._model.fit import Misfit, cannot_start
+from flavorman._model.fit import NOT_TRIED, Misfit, cannot_start
 from flavorman._model.fixes import BuildFromSource, Fix, UpgradeFlavorman, UseBuild
-from flavorman._model.host import Device, all_devices, target_of
+from flavorman._model.host import Device, all_devices, problems_of, target_of
 from flavorman._model.manifest import Build, FutureEntry
 from flavorman._resolver.idle_cards import how_to_drive, without_a_driver
 from flavorman._resolver.judge import Verdict
@@ -121,13 +121,17 @@ def about_hidden_builds(outcome: Outcome) -> str | None:
 def about_refusals(outcome: Outcome, but_for: Build | None = None) -> str:
     """Returns sentences on the builds that could not start a device in their trial; nothing if there are none."""
     builds_by_cause: dict[str, list[Build]] = {}
-    for build, refused in outcome.judge.machine.refusals.items():
-        if isinstance(build, Build) and build is not but_for:
+    refusals = outcome.judge.machine.refusals
+    for build, reasons in refusals.items():
+        refused = {device: reason for device, reason in reasons.items() if reason != NOT_TRIED}
+        if refused and isinstance(build, Build) and build is not but_for:
             builds_by_cause.setdefault(cannot_start(refused), []).append(build)
     told = list(builds_by_cause.items())[:_MOST_REFUSALS_TOLD]
-    return " ".join(
+    sentences = [
         f"{words.join(builds)} {'was' if len(builds) == 1 else 'were'} tried. {cause}" for cause, builds in told
-    )
+    ]
+    has_given_up = any(NOT_TRIED in reasons.values() for reasons in refusals.values())
+    return " ".join([*sentences, NOT_TRIED] if has_given_up else sentences)
 
 
 def why_no_gpu(outcome: Outcome) -> str:
@@ -144,7 +148,8 @@ def _why_no_gpu(outcome: Outcome) -> str:
     if not devices and (idle := without_a_driver(outcome)):
         return how_to_drive(idle, outcome)
     if not devices:
-        return " ".join(accelerator.rules.why_no_device(host) for accelerator in outcome.accelerators)
+        failing = [each for each in outcome.accelerators if problems_of(host, each.name)]
+        return " ".join(accelerator.rules.why_no_device(host) for accelerator in failing or outcome.accelerators)
     if usable := next((verdict for verdict in outcome.ranked if verdict.devices), None):
         return f"{usable.build} would use the GPU, but was passed over; the build-skipped warning says why."
     names = [f"{each.name} ({target_of(each)})" if each.name else target_of(each) for each in devices]
@@ -231,7 +236,7 @@ def _how_to_get_one_for_this_platform(outcome: Outcome) -> str:
     wanted = manifest.name + ",".join(str(bound.specifier) for bound in outcome.request.bounds)
     command = words.command(["flavorman", "update", wanted])
     update = f"Run `{command}`, which adds a build if {words.join(packages, 'or')} has one."
-    return f"{update} If not, {from_source[0].lower()}{from_source[1:]}"
+    return f"{update} For another machine, add its --host. Failing that, {from_source[0].lower()}{from_source[1:]}"
 
 
 def _where_to_get_more(outcome: Outcome) -> str:

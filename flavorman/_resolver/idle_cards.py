@@ -34,6 +34,11 @@ def without_a_driver(outcome: Outcome) -> list[KernelCard]:
 
 
 def how_to_drive(idle: list[KernelCard], outcome: Outcome) -> str:
+    makers = dict.fromkeys(card.maker for card in idle)
+    return " ".join(_how_to_drive([card for card in idle if card.maker == maker], outcome) for maker in makers)
+
+
+def _how_to_drive(idle: list[KernelCard], outcome: Outcome) -> str:
     ways = _ways_to_drive(idle[0], outcome)
     has = f"This machine has {words.join(idle[:4])}, which {words.join([way.title for way in ways], 'and')}"
     has += " does not show." if len(ways) == 1 else " do not show."
@@ -68,7 +73,8 @@ def _has_a_driver(maker: str, wanted: list[KernelCard], outcome: Outcome) -> boo
             return True
         for device in (each for each in all_devices(outcome.host) if each.api == accelerator.name):
             is_its_own_api = len(accelerator.makers) == 1
-            is_one_of_them = device.pci in addresses if device.pci and addresses else device.kind != "software"
+            may_be_its = device.kind != "software" and getattr(device, "_maker", None) in (None, maker)
+            is_one_of_them = device.pci in addresses if device.pci and addresses else may_be_its
             if is_its_own_api or is_one_of_them:
                 return True
     return False

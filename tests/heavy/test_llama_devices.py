@@ -1,5 +1,7 @@
 """However its Vulkan driver fails, what `load` reports for the real llama.cpp is what ggml can then use."""
 
+import sys
+
 import pytest
 from support.gpus import failing, index_of, posing_vulkan, several_vulkan_drivers
 from support.llama import generate
@@ -37,7 +39,9 @@ def machine(machine, work):
 def test_the_only_card_fails(machine, tmp_path, fault):
     on_cpu = generate(machine)
     seen = generate(machine, VK_DRIVER_FILES=posing_vulkan(tmp_path, **FAULTS[fault]))
-    assert list(seen.warnings) == ["cpu-fallback"] and seen._replace(warnings={}) == on_cpu
+    # This one crashes Vulkan's loader, and with it any build that has Vulkan.
+    expected = ["build-skipped", "cpu-fallback"] if fault == "no extensions" else ["cpu-fallback"]
+    assert list(seen.warnings) == expected and seen._replace(warnings={}) == on_cpu
 
 
 @pytest.mark.parametrize("fault", ["no 16-bit storage", "no device", "a crash in its compiler", "wrong results"])
@@ -75,3 +79,28 @@ def test_ggmls_own_switch_is_seen_though_a_receipt_has_the_card(machine, tmp_pat
     assert generate(machine).in_use == 1
     seen = generate(machine, GGML_DISABLE_VULKAN=1)
     assert (seen.accelerator, seen.listed) == ("cpu", 0)
+
+
+def test_whisper_cpps_renamed_ggml_is_a_clash_only_if_it_is_global(machine, tmp_path):
+    site = tmp_path / "site-packages"
+    machine.execute(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, "pywhispercpp")
+    whisper = next(site.glob("pywhispercpp.libs/libwhisper*"))
+    machine.set(VK_DRIVER_FILES=posing_vulkan(tmp_path), FLAVORMAN_LLAMA_VERSION=9222, FLAVORMAN_REQUIRE_GPU=1)
+    script = f"""
+        import ctypes, os
+        ctypes.CDLL({str(whisper)!r}, getattr(os, os.environ["SCOPE"]))
+        try: show(flavorman.load("llama").lib.llama_supports_gpu_offload())
+        except flavorman.FlavormanError as error: show(str(error))"""
+    assert machine.value(script, SCOPE="RTLD_LOCAL") is True
+    message = machine.value(script, SCOPE="RTLD_GLOBAL")
+    assert "RTLD_GLOBAL" in message and "of the package pywhispercpp loaded" in message
+
+
+def test_a_copy_that_was_loaded_first_is_warned_of(machine, tmp_path):
+    cards = several_vulkan_drivers(tmp_path, {"UUID": 1}, {"UUID": 2, **FAULTS["no device"]})
+    variables = machine.json("env", "llama")["variables"]
+    script = f"""
+        import ctypes; ctypes.CDLL({variables["LLAMA_LIBRARY_PATH"]!r})
+        show({{each.code: str(each) for each in flavorman.load("llama").warnings}})"""
+    told = machine.value(script, **cards, LD_LIBRARY_PATH=variables["LD_LIBRARY_PATH"])
+    assert "GGML_VK_VISIBLE_DEVICES=" in told["variable-ignored"]

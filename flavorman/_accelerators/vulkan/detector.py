@@ -6,12 +6,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from flavorman._accelerators import cards
+from flavorman._accelerators.cuda.drivers import HIDES_ALL_GPUS
 from flavorman._accelerators.kernel_cards import HIDDEN_BY, MAKERS
 from flavorman._accelerators.plain import FindsNoLibraries
 from flavorman._accelerators.protocol import Probed, SearchPath
 from flavorman._accelerators.vulkan import diagnosis, question
 from flavorman._accelerators.vulkan.question import NAME
-from flavorman._accelerators.vulkan.report import KINDS, Found, Report, ask, once_each
+from flavorman._accelerators.vulkan.report import KINDS, Found, Report, ask, once_each, other_views
 from flavorman._base import export_note, recorded
 from flavorman._base.deadline import Deadline
 from flavorman._model.host import ApiDevice, Host, Problem, all_devices, problems_of
@@ -56,7 +57,12 @@ class Detector(FindsNoLibraries):
             replace(host, devices=[*host.devices, *devices], problems=problems),
             preload=[],
             mapped=[*fresh.mapped, *report.mapped],
-            chosen=devices if listed else (),
+            chosen=[device for device in devices if listed and device.kind != "software"],
+            stand_ins=[
+                (device, _device(other, visible[other]))
+                for device in devices
+                for other in other_views(device.index, visible, report)
+            ],
             held=list(held),
         )
 
@@ -66,7 +72,7 @@ def users_choice() -> list[int] | None:
     value = None if export_note.was_set_by_flavorman(VISIBILITY_VARIABLE) else recorded.variable(VISIBILITY_VARIABLE)
     if value is None:
         return None
-    return list(dict.fromkeys(map(int, re.findall("[0-9]{1,9}", re.split(r"[^0-9,\s]", value)[0]))))
+    return list(dict.fromkeys(map(int, re.findall("[0-9]{1,9}", re.split(r"[^0-9,+\s]", value)[0]))))
 
 
 def _is_left(index: int, found: Found, host: Host) -> bool:
@@ -76,7 +82,7 @@ def _is_left(index: int, found: Found, host: Host) -> bool:
     if not _is_any_set(variables):
         return True
     shown, device = [each for each in all_devices(host) if each.api == api], _device(index, found)
-    if any(recorded.selector(name) in ("", "-1") for name in variables):
+    if any(recorded.selector(name) in HIDES_ALL_GPUS for name in variables):
         return False
     if not shown:  # it may only lack that API's driver
         return not any(problem.code in ("gpus-hidden", "no-device") for problem in problems_of(host, api))
@@ -92,7 +98,15 @@ def _device(index: int, found: Found) -> ApiDevice:
     kind = KINDS.get(found.type, "software")
     memory = None if kind == "software" else found.memory  # which would be all of the machine's
     return ApiDevice(
-        NAME, index, found.name, kind, version=found.version, memory=memory, pci=found.pci, uuid=found.uuid
+        NAME,
+        index,
+        found.name,
+        kind,
+        version=found.version,
+        memory=memory,
+        pci=found.pci,
+        uuid=found.uuid,
+        _maker=MAKERS.get(found.vendor),
     )
 
 

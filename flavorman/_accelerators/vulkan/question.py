@@ -51,6 +51,12 @@ def holding(question: "Question", libraries: list[str]) -> "Question":
     return _PROBE, (*question[1][:2], tuple(libraries))
 
 
+def one_by_one(question: "Question") -> "list[tuple[str, Question]]":
+    """Returns each driver, with the question that asks it alone and with no loader."""
+    _, drivers, held = question[1]
+    return [(driver, (_PROBE, ("", (driver,), held))) for driver in drivers]
+
+
 def named_by_the_user() -> str | None:
     return recorded.variable("VK_DRIVER_FILES") or recorded.variable("VK_ICD_FILENAMES")
 
@@ -86,4 +92,4 @@ def _library_in(manifest: str) -> str | None:
         library = json.loads(recorded.read_bytes(manifest, 1 << 16))["ICD"]["library_path"]
         return os.path.join(os.path.dirname(manifest), library) if "/" in library else str(library)
     except (ValueError, KeyError, TypeError, RecursionError):
-        return None
+        return manifest if os.path.isfile(manifest) else None  # which then fails to load, and so is told of

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from flavorman._accelerators.vulkan.question import NAME
-from flavorman._base import questions, settings
+from flavorman._accelerators.vulkan.question import NAME, one_by_one
+from flavorman._base import questions, settings, words
 from flavorman._base.deadline import Deadline
 from flavorman._model.host import Problem
 
@@ -41,8 +41,13 @@ def ask(question: "Question", deadline: Deadline) -> Report:
         message = f"A Vulkan driver did not answer within {settings.probe_timeout():g} s. If it is only slow, raise "
         return Report(problem=Problem("probe-timeout", f"{message}FLAVORMAN_PROBE_TIMEOUT.", NAME))
     if answer.crash:
-        message = f"Asking the Vulkan drivers {answer.crash} Reinstall the GPU's driver, or name a good one's manifest "
-        return Report(problem=Problem("driver-error", f"{message}in VK_DRIVER_FILES.", NAME))
+        culprits = [driver for driver, alone in one_by_one(question) if questions.ask(alone, deadline).crash]
+        blame = f" The fault is in {words.join(culprits)}." if culprits else ""
+        message = (
+            f"Asking the Vulkan drivers {answer.crash}{blame} "
+            "Reinstall that driver, or name a good one's manifest in VK_DRIVER_FILES."
+        )
+        return Report(problem=Problem("driver-error", message, NAME))
     facts = answer.facts
     devices = [Found(*card, **device) for card, device in zip(facts["cards"], facts["devices"], strict=True)]
     return Report(devices, facts["failures"], facts["mapped"])
@@ -55,6 +60,11 @@ def once_each(found: dict[int, Found], report: Report) -> list[int]:
         if not any(_is_same_card(index, other, report.devices) for other in kept):
             kept.append(index)
     return [index for index in found if index in kept]
+
+
+def other_views(index: int, found: dict[int, Found], report: Report) -> list[int]:
+    """Returns the indexes under which other drivers show the same card."""
+    return [other for other in found if other != index and _is_same_card(index, other, report.devices)]
 
 
 def _is_same_card(index: int, other_index: int, devices: Sequence[Found]) -> bool:
