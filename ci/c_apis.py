@@ -1,4 +1,4 @@
-"""Writes the C APIs of XGBoost and ONNX Runtime into their manifests, as signatures alone.
+"""Writes the C APIs of XGBoost, LightGBM and ONNX Runtime into their manifests, as signatures alone.
 
 python ci/c_apis.py [FOLDER]     the makers' headers come from conda-forge, and are kept in FOLDER
 
@@ -31,6 +31,11 @@ XGBOOST = [
     "libxgboost-3.0.5-cpu_h2ebb00f_1.conda",
     "libxgboost-2.1.4-cpu_h97e353d_0.conda",
     "libxgboost-2.0.3-cpu_h7afb2cf_4.conda",
+]
+LIGHTGBM = [
+    "liblightgbm-4.7.0-cpu_hf025404_8.conda",
+    "liblightgbm-4.6.0-cpu_hb75cf15_7.conda",
+    "liblightgbm-4.5.0-cpu_h155599f_4.conda",
 ]
 ONNXRUNTIME = [
     "onnxruntime-cpp-1.26.0-he83aaa8_200_cuda129.conda",
@@ -86,7 +91,8 @@ def signatures(header):
             constants |= {name: f"#define {name} {ffi._parser._int_constants[name]}" for name in names}
             texts += [f"typedef int {name};" for name in dict.fromkeys(filter(None, (enum[1], enum[3])))]
         elif not statement.text.startswith("static "):
-            texts.append(re.sub(r"\benum ", "", statement.text))
+            as_c = re.sub(r"\bconst (Arrow\w+)", r"const struct \1", statement.text)  # LightGBM 4.6 writes C++ there
+            texts.append(re.sub(r"\benum ", "", as_c))
     nodes = (
         CParser().parse("".join(f"typedef int {name};" for name in STANDARD) + "\n".join(texts)).ext[len(STANDARD) :]
     )
@@ -99,20 +105,27 @@ def signatures(header):
     return constants | found
 
 
+def numbers_in(header):
+    """Returns the constants that LightGBM defines as macros."""
+    found = re.findall(r"^#define (C_API_\w+) +\(([0-9]+)\)", header.read_text(), re.MULTILINE)
+    return {name: f"#define {name} {value}" for name, value in found}
+
+
 def plain(text):
     return re.sub(r"\bconst\b|\s", "", text).replace("bst_ulong", "uint64_t")
 
 
-def xgboost(folder):
-    """All that any version has. A build is bound with those that it exports."""
+def all_versions(engine, files, folder):
+    """Saves all that any version has. A build is bound with those that it exports."""
     whole, agreed_in, since = {}, {}, {}
-    for file in XGBOOST:
-        for name, text in signatures(header_of(file, "c_api.h", folder)).items():
+    for file in files:
+        header = header_of(file, "c_api.h", folder)
+        for name, text in (numbers_in(header) | signatures(header)).items():
             if plain(whole.setdefault(name, text)) == plain(text):
                 agreed_in[name] = ".".join(file.split("-")[1].split(".")[:2])
             else:  # older versions take other parameters, and are bound without it
                 since[name] = agreed_in[name]
-    save("xgboost", whole.values(), since)
+    save(engine, whole.values(), since)
 
 
 def onnxruntime(folder):
@@ -169,5 +182,7 @@ def save_wide_paths(structs):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as default:
-        xgboost(sys.argv[1] if sys.argv[1:] else default)
-        onnxruntime(sys.argv[1] if sys.argv[1:] else default)
+        headers_folder = sys.argv[1] if sys.argv[1:] else default
+        all_versions("xgboost", XGBOOST, headers_folder)
+        all_versions("lightgbm", LIGHTGBM, headers_folder)
+        onnxruntime(headers_folder)

@@ -4,7 +4,7 @@ import flavorman
 
 lightgbm = flavorman.load("lightgbm")
 ffi, lib, check = lightgbm.ffi, lightgbm.lib, lightgbm.check
-FLOAT32 = 0
+FLOAT32 = lib.C_API_DTYPE_FLOAT32
 
 device = f"device_type=cuda gpu_device_id={lightgbm.gpus[0]}" if lightgbm.gpus else ""
 settings = f"verbosity=-1 min_data_in_leaf=2 {device}".encode()

@@ -1,6 +1,6 @@
 """Reads an engine's hooks into one value. It is light, since `Engine.check` uses it after a warm start."""
 
-import importlib
+from flavorman._base.import_alone import import_alone
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,11 +49,14 @@ class Hooks:
     wide_paths: "Callable[[str], list[int]] | None" = None  # the parameters that are wchar_t on Windows
 
 
+def module_of(reference: str) -> str:
+    return reference.partition(":")[0].strip()
+
+
 def import_hooks(reference: str) -> object:
     """Imports `module`, or `module:object`."""
-    module, _, attributes = reference.partition(":")
-    found = importlib.import_module(module.strip())
-    for attribute in filter(None, attributes.strip().split(".")):
+    found = import_alone(module_of(reference))
+    for attribute in filter(None, reference.partition(":")[2].strip().split(".")):
         found = getattr(found, attribute)
     return found
 

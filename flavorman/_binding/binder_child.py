@@ -1,7 +1,7 @@
 """Parses C in a child: a header can take any time and memory, and the parser is dear to import."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from flavorman._binding.tables import Bound
@@ -11,6 +11,7 @@ class Order(NamedTuple):
     declarations: str
     headers: list[str]
     extra: str
+    include_folders: Sequence[str]
 
 
 class Failed(NamedTuple):
@@ -22,6 +23,6 @@ def main(order: Order, send: Callable[[Bound | Failed], None]) -> None:
     from flavorman._binding.compile import compile_c
 
     try:
-        send(compile_c(order.declarations, order.headers, order.extra))
+        send(compile_c(order.declarations, order.headers, order.extra, order.include_folders))
     except ValueError as error:
         send(Failed(str(error)))

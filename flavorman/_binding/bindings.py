@@ -2,9 +2,8 @@
 
 import ast
 import hashlib
-import os
 import time
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from flavorman._base import log, recorded, settings, words
@@ -13,9 +12,9 @@ from flavorman._base.deadline import Deadline
 from flavorman._base.errors import FlavormanError
 from flavorman._binding.tables import Bound
 from flavorman._model.manifest import Api
-from flavorman._store.cache import layout
-from flavorman._store.cache.cache import Cache, stage_entry
+from flavorman._store.cache.cache import Cache
 from flavorman._store.cache.entry import Entry
+from flavorman._store.cache.own_entries import publish_files
 
 _RECIPE = 3  # raise it when the same C would give other tables
 _FILE = "tables.txt"
@@ -29,6 +28,7 @@ class CSource(NamedTuple):
     headers: list[str]
     named: str  # prototypes of the functions that the manifest names but may not declare
     identity: str = ""  # of the artifact that holds the headers, and all that they include
+    include_folders: Sequence[str] = ()  # beyond those above the headers
 
 
 class Bindings(NamedTuple):
@@ -50,7 +50,7 @@ def bindings_for(engine: str, source: CSource, cache: Cache, extra: str = "") ->
         # What a custom build's headers include is known only once they are read, so only a receipt keeps these.
         log.info("binding the C API of %s", engine)
         since = time.time_ns()
-        bound = compile_in_child(source.declarations, source.headers, extra)
+        bound = compile_in_child(source.declarations, source.headers, extra, source.include_folders)
         recorded.stamp_after_reading(bound.looked_at, since)
         return Bindings(bound, None)
 
@@ -72,29 +72,20 @@ def bindings_for(engine: str, source: CSource, cache: Cache, extra: str = "") ->
 
 
 def _kept(bound: Bound, engine: str, cache: Cache, entry_id: str) -> Entry | None:
-    from flavorman._store.archives.inflate import write_file
-    from flavorman._store.archives.unpack import Unpacked
-
+    files, about = {_FILE: ascii(tuple(bound)).encode()}, {"kind": "bindings", "engine": engine}
     try:
-        with cache.workspace() as scratch:
-            root = os.path.join(scratch, "entry", layout.FILES)
-            os.makedirs(root)
-            text = ascii(tuple(bound)).encode()
-            written = write_file(os.path.join(root, _FILE), [text], len(text))
-            about = {"kind": "bindings", "engine": engine}
-            stage_entry(os.path.dirname(root), about, Unpacked({_FILE: (written.size, written.crc32)}, {}))
-            return cache.publish(os.path.dirname(root), entry_id)
+        return publish_files(files, about, cache, entry_id)
     except FlavormanError as error:
         log.info("the bindings are not kept: %s", error)
         return None
 
 
-def compile_in_child(declarations: str, headers: list[str], extra: str) -> Bound:
+def compile_in_child(declarations: str, headers: list[str], extra: str, include_folders: Sequence[str] = ()) -> Bound:
     """Raises ValueError on C that is wrong, or that takes too long."""
     from flavorman._binding import binder_child
 
     deadline = Deadline(settings.bind_timeout())
-    with Child(binder_child.main, binder_child.Order(declarations, headers, extra)) as child:
+    with Child(binder_child.main, binder_child.Order(declarations, headers, extra, include_folders)) as child:
         for message in child.messages(deadline):
             if isinstance(message, binder_child.Failed):
                 raise ValueError(message.cause)

@@ -2,6 +2,7 @@
 
 import ast
 import io
+from collections.abc import Sequence
 from contextlib import suppress
 
 import cffi
@@ -11,7 +12,7 @@ from flavorman._binding.signatures import SignatureParser
 from flavorman._binding.tables import Bound, Tables
 
 
-def compile_c(declarations: str, headers: list[str], extra: str) -> Bound:
+def compile_c(declarations: str, headers: list[str], extra: str, include_folders: Sequence[str] = ()) -> Bound:
     """Headers stand in place of the declarations. Raises ValueError, with cffi's words, on C that is wrong."""
     parser = SignatureParser(ffi := cffi.FFI())
     try:
@@ -24,7 +25,7 @@ def compile_c(declarations: str, headers: list[str], extra: str) -> Bound:
         from flavorman._binding.headers import declare_headers
 
         ffi = cffi.FFI()
-        reading = declare_headers(ffi, headers, extra, "" if headers else declarations)
+        reading = declare_headers(ffi, headers, extra, "" if headers else declarations, include_folders)
         return Bound(_tables_of(ffi), reading.signatures, reading.unbound, reading.doubts, reading.looked_at)
     except Exception as error:  # cffi and pycparser have no common base for theirs
         raise ValueError(" ".join(str(error).split()) or type(error).__name__) from None

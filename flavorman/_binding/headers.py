@@ -1,6 +1,7 @@
 """Declares to cffi all of a header that it can take as a compiler would, and tells what it cannot."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cffi
@@ -21,8 +22,10 @@ class Reading(NamedTuple):
     signatures: str
 
 
-def declare_headers(ffi: cffi.FFI, headers: list[str], extra: str, declarations: str = "") -> Reading:
-    preprocessor, parser = Preprocessor(headers), Parser(ffi)
+def declare_headers(
+    ffi: cffi.FFI, headers: list[str], extra: str, declarations: str = "", include_folders: Sequence[str] = ()
+) -> Reading:
+    preprocessor, parser = Preprocessor(headers, include_folders), Parser(ffi)
     parser.declare(declarations)
     unbound: dict[str, str] = {}
     seen: set[str] = set()

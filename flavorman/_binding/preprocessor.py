@@ -3,15 +3,15 @@
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import pcpp
 
-from flavorman._base.documents import read_text
 from flavorman._binding import target
 from flavorman._binding.conditions import Condition
+from flavorman._binding.header_text import header_text
 
 _FOLDERS_ABOVE = 6  # how far above a header its includes are looked for
 _LONGEST_CONSTANT = 2000  # tokens
@@ -20,14 +20,15 @@ _HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*([<"])([^>"]+)[>"]\s*\)')
 
 
 class Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
-    def __init__(self, headers: list[str]) -> None:
+    def __init__(self, headers: list[str], include_folders: Sequence[str] = (), macros: Sequence[str] = ()) -> None:
+        """`macros` are those of another platform's compiler, in place of this one's."""
         super().__init__()
         self.line_directive, self.evaluator = None, Condition
         self.looked_at: dict[str, None] = {}  # files, and places where there was none
         self.doubts: dict[str, None] = {}  # clauses on why a compiler might have read the headers otherwise
         self._pushed: dict[str, list[Any]] = {}  # by #pragma push_macro
         self._lengths: dict[str, int] = {}  # of each macro's expansion, roughly
-        for macro in (*target.predefined_macros(), "__has_include(x) 0"):
+        for macro in (*(macros or target.predefined_macros()), "__has_include(x) 0"):
             self.define(macro)
         self._built_in = set(self.macros)
         for header in headers:
@@ -36,6 +37,8 @@ class Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
                 folder = os.path.dirname(folder)
                 if folder not in self.path:
                     self.add_path(folder)
+        for folder in include_folders:
+            self.add_path(folder)
         self.text = "\n".join(self._text_of(header) for header in headers)
 
     def _text_of(self, header: str) -> str:
@@ -88,10 +91,7 @@ class Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         self.looked_at[path] = None
         if not os.path.isfile(path):
             raise FileNotFoundError(path)
-        with open(path, "rb") as file:
-            is_wide = b"\0" in file.read(4)
-            file.seek(0)
-            text = read_text(path, "bad-manifest") if is_wide else file.read().decode("utf-8-sig", "replace")
+        text = header_text(path)
         text = _ELIFDEF.sub(lambda match: f"#elif {'!' if match[1] else ''}defined ", text)  # which pcpp does not know
         return io.StringIO(text, newline=None)
 

@@ -37,7 +37,7 @@ class Statement:
 
 
 def statements_in(text: str) -> Iterator[Statement]:
-    """Drops the functions that a header defines itself."""
+    """Drops the functions that a header defines itself, and the namespaces of any C++ that it includes."""
     tokens = _TOKEN.findall(text)[::-1]
     packing, current = _Packing(), Statement()
     depth, has_body, packed_at = 0, False, []
@@ -61,7 +61,8 @@ def statements_in(text: str) -> Iterator[Statement]:
         elif token == "extern" and tokens[-1:] == ['"C"']:
             del tokens[-2 if tokens[-2:-1] == ["{"] else -1 :]
         elif token not in _MEANINGLESS and (depth or token != "}"):  # the latter closes an extern "C"
-            has_body = has_body or (token == "{" and not depth and current.tokens[-1:] == [")"])
+            is_a_block = current.tokens[-1:] == [")"] or current.tokens[:1] == ["namespace"]
+            has_body = has_body or (token == "{" and not depth and is_a_block)
             depth += (token == "{") - (token == "}")
             current.tokens.append(_SPELLINGS.get(token, token))
             if not depth and (token == ";" or has_body):

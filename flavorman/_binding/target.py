@@ -97,6 +97,18 @@ def predefined_macros() -> list[str]:
     return [*macros, *_OF_PROCESSORS.get(_ARCH, ())]
 
 
+def macros_of_each_platform() -> list[list[str]]:
+    """Returns this system's, and for each other platform those that tell which it is."""
+    common = ["__STDC_VERSION__ 201710L", *_limits()]
+    platforms = [predefined_macros()]
+    for arch in ("x86_64", "aarch64"):
+        on_unix = [*common, *_OF_PROCESSORS[arch], "__LP64__ 1"]
+        platforms.append([*on_unix, *_OF_SYSTEMS["linux"]])
+        platforms.append([*on_unix, *_OF_SYSTEMS["macos"], *(["__arm64__ 1"] if arch == "aarch64" else [])])
+        platforms.append([*common, *_OF_PROCESSORS_ON_WINDOWS[arch], *_OF_SYSTEMS["windows"], "_WIN64 1"])
+    return platforms
+
+
 def _limits() -> list[str]:
     """Those of limits.h and stdint.h, which nearly every header includes in one way or another."""
     widths = {"SCHAR": 8, "SHRT": 16, "INT": 32, "LONG": LONG_BITS, "LLONG": 64, "INTMAX": 64, "INTPTR": POINTER_BITS}

@@ -24,6 +24,7 @@ class Offer(NamedTuple):
     registration: Registration
     hooks_manifest: Manifest  # the one that the hooks were written against
     warnings: tuple[FallbackWarning, ...] = ()
+    headers_entry: str | None = None  # the cache's entry with the headers that a lock carries
 
 
 def find_engine(
@@ -84,17 +85,6 @@ def headers_beside(api: Api) -> list[str]:
     """Lists the API's headers that lie beside its manifest, for artifacts that have none."""
     paths = [os.path.join(api.folder, *header.split("/")) for header in api.headers] if api.folder else []
     return list(filter(recorded.is_file, paths))
-
-
-def all_headers_beside(api: Api) -> dict[str, str]:
-    """Adds the others of their folders, which they may include. Each is under its path from the manifest."""
-    from pathlib import Path
-
-    folders = dict.fromkeys(map(os.path.dirname, headers_beside(api)))
-    paths = sorted(path for folder in folders for path in Path(folder).rglob("*.h"))
-    return {
-        path.relative_to(api.folder or "").as_posix(): str(path) for path in [*paths, *map(Path, headers_beside(api))]
-    }
 
 
 def engine_names() -> list[str]:

@@ -4,13 +4,14 @@ import hashlib
 import json
 import os
 import re
+from functools import lru_cache
 from typing import Any
 
-from flavorman._base import documents, words
+from flavorman._base import documents, recorded, words
 from flavorman._base.documents import SCHEMA, Table
 from flavorman._base.errors import FlavormanError
 from flavorman._base.paths import inner_path
-from flavorman._catalogue.read import engine_name, manifest_from, parse_toml
+from flavorman._catalogue.read import engine_name, manifest_from, parse_toml, read_api
 from flavorman._catalogue.write import toml_text
 from flavorman._model.manifest import Api, Manifest
 
@@ -20,8 +21,8 @@ _AGAIN = "Restore it, or delete it and run `flavorman lock` again."
 
 
 class Lock:
-    def __init__(self, path: str) -> None:
-        self.path, self.text = path, documents.read_text(path, "bad-lock")
+    def __init__(self, path: str, text: str) -> None:
+        self.path, self.text = path, text
         try:
             data = parse_toml(self.text, path, "bad-lock")
         except FlavormanError as error:
@@ -42,6 +43,9 @@ class Lock:
     def engines(self) -> dict[str, dict[str, Any]]:
         return {name: table.data for name, table in self._tables.items()}
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._tables
+
     def headers(self, name: str) -> dict[str, str]:
         """Returns the text of those that lay beside the engine's manifest, by path."""
         table = self._tables[name].table("headers") if name in self._tables else None
@@ -60,8 +64,36 @@ class Lock:
                 f"`{words.command(['flavorman', 'lock', name, '-o', self.path])}`.",
             )
         table = self._tables[name]
-        table.allow(("name", "version", "hosts", "api", "headers", "build", "runtime"))
-        return manifest_from(table, self.path, default_api, headers_folder or os.path.dirname(self.path), is_lock=True)
+        table.allow(("name", "version", "hosts", "api", "package_api", "headers", "build", "runtime"))
+        base = headers_folder or os.path.dirname(self.path)
+        default_api = default_api or read_api(table.table("package_api"), Api(), base)
+        return manifest_from(table, self.path, default_api, base, is_lock=True)
+
+
+def read_lock(path: str) -> Lock:
+    """Reads it only once while it stays the same, since a command asks for it again for each of its engines."""
+    if documents.names_a_descriptor(path) or not os.path.isfile(path):
+        return Lock(path, documents.read_text(path, "bad-lock"))
+    recorded.stamp(path)
+    return _read_once(path, recorded.settled_stamp(path))
+
+
+@lru_cache(maxsize=1)
+def _read_once(path: str, stamp: object) -> Lock:
+    return Lock(path, documents.read_text(path, "bad-lock"))
+
+
+def require_readable(text: str, path: str) -> None:
+    """Raises `bad-lock` unless every engine of a lock that is about to be saved can be read back."""
+    try:
+        if len(text.encode()) + text.count("\n") > documents.LARGEST_DOCUMENT:  # its lines may get Windows' endings
+            raise FlavormanError("bad-lock", f"It is over the limit of {documents.LARGEST_DOCUMENT >> 20} MiB.")
+        lock = Lock(path, text)
+        for name in lock.engines:
+            lock.headers(name)
+            lock.manifest(name, None)
+    except FlavormanError as error:
+        raise FlavormanError("bad-lock", f"{path} is not changed, as the new lock could not be read. {error}") from None
 
 
 def lock_text(engines: dict[str, dict[str, Any]], earlier: Lock | None = None) -> str:

@@ -24,9 +24,9 @@ from flavorman._model.requirements import GpuCode, Need, Requirements
 FEATURES: frozenset[str] = frozenset()
 
 _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.){0,999}"|'[^'\n]{0,999}')[ \t]*){101}""")
-_API_KEYS = ("declarations", "headers", "check", "last_error", "version", "required", "since")
+_API_KEYS = ("declarations", "headers", "headers_folder", "check", "last_error", "version", "required", "since")
 _ARTIFACT_KEYS = ("platform", "file", "sha256", "size", "url", "needs", "keep", "ignore", "env", "requires")
-_MORE_ARTIFACT_KEYS = ("env_append", "channel")
+_MORE_ARTIFACT_KEYS = ("env_append", "channel", "in_package")
 _SYSTEM_KEYS = ("glibcxx", "executable_stack")
 _BUILD_KEYS = ("version", "flavor", "library", "api", "cpu_features", "yanked", "cpu", "more_libraries", "programs")
 _RUNTIME_KEYS = ("provides", "version")
@@ -60,7 +60,7 @@ def manifest_from(table: Table, path: str, default_api: Api | None, base: str, i
     """`base` is the folder or URL that its relative URLs start from."""
     name, extends = table.require("name", engine_name), bool(table.get("extends", read.boolean))
     inherited = default_api if default_api and (extends or not table.has("api")) else Api()
-    api = _api(table.table("api"), inherited, base)
+    api = read_api(table.table("api"), inherited, base)
     builds, future_builds = _sort_out(table.tables("build"))
     runtimes, future_runtimes = _sort_out(table.tables("runtime"))
     manifest = Manifest(
@@ -110,7 +110,7 @@ def _specifier(text: str) -> str:
     return str(SpecifierSet(text))
 
 
-def _api(table: Table | None, inherited: Api, base: str) -> Api:
+def read_api(table: Table | None, inherited: Api, base: str) -> Api:
     if table is None:
         return inherited
     table.allow(_API_KEYS)
@@ -127,7 +127,9 @@ def _api(table: Table | None, inherited: Api, base: str) -> Api:
         changes["since"] = tuple((place, str(since.require(place, values.version))) for place in since.data)
     if table.has("headers"):
         changes["headers"] = tuple(table.each("headers", values.path_inside))
-        changes["folder"] = None if is_web_url(base) else base
+    if table.has("headers") or table.has("headers_folder"):
+        below = table.get("headers_folder", values.path_inside) or ""
+        changes["folder"] = None if is_web_url(base) else os.path.normpath(os.path.join(base, below))
     return replace(inherited, **changes)
 
 
@@ -166,7 +168,7 @@ def _build(table: Table, api: Api, base: str) -> Build:
         version=table.require("version", values.version),
         flavor=flavor,
         library=table.require("library", values.path_inside),
-        api=_api(table.table("api"), api, base),
+        api=read_api(table.table("api"), api, base),
         yanked=table.get("yanked", values.yanked),
         more_libraries=tuple(table.each("more_libraries", values.path_inside)),
         programs=tuple(table.each("programs", values.path_inside)),
@@ -224,6 +226,7 @@ def _artifact(table: Table, base: str) -> dict[str, Any]:
         "env": _variables(table, "env"),
         "env_append": _variables(table, "env_append"),
         "channel": channel,
+        "in_package": table.get("in_package", values.path_inside),
         "keys": table.data,
     }
 

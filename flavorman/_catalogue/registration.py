@@ -8,15 +8,14 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterator
-from types import ModuleType
 from typing import NamedTuple
 
-from flavorman._base import recorded, words
+from flavorman._base import recorded
 from flavorman._base.errors import FlavormanError
-from flavorman._base.hooks import PUBLIC_FUNCTIONS, PUBLIC_VALUES, hooks_of, import_hooks
+from flavorman._base.hooks import module_of
 from flavorman._catalogue import distributions
 from flavorman._catalogue.distributions import Distribution
+from flavorman._catalogue.hook_values import HookValues, values_of, values_of_entry_point
 from flavorman._catalogue.shipped import SHIPPED, manifests_in
 
 _GROUP = "flavorman.engines"
@@ -33,6 +32,8 @@ class Registration(NamedTuple):
     plugin_loader: str | None = None  # a function that takes the folder of the plugins
     can_start_devices: bool = False  # it has the hook for that
     misspelt_hooks: tuple[tuple[str, str], ...] = ()  # an attribute, and the hook that it nearly names
+    package_folders: tuple[str, ...] = ()  # that hold this Python's packages
+    is_shipped: bool = False  # with flavorman
     is_for_programs: bool = False  # the build is handed to other programs, its own among them
 
 
@@ -42,27 +43,29 @@ def registration_of(name: str, import_folders: list[str], for_its_package: bool 
     entry = next((entry for entry in distributions.entry_points(installed, _GROUP) if entry.name.lower() == name), None)
     if entry:
         reference = entry.reference
-        manifest = _manifest_from(name, reference)
+        values = _values_from(name, reference, import_folders)
         distributions.stamp(entry.distribution, "entry_points.txt", since)
     elif manifest := manifests_in(SHIPPED).get(name, ""):
         reference = f"flavorman._engines.{name}"
+        values = values_of(reference)._replace(manifest=manifest)
     else:
-        return Registration(is_for_programs=for_its_package)
-    hooks = hooks_of(reference)
-    _stamp_modules(reference, import_folders if entry else [], since)
+        return Registration(package_folders=tuple(import_folders), is_for_programs=for_its_package)
+    recorded.stamp_after_reading(filter(None, [values.module_file]), since)
+    own_folder = _watch_its_packages(reference, values.module_file, import_folders, since) if entry else []
 
-    package = hooks.package if hooks.package_reads_variable or for_its_package else None
-    plugins = hooks.plugins or ()
+    package = values.package if values.package_reads_variable or for_its_package else None
     return Registration(
-        manifest,
+        recorded.absolute(values.manifest),
         reference,
-        package_version=_installed_version(str(package), installed, since) if package else None,
-        package_reads_variable=bool(hooks.package_reads_variable),
-        plugins=(plugins,) if isinstance(plugins, str) else tuple(map(str, plugins)),
-        opens_libraries_on_demand=bool(hooks.opens_cuda_on_demand),
-        plugin_loader=hooks.plugin_loader,
-        can_start_devices=bool(hooks.start_device),
-        misspelt_hooks=tuple(_misspelt(import_hooks(reference))) if entry else (),
+        package_version=_installed_version(package, installed, since) if package else None,
+        package_reads_variable=values.package_reads_variable,
+        plugins=values.plugins,
+        opens_libraries_on_demand=values.opens_cuda_on_demand,
+        plugin_loader=values.plugin_loader,
+        can_start_devices=values.can_start_devices,
+        misspelt_hooks=values.misspelt,
+        package_folders=(*own_folder, *import_folders),
+        is_shipped=not entry,
         is_for_programs=for_its_package,
     )
 
@@ -72,36 +75,15 @@ def registered_names() -> list[str]:
     return [entry.name.lower() for entry in distributions.entry_points(installed, _GROUP)]
 
 
-def _manifest_from(name: str, reference: str) -> str:
-    try:
-        hooks = import_hooks(reference)
-        path = getattr(hooks, "manifest", hooks)
-        path = path() if callable(path) else path
-        if not isinstance(path, str | os.PathLike):
-            near = [f" (it has `{found}`)" for found, hook in _misspelt(hooks) if hook == "manifest"]
-            raise TypeError(f"it is neither a manifest's path nor has one as its `manifest`{''.join(near)}")
-    except Exception as error:  # importing another package can raise anything
+def _values_from(name: str, reference: str, import_folders: list[str]) -> HookValues:
+    values = values_of_entry_point(name, reference, import_folders)
+    if values.failure:
         raise FlavormanError(
             "bad-manifest",
-            f"The entry point '{name} = {reference}' cannot be used: {type(error).__name__}: {error}. "
+            f"The entry point '{name} = {reference}' cannot be used: {values.failure}. "
             "Reinstall or remove the package that brings it.",
-        ) from None
-    return recorded.absolute(os.fsdecode(path))
-
-
-def _misspelt(hooks: object) -> Iterator[tuple[str, str]]:
-    """Yields each attribute that is named nearly like a hook that is absent, and is of that hook's kind."""
-    if isinstance(hooks, str | os.PathLike):
-        return
-    absent = [hook for hook in (*PUBLIC_FUNCTIONS, *PUBLIC_VALUES) if not hasattr(hooks, hook)]
-    for name in dir(hooks):
-        hook = None if name.startswith("_") else words.nearest(name, absent, words.NEARLY_THE_SAME)
-        if not hook or name in (*PUBLIC_FUNCTIONS, *PUBLIC_VALUES):
-            continue
-        value = getattr(hooks, name, None)
-        is_of_its_kind = hook == "manifest" or callable(value) == (hook in PUBLIC_FUNCTIONS)
-        if is_of_its_kind and not isinstance(value, ModuleType | type):
-            yield name, hook
+        )
+    return values
 
 
 def _installed_version(package: str, installed: list[Distribution], since: int) -> str | None:
@@ -113,11 +95,19 @@ def _installed_version(package: str, installed: list[Distribution], since: int) 
     return None
 
 
-def _stamp_modules(reference: str, import_folders: list[str], since: int) -> None:
-    """Watches the hooks' module and the packages above it, and the places where another could shadow them."""
-    steps = reference.partition(":")[0].strip().split(".")
-    modules = [sys.modules.get(".".join(steps[:length])) for length in range(1, len(steps) + 1)]
-    recorded.stamp_after_reading(filter(None, (getattr(module, "__file__", None) for module in modules)), since)
+def _watch_its_packages(reference: str, module_file: str | None, import_folders: list[str], since: int) -> list[str]:
+    """Watches the packages above the hooks' module, and the places where another could shadow them.
+
+    Returns the folder that holds the topmost, which an editable install does not put on the import path.
+    """
+    steps = module_of(reference).split(".")
     for folder in import_folders:
         recorded.exists(os.path.join(folder, steps[0]))
         recorded.exists(os.path.join(folder, f"{steps[0]}.py"))
+    if not module_file:
+        return []
+    folder = os.path.dirname(module_file)
+    for _ in steps if os.path.basename(module_file).startswith("__init__.") else steps[1:]:
+        recorded.stamp_after_reading([os.path.join(folder, "__init__.py")], since)
+        folder = os.path.dirname(folder)
+    return [folder]

@@ -21,6 +21,7 @@ def keys_of_entry(artifact: Artifact, base: Api, url: str | None) -> dict[str, A
     keys = {key: value for key, value in artifact.keys.items() if key not in ("url", "api")}
     if url:
         keys["url"] = url
+        keys.pop("in_package", None)
     if artifact.channel:
         keys["channel"] = without_secrets(artifact.channel)
     if isinstance(artifact, Build):
@@ -33,9 +34,14 @@ def keys_of_entry(artifact: Artifact, base: Api, url: str | None) -> dict[str, A
     return keys
 
 
-def manifest_text(manifest: Manifest, builds: Iterable[dict[str, Any]], runtimes: Iterable[dict[str, Any]]) -> str:
+def manifest_text(
+    manifest: Manifest,
+    builds: Iterable[dict[str, Any]],
+    runtimes: Iterable[dict[str, Any]],
+    more_api: dict[str, Any] | None = None,
+) -> str:
     top = {"schema": SCHEMA, "name": manifest.name, "packages": list(manifest.packages)}
-    keys = top | {"api": keys_of_api(manifest.api), "build": list(builds), "runtime": list(runtimes)}
+    keys = top | {"api": keys_of_api(manifest.api) | (more_api or {}), "build": list(builds), "runtime": list(runtimes)}
     return toml_text({key: value for key, value in keys.items() if value})
 
 

@@ -127,6 +127,8 @@ def _lock(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("engines", nargs="+", metavar="ENGINE", help=_ENGINE)
     parser.add_argument("-o", "--output", metavar="FILE", help="default: FLAVORMAN_LOCK, else flavorman.lock")
     _hosts_and_manifest(parser)
+    parser.add_argument("--flavor", metavar="F", help="hold only this flavor, beside the CPU build: cpu, cu112, cu12")
+    parser.add_argument("--require-gpu", action="store_true", help="fail unless each machine gets a GPU build")
 
 
 def _hosts_and_manifest(parser: argparse.ArgumentParser) -> None:

@@ -70,6 +70,8 @@ def forecast_for(situation: Situation) -> EngineReport:
     """Says what an engine that nobody uses here would get. Nothing about it is a problem."""
     if situation.outcome.ranked:
         return _report_of(select(situation, Stage.JUDGE))
+    if situation.outcome.with_a_network:
+        return EngineReport(situation.name, reason="no cache or mirror here has a build that can run")
     is_foreign = _was_never_built_for_this_platform(situation)
     return EngineReport(
         situation.name, reason="it has no build for this platform" if is_foreign else "none can run here"

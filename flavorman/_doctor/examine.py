@@ -31,6 +31,7 @@ from flavorman._packages.rules import project_of
 from flavorman._store.cache.cache import Cache, require_executable
 from flavorman._store.cache.entry import id_of
 from flavorman._store.cache.housekeeping import list_entries
+from flavorman._store.holdings import Holdings
 
 
 @dataclass
@@ -66,12 +67,13 @@ def examine(names: list[str], flags: Options, run_them: bool, python: str | None
     report.packages = [each for each in checker.reports() if not are_named or project_of(each.name).name in names]
     report.findings += [_about_a_driver(each, detection.host) for each in detection.host.problems]
     report.findings += _about_integrated_gpus(detection.host)
+    holdings = Holdings()
     for name in names:
         report.engines.append(EngineReport(name))
         try:
             if name in errors:
                 raise errors[name]
-            situation = situation_of(*offers[name], process, detection)
+            situation = situation_of(*offers[name], process, detection, holdings)
             if not are_named and not _is_in_use(situation):
                 report.engines[-1] = forecast_for(situation)
                 continue

@@ -63,8 +63,9 @@ def _slow_on_the_cpu(build: "Build", host: "Host") -> "str | None":
     if build.channel != "conda-forge" or "avx2" not in host.cpu_features:
         return None
     return (
-        "conda-forge builds it with SSE3 alone, which is 2 to 10 times slower than this processor could be. Download "
-        "one of llama.cpp's own releases, and set LLAMA_LIBRARY_PATH to the archive."
+        "conda-forge builds it with SSE3 alone, which is 2 to 10 times slower than this processor could be. In a "
+        "checkout of llama.cpp, run `cmake -B build -DBUILD_SHARED_LIBS=ON && cmake --build build --config Release`, "
+        "and set LLAMA_LIBRARY_PATH to that checkout."
     )
 
 

@@ -15,15 +15,23 @@ from flavorman._host.loaded import soname_of
 from flavorman._loader.apis import Apis
 from flavorman._loader.candidate import Candidate, Entries, GpuUse
 from flavorman._loader.device_trial import DeviceOrder, DevicesRefused, start_devices
-from flavorman._loader.opening import about_global_rivals, held_in_place_of_its_own, opening_of, variables_to_set
+from flavorman._loader.lent_headers import borrow_headers
+from flavorman._loader.opening import (
+    OpeningSteps,
+    about_global_rivals,
+    held_in_place_of_its_own,
+    opening_of,
+    variables_to_set,
+)
 from flavorman._loader.situation import Situation
-from flavorman._loader.trial import Trial, TrialFailed, with_the_callers_copies
+from flavorman._loader.trial import Trial, TrialFailed, run_trial, with_the_callers_copies
 from flavorman._loader.trial_child import Order
 from flavorman._model.fit import Coverage
 from flavorman._model.host import HostLibrary
 from flavorman._model.plan import Binding, Lease, Opening, Plan, Summary
+from flavorman._model.request import as_version
 from flavorman._resolver.judge import Judge, Verdict, needs_of
-from flavorman._store.cache.cache import Cache, require_executable
+from flavorman._store.cache.cache import require_executable
 from flavorman._store.cache.entry import Entry
 from flavorman._store.fetcher import Fetcher
 from flavorman._survey import survey_needs
@@ -74,9 +82,7 @@ def attempt(candidate: Candidate, situation: Situation, stage: Stage, fetcher: F
             verdict = with_links
             continue
         try:
-            result = (_fetched if stage is Stage.FETCH else _tried)(
-                candidate, verdict, entries, situation, fetcher.cache
-            )
+            result = (_fetched if stage is Stage.FETCH else _tried)(candidate, verdict, entries, situation, fetcher)
             return result._replace(warnings=result.warnings + skipped)
         except FlavormanError as error:
             if error.code not in ("load-failed", "bad-binary"):
@@ -114,72 +120,87 @@ def _with_what_it_links_to(candidate: Candidate, verdict: Verdict, entries: Entr
     return again
 
 
-def _fetched(candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation, cache: Cache) -> Attempt:
-    apis = Apis(candidate, entries, situation, cache)
-    bindings = [apis.bindings(api).entry for api in candidate.apis]
+def _fetched(
+    candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation, fetcher: Fetcher
+) -> Attempt:
     use = candidate.gpu_use(verdict)
     summary = _summary(candidate, verdict, use, None, situation)
-    in_cache = [*_entries_in_use(candidate, entries), *filter(None, bindings)]
+    apis = Apis(candidate, entries, situation, fetcher.cache)
+    if apis.need_a_loan():
+        loan = borrow_headers(as_version(summary["version"]), situation, fetcher)
+        apis = Apis(candidate, entries, situation, fetcher.cache, loan)
+    bindings = [apis.bindings(api).entry for api in candidate.apis]
+    in_cache = [*_entries_in_use(candidate, entries), *filter(None, [apis.loan.entry, *bindings])]
     return Attempt(candidate, verdict, summary, use.warnings, candidate.library(entries), in_cache)
 
 
-def _tried(candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation, cache: Cache) -> Attempt:
-    in_use = _entries_in_use(candidate, entries)
+def _tried(candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation, fetcher: Fetcher) -> Attempt:
+    in_use, cache = _entries_in_use(candidate, entries), fetcher.cache
     for entry in in_use:
         require_executable(os.path.dirname(entry.folder))
         cache.watch(entry)
-    opening, load_order, opening_warnings, held_globally = opening_of(candidate, verdict, entries, situation)
-    apis, use, loaded = (
-        Apis(candidate, entries, situation, cache),
-        candidate.gpu_use(verdict),
-        situation.detection.loaded,
-    )
+    steps, use = opening_of(candidate, verdict, entries, situation), candidate.gpu_use(verdict)
+    summary, loaded = _summary(candidate, verdict, use, None, situation), situation.detection.loaded
+    apis = Apis(candidate, entries, situation, cache)
+    if apis.need_a_loan():
+        version = candidate.version(_version_told(_order_of_trial(summary, steps, apis, situation)))
+        apis = Apis(candidate, entries, situation, cache, borrow_headers(as_version(version), situation, fetcher))
+    try:
+        with Trial(_order_of_trial(summary, steps, apis, situation)) as trial:
+            order, passed = with_the_callers_copies(trial, loaded)
+    except TrialFailed as failure:
+        if held := list(held_in_place_of_its_own(steps.order).values()):
+            raise TrialFailed(f"{failure.message} {loaded.about_holding(held)}", failure.culprit) from None
+        if steps.held_globally:
+            about_rivals = about_global_rivals(steps.held_globally, steps.order)
+            raise TrialFailed(f"{failure.message} {about_rivals}", None) from None
+        raise
 
-    trial_api = apis.for_the_trial()
-    summary = _summary(candidate, verdict, use, None, situation)
+    summary = _summary(candidate, verdict, use, passed.version, situation)
+    api = apis.for_version(summary["version"])
+    binding = apis.binding(api, passed.absent)
+    refused, about_busy = start_devices(_device_orders(order, use, candidate, verdict, entries, situation), loaded)
+    if refused:
+        raise DevicesRefused(candidate.key, refused)
+    warnings = use.warnings + steps.warnings + apis.warnings(api, passed.absent) + about_busy
+    with_headers = filter(None, [apis.loan.entry and apis.loan.entry.folder, situation.offer.headers_entry])
+    leases = [(folder, cache.owns(folder)) for folder in (*(entry.folder for entry in in_use), *with_headers)]
+    tried = Tried(steps.opening, binding, leases, order, passed.mapped)
+    return Attempt(candidate, verdict, summary, warnings, steps.opening["library"], in_use, tried)
+
+
+def _order_of_trial(summary: Summary, steps: OpeningSteps, apis: Apis, situation: Situation) -> Order:
+    api, load_order, detection = apis.for_the_trial(), steps.order, situation.detection
     plan = Plan(
         summary=summary,
-        opening=opening,
-        binding=apis.binding(trial_api),
+        opening=steps.opening,
+        binding=apis.binding(api),
         leases=[],
         exports={},
         warnings=[],
         rejected="[]",
         request_variables=[],
     )
-    order = Order(
+    held = [*load_order.from_process, *detection.held_for_drivers, *map(soname_of, steps.held_globally)]
+    return Order(
         plan,
-        already_loaded=loaded.with_what_they_need(
-            [*load_order.from_process, *situation.detection.held_for_drivers, *map(soname_of, held_globally)]
-        ),
+        already_loaded=detection.loaded.with_what_they_need(held),
         from_system=load_order.from_system,
         on_demand=[soname for soname in load_order.from_system if soname not in load_order.linked],
         symbols=apis.all_symbols(),
-        check_function=trial_api.check,
-        version_function=trial_api.version,
+        check_function=api.check,
+        version_function=api.version,
         import_folders=situation.process.import_folders,
-        held_globally=held_globally,
+        held_globally=steps.held_globally,
     )
-    try:
-        with Trial(order) as trial:
-            order, passed = with_the_callers_copies(trial, loaded)
-    except TrialFailed as failure:
-        if held := list(held_in_place_of_its_own(load_order).values()):
-            raise TrialFailed(f"{failure.message} {loaded.about_holding(held)}", failure.culprit) from None
-        if held_globally:
-            raise TrialFailed(f"{failure.message} {about_global_rivals(held_globally, load_order)}", None) from None
-        raise
 
-    summary = _summary(candidate, verdict, use, passed.version, situation)
-    api = candidate.api_for(summary["version"])
-    binding = apis.binding(api, passed.absent)
-    refused, about_busy = start_devices(_device_orders(order, use, candidate, verdict, entries, situation), loaded)
-    if refused:
-        raise DevicesRefused(candidate.key, refused)
-    warnings = use.warnings + opening_warnings + apis.warnings(api, passed.absent) + about_busy
-    leases = [(entry.folder, cache.is_own(entry)) for entry in in_use]
-    tried = Tried(opening, binding, leases, order, passed.mapped)
-    return Attempt(candidate, verdict, summary, warnings, opening["library"], in_use, tried)
+
+def _version_told(order: Order) -> str | None:
+    """If the library fails here for any other cause than its lack of headers, the trial proper will say so."""
+    try:
+        return run_trial(order._replace(only_asks_its_version=True)).version
+    except TrialFailed:
+        return None
 
 
 def _device_orders(

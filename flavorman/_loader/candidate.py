@@ -1,6 +1,7 @@
 """A library that might be used. An attempt treats a manifest's build and a custom one alike, through this."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from flavorman._base.codes import ReasonCode
@@ -17,6 +18,12 @@ class GpuUse(NamedTuple):
     devices: list[int]
     unusable: dict[int, str]  # each CUDA ordinal that it cannot use, and why
     warnings: list[FallbackWarning]
+
+
+class Headers(NamedTuple):
+    paths: list[str]
+    identity: str = ""  # the hash of the artifact that holds them, and all that they include
+    include_folders: Sequence[str] = ()  # beyond those above them
 
 
 class Candidate(ABC):
@@ -50,7 +57,7 @@ class Candidate(ABC):
     def programs(self, entries: Entries) -> list[str]: ...
 
     @abstractmethod
-    def headers(self, api: Api, entries: Entries) -> list[str]: ...
+    def headers(self, api: Api, entries: Entries) -> Headers: ...
 
     @abstractmethod
     def version(self, reported: str | None) -> str:

@@ -10,10 +10,11 @@ from flavorman._accelerators import registry
 from flavorman._base import recorded, words
 from flavorman._base.errors import FallbackWarning, FlavormanError
 from flavorman._binary.library import is_program, is_text, read_library
-from flavorman._loader.candidate import Candidate, Entries, GpuUse
-from flavorman._loader.custom_search import headers_near, is_archive, is_engines_library
+from flavorman._loader.candidate import Candidate, Entries, GpuUse, Headers
+from flavorman._loader.custom_search import is_archive, is_engines_library
 from flavorman._loader.package_version import version_of_package
 from flavorman._loader.situation import Situation
+from flavorman._loader.source_trees import headers_near
 from flavorman._model.fit import Misfit
 from flavorman._model.manifest import Api, Artifact, Build, Manifest, Runtime
 from flavorman._model.request import as_version
@@ -79,8 +80,8 @@ class CustomBuild(Candidate):
         ]
         return [path for path in paths if matches(path, names) and not is_library(path) and is_program(path)]
 
-    def headers(self, api: Api, entries: Entries) -> list[str]:
-        return headers_near(self._path, api)
+    def headers(self, api: Api, entries: Entries) -> Headers:
+        return headers_near(self._path, api)._replace(identity=self._home.about["sha256"] if self._home else "")
 
     def version(self, reported: str | None) -> str:
         told = as_version(reported) or version_of_package(self._found, self._situation.offer.manifest)
@@ -89,9 +90,11 @@ class CustomBuild(Candidate):
     def api_for(self, version: str) -> Api:
         """Returns that of the newest published build that is no newer, else of the oldest."""
         manifest, own = self._situation.offer.manifest, as_version(version)
-        if not own or not manifest.builds:
-            return manifest.api
         oldest_first = sorted(manifest.builds, key=lambda build: build.version)
+        if not oldest_first or (not own and manifest.api.names_some_c):
+            return manifest.api
+        if not own:
+            return oldest_first[-1].api
         no_newer = [build for build in oldest_first if build.version.release <= own.release]
         return (no_newer[-1] if no_newer else oldest_first[0]).api.as_of(own)
 
@@ -218,4 +221,4 @@ def _judge_for(path: str, situation: Situation) -> Judge:
     judge = situation.outcome.judge
     folders = [entry for entry in read_library(path).search_path if os.path.isabs(entry)]
     copies = [copy for each in registry.ACCELERATORS for copy in each.detector.find_libraries(folders, situation.host)]
-    return Judge(judge.machine._replace(more_copies=(*judge.machine.more_copies, *copies)), judge.runtimes)
+    return Judge(judge.machine._replace(more_copies=(*judge.machine.more_copies, *copies), reach=None), judge.runtimes)

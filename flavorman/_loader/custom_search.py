@@ -1,24 +1,27 @@
-"""Finds a custom build's library and headers."""
+"""Finds a custom build's library."""
 
 import os
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from flavorman._base import recorded
 from flavorman._binary.library import is_text
 from flavorman._catalogue.values import ARCHIVE_ENDINGS
-from flavorman._model.manifest import Api, Manifest
+from flavorman._loader.source_trees import build_folders_in
+from flavorman._model.manifest import Manifest
 from flavorman._store.archives.selection import is_library
 from flavorman._system import system
 
-_UNDER_A_PREFIX = ("", "lib", "lib64", "build", "build/lib", "bin")
-_FOLDERS_ABOVE = 3  # from build/lib/libx.so to the tree that holds include/
+_UNDER_A_PREFIX = ("", "lib", "lib64", "build", "build/lib", "bin", "build/bin")
+_UNDER_A_BUILD_FOLDER = ("", "lib", "bin", "src", "Release", "bin/Release", "lib/Release")
 _ENDING = {"linux": ".so", "macos": ".dylib", "windows": ".dll"}[system.NAME]
 
 
 def library_stems(manifest: Manifest) -> list[str]:
     """Lists the names of the engine's library, such as `libxgboost`, for any version and system."""
     stems = {posixpath.basename(build.library).partition(".")[0] for build in manifest.builds}
+    if system.NAME == "windows":  # where Microsoft's compiler leaves the `lib` out
+        stems |= {stem.removeprefix("lib") for stem in stems if stem[3:4].isalnum()}
     return sorted(stems or {f"lib{manifest.name}", manifest.name})
 
 
@@ -39,9 +42,16 @@ def find_in_entries(entries: Iterable[str], manifest: Manifest) -> str | None:
     for entry in entries:
         if recorded.is_file(entry):
             return entry
-        if hit := find_directly_in([os.path.normpath(os.path.join(entry, below)) for below in beneath], manifest):
+        if hit := _find_beneath([entry], beneath, manifest):
+            return hit
+        if hit := _find_beneath([entry, *build_folders_in(entry)], _UNDER_A_BUILD_FOLDER, manifest):
             return hit
     return None
+
+
+def _find_beneath(folders: list[str], beneath: Sequence[str], manifest: Manifest) -> str | None:
+    places = [os.path.normpath(os.path.join(folder, below)) for folder in folders for below in beneath]
+    return find_directly_in(places, manifest)
 
 
 def find_directly_in(folders: Iterable[str], manifest: Manifest) -> str | None:
@@ -52,23 +62,3 @@ def find_directly_in(folders: Iterable[str], manifest: Manifest) -> str | None:
         if files := list(filter(recorded.is_file, paths)):
             return min(files, key=is_text)
     return None
-
-
-def headers_near(library: str, api: Api) -> list[str]:
-    """Finds the headers in a custom build's tree.
-
-    An artifact's `mxnet/include/mxnet/c_api.h` is `include/mxnet/c_api.h` in a source tree or a prefix.
-    """
-    if not api.headers:
-        return []
-    root = os.path.dirname(library)
-    for _ in range(_FOLDERS_ABOVE + 1):
-        for steps_left_out in range(api.headers[0].count("/") + 1):
-            tails = [header.split("/")[steps_left_out:] for header in api.headers]
-            paths = [os.path.join(root, *tail) for tail in tails if tail]
-            if recorded.is_file(paths[0]):
-                return [path for path in paths if recorded.is_file(path)]
-            if tails[0][0] == "include":
-                break
-        root = os.path.dirname(root)
-    return []

@@ -6,6 +6,7 @@ from flavorman._base import words
 from flavorman._base.errors import FlavormanError
 from flavorman._loader.situation import Situation
 from flavorman._model.manifest import Build
+from flavorman._resolver.out_of_reach import how_to_fetch
 from flavorman._store.fetcher import Fetcher
 
 _MOST_IN_FULL = 3
@@ -27,20 +28,5 @@ def account_of(failures: list[BuildFailure], situation: Situation, fetcher: Fetc
     if others := [failure.build for failure in failures if failure not in in_full]:
         sentences.append(f"{words.join(others[:6])} failed too.")
     if fetcher and fetcher.barred_by and "unavailable" in first_of_kind:
-        sentences.append(_fetch_advice(first_of_kind["unavailable"].build, situation, fetcher))
+        sentences.append(how_to_fetch(first_of_kind["unavailable"].build, situation.outcome, fetcher.cache.own))
     return " ".join(sentences)
-
-
-def _fetch_advice(build: Build, situation: Situation, fetcher: Fetcher) -> str:
-    request = situation.request
-    command = ["flavorman", "fetch", f"{request.name}=={build.version}", "--host", str(situation.host)]
-    if request.flavor:
-        command += ["--flavor", build.flavor]
-    if request.manifest:
-        command += ["--manifest", request.manifest]
-    if request.lock:
-        command += ["--lock", request.lock.value]
-    cache = fetcher.cache.own or "a folder that FLAVORMAN_CACHE_DIR names"
-    return (
-        f"On a machine like this one that has a network and shares the cache ({cache}), run: {words.command(command)}"
-    )

@@ -1,8 +1,10 @@
 """What is on offer for a request: the engine's manifests, or what a lock holds of it."""
 
+import os
 from dataclasses import replace
+from typing import TypeVar
 
-from flavorman._base import documents
+from flavorman._base import documents, recorded
 from flavorman._base.cpp_library import glibcxx_of_release
 from flavorman._base.errors import FlavormanError
 from flavorman._base.system_libraries import CPP_LIBRARY, OF_CONDA_PROGRAMS
@@ -12,9 +14,11 @@ from flavorman._catalogue.find import Offer, find_engine, with_shipped_runtimes
 from flavorman._catalogue.read import parse_manifest, read_manifest
 from flavorman._catalogue.registration import Registration
 from flavorman._model.conda import subdir_of
-from flavorman._model.manifest import Api, Build, Manifest, Runtime
+from flavorman._model.manifest import Api, Artifact, Build, Manifest, Runtime
 from flavorman._model.request import Request
 from flavorman._model.requirements import Need
+
+SomeArtifact = TypeVar("SomeArtifact", bound=Artifact)
 
 
 def offer_for(request: Request, registration: Registration, download: bool = True) -> Offer:
@@ -44,12 +48,12 @@ def _unlocked(request: Request, registration: Registration, download: bool) -> O
 
 
 def _locked(request: Request, registration: Registration, download: bool) -> Offer:
-    from flavorman._catalogue.lock import Lock
-    from flavorman._store.pinned_manifests import folder_with
+    from flavorman._catalogue.lock import read_lock
+    from flavorman._store.cache.own_entries import entry_of_headers
 
     assert request.lock
-    lock = Lock(request.lock.value)
-    if request.override and request.name not in lock.engines:
+    lock = read_lock(request.lock.value)
+    if request.override and request.name not in lock:
         return _unlocked(request, registration, download)
     try:
         usual = _unlocked(request, registration, download=False)
@@ -58,11 +62,23 @@ def _locked(request: Request, registration: Registration, download: bool) -> Off
             raise
         usual = None
     headers = lock.headers(request.name)
+    entry = entry_of_headers(request.name, headers) if headers else None
     own_api = usual.hooks_manifest.api if usual else None
-    manifest = lock.manifest(request.name, own_api, folder_with(headers) if headers else None)
-    if usual:
-        manifest = manifest._replace(hides=usual.manifest)
-    return Offer(manifest, registration, usual.hooks_manifest if usual and registration.manifest else manifest)
+    manifest = lock.manifest(request.name, own_api, entry.root if entry else None)
+    manifest = manifest._replace(
+        builds=tuple(_found_in_its_package(build, registration) for build in manifest.builds),
+        runtimes=tuple(_found_in_its_package(runtime, registration) for runtime in manifest.runtimes),
+        hides=usual.manifest if usual else None,
+    )
+    hooks_manifest = usual.hooks_manifest if usual and registration.manifest else manifest
+    return Offer(manifest, registration, hooks_manifest, headers_entry=entry.folder if entry else None)
+
+
+def _found_in_its_package(artifact: SomeArtifact, registration: Registration) -> SomeArtifact:
+    if not artifact.in_package:
+        return artifact
+    paths = (os.path.join(folder, *artifact.in_package.split("/")) for folder in registration.package_folders)
+    return replace(artifact, url=next(filter(recorded.is_file, paths), None))
 
 
 def runtimes_for_programs(build: Build, manifest: Manifest) -> list[Runtime]:

@@ -16,6 +16,7 @@ from flavorman._loader.failures import BuildFailure, account_of
 from flavorman._loader.published import CACHE, PublishedBuild
 from flavorman._loader.request import is_under, unmet_by
 from flavorman._loader.situation import Situation, situation_of
+from flavorman._loader.source_trees import is_source_tree
 from flavorman._model.fit import NOT_TRIED, Misfit
 from flavorman._model.request import as_version
 from flavorman._resolver import explain
@@ -102,7 +103,8 @@ def _walk_past_refusals(situation: Situation, fetcher: Fetcher | None) -> Select
                         build: {device: NOT_TRIED, **known.get(build, {})} for build in situation.offer.manifest.builds
                     }
             detection = situation.detection.with_stand_ins_for(refusal.reasons)
-            situation = situation_of(situation.request, situation.offer, situation.process, detection, known)
+            request, offer, process = situation.request, situation.offer, situation.process
+            situation = situation_of(request, offer, process, detection, situation.holdings, known)
 
 
 def _walk(situation: Situation, stage: Stage, fetcher: Fetcher | None) -> Selection:
@@ -189,7 +191,7 @@ def _override(selection: Selection) -> bool:
             "bad-override",
             f"{variable} leads to no {words.join(library_stems(situation.offer.manifest), 'or')} library: "
             f"{'; '.join(causes)}. Correct it or unset it. It may name the library, its folder, a prefix with lib/, "
-            "lib64/ or build/, or a wheel.",
+            "lib64/ or build/, a source tree that has been built, or a wheel.",
         )
     if is_archive(found) and selection.stage is Stage.JUDGE:
         return selection.settle_on(variable, found, None)
@@ -211,6 +213,8 @@ def _override(selection: Selection) -> bool:
 def _why_it_holds_none(entry: str) -> str:
     if "://" in entry:
         return f"{entry} is a URL, which you must download first"
+    if is_source_tree(entry):
+        return f"{entry} is a source tree with none built, which takes CMake's -DBUILD_SHARED_LIBS=ON"
     return f"{entry} holds none" if os.path.exists(entry) else f"{entry} does not exist"
 
 

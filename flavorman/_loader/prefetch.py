@@ -46,6 +46,8 @@ def wanted_for(situation: Situation, stage: Stage, fetcher: Fetcher, everything:
 
     `everything` adds what a fallback on that machine could come to need.
     """
+    if not situation.outcome.ranked:  # a download then fails with its own reason, and a dry run lists the files
+        situation = situation.with_a_network()
     selection = select(situation, stage, fetcher if stage is Stage.FETCH else None)
     wanted = [_wanted(selection, fetcher)]
     best = next(iter(situation.outcome.ranked), None)

@@ -5,7 +5,7 @@ import os
 from flavorman._base.errors import FallbackWarning, FlavormanError
 from flavorman._base.hooks import own_hooks_of
 from flavorman._binary.library import is_program
-from flavorman._loader.candidate import Candidate, Entries, GpuUse
+from flavorman._loader.candidate import Candidate, Entries, GpuUse, Headers
 from flavorman._loader.situation import Situation
 from flavorman._model.host import Device
 from flavorman._model.manifest import Api, Artifact, Build
@@ -53,10 +53,9 @@ class PublishedBuild(Candidate):
         ]
         return list(filter(is_program, map(home.path, named)))
 
-    def headers(self, api: Api, entries: Entries) -> list[str]:
-        return [
-            path for path in map(self.home(entries).path, self.build.spellings_of(api.headers)) if os.path.isfile(path)
-        ]
+    def headers(self, api: Api, entries: Entries) -> Headers:
+        paths = map(self.home(entries).path, self.build.spellings_of(api.headers))
+        return Headers(list(filter(os.path.isfile, paths)), self.build.sha256)
 
     def version(self, reported: str | None) -> str:
         listed, own = self.build.version, as_version(reported)

@@ -97,9 +97,9 @@ def unmet_by_open_engine(engine: Engine, request: Request) -> str | None:
     if request.override and not is_under(engine.path, request.override) and engine.source != variable:
         return f"{variable} now names another"
     if request.lock and engine.source == "cache":
-        from flavorman._catalogue.lock import Lock
+        from flavorman._catalogue.lock import read_lock
 
-        locked = Lock(request.lock.value).manifest(engine.name, None)
+        locked = read_lock(request.lock.value).manifest(engine.name, None)
         hashes = {artifact.sha256 for artifact in (*locked.builds, *locked.runtimes)}
         if strangers := [each["file"] for each in engine.artifacts if each["sha256"] not in hashes]:
             return f"the lock {request.lock.value} does not hold {strangers[0]}"

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from flavorman._accelerators import registry
-from flavorman._base import log, settings, system_libraries
+from flavorman._base import log, recorded, settings, system_libraries
 from flavorman._catalogue.find import Offer, with_shipped_runtimes
 from flavorman._catalogue.registration import Registration, registration_of
 from flavorman._host.detect import Detection, detect_machine
@@ -22,6 +22,7 @@ from flavorman._model.options import NO_OPTIONS, Options
 from flavorman._model.process import Process
 from flavorman._model.request import Request, as_version, parse_bound
 from flavorman._resolver.resolve import Outcome, resolve
+from flavorman._store.holdings import Holdings
 
 GivenHost = Host | str | os.PathLike[str] | None
 
@@ -33,6 +34,7 @@ class Situation(NamedTuple):
     detection: Detection
     outcome: Outcome
     is_this_machine: bool
+    holdings: Holdings | None = None  # None where the choice takes no account of what can be had
 
     @property
     def name(self) -> str:
@@ -41,6 +43,9 @@ class Situation(NamedTuple):
     @property
     def host(self) -> Host:
         return self.detection.host
+
+    def with_a_network(self) -> "Situation":
+        return self._replace(outcome=self.outcome.with_a_network or self.outcome)
 
 
 def assess_here(
@@ -70,7 +75,7 @@ def assess(
         return situation_of(request, offer, process, Detection(host_from(host)))._replace(is_this_machine=False)
     accelerators = (offer.manifest.accelerators or {"cuda"}) | manifests[-1].accelerators
     detection = detect_for([offer], process, None if is_custom else accelerators, with_libraries)
-    return situation_of(request, offer, process, detection)
+    return situation_of(request, offer, process, detection, Holdings(download))
 
 
 def detect_for(
@@ -93,7 +98,12 @@ def _may_use_libraries(build: Build) -> bool:
 
 
 def situation_of(
-    request: Request, offer: Offer, process: Process, detection: Detection, refusals: Refusals = NO_REFUSALS
+    request: Request,
+    offer: Offer,
+    process: Process,
+    detection: Detection,
+    holdings: Holdings | None = None,
+    refusals: Refusals = NO_REFUSALS,
 ) -> Situation:
     host, manifest = detection.host, offer.manifest
     machine = Machine(
@@ -109,10 +119,36 @@ def situation_of(
         chosen=tuple(device for device in detection.chosen if device.api in manifest.accelerators),
         refusals=refusals,
     )
-    outcome = resolve(machine, manifest, request)
+    outcome = _resolved(machine, offer, request)
+    if holdings and not request.override:
+        outcome = _within_reach(outcome, offer, holdings)
+    log.info("%s on %s: in rank, %s", request.name, host, [str(verdict.build) for verdict in outcome.ranked])
+    return Situation(request, offer, process, detection, outcome, is_this_machine=True, holdings=holdings)
+
+
+def _resolved(machine: Machine, offer: Offer, request: Request) -> Outcome:
+    """Prefers the version of the engine's installed Python package."""
+    outcome = resolve(machine, offer.manifest, request)
     if package := as_version(offer.registration.package_version):
         bound = parse_bound(package.public, f"the installed {request.name} package")
-        matching_it = resolve(machine, manifest, request._replace(bounds=(*request.bounds, bound)))
-        outcome = matching_it if matching_it.ranked else outcome
-    log.info("%s on %s: in rank, %s", request.name, host, [str(verdict.build) for verdict in outcome.ranked])
-    return Situation(request, offer, process, detection, outcome, is_this_machine=True)
+        matching_it = resolve(machine, offer.manifest, request._replace(bounds=(*request.bounds, bound)))
+        return matching_it if matching_it.ranked else outcome
+    return outcome
+
+
+def _within_reach(free: Outcome, offer: Offer, holdings: Holdings) -> Outcome:
+    """Chooses again among what the machine can get, if that is limited and the best build is not among it."""
+    if not holdings.reach or not free.ranked or all(map(holdings.has, free.ranked[0].artifacts)):
+        return free
+    limited = _resolved(free.judge.machine._replace(reach=holdings.reach), offer, free.request)
+    chosen = limited.ranked[0] if limited.ranked else None
+    for verdict in free.ranked:
+        for artifact in verdict.artifacts:
+            holdings.watch_if_missing(artifact)
+        if chosen and verdict.build is chosen.build:
+            break
+    if holdings.has_asked_a_server:  # whose files no receipt can watch
+        recorded.forbid_portable_receipt()
+        if chosen and (chosen.tier, len(chosen.covered)) < (free.ranked[0].tier, len(free.ranked[0].covered)):
+            recorded.forbid_receipt()
+    return limited._replace(with_a_network=free)

@@ -26,6 +26,7 @@ class Order(NamedTuple):
     held_globally: Sequence[str] = ()  # those of `already_loaded` that the caller has opened with RTLD_GLOBAL
     gpu: int | None = None
     only_starts_it: bool = False  # the GPU gets the `start_device` hook, and not the self-test
+    only_asks_its_version: bool = False
 
 
 class Doing(NamedTuple):
@@ -66,6 +67,9 @@ def main(order: Order, send: Callable[[Doing | Failed | Passed], None]) -> None:
         load_plugins(engine)
         send(doing)
         version = _version_of(engine, order, hooks)
+        if order.only_asks_its_version:
+            send(Passed(version, absent, bool(hooks.self_test), [], []))
+            return
         if order.check_function and not order.only_starts_it:
             doing = Doing(f"calling {order.check_function}")
             send(doing)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from flavorman._base import system_libraries
 from flavorman._model.host import Device, Host, HostLibrary, KernelCard
-from flavorman._model.manifest import Runtime
+from flavorman._model.manifest import Artifact, Runtime
 
 # One of the ways to meet a need.
 Copy = HostLibrary | Runtime
@@ -17,6 +17,15 @@ NO_REFUSALS: Refusals = MappingProxyType({})
 
 def nothing_loaded(soname: str) -> Copy | None:
     return None
+
+
+class Reach(NamedTuple):
+    """What a machine can get, if it is limited to its caches, local files and mirrors."""
+
+    has: Callable[[Artifact], bool]
+    why_not: str  # a clause whose subject is a file that it lacks
+    cache: str | None
+    mirror: str | None
 
 
 class Machine(NamedTuple):
@@ -31,6 +40,7 @@ class Machine(NamedTuple):
     kernel_cards: tuple[KernelCard, ...] = ()
     chosen: tuple[Device, ...] = ()  # that the user has named in a variable of the engine's
     refusals: Refusals = NO_REFUSALS
+    reach: Reach | None = None
 
     @property
     def copies(self) -> list[HostLibrary]:

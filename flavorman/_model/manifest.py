@@ -23,7 +23,16 @@ class Api:
     version: str | None = None
     required: tuple[str, ...] = ()  # if there are any, a build may lack the other declared functions
     since: tuple[tuple[str, str], ...] = ()  # a function, or Struct.member and all after it; and its first version
-    folder: str | None = field(default=None, compare=False)  # the manifest's, where the headers may lie too
+    folder: str | None = field(default=None, compare=False)  # where the headers may lie too; most often the manifest's
+
+    @property
+    def names_some_c(self) -> bool:
+        return bool(self.headers or self.declarations.strip())
+
+    def required_among(self, lacking: set[str], has_headers: bool) -> list[str]:
+        """Returns those of these functions that a build must have. Headers promise more than libraries export."""
+        may_lack_some = has_headers or self.required
+        return sorted(lacking.intersection([self.last_error, *self.required]) if may_lack_some else lacking)
 
     def as_of(self, version: Version) -> "Api":
         """Cuts each table of functions where that version's ends: a call past its end would crash."""
@@ -50,6 +59,7 @@ class Artifact:
     env: dict[str, str] = field(default_factory=dict)
     env_append: dict[str, str] = field(default_factory=dict)
     channel: str | None = None  # of conda, that has the file
+    in_package: str | None = None  # in a lock: its path in the Python package that ships it, with that package's name
     keys: dict[str, Any] = field(default_factory=dict, repr=False)  # the entry, as it was written
 
     @property

@@ -3,8 +3,7 @@
 import os
 import tempfile
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
-from urllib.parse import quote
+from typing import Any, NamedTuple, cast
 
 import tomlkit
 from tomlkit.items import AoT, Item, Table
@@ -22,6 +21,8 @@ from flavorman._model.manifest import Manifest
 from flavorman._publish import describe
 from flavorman._publish.closure import Closure, unmet_needs
 from flavorman._publish.inspect import Inspection, inspect_file, inspect_unpacked, is_archive, unpacked
+from flavorman._publish.new_entries import completed
+from flavorman._publish.same_build import NewArtifact
 from flavorman._store.archives.selection import HEADER_PATTERNS, Selection, is_library
 from flavorman._store.transfer import sha256_of_file
 
@@ -43,6 +44,14 @@ class Given:
     cpu: bool | None = None  # whether a GPU build is offered for the CPU too
     toolkit: dict[str, str] = field(default_factory=dict)  # by accelerator, for GPU code that does not tell its own
     packages_folder: str | None = None  # where the packages that it links to are left
+    is_a_draft: bool = False  # whose API is not its own, and is not held against the artifact
+
+
+class _Written(NamedTuple):
+    artifact: str
+    file: str
+    library: str | None
+    line: str
 
 
 def add_entries(path: str, name: str | None, artifacts: list[str], given: Given) -> list[str]:
@@ -76,12 +85,16 @@ def _with_entries(path: str, name: str | None, artifacts: list[str], given: Give
     if not isinstance(entries, AoT):
         raise FlavormanError("bad-manifest", f"{path}: {kind}: entries can be added only to [[{kind}]] tables.")
     folder = os.path.dirname(os.path.abspath(path))
-    report = [line for artifact in artifacts for line in _add(entries, engine, artifact, folder, given)]
+    written = [each for artifact in artifacts for each in _add(entries, engine, artifact, folder, given)]
+    about_runtimes = []
     if given.values.get("channel") and not given.runtime:
-        report += _add_closures(document, path, [*map(os.path.basename, artifacts)], given.packages_folder)
-    text = tomlkit.dumps(document)
+        about_runtimes = _add_closures(document, path, [each.file for each in written], given.packages_folder)
+    text, report = tomlkit.dumps(document), []
+    for each in written:
+        text, about_api = (text, []) if given.is_a_draft else completed(text, path, *each[:3])
+        report.append(" ".join([f"{each.line}.", *about_api]) if about_api else each.line)
     parse_manifest(text, path)
-    return text, report
+    return text, report + about_runtimes
 
 
 def _add_closures(document: tomlkit.TOMLDocument, path: str, files: list[str], keep_in: str | None) -> list[str]:
@@ -108,19 +121,21 @@ def _add_closures(document: tomlkit.TOMLDocument, path: str, files: list[str], k
                 provides = [*(earlier[0].provides if earlier else ()), *supplier.provides]
                 values = {"channel": build.channel, "provides": provides}
                 given = Given(runtime=True, from_index=True, values=values, needs=opened_later_by(unmet[0]))
-                report += _add(runtimes, as_it_stands().name, supplier.path, folder, given)
+                report += [each.line for each in _add(runtimes, as_it_stands().name, supplier.path, folder, given)]
                 left_to_the_system.append(unmet[0])  # so that it is asked for once, whatever its file is called
     return report
 
 
-def _add(entries: AoT, engine: str, artifact: str, folder: str, given: Given) -> list[str]:
+def _add(entries: AoT, engine: str, artifact: str, folder: str, given: Given) -> list[_Written]:
     """One file may serve several flavors, each with a library of its own."""
-    file, library = os.path.basename(artifact), given.values.get("library")
-    of_the_file: list[Table] = [entry for entry in entries if entry.get("file") == file]
+    _require_an_archive(artifact)
+    new = NewArtifact(artifact, sha256_of_file(artifact), folder, given.url)
+    file, library = new.name, given.values.get("library")
+    of_the_file: list[Table] = [entry for entry in entries if _renews(new, entry.unwrap(), engine, given)]
     chosen: list[Table | None] = [*_entries_meant(of_the_file, given)]
     if not library and len(chosen) > 1 and "flavor" in given.values:
         raise FlavormanError("bad-manifest", f"{file} serves several flavors; say which is meant with --library.")
-    lines = []
+    written = []
     for entry in chosen or [None]:
         ignore = list(dict.fromkeys([*(entry.unwrap().get("ignore", []) if entry else []), *given.ignore]))
         only = library or (entry.get("library") if entry else None)
@@ -133,11 +148,29 @@ def _add(entries: AoT, engine: str, artifact: str, folder: str, given: Given) ->
                 file, inspection, describe.measured(artifact, inspection) | given.values | given.corrections
             )
             entry = next((each for each in of_the_file if each["flavor"] == given.values.get("flavor", flavor)), None)
-        line = _write(entries, entry, engine, artifact, folder, replace(given, ignore=ignore), inspection)
+        listed_as = str(of_the_file[0]["file"]) if of_the_file else new.free_name(entries.unwrap())
+        entry, line = _write(entries, entry, engine, new, listed_as, replace(given, ignore=ignore), inspection)
         if others := inspection.not_surveyed:
             line += f"; {words.count(len(others), 'other library', 'other libraries')} in it not counted"
-        lines.append(line)
-    return lines
+        written.append(_Written(artifact, listed_as, entry.unwrap().get("library"), line))
+    return written
+
+
+def _require_an_archive(artifact: str) -> None:
+    if not is_archive(artifact):
+        inspect_file(artifact)
+        raise FlavormanError("bad-binary", f"{artifact} is a bare library; pack it in a wheel, zip or tar file.")
+
+
+def _renews(new: NewArtifact, entry: dict[str, Any], engine: str, given: Given) -> bool:
+    if not new.has_the_name_of(entry):
+        return False
+    if new.has_the_bytes_of(entry) or new.is_in_the_place_of(entry):
+        return True
+    ignore, library = [*entry.get("ignore", []), *given.ignore], given.values.get("library") or entry.get("library")
+    measured = describe.measured(new.path, _inspect(engine, new.path, ignore, library, False, []))
+    version = describe.version_of(new.name)
+    return new.is_the_build_of(entry, measured | {"version": version} | given.values | given.corrections)
 
 
 def _entries_meant(of_the_file: list[Table], given: Given) -> list[Table]:
@@ -150,9 +183,6 @@ def _inspect(
     engine: str, artifact: str, ignore: list[str], library: str | None, is_certain: bool, provides: list[str]
 ) -> Inspection:
     """Where the engine's library is plain from its name, the others are taken for its parts, and count too."""
-    if not is_archive(artifact):
-        inspect_file(artifact)
-        raise FlavormanError("bad-binary", f"{artifact} is a bare library; pack it in a wheel, zip or tar file.")
     with unpacked(artifact, Selection(ignore=(*ignore, *HEADER_PATTERNS))) as (root, content):
         names = [name for name in [*content.files, *content.links] if is_library(name)]
         if provides:
@@ -168,9 +198,16 @@ def _inspect(
 
 
 def _write(
-    entries: AoT, entry: Table | None, engine: str, artifact: str, folder: str, given: Given, inspection: Inspection
-) -> str:
-    file, ignore, sha256 = os.path.basename(artifact), given.ignore, sha256_of_file(artifact)
+    entries: AoT,
+    entry: Table | None,
+    engine: str,
+    new: NewArtifact,
+    listed_as: str,
+    given: Given,
+    inspection: Inspection,
+) -> tuple[Table, str]:
+    """Returns the entry, and a line on what became of it."""
+    artifact, file, ignore, sha256 = new.path, new.name, given.ignore, new.sha256
     old: dict[str, Any] = entry.unwrap() if entry else {}
     measured = describe.measured(artifact, inspection)
     is_same_part = ignore == old.get("ignore", []) and given.values.get("library") in (None, old.get("library"))
@@ -192,7 +229,7 @@ def _write(
         measured["cpu"] = old.get("cpu") if is_kept else describe.runs_on_cpu(inspection, values["library"])
         if given.cpu is not None:
             measured["cpu"] = given.cpu and bool(inspection.survey.gpu_code)
-    values |= {"platform": measured.pop("platform"), "file": file, "url": _url(artifact, folder, given, old)}
+    values |= {"platform": measured.pop("platform"), "file": listed_as, "url": _url(new, entry, given)}
     values |= {"sha256": sha256, "size": os.path.getsize(artifact), **measured, "ignore": ignore, **given.values}
     if entry is None:
         entry = tomlkit.table()
@@ -202,8 +239,8 @@ def _write(
         entries.append(entry)
     what = " ".join(str(values[key]) for key in ("version", "flavor") if values.get(key))
     if not old:
-        return f"{file}: {what} added"
-    return f"{file}: {what} updated ({', '.join(changed)})" if changed else f"{file}: {what} unchanged"
+        return entry, f"{file}: {what} added"
+    return entry, f"{file}: {what} updated ({', '.join(changed)})" if changed else f"{file}: {what} unchanged"
 
 
 def _identity(
@@ -231,12 +268,12 @@ def _merged_needs(*lists: list[str]) -> list[str]:
         raise FlavormanError("bad-manifest", f"needs: {error}.") from None
 
 
-def _url(artifact: str, folder: str, given: Given, old: dict[str, Any]) -> str | None:
-    if given.url:
-        return given.url + quote(os.path.basename(artifact)) if given.url.endswith("/") else given.url
-    if given.from_index or old:
-        return None if given.from_index else old.get("url")
-    return os.path.relpath(artifact, folder).replace(os.sep, "/")
+def _url(new: NewArtifact, entry: Table | None, given: Given) -> str | None:
+    if given.from_index and not given.url:
+        return None
+    if entry is None or given.url:
+        return new.url
+    return str(entry["url"]) if _has_comment(entry, "url") else new.url_for(entry.unwrap())
 
 
 def _put(entry: Table, key: str, value: Any, is_correction: bool) -> bool:

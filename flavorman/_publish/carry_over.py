@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from packaging.version import Version
@@ -81,7 +82,7 @@ def read_entries(path: str, given: Given, manifest: Manifest, folder: str) -> Ke
     of_channels = {each.file: each for each in manifest.runtimes if each.channel and given.values.get("channel")}
     runtimes = [keys_of_entry(runtime, manifest.api, None) for runtime in of_channels.values()]
     save_file(draft, manifest_text(manifest, [], runtimes))
-    add_entries(draft, manifest.name, [path], given)
+    add_entries(draft, manifest.name, [path], replace(given, is_a_draft=True))
     return parse_toml(read_text(draft, "bad-manifest"), draft, "bad-manifest")
 
 

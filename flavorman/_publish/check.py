@@ -1,19 +1,19 @@
 """Validates a manifest, and holds it against those of its artifacts that are on this machine."""
 
-import mmap
 import os
 import posixpath
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from flavorman._base import words
+from flavorman._base.documents import read_text
 from flavorman._base.errors import FlavormanError
 from flavorman._base.paths import on_disk
-from flavorman._binding.bindings import about_unbound, c_source_of, compile_in_child
-from flavorman._catalogue.find import headers_beside
-from flavorman._catalogue.read import read_manifest
+from flavorman._binding.bindings import compile_in_child
+from flavorman._catalogue.read import parse_manifest
 from flavorman._model.manifest import Artifact, Build, Manifest
+from flavorman._publish.build_contents import BuildContents
 from flavorman._publish.inspect import inspect_unpacked, unpacked
+from flavorman._publish.new_entries import inherited_api
 from flavorman._store.archives.selection import selection_of
 from flavorman._store.transfer import sha256_of_file
 
@@ -21,7 +21,7 @@ from flavorman._store.transfer import sha256_of_file
 class Checked(NamedTuple):
     manifest: Manifest
     verified: int  # artifacts that were at hand
-    unbound: list[str]  # sentences on each build whose headers are bound in part
+    unbound: list[str]  # sentences on each build that is bound in part, or not at all
 
 
 class _Fault(Exception):
@@ -30,7 +30,8 @@ class _Fault(Exception):
 
 def check_manifest(path: str) -> Checked:
     """Raises `bad-manifest` with every fault at once."""
-    manifest = read_manifest(path)
+    text = read_text(path, "bad-manifest")
+    manifest = parse_manifest(text, path, inherited_api(parse_manifest(text, path).name, path))
     faults = []
     for declarations in dict.fromkeys(api.declarations for api in (manifest.api, *(b.api for b in manifest.builds))):
         try:
@@ -47,6 +48,9 @@ def check_manifest(path: str) -> Checked:
                 unbound.append(f"{key}, {artifact.file}: {lacks}")
         except _Fault as fault:
             faults.append(f"{key}.{fault}")
+    at_hand = {artifact for _, artifact in local}
+    if bare := [build for build in manifest.builds if build not in at_hand and not build.api.names_some_c]:
+        unbound.append(f"Nothing would be bound for {words.join(bare[:6])}: [api] has no `headers` or `declarations`.")
     faults += [
         f"{key}.url: only a wheel, or a package with a `channel`, can do without one"
         for key, a in entries
@@ -73,43 +77,34 @@ def _verify(artifact: Artifact) -> str | None:
             inspect_unpacked(root, content, artifact.library if isinstance(artifact, Build) else None)
             if absent := [inner for inner in artifact.required_files if not os.path.isfile(on_disk(root, inner))]:
                 raise _Fault(f"library: {artifact.file} holds no {words.join(absent)}")
-            return (
-                _verify_headers(artifact, root, content.files)
-                if isinstance(artifact, Build) and artifact.api.headers
-                else None
-            )
+            files = [*content.files, *content.links]
+            return _verify_api(artifact, root, files) if isinstance(artifact, Build) else None
     except OSError as error:
         raise _Fault(f"url: {path}: {words.cause(error)}") from None
     except FlavormanError as error:
         raise _Fault(f"file: {error}") from None
 
 
-def _verify_headers(build: Build, root: str, files: Iterable[str]) -> str | None:
-    """A manifest's headers need not be in each build. But one that is nearly there is a slip."""
-    present = [header for header in build.api.headers if os.path.isfile(on_disk(root, header))]
-    if not present and (beside := headers_beside(build.api)):
-        return _bound_in_part(build, root, beside)
-    others = {posixpath.basename(file).lower(): file for file in files if file not in present}
-    for header in (header for header in build.api.headers if header not in present):
-        near = words.nearest(posixpath.basename(header), others, words.NEARLY_THE_SAME)
-        if near or not (present or build.api.declarations):
-            hint = f". Did you mean '{others[near]}'?" if near else ""
-            raise _Fault(f"api.headers: {build.file} holds no '{header}'{hint}")
-    if not present:
-        return f"It holds no {words.join(build.api.headers, 'or')}, so only the declarations are bound."
-    return _bound_in_part(build, root, [on_disk(root, header) for header in present])
-
-
-def _bound_in_part(build: Build, root: str, headers: list[str]) -> str | None:
-    source = c_source_of(build.api, headers)
+def _verify_api(build: Build, root: str, files: list[str]) -> str | None:
+    contents = BuildContents(build, root, files)
+    if contents.own_headers or not contents.headers:
+        _refuse_slips_in_headers(build, contents.own_headers, files)
     try:
-        bound = compile_in_child("", source.headers, source.named)
+        if missing := contents.missing_functions():
+            raise _Fault(f"library: it lacks {words.join(missing[:8])}, which the manifest declares")
+        return contents.about_what_is_not_bound()
     except ValueError as error:
+        if not contents.headers:  # the declarations' faults are told once, and not for each build
+            return None
         raise _Fault(f"api.headers: {error}") from None
-    return about_unbound(bound, _named_in(on_disk(root, build.library), bound.unbound))
 
 
-def _named_in(library: str, names: Iterable[str]) -> set[str]:
-    """Looks among its strings, as it may be for another system, and cannot be asked what it exports."""
-    with open(library, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return {name for name in names if content.find(name.encode() + b"\0") >= 0}
+def _refuse_slips_in_headers(build: Build, present: list[str], files: list[str]) -> None:
+    """A manifest's headers need not be in each build. But one that is nearly there is a slip."""
+    others = {posixpath.basename(file).lower(): file for file in files if file not in present}
+    for header in build.api.headers:
+        if not set(build.spellings_of((header,))).intersection(present):
+            near = words.nearest(posixpath.basename(header), others, words.NEARLY_THE_SAME)
+            if near or not (present or build.api.declarations):
+                hint = f". Did you mean '{others[near]}'?" if near else ""
+                raise _Fault(f"api.headers: {build.file} holds no '{header}'{hint}")

@@ -6,20 +6,15 @@ from typing import Any, NamedTuple
 from packaging.version import Version
 
 from flavorman._base import words
-from flavorman._base.documents import read_text
 from flavorman._base.errors import FallbackWarning, FlavormanError
-from flavorman._base.urls import is_ambiguous, without_secrets
-from flavorman._catalogue.find import Offer, all_headers_beside
-from flavorman._catalogue.write import keys_of_api, keys_of_entry
 from flavorman._loader.offers import runtimes_for_programs
-from flavorman._model.host import Host
 from flavorman._model.machine import Machine
-from flavorman._model.manifest import Artifact, Build, Manifest, Runtime
+from flavorman._model.manifest import Build, Manifest, Runtime
 from flavorman._model.request import Request, Setting, parse_bound
 from flavorman._resolver import explain
 from flavorman._resolver.fallbacks import warnings_for
 from flavorman._resolver.judge import CPU
-from flavorman._resolver.resolve import BuildVerdict, Outcome, resolve
+from flavorman._resolver.resolve import BuildVerdict, Outcome, flavors_among, resolve
 
 
 class Locked(NamedTuple):
@@ -48,9 +43,9 @@ def lock_engine(request: Request, manifest: Manifest, machines: dict[str, Machin
             error = explain.failure(outcome)
             raise type(error)(error._code, f"On {label}: {error}")
 
-    versions = {verdict.build.version for outcome in outcomes.values() for verdict in outcome.ranked}
-    merits = {version: _merit(version, list(outcomes.values())) for version in versions}
-    as_good = [version for version in versions if merits[version] == max(merits.values())]
+    merits = _merits_of_versions(list(outcomes.values()))
+    most = max(merits.values())
+    as_good = {version for version in merits if merits[version] == most}
     kept = [build.version for build in earlier.builds if build.version in as_good] if earlier else []
     version = kept[0] if kept else max(as_good)
 
@@ -61,15 +56,21 @@ def lock_engine(request: Request, manifest: Manifest, machines: dict[str, Machin
     for label, machine in machines.items():
         outcome = resolve(machine, manifest, pinned)
         best = _best(outcome, earlier)
+        if not best and (request.gpu_required_by or request.flavor):
+            raise _no_one_version(request, label, version, outcomes[label])
         locked.warnings.extend(_warnings(label, version, best, outcomes[label]))
-        on_cpu = _best(resolve(machine, manifest, pinned._replace(flavor=Setting(CPU, "the lock"))), earlier)
+        on_cpu = _best(
+            resolve(machine, manifest, pinned._replace(flavor=Setting(CPU, "the lock"), gpu_required_by=None)), earlier
+        )
         for verdict in filter(None, [best, on_cpu]):
             locked.builds.append(verdict.build)
             locked.runtimes.extend([*verdict.supply.runtimes, *runtimes_for_programs(verdict.build, manifest)])
         if best:
             locked.chosen[label] = best
     if earlier and kept:  # with what it holds for machines that are not named now
-        locked.builds.extend(each for each in manifest.builds if each.sha256 in held and not each.yanked)
+        still_held = [each for each in manifest.builds if each.sha256 in held and not each.yanked]
+        flavors = flavors_among(request.flavor.value, still_held) if request.flavor else None
+        locked.builds.extend(each for each in still_held if flavors is None or each.flavor in flavors)
         locked.runtimes.extend(each for each in manifest.runtimes if each.sha256 in held)
     if kept_anyway := sorted(replaced.intersection(each.file for each in (*locked.builds, *locked.runtimes))):
         message = (
@@ -80,6 +81,14 @@ def lock_engine(request: Request, manifest: Manifest, machines: dict[str, Machin
     return locked._replace(
         builds=_in_order(locked.builds, manifest.builds), runtimes=_in_order(locked.runtimes, manifest.runtimes)
     )
+
+
+def _no_one_version(request: Request, label: str, version: Version, free: Outcome) -> FlavormanError:
+    message = (
+        f"No one version of {request.name} meets this request on all these machines. {version} serves most, but not "
+        f"{label}, where {free.ranked[0].build} would do. Give that machine a lock of its own."
+    )
+    return FlavormanError("gpu-required" if request.gpu_required_by else "no-build", message)
 
 
 def about_the_change(name: str, before: dict[str, Any], now: dict[str, Any]) -> list[FallbackWarning]:
@@ -122,34 +131,8 @@ def _without_files(files: set[str], manifest: Manifest) -> Manifest:
     )
 
 
-def keys_of_lock(locked: Locked, offer: Offer, hosts: list[Host], before: dict[str, Any]) -> dict[str, Any]:
-    """The API of an engine that is shipped or installed is left out: it grows with flavorman or with that package."""
-    api = offer.manifest.api
-    still_served = before.get("hosts", []) if before.get("version") == str(locked.version) else []
-    keys = {
-        "name": offer.manifest.name,
-        "version": str(locked.version),
-        "hosts": sorted({f"{host.os} {host.arch} {host}" for host in hosts}.union(still_served)),
-        "api": None if offer.registration.manifest and api == offer.hooks_manifest.api else keys_of_api(api),
-        "headers": {inner: read_text(path, "bad-manifest") for inner, path in all_headers_beside(api).items()},
-        "build": [_entry(build, offer) for build in locked.builds],
-        "runtime": [_entry(runtime, offer) for runtime in locked.runtimes],
-    }
-    return {key: value for key, value in keys.items() if value}
-
-
 def _hashes_of(manifest: Manifest) -> set[str]:
     return {artifact.sha256 for artifact in (*manifest.builds, *manifest.runtimes)}
-
-
-def _entry(artifact: Artifact, offer: Offer) -> dict[str, Any]:
-    if is_ambiguous(artifact.url or "") or is_ambiguous(artifact.channel or ""):
-        raise FlavormanError(
-            "bad-manifest",
-            f"The URL of {artifact.file} has an @ after a /, so a password could end up in the lock. Write a / in a "
-            "password as %2F, and an @ in a path as %40.",
-        )
-    return keys_of_entry(artifact, offer.manifest.api, artifact.url and without_secrets(artifact.url))
 
 
 def _bare(machine: Machine, manifest: Manifest) -> Machine:
@@ -158,10 +141,17 @@ def _bare(machine: Machine, manifest: Manifest) -> Machine:
     return machine._replace(host=host, prefers_runtimes=True)
 
 
-def _merit(version: Version, outcomes: list[Outcome]) -> tuple[int, int, int]:
-    verdicts = [next((each for each in outcome.ranked if each.build.version == version), None) for outcome in outcomes]
-    served = [verdict for verdict in verdicts if verdict]
-    return len(served), sum(len(verdict.covered) for verdict in served), sum(verdict.tier for verdict in served)
+def _merits_of_versions(outcomes: list[Outcome]) -> dict[Version, tuple[int, int, int]]:
+    """Counts the machines that each version serves, the GPUs that it covers, and how well."""
+    served: dict[Version, list[BuildVerdict]] = {}
+    for outcome in outcomes:
+        best_of_each = {verdict.build.version: verdict for verdict in reversed(outcome.ranked)}
+        for version, verdict in best_of_each.items():
+            served.setdefault(version, []).append(verdict)
+    return {
+        version: (len(verdicts), sum(len(each.covered) for each in verdicts), sum(each.tier for each in verdicts))
+        for version, verdicts in served.items()
+    }
 
 
 def _best(outcome: Outcome, earlier: Manifest | None) -> BuildVerdict | None:
@@ -191,4 +181,5 @@ def _warnings(label: str, version: Version, best: BuildVerdict | None, free: Out
 
 def _in_order(chosen: list[Any], listed: tuple[Any, ...]) -> list[Any]:
     """The manifest's order breaks ties, so it is kept."""
-    return [artifact for artifact in listed if artifact in chosen]
+    wanted = set(chosen)
+    return [artifact for artifact in listed if artifact in wanted]

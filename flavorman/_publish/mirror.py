@@ -1,70 +1,91 @@
-"""Fills a folder that serves as a mirror, as it is or behind any static web server."""
+"""Fills a folder that serves as a mirror, as it is or behind any static web server. It loses nothing that is there."""
 
+import glob
+import json
 import os
-from collections.abc import Iterable, Sequence
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
-import tomlkit
-
-from flavorman._base import words
-from flavorman._base.documents import read_text
-from flavorman._base.errors import FlavormanError
+from flavorman._base.documents import SCHEMA
 from flavorman._base.saving import save_file
-from flavorman._base.urls import is_web_url, without_secrets
-from flavorman._catalogue.find import all_headers_beside, shipped_runtimes
-from flavorman._catalogue.write import keys_of_entry, manifest_text
-from flavorman._model.manifest import Api, Artifact, FutureEntry, Manifest
+from flavorman._catalogue.values import ARCHIVE_ENDINGS
+from flavorman._model.manifest import Artifact
 from flavorman._store.fetcher import Fetcher
+from flavorman._store.holdings import MIRROR_INDEX
 from flavorman._store.transfer import sha256_of_file
+from flavorman._store.transports.sources import BY_HASH, path_by_hash
+
+SomeArtifact = TypeVar("SomeArtifact", bound=Artifact)
 
 
-def is_in_mirror(artifact: Artifact, folder: str) -> bool:
-    path = os.path.join(folder, artifact.file)
-    return os.path.isfile(path) and os.path.getsize(path) == artifact.size and sha256_of_file(path) == artifact.sha256
+class Mirror:
+    """An artifact lies under its own name, or under its hash if another file had that name first."""
 
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
 
-def fill_mirror(folder: str, manifest: Manifest, label: str, missing: Sequence[Artifact], fetcher: Fetcher) -> None:
-    try:
-        os.makedirs(folder, exist_ok=True)
-        if missing:
-            fetcher.into_folder(label, missing, folder)
-        destination = os.path.join(folder, f"{manifest.name}.toml")
-        is_the_source = os.path.exists(destination) and os.path.exists(manifest.path)
-        if manifest.is_lock or (is_the_source and os.path.samefile(destination, manifest.path)):
-            return  # the lock, or that file, is all that is needed beside it
-        is_a_file = manifest.is_one_file and not is_web_url(manifest.path)
-        save_file(destination, _with_local_urls(manifest.path) if is_a_file else _flattened(manifest))
-        _copy_headers(manifest.api, folder)
-    except OSError as error:
-        raise FlavormanError("cache-error", f"Cannot write to {folder}: {words.cause(error)}.") from None
+    def url_of(self, artifact: Artifact) -> str:
+        """Returns where the artifact is or would be, from the mirror's folder."""
+        return path_by_hash(artifact) if Path(self.folder, path_by_hash(artifact)).exists() else artifact.file
 
+    def path_of(self, artifact: Artifact) -> str:
+        return str(Path(self.folder, self.url_of(artifact)))
 
-def _with_local_urls(path: str) -> str:
-    """Builds that the mirror lacks stay listed: without them, a fall back to the CPU would be silent."""
-    document = tomlkit.parse(read_text(path, "bad-manifest"))
-    for entry in (*document.get("build", ()), *document.get("runtime", ())):
-        if "file" in entry:  # one that requires a later flavorman may have none
-            entry["url"] = str(entry["file"])
-        if isinstance(channel := entry.get("channel"), str) and without_secrets(channel) != channel:
-            entry["channel"] = without_secrets(channel)
-    return tomlkit.dumps(document)
+    def holds(self, artifact: Artifact) -> bool:
+        path = self.path_of(artifact)
+        is_of_its_size = os.path.isfile(path) and os.path.getsize(path) == artifact.size
+        return is_of_its_size and sha256_of_file(path) == artifact.sha256
 
+    def add(self, label: str, artifacts: Sequence[Artifact], fetcher: Fetcher) -> None:
+        os.makedirs(self.folder, exist_ok=True)
+        if artifacts:
+            fetcher.into_folder(label, artifacts, self.folder, self._put)
 
-def _flattened(manifest: Manifest) -> str:
-    """Its layers and updates are not on the machines that use the mirror."""
+    def under_another_name(self, artifact: SomeArtifact) -> SomeArtifact:
+        """Gives an artifact that the mirror holds a second name, since one manifest cannot have two files of a name."""
+        file = f"{artifact.sha256[:12]}-{artifact.file}"
+        renamed = replace(artifact, file=file, keys=artifact.keys | {"file": file})
+        if not self.holds(renamed):
+            draft = os.path.join(self.folder, f".flavorman-{os.urandom(4).hex()}.tmp")
+            try:
+                self._put(renamed, shutil.copyfile(self.path_of(artifact), draft))
+            finally:
+                Path(draft).unlink(missing_ok=True)
+        return renamed
 
-    def entries(artifacts: Iterable[Artifact], future: Iterable[FutureEntry]) -> list[dict[str, Any]]:
-        known = [keys_of_entry(artifact, manifest.api, artifact.file) for artifact in artifacts]
-        return known + [entry.keys | ({"url": entry.file} if entry.file else {}) for entry in future]
+    def write_index(self) -> None:
+        """Lists what it holds, for machines that reach it over HTTP and so cannot look."""
 
-    own_runtimes = [runtime for runtime in manifest.runtimes if runtime not in shipped_runtimes().runtimes]
-    builds, runtimes = entries(manifest.builds, manifest.future_builds), entries(own_runtimes, manifest.future_runtimes)
-    return manifest_text(manifest, builds, runtimes)
+        def listing() -> str:
+            paths = [*os.listdir(self.folder), *glob.glob(f"{BY_HASH}/*/*", root_dir=self.folder)]
+            files = sorted(Path(path).as_posix() for path in paths if path.lower().endswith(ARCHIVE_ENDINGS))
+            return json.dumps({"schema": SCHEMA, "files": files}, indent=1) + "\n"
 
+        save_file(os.path.join(self.folder, MIRROR_INDEX), listing)
 
-def _copy_headers(api: Api, folder: str) -> None:
-    for inner, path in all_headers_beside(api).items():
-        if not Path(path).is_relative_to(folder):
-            Path(folder, inner).parent.mkdir(parents=True, exist_ok=True)
-            save_file(os.path.join(folder, inner), Path(path).read_bytes())
+    def _put(self, artifact: Artifact, download: str) -> None:
+        named = os.path.join(self.folder, artifact.file)
+        if self._is_a_damaged_copy(artifact):
+            self._move(named, path_by_hash(replace(artifact, sha256=sha256_of_file(named))))
+        with suppress(OSError):
+            os.link(download, named)  # which, unlike a rename, fails if another run has just taken the name
+        if not os.path.lexists(named):  # the file system has no hard links
+            os.replace(download, named)
+        elif not (os.path.isfile(named) and os.path.samefile(download, named)) or not self.holds(artifact):
+            self._move(download, path_by_hash(artifact))
+
+    def _is_a_damaged_copy(self, artifact: Artifact) -> bool:
+        """Returns whether a manifest here expects this artifact under its name, and none the file that is there."""
+        named = Path(self.folder, artifact.file)
+        if not named.is_file() or self.url_of(artifact) != artifact.file:
+            return False
+        listed = b"".join(path.read_bytes().lower() for path in Path(self.folder).glob("*.toml") if path.is_file())
+        return artifact.sha256.encode() in listed and sha256_of_file(str(named)).encode() not in listed
+
+    def _move(self, path: str, inner: str) -> None:
+        Path(self.folder, inner).parent.mkdir(parents=True, exist_ok=True)
+        os.replace(path, Path(self.folder, inner))

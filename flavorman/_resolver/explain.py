@@ -14,12 +14,14 @@ from flavorman._model.fixes import BuildFromSource, Fix, UpgradeFlavorman, UseBu
 from flavorman._model.host import Device, all_devices, problems_of, target_of
 from flavorman._model.manifest import Build, FutureEntry
 from flavorman._resolver.idle_cards import how_to_drive, without_a_driver
-from flavorman._resolver.judge import Verdict
+from flavorman._resolver.judge import CPU, Verdict
+from flavorman._resolver.out_of_reach import better_build, what_is_lacking
 from flavorman._resolver.platform_rules import is_for_this_platform, platform_name, platform_name_of
 from flavorman._resolver.resolve import BuildVerdict, Outcome, resolve
 
 # Of two builds that could be made to run, the one with the cheaper fixes is the one to tell about.
 _COST: dict[ReasonCode, int] = {
+    "unavailable": 0,
     "flavor": 1,
     "version": 2,
     "missing-library": 3,
@@ -63,6 +65,8 @@ def why_left_out(verdict: Verdict, card: Device, outcome: Outcome) -> str:
     accelerator, host = registry.accelerator_of(verdict.gpu_code), outcome.host
     if refused := {each: why for each, why in verdict.refused.items() if cards.is_same_card(each, card, host)}:
         return cannot_start(refused)
+    if lacking := better_build(outcome, len(verdict.covered)):
+        return lacking
     device = next((each for each in verdict.coverage if cards.is_same_card(each, card, host)), None)
     why = f"It is used through {accelerator.title}, which does not drive that."
     if device:
@@ -105,7 +109,7 @@ def why_not_its_own_api(card: Device, outcome: Outcome) -> str | None:
 
 def about_hidden_builds(outcome: Outcome) -> str | None:
     """Says so if the manifest or lock in use hides a build that would use more GPUs than any of its own."""
-    manifest, machine = outcome.manifest, outcome.judge.machine
+    manifest, machine = outcome.manifest, outcome.judge.machine._replace(reach=None)
     if not manifest.hides or not all_devices(machine.host):
         return None
     best = next(iter(resolve(machine, manifest.hides, outcome.request).ranked), None)
@@ -145,6 +149,8 @@ def _why_no_gpu(outcome: Outcome) -> str:
     host, devices = outcome.host, outcome.cards
     if refusals := about_refusals(outcome):
         return refusals + _through_vulkan(outcome)
+    if lacking := better_build(outcome):
+        return lacking
     if not devices and (idle := without_a_driver(outcome)):
         return how_to_drive(idle, outcome)
     if not devices:
@@ -182,6 +188,10 @@ def _through_vulkan(outcome: Outcome) -> str:
 def failure(outcome: Outcome) -> FlavormanError:
     """Returns the error for an outcome with no build."""
     name, request = outcome.manifest.name, outcome.request
+    if outcome.with_a_network:
+        best = outcome.with_a_network.ranked[0]
+        problem = f"This machine cannot get any build of {name} that it could use. The best is {best.build}"
+        return FlavormanError("unavailable", f"{problem}, but {what_is_lacking(best, outcome)}")
     code: ErrorCode = "gpu-required" if request.gpu_required_by else "no-build"
     here = _for_this_platform(outcome, outcome.rejected)
     asked_for = [each for each in here if not any(misfit.code in ("version", "flavor") for misfit in each.misfits)]
@@ -213,7 +223,7 @@ def _why_no_build(outcome: Outcome, here: list[BuildVerdict], asked_for: list[Bu
         flavors = list(dict.fromkeys(verdict.build.flavor for verdict in here))
         return (
             f"{manifest.name} has no flavor '{request.flavor.value}' (from {request.flavor.set_by})."
-            f"{words.suggestion(request.flavor.value, flavors)} On offer here: {', '.join(flavors)}."
+            f"{_what_was_meant(request.flavor.value, flavors)} On offer here: {', '.join(flavors)}."
         )
     if all(request.bound_against(verdict.build.version) for verdict in here):
         versions = sorted({verdict.build.version for verdict in here}, reverse=True)[:12]
@@ -223,6 +233,14 @@ def _why_no_build(outcome: Outcome, here: list[BuildVerdict], asked_for: list[Bu
     assert nearest
     advice = "" if nearest.can_be_fixed else f" {build_your_own(outcome, [])}"
     return f"No build of {manifest.name} can run here. {_account(nearest)}{advice}"
+
+
+def _what_was_meant(asked: str, flavors: list[str]) -> str:
+    """Returns a sentence with a leading space. `gpu` is one letter from `cpu`, and means the opposite."""
+    if "gpu" in asked.lower():
+        return " A GPU is used wherever it can be, so drop that. To insist on one, set FLAVORMAN_REQUIRE_GPU=1."
+    near = words.nearest(asked, [flavor for flavor in flavors if flavor != CPU or set(CPU) <= set(asked.lower())])
+    return f" Did you mean '{near}'?" if near else ""
 
 
 def _how_to_get_one_for_this_platform(outcome: Outcome) -> str:

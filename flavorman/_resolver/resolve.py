@@ -12,7 +12,7 @@ from flavorman._model.fit import Coverage, Misfit
 from flavorman._model.fixes import AllowCpu, ForceFlavor, PinVersion, UpgradeFlavorman, WidenSpecifier
 from flavorman._model.host import Device, Host
 from flavorman._model.machine import Machine, nothing_loaded
-from flavorman._model.manifest import Build, Manifest
+from flavorman._model.manifest import Artifact, Build, Manifest
 from flavorman._model.request import Request, flavors_meant
 from flavorman._resolver.judge import CPU, GPU_MISFITS, Judge, Verdict, Ways, ways_to_run
 from flavorman._resolver.platform_rules import is_for_this_platform
@@ -24,6 +24,10 @@ _ORDER_OF_REASONS = {code: position for position, code in enumerate(get_args(Rea
 class BuildVerdict(Verdict):
     build: Build
 
+    @property
+    def artifacts(self) -> list[Artifact]:
+        return [self.build, *self.supply.runtimes]
+
 
 class Outcome(NamedTuple):
     judge: Judge
@@ -34,6 +38,7 @@ class Outcome(NamedTuple):
     ranked: list[BuildVerdict]  # best first
     rejected: list[BuildVerdict]  # in the manifest's order
     displaced: BuildVerdict | None = None  # the build that would win, but for what the process has loaded
+    with_a_network: "Outcome | None" = None  # what it would be, if the machine cannot get the best build
 
     @property
     def host(self) -> Host:
@@ -132,6 +137,9 @@ def _ways_of(verdict: BuildVerdict) -> list[Verdict]:
 def _verdict(build: Build, outcome: Outcome) -> BuildVerdict:
     verdict = outcome.judge.verdict(build.requirements, outcome.waivers_for(build), outcome.ways_for(build))
     of_the_request = _request_misfits(build, outcome)
+    reach = outcome.judge.machine.reach
+    if reach and not verdict.misfits and not of_the_request and not reach.has(build):
+        of_the_request = [Misfit("unavailable", f"It {reach.why_not}.", ())]
 
     def completed(way: Verdict) -> Verdict:
         misfits = _with_future_runtimes(way, outcome.manifest) + of_the_request

@@ -212,6 +212,8 @@ class Supplier:
             return f"is version {copy.version}"
         if is_loaded:  # it is there whatever else is wrong with it, and the trial will show whether it works
             return None
+        if isinstance(copy, Runtime) and self._machine.reach and not self._machine.reach.has(copy):
+            return self._machine.reach.why_not
         if isinstance(copy, Runtime):
             misfits = platform_misfits(copy.requirements, self._host) + stack_misfits(copy.requirements, self._machine)
             return misfits[0].problem.removeprefix("It ").rstrip(".") if misfits else self._why_outdated(copy, demand)

@@ -4,9 +4,8 @@ import os
 import shutil
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from flavorman._base import log, settings, words
 from flavorman._base.errors import FlavormanError
@@ -23,14 +22,11 @@ from flavorman._store.cache.entry import Entry, id_of, read_entry
 from flavorman._store.cache.workspace import clear_abandoned, clear_own, workspace
 from flavorman._store.faults import Cancelled, SourceDown, Unavailable, WrongBytes
 from flavorman._store.progress import Progress
-from flavorman._store.transfer import Transfer, sha256_of_file
-from flavorman._store.transports.sources import Source, path_once_replaced, sources_of, why_no_source
+from flavorman._store.transfer import Transfer
+from flavorman._store.transports.sources import Allowed, Source, allowed_sources, in_mirror, path_by_hash, why_no_source
 from flavorman._store.verify import Inflating, Meanwhile, receive_verified
 
 T = TypeVar("T")
-
-# The sources that may be used. `own file` is an archive that the user named, which no mirror has.
-Allowed = Literal["any", "files", "own file", "none"]
 
 _SIDE_BY_SIDE = 8
 _ROOM_PER_BYTE = 3  # the archive, and libraries that are about twice its size
@@ -54,24 +50,21 @@ class Downloader:
         meanwhile = meanwhile if len(artifacts) == 1 else None  # with more, no processor is idle
         return self._side_by_side(label, artifacts, partial(self._one_into_cache, engine, meanwhile))
 
-    def into_folder(self, label: str, artifacts: Sequence[Artifact], folder: str) -> None:
+    def into_folder(
+        self, label: str, artifacts: Sequence[Artifact], folder: str, put: Callable[[Artifact, str], None]
+    ) -> None:
+        """`put` gets each verified download, which lies on that folder's file system until it returns."""
+
         def one(artifact: Artifact, on_progress: Callable[[int], None], cancel: threading.Event) -> None:
             with workspace(folder, hidden=True) as scratch:
-                archive, _ = self._from_any_source(artifact, scratch, on_progress, cancel)
-                _set_aside(folder, artifact.file)
-                os.replace(archive, os.path.join(folder, artifact.file))
+                put(artifact, self._from_any_source(artifact, scratch, on_progress, cancel)[0])
 
         self._require_sources(artifacts)
         clear_abandoned(folder)
         self._side_by_side(label, artifacts, one)
 
     def _sources(self, artifact: Artifact) -> list[Source]:
-        if self._allowed == "own file":
-            return [Source("file", artifact.url or "")]
-        sources = sources_of(artifact)
-        if self._allowed == "files":
-            return [source for source in sources if source.kind == "file"]
-        return sources if self._allowed == "any" else []
+        return allowed_sources(artifact, self._allowed)
 
     def _require_sources(self, artifacts: Sequence[Artifact]) -> None:
         for artifact in artifacts:
@@ -160,6 +153,7 @@ class Downloader:
     ) -> tuple[str, dict[int, Written]]:
         """The verified archive's path, and the members that were inflated while it came."""
         faults = []
+        guesses: list[Source] = []  # where a mirror would have it if another file had its name
         sources = self._sources(artifact)
         for position, source in enumerate(sources):  # which may grow
             if source.server in self._down:
@@ -180,23 +174,15 @@ class Downloader:
                 # pip's file is read as it grows, so if pip began again, what was read is a mix of two downloads.
                 if isinstance(fault, WrongBytes) and source.kind == "pip" and sources.count(source) == 1:
                     sources.append(source)
-                if isinstance(fault, WrongBytes) and source.if_replaced:
-                    sources.insert(position + 1, source.if_replaced)
-                if position == 0 or source != sources[position - 1].if_replaced:
+                if isinstance(fault, WrongBytes) and source.kind == "web" and source.mirror and source not in guesses:
+                    guesses.append(in_mirror(source.mirror, path_by_hash(artifact)))
+                    sources.insert(position + 1, guesses[-1])
+                if source not in guesses:
                     faults.append(f"from {source}: {fault}")
         raise self._remember(artifact, f"Cannot get {artifact.file} {'; nor '.join(dict.fromkeys(faults))}.")
 
     def _remember(self, artifact: Artifact, message: str) -> FlavormanError:
         return self._failed.setdefault(artifact.sha256, FlavormanError("unavailable", message))
-
-
-def _set_aside(folder: str, file: str) -> None:
-    """Keeps a mirror's file that another is about to replace, since a lock or another engine may still name it."""
-    if os.path.isfile(path := os.path.join(folder, file)):
-        kept = os.path.join(folder, path_once_replaced(file, sha256_of_file(path)))
-        os.makedirs(os.path.dirname(kept), exist_ok=True)
-        with suppress(FileNotFoundError):  # another run was quicker
-            os.replace(path, kept)
 
 
 def require_within_limit(label: str, size: int) -> None:

@@ -1,7 +1,7 @@
 """Gives artifacts from the caches, and has those that they lack downloaded."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -14,8 +14,16 @@ from flavorman._store.cache.cache import Cache, mark
 from flavorman._store.cache.entry import Entry, id_of
 
 if TYPE_CHECKING:
-    from flavorman._store.downloader import Allowed, Downloader
+    from flavorman._store.downloader import Downloader
+    from flavorman._store.transports.sources import Allowed
     from flavorman._store.verify import Meanwhile
+
+
+def limit_on_downloads(download: bool) -> "tuple[str | None, Allowed]":
+    """Returns what bars the network, if anything does, and which sources are left."""
+    if not download:
+        return "FLAVORMAN_OFFLINE is set" if settings.offline() else "download=False", "none"
+    return ("FLAVORMAN_OFFLINE is set", "files") if settings.offline() else (None, "any")
 
 
 class Fetcher:
@@ -23,10 +31,7 @@ class Fetcher:
 
     def __init__(self, cache: Cache, display: Display, download: bool = True) -> None:
         self.cache, self._display = cache, display
-        self.barred_by = None if download else "download=False"
-        if settings.offline():
-            self.barred_by = "FLAVORMAN_OFFLINE is set"
-        self._allowed: Allowed = "none" if not download else "files" if self.barred_by else "any"
+        self.barred_by, self._allowed = limit_on_downloads(download)
 
     def for_own_files(self) -> "Fetcher":
         fetcher = Fetcher(self.cache, Display(lambda text: None, None))
@@ -50,8 +55,10 @@ class Fetcher:
                     )
         return entries
 
-    def into_folder(self, label: str, artifacts: Sequence[Artifact], folder: str) -> None:
-        self._downloader.into_folder(label, artifacts, folder)
+    def into_folder(
+        self, label: str, artifacts: Sequence[Artifact], folder: str, put: Callable[[Artifact, str], None]
+    ) -> None:
+        self._downloader.into_folder(label, artifacts, folder, put)
 
     @cached_property
     def _downloader(self) -> "Downloader":

@@ -31,7 +31,7 @@ def manifest_bytes(location: str, download: bool) -> bytes:
                 return data
     if barred_by:
         raise FlavormanError("unavailable", f"The manifest {url} is not in the cache, and {barred_by}.")
-    data = _download(url)
+    data = download_document(url)
     if _sha256(data) != digest:
         raise FlavormanError(
             "bad-manifest",
@@ -44,29 +44,18 @@ def manifest_bytes(location: str, download: bool) -> bytes:
     return data
 
 
-def folder_with(headers: dict[str, str]) -> str:
-    """Puts a lock's headers where a preprocessor can read them, and restores any that have changed there."""
-    cache = Cache()
-    folder = os.path.join(cache.part(_PART), _sha256(ascii(headers).encode()))
-    with cache.writing():
-        for inner, text in headers.items():
-            os.makedirs(os.path.dirname(path := os.path.join(folder, inner)), exist_ok=True)
-            save_file(path, text.encode())
-    return folder
-
-
 def _unpinned(url: str, barred_by: str | None) -> FlavormanError:
     rule = "A manifest names native code, so its URL must end in #sha256= and its hash."
     try:
         if barred_by:
             raise FlavormanError("unavailable", f"That cannot be worked out now, as {barred_by}.")
-        line = f"{url}#sha256={_sha256(_download(url))}"
+        line = f"{url}#sha256={_sha256(download_document(url))}"
     except FlavormanError as error:
         return FlavormanError("bad-manifest", f"{rule} {error}")
     return FlavormanError("bad-manifest", f"{rule} If you trust what is there now, give {line}")
 
 
-def _download(url: str) -> bytes:
+def download_document(url: str) -> bytes:
     from flavorman._store.transports.web import download
 
     with tempfile.TemporaryDirectory(prefix="flavorman-") as folder:

@@ -4,7 +4,7 @@ import re
 
 import cffi
 import pytest
-from c_apis import ONNXRUNTIME, XGBOOST, header_of
+from c_apis import LIGHTGBM, ONNXRUNTIME, XGBOOST, header_of
 from packaging.version import Version
 from support.compiler import compare
 from support.shop import shipped
@@ -71,11 +71,14 @@ def test_xgboost(machine, work, file):
         compiles(machine, header, ["AGREE(&XGBoosterFree, int (*)(long))"])
 
 
-@pytest.mark.parametrize("version", ["4.6.0", "4.7.0"])
-def test_lightgbm(machine, conda, version):
-    header = conda(f"lightgbm{version}", "--no-deps", f"liblightgbm={version}=cpu*") / "include/LightGBM/c_api.h"
-    checks = function_checks(shipped("lightgbm").api.declarations)
-    assert len(checks) > 10 and compiles(machine, header, checks, header.parents[1])
+@pytest.mark.parametrize("file", LIGHTGBM)
+def test_lightgbm(machine, work, file):
+    header, declarations = header_of(file, "c_api.h", work / "headers"), as_of("lightgbm", file)
+    theirs = set(re.findall(r"^LIGHTGBM_C_EXPORT [^(]*?(\w+)\s*\(", header.read_text(), re.MULTILINE))
+    ours = {re.search(r"(\w+)\(", line)[1]: line for line in re.findall(r"^\w.*\);$", declarations, re.MULTILINE)}
+    assert theirs - set(ours) == ({"LGBM_DatasetCreateFromMats"} if "-4.5" in file else set())
+    checks = function_checks("\n".join(ours[name] for name in theirs & set(ours))) + constant_checks(declarations)
+    assert len(checks) > 100 and compiles(machine, header, checks, header.parents[1])
 
 
 @pytest.mark.parametrize("file", ONNXRUNTIME)

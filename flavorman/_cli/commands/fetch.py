@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from flavorman._base import settings, stderr, words
+from flavorman._base.errors import FallbackWarning, FlavormanError
 from flavorman._cli import screen
 from flavorman._cli.flags import engines_and_flags
 from flavorman._host.detect import detect_platform
@@ -16,6 +17,8 @@ from flavorman._store.cache.cache import Cache
 from flavorman._store.cache.entry import id_of
 from flavorman._store.fetcher import Fetcher
 
+Judged = tuple[str, Situation, list[Wanted]]  # for one engine on one machine, by that machine's label
+
 
 def run(arguments: Namespace) -> int:
     is_whole_lock = not (arguments.engines or arguments.host or arguments.flavor or arguments.require_gpu)
@@ -26,12 +29,12 @@ def run(arguments: Namespace) -> int:
     mirror = arguments.to and os.path.abspath(os.path.expanduser(arguments.to))
     fetcher = Fetcher(Cache(), stderr.own_display())
     warnings: list[tuple[str, str]] = []
-    judged: list[tuple[str, Situation, list[Wanted]]] = []
+    judged: list[Judged] = []
     for name, flags in engines_and_flags(arguments):
         situations = {label: assess_here(name, flags=flags, host=host) for label, host in hosts.items()}
         for label, situation in situations.items():
             if mirror:  # it is for other machines, which this one's overrides say nothing of
-                situation = situation._replace(is_this_machine=False)
+                situation = situation.with_a_network()._replace(is_this_machine=False)
             wanted = wanted_at(situation, Stage.JUDGE, fetcher)
             judged.append((label, situation, wanted))
             for warning in wanted[0].warnings:
@@ -40,20 +43,25 @@ def run(arguments: Namespace) -> int:
     for code, message in warnings:
         screen.warn(code, message)
 
-    artifacts = {artifact.file: artifact for _, _, wanted in judged for each in wanted for artifact in each.artifacts}
-    missing = {file for file, artifact in artifacts.items() if not _is_there(artifact, mirror, fetcher)}
+    artifacts = {_key(artifact): artifact for _, _, wanted in judged for each in wanted for artifact in each.artifacts}
+    missing = {key for key, artifact in artifacts.items() if not _is_there(artifact, mirror, fetcher)}
     document: dict[str, Any] = {
         "builds": [],
-        "files": [{"file": file, "size": a.size, "present": file not in missing} for file, a in artifacts.items()],
-        "download_size": sum(artifacts[file].size for file in missing),
-        "warnings": [{"code": code, "message": message} for code, message in warnings],
+        "files": [
+            {"file": each.file, "size": each.size, "present": key not in missing} for key, each in artifacts.items()
+        ],
+        "download_size": sum(artifacts[key].size for key in missing),
     }
+    if mirror and not arguments.dry_run:
+        judged, about_the_mirror = _fill_mirror(mirror, judged, missing, fetcher)
+        for warning in about_the_mirror:
+            screen.warn(warning.code, warning.message)
+            warnings.append((warning.code, warning.message))
     for label, situation, wanted in judged:
-        if mirror and not arguments.dry_run:
-            wanted = [_into_mirror(situation, each, mirror, missing, fetcher) for each in wanted]
-        elif not arguments.dry_run:
+        if not mirror and not arguments.dry_run:
             wanted = wanted_at(situation, Stage.FETCH, fetcher)
         document["builds"] += [_as_json(each, situation.name, label) for each in wanted]
+    document["warnings"] = [{"code": code, "message": message} for code, message in warnings]
     if arguments.json:
         screen.emit(document)
     else:
@@ -62,12 +70,12 @@ def run(arguments: Namespace) -> int:
 
 
 def _engines_of_the_lock(arguments: Namespace) -> list[str]:
-    from flavorman._catalogue.lock import Lock
+    from flavorman._catalogue.lock import read_lock
 
     path = arguments.lock or settings.path("FLAVORMAN_LOCK")
     if not path:
         arguments.usage_error("name an engine, or a lock with --lock")
-    return list(Lock(os.path.abspath(str(path))).engines)
+    return list(read_lock(os.path.abspath(str(path))).engines)
 
 
 def _as_json(wanted: Wanted, engine: str, host: str) -> dict[str, Any]:
@@ -85,20 +93,42 @@ def _as_json(wanted: Wanted, engine: str, host: str) -> dict[str, Any]:
 def _is_there(artifact: Artifact, mirror: str | None, fetcher: Fetcher) -> bool:
     if not mirror:
         return fetcher.cache.find(id_of(artifact)) is not None
-    from flavorman._publish.mirror import is_in_mirror
+    from flavorman._publish.mirror import Mirror
 
-    return is_in_mirror(artifact, mirror)
+    return Mirror(mirror).holds(artifact)
 
 
-def _into_mirror(situation: Situation, wanted: Wanted, mirror: str, missing: set[str], fetcher: Fetcher) -> Wanted:
-    from flavorman._publish.mirror import fill_mirror
+def _key(artifact: Artifact) -> tuple[str, str]:
+    """Two engines may give different files one name."""
+    return artifact.file, artifact.sha256
 
-    artifacts = [artifact for artifact in wanted.artifacts if artifact.file in missing]
-    fill_mirror(
-        mirror, situation.offer.manifest, f"{situation.name} {wanted.version} {wanted.flavor}", artifacts, fetcher
-    )
-    missing -= {artifact.file for artifact in artifacts}
-    return wanted._replace(path=os.path.join(mirror, wanted.file))
+
+def _fill_mirror(
+    folder: str, judged: list[Judged], missing: set[tuple[str, str]], fetcher: Fetcher
+) -> tuple[list[Judged], list[FallbackWarning]]:
+    """Returns the builds with their paths in the mirror."""
+    from flavorman._publish.mirror import Mirror
+    from flavorman._publish.mirror_manifest import MirrorManifest
+
+    mirror, filled, warnings = Mirror(folder), [], []
+    try:
+        try:
+            for label, situation, wanted in judged:
+                for each in wanted:
+                    lacking = [artifact for artifact in each.artifacts if _key(artifact) in missing]
+                    mirror.add(f"{situation.name} {each.version} {each.flavor}", lacking, fetcher)
+                    missing.difference_update(map(_key, lacking))
+                fetched = [artifact for each in wanted for artifact in each.artifacts]
+                warnings += MirrorManifest(mirror, situation.offer).save(fetched)
+                filled.append(
+                    (label, situation, [each._replace(path=mirror.path_of(each.artifacts[0])) for each in wanted])
+                )
+        finally:  # what has come is listed, even if the rest has not
+            if os.path.isdir(folder):
+                mirror.write_index()
+    except OSError as error:
+        raise FlavormanError("cache-error", f"Cannot write to {folder}: {words.cause(error)}.") from None
+    return filled, warnings
 
 
 def _about_versions(name: str, situations: dict[str, Situation]) -> list[tuple[str, str]]:

@@ -18,6 +18,7 @@ from flavorman._model.options import NO_OPTIONS, Options
 from flavorman._model.request import Request, parse_bound
 from flavorman._resolver.explain import needs_upgrade
 from flavorman._resolver.resolve import Outcome, flavors_among
+from flavorman._store.holdings import Holdings
 
 
 def run(arguments: Namespace) -> int:
@@ -36,10 +37,12 @@ def run(arguments: Namespace) -> int:
                 listed[name] = {"name": name, "builds": [], "error": {"code": error.code, "message": error.message}}
                 screen.warn(error.code, error.message)
     detection = detect_for([offer for _, offer, _ in offers.values()], process)
+    holdings = Holdings()
     for name, (request, offer, flags) in offers.items():
         for warning in offer.warnings:
             screen.warn(warning.code, warning.message)
-        builds, here = _matching(offer.manifest, flags), _here(situation_of(request, offer, process, detection).outcome)
+        outcome = situation_of(request, offer, process, detection, holdings).outcome
+        builds, here = _matching(offer.manifest, flags), _here(outcome)
         as_json = [_as_json(build) | {"here": here[build]} for build in builds]
         listed[name] = {"name": name, "manifest": offer.manifest.path, "builds": as_json}
         if not arguments.json:

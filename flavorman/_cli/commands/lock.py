@@ -6,7 +6,7 @@ from flavorman._base import settings, words
 from flavorman._base.errors import FlavormanError
 from flavorman._base.saving import is_stream, save_file
 from flavorman._catalogue.find import Offer
-from flavorman._catalogue.lock import Lock, lock_text
+from flavorman._catalogue.lock import Lock, lock_text, read_lock, require_readable
 from flavorman._catalogue.registration import registration_of
 from flavorman._cli import screen
 from flavorman._cli.flags import engines_and_flags, hosts_of
@@ -16,9 +16,12 @@ from flavorman._loader.offers import offer_for
 from flavorman._loader.request import request_for
 from flavorman._model.host import Host
 from flavorman._model.machine import Machine
+from flavorman._model.manifest import Manifest
 from flavorman._model.options import NO_OPTIONS
-from flavorman._model.request import Request
-from flavorman._publish.locking import Locked, about_the_change, keys_of_lock, lock_engine
+from flavorman._model.request import Request, Setting
+from flavorman._publish.lock_table import keys_of_lock
+from flavorman._publish.locking import Locked, about_the_change, lock_engine
+from flavorman._store.cache.own_entries import entry_of_headers
 
 
 def run(arguments: Namespace) -> int:
@@ -28,11 +31,13 @@ def run(arguments: Namespace) -> int:
     results: dict[str, Locked] = {}
 
     def new_text() -> str:
-        earlier = Lock(path) if os.path.exists(path) and not is_stream(path) and os.path.getsize(path) else None
+        earlier = read_lock(path) if os.path.exists(path) and not is_stream(path) and os.path.getsize(path) else None
         engines = earlier.engines if earlier else {}
         for name, (request, offer) in offers.items():
-            results[name], engines[name] = _lock_one(request, offer, hosts, earlier)
-        return lock_text(engines, earlier)
+            results[name], engines[name] = _lock_one(request, offer, hosts, earlier, engines.get(name, {}))
+        text = lock_text(engines, earlier)
+        require_readable(text, path)
+        return text
 
     try:
         save_file(path, new_text)
@@ -58,23 +63,29 @@ def _offers(arguments: Namespace) -> dict[str, tuple[Request, Offer]]:
     for name, flags in engines_and_flags(arguments):
         if name in offers:
             arguments.usage_error(f"{name} is named twice; a lock holds one version of it")
-        # This machine's choice of a flavor or a library is no part of a lock.
-        request = request_for(name, NO_OPTIONS, flags)._replace(lock=None, flavor=None, override=())
+        # This machine's variables for a flavor or a library are no part of a lock.
+        flavor = Setting(flags.flavor, "--flavor") if flags.flavor else None
+        request = request_for(name, NO_OPTIONS, flags)._replace(lock=None, flavor=flavor, override=())
         offers[name] = request, offer_for(request, registration_of(name, this_process().import_folders))
     return offers
 
 
 def _lock_one(
-    request: Request, offer: Offer, hosts: dict[str, Host], earlier: Lock | None
+    request: Request, offer: Offer, hosts: dict[str, Host], earlier: Lock | None, before: dict[str, Any]
 ) -> tuple[Locked, dict[str, Any]]:
-    """Also returns the engine's table for the lock."""
+    """Also returns the engine's table for the lock. `before` is the one that it had."""
     machines = {label: Machine(host, allows_integrated=settings.integrated_gpu()) for label, host in hosts.items()}
-    before = earlier.engines.get(request.name, {}) if earlier else {}
-    held = earlier.manifest(request.name, offer.manifest.api) if earlier and before else None
+    held = _as_locked(request.name, earlier, offer) if earlier and before else None
     locked = lock_engine(request, offer.manifest, machines, held)
     keys = keys_of_lock(locked, offer, list(hosts.values()), before)
     locked.warnings.extend([*offer.warnings, *about_the_change(request.name, before, keys)])
     return locked, keys
+
+
+def _as_locked(name: str, lock: Lock, offer: Offer) -> Manifest:
+    """The lock's headers are unpacked, since a build that only the lock still lists must keep its own."""
+    headers = lock.headers(name)
+    return lock.manifest(name, offer.manifest.api, entry_of_headers(name, headers).root if headers else None)
 
 
 def _as_json(name: str, locked: Locked) -> dict[str, Any]:

@@ -33,7 +33,10 @@ class Cache:
         self._verified: dict[str, verified.Stamps] = {}  # by the folder of each entry that was found whole
 
     def is_own(self, entry: Entry) -> bool:
-        return bool(self.own) and os.path.dirname(entry.folder) == layout.part(self.own or "", "entries")
+        return self.owns(entry.folder)
+
+    def owns(self, entry_folder: str) -> bool:
+        return bool(self.own) and os.path.dirname(entry_folder) == layout.part(self.own or "", "entries")
 
     def find(self, entry_id: str) -> Entry | None:
         """Returns the entry, with a lease on it, if a cache has it and all of its bytes are right."""

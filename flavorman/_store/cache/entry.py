@@ -31,7 +31,7 @@ def id_of(artifact: Artifact) -> str:
 
 class Entry(NamedTuple):
     folder: str
-    about: dict[str, str]  # kind (build, runtime or bindings), engine, version, flavor, file, sha256
+    about: dict[str, str]  # kind (build, runtime, bindings or headers), engine, version, flavor, file, sha256
     files: dict[str, tuple[int, int]]
     links: dict[str, str]
 

@@ -40,8 +40,8 @@ class Listed:
         about = self.about
         if about["kind"] == "build":
             return f"{about['engine']} {about['version']} {about['flavor']}"
-        if about["kind"] == "bindings":
-            return f"{about['engine']} bindings"
+        if about["kind"] in ("bindings", "headers"):
+            return f"{about['engine']} {about['kind']}"
         return (
             words.short_file_name(about["file"])
             if "file" in about

@@ -4,20 +4,25 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 from urllib.parse import quote, urlsplit
 
-from flavorman._base import settings, system_libraries, urls, words
+from flavorman._base import recorded, settings, system_libraries, urls, words
 from flavorman._base.errors import FlavormanError
 from flavorman._model.manifest import Artifact
 from flavorman._store.faults import Unavailable, WrongBytes
 from flavorman._store.transfer import CHUNK, Transfer
 
+# The sources that may be used. `own file` is an archive that the user named, which no mirror has.
+Allowed = Literal["any", "files", "own file", "none"]
+
+BY_HASH = "by-hash"
+
 
 class Source(NamedTuple):
     kind: str  # "file", "web", "pip" or "conda"
     location: str = ""
-    if_replaced: "Source | None" = None  # where a mirror keeps a file once another has taken its name
+    mirror: str | None = None  # that it is in
 
     @property
     def server(self) -> str:
@@ -30,14 +35,17 @@ class Source(NamedTuple):
         return f"the conda channel {self.location}" if self.kind == "conda" else self.location
 
 
-def sources_of(artifact: Artifact) -> list[Source]:
+def allowed_sources(artifact: Artifact, allowed: Allowed) -> list[Source]:
+    if allowed == "own file":
+        return [Source("file", artifact.url or "")]
+    if allowed == "none":
+        return []
+    return [source for source in _sources_of(artifact) if allowed == "any" or source.kind == "file"]
+
+
+def _sources_of(artifact: Artifact) -> list[Source]:
     if mirrors := settings.mirrors():
-        return [
-            _in_mirror(mirror, artifact.file)._replace(
-                if_replaced=_in_mirror(mirror, path_once_replaced(artifact.file, artifact.sha256))
-            )
-            for mirror in mirrors
-        ]
+        return [_likeliest_place(mirror, artifact) for mirror in mirrors]
     if artifact.url:
         return [_at(artifact.url)]
     if artifact.channel:
@@ -48,11 +56,19 @@ def sources_of(artifact: Artifact) -> list[Source]:
     return [Source("pip")] if artifact.file.endswith(".whl") else []
 
 
-def path_once_replaced(file: str, sha256: str) -> str:
-    return f"replaced/{sha256}/{file}"
+def _likeliest_place(mirror: str, artifact: Artifact) -> Source:
+    by_hash = in_mirror(mirror, path_by_hash(artifact))
+    return by_hash if by_hash.kind == "file" and recorded.exists(by_hash.location) else in_mirror(mirror, artifact.file)
+
+
+def path_by_hash(artifact: Artifact) -> str:
+    """Returns where a mirror has an artifact whose name another file had first."""
+    return f"{BY_HASH}/{artifact.sha256}/{artifact.file}"
 
 
 def why_no_source(artifact: Artifact) -> str:
+    if artifact.in_package:
+        return f"the package {artifact.in_package.partition('/')[0]}, which brings it, is not installed"
     if not artifact.channel:
         return "the manifest gives it no url (FLAVORMAN_MIRROR can supply it)"
     from flavorman._store.transports.conda import NO_CLIENT
@@ -81,17 +97,17 @@ def _path_of(file_url: str) -> str:
     return os.sep * 2 + host + url2pathname(f"/{path}")
 
 
-def _in_mirror(mirror: str, file: str) -> Source:
+def in_mirror(mirror: str, file: str) -> Source:
     base = _at(mirror)
     if base.kind == "file":
-        return Source("file", os.path.join(base.location, file))
+        return Source("file", os.path.join(base.location, *file.split("/")), mirror)
     try:
         parts = urlsplit(mirror)
     except ValueError:
         parts = None
     if not parts or parts.scheme not in ("http", "https") or not parts.netloc:
         raise FlavormanError("bad-setting", f"FLAVORMAN_MIRROR holds '{mirror}', which is no folder or http(s) URL.")
-    return Source("web", parts._replace(path=f"{parts.path.rstrip('/')}/{quote(file)}").geturl())
+    return Source("web", parts._replace(path=f"{parts.path.rstrip('/')}/{quote(file)}").geturl(), mirror)
 
 
 def receive(source: Source, artifact: Artifact, transfer: Transfer) -> None:

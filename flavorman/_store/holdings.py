@@ -1,0 +1,85 @@
+"""Tells what can be had on a machine that is limited to its caches, local files and mirrors."""
+
+import json
+import os
+
+from flavorman._base import log, recorded, settings, words
+from flavorman._base.errors import FlavormanError
+from flavorman._model.machine import Reach
+from flavorman._model.manifest import Artifact
+from flavorman._store.cache import layout
+from flavorman._store.cache.cache import Cache
+from flavorman._store.cache.entry import id_of
+from flavorman._store.fetcher import limit_on_downloads
+
+MIRROR_INDEX = "flavorman-mirror.json"
+
+
+class Holdings:
+    """Serves one start. It only looks for files; their bytes are verified when they are used."""
+
+    def __init__(self, download: bool = True) -> None:
+        self._cache = Cache()
+        self._barred_by, self._allowed = limit_on_downloads(download)
+        self._mirrors = settings.mirrors() if download else []
+        self._indexes: dict[str, set[str] | None] = {}  # by the URL of a mirror
+        self._known: dict[Artifact, bool] = {}
+
+    @property
+    def reach(self) -> Reach | None:
+        """Returns None for a machine that may download from anywhere."""
+        if not self._barred_by and not self._mirrors:
+            return None
+        usable = [mirror for mirror in self._mirrors if "://" not in mirror or not self._barred_by]
+        if usable:
+            why = f"is in neither the cache nor the mirror {words.join(usable, 'or')}"
+        else:
+            why = f"is not in the cache, and {self._barred_by}"
+        return Reach(self.has, why, self._cache.own, usable[0] if usable else None)
+
+    def has(self, artifact: Artifact) -> bool:
+        if artifact not in self._known:
+            with recorded.recording(None):
+                self._known[artifact] = self._look_for(artifact)
+        return self._known[artifact]
+
+    def watch_if_missing(self, artifact: Artifact) -> None:
+        """Makes a receipt end when the artifact arrives in a cache or a folder."""
+        if not self.has(artifact) and self._look_for(artifact):
+            recorded.forbid_receipt()
+
+    @property
+    def has_asked_a_server(self) -> bool:
+        return bool(self._indexes)
+
+    def _look_for(self, artifact: Artifact) -> bool:
+        caches = filter(None, [self._cache.own, *self._cache.shared])
+        folders = [os.path.join(layout.part(cache, "entries"), id_of(artifact)) for cache in caches]
+        if any(recorded.exists(os.path.join(folder, layout.INDEX)) for folder in folders):
+            return True
+        from flavorman._store.transports.sources import allowed_sources, path_by_hash
+
+        for source in allowed_sources(artifact, self._allowed):
+            if source.kind == "file":
+                is_there = recorded.exists(source.location)
+            else:
+                index = self._index_of(source.mirror) if source.mirror else None
+                is_there = index is None or not index.isdisjoint([artifact.file, path_by_hash(artifact)])
+            if is_there:
+                return True
+        return False
+
+    def _index_of(self, mirror: str) -> set[str] | None:
+        """Returns None if the mirror does not say what it holds, so that it may hold anything."""
+        from flavorman._store.pinned_manifests import download_document
+        from flavorman._store.transports.sources import in_mirror
+
+        if mirror not in self._indexes:
+            try:
+                self._indexes[mirror] = set(
+                    json.loads(download_document(in_mirror(mirror, MIRROR_INDEX).location))["files"]
+                )
+            except (FlavormanError, ValueError, LookupError, TypeError, OSError) as error:
+                log.info("the mirror %s does not say what it holds: %s", mirror, error)
+                self._indexes[mirror] = None
+        return self._indexes[mirror]
