@@ -25,9 +25,9 @@ def build_acme(output, flavor="cpu", version="1.0", sources=(), flags=(), compil
     return compile_library(output, [ACME / "acme.c", *sources], flags, macros, compiler)
 
 
-def build_acme_with_cuda(output, targets=("-arch=all-major",)):
+def build_acme_with_cuda(output, targets=("-arch=all-major",), nvcc="nvcc"):
     Path(output).parent.mkdir(parents=True, exist_ok=True)
-    command = ["nvcc", "-shared", "-Xcompiler=-fPIC", *targets, "-DACME_WITH_CUDA", '-DACME_FLAVOR="cuda"']
+    command = [nvcc, "-shared", "-Xcompiler=-fPIC", *targets, "-DACME_WITH_CUDA", '-DACME_FLAVOR="cuda"']
     subprocess.run([*command, "-o", output, ACME / "acme.c", ACME / "acme_gpu.cu"], check=True)
     return Path(output)
 

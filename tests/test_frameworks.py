@@ -53,7 +53,7 @@ def test_its_hooks_are_used(machine, shop, framework):
 def test_a_framework_that_loads_when_it_is_imported(machine, framework, tmp_path):
     (tmp_path / "site/frame/__init__.py").write_text("import flavorman\nengine = flavorman.load('acme', version='<2')")
     assert machine.value("import frame; show(frame.engine.version)") == "1.0"
-    assert machine.json("load", "acme")["version"] == "1.0"
+    assert machine.json("load", "acme")["version"] == "2.0"  # the command does not run the package, nor heed its bound
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,15 @@ def test_cuda_builds_load(stocked, driver, engine, host, chosen, warnings):
     assert tests == {"cpu": "passed", "gpu 0": "failed"}  # the simulated driver runs no kernel
 
 
+def test_a_checkout_that_cmake_has_built(stocked, model, work):
+    source, _ = llama_source(work)
+    if not (source / "build/bin/libllama.so").exists():
+        build_llama(work, source / "build", "-DCMAKE_BUILD_WITH_INSTALL_RPATH=OFF")
+    result = stocked.execute(sys.executable, EXAMPLE, model, "The capital of France is", 1, LLAMA_LIBRARY_PATH=source)
+    assert "is Paris" in result.stdout and "FallbackWarning" not in result.stderr
+    assert codes(stocked.json("load", "llama>=7000", LLAMA_LIBRARY_PATH=source)) == ["version-unknown"]
+
+
 def test_a_release_whose_backends_are_plugins(stocked, model, work, tmp_path):
     """Built here from the source in llama-cpp-python's, and packed as llama.cpp's own releases are."""
     (source, _), archive = llama_source(work), work / "llama-b9000-bin-ubuntu-x64.tar.gz"

@@ -11,6 +11,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self)
         path = self.server.folder / unquote(urlsplit(self.path).path).rpartition("/")[2]
+        nested = self.server.folder / unquote(urlsplit(self.path).path).lstrip("/")
+        path = nested if nested.is_file() else path
         self.data = path.read_bytes() if path.is_file() else None
         script = self.server.script
         try:
