@@ -206,6 +206,7 @@ def _start(
     flags: "GivenOptions",
     download: bool,
     progress: "Callable[[str, int, int], object] | None" = None,
+    is_command: bool = False,
 ) -> "tuple[Engine, bool]":
     """Answers from this process, else starts warm, else as a like machine did, else cold.
 
@@ -242,7 +243,7 @@ def _start(
             with Spare("flavorman._cold.helper", role="helper", is_wanted=name not in _opening.open_engines):
                 with _defer_forks:
                     from flavorman._cold import start as cold
-                is_new = cold.load(name, arguments, flags, download, like, progress)
+                is_new = cold.load(name, arguments, flags, download, like, progress, is_command)
     return _opening.answer(name, request), is_new
 
 

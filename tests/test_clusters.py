@@ -47,14 +47,19 @@ def test_offline_with_only_the_cpu_build_is_not_silent(machine, server, releases
     machine.run("fetch", "acme", "--host", "cpu")
     driver("cu124/sm_80")
     report = machine.json("load", "acme", FLAVORMAN_OFFLINE=1)
-    assert codes(report) == ["build-skipped", "cpu-fallback"]
-    assert "flavorman fetch acme==2.0 --host cu124/sm_80" in warning(report, "build-skipped")
+    assert codes(report) == ["cpu-fallback"]
+    assert "flavorman fetch acme==2.0 --host cu124/sm_80" in warning(report, "cpu-fallback")
 
 
 def test_a_mirror(machine, releases, driver, tmp_path):
     mirror = tmp_path / "my mirror"
     machine.run("fetch", "acme", "--host", "cu124/sm_80", "--all", "--to", mirror)
-    assert sorted(os.listdir(mirror)) == ["acme-2.0-cpu.zip", "acme-2.0-cu124.zip", "acme.toml"]
+    assert sorted(os.listdir(mirror)) == [
+        "acme-2.0-cpu.zip",
+        "acme-2.0-cu124.zip",
+        "acme.toml",
+        "flavorman-mirror.json",
+    ]
     assert machine.entries() == []
     (mirror / "acme-2.0-cpu.zip").write_bytes(b"damaged")
     assert [each["present"] for each in machine.json("fetch", "acme", "--host", "cpu", "--to", mirror)["files"]] == [

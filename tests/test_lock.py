@@ -89,7 +89,7 @@ def test_who_names_the_lock_and_what_beats_it(machine, shop, lock):
     assert "flavorman lock acme==2.0" in machine.error("load", "acme==2.0", "--lock", lock, code="no-build")
     custom = shop.engine(version="7.0")
     report = machine.json("load", "acme", "--lock", lock, ACME_LIBRARY_PATH=custom)
-    assert (report["version"], codes(report)) == ("7.0", ["lock-overridden"])
+    assert (report["version"], codes(report)) == ("7.0", ["lock-overridden", "not-bound"])
     report = machine.json("load", "acme", "--lock", lock, LIBRARY_PATH=custom.parent)
     assert (report["version"], codes(report)) == ("1.0", ["override-skipped"])
     shutil.copy(machine.work / "new.lock", lock)

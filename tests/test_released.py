@@ -84,7 +84,7 @@ def test_its_lock_loads_with_nothing_but_its_mirror(machine, release, driver):
     machine.set(FLAVORMAN_LOCK=release / "locked/flavorman.lock", FLAVORMAN_MIRROR=release / "locked")
     script = "acme = flavorman.load('acme'); show([[each['file'] for each in acme.artifacts], acme.lib.ACME_LONGEST])"
     assert machine.value(script) == [["acme-1.0-cu124.zip", "cudart-12.9.zip"], 1 << 24]
-    assert machine.json("resolve", "xgboost")["chosen"]["gpus"] == [0, 1]
+    assert machine.json("resolve", "xgboost", FLAVORMAN_MIRROR=None)["chosen"]["gpus"] == [0, 1]
 
 
 @releases_with("locked")

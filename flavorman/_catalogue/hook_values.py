@@ -1,4 +1,4 @@
-"""Reads the values among an engine's hooks, in a child if that could run a package that is not imported yet."""
+"""Reads the values among an engine's hooks, in a child if that could run a package to no purpose."""
 
 import os
 import sys
@@ -47,8 +47,8 @@ def values_of(reference: str) -> HookValues:
     )
 
 
-def values_of_entry_point(engine: str, reference: str, import_folders: list[str]) -> HookValues:
-    if is_at_hand(module_of(reference)):
+def values_of_entry_point(engine: str, reference: str, import_folders: list[str], in_this_process: bool) -> HookValues:
+    if in_this_process or is_at_hand(module_of(reference)):
         return _read(reference)
     with Child(main, _Order(engine, reference, import_folders)) as child:
         for values in child.messages(Deadline(settings.trial_timeout(0))):

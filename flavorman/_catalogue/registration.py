@@ -37,13 +37,15 @@ class Registration(NamedTuple):
     is_for_programs: bool = False  # the build is handed to other programs, its own among them
 
 
-def registration_of(name: str, import_folders: list[str], for_its_package: bool = False) -> Registration:
+def registration_of(
+    name: str, import_folders: list[str], for_its_package: bool = False, in_this_process: bool = False
+) -> Registration:
     since = time.time_ns()
     installed = distributions.installed(import_folders)
     entry = next((entry for entry in distributions.entry_points(installed, _GROUP) if entry.name.lower() == name), None)
     if entry:
         reference = entry.reference
-        values = _values_from(name, reference, import_folders)
+        values = _values_from(name, reference, import_folders, in_this_process)
         distributions.stamp(entry.distribution, "entry_points.txt", since)
     elif manifest := manifests_in(SHIPPED).get(name, ""):
         reference = f"flavorman._engines.{name}"
@@ -75,8 +77,8 @@ def registered_names() -> list[str]:
     return [entry.name.lower() for entry in distributions.entry_points(installed, _GROUP)]
 
 
-def _values_from(name: str, reference: str, import_folders: list[str]) -> HookValues:
-    values = values_of_entry_point(name, reference, import_folders)
+def _values_from(name: str, reference: str, import_folders: list[str], in_this_process: bool) -> HookValues:
+    values = values_of_entry_point(name, reference, import_folders, in_this_process)
     if values.failure:
         raise FlavormanError(
             "bad-manifest",

@@ -39,6 +39,7 @@ def load(
     download: bool,
     like: LikeStart,
     progress: OnProgress | None,
+    is_command: bool,
 ) -> bool:
     """Leaves a build that meets the request in `open_engines`. Returns whether this call opened it.
 
@@ -56,7 +57,8 @@ def load(
         with defer_forks, recorded.recording(seen):
             options = options_of(*arguments), options_of(*flags)
             process = this_process(mapped)._replace(global_libraries=tuple(held_globally))
-            registration = registration_of(name, process.import_folders)
+            # A program's hooks may read its state. A command has none, and must not run a package that calls `load`.
+            registration = registration_of(name, process.import_folders, in_this_process=not is_command)
         manifests = manifests or _documents_of(options)
         job = Load(name, *options, registration, process, download, manifests)
         with one_start_at_a_time(name):
@@ -96,7 +98,7 @@ def fetch(
     with defer_forks:
         process = this_process()
         options, host = options_of(*arguments), _sendable(host)
-        registration = registration_of(name, process.import_folders)
+        registration = registration_of(name, process.import_folders, in_this_process=True)
     read_here = _documents_of([options]) | _read_here([host], "bad-profile")
     job = Fetch(name, options, registration, process, host, read_here)
     fetched = ask_helper(job, Fetched, None, _callable(progress))

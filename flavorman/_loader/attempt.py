@@ -15,7 +15,7 @@ from flavorman._host.loaded import soname_of
 from flavorman._loader.apis import Apis
 from flavorman._loader.candidate import Candidate, Entries, GpuUse
 from flavorman._loader.device_trial import DeviceOrder, DevicesRefused, start_devices
-from flavorman._loader.lent_headers import borrow_headers
+from flavorman._loader.lent_headers import Loan, borrow_headers
 from flavorman._loader.opening import (
     OpeningSteps,
     about_global_rivals,
@@ -39,7 +39,7 @@ from flavorman._survey import survey_needs
 
 class Stage(IntEnum):
     JUDGE = 1  # `resolve`, and the doctor with no engine named: nothing is downloaded or loaded
-    FETCH = 2  # `fetch`: nothing is loaded
+    FETCH = 2  # `fetch`: nothing is loaded, but to ask a custom build with no headers its version
     TRY = 3  # `load`, `env`, `run`, and the doctor with an engine
 
 
@@ -127,7 +127,9 @@ def _fetched(
     summary = _summary(candidate, verdict, use, None, situation)
     apis = Apis(candidate, entries, situation, fetcher.cache)
     if apis.need_a_loan():
-        loan = borrow_headers(as_version(summary["version"]), situation, fetcher)
+        loan = _loan_for(
+            candidate, summary, opening_of(candidate, verdict, entries, situation), apis, situation, fetcher
+        )
         apis = Apis(candidate, entries, situation, fetcher.cache, loan)
     bindings = [apis.bindings(api).entry for api in candidate.apis]
     in_cache = [*_entries_in_use(candidate, entries), *filter(None, [apis.loan.entry, *bindings])]
@@ -143,8 +145,9 @@ def _tried(candidate: Candidate, verdict: Verdict, entries: Entries, situation: 
     summary, loaded = _summary(candidate, verdict, use, None, situation), situation.detection.loaded
     apis = Apis(candidate, entries, situation, cache)
     if apis.need_a_loan():
-        version = candidate.version(_version_told(_order_of_trial(summary, steps, apis, situation)))
-        apis = Apis(candidate, entries, situation, cache, borrow_headers(as_version(version), situation, fetcher))
+        apis = Apis(
+            candidate, entries, situation, cache, _loan_for(candidate, summary, steps, apis, situation, fetcher)
+        )
     try:
         with Trial(_order_of_trial(summary, steps, apis, situation)) as trial:
             order, passed = with_the_callers_copies(trial, loaded)
@@ -195,12 +198,15 @@ def _order_of_trial(summary: Summary, steps: OpeningSteps, apis: Apis, situation
     )
 
 
-def _version_told(order: Order) -> str | None:
-    """If the library fails here for any other cause than its lack of headers, the trial proper will say so."""
+def _loan_for(
+    candidate: Candidate, summary: Summary, steps: OpeningSteps, apis: Apis, situation: Situation, fetcher: Fetcher
+) -> Loan:
+    """Asks the library its version in a child. If it fails for any cause but its lack of headers, its trial says so."""
     try:
-        return run_trial(order._replace(only_asks_its_version=True)).version
+        told = run_trial(_order_of_trial(summary, steps, apis, situation)._replace(only_asks_its_version=True)).version
     except TrialFailed:
-        return None
+        told = None
+    return borrow_headers(as_version(candidate.version(told)), situation, fetcher)
 
 
 def _device_orders(

@@ -174,7 +174,7 @@ class Downloader:
                 # pip's file is read as it grows, so if pip began again, what was read is a mix of two downloads.
                 if isinstance(fault, WrongBytes) and source.kind == "pip" and sources.count(source) == 1:
                     sources.append(source)
-                if source.kind == "web" and source.mirror and source not in guesses and source.server not in self._down:
+                if isinstance(fault, WrongBytes) and source.kind == "web" and source.mirror and source not in guesses:
                     guesses.append(in_mirror(source.mirror, path_by_hash(artifact)))
                     sources.insert(position + 1, guesses[-1])
                 if source not in guesses:

@@ -21,7 +21,10 @@ class Holdings:
     def __init__(self, download: bool = True) -> None:
         self._cache = Cache()
         self._barred_by, self._allowed = limit_on_downloads(download)
-        self._mirrors = settings.mirrors() if download else []
+        try:
+            self._mirrors = settings.mirrors() if download else []
+        except FlavormanError:  # which a download will raise again, if one is needed
+            self._barred_by, self._mirrors = None, []
         self._indexes: dict[str, set[str] | None] = {}  # by the URL of a mirror
         self._known: dict[Artifact, bool] = {}
 
@@ -76,9 +79,8 @@ class Holdings:
 
         if mirror not in self._indexes:
             try:
-                self._indexes[mirror] = set(
-                    json.loads(download_document(in_mirror(mirror, MIRROR_INDEX).location))["files"]
-                )
+                index = download_document(in_mirror(mirror, MIRROR_INDEX).location, retries=False)
+                self._indexes[mirror] = set(json.loads(index)["files"])
             except (FlavormanError, ValueError, LookupError, TypeError, OSError) as error:
                 log.info("the mirror %s does not say what it holds: %s", mirror, error)
                 self._indexes[mirror] = None

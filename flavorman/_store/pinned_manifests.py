@@ -55,15 +55,14 @@ def _unpinned(url: str, barred_by: str | None) -> FlavormanError:
     return FlavormanError("bad-manifest", f"{rule} If you trust what is there now, give {line}")
 
 
-def download_document(url: str) -> bytes:
+def download_document(url: str, retries: bool = True) -> bytes:
     from flavorman._store.transports.web import download
 
     with tempfile.TemporaryDirectory(prefix="flavorman-") as folder:
         path = os.path.join(folder, "manifest")
         try:
-            download(
-                url, Transfer(path, documents.LARGEST_DOCUMENT, lambda done: None, threading.Event()), at_most=True
-            )
+            transfer = Transfer(path, documents.LARGEST_DOCUMENT, lambda done: None, threading.Event())
+            download(url, transfer, at_most=True, retries=retries)
         except Unavailable as fault:
             raise FlavormanError("unavailable", f"Cannot get the manifest {url}: {fault}.") from None
         with open(path, "rb") as file:

@@ -28,7 +28,7 @@ def test_64_ranks_download_once(machine, log):
     )
     assert result.stdout.count(ANSWER) == 64
     assert "Warning" not in result.stderr
-    assert len(log.read_text().splitlines()) == 1
+    assert log.read_text().count(".whl") == 1
 
 
 def test_64_new_nodes_start_with_no_helper(machine, driver, unshare):

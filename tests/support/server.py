@@ -9,6 +9,8 @@ from urllib.parse import unquote, urlsplit
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        if urlsplit(self.path).path.endswith("/flavorman-mirror.json"):
+            return self.send_index()
         self.server.requests.append(self)
         path = self.server.folder / unquote(urlsplit(self.path).path).rpartition("/")[2]
         nested = self.server.folder / unquote(urlsplit(self.path).path).lstrip("/")
@@ -19,6 +21,11 @@ class Handler(BaseHTTPRequestHandler):
             (script.pop(0) if script else self.server.always)(self)
         except OSError:
             pass  # the client hung up, as it should on a bad reply
+
+    def send_index(self):
+        """A mirror's list of files is no download, so it is neither counted as one nor made to misbehave."""
+        index = self.server.folder / "flavorman-mirror.json"
+        self.reply(body=index.read_bytes()) if index.exists() else self.reply(404)
 
     def reply(self, status=200, body=b"", length=True, **headers):
         self.send_response(status)

@@ -9,7 +9,7 @@ from flavorman._model.options import NO_OPTIONS
 
 def run(arguments: Namespace) -> int:
     name, flags = engine_and_flags(arguments, arguments.engine)
-    engine, _ = _start(name, NO_OPTIONS, flags, download=True)
+    engine, _ = _start(name, NO_OPTIONS, flags, download=True, is_command=True)
     for warning in engine.warnings:
         screen.warn(warning.code, warning.message)
     if arguments.json:

@@ -15,7 +15,8 @@ from flavorman._model.options import NO_OPTIONS
 
 def run(arguments: Namespace) -> int:
     name, flags = engine_and_flags(arguments, arguments.engine)
-    engine, _ = _start(name, NO_OPTIONS, flags, download=True)  # only the library tells which functions it has
+    # Only the library tells which functions it has.
+    engine, _ = _start(name, NO_OPTIONS, flags, download=True, is_command=True)
     for warning in engine.warnings:
         screen.warn(warning.code, warning.message)
     text = stubs_of(engine.name, f"{engine.name} {engine.version}", engine.ffi, engine.lib)

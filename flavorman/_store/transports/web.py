@@ -34,14 +34,14 @@ class _Retry(Exception):
         self.failure, self.pause, self.tries = failure, pause, tries
 
 
-def download(url: str, transfer: Transfer, at_most: bool = False) -> None:
+def download(url: str, transfer: Transfer, at_most: bool = False, retries: bool = True) -> None:
     """With `at_most`, the transfer's size is only a limit."""
-    _Download(url, transfer, at_most).run()
+    _Download(url, transfer, at_most, retries).run()
 
 
 class _Download:
-    def __init__(self, url: str, transfer: Transfer, at_most: bool) -> None:
-        self._transfer, self._at_most = transfer, at_most
+    def __init__(self, url: str, transfer: Transfer, at_most: bool, retries: bool) -> None:
+        self._transfer, self._at_most, self._retries = transfer, at_most, retries
         self._timeout = settings.network_timeout()
         self._second_half: Background[None] | None = None
         self._may_split = transfer.size > _SPLIT_ABOVE
@@ -72,7 +72,7 @@ class _Download:
                 self._request(index)
             except _Retry as retry:
                 failures = 1 if self._transfer.parts[index].position > before else failures + 1
-                if failures > retry.tries or requests_made >= _MOST_REQUESTS:
+                if not self._retries or failures > retry.tries or requests_made >= _MOST_REQUESTS:
                     raise retry.failure from None
                 log.info("retrying %s: %s", self._url, retry.failure)
                 if self._transfer.cancel.wait(max(retry.pause, _PAUSES[failures - 1])):
@@ -137,7 +137,10 @@ class _Download:
             pass  # a dropped connection
         if part.position < part.end:
             short = f"it ended after {transfer.received} of the {transfer.size} bytes that the manifest gives"
-            raise _Retry(Unavailable(short))
+            is_the_whole_file = response.status_code == 200 and response.headers.get("Content-Length") == str(
+                part.position
+            )
+            raise WrongBytes(short) if is_the_whole_file else _Retry(Unavailable(short))
 
     def _start_of(self, response: requests.Response) -> int:
         """The offset of the body's first byte, if the response is the artifact at all."""
