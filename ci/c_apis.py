@@ -66,7 +66,11 @@ def header_of(file, name, folder):
     root = Path(folder, file)
     if not root.exists():
         with tempfile.TemporaryDirectory() as scratch:
-            unpack(conda.download("conda-forge", "linux-64", file, scratch), str(root), Selection(libraries=False))
+            unpack(
+                conda.download("conda-forge", "linux-64", file, scratch),
+                str(root),
+                Selection(keep=("*.tpp",), libraries=False),
+            )
     return next(root.rglob(name))
 
 

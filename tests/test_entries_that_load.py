@@ -5,6 +5,7 @@ import shutil
 import pytest
 import tomlkit
 from make import ACME
+from support.machine import squeezed
 from support.shop import gpu_code
 
 
@@ -54,6 +55,19 @@ def test_flavors_with_one_file_name(machine, release):
     ]
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_builds_for_two_processors_with_one_file_name(machine, release, order):
+    plain, fast = [release("a/acme-1.0.zip")], [release("b/acme-1.0.zip", source="int b;"), "--cpu-feature", "avx2"]
+    for words in [plain, fast][::order]:
+        add(machine, *words)
+    assert {each["flavor"]: each["url"] for each in builds(machine)} == {"cpu": plain[0], "avx2": fast[0]}
+
+
+def test_a_library_that_was_left_out_of_the_archive_is_named(machine, shop, release):
+    library = shop.engine(links=[shop.library("libhelp.so")])
+    assert "only where the system has libhelp.so" in squeezed(add(machine, release("acme-1.0.zip", library=library)))
+
+
 def test_releases_at_other_urls(machine, release):
     for version in ("1.0", "2.0"):
         add(machine, release("acme.zip", version), "--version", version, "--url", f"https://example.org/{version}/")
@@ -77,6 +91,7 @@ def test_an_entry_follows_its_file(machine, release, how):
         (["--from-index"], "bad-manifest", "only a wheel"),
         (["--more-library", "lib/libacme2.so"], "bad-binary", "holds no lib/libacme2.so"),
         (["--url", "acme-1.0.zip"], "bad-manifest", "which is another file"),
+        (["--url", "dist/"], "bad-manifest", "where there is no file"),
         (["--runtime", "--provides", "lib/libz.so.1"], "bad-binary", "holds no lib/libz.so.1"),
     ],
 )

@@ -37,6 +37,26 @@ def test_add_names_the_fewest_c_headers_that_declare_what_is_exported(machine, s
     assert "unchanged" in machine.run("manifest", "add", manifest, archive).stdout and manifest.read_text() == before
 
 
+def test_a_header_that_includes_the_others_is_taken_for_them(machine, shop):
+    outer = b"""#define API
+    #ifdef __cplusplus
+    #if __cplusplus > 201103L
+    #else
+    #endif
+    namespace acme {}
+    #endif
+    #include "acme/core.h"
+    """
+    members = {"include/all.h": outer, "include/acme/core.h": b"API int acme_check(void);", "libacme.so": shop.engine()}
+    machine.run("manifest", "add", "acme.toml", shop.pack("acme-1.0.zip", members))
+    assert machine.value("show(flavorman.load('acme', manifest='acme.toml').lib.acme_check())") == 0
+
+
+def test_a_later_releases_new_header_is_pointed_out(machine, shop):
+    shop.build(source="int acme_new(void) { return 3; }", more={"include/new.h": b"int acme_new(void);"})
+    assert "add include/new.h to `headers`" in machine.json("manifest", "check", shop.manifest)["unbound"][0]
+
+
 def test_releases_that_keep_their_headers_in_folders_of_their_own(machine, shop):
     machine.set(FLAVORMAN_MANIFEST_PATH=machine.work)
     for version in ("1.0", "2.0"):
@@ -140,7 +160,7 @@ def built_in(folder, below, tree, shop):
 
 @pytest.mark.parametrize(
     ("folder", "below"),
-    [("build", "bin"), ("build", "bin/Release"), ("build", "src"), ("build-cuda", "bin"), ("out/build/x64", "bin")],
+    [("build", "bin"), ("build", "bin/Release"), ("build", "engine"), ("build-cuda", "bin"), ("out/build/x64", "bin")],
 )
 def test_a_source_tree_is_a_custom_build(machine, shop, checkout, folder, below):
     library = built_in(checkout / folder, below, checkout, shop)

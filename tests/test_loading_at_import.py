@@ -7,6 +7,7 @@ import pathlib
 pathlib.Path({marker!r}).touch()
 NAME = "acme.toml"
 import flavorman
+flavorman.detect()
 engine = flavorman.load("acme")
 pathlib.Path({marker!r} + "-loaded").touch()
 """

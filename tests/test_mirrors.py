@@ -54,6 +54,23 @@ def test_a_gpu_build_that_it_lacks_is_told_and_used_once_it_has_come(machine, sh
     assert Start(machine).flavor == "cu124"
 
 
+def test_a_release_that_was_rebuilt_under_its_name_is_not_taken_to_be_there(machine, shop, node):
+    shop.build(version="1.0"), shop.build(version="2.0")
+    fill(machine, "acme==1.0"), fill(machine, "acme==2.0")
+    shop.document["build"].pop()
+    shop.build(version="2.0", more={"NOTICE": b"Rebuilt."})
+    assert node().json("resolve", "acme")["chosen"]["version"] == "1.0" and Start(machine).warnings == []
+
+
+def test_a_mirrors_own_manifest(machine, shop, driver):
+    shop.build("cpu"), shop.build("cu124")
+    fill(machine, "acme", "--host", "cpu")
+    assert machine.json("manifest", "check", "mirror/acme.toml")["verified"] == 1
+    driver("cu124/sm_80")
+    report = machine.json("load", "acme", FLAVORMAN_MIRROR="mirror", FLAVORMAN_MANIFEST_PATH="mirror")
+    assert "--manifest THE_PUBLISHERS_MANIFEST --to" in warning(report, "cpu-fallback")
+
+
 def test_a_node_with_only_a_cache(machine, shop, server):
     for version in ("1.0", "2.0"):
         shop.build(version=version, url=f"{server.url}/acme-{version}-cpu.zip")
@@ -112,7 +129,7 @@ def test_a_damaged_copy_is_mended(machine, shop):
     archive = shop.build()
     fill(machine, "acme")
     (machine.work / "mirror" / archive.name).write_bytes(archive.read_bytes()[:100])
-    fill(machine, "acme")
+    assert "has been moved to by-hash/" in fill(machine, "acme").stderr
     assert (machine.work / "mirror" / archive.name).read_bytes() == archive.read_bytes()
 
 

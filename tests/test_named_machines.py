@@ -11,7 +11,9 @@ from flavorman._host.profile import host_from
     ("name", "os", "arch", "target"),
     [
         ("gh200", "linux", "aarch64", "sm_90"),
-        ("NVIDIA GB200", "linux", "aarch64", "sm_100"),
+        ("NVIDIA GH200 144G HBM3e", "linux", "aarch64", "sm_90"),
+        ("Orin (nvgpu)", "linux", "aarch64", "sm_87"),
+        ("GB200 NVL72", "linux", "aarch64", "sm_100"),
         ("DGX Spark", "linux", "aarch64", "sm_121"),
         ("Jetson AGX Orin", "linux", "aarch64", "sm_87"),
         ("cu102/sm_53", "linux", "aarch64", "sm_53"),

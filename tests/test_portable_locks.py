@@ -103,6 +103,17 @@ def test_a_build_inside_a_package_is_named_by_that_package(machine, shop, instal
     assert machine.value("show(flavorman.load('acme').lib.ACME_LONGEST)", FLAVORMAN_MIRROR="mirror") == 1 << 24
 
 
+def test_a_namespace_package_that_is_installed_as_editable(machine, shop, install, tmp_path):
+    shop.build()
+    (package := tmp_path / "src/space/frame").mkdir(parents=True)
+    (package / "__init__.py").touch()
+    (package / "hooks.py").write_text("import os\nmanifest = os.path.dirname(__file__) + '/shop/acme.toml'")
+    shutil.move(shop.folder, package)
+    install("frame", {}, "acme = space.frame.hooks")
+    machine.run("lock", "acme", PYTHONPATH=f"{tmp_path}/site:{tmp_path}/src")
+    assert engine_in(machine.work / "flavorman.lock")["build"][0]["in_package"].startswith("space/frame/shop/")
+
+
 def test_flavor_and_require_gpu(machine, shop):
     shop.build("cpu"), shop.build("cu118", sass=["sm_80"]), shop.build("cu124", sass=["sm_80"])
     machine.run("lock", "acme", "--host", "a100", "--flavor", "cu11")

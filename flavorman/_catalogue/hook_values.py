@@ -71,7 +71,7 @@ def main(order: _Order, send: Callable[[HookValues], None]) -> None:
             send(HookValues(loads_another_engine=True))
         os._exit(0)
 
-    public_names["load"] = answer_in_place_of_loading
+    public_names["load"] = public_names["fetch"] = answer_in_place_of_loading
     send(_read(order.reference))
 
 

@@ -82,7 +82,7 @@ def _values_from(name: str, reference: str, import_folders: list[str], in_this_p
     if values.failure:
         raise FlavormanError(
             "bad-manifest",
-            f"The entry point '{name} = {reference}' cannot be used: {values.failure}. "
+            f"The entry point '{name} = {reference}' cannot be used: {values.failure.rstrip('.')}. "
             "Reinstall or remove the package that brings it.",
         )
     return values

@@ -17,7 +17,7 @@ from flavorman._model.host import ApiDevice, Driver, Gpu, Host
 
 _OF_CUDA = re.compile(r"cu(?:da)?([0-9]{1,2}?)\.?([0-9]|(?<=[0-9.]{2})[0-9]{2})\s*/([^/]+)")
 _MAKERS = re.compile(r"nvidia|geforce|tesla|jetson|amd|radeon(?!.?vii)|instinct|[\s_-]")
-_EDITION = re.compile(r"\b(sxm[0-9]?|pcie|nvl|hbm[0-9]e?|[0-9]+gb)\b")  # as nvidia-smi adds to a name
+_EDITION = re.compile(r"\b(sxm[0-9]?|pcie|nvl[0-9]*|hbm[0-9]e?|[0-9]+gb?)\b|\(nvgpu\)")  # as nvidia-smi adds to a name
 _SYSTEMS = ("linux", "windows")
 _OLDEST_CUDA = 8
 _VULKAN = "1.3"

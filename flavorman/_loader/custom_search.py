@@ -13,7 +13,7 @@ from flavorman._store.archives.selection import is_library
 from flavorman._system import system
 
 _UNDER_A_PREFIX = ("", "lib", "lib64", "build", "build/lib", "bin", "build/bin")
-_UNDER_A_BUILD_FOLDER = ("", "lib", "bin", "src", "Release", "bin/Release", "lib/Release")
+_UNDER_A_BUILD_FOLDER = ("", "lib", "bin", "Release", "bin/Release", "lib/Release")  # or one of its subfolders
 _ENDING = {"linux": ".so", "macos": ".dylib", "windows": ".dll"}[system.NAME]
 
 
@@ -44,8 +44,10 @@ def find_in_entries(entries: Iterable[str], manifest: Manifest) -> str | None:
             return entry
         if hit := _find_beneath([entry], beneath, manifest):
             return hit
-        if hit := _find_beneath([entry, *build_folders_in(entry)], _UNDER_A_BUILD_FOLDER, manifest):
-            return hit
+        for folder in build_folders_in(entry):
+            subfolders = filter(os.path.isdir, recorded.glob(folder, "*"))
+            if hit := _find_beneath([folder, *sorted(subfolders)], _UNDER_A_BUILD_FOLDER, manifest):
+                return hit
     return None
 
 

@@ -29,7 +29,9 @@ class Loan(NamedTuple):
 def borrow_headers(version: Version | None, situation: Situation, fetcher: Fetcher) -> Loan:
     """Takes no other version's, since a structure that has changed would corrupt memory."""
     if not version:
-        return Loan(why_not="It does not tell its version, so no published build's can be used.")
+        return Loan(
+            why_not="No published build's can be used, as its version is unknown; see `api.version` in a manifest."
+        )
     lender = _best_lender(version, situation, fetcher)
     if not lender:
         return Loan(why_not=f"Version {version} is not published for this platform, so no other build's can be used.")

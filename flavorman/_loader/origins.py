@@ -214,7 +214,7 @@ def _why_it_holds_none(entry: str) -> str:
     if "://" in entry:
         return f"{entry} is a URL, which you must download first"
     if is_source_tree(entry):
-        return f"{entry} is a source tree with none built, which takes CMake's -DBUILD_SHARED_LIBS=ON"
+        return f"{entry} is a source tree in which none was found; CMake builds one with -DBUILD_SHARED_LIBS=ON"
     return f"{entry} holds none" if os.path.exists(entry) else f"{entry} does not exist"
 
 

@@ -19,10 +19,10 @@ def is_source_tree(folder: str) -> bool:
 
 
 def build_folders_in(folder: str) -> list[str]:
-    """Lists CMake's build folders in a source tree, whatever they are called, as `build-cuda` or `out/build/x64`."""
+    """Lists CMake's build folders, whatever they are called, as `build-cuda` or `out/build/x64` are."""
     if not is_source_tree(folder):
-        return []
-    patterns = (f"*/{_CMAKE_CACHE}", f"build/*/{_CMAKE_CACHE}", f"out/build/*/{_CMAKE_CACHE}")
+        return [folder] if recorded.is_file(os.path.join(folder, _CMAKE_CACHE)) else []
+    patterns = (_CMAKE_CACHE, f"*/{_CMAKE_CACHE}", f"build/*/{_CMAKE_CACHE}", f"out/build/*/{_CMAKE_CACHE}")
     return [os.path.dirname(path) for pattern in patterns for path in sorted(recorded.glob(folder, pattern))]
 
 

@@ -91,7 +91,9 @@ def _with_entries(path: str, name: str | None, artifacts: list[str], given: Give
         about_runtimes = _add_closures(document, path, [each.file for each in written], given.packages_folder)
     text, report = tomlkit.dumps(document), []
     for each in written:
-        text, about_api = (text, []) if given.is_a_draft else completed(text, path, *each[:3])
+        about_api: list[str] = []
+        if not given.is_a_draft:
+            text, about_api = completed(text, path, each.artifact, each.file, each.library)
         report.append(" ".join([f"{each.line}.", *about_api]) if about_api else each.line)
     parse_manifest(text, path)
     return text, report + about_runtimes
@@ -168,9 +170,10 @@ def _renews(new: NewArtifact, entry: dict[str, Any], engine: str, given: Given) 
     if new.has_the_bytes_of(entry) or new.is_in_the_place_of(entry):
         return True
     ignore, library = [*entry.get("ignore", []), *given.ignore], given.values.get("library") or entry.get("library")
-    measured = describe.measured(new.path, _inspect(engine, new.path, ignore, library, False, []))
-    version = describe.version_of(new.name)
-    return new.is_the_build_of(entry, measured | {"version": version} | given.values | given.corrections)
+    inspection = _inspect(engine, new.path, ignore, library, False, [])
+    found = describe.measured(new.path, inspection) | {"version": describe.version_of(new.name)}
+    found |= given.values | given.corrections
+    return new.is_the_build_of(entry, found, "" if given.runtime else describe.flavor_of(new.name, inspection, found))
 
 
 def _entries_meant(of_the_file: list[Table], given: Given) -> list[Table]:

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import re
 from collections.abc import Collection
 from functools import cached_property
 
@@ -12,18 +11,11 @@ from flavorman._base.paths import on_disk
 from flavorman._binary.exports import exported_names
 from flavorman._binary.library import is_text
 from flavorman._binding.bindings import about_unbound, c_source_of, compile_in_child
-from flavorman._binding.header_text import header_text
-from flavorman._binding.tables import Bound, functions_in
+from flavorman._binding.tables import Bound, functions_in, symbols_in
 from flavorman._catalogue.find import headers_beside
 from flavorman._model.manifest import Build
+from flavorman._publish.header_search import fewest_declaring
 from flavorman._store.archives.selection import is_library
-
-_COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
-_ONLY_FOR_CPP = re.compile(
-    r"^\s*#\s*if[^\n!]*\b(?<!ndef )__cplusplus.*?^\s*#\s*(?:else|endif)", re.DOTALL | re.MULTILINE
-)
-_CPP = re.compile(r"\bnamespace\b[\w :]*\{|\btemplate\s*<|\bclass\s+\w[\w ]*[:{]")
-_FUNCTION_NAME = re.compile(r"\b([A-Za-z_]\w*)\s*\)?\s*\(")
 
 
 class BuildContents:
@@ -46,21 +38,16 @@ class BuildContents:
         source = c_source_of(self.build.api.as_of(self.build.version), self.headers)
         return compile_in_child(source.declarations, source.headers, source.named)
 
-    def headers_of_its_functions(self) -> list[str]:
-        """Finds the fewest C headers in the archive that declare the functions which the library exports."""
-        exported = self._exports_of(self.build.required_files) or set()
-        declared = {inner: self._functions_in(inner) & exported for inner in self._files if inner.endswith(".h")}
-        chosen = []
-        while any(declared.values()):
-            best = min(declared, key=lambda inner: (-len(declared[inner]), len(inner), inner))
-            chosen.append(best)
-            declared = {inner: names - declared[best] for inner, names in declared.items()}
-        return sorted(chosen)
+    def headers_of_its_functions(self, but_for: Collection[str] = ()) -> list[str]:
+        """Finds the fewest C headers in the archive that declare the library's other functions than these."""
+        exported = (self._exports_of(self.build.required_files) or set()).difference(but_for)
+        headers = {inner: on_disk(self._root, inner) for inner in self._files if inner.endswith(".h")}
+        return fewest_declaring(exported, {inner: path for inner, path in headers.items() if os.path.isfile(path)})
 
     def missing_functions(self) -> list[str]:
         """Lists those that its trial would fail for. None are if a library outside the archive could have them."""
         api, needs = self.build.api, self.build.requirements.needs
-        if self._all_exports is None or not all(map(_is_common, (need.soname for need in needs))):
+        if self._all_exports is None or not all(map(is_common, (need.soname for need in needs))):
             return []
         lacking = {name for name in functions_in(self.bound.tables) if name not in self._all_exports}
         lacking -= {name for name in lacking if os.name == "posix" and hasattr(ctypes.CDLL(None), name)}  # libc's
@@ -83,7 +70,11 @@ class BuildContents:
             and exported.isdisjoint([*functions_in(self.bound.tables), *self.bound.unbound])
         ):
             return f"Nothing would be bound, as it exports no function of {words.join(api.headers, 'or')}."
-        return about_unbound(self.bound, self.bound.unbound if exported is None else exported)
+        sentences = [about_unbound(self.bound, self.bound.unbound if exported is None else exported)]
+        known = [*symbols_in(self.bound.tables), *self.bound.unbound]
+        if self.own_headers and (more := self.headers_of_its_functions(but_for=known)):
+            sentences.append(f"To bind the rest of its functions, add {words.join(more[:6])} to `headers`.")
+        return " ".join(filter(None, sentences)) or None
 
     @cached_property
     def _all_exports(self) -> set[str] | None:
@@ -94,14 +85,10 @@ class BuildContents:
         each = [exported_names(path) for path in paths if not is_text(path)]
         return None if None in each else {name for names in each for name in names or ()}
 
-    def _functions_in(self, header: str) -> set[str]:
-        text = _COMMENT.sub("", header_text(on_disk(self._root, header))) if self._holds(header) else ""
-        return set() if _CPP.search(_ONLY_FOR_CPP.sub("", text)) else set(_FUNCTION_NAME.findall(text))
-
     def _holds(self, inner: str) -> bool:
         return os.path.isfile(on_disk(self._root, inner))
 
 
-def _is_common(soname: str) -> bool:
+def is_common(soname: str) -> bool:
     """Returns whether it is a library of the system or of a GPU's maker, which has none of an engine's functions."""
     return bool(system_libraries.how_to_get(soname) or registry.kind_of(soname))

@@ -19,11 +19,11 @@ def headers_to_carry(api: Api) -> dict[str, str]:
     if any("include" in text for text in texts.values()):
         texts = {path: header_text(path) for path in _with_what_they_include(list(texts))}
     folder = api.folder or ""
-    for path in (path for path in texts if not Path(path).is_relative_to(folder)):
+    if outside := [path for path in texts if not Path(path).is_relative_to(folder)]:
         raise FlavormanError(
             "bad-manifest",
-            f"{api.headers[0]} includes {path}, which lies outside {folder}, so a lock or a mirror cannot carry it. "
-            "Move it under that folder, or pack the headers with the builds.",
+            f"{api.headers[0]} includes {outside[0]}, which lies outside {folder}, so a lock or a mirror cannot "
+            "carry it. Move it under that folder, or pack the headers with the builds.",
         )
     return {Path(os.path.relpath(path, folder)).as_posix(): text for path, text in sorted(texts.items())}
 

@@ -15,6 +15,7 @@ from flavorman._publish.build_contents import BuildContents
 from flavorman._publish.inspect import inspect_unpacked, unpacked
 from flavorman._publish.new_entries import inherited_api
 from flavorman._store.archives.selection import selection_of
+from flavorman._store.holdings import MIRROR_INDEX
 from flavorman._store.transfer import sha256_of_file
 
 
@@ -41,6 +42,8 @@ def check_manifest(path: str) -> Checked:
     entries: list[tuple[str, Artifact]] = [(f"build[{i}]", build) for i, build in enumerate(manifest.builds)]
     entries += [(f"runtime[{i}]", runtime) for i, runtime in enumerate(manifest.runtimes)]
     local = [(key, artifact) for key, artifact in entries if artifact.url and "://" not in artifact.url]
+    if os.path.exists(os.path.join(os.path.dirname(path), MIRROR_INDEX)):  # whose manifest also lists what it lacks
+        local = [(key, artifact) for key, artifact in local if os.path.exists(artifact.url or "")]
     unbound = []
     for key, artifact in local:
         try:

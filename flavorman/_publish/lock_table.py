@@ -67,7 +67,8 @@ def _path_in_package(path: Path, package_folders: tuple[str, ...]) -> str | None
     """Returns a file's path from the folder that holds its Python package, if it is in one."""
     for folder in path.parents[1:]:
         inner = path.relative_to(folder)
-        is_a_package = str(folder) in package_folders and os.path.exists(folder / inner.parts[0] / "__init__.py")
+        has_an_init = any(os.path.exists(folder / above / "__init__.py") for above in inner.parents[:-1])
+        is_a_package = str(folder) in package_folders and has_an_init
         if is_a_package or folder.name in _OF_INSTALLED_PACKAGES:
             return inner.as_posix()
     return None

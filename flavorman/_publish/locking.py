@@ -70,7 +70,7 @@ def lock_engine(request: Request, manifest: Manifest, machines: dict[str, Machin
     if earlier and kept:  # with what it holds for machines that are not named now
         still_held = [each for each in manifest.builds if each.sha256 in held and not each.yanked]
         flavors = flavors_among(request.flavor.value, still_held) if request.flavor else None
-        locked.builds.extend(each for each in still_held if flavors is None or each.flavor in flavors)
+        locked.builds.extend(each for each in still_held if flavors is None or each.flavor in (CPU, *flavors))
         locked.runtimes.extend(each for each in manifest.runtimes if each.sha256 in held)
     if kept_anyway := sorted(replaced.intersection(each.file for each in (*locked.builds, *locked.runtimes))):
         message = (

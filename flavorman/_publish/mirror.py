@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from flavorman._base.documents import SCHEMA
+from flavorman._base.errors import FallbackWarning
 from flavorman._base.saving import save_file
 from flavorman._catalogue.values import ARCHIVE_ENDINGS
 from flavorman._model.manifest import Artifact
@@ -27,6 +28,7 @@ class Mirror:
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
+        self.warnings: list[FallbackWarning] = []
 
     def url_of(self, artifact: Artifact) -> str:
         """Returns where the artifact is or would be, from the mirror's folder."""
@@ -62,15 +64,22 @@ class Mirror:
 
         def listing() -> str:
             paths = [*os.listdir(self.folder), *glob.glob(f"{BY_HASH}/*/*", root_dir=self.folder)]
-            files = sorted(Path(path).as_posix() for path in paths if path.lower().endswith(ARCHIVE_ENDINGS))
-            return json.dumps({"schema": SCHEMA, "files": files}, indent=1) + "\n"
+            archives = [Path(self.folder, path) for path in sorted(paths) if path.lower().endswith(ARCHIVE_ENDINGS)]
+            sizes = {
+                each.relative_to(self.folder).as_posix(): each.stat().st_size for each in archives if each.is_file()
+            }
+            return json.dumps({"schema": SCHEMA, "sizes": sizes}, indent=1) + "\n"
 
         save_file(os.path.join(self.folder, MIRROR_INDEX), listing)
 
     def _put(self, artifact: Artifact, download: str) -> None:
+        """Gives a download its name if that is free, or holds only a damaged copy; and else puts it under its hash."""
         named = os.path.join(self.folder, artifact.file)
         if self._is_a_damaged_copy(artifact):
-            self._move(named, path_by_hash(replace(artifact, sha256=sha256_of_file(named))))
+            aside = path_by_hash(replace(artifact, sha256=sha256_of_file(named)))
+            self._move(named, aside)
+            message = f"{named} was not the file that the mirror's manifest lists, so it has been moved to {aside}."
+            self.warnings.append(FallbackWarning("files-differ", message))
         with suppress(OSError):
             os.link(download, named)  # which, unlike a rename, fails if another run has just taken the name
         if not os.path.lexists(named):  # the file system has no hard links

@@ -16,8 +16,8 @@ from flavorman._base.paths import on_disk
 from flavorman._catalogue.read import parse_manifest, read_manifest
 from flavorman._catalogue.registration import registration_of
 from flavorman._host.process import this_process
-from flavorman._model.manifest import Api, Artifact, Build
-from flavorman._publish.build_contents import BuildContents
+from flavorman._model.manifest import Api, Artifact, Build, Manifest
+from flavorman._publish.build_contents import BuildContents, is_common
 from flavorman._publish.inspect import unpacked
 from flavorman._store.archives.selection import selection_of
 from flavorman._store.transfer import sha256_of_file
@@ -53,7 +53,7 @@ def completed(text: str, path: str, archive: str, file: str, library: str | None
         if not isinstance(entry, Build):
             return text, []
         contents, found = _with_its_headers(entry, root, [*content.files, *content.links])
-        clauses = _about_its_api(contents, archive, found)
+        clauses = _about_its_api(contents, archive, found) + _about_its_needs(entry, manifest)
     if found:
         is_for_all = (
             not inherited and not manifest.extends and not manifest.api.names_some_c and "api" not in entry.keys
@@ -63,10 +63,13 @@ def completed(text: str, path: str, archive: str, file: str, library: str | None
 
 
 def _require_a_source(entry: Artifact, archive: str) -> None:
+    local = entry.url if entry.url and "://" not in entry.url else None
     if not entry.url and not entry.channel and not entry.file.endswith(".whl"):
         cause = "only a wheel, or a package with a --channel, can come from an index. Give its --url"
-    elif entry.url and os.path.isfile(entry.url) and sha256_of_file(entry.url) != entry.sha256:
-        cause = f"its url leads to {entry.url}, which is another file. Copy it there, or give its --url"
+    elif local and not os.path.isfile(local):
+        cause = f"its url leads to {local}, where there is no file. Copy it there first"
+    elif local and sha256_of_file(local) != entry.sha256:
+        cause = f"its url leads to {local}, which is another file. Copy it there, or give its --url"
     else:
         return
     raise FlavormanError("bad-manifest", f"{archive} is not added, since {cause}.")
@@ -100,6 +103,13 @@ def _about_its_api(contents: BuildContents, archive: str, found: list[str]) -> l
         *([f"Its API is in {words.join(found)}."] if found else []),
         *([lacks] if lacks and not is_as_declared else []),
     ]
+
+
+def _about_its_needs(build: Build, manifest: Manifest) -> list[str]:
+    sonames = [need.soname for need in build.requirements.needs]
+    unknown = [soname for soname in sonames if not is_common(soname) and soname not in manifest.supplied]
+    message = f"It loads only where the system has {words.join(unknown)}. If that is yours, pack it in the archive."
+    return [message] if unknown else []
 
 
 def _with_headers_for_all(text: str, headers: list[str]) -> str:

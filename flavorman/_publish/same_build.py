@@ -51,17 +51,16 @@ class NewArtifact(NamedTuple):
         url = entry.get("url")
         return os.path.join(self.manifest_folder, os.path.expanduser(url)) if url and "://" not in url else None
 
-    def is_the_build_of(self, entry: Keys, found: Keys) -> bool:
-        """`found` has the version, platform and toolkits that are known of the artifact, and any flavor given."""
-        is_elsewhere = self.given_url or self.local_path_of(entry)  # else it is most likely about to be uploaded again
-        if (found.get("version") or is_elsewhere) and str(found.get("version")) != str(entry.get("version")):
-            return False
+    def is_the_build_of(self, entry: Keys, found: Keys, usual_flavor: str) -> bool:
+        """Returns whether it is that entry's build, made again. `found` has the keys that were measured or given."""
         if _kind_of_machine(found["platform"]) != _kind_of_machine(entry["platform"]):
             return False
-        if "flavor" in found:
-            return bool(found["flavor"] == entry.get("flavor"))
-        toolkits = [(found.get(each.name), entry.get(each.name)) for each in registry.ACCELERATORS]
-        return all(new == old if new and old and is_elsewhere else bool(new) == bool(old) for new, old in toolkits)
+        if self.given_url or self.local_path_of(entry):  # the two lie in different places, so all must agree
+            new = str(found["version"]), found.get("flavor", usual_flavor), found.get("cpu_features", [])
+            return new == (str(entry.get("version")), entry.get("flavor", usual_flavor), entry.get("cpu_features", []))
+        # It is most likely to be uploaded over the earlier file, so what is not told of it is taken from the entry.
+        is_told_alike = all(found[key] == entry.get(key) for key in ("version", "flavor") if found.get(key))
+        return is_told_alike and _accelerators_of(found) == _accelerators_of(entry)
 
     def url_for(self, entry: Keys) -> str | None:
         """Returns the one that an entry is to have which this artifact renews. Only a stale path changes."""
@@ -82,3 +81,7 @@ class NewArtifact(NamedTuple):
 
 def _kind_of_machine(tags: str) -> set[tuple[str | None, ...]]:
     return {(each.os, each.libc, *each.arches) for each in platforms.parse(tags.lower())}
+
+
+def _accelerators_of(keys: Keys) -> list[str]:
+    return [accelerator.name for accelerator in registry.ACCELERATORS if keys.get(accelerator.name)]

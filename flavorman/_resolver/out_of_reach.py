@@ -1,5 +1,7 @@
 """Tells of a better build that a machine with no network cannot get, and how to bring it there."""
 
+import os
+
 from flavorman._base import words
 from flavorman._model.manifest import Build
 from flavorman._resolver.resolve import BuildVerdict, Outcome
@@ -27,6 +29,8 @@ def how_to_fetch(build: Build, outcome: Outcome, cache: str | None, mirror: str 
     command += ["--manifest", request.manifest] if request.manifest else []
     command += ["--lock", request.lock.value] if request.lock else []
     if mirror:
+        if not request.manifest and not request.lock and os.path.dirname(outcome.manifest.path) == mirror:
+            command += ["--manifest", "THE_PUBLISHERS_MANIFEST"]  # the mirror's own names no other source
         command += ["--to", "THE_MIRRORS_FOLDER" if "://" in mirror else mirror]
         return f"On a machine like this one that has a network and no FLAVORMAN_MIRROR, run: {words.command(command)}"
     cache = cache or "a folder that FLAVORMAN_CACHE_DIR names"

@@ -16,7 +16,7 @@ MIRROR_INDEX = "flavorman-mirror.json"
 
 
 class Holdings:
-    """Serves one start. It only looks for files; their bytes are verified when they are used."""
+    """Serves one start. It goes by names and sizes; the bytes are verified when they are used."""
 
     def __init__(self, download: bool = True) -> None:
         self._cache = Cache()
@@ -25,7 +25,7 @@ class Holdings:
             self._mirrors = settings.mirrors() if download else []
         except FlavormanError:  # which a download will raise again, if one is needed
             self._barred_by, self._mirrors = None, []
-        self._indexes: dict[str, set[str] | None] = {}  # by the URL of a mirror
+        self._indexes: dict[str, dict[str, int] | None] = {}  # by the URL of a mirror, its files' sizes
         self._known: dict[Artifact, bool] = {}
 
     @property
@@ -48,8 +48,10 @@ class Holdings:
 
     def watch_if_missing(self, artifact: Artifact) -> None:
         """Makes a receipt end when the artifact arrives in a cache or a folder."""
-        if not self.has(artifact) and self._look_for(artifact):
-            recorded.forbid_receipt()
+        if not self.has(artifact):
+            has_just_come = self._look_for(artifact)  # unlike `has`, this records each place where it looks
+            if has_just_come:
+                recorded.forbid_receipt()
 
     @property
     def has_asked_a_server(self) -> bool:
@@ -64,15 +66,15 @@ class Holdings:
 
         for source in allowed_sources(artifact, self._allowed):
             if source.kind == "file":
-                is_there = recorded.exists(source.location)
+                is_there = _size_of(source.location) == artifact.size
             else:
                 index = self._index_of(source.mirror) if source.mirror else None
-                is_there = index is None or not index.isdisjoint([artifact.file, path_by_hash(artifact)])
+                is_there = index is None or artifact.size in map(index.get, [artifact.file, path_by_hash(artifact)])
             if is_there:
                 return True
         return False
 
-    def _index_of(self, mirror: str) -> set[str] | None:
+    def _index_of(self, mirror: str) -> dict[str, int] | None:
         """Returns None if the mirror does not say what it holds, so that it may hold anything."""
         from flavorman._store.pinned_manifests import download_document
         from flavorman._store.transports.sources import in_mirror
@@ -80,8 +82,13 @@ class Holdings:
         if mirror not in self._indexes:
             try:
                 index = download_document(in_mirror(mirror, MIRROR_INDEX).location, retries=False)
-                self._indexes[mirror] = set(json.loads(index)["files"])
+                self._indexes[mirror] = dict(json.loads(index)["sizes"])
             except (FlavormanError, ValueError, LookupError, TypeError, OSError) as error:
                 log.info("the mirror %s does not say what it holds: %s", mirror, error)
                 self._indexes[mirror] = None
         return self._indexes[mirror]
+
+
+def _size_of(path: str) -> int | None:
+    recorded.stamp(path)
+    return os.path.getsize(path) if os.path.isfile(path) else None

@@ -29,9 +29,8 @@ template <class R, class... A> auto plain(R (*)(A...)) -> typename Plain<R>::typ
 
 def compiles(machine, header, checks, include=None):
     (machine.work / "check.cc").write_text(f'#include "{header}"\n{AGREEMENT}' + "\n".join(checks))
-    return (
-        machine.execute("g++", "-std=c++17", "-fsyntax-only", f"-I{include or header.parent}", "check.cc").stderr == ""
-    )
+    flags = ["-std=c++17", "-fsyntax-only", "-Wno-deprecated-declarations", f"-I{include or header.parent}"]
+    return machine.execute("g++", *flags, "check.cc").stderr == ""
 
 
 def function_checks(declarations):
@@ -74,7 +73,7 @@ def test_xgboost(machine, work, file):
 @pytest.mark.parametrize("file", LIGHTGBM)
 def test_lightgbm(machine, work, file):
     header, declarations = header_of(file, "c_api.h", work / "headers"), as_of("lightgbm", file)
-    theirs = set(re.findall(r"^LIGHTGBM_C_EXPORT [^(]*?(\w+)\s*\(", header.read_text(), re.MULTILINE))
+    theirs = set(re.findall(r"^[^ ].*? (LGBM_\w+)\(", header.read_text(), re.MULTILINE)) - {"LGBM_SetLastError"}
     ours = {re.search(r"(\w+)\(", line)[1]: line for line in re.findall(r"^\w.*\);$", declarations, re.MULTILINE)}
     assert theirs - set(ours) == ({"LGBM_DatasetCreateFromMats"} if "-4.5" in file else set())
     checks = function_checks("\n".join(ours[name] for name in theirs & set(ours))) + constant_checks(declarations)

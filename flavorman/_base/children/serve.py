@@ -16,6 +16,11 @@ _SECONDS_TO_CLEAR_UP = 1
 _role: "str | None" = None
 
 
+def is_serving() -> bool:
+    """Returns False in a frozen program that was started as a child, and runs its own main in place of `serve`."""
+    return _role is not None
+
+
 def is_helper() -> bool:
     return _role == "helper"
 

@@ -32,7 +32,13 @@ class Recipe:
     """All that a child is started with. Making one raises where this process may not have such a child."""
 
     def __init__(self, module: str, variables: dict[str, str], role: "Role", needs_real_python: bool = False) -> None:
-        if os.environ.get(serve.ROLE_VARIABLE) and (role == "helper" or not serve.is_helper()):
+        if serve.is_serving() and role == "helper":
+            raise FlavormanError(
+                "bad-setting",
+                "An engine's hooks import code that calls load for another engine, fetch or preload, which could go on "
+                "without end. Keep the hooks module from importing that code.",
+            )
+        if os.environ.get(serve.ROLE_VARIABLE) and not serve.is_serving():
             raise FlavormanError(
                 "bad-setting",
                 "One of flavorman's own child processes tried to start another. If this program is frozen or "

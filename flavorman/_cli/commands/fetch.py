@@ -128,7 +128,7 @@ def _fill_mirror(
                 mirror.write_index()
     except OSError as error:
         raise FlavormanError("cache-error", f"Cannot write to {folder}: {words.cause(error)}.") from None
-    return filled, warnings
+    return filled, mirror.warnings + warnings
 
 
 def _about_versions(name: str, situations: dict[str, Situation]) -> list[tuple[str, str]]:

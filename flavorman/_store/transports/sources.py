@@ -68,7 +68,7 @@ def path_by_hash(artifact: Artifact) -> str:
 
 def why_no_source(artifact: Artifact) -> str:
     if artifact.in_package:
-        return f"the package {artifact.in_package.partition('/')[0]}, which brings it, is not installed"
+        return f"the package {artifact.in_package.partition('/')[0]}, which brings it, is not installed in that version"
     if not artifact.channel:
         return "the manifest gives it no url (FLAVORMAN_MIRROR can supply it)"
     from flavorman._store.transports.conda import NO_CLIENT
