@@ -147,6 +147,8 @@ def open_engine(plan: "Plan") -> None:
 
 def global_rivals(plan: "Plan") -> "list[str]":
     """Lists the loaded libraries whose functions would take the place of the engine's own."""
+    if sys.platform == "win32":  # where each import names its library
+        return []
     rivals = plan["opening"]["rivals"]
     return [path for path in rivals if has_function(_cffi_backend.load_library(None), rivals[path])]
 
