@@ -7,7 +7,7 @@ import shutil
 from bench import bench, in_turns, medians
 from support.nginx import nginx
 
-from flavorman._store.transfer import sha256_of_file
+from flavorman._ground.store.transfer import sha256_of_file
 
 ROUNDS = 21
 RATE = 25_000_000
@@ -16,11 +16,11 @@ LARGEST = ["fetch", "tensorflow", "--host", "cu129/sm_90"]
 
 # Fetches the given artifacts one call at a time, with no file split in two.
 ONE_AFTER_ANOTHER = """
-from flavorman._base.stderr import own_display
-from flavorman._loader.situation import assess_here
-from flavorman._store.cache.cache import Cache
-from flavorman._store.fetcher import Fetcher
-from flavorman._store.transports import web
+from flavorman._ground.base.stderr import own_display
+from flavorman._engines.loader.situation import assess_here
+from flavorman._ground.store.cache.cache import Cache
+from flavorman._ground.store.fetcher import Fetcher
+from flavorman._ground.store.transports import web
 web._SPLIT_ABOVE = float("inf")
 best = assess_here("mxnet", host="cu112/sm_61").outcome.ranked[0]
 for artifact in (best.build, *best.supply.runtimes):

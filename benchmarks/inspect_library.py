@@ -3,10 +3,10 @@
 from bench import bench, in_turns, medians
 
 FETCH = """
-from flavorman._base.stderr import own_display
-from flavorman._catalogue import read, shipped
-from flavorman._store.cache import cache
-from flavorman._store import fetcher
+from flavorman._ground.base.stderr import own_display
+from flavorman._ground.manifests import read, shipped
+from flavorman._ground.store.cache import cache
+from flavorman._ground.store import fetcher
 build = next(build for build in read.read_manifest(f"{shipped.SHIPPED}/mxnet.toml").builds if build.flavor == "cu112")
 print(fetcher.Fetcher(cache.Cache(), own_display()).into_cache("mxnet", "mxnet", [build])[build].path(build.library))
 """

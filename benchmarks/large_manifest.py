@@ -10,7 +10,7 @@ from pathlib import Path
 from bench import in_turns, medians
 
 import flavorman
-from flavorman._host.profile import host_from
+from flavorman._ground.host.profile import host_from
 
 HOST = host_from("cu124/sm_61,sm_86")
 TOOLKITS = ["10.2", "11.2", "11.8", "12.4", "12.9", "13.0"]

@@ -5,7 +5,7 @@ from make import build_driver
 
 PRECOMPILE = """
 import cffi
-from flavorman._catalogue import read, shipped
+from flavorman._ground.manifests import read, shipped
 (ffi := cffi.FFI()).cdef(read.read_manifest(f"{shipped.SHIPPED}/xgboost.toml").api.declarations)
 ffi.set_source("bare", None)
 ffi.emit_python_code("bare.py")

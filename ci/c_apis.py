@@ -14,12 +14,12 @@ import cffi
 import tomlkit
 from pycparser import CParser, c_ast, c_generator
 
-from flavorman._binding.headers import declare_headers
-from flavorman._binding.preprocessor import Preprocessor
-from flavorman._binding.statements import statements_in
-from flavorman._store.archives.selection import Selection
-from flavorman._store.archives.unpack import unpack
-from flavorman._store.transports import conda
+from flavorman._engines.binding.headers import declare_headers
+from flavorman._engines.binding.preprocessor import Preprocessor
+from flavorman._engines.binding.statements import statements_in
+from flavorman._ground.store.archives.selection import Selection
+from flavorman._ground.store.archives.unpack import unpack
+from flavorman._ground.store.transports import conda
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -181,7 +181,7 @@ def save_wide_paths(structs):
     for name, parameters in dict(re.findall(r"^ +[^(\n]*\(\*(\w+)\)\((.*)\);", structs, re.MULTILINE)).items():
         if places := [place for place, text in enumerate(parameters.split(", ")) if text == "const wchar_t *"]:
             lines.append(f'    "{name}": {places},')
-    (ROOT / "flavorman/_engines/onnxruntime_paths.py").write_text("\n".join([*lines, "}", ""]))
+    (ROOT / "flavorman/_engines/shipped/onnxruntime_paths.py").write_text("\n".join([*lines, "}", ""]))
 
 
 if __name__ == "__main__":

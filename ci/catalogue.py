@@ -15,11 +15,11 @@ from pathlib import Path
 from packaging.version import Version
 
 from flavorman import Host
-from flavorman._catalogue.read import read_manifest
-from flavorman._model.conda import subdir_for
-from flavorman._publish import releases
-from flavorman._store.transfer import sha256_of_file
-from flavorman._store.transports import conda
+from flavorman._engines.publish import releases
+from flavorman._ground.manifests.read import read_manifest
+from flavorman._ground.model.conda import subdir_for
+from flavorman._ground.store.transfer import sha256_of_file
+from flavorman._ground.store.transports import conda
 
 ROOT = Path(__file__).resolve().parent.parent
 MANIFESTS = ROOT / "manifests"

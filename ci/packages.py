@@ -23,9 +23,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
-from flavorman._accelerators import registry
-from flavorman._accelerators.cuda import wheels
-from flavorman._model import platforms
+from flavorman._ground.accelerators import registry
+from flavorman._ground.accelerators.cuda import wheels
+from flavorman._ground.model import platforms
 from flavorman._packages.environment import Environment
 from flavorman._packages.paths import package_in_wheel
 

@@ -61,7 +61,7 @@ def check_kernel(manifest, gpus, scratch):
 def check_like_start(manifest, gpus, scratch):
     """The real driver must answer a second time as it did the first."""
     load = f"flavorman.load('acme', manifest={manifest or f'{scratch}/acme.toml'!r})"
-    script = f"import flavorman, sys; print(({load}.gpus, 'flavorman._cold.start' in sys.modules))"
+    script = f"import flavorman, sys; print(({load}.gpus, 'flavorman._engines.starts.cold' in sys.modules))"
     for _ in range(2):
         for folder in Path(scratch).glob("cache/v1/receipts/*-[!_]*"):
             shutil.rmtree(folder)

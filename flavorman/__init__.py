@@ -8,20 +8,20 @@
 Everything is imported on first use, since frameworks pay for this module at every start.
 """
 
-from flavorman._forks import defer_forks as _defer_forks
+from flavorman._ground import defer_forks as _defer_forks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from os import PathLike
 
-    from flavorman._base.errors import EngineError, FallbackWarning, FlavormanError
-    from flavorman._calls.out import OUT
-    from flavorman._model.host import ApiDevice, Driver, Gpu, Host
-    from flavorman._model.options import GivenOptions
-    from flavorman._opening import Engine
+    from flavorman._engines import Engine
+    from flavorman._engines.calls.out import OUT
+    from flavorman._engines.model.options import GivenOptions
+    from flavorman._engines.resolver.resolution import Choice, Resolution
+    from flavorman._ground.base.errors import EngineError, FallbackWarning, FlavormanError
+    from flavorman._ground.model.host import ApiDevice, Driver, Gpu, Host
     from flavorman._packages.report import PackageReport
-    from flavorman._resolver.resolution import Choice, Resolution
 else:
     del TYPE_CHECKING
 
@@ -49,18 +49,18 @@ __all__ = [
 ]
 
 _HOMES = {
-    "OUT": "_calls.out",
-    "ApiDevice": "_model.host",
-    "Choice": "_resolver.resolution",
-    "Driver": "_model.host",
-    "Engine": "_opening",
-    "EngineError": "_base.errors",
-    "FallbackWarning": "_base.errors",
-    "FlavormanError": "_base.errors",
-    "Gpu": "_model.host",
-    "Host": "_model.host",
+    "OUT": "_engines.calls.out",
+    "ApiDevice": "_ground.model.host",
+    "Choice": "_engines.resolver.resolution",
+    "Driver": "_ground.model.host",
+    "Engine": "_engines",
+    "EngineError": "_ground.base.errors",
+    "FallbackWarning": "_ground.base.errors",
+    "FlavormanError": "_ground.base.errors",
+    "Gpu": "_ground.model.host",
+    "Host": "_ground.model.host",
     "PackageReport": "_packages.report",
-    "Resolution": "_resolver.resolution",
+    "Resolution": "_engines.resolver.resolution",
 }
 
 
@@ -104,15 +104,15 @@ def load(
     if not declarations:
         return engine
     with _defer_forks:
-        from flavorman._declarations import with_declarations
+        from flavorman._engines.starts.declarations import with_declarations
     return with_declarations(engine, declarations)
 
 
 def detect() -> "Host":
     """Describes this machine. The driver is asked from a child, so this process never initialises CUDA."""
     with _defer_forks:
-        from flavorman._host.detect import detect_machine
-        from flavorman._host.process import this_process
+        from flavorman._ground.host.detect import detect_machine
+        from flavorman._ground.host.process import this_process
 
     return detect_machine(this_process()).host
 
@@ -134,9 +134,9 @@ def resolve(
     request, manifest, lock or host that is wrong.
     """
     with _defer_forks:
-        from flavorman._loader.forecast import forecast
-        from flavorman._loader.situation import assess_here
-        from flavorman._model.options import options_of
+        from flavorman._engines.loader.forecast import forecast
+        from flavorman._engines.loader.situation import assess_here
+        from flavorman._engines.model.options import options_of
 
     return forecast(assess_here(name, options_of(version, flavor, require_gpu, manifest, lock), host=host))[0]
 
@@ -158,7 +158,7 @@ def fetch(
     the best cannot be had, it raises FlavormanError with the code `unavailable`.
     """
     with _defer_forks:
-        from flavorman._cold import start as cold
+        from flavorman._engines.starts import cold as cold
 
     path, warnings = cold.fetch(name, (version, flavor, require_gpu, manifest, lock), host, progress)
     _issue(warnings)
@@ -190,12 +190,12 @@ def preload(package: str, *, download: bool = True) -> "list[str]":
     the package can use no GPU here, which is a FallbackWarning. Each failure is a FlavormanError.
     """
     with _defer_forks:
-        from flavorman import _preloading
+        from flavorman._packages import preloading
 
-    paths, done = _preloading.preload(str(package), download)
+    paths, done = preloading.preload(str(package), download)
     if done and done["warnings"]:
         with _defer_forks:
-            from flavorman._base.errors import FallbackWarning
+            from flavorman._ground.base.errors import FallbackWarning
         _issue([FallbackWarning(code, message) for code, message in done["warnings"]])
     return paths
 
@@ -213,38 +213,33 @@ def _start(
     Also returns whether it opened the engine.
     """
     with _defer_forks:
-        from flavorman import _opening, _receipt, _stamps
+        from flavorman import _engines
+        from flavorman._ground import receipts
 
     name = str(name).strip().lower()
-    request = name, _receipt.comparable(arguments), _receipt.comparable(flags)
-    if engine := _opening.earlier_answer(name, request):
+    request = name, _engines.comparable(arguments), _engines.comparable(flags)
+    if engine := _engines.earlier_answer(name, request):
         return engine, False
-
-    with _defer_forks, _opening.opening_lock():
-        keys, process = _receipt.keys_for(request), _stamps.view_of_process()
-        is_new = False
-        try:
-            if name not in _opening.open_engines and (plan := _receipt.find(keys, process)):
-                _opening.open_engine(plan)
-                is_new = True
-        except OSError:
-            pass  # a cold start will find the cause
-    if is_new:
-        _opening.log_start(name, "a receipt")
-        return _opening.answer(name, request), True
+    missed = receipts.start_warm(request, _engines.open_if_possible)
+    if not missed:
+        _engines.log_start(name, "a receipt")
+        return _engines.answer(name, request), True
 
     with _defer_forks:
-        from flavorman._base.children.spawn import Spare
-        from flavorman._cold.like_start import LikeStart
-    with LikeStart(keys, process) as like:
-        if is_new := like.load(name):
-            _opening.log_start(name, "the receipt of a like machine")
+        from flavorman._engines.starts.start_lock import one_start_at_a_time
+        from flavorman._ground.base.children.spawn import Spare
+        from flavorman._ground.starts.like_start import LikeStart
+    with LikeStart(*missed) as like:
+        with one_start_at_a_time(name):
+            is_new = name not in _engines.open_engines and like.adopt(_engines.open_if_possible)
+        if is_new:
+            _engines.log_start(name, "the receipt of a like machine")
         else:
-            with Spare("flavorman._cold.helper", role="helper", is_wanted=name not in _opening.open_engines):
+            with Spare("flavorman._ground.starts.helper", role="helper", is_wanted=name not in _engines.open_engines):
                 with _defer_forks:
-                    from flavorman._cold import start as cold
+                    from flavorman._engines.starts import cold as cold
                 is_new = cold.load(name, arguments, flags, download, like, progress, is_command)
-    return _opening.answer(name, request), is_new
+    return _engines.answer(name, request), is_new
 
 
 def _issue(fallbacks: "list[FallbackWarning]") -> None:

@@ -4,10 +4,10 @@ import re
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from flavorman._model.options import Options, options_of
+from flavorman._engines.model.options import Options, options_of
 
 if TYPE_CHECKING:
-    from flavorman._model.host import Host
+    from flavorman._ground.model.host import Host
 
 
 def name_and_specifier(engine: str) -> tuple[str, str]:
@@ -24,7 +24,7 @@ def engines_and_flags(arguments: Namespace) -> list[tuple[str, Options]]:
     """Among several engines, --manifest belongs to the one that it names."""
     engines = [engine_and_flags(arguments, engine) for engine in arguments.engines]
     if arguments.manifest and len(engines) > 1:
-        from flavorman._loader.offers import manifest_at
+        from flavorman._engines.loader.offers import manifest_at
 
         named = manifest_at(arguments.manifest).name
         if any(name == named for name, _ in engines):
@@ -34,9 +34,9 @@ def engines_and_flags(arguments: Namespace) -> list[tuple[str, Options]]:
 
 def hosts_of(arguments: Namespace) -> "dict[str, Host]":
     """Returns the machines that --host names, by what it calls them; this one, if it names none."""
-    from flavorman._host.detect import detect_machine
-    from flavorman._host.process import this_process
-    from flavorman._host.profile import host_from
+    from flavorman._ground.host.detect import detect_machine
+    from flavorman._ground.host.process import this_process
+    from flavorman._ground.host.profile import host_from
 
     if arguments.host:
         return {given: host_from(given) for given in arguments.host}

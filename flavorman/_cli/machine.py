@@ -1,9 +1,9 @@
 """A host in a few lines, for `detect` and `doctor`."""
 
-from flavorman._accelerators import cards
-from flavorman._accelerators.cuda import libraries as cuda
-from flavorman._base.system_libraries import how_to_get
-from flavorman._model.host import API_NAMES, OS_NAMES, ApiDevice, Host, HostLibrary, all_devices, problems_of
+from flavorman._ground.accelerators import cards
+from flavorman._ground.accelerators.cuda import libraries as cuda
+from flavorman._ground.base.system_libraries import how_to_get
+from flavorman._ground.model.host import API_NAMES, OS_NAMES, ApiDevice, Host, HostLibrary, all_devices, problems_of
 
 _FEATURES_WORTH_SHOWING = ("sse4_2", "avx", "avx2", "fma", "avx512f", "asimd", "sve", "sve2")
 

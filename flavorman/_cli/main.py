@@ -9,10 +9,10 @@ import sys
 from argparse import Namespace
 from contextlib import AbstractContextManager, nullcontext
 
-from flavorman._base.errors import FlavormanError
-from flavorman._base.words import os_failure
 from flavorman._cli import screen
 from flavorman._cli.parser import build_parser
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.base.words import os_failure
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 _DETECTING = ("check", "detect", "doctor", "list", "resolve")  # always, unless they are given a host
@@ -69,7 +69,8 @@ def _run(words: list[str]) -> int:
 def _ahead_of(arguments: Namespace) -> AbstractContextManager[None]:
     if arguments.command not in _DETECTING or getattr(arguments, "host", None):
         return nullcontext()
-    from flavorman._loader.ahead import FIRST_QUESTIONS, accelerators_at_a_glance, detecting_ahead
+    from flavorman._engines.loader.glance import accelerators_at_a_glance
+    from flavorman._ground.host.ahead import FIRST_QUESTIONS, detecting_ahead
 
     if arguments.command != "resolve":
         return detecting_ahead(FIRST_QUESTIONS, sys.prefix)

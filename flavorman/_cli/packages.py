@@ -6,8 +6,8 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 
-from flavorman._base import words
 from flavorman._cli import screen
+from flavorman._ground.base import words
 from flavorman._packages.commands import for_a_shell
 from flavorman._packages.report import PackageFix, PackageReport
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 from flavorman import __version__
-from flavorman._base.words import printable
 from flavorman._cli.examples import EXAMPLES
+from flavorman._ground.base.words import printable
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "": 86400}
 _ENGINE = "an engine's name, with a specifier if you like: 'mxnet<2'"

@@ -7,8 +7,8 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from flavorman._base.words import printable, redacted
-from flavorman._model.host import API_NAMES
+from flavorman._ground.base.words import printable, redacted
+from flavorman._ground.model.host import API_NAMES
 
 _STYLES = {"bold": "1", "good": "1;32", "warning": "1;33", "error": "1;31"}
 _KEPT_SPACE = "\0"  # which `printable` has removed from the text

@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass, field
 
-from flavorman._accelerators import registry
-from flavorman._base import stderr, words
-from flavorman._base.codes import WarningCode
 from flavorman._doctor.findings import Finding, note, problem
-from flavorman._loader.attempt import Stage, Tried
-from flavorman._loader.custom import CUSTOM
-from flavorman._loader.origins import Selection, select
-from flavorman._loader.plans import plan_of
-from flavorman._loader.situation import Situation
-from flavorman._loader.trial import TrialFailed, run_trial
-from flavorman._model.host import devices_of, target_of
-from flavorman._resolver.idle_cards import without_a_driver
-from flavorman._store.cache.cache import Cache
-from flavorman._store.fetcher import Fetcher
+from flavorman._engines.loader.attempt import Stage, Tried
+from flavorman._engines.loader.custom import CUSTOM
+from flavorman._engines.loader.origins import Selection, select
+from flavorman._engines.loader.plans import plan_of
+from flavorman._engines.loader.situation import Situation
+from flavorman._engines.loader.trial import TrialFailed, run_trial
+from flavorman._engines.resolver.idle_cards import without_a_driver
+from flavorman._ground.accelerators import registry
+from flavorman._ground.base import stderr, words
+from flavorman._ground.base.codes import WarningCode
+from flavorman._ground.model.host import devices_of, target_of
+from flavorman._ground.store.cache.cache import Cache
+from flavorman._ground.store.fetcher import Fetcher
 
 _HARMLESS_WARNINGS: tuple[WarningCode, ...] = (
     "ptx-jit",

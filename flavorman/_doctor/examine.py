@@ -6,32 +6,32 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flavorman import __version__
-from flavorman._accelerators import registry
-from flavorman._base import settings
-from flavorman._base.errors import FlavormanError
-from flavorman._catalogue.find import Offer, engine_names
-from flavorman._catalogue.registration import registration_of
-from flavorman._catalogue.shipped import SHIPPED
 from flavorman._doctor import shadows
 from flavorman._doctor.engines import EngineReport, examine_engine, forecast_for
 from flavorman._doctor.findings import Finding, note, problem, problem_from
 from flavorman._doctor.variables import variables_to_show
-from flavorman._host.process import this_process
-from flavorman._loader.offers import offer_for
-from flavorman._loader.request import request_for
-from flavorman._loader.situation import Situation, detect_for, situation_of
-from flavorman._model.fixes import UseLesserDevice
-from flavorman._model.host import Host, Problem
-from flavorman._model.options import NO_OPTIONS, Options
-from flavorman._model.request import Request
+from flavorman._engines.catalogue.find import Offer, engine_names
+from flavorman._engines.catalogue.registration import registration_of
+from flavorman._engines.loader.offers import offer_for
+from flavorman._engines.loader.request import request_for
+from flavorman._engines.loader.situation import Situation, detect_for, situation_of
+from flavorman._engines.model.options import NO_OPTIONS, Options
+from flavorman._engines.model.request import Request
+from flavorman._engines.sources.holdings import Holdings
+from flavorman._ground.accelerators import registry
+from flavorman._ground.base import settings
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.host.process import this_process
+from flavorman._ground.manifests.shipped import SHIPPED
+from flavorman._ground.model.fixes import UseLesserDevice
+from flavorman._ground.model.host import Host, Problem
+from flavorman._ground.store.cache.cache import Cache, require_executable
+from flavorman._ground.store.cache.entry import id_of
+from flavorman._ground.store.cache.housekeeping import list_entries
 from flavorman._packages.check import Checker
 from flavorman._packages.environment import environment_of
 from flavorman._packages.report import PackageReport
 from flavorman._packages.rules import project_of
-from flavorman._store.cache.cache import Cache, require_executable
-from flavorman._store.cache.entry import id_of
-from flavorman._store.cache.housekeeping import list_entries
-from flavorman._store.holdings import Holdings
 
 
 @dataclass

@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-from flavorman._base.codes import DoctorCode, ErrorCode, WarningCode
-from flavorman._model.host import Problem
+from flavorman._ground.base.codes import DoctorCode, ErrorCode, WarningCode
+from flavorman._ground.model.host import Problem
 
 
 class Finding(NamedTuple):

@@ -5,17 +5,17 @@ import os
 import site
 from collections.abc import Iterator
 
-from flavorman._accelerators import registry
-from flavorman._base import settings
-from flavorman._base.errors import FlavormanError
 from flavorman._doctor.findings import Finding, note
-from flavorman._host.systems import facts
-from flavorman._loader.custom import plugins_beside
-from flavorman._loader.custom_search import find_directly_in, find_in_entries
-from flavorman._loader.request import is_under
-from flavorman._loader.situation import Situation
-from flavorman._survey import survey
-from flavorman._system import system
+from flavorman._engines.loader.custom import plugins_beside
+from flavorman._engines.loader.custom_search import find_directly_in, find_in_entries
+from flavorman._engines.loader.request import is_under
+from flavorman._engines.loader.situation import Situation
+from flavorman._ground.accelerators import registry
+from flavorman._ground.base import settings
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.host.systems import facts
+from flavorman._ground.libraries.survey import survey
+from flavorman._ground.system import system
 
 _IN_ANOTHER_PYTHON = "in another Python's packages"
 _SITE_FOLDERS = (

@@ -2,10 +2,10 @@
 
 import os
 
-from flavorman._accelerators.registry import ACCELERATORS
-from flavorman._base import export_note, settings, urls
-from flavorman._loader.request import request_variables
-from flavorman._system import system
+from flavorman._engines.loader.request import request_variables
+from flavorman._ground.accelerators.registry import ACCELERATORS
+from flavorman._ground.base import export_note, settings, urls
+from flavorman._ground.system import system
 
 # How the names start that may bear on a problem.
 _LISTED = ("FLAVORMAN_", "CUDA_", "NVIDIA_", "HIP_", "HSA_", "ROC", "VK_", "GGML_", "LD_", "DYLD_")

@@ -5,17 +5,18 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from flavorman._accelerators import registry
-from flavorman._accelerators.cuda import targets, wheels
-from flavorman._base import recorded, system_libraries, words
-from flavorman._base.errors import FlavormanError
-from flavorman._base.versions import major, newest, parts
-from flavorman._binary.library import mentions
-from flavorman._model.fit import Coverage, Misfit
-from flavorman._model.host import Device, Host, devices_of
-from flavorman._model.machine import Machine
-from flavorman._model.platforms import tag_for
-from flavorman._model.requirements import GpuCode, Requirements
+from flavorman._ground.accelerators import registry
+from flavorman._ground.accelerators.cuda import targets, wheels
+from flavorman._ground.base import recorded, system_libraries, words
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.base.versions import major, newest, parts
+from flavorman._ground.binary.library import mentions
+from flavorman._ground.fit.judge import Judge
+from flavorman._ground.model.fit import Coverage, Misfit
+from flavorman._ground.model.host import Device, Host, devices_of
+from flavorman._ground.model.machine import Machine
+from flavorman._ground.model.platforms import tag_for
+from flavorman._ground.model.requirements import GpuCode, Requirements
 from flavorman._packages import files, torch_family
 from flavorman._packages.change import Change, Effect, Fault
 from flavorman._packages.distribution import Binary
@@ -24,7 +25,6 @@ from flavorman._packages.linking import Linking
 from flavorman._packages.needs import Needs
 from flavorman._packages.package import Package
 from flavorman._packages.releases import has_releases
-from flavorman._resolver.judge import Judge
 
 Verdict = Literal["gpu", "partly", "cpu", "broken", "unknown"]
 

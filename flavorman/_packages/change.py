@@ -7,7 +7,7 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from flavorman._base.codes import PackageCode, ReasonCode
+from flavorman._ground.base.codes import PackageCode, ReasonCode
 
 
 @dataclass(frozen=True)

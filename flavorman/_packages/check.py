@@ -6,13 +6,14 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 
-from flavorman._accelerators.cuda import wheels
-from flavorman._base.errors import FlavormanError
-from flavorman._host.detect import Detection, detect_machine
-from flavorman._host.process import this_process
-from flavorman._host.profile import host_from
-from flavorman._loader.situation import GivenHost
-from flavorman._model.machine import Machine
+from flavorman._ground.accelerators.cuda import wheels
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.host.detect import Detection, detect_machine
+from flavorman._ground.host.process import this_process
+from flavorman._ground.host.profile import host_from
+from flavorman._ground.model.host import GivenHost
+from flavorman._ground.model.machine import Machine
+from flavorman._ground.model.reasons import Reason
 from flavorman._packages import lookup, paths
 from flavorman._packages.audit import Audit, Auditor
 from flavorman._packages.cures import Cure, Curer
@@ -20,7 +21,6 @@ from flavorman._packages.environment import Environment
 from flavorman._packages.inventory import Inventory
 from flavorman._packages.package import Package
 from flavorman._packages.report import PackageReport, fix_of
-from flavorman._resolver.rejections import Reason
 
 _ORDER = ("broken", "partly", "cpu", "unknown", "gpu")
 

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
-from flavorman._base import words
-from flavorman._model.fit import Coverage
-from flavorman._model.host import Device, target_of
-from flavorman._model.machine import Machine
-from flavorman._model.manifest import Api, Build, Manifest
-from flavorman._model.request import Request
+from flavorman._engines.model.request import Request
+from flavorman._engines.resolver.resolve import BuildVerdict, Outcome, resolve
+from flavorman._ground.base import words
+from flavorman._ground.fit.platform_rules import is_for_this_platform, platform_name
+from flavorman._ground.model.fit import Coverage
+from flavorman._ground.model.host import Device, target_of
+from flavorman._ground.model.machine import Machine
+from flavorman._ground.model.manifest import Api, Build, Manifest
 from flavorman._packages.releases import Release, releases_of
 from flavorman._packages.rules import projects
-from flavorman._resolver.platform_rules import is_for_this_platform, platform_name
-from flavorman._resolver.resolve import BuildVerdict, Outcome, resolve
 
 # By family of NVIDIA's wheels: the CUDA major that a working package uses, and that package.
 Claims = Mapping[str, tuple[int, str]]

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from flavorman._accelerators.cuda import wheels
-from flavorman._base import settings, urls, words
+from flavorman._ground.accelerators.cuda import wheels
+from flavorman._ground.base import settings, urls, words
 from flavorman._packages.change import Change, name_in
 from flavorman._packages.choose import Choice
 from flavorman._packages.environment import Environment

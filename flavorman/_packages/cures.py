@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
-from flavorman._accelerators.cuda import wheels
-from flavorman._model.request import as_version
+from flavorman._ground.accelerators.cuda import wheels
+from flavorman._ground.fit.platform_rules import is_for_this_platform
+from flavorman._ground.model.releases import as_version
 from flavorman._packages import replacement, torch_family
 from flavorman._packages.audit import Audit, Auditor
 from flavorman._packages.change import Change, Effect, name_in
 from flavorman._packages.choose import Choice, Chooser
 from flavorman._packages.package import Package
 from flavorman._packages.releases import has_releases, releases_of
-from flavorman._resolver.platform_rules import is_for_this_platform
 
 
 class Cure(NamedTuple):

@@ -13,8 +13,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from flavorman._base.system_libraries import is_library_name
-from flavorman._model.request import as_version
+from flavorman._ground.base.system_libraries import is_library_name
+from flavorman._ground.model.releases import as_version
 
 _MAY_NAME_A_BINARY = re.compile(r"\.(so|dll|pyd|dylib)", re.IGNORECASE)
 

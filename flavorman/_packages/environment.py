@@ -6,8 +6,8 @@ import shutil
 from dataclasses import dataclass
 from typing import Any
 
-from flavorman._base import recorded, settings
-from flavorman._base.errors import FlavormanError
+from flavorman._ground.base import recorded, settings
+from flavorman._ground.base.errors import FlavormanError
 from flavorman._packages import environment_child
 from flavorman._packages.script import NoAnswer, answer_of
 

@@ -4,14 +4,14 @@ import base64
 import os
 from collections.abc import Iterable
 
-from flavorman._accelerators.cuda import wheels
-from flavorman._base import words
+from flavorman._ground.accelerators.cuda import wheels
+from flavorman._ground.base import words
+from flavorman._ground.store.transfer import sha256_of_file
 from flavorman._packages.change import Change, Effect, Fault
 from flavorman._packages.distribution import Binary, Distribution
 from flavorman._packages.inventory import Inventory
 from flavorman._packages.package import Package
 from flavorman._packages.rules import matches, project_of
-from flavorman._store.transfer import sha256_of_file
 
 _CPU_VARIANTS = ("*-cpu", "onnxruntime")
 

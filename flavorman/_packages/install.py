@@ -11,8 +11,8 @@ from contextlib import ExitStack
 
 from packaging.utils import canonicalize_name
 
-from flavorman._base import settings, words
-from flavorman._base.errors import FallbackWarning, FlavormanError
+from flavorman._ground.base import settings, words
+from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._packages import commands, replacement
 from flavorman._packages.change import Change, Effect, name_in
 from flavorman._packages.check import Checker

@@ -7,10 +7,10 @@ from functools import cached_property
 
 from packaging.requirements import Requirement
 
-from flavorman._base import recorded
-from flavorman._base.system_libraries import comparable
-from flavorman._binary import symbols
-from flavorman._binary.reader import Library
+from flavorman._ground.base import recorded
+from flavorman._ground.base.system_libraries import comparable
+from flavorman._ground.binary import symbols
+from flavorman._ground.binary.reader import Library
 from flavorman._packages.distribution import Binary, Distribution
 from flavorman._packages.environment import Environment
 

@@ -4,15 +4,15 @@ import os
 from functools import cached_property
 from typing import NamedTuple
 
-from flavorman._accelerators import registry
-from flavorman._accelerators.cuda import wheels
-from flavorman._accelerators.protocol import SearchPath
-from flavorman._base import recorded, system_libraries
-from flavorman._base.errors import FlavormanError
-from flavorman._base.versions import major
-from flavorman._binary.library import read_library
-from flavorman._binary.reader import Library
-from flavorman._host.systems import facts
+from flavorman._ground.accelerators import registry
+from flavorman._ground.accelerators.cuda import wheels
+from flavorman._ground.accelerators.protocol import SearchPath
+from flavorman._ground.base import recorded, system_libraries
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.base.versions import major
+from flavorman._ground.binary.library import read_library
+from flavorman._ground.binary.reader import Library
+from flavorman._ground.host.systems import facts
 from flavorman._packages.distribution import Binary
 from flavorman._packages.package import Package
 from flavorman._packages.rules import matches

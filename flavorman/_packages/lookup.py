@@ -4,9 +4,9 @@ import re
 
 from packaging.utils import canonicalize_name
 
-from flavorman._accelerators.cuda import wheels
-from flavorman._base import words
-from flavorman._base.errors import FlavormanError
+from flavorman._ground.accelerators.cuda import wheels
+from flavorman._ground.base import words
+from flavorman._ground.base.errors import FlavormanError
 from flavorman._packages import torch_family
 from flavorman._packages.distribution import Distribution
 from flavorman._packages.inventory import Inventory

@@ -4,16 +4,16 @@ import os
 
 from packaging.requirements import Requirement
 
-from flavorman._accelerators import registry
-from flavorman._accelerators.cuda import installed, libraries, wheels
-from flavorman._base import recorded, system_libraries, words
-from flavorman._base.errors import FlavormanError
-from flavorman._base.versions import is_dotted, major, older
-from flavorman._binary import symbols
-from flavorman._binary.library import read_library
-from flavorman._model.fixes import InstallPackage
-from flavorman._model.host import Host
-from flavorman._model.requirements import Need
+from flavorman._ground.accelerators import registry
+from flavorman._ground.accelerators.cuda import installed, libraries, wheels
+from flavorman._ground.base import recorded, system_libraries, words
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.base.versions import is_dotted, major, older
+from flavorman._ground.binary import symbols
+from flavorman._ground.binary.library import read_library
+from flavorman._ground.model.fixes import InstallPackage
+from flavorman._ground.model.host import Host
+from flavorman._ground.model.requirements import Need
 from flavorman._packages import files
 from flavorman._packages.change import Change, Effect, Fault
 from flavorman._packages.distribution import Binary

@@ -5,15 +5,15 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from flavorman._accelerators import registry
-from flavorman._accelerators.cuda import libraries as cuda_libraries
-from flavorman._accelerators.cuda import wheels
-from flavorman._base import recorded
-from flavorman._base.errors import FlavormanError
-from flavorman._base.versions import major
-from flavorman._binary.library import read_library
-from flavorman._binary.reader import Library
-from flavorman._model.requirements import GpuCode
+from flavorman._ground.accelerators import registry
+from flavorman._ground.accelerators.cuda import libraries as cuda_libraries
+from flavorman._ground.accelerators.cuda import wheels
+from flavorman._ground.base import recorded
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.base.versions import major
+from flavorman._ground.binary.library import read_library
+from flavorman._ground.binary.reader import Library
+from flavorman._ground.model.requirements import GpuCode
 from flavorman._packages.distribution import Binary, Distribution
 from flavorman._packages.inventory import Inventory
 from flavorman._packages.rules import matches, project_of

@@ -4,14 +4,14 @@ import os
 import tempfile
 from contextlib import ExitStack
 
-from flavorman._base.errors import FlavormanError
-from flavorman._binary.library import read_library
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.binary.library import read_library
+from flavorman._ground.store.archives.selection import HEADER_PATTERNS, Selection
+from flavorman._ground.store.faults import Unavailable
 from flavorman._packages.distribution import Binary, Distribution, binaries_under
 from flavorman._packages.environment import Environment
 from flavorman._packages.inventory import Inventory, distributions_in
 from flavorman._packages.package import Package
-from flavorman._store.archives.selection import HEADER_PATTERNS, Selection
-from flavorman._store.faults import Unavailable
 
 _FROM_A_WHEEL = Selection(
     keep=("*.so", "*.pyd", "*.dist-info/METADATA", "*.dist-info/RECORD", "torch*/version.py"), ignore=HEADER_PATTERNS
@@ -20,7 +20,7 @@ _FROM_A_WHEEL = Selection(
 
 def package_in_wheel(path: str, environment: Environment, cleanup: ExitStack) -> Package:
     """Unpacks its binaries to a folder that lasts as long as `cleanup`."""
-    from flavorman._store.archives.unpack import unpack
+    from flavorman._ground.store.archives.unpack import unpack
 
     try:
         root = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="flavorman-"))

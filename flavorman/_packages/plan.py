@@ -7,11 +7,11 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from flavorman._accelerators import registry
-from flavorman._base import settings, words
-from flavorman._base.errors import FallbackWarning, FlavormanError
-from flavorman._model.host import problems_of
-from flavorman._model.request import as_version
+from flavorman._ground.accelerators import registry
+from flavorman._ground.base import settings, words
+from flavorman._ground.base.errors import FallbackWarning, FlavormanError
+from flavorman._ground.model.host import problems_of
+from flavorman._ground.model.releases import as_version
 from flavorman._packages import replacement, torch_family
 from flavorman._packages.audit import Audit
 from flavorman._packages.change import Change, Effect, name_in

@@ -5,36 +5,37 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from flavorman._accelerators import registry
-from flavorman._accelerators.cuda import libraries
-from flavorman._base import recorded, settings, words
-from flavorman._base.children.launch import Child
-from flavorman._base.codes import WarningCode
-from flavorman._base.deadline import Deadline
-from flavorman._base.errors import FlavormanError
-from flavorman._base.versions import major
-from flavorman._catalogue.find import shipped_runtimes
-from flavorman._host.detect import Detection, detect_machine
-from flavorman._host.loaded import soname_of
-from flavorman._host.systems import facts
-from flavorman._loader.load_order import LoadOrder
-from flavorman._model.host import HostLibrary
-from flavorman._model.machine import Machine
-from flavorman._model.plan import Lease, Preloading, Variables
-from flavorman._model.process import Process
-from flavorman._model.requirements import Need, Requirements
-from flavorman._opening import open_library
+from flavorman._ground import open_library
+from flavorman._ground.accelerators import registry
+from flavorman._ground.accelerators.cuda import libraries
+from flavorman._ground.base import recorded, settings, words
+from flavorman._ground.base.children.launch import Child
+from flavorman._ground.base.codes import WarningCode
+from flavorman._ground.base.deadline import Deadline
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.base.versions import major
+from flavorman._ground.fit.judge import Judge
+from flavorman._ground.host.detect import Detection, detect_machine
+from flavorman._ground.host.loaded import soname_of
+from flavorman._ground.host.systems import facts
+from flavorman._ground.libraries.load_order import LoadOrder
+from flavorman._ground.manifests.runtimes import shipped_runtimes
+from flavorman._ground.model.host import HostLibrary
+from flavorman._ground.model.machine import Machine
+from flavorman._ground.model.process import Process
+from flavorman._ground.model.requirements import Need, Requirements
+from flavorman._ground.model.steps import Lease, Variables
+from flavorman._ground.store.cache.cache import require_executable
+from flavorman._ground.store.cache.links import fits_on_a_search_path
+from flavorman._ground.store.fetcher import Fetcher
+from flavorman._ground.system import system
 from flavorman._packages import lookup
 from flavorman._packages.audit import Audit, Auditor
 from flavorman._packages.change import Effect
 from flavorman._packages.environment import Environment
 from flavorman._packages.inventory import Inventory
 from flavorman._packages.package import Package
-from flavorman._resolver.judge import Judge
-from flavorman._store.cache.cache import require_executable
-from flavorman._store.cache.links import fits_on_a_search_path
-from flavorman._store.fetcher import Fetcher
-from flavorman._system import system
+from flavorman._packages.preload_steps import Preloading
 
 _CURED_BY_PRELOADING = ("needs-preload", "missing-library", "library-shadowed", "ptx-jit")
 

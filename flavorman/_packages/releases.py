@@ -8,10 +8,10 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from flavorman._accelerators.cuda import entries, wheels
-from flavorman._accelerators.cuda.rules import NAME
-from flavorman._base.versions import major
-from flavorman._model.requirements import GpuCode, Requirements
+from flavorman._ground.accelerators.cuda import entries, wheels
+from flavorman._ground.accelerators.cuda.rules import NAME
+from flavorman._ground.base.versions import major
+from flavorman._ground.model.requirements import GpuCode, Requirements
 from flavorman._packages.rules import projects, read_data
 
 INSTALLABLE = ("torch", "xgboost", "onnxruntime", "tensorflow", "jax", "cupy")

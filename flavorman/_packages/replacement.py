@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from packaging.specifiers import SpecifierSet
 
-from flavorman._accelerators.cuda import wheels
-from flavorman._model.request import as_version
+from flavorman._ground.accelerators.cuda import wheels
+from flavorman._ground.model.releases import as_version
 from flavorman._packages import files, torch_family
 from flavorman._packages.audit import Audit
 from flavorman._packages.change import Change, name_in

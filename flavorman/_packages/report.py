@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from flavorman._ground.model.reasons import Reason, coded_as_json
 from flavorman._packages import commands
 from flavorman._packages.change import Change
 from flavorman._packages.choose import Choice
 from flavorman._packages.inventory import Inventory
-from flavorman._resolver.rejections import Reason, coded_as_json
 
 
 @dataclass(frozen=True)

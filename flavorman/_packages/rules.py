@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any
 
-from flavorman._base import documents, toml
-from flavorman._catalogue.shipped import SHIPPED
+from flavorman._ground.base import documents, toml
+from flavorman._ground.manifests.shipped import SHIPPED
 
 
 @dataclass(frozen=True)

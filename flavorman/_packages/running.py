@@ -3,15 +3,15 @@
 import os
 from dataclasses import replace
 
-from flavorman._base import settings
-from flavorman._engines.onnxruntime import small_model
+from flavorman._ground.base import settings
+from flavorman._ground.base.onnx_model import small_model
+from flavorman._ground.model.reasons import Reason
+from flavorman._ground.system import system
 from flavorman._packages import operations_child
 from flavorman._packages.audit import Audit, Auditor
 from flavorman._packages.preload import folders_first
 from flavorman._packages.report import PackageReport
 from flavorman._packages.script import NoAnswer, answer_of
-from flavorman._resolver.rejections import Reason
-from flavorman._system import system
 
 _TIME_FOR_A_GPU = 10  # times a trial's, since the driver may have code to compile
 # These would otherwise take most of the GPU's memory, or report home.

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
-from flavorman._base import words
+from flavorman._ground.base import words
 
 # With -c the working folder comes first, and a json.py of the user's would be imported.
 _WITHOUT_WORKING_FOLDER = "import sys; sys.path[:] = [entry for entry in sys.path if entry]\n"

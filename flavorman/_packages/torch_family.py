@@ -5,11 +5,11 @@ import os
 import re
 from typing import NamedTuple
 
-from flavorman._base import recorded, words
-from flavorman._base.errors import FlavormanError
-from flavorman._base.versions import is_dotted
-from flavorman._binary import symbols
-from flavorman._model.request import as_version
+from flavorman._ground.base import recorded, words
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.base.versions import is_dotted
+from flavorman._ground.binary import symbols
+from flavorman._ground.model.releases import as_version
 from flavorman._packages.change import Change, Effect, Fault
 from flavorman._packages.distribution import Binary, Distribution
 from flavorman._packages.package import Package

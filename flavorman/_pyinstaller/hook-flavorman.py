@@ -4,8 +4,8 @@ from importlib.metadata import entry_points, files
 
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
 
-from flavorman._base.zstd import zstd_module
-from flavorman._catalogue.shipped import SHIPPED
+from flavorman._ground.base.zstd import zstd_module
+from flavorman._ground.manifests.shipped import SHIPPED
 
 _NOT_FOR_PROGRAMS = ("flavorman._pyinstaller", "flavorman._pytest_plugin", "flavorman.testing")
 

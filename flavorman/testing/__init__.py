@@ -3,9 +3,9 @@
 import os
 import sys
 
-from flavorman._base.errors import FlavormanError
-from flavorman._host.profile import host_from
-from flavorman._model.host import Host
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.host.profile import host_from
+from flavorman._ground.model.host import Host
 from flavorman.testing._driver import build_driver
 
 __all__ = ["simulated_gpu"]

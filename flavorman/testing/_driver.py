@@ -8,8 +8,8 @@ import subprocess
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from flavorman._accelerators.cuda.drivers import released_with
-from flavorman._base.errors import FlavormanError
+from flavorman._ground.accelerators.cuda.drivers import released_with
+from flavorman._ground.base.errors import FlavormanError
 
 _IN_A_WHEEL = Path(__file__).resolve().parent / "driver"
 _SOURCES = _IN_A_WHEEL if _IN_A_WHEEL.is_dir() else _IN_A_WHEEL.parents[2] / "native" / "driver"

@@ -6,11 +6,11 @@ import sys
 import zipfile
 
 import pytest
+from ground.accelerators.test_rocm import GPUS, SETTINGS
 from make import HERE, compile_library
 from support.gpus import AmdMachine
-from test_rocm import GPUS, SETTINGS
 
-from flavorman._binary.library import read_library
+from flavorman._ground.binary.library import read_library
 
 # HIP's properties are a large structure that changes, so the target is found in it by its look.
 ASK_HIP = """

@@ -33,7 +33,9 @@ def test_64_ranks_download_once(machine, log):
 
 def test_64_new_nodes_start_with_no_helper(machine, driver, unshare):
     driver("cu129/sm_90")
-    script = "import flavorman, sys; print(flavorman.load('xgboost').gpus, 'flavorman._cold.start' in sys.modules)"
+    script = (
+        "import flavorman, sys; print(flavorman.load('xgboost').gpus, 'flavorman._engines.starts.cold' in sys.modules)"
+    )
     assert machine.python(script).stdout == "[0] True\n"
     nodes = [machine.start(*on_a_new_node(unshare), sys.executable, "-c", script) for _ in range(64)]
     assert [node.communicate() for node in nodes] == [("[0] False\n", "")] * 64

@@ -7,12 +7,12 @@ import subprocess
 import pytest
 from support.shop import shipped
 
-from flavorman._base.stderr import own_display
-from flavorman._catalogue.find import engine_names
-from flavorman._store.archives.selection import is_library
-from flavorman._store.cache.cache import Cache
-from flavorman._store.fetcher import Fetcher
-from flavorman._survey import survey
+from flavorman._engines.catalogue.find import engine_names
+from flavorman._ground.base.stderr import own_display
+from flavorman._ground.libraries.survey import survey
+from flavorman._ground.store.archives.selection import is_library
+from flavorman._ground.store.cache.cache import Cache
+from flavorman._ground.store.fetcher import Fetcher
 
 BUILDS = [
     (name, build)

@@ -9,7 +9,7 @@ from packaging.version import Version
 from support.compiler import compare
 from support.shop import shipped
 
-from flavorman._model.conda import parse_file_name
+from flavorman._ground.model.conda import parse_file_name
 
 # Two function types agree if each part does; an enum is passed as an int.
 AGREEMENT = """

@@ -9,8 +9,8 @@ import pytest
 from support.machine import ROOT
 from support.site import Site, told
 
-from flavorman._host.detect import Detection
-from flavorman._host.profile import host_from
+from flavorman._ground.host.detect import Detection
+from flavorman._ground.host.profile import host_from
 from flavorman._packages.check import Checker
 from flavorman._packages.environment import environment_of
 from flavorman._packages.running import failure_on
@@ -186,7 +186,7 @@ def test_preload_brings_onnx_runtimes_provider_to_the_driver(real, driver, has_w
     driver("cu128/sm_89")
     script = """
         import onnxruntime
-        from flavorman._engines.onnxruntime import small_model
+        from flavorman._ground.base.onnx_model import small_model
         onnxruntime.InferenceSession(small_model(), providers=["CUDAExecutionProvider"])
     """
     machine = site.machine.set(PYTHONPATH=site.folder)

@@ -37,7 +37,7 @@ manifest = Path(__file__).with_name("acme.toml")
 """
 JOB = """
 import sys, dots
-was_cold = "flavorman._cold.start" in sys.modules
+was_cold = "flavorman._engines.starts.cold" in sys.modules
 print(dots.engine.flavor[:2], dots.engine.gpus, dots.dot([1, 2, 3], [4, 5, 6]), was_cold)
 """
 NODES = {"cpu": "cp []", "cu130/sm_80": "cu [0]", "cu130/sm_90,sm_90": "cu [0, 1]"}

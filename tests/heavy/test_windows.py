@@ -11,7 +11,7 @@ from support.llama_builds import VERSION, cross_built, real_package
 from support.machine import ROOT, Machine, codes, warning
 from support.shop import at_load
 
-from flavorman._engines.onnxruntime import small_model
+from flavorman._ground.base.onnx_model import small_model
 
 MINGW = "x86_64-w64-mingw32-gcc"
 

@@ -5,7 +5,7 @@ import json
 import shutil
 from collections import defaultdict
 
-from flavorman._model.conda import subdir_of
+from flavorman._ground.model.conda import subdir_of
 from support.shop import PLATFORM
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import _cffi_backend
 
-from flavorman._binding.compile import compile_c
-from flavorman._binding.tables import functions_in, symbols_in
+from flavorman._engines.binding.compile import compile_c
+from flavorman._engines.binding.tables import functions_in, symbols_in
 
 PRELUDE = r"""
 int printf(const char *, ...);

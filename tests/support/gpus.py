@@ -11,7 +11,7 @@ import zlib
 import pytest
 from make import HERE, compile_library
 
-from flavorman._base.zstd import zstd_module
+from flavorman._ground.base.zstd import zstd_module
 
 TYPES = {"integrated": 1, "discrete": 2, "software": 4}
 

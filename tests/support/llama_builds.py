@@ -10,7 +10,7 @@ import tarfile
 
 from make import compile_library
 
-from flavorman._store.transports import conda
+from flavorman._ground.store.transports import conda
 
 VERSION = "9300"  # newer than any in the catalogue
 

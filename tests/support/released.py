@@ -1,4 +1,4 @@
-"""Records what a release writes and prints, for tests/test_released.py. Once for each release, from tests/:
+"""Records what a release writes and prints, for tests/front/test_released.py. Once for each release, from tests/:
 
     python -m support.released PYTHON released/COMMIT
 

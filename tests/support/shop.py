@@ -11,9 +11,9 @@ from pathlib import Path
 import tomlkit
 from make import ACME, build_acme, compile_library
 
-from flavorman._base.zstd import zstd_module
-from flavorman._catalogue.read import read_manifest
-from flavorman._catalogue.shipped import SHIPPED
+from flavorman._ground.base.zstd import zstd_module
+from flavorman._ground.manifests.read import read_manifest
+from flavorman._ground.manifests.shipped import SHIPPED
 
 PLATFORM = f"linux_{platform.machine()}"
 

@@ -4,15 +4,15 @@ import time
 from argparse import Namespace
 from typing import Any
 
-from flavorman._base import words
-from flavorman._base.errors import FlavormanError
-from flavorman._catalogue.find import engine_names
 from flavorman._cli import screen
 from flavorman._cli.flags import name_and_specifier
-from flavorman._model.request import Request, parse_bound
-from flavorman._store import receipt_files
-from flavorman._store.cache.cache import Cache
-from flavorman._store.cache.housekeeping import Listed, cached_engines, discard, list_entries, prune
+from flavorman._engines.catalogue.find import engine_names
+from flavorman._engines.model.request import parse_bound
+from flavorman._ground.base import words
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.store import receipt_files
+from flavorman._ground.store.cache.cache import Cache
+from flavorman._ground.store.cache.housekeeping import Listed, cached_engines, discard, list_entries, prune
 
 
 def run(arguments: Namespace) -> int:
@@ -82,11 +82,11 @@ def _verify(arguments: Namespace, cache: Cache) -> None:
 
 def _prune(arguments: Namespace, cache: Cache) -> None:
     engines = [
-        Request(name, bounds=(parse_bound(specifier, "the command line"),) if specifier else ())
+        (name, parse_bound(specifier, "the command line").specifier if specifier else None)
         for name, specifier in map(name_and_specifier, arguments.engines)
     ]
     cached = cached_engines(cache)
-    for name in (engine.name for engine in engines if engine.name not in cached):
+    for name in (name for name, _ in engines if name not in cached):
         hint = words.suggestion(name, {*cached, *engine_names()} - {name})
         screen.say(f"The cache holds nothing of '{name}'.{hint}", stream=sys.stderr)
     result = prune(cache, engines, arguments.older_than, arguments.all, arguments.dry_run)

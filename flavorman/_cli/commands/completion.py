@@ -6,8 +6,8 @@ import re
 import sys
 from argparse import Namespace
 
-from flavorman._catalogue.find import engine_names
 from flavorman._cli.parser import build_parser
+from flavorman._engines.catalogue.find import engine_names
 
 _BASH = """\
 _flavorman() {{

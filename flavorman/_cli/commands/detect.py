@@ -8,7 +8,7 @@ from flavorman._cli.machine import machine_fields
 def run(arguments: Namespace) -> int:
     host = flavorman.detect()
     if arguments.json:
-        from flavorman._host.profile import profile_of
+        from flavorman._ground.host.profile import profile_of
 
         screen.emit(profile_of(host))
         return 0

@@ -1,14 +1,14 @@
 from argparse import Namespace
 from typing import Any
 
-from flavorman._base import words
 from flavorman._cli import packages, screen
 from flavorman._cli.flags import engine_and_flags
 from flavorman._cli.machine import machine_fields
 from flavorman._doctor.engines import EngineReport
 from flavorman._doctor.examine import Report, examine
-from flavorman._host.profile import profile_of
-from flavorman._loader.offers import manifest_at
+from flavorman._engines.loader.offers import manifest_at
+from flavorman._ground.base import words
+from flavorman._ground.host.profile import profile_of
 from flavorman._packages.report import as_json
 
 

@@ -6,22 +6,22 @@ import sys
 from argparse import Namespace
 from typing import NamedTuple
 
-from flavorman._base import export_note, stderr, words
-from flavorman._base.codes import WarningCode
-from flavorman._base.errors import FlavormanError
 from flavorman._cli import screen
 from flavorman._cli.flags import engines_and_flags
-from flavorman._loader.attempt import Stage
-from flavorman._loader.handover import variables_for
-from flavorman._loader.origins import select
-from flavorman._loader.plans import plan_of
-from flavorman._loader.situation import Situation, assess_here
-from flavorman._model.plan import Opening
-from flavorman._model.process import Process
-from flavorman._store.cache.cache import Cache
-from flavorman._store.cache.links import fits_on_a_search_path
-from flavorman._store.fetcher import Fetcher
-from flavorman._system import system
+from flavorman._engines.loader.attempt import Stage
+from flavorman._engines.loader.handover import variables_for
+from flavorman._engines.loader.origins import select
+from flavorman._engines.loader.plans import plan_of
+from flavorman._engines.loader.situation import Situation, assess_here
+from flavorman._engines.model.plan import Opening
+from flavorman._ground.base import export_note, stderr, words
+from flavorman._ground.base.codes import WarningCode
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.model.process import Process
+from flavorman._ground.store.cache.cache import Cache
+from flavorman._ground.store.cache.links import fits_on_a_search_path
+from flavorman._ground.store.fetcher import Fetcher
+from flavorman._ground.system import system
 
 
 class Handover(NamedTuple):
@@ -104,7 +104,7 @@ def _for_a_package(name: str, arguments: Namespace, loader_path: str | None) -> 
     program = next(iter(arguments.program), "")
     is_a_python = re.fullmatch(r"python[0-9.]*(\.exe)?", os.path.basename(program))
     environment = environment_of(arguments.python or (program if is_a_python else None))
-    process = Process(environment.import_folders, environment.prefix, [], [], [])
+    process = Process(environment.import_folders, environment.prefix, [], [])
     preloading = preloading_for(name, environment, process, Fetcher(Cache(), stderr.own_display()))
     for code, message in preloading["warnings"]:
         screen.warn(code, message)

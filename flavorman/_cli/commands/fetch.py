@@ -3,19 +3,19 @@ from argparse import Namespace
 from functools import partial
 from typing import Any
 
-from flavorman._base import settings, stderr, words
-from flavorman._base.errors import FallbackWarning, FlavormanError
 from flavorman._cli import screen
 from flavorman._cli.flags import engines_and_flags
-from flavorman._host.detect import detect_platform
-from flavorman._host.profile import host_from
-from flavorman._loader.attempt import Stage
-from flavorman._loader.prefetch import Wanted, all_of_a_lock, version_for_all, wanted_for
-from flavorman._loader.situation import Situation, assess_here
-from flavorman._model.manifest import Artifact
-from flavorman._store.cache.cache import Cache
-from flavorman._store.cache.entry import id_of
-from flavorman._store.fetcher import Fetcher
+from flavorman._engines.loader.attempt import Stage
+from flavorman._engines.loader.prefetch import Wanted, all_of_a_lock, version_for_all, wanted_for
+from flavorman._engines.loader.situation import Situation, assess_here
+from flavorman._ground.base import settings, stderr, words
+from flavorman._ground.base.errors import FallbackWarning, FlavormanError
+from flavorman._ground.host.detect import detect_platform
+from flavorman._ground.host.profile import host_from
+from flavorman._ground.model.manifest import Artifact
+from flavorman._ground.store.cache.cache import Cache
+from flavorman._ground.store.cache.entry import id_of
+from flavorman._ground.store.fetcher import Fetcher
 
 Judged = tuple[str, Situation, list[Wanted]]  # for one engine on one machine, by that machine's label
 
@@ -70,7 +70,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _engines_of_the_lock(arguments: Namespace) -> list[str]:
-    from flavorman._catalogue.lock import read_lock
+    from flavorman._engines.catalogue.lock import read_lock
 
     path = arguments.lock or settings.path("FLAVORMAN_LOCK")
     if not path:
@@ -93,7 +93,7 @@ def _as_json(wanted: Wanted, engine: str, host: str) -> dict[str, Any]:
 def _is_there(artifact: Artifact, mirror: str | None, fetcher: Fetcher) -> bool:
     if not mirror:
         return fetcher.cache.find(id_of(artifact)) is not None
-    from flavorman._publish.mirror import Mirror
+    from flavorman._engines.publish.mirror import Mirror
 
     return Mirror(mirror).holds(artifact)
 
@@ -107,8 +107,8 @@ def _fill_mirror(
     folder: str, judged: list[Judged], missing: set[tuple[str, str]], fetcher: Fetcher
 ) -> tuple[list[Judged], list[FallbackWarning]]:
     """Returns the builds with their paths in the mirror."""
-    from flavorman._publish.mirror import Mirror
-    from flavorman._publish.mirror_manifest import MirrorManifest
+    from flavorman._engines.publish.mirror import Mirror
+    from flavorman._engines.publish.mirror_manifest import MirrorManifest
 
     mirror, filled, warnings = Mirror(folder), [], []
     try:

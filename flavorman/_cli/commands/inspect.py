@@ -1,9 +1,9 @@
 import os
 from argparse import Namespace
 
-from flavorman._accelerators import registry
 from flavorman._cli import screen
-from flavorman._publish.inspect import inspect_file
+from flavorman._engines.publish.inspect import inspect_file
+from flavorman._ground.accelerators import registry
 
 
 def run(arguments: Namespace) -> int:

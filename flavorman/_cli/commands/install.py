@@ -3,17 +3,17 @@ from argparse import Namespace
 from contextlib import ExitStack
 from typing import Any
 
-from flavorman._accelerators import registry
-from flavorman._base import words
-from flavorman._base.errors import FallbackWarning, FlavormanError
 from flavorman._cli import packages, screen
+from flavorman._ground.accelerators import registry
+from flavorman._ground.base import words
+from flavorman._ground.base.errors import FallbackWarning, FlavormanError
+from flavorman._ground.model.reasons import coded_as_json
 from flavorman._packages import commands, torch_family
 from flavorman._packages.check import Checker, detection_for
 from flavorman._packages.environment import environment_of
 from flavorman._packages.install import Installation
 from flavorman._packages.plan import Plan, Planner, Wanted, wanted_from
 from flavorman._packages.report import as_json, fix_as_json, fix_of
-from flavorman._resolver.rejections import coded_as_json
 
 
 def run(arguments: Namespace) -> int:

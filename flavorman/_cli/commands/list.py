@@ -1,24 +1,24 @@
 from argparse import Namespace
 from typing import Any
 
-from flavorman._accelerators import registry
-from flavorman._base import words
-from flavorman._base.errors import FlavormanError
-from flavorman._catalogue.find import Offer, engine_names
-from flavorman._catalogue.registration import registration_of
 from flavorman._cli import screen
 from flavorman._cli.flags import engine_and_flags
-from flavorman._host.process import this_process
-from flavorman._loader.offers import manifest_at, offer_for
-from flavorman._loader.request import request_for
-from flavorman._loader.situation import detect_for, situation_of
-from flavorman._model import platforms
-from flavorman._model.manifest import Build, Manifest
-from flavorman._model.options import NO_OPTIONS, Options
-from flavorman._model.request import Request, parse_bound
-from flavorman._resolver.explain import needs_upgrade
-from flavorman._resolver.resolve import Outcome, flavors_among
-from flavorman._store.holdings import Holdings
+from flavorman._engines.catalogue.find import Offer, engine_names
+from flavorman._engines.catalogue.registration import registration_of
+from flavorman._engines.loader.offers import manifest_at, offer_for
+from flavorman._engines.loader.request import request_for
+from flavorman._engines.loader.situation import detect_for, situation_of
+from flavorman._engines.model.options import NO_OPTIONS, Options
+from flavorman._engines.model.request import Request, parse_bound
+from flavorman._engines.resolver.explain import needs_upgrade
+from flavorman._engines.resolver.resolve import Outcome, flavors_among
+from flavorman._engines.sources.holdings import Holdings
+from flavorman._ground.accelerators import registry
+from flavorman._ground.base import words
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.host.process import this_process
+from flavorman._ground.model import platforms
+from flavorman._ground.model.manifest import Build, Manifest
 
 
 def run(arguments: Namespace) -> int:

@@ -4,7 +4,7 @@ from argparse import Namespace
 from flavorman import _start
 from flavorman._cli import screen
 from flavorman._cli.flags import engine_and_flags
-from flavorman._model.options import NO_OPTIONS
+from flavorman._engines.model.options import NO_OPTIONS
 
 
 def run(arguments: Namespace) -> int:

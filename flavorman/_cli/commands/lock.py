@@ -2,26 +2,26 @@ import os
 from argparse import Namespace
 from typing import Any
 
-from flavorman._base import settings, words
-from flavorman._base.errors import FlavormanError
-from flavorman._base.saving import is_stream, save_file
-from flavorman._catalogue.find import Offer
-from flavorman._catalogue.lock import Lock, lock_text, read_lock, require_readable
-from flavorman._catalogue.registration import registration_of
 from flavorman._cli import screen
 from flavorman._cli.flags import engines_and_flags, hosts_of
 from flavorman._cli.output_file import report_beside
-from flavorman._host.process import this_process
-from flavorman._loader.offers import offer_for
-from flavorman._loader.request import request_for
-from flavorman._model.host import Host
-from flavorman._model.machine import Machine
-from flavorman._model.manifest import Manifest
-from flavorman._model.options import NO_OPTIONS
-from flavorman._model.request import Request, Setting
-from flavorman._publish.lock_table import keys_of_lock
-from flavorman._publish.locking import Locked, about_the_change, lock_engine
-from flavorman._store.cache.own_entries import entry_of_headers
+from flavorman._engines.catalogue.find import Offer
+from flavorman._engines.catalogue.lock import Lock, lock_text, read_lock, require_readable
+from flavorman._engines.catalogue.registration import registration_of
+from flavorman._engines.loader.offers import offer_for
+from flavorman._engines.loader.request import request_for
+from flavorman._engines.model.options import NO_OPTIONS
+from flavorman._engines.model.request import Request, Setting
+from flavorman._engines.publish.lock_table import keys_of_lock
+from flavorman._engines.publish.locking import Locked, about_the_change, lock_engine
+from flavorman._ground.base import settings, words
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.base.saving import is_stream, save_file
+from flavorman._ground.host.process import this_process
+from flavorman._ground.model.host import Host
+from flavorman._ground.model.machine import Machine
+from flavorman._ground.model.manifest import Manifest
+from flavorman._ground.store.cache.own_entries import entry_of_headers
 
 
 def run(arguments: Namespace) -> int:

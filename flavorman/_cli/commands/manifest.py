@@ -2,9 +2,9 @@ import posixpath
 from argparse import Namespace
 from typing import Any
 
-from flavorman._base import words
 from flavorman._cli import screen
 from flavorman._cli.output_file import report_beside
+from flavorman._ground.base import words
 
 
 def run(arguments: Namespace) -> int:
@@ -18,7 +18,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _add(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
-    from flavorman._publish.add import Given, add_entries
+    from flavorman._engines.publish.add import Given, add_entries
 
     if arguments.url and not arguments.url.endswith("/") and len(arguments.artifacts) > 1:
         arguments.usage_error("with several artifacts, --url must be a folder's, ending in /")
@@ -45,8 +45,8 @@ def _add(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
 
 
 def _check(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
-    from flavorman._publish.check import check_manifest
-    from flavorman._resolver.explain import needs_upgrade
+    from flavorman._engines.publish.check import check_manifest
+    from flavorman._engines.resolver.explain import needs_upgrade
 
     manifest, verified, unbound = check_manifest(arguments.file)
     builds, runtimes = len(manifest.builds), len(manifest.runtimes)

@@ -1,16 +1,16 @@
 from argparse import Namespace
 
-from flavorman._base import words
 from flavorman._cli import screen
 from flavorman._cli.flags import engine_and_flags
-from flavorman._loader.forecast import forecast
-from flavorman._loader.situation import Situation, assess_here
-from flavorman._model.fit import Misfit
-from flavorman._resolver import explain
-from flavorman._resolver.judge import Verdict
-from flavorman._resolver.platform_rules import is_for_this_platform
-from flavorman._resolver.resolution import Override, as_json
-from flavorman._resolver.resolve import BuildVerdict, Outcome, why_second
+from flavorman._engines.loader.forecast import forecast
+from flavorman._engines.loader.situation import Situation, assess_here
+from flavorman._engines.resolver import explain
+from flavorman._engines.resolver.resolution import Override, as_json
+from flavorman._engines.resolver.resolve import BuildVerdict, Outcome, why_second
+from flavorman._ground.base import words
+from flavorman._ground.fit.judge import Verdict
+from flavorman._ground.fit.platform_rules import is_for_this_platform
+from flavorman._ground.model.fit import Misfit
 
 _MOST_NAMED = 3
 

@@ -5,13 +5,12 @@ import subprocess
 import sys
 from argparse import Namespace
 
-from flavorman import _receipt
-from flavorman._base import words
 from flavorman._cli import screen
 from flavorman._cli.commands.env import Handover, handover_for
-from flavorman._opening import set_variables
-from flavorman._store.archives.selection import matches
-from flavorman._system import system
+from flavorman._ground import receipts, set_variables
+from flavorman._ground.base import words
+from flavorman._ground.store.archives.selection import matches
+from flavorman._ground.system import system
 
 _CANNOT_RUN, _NOT_FOUND = 126, 127  # as a shell has them
 _SET_BY_PYTHON = "LC_CTYPE"  # in place of the C locale
@@ -32,7 +31,7 @@ def run(arguments: Namespace) -> int:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # the console sends Ctrl-C to the program too
             return process.wait()
         # The program takes this process's place, so that signals and the exit status are its own.
-        for descriptor in _receipt.leases.values():  # so that prune spares what the program uses
+        for descriptor in receipts.leases.values():  # so that prune spares what the program uses
             os.set_inheritable(descriptor, True)
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)

@@ -4,13 +4,13 @@ from argparse import Namespace
 from pathlib import Path
 
 from flavorman import _start
-from flavorman._base import words
-from flavorman._base.errors import FlavormanError
-from flavorman._base.saving import is_stream, save_file
-from flavorman._binding.stubs import MARK, stubs_of
 from flavorman._cli import screen
 from flavorman._cli.flags import engine_and_flags
-from flavorman._model.options import NO_OPTIONS
+from flavorman._engines.binding.stubs import MARK, stubs_of
+from flavorman._engines.model.options import NO_OPTIONS
+from flavorman._ground.base import words
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.base.saving import is_stream, save_file
 
 
 def run(arguments: Namespace) -> int:

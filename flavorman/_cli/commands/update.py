@@ -1,20 +1,20 @@
 from argparse import Namespace
 
-from flavorman._base import settings, stderr, words
-from flavorman._base.errors import FallbackWarning, FlavormanError
-from flavorman._catalogue.find import engine_names
-from flavorman._catalogue.registration import registration_of
 from flavorman._cli import screen
 from flavorman._cli.flags import engines_and_flags, hosts_of
-from flavorman._host.process import this_process
-from flavorman._loader.offers import manifest_at, offer_for
-from flavorman._loader.request import request_for
-from flavorman._model.host import Host
-from flavorman._model.manifest import Build
-from flavorman._model.options import NO_OPTIONS, Options
-from flavorman._publish.update import Update
-from flavorman._store.cache.cache import Cache
-from flavorman._store.fetcher import Fetcher
+from flavorman._engines.catalogue.find import engine_names
+from flavorman._engines.catalogue.registration import registration_of
+from flavorman._engines.loader.offers import manifest_at, offer_for
+from flavorman._engines.loader.request import request_for
+from flavorman._engines.model.options import NO_OPTIONS, Options
+from flavorman._engines.publish.update import Update
+from flavorman._ground.base import settings, stderr, words
+from flavorman._ground.base.errors import FallbackWarning, FlavormanError
+from flavorman._ground.host.process import this_process
+from flavorman._ground.model.host import Host
+from flavorman._ground.model.manifest import Build
+from flavorman._ground.store.cache.cache import Cache
+from flavorman._ground.store.fetcher import Fetcher
 
 
 def run(arguments: Namespace) -> int:

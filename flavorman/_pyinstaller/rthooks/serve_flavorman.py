@@ -6,6 +6,6 @@ import sys
 vars(sys)["_flavorman_serves"] = True
 
 if os.environ.get("_FLAVORMAN_CHILD"):
-    from flavorman._base.children.serve import serve
+    from flavorman._ground.base.children.serve import serve
 
     serve()

@@ -1,1 +1,0 @@
-"""Manifests: reading one, and finding the one for an engine."""

@@ -1,0 +1,113 @@
+"""Bindings, compiled once for a build and then kept in the cache."""
+
+import ast
+import hashlib
+import time
+from collections.abc import Container, Sequence
+from typing import NamedTuple
+
+from flavorman._engines.binding.tables import Bound
+from flavorman._ground.base import log, recorded, settings, words
+from flavorman._ground.base.children.launch import Child
+from flavorman._ground.base.deadline import Deadline
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.model.manifest import Api
+from flavorman._ground.store.cache.cache import Cache
+from flavorman._ground.store.cache.entry import Entry
+from flavorman._ground.store.cache.own_entries import publish_files
+
+_RECIPE = 3  # raise it when the same C would give other tables
+_FILE = "tables.txt"
+_MOST_CAUSES = 5
+
+
+class CSource(NamedTuple):
+    """The C of one binding."""
+
+    declarations: str
+    headers: list[str]
+    named: str  # prototypes of the functions that the manifest names but may not declare
+    identity: str = ""  # of the artifact that holds the headers, and all that they include
+    include_folders: Sequence[str] = ()  # beyond those above the headers
+
+
+class Bindings(NamedTuple):
+    bound: Bound
+    entry: Entry | None
+
+
+def c_source_of(api: Api, headers: list[str], identity: str = "") -> CSource:
+    shapes = ((api.check, "int"), (api.last_error, "const char *"), (api.version, "const char *"))
+    return CSource(
+        api.declarations, headers, "".join(f"{kind} {name}(void);" for name, kind in shapes if name), identity
+    )
+
+
+def bindings_for(engine: str, source: CSource, cache: Cache, extra: str = "") -> Bindings:
+    """Raises ValueError on C that is wrong."""
+    extra = f"{source.named}\n{extra}"
+    if source.headers and not source.identity:
+        # What a custom build's headers include is known only once they are read, so only a receipt keeps these.
+        log.info("binding the C API of %s", engine)
+        since = time.time_ns()
+        bound = compile_in_child(source.declarations, source.headers, extra, source.include_folders)
+        recorded.stamp_after_reading(bound.looked_at, since)
+        return Bindings(bound, None)
+
+    digest = hashlib.sha256(ascii((_RECIPE, source.declarations, extra)).encode())
+    for header in source.headers:
+        from flavorman._engines.binding import target
+
+        recorded.stamp(header)
+        with open(header, "rb") as file:
+            digest.update(f"{target.NAME} {source.identity}".encode() + file.read())
+    entry_id = f"{digest.hexdigest()[:32]}-api"
+    if entry := cache.find(entry_id):
+        with open(entry.path(_FILE), encoding="ascii") as stored:
+            return Bindings(Bound(*ast.literal_eval(stored.read())), entry)
+
+    log.info("binding the C API of %s", engine)
+    bound = compile_in_child(source.declarations, source.headers, extra)._replace(looked_at=[])
+    return Bindings(bound, _kept(bound, engine, cache, entry_id))
+
+
+def _kept(bound: Bound, engine: str, cache: Cache, entry_id: str) -> Entry | None:
+    files, about = {_FILE: ascii(tuple(bound)).encode()}, {"kind": "bindings", "engine": engine}
+    try:
+        return publish_files(files, about, cache, entry_id)
+    except FlavormanError as error:
+        log.info("the bindings are not kept: %s", error)
+        return None
+
+
+def compile_in_child(declarations: str, headers: list[str], extra: str, include_folders: Sequence[str] = ()) -> Bound:
+    """Raises ValueError on C that is wrong, or that takes too long."""
+    from flavorman._engines.binding import binder_child
+
+    deadline = Deadline(settings.bind_timeout())
+    with Child(binder_child.main, binder_child.Order(declarations, headers, extra, include_folders)) as child:
+        for message in child.messages(deadline):
+            if isinstance(message, binder_child.Failed):
+                raise ValueError(message.cause)
+            return message
+        if child.timed_out:
+            raise ValueError(
+                f"parsing it took more than {deadline.seconds:g} s. If the machine is only slow, raise "
+                "FLAVORMAN_BIND_TIMEOUT."
+            )
+        raise ValueError(f"the parser {child.ending()}.{child.last_words()}")
+
+
+def about_unbound(bound: Bound, exported: Container[str]) -> str | None:
+    """Returns sentences on what a library's headers offer and the binding lacks; None if it is whole."""
+    unbound = {name: cause for name, cause in bound.unbound.items() if name in exported}
+    sentences = []
+    if unbound:
+        named = [f"{name} ({cause})" for name, cause in list(unbound.items())[:_MOST_CAUSES]]
+        named += list(unbound)[_MOST_CAUSES:]
+        sentences.append(
+            f"{words.count(len(unbound), 'function')} of its headers cannot be bound: {words.join(named)}."
+        )
+    if bound.doubts:
+        sentences.append(f"Types from its headers may be wrong: {'; '.join(bound.doubts)}.")
+    return " ".join(sentences) or None

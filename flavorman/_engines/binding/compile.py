@@ -1,0 +1,42 @@
+"""Parses C once, into the arguments of cffi's precompiled FFI."""
+
+import ast
+import io
+from collections.abc import Sequence
+from contextlib import suppress
+
+import cffi
+from cffi.recompiler import Recompiler  # type: ignore[attr-defined,unused-ignore]
+
+from flavorman._engines.binding.signatures import SignatureParser
+from flavorman._engines.binding.tables import Bound, Tables
+
+
+def compile_c(declarations: str, headers: list[str], extra: str, include_folders: Sequence[str] = ()) -> Bound:
+    """Headers stand in place of the declarations. Raises ValueError, with cffi's words, on C that is wrong."""
+    parser = SignatureParser(ffi := cffi.FFI())
+    try:
+        if not headers:
+            ffi.cdef(declarations, override=True)
+            with suppress(Exception):  # it may need the preprocessor
+                ffi.cdef(extra, override=True)
+                return Bound(_tables_of(ffi), parser.signatures(), {}, [], [])
+
+        from flavorman._engines.binding.headers import declare_headers
+
+        ffi = cffi.FFI()
+        reading = declare_headers(ffi, headers, extra, "" if headers else declarations, include_folders)
+        return Bound(_tables_of(ffi), reading.signatures, reading.unbound, reading.doubts, reading.looked_at)
+    except Exception as error:  # cffi and pycparser have no common base for theirs
+        raise ValueError(" ".join(str(error).split()) or type(error).__name__) from None
+
+
+def _tables_of(ffi: cffi.FFI) -> Tables:
+    recompiler = Recompiler(ffi, "engine", target_is_python=True)  # type: ignore[no-untyped-call,unused-ignore]
+    recompiler.collect_type_table()
+    recompiler.collect_step_tables()
+    module = io.StringIO()
+    recompiler.write_py_source_to_f(module)
+    # Keeping the module's data, and not the module, means that no Python from a cache is ever run.
+    call = next(node for node in ast.walk(ast.parse(module.getvalue())) if isinstance(node, ast.Call))
+    return {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}

@@ -1,0 +1,13 @@
+"""Finds, in a child, the files that some headers include on any of the platforms that flavorman runs on."""
+
+import os
+from collections.abc import Callable
+
+
+def main(headers: list[str], send: Callable[[list[str]], None]) -> None:
+    os.chdir(os.path.abspath(os.sep))  # the preprocessor fails in a working folder that has been deleted
+    from flavorman._engines.binding import target
+    from flavorman._engines.binding.preprocessor import Preprocessor
+
+    readings = [Preprocessor(headers, macros=macros) for macros in target.macros_of_each_platform()]
+    send(sorted({path for reading in readings for path in reading.looked_at if os.path.isfile(path)}))

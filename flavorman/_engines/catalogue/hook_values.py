@@ -1,0 +1,103 @@
+"""Reads the values among an engine's hooks, in a child if that could run a package to no purpose."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import NamedTuple
+
+from flavorman._engines.hooks.import_alone import import_alone, is_at_hand
+from flavorman._engines.hooks.reading import PUBLIC_FUNCTIONS, PUBLIC_VALUES, hooks_of, import_hooks, module_of
+from flavorman._ground.base import settings, words
+from flavorman._ground.base.children.launch import Child
+from flavorman._ground.base.deadline import Deadline
+
+
+class HookValues(NamedTuple):
+    manifest: str = ""
+    package: str | None = None
+    package_reads_variable: bool = False
+    plugins: tuple[str, ...] = ()
+    opens_cuda_on_demand: bool = False
+    plugin_loader: str | None = None
+    can_start_devices: bool = False
+    misspelt: tuple[tuple[str, str], ...] = ()  # an attribute, and the hook that it nearly names
+    module_file: str | None = None
+    loads_another_engine: bool = False  # before they can be read, which only the caller can do
+    failure: str | None = None  # why there are no values
+
+
+class _Order(NamedTuple):
+    engine: str
+    reference: str
+    import_folders: list[str]
+
+
+def values_of(reference: str) -> HookValues:
+    hooks = hooks_of(reference)
+    plugins = hooks.plugins or ()
+    return HookValues(
+        package=str(hooks.package) if hooks.package else None,
+        package_reads_variable=bool(hooks.package_reads_variable),
+        plugins=(plugins,) if isinstance(plugins, str) else tuple(map(str, plugins)),
+        opens_cuda_on_demand=bool(hooks.opens_cuda_on_demand),
+        plugin_loader=hooks.plugin_loader,
+        can_start_devices=bool(hooks.start_device),
+        module_file=getattr(import_alone(module_of(reference)), "__file__", None),
+    )
+
+
+def values_of_entry_point(engine: str, reference: str, import_folders: list[str], in_this_process: bool) -> HookValues:
+    if in_this_process or is_at_hand(module_of(reference)):
+        return _read(reference)
+    with Child(main, _Order(engine, reference, import_folders)) as child:
+        for values in child.messages(Deadline(settings.trial_timeout(0))):
+            return _read(reference) if values.loads_another_engine else values
+        ending = "took too long (see FLAVORMAN_TRIAL_TIMEOUT)" if child.timed_out else child.ending()
+        return HookValues(failure=f"The process that imported it {ending}.{child.last_words()}".rstrip("."))
+
+
+def main(order: _Order, send: Callable[[HookValues], None]) -> None:
+    """Runs in the child. If the hooks need their package, its `__init__` runs only as far as its call of `load`."""
+    sys.path[:] = dict.fromkeys([*order.import_folders, *sys.path])
+    public_names = vars(sys.modules["flavorman"])
+
+    def answer_in_place_of_loading(name: str, **options: object) -> None:
+        if str(name).strip().lower() == order.engine:  # `load` would read the hooks at this very point
+            send(_read(order.reference))
+        elif module_of(order.reference) not in sys.modules and not (values := _read(order.reference)).failure:
+            send(values)
+        else:
+            send(HookValues(loads_another_engine=True))
+        os._exit(0)
+
+    public_names["load"] = public_names["fetch"] = answer_in_place_of_loading
+    send(_read(order.reference))
+
+
+def _read(reference: str) -> HookValues:
+    try:
+        hooks = import_hooks(reference)
+        path = getattr(hooks, "manifest", hooks)
+        path = path() if callable(path) else path
+        if not isinstance(path, str | os.PathLike):
+            near = [f" (it has `{found}`)" for found, hook in _misspelt(hooks) if hook == "manifest"]
+            raise TypeError(f"it is neither a manifest's path nor has one as its `manifest`{''.join(near)}")
+        return values_of(reference)._replace(manifest="".join(os.fsdecode(path)), misspelt=tuple(_misspelt(hooks)))
+    except Exception as error:  # importing another package can raise anything
+        return HookValues(failure=f"{type(error).__name__}: {error}")
+
+
+def _misspelt(hooks: object) -> Iterator[tuple[str, str]]:
+    """Yields each attribute that is named nearly like a hook that is absent, and is of that hook's kind."""
+    if isinstance(hooks, str | os.PathLike):
+        return
+    absent = [hook for hook in (*PUBLIC_FUNCTIONS, *PUBLIC_VALUES) if not hasattr(hooks, hook)]
+    for name in dir(hooks):
+        hook = None if name.startswith("_") else words.nearest(name, absent, words.NEARLY_THE_SAME)
+        if not hook or name in (*PUBLIC_FUNCTIONS, *PUBLIC_VALUES):
+            continue
+        value = getattr(hooks, name, None)
+        is_of_its_kind = hook == "manifest" or callable(value) == (hook in PUBLIC_FUNCTIONS)
+        if is_of_its_kind and not isinstance(value, ModuleType | type):
+            yield name, hook

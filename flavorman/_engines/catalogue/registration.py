@@ -1,0 +1,115 @@
+"""What this Python's packages say about an engine: its entry point, its hooks and its own package's version.
+
+This runs in the caller, as a package may call `load` while it is imported, or read the caller's state. The
+helper gets only the values.
+"""
+
+import os
+import re
+import sys
+import time
+from typing import NamedTuple
+
+from flavorman._engines.catalogue import distributions
+from flavorman._engines.catalogue.distributions import Distribution
+from flavorman._engines.catalogue.hook_values import HookValues, values_of, values_of_entry_point
+from flavorman._engines.hooks.reading import module_of
+from flavorman._ground.base import recorded
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.manifests.shipped import SHIPPED, manifests_in
+
+_GROUP = "flavorman.engines"
+_FLAVORED = r"(-(cpu|gpu|native|mkl|cu[0-9]+(mkl)?))?"  # as in mxnet-cu112
+
+
+class Registration(NamedTuple):
+    manifest: str | None = None
+    hooks: str | None = None  # `module` or `module:object`
+    package_version: str | None = None  # of the engine's own Python package, where that bears on the choice
+    package_reads_variable: bool = False
+    plugins: tuple[str, ...] = ()
+    opens_libraries_on_demand: bool = False
+    plugin_loader: str | None = None  # a function that takes the folder of the plugins
+    can_start_devices: bool = False  # it has the hook for that
+    misspelt_hooks: tuple[tuple[str, str], ...] = ()  # an attribute, and the hook that it nearly names
+    package_folders: tuple[str, ...] = ()  # that hold this Python's packages
+    is_shipped: bool = False  # with flavorman
+    is_for_programs: bool = False  # the build is handed to other programs, its own among them
+
+
+def registration_of(
+    name: str, import_folders: list[str], for_its_package: bool = False, in_this_process: bool = False
+) -> Registration:
+    since = time.time_ns()
+    installed = distributions.installed(import_folders)
+    entry = next((entry for entry in distributions.entry_points(installed, _GROUP) if entry.name.lower() == name), None)
+    if entry:
+        reference = entry.reference
+        values = _values_from(name, reference, import_folders, in_this_process)
+        distributions.stamp(entry.distribution, "entry_points.txt", since)
+    elif manifest := manifests_in(SHIPPED).get(name, ""):
+        reference = f"flavorman._engines.shipped.{name}"
+        values = values_of(reference)._replace(manifest=manifest)
+    else:
+        return Registration(package_folders=tuple(import_folders), is_for_programs=for_its_package)
+    recorded.stamp_after_reading(filter(None, [values.module_file]), since)
+    own_folder = _watch_its_packages(reference, values.module_file, import_folders, since) if entry else []
+
+    package = values.package if values.package_reads_variable or for_its_package else None
+    return Registration(
+        recorded.absolute(values.manifest),
+        reference,
+        package_version=_installed_version(package, installed, since) if package else None,
+        package_reads_variable=values.package_reads_variable,
+        plugins=values.plugins,
+        opens_libraries_on_demand=values.opens_cuda_on_demand,
+        plugin_loader=values.plugin_loader,
+        can_start_devices=values.can_start_devices,
+        misspelt_hooks=values.misspelt,
+        package_folders=(*own_folder, *import_folders),
+        is_shipped=not entry,
+        is_for_programs=for_its_package,
+    )
+
+
+def registered_names() -> list[str]:
+    installed = distributions.installed([entry or os.curdir for entry in sys.path if isinstance(entry, str)])
+    return [entry.name.lower() for entry in distributions.entry_points(installed, _GROUP)]
+
+
+def _values_from(name: str, reference: str, import_folders: list[str], in_this_process: bool) -> HookValues:
+    values = values_of_entry_point(name, reference, import_folders, in_this_process)
+    if values.failure:
+        raise FlavormanError(
+            "bad-manifest",
+            f"The entry point '{name} = {reference}' cannot be used: {values.failure.rstrip('.')}. "
+            "Reinstall or remove the package that brings it.",
+        )
+    return values
+
+
+def _installed_version(package: str, installed: list[Distribution], since: int) -> str | None:
+    for distribution in installed:
+        name, version = distributions.name_and_version(distribution)
+        if re.fullmatch(re.escape(package) + _FLAVORED, name):
+            distributions.stamp(distribution, "METADATA", since)
+            return version
+    return None
+
+
+def _watch_its_packages(reference: str, module_file: str | None, import_folders: list[str], since: int) -> list[str]:
+    """Watches the packages above the hooks' module, and the places where another could shadow them.
+
+    Returns the folder that holds the topmost, which an editable install does not put on the import path.
+    """
+    steps = module_of(reference).split(".")
+    for folder in import_folders:
+        recorded.exists(os.path.join(folder, steps[0]))
+        recorded.exists(os.path.join(folder, f"{steps[0]}.py"))
+    if not module_file:
+        return []
+    folder = os.path.dirname(module_file)
+    for _ in steps if os.path.basename(module_file).startswith("__init__.") else steps[1:]:
+        recorded.stamp_after_reading([os.path.join(folder, "__init__.py")], since)
+        folder = os.path.dirname(folder)
+    return [folder]

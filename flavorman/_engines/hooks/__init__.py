@@ -1,0 +1,1 @@
+"""Importing and reading an engine's hooks."""

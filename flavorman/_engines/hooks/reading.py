@@ -1,0 +1,84 @@
+"""Reads an engine's hooks into one value. It is light, since `Engine.check` uses it after a warm start."""
+
+from flavorman._engines.hooks.import_alone import import_alone
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Collection
+    from typing import Any
+
+    # The layers above this one define these.
+    Engine = Any
+    Verdict = Any
+    Host = Any
+    Build = Any
+
+# A variable's value, and the warning that goes with setting it.
+Setting = tuple[str, "str | None"]
+
+PUBLIC_FUNCTIONS = ("version", "error", "self_test", "start_device")
+PUBLIC_VALUES = ("manifest", "package", "package_reads_variable", "plugins", "opens_cuda_on_demand")
+
+
+class Hooks:
+    """All that an engine's module can say. A hook that the module lacks keeps the default that stands here."""
+
+    # docs/frameworks.md describes these.
+    manifest: object = None
+    package: "str | None" = None
+    package_reads_variable: bool = False
+    plugins: "str | Collection[str] | None" = None
+    opens_cuda_on_demand: bool = False
+    version: "Callable[[Engine], object] | None" = None
+    error: "Callable[[Engine, Any], str | None] | None" = None
+    self_test: "Callable[[Engine, int | None], None] | None" = None
+    start_device: "Callable[[Engine, int], None] | None" = None
+
+    # Only flavorman's own engines have the rest, which their modules spell with an underscore in front.
+    plugin_loader: "str | None" = None  # the name of a C function that takes the folder of the plugins
+    functions_also_in: "Collection[str]" = ()  # patterns for the DLLs that it links to, and that are bound with it
+    settings: "Callable[[Verdict, Host], dict[str, Setting]] | None" = None
+    slow_on_the_cpu: "Callable[[Build, Host], str | None] | None" = None
+    macros: "Callable[[str], str] | None" = None  # that pasted declarations need
+    function_tables: "Callable[[Engine], list[Any]] | None" = None
+    status_type: "str | None" = None
+    new_status: "Callable[[Engine], Any] | None" = None
+    status_number: "Callable[[Engine, Any], int] | None" = None
+    functions_without_status: "Collection[str]" = ()  # whose `int` is their answer
+    inputs_without_const: "Callable[[str], list[int]] | None" = None  # that a read-only array will do for
+    wide_paths: "Callable[[str], list[int]] | None" = None  # the parameters that are wchar_t on Windows
+
+
+def module_of(reference: str) -> str:
+    return reference.partition(":")[0].strip()
+
+
+def import_hooks(reference: str) -> object:
+    """Imports `module`, or `module:object`."""
+    found = import_alone(module_of(reference))
+    for attribute in filter(None, reference.partition(":")[2].strip().split(".")):
+        found = getattr(found, attribute)
+    return found
+
+
+def hooks_of(reference: "str | None") -> Hooks:
+    hooks = Hooks()
+    if not reference:
+        return hooks
+    source = import_hooks(reference)
+    attributes = {name: name for name in (*PUBLIC_FUNCTIONS, *PUBLIC_VALUES)}
+    if _is_our_own(reference):
+        attributes = {name: attributes.get(name, f"_{name}") for name in Hooks.__annotations__}
+    for name, attribute in attributes.items():
+        if hasattr(source, attribute):
+            setattr(hooks, name, getattr(source, attribute))
+    return hooks
+
+
+def own_hooks_of(reference: "str | None") -> Hooks:
+    """Returns none for another package's engine, whose module must never be imported in a helper."""
+    return hooks_of(reference if reference and _is_our_own(reference) else None)
+
+
+def _is_our_own(reference: str) -> bool:
+    return reference.startswith("flavorman.")

@@ -1,0 +1,280 @@
+"""One attempt at one candidate: judge it, fetch it and try it, as far as the command goes."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from enum import IntEnum
+from functools import partial
+from typing import NamedTuple
+
+from flavorman._engines.binding.ahead import bind_ahead
+from flavorman._engines.loader.apis import Apis
+from flavorman._engines.loader.candidate import Candidate, Entries, GpuUse
+from flavorman._engines.loader.device_trial import DeviceOrder, DevicesRefused, start_devices
+from flavorman._engines.loader.lent_headers import Loan, borrow_headers
+from flavorman._engines.loader.opening import (
+    OpeningSteps,
+    about_global_rivals,
+    held_in_place_of_its_own,
+    opening_of,
+    variables_to_set,
+)
+from flavorman._engines.loader.situation import Situation
+from flavorman._engines.loader.trial import Trial, TrialFailed, run_trial, with_the_callers_copies
+from flavorman._engines.loader.trial_child import Order
+from flavorman._engines.model.plan import Binding, Opening, Plan, Summary
+from flavorman._ground.accelerators import registry
+from flavorman._ground.base import log, recorded, words
+from flavorman._ground.base.errors import FallbackWarning, FlavormanError
+from flavorman._ground.fit.judge import Judge, Verdict, needs_of
+from flavorman._ground.host.loaded import soname_of
+from flavorman._ground.libraries.survey import survey_needs
+from flavorman._ground.model.fit import Coverage
+from flavorman._ground.model.host import HostLibrary
+from flavorman._ground.model.releases import as_version
+from flavorman._ground.model.steps import Lease
+from flavorman._ground.store.cache.cache import require_executable
+from flavorman._ground.store.cache.entry import Entry
+from flavorman._ground.store.fetcher import Fetcher
+
+
+class Stage(IntEnum):
+    JUDGE = 1  # `resolve`, and the doctor with no engine named: nothing is downloaded or loaded
+    FETCH = 2  # `fetch`: nothing is loaded, but to ask a custom build with no headers its version
+    TRY = 3  # `load`, `env`, `run`, and the doctor with an engine
+
+
+class Tried(NamedTuple):
+    opening: Opening
+    binding: Binding
+    leases: list[Lease]
+    order: Order  # of the trial that passed
+    mapped: list[str]
+
+
+class Attempt(NamedTuple):
+    candidate: Candidate
+    verdict: Verdict
+    summary: Summary
+    warnings: list[FallbackWarning]
+    path: str | None = None  # of the library, once it is on disk
+    entries: Sequence[Entry] = ()  # in the cache, bindings included
+    tried: Tried | None = None
+
+
+def attempt(candidate: Candidate, situation: Situation, stage: Stage, fetcher: Fetcher | None) -> Attempt:
+    """Raises `load-failed`, `unavailable` or `cache-error` where another candidate could do better.
+
+    Raises DevicesRefused where the engine turns out not to work with a device that the choice counted on.
+    """
+    judge, verdict = candidate.judge, candidate.verdict
+    if stage is Stage.JUDGE:
+        use = candidate.gpu_use(verdict)
+        path = None if candidate.build else candidate.library({})
+        return Attempt(candidate, verdict, _summary(candidate, verdict, use, None, situation), use.warnings, path)
+
+    assert fetcher
+    skipped: list[FallbackWarning] = []
+    has_repaired = False
+    while True:
+        ahead = partial(bind_ahead, situation.name, fetcher.cache)
+        entries = fetcher.into_cache(situation.name, candidate.label, candidate.artifacts(verdict), ahead)
+        if (with_links := _with_what_it_links_to(candidate, verdict, entries, judge)) is not verdict:
+            verdict = with_links
+            continue
+        try:
+            result = (_fetched if stage is Stage.FETCH else _tried)(candidate, verdict, entries, situation, fetcher)
+            return result._replace(warnings=result.warnings + skipped)
+        except FlavormanError as error:
+            if error.code not in ("load-failed", "bad-binary"):
+                raise
+            log.info("%s failed its trial: %s", candidate.label, error)
+            failure = error
+
+        damaged = [] if has_repaired else [entry.folder for entry in entries.values() if entry.damage(thorough=True)]
+        if damaged:
+            fetcher.cache.suspect.update(damaged)
+            has_repaired = True
+            continue
+        suspects = _suspects(verdict, failure)
+        judge = _without(suspects, judge)
+        retry = judge.verdict(verdict.requirements, candidate.waivers, candidate.ways)
+        if not suspects or retry.misfits:
+            raise FlavormanError("load-failed", " ".join([failure.message, *map(str, verdict.misfits)]))
+        verdict = retry
+        skipped.append(_about_skipped(suspects, failure, situation))
+        recorded.forbid_receipt()
+
+
+def _with_what_it_links_to(candidate: Candidate, verdict: Verdict, entries: Entries, judge: Judge) -> Verdict:
+    """An accelerator's libraries are left out where it is not used. Only the bytes show if they are needed to load."""
+    requirements = verdict.requirements
+    left_out = set(requirements.needs) - set(needs_of(requirements, verdict.gpu_code))
+    linked = survey_needs(candidate.library(entries), ()) if left_out else []
+    if not any(need.soname in linked for need in left_out):
+        return verdict
+    needs = tuple(need._replace(is_linked=need.soname in linked) for need in requirements.needs)
+    ways = candidate.ways._replace(codes=[verdict.gpu_code])
+    again = judge.verdict(requirements._replace(needs=needs), candidate.waivers, ways)
+    if again.misfits:
+        raise FlavormanError("load-failed", " ".join(map(str, again.misfits)))
+    return again
+
+
+def _fetched(
+    candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation, fetcher: Fetcher
+) -> Attempt:
+    use = candidate.gpu_use(verdict)
+    summary = _summary(candidate, verdict, use, None, situation)
+    apis = Apis(candidate, entries, situation, fetcher.cache)
+    if apis.need_a_loan():
+        loan = _loan_for(
+            candidate, summary, opening_of(candidate, verdict, entries, situation), apis, situation, fetcher
+        )
+        apis = Apis(candidate, entries, situation, fetcher.cache, loan)
+    bindings = [apis.bindings(api).entry for api in candidate.apis]
+    in_cache = [*_entries_in_use(candidate, entries), *filter(None, [apis.loan.entry, *bindings])]
+    return Attempt(candidate, verdict, summary, use.warnings, candidate.library(entries), in_cache)
+
+
+def _tried(candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation, fetcher: Fetcher) -> Attempt:
+    in_use, cache = _entries_in_use(candidate, entries), fetcher.cache
+    for entry in in_use:
+        require_executable(os.path.dirname(entry.folder))
+        cache.watch(entry)
+    steps, use = opening_of(candidate, verdict, entries, situation), candidate.gpu_use(verdict)
+    summary, loaded = _summary(candidate, verdict, use, None, situation), situation.detection.loaded
+    apis = Apis(candidate, entries, situation, cache)
+    if apis.need_a_loan():
+        apis = Apis(
+            candidate, entries, situation, cache, _loan_for(candidate, summary, steps, apis, situation, fetcher)
+        )
+    try:
+        with Trial(_order_of_trial(summary, steps, apis, situation)) as trial:
+            order, passed = with_the_callers_copies(trial, loaded)
+    except TrialFailed as failure:
+        if held := list(held_in_place_of_its_own(steps.order).values()):
+            raise TrialFailed(f"{failure.message} {loaded.about_holding(held)}", failure.culprit) from None
+        if steps.held_globally:
+            about_rivals = about_global_rivals(steps.held_globally, steps.order)
+            raise TrialFailed(f"{failure.message} {about_rivals}", None) from None
+        raise
+
+    summary = _summary(candidate, verdict, use, passed.version, situation)
+    api = apis.for_version(summary["version"])
+    binding = apis.binding(api, passed.absent)
+    refused, about_busy = start_devices(_device_orders(order, use, candidate, verdict, entries, situation), loaded)
+    if refused:
+        raise DevicesRefused(candidate.key, refused)
+    warnings = use.warnings + steps.warnings + apis.warnings(api, passed.absent) + about_busy
+    with_headers = filter(None, [apis.loan.entry and apis.loan.entry.folder, situation.offer.headers_entry])
+    leases = [(folder, cache.owns(folder)) for folder in (*(entry.folder for entry in in_use), *with_headers)]
+    tried = Tried(steps.opening, binding, leases, order, passed.mapped)
+    return Attempt(candidate, verdict, summary, warnings, steps.opening["library"], in_use, tried)
+
+
+def _order_of_trial(summary: Summary, steps: OpeningSteps, apis: Apis, situation: Situation) -> Order:
+    api, load_order, detection = apis.for_the_trial(), steps.order, situation.detection
+    plan = Plan(
+        summary=summary,
+        opening=steps.opening,
+        binding=apis.binding(api),
+        leases=[],
+        exports={},
+        warnings=[],
+        rejected="[]",
+        request_variables=[],
+    )
+    held = [*load_order.from_process, *detection.held_for_drivers, *map(soname_of, steps.held_globally)]
+    return Order(
+        plan,
+        already_loaded=detection.loaded.with_what_they_need(held),
+        from_system=load_order.from_system,
+        on_demand=[soname for soname in load_order.from_system if soname not in load_order.linked],
+        symbols=apis.all_symbols(),
+        check_function=api.check,
+        version_function=api.version,
+        import_folders=situation.process.import_folders,
+        held_globally=steps.held_globally,
+    )
+
+
+def _loan_for(
+    candidate: Candidate, summary: Summary, steps: OpeningSteps, apis: Apis, situation: Situation, fetcher: Fetcher
+) -> Loan:
+    """Asks the library its version in a child. If it fails for any cause but its lack of headers, its trial says so."""
+    try:
+        told = run_trial(_order_of_trial(summary, steps, apis, situation)._replace(only_asks_its_version=True)).version
+    except TrialFailed:
+        told = None
+    return borrow_headers(as_version(candidate.version(told)), situation, fetcher)
+
+
+def _device_orders(
+    passed: Order, use: GpuUse, candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation
+) -> list[DeviceOrder]:
+    """Makes an order for each device that is to be started, from that of the trial which passed without them."""
+    if not situation.offer.registration.can_start_devices:
+        return []
+    orders = []
+    for device, coverage in verdict.coverage.items():
+        if device.index in use.devices and device not in situation.detection.not_to_be_started:
+            alone, plan = replace(verdict, coverage={device: coverage}), passed.plan.copy()
+            plan["summary"], plan["opening"] = plan["summary"].copy(), plan["opening"].copy()
+            plan["summary"]["devices"] = [device.index]
+            plan["opening"]["variables"] = variables_to_set(candidate, alone, entries, situation).variables
+            order = passed._replace(plan=plan, gpu=device.index, only_starts_it=True)
+            orders.append(DeviceOrder(device, order, coverage is Coverage.COMPILED_BY_DRIVER))
+    return orders
+
+
+def _entries_in_use(candidate: Candidate, entries: Entries) -> list[Entry]:
+    return list({entry.folder: entry for entry in [candidate.home(entries), *entries.values()] if entry}.values())
+
+
+def _summary(
+    candidate: Candidate, verdict: Verdict, use: GpuUse, reported_version: str | None, situation: Situation
+) -> Summary:
+    gpu_code = verdict.requirements.gpu_code
+    flavors = [candidate.flavor]
+    if not candidate.build:
+        flavors += [registry.accelerator_of(code).entries.flavor_name(code) for code in gpu_code] or ["cpu"]
+    flavors += ["cpu"] if gpu_code and not verdict.gpu_code else []
+    visible = f"This process sees {words.join(situation.host.gpus or situation.outcome.cards) or 'no GPU'}."
+    return Summary(
+        name=situation.name,
+        version=candidate.version(reported_version),
+        flavor=candidate.flavor,
+        flavor_names=[(flavor, registry.flavor_families(gpu_code)) for flavor in flavors],
+        source=candidate.source,
+        accelerator=use.accelerator,
+        devices=use.devices,
+        unusable_gpus=use.unusable,
+        visible_gpus=" ".join([visible, *(problem.message for problem in situation.host.problems)]),
+        artifacts=[(artifact.file, artifact.sha256) for artifact in candidate.artifacts(verdict)],
+    )
+
+
+def _suspects(verdict: Verdict, failure: FlavormanError) -> list[HostLibrary]:
+    """Lists the machine's libraries that may have failed the trial, as narrowly as the failure allows."""
+    copies = [copy for copy in verdict.supply.host_copies if copy.soname not in verdict.supply.loaded]
+    culprit = failure.culprit if isinstance(failure, TrialFailed) else None
+    beside_it = [copy for copy in copies if culprit and os.path.dirname(copy.path) == os.path.dirname(culprit)]
+    return [copy for copy in beside_it if copy.path == culprit] or beside_it or copies
+
+
+def _without(suspects: list[HostLibrary], judge: Judge) -> Judge:
+    machine = judge.machine
+    host = replace(machine.host, libraries=[copy for copy in machine.host.libraries if copy not in suspects])
+    more_copies = tuple(copy for copy in machine.more_copies if copy not in suspects)
+    return Judge(machine._replace(host=host, more_copies=more_copies), judge.runtimes)
+
+
+def _about_skipped(suspects: list[HostLibrary], failure: FlavormanError, situation: Situation) -> FallbackWarning:
+    places = words.join(dict.fromkeys(registry.installation(copy.soname, copy.path) for copy in suspects))
+    return FallbackWarning(
+        "library-skipped",
+        f"{situation.name} does not load with {words.join(copy.soname for copy in suspects)} from {places}, so "
+        f"other copies are used. {failure} Upgrade that installation or take it off the search path; until then, "
+        "every start tries it again.",
+    )

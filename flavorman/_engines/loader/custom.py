@@ -1,0 +1,224 @@
+"""A custom build, or a copy that is already loaded, as a candidate. Its own bytes stand in for a manifest's entry."""
+
+import fnmatch
+import os
+import posixpath
+from collections.abc import Iterable
+from dataclasses import replace
+
+from flavorman._engines.loader.candidate import Candidate, Entries, GpuUse, Headers
+from flavorman._engines.loader.custom_search import is_archive, is_engines_library
+from flavorman._engines.loader.package_version import version_of_package
+from flavorman._engines.loader.situation import Situation
+from flavorman._engines.loader.source_trees import headers_near
+from flavorman._engines.resolver import explain, fallbacks
+from flavorman._ground.accelerators import registry
+from flavorman._ground.base import recorded, words
+from flavorman._ground.base.errors import FallbackWarning, FlavormanError
+from flavorman._ground.binary.library import is_program, is_text, read_library
+from flavorman._ground.fit.judge import CPU, GPU_MISFITS, Judge, Verdict, ways_to_run
+from flavorman._ground.fit.supply import Supply
+from flavorman._ground.libraries.survey import survey
+from flavorman._ground.model.fit import Misfit
+from flavorman._ground.model.manifest import Api, Artifact, Build, Manifest, Runtime
+from flavorman._ground.model.releases import as_version
+from flavorman._ground.model.requirements import GpuCode, Need, Requirements
+from flavorman._ground.store.archives.selection import is_library, matches
+from flavorman._ground.store.cache.entry import Entry
+from flavorman._ground.store.fetcher import Fetcher
+
+CUSTOM = "custom"
+PROCESS = "process"
+UNKNOWN_VERSION = "unknown"
+
+
+class CustomBuild(Candidate):
+    """Making one raises `bad-binary` or `load-failed` with the cause; the caller says whose library it was."""
+
+    def __init__(self, found: str, source: str, situation: Situation, fetcher: Fetcher | None) -> None:
+        manifest = situation.offer.manifest
+        self._situation, self._found = situation, found
+        if fetcher and source != PROCESS:
+            recorded.stamp(found)
+            fetcher.cache.require_whole(found)
+        self._home = _unpacked(found, situation, fetcher) if fetcher and is_archive(found) else None
+        self._path = _library_in(self._home, manifest) if self._home else found
+        self.source, self.label, self.flavor, self.build = source, f"the custom {situation.name}", CUSTOM, None
+        self.apis = list(dict.fromkeys([manifest.api, *(build.api for build in manifest.builds)]))
+
+        requirements, like = _requirements_of(self._path, self._home, situation)
+        self.like, self.key = like, found
+        self.ways = ways_to_run(requirements)._replace(refused=situation.outcome.judge.machine.refusals.get(found, {}))
+        self.judge, self.waivers = _judge_for(self._path, situation), GPU_MISFITS
+        self.verdict = self.judge.verdict(requirements, self.waivers, self.ways)
+        if source == PROCESS:  # it has found all that it needs
+            self.verdict = replace(self.verdict, supply=Supply(), misfits=[])
+        if wrong := [misfit for misfit in self.verdict.misfits if misfit.code in ("platform", "libc")]:
+            raise FlavormanError("load-failed", " ".join(map(str, wrong)))
+
+    def artifacts(self, verdict: Verdict) -> list[Artifact]:
+        # Where a need is unmet, the trial has the last word, and nothing is fetched for it.
+        return [] if verdict.supply.unmet else [*verdict.supply.runtimes]
+
+    def home(self, entries: Entries) -> Entry | None:
+        return self._home
+
+    def library(self, entries: Entries) -> str:
+        return self._path
+
+    def more_libraries(self, entries: Entries) -> list[str]:
+        stems = {posixpath.basename(path).partition(".")[0] for path in (self.like.more_libraries if self.like else ())}
+        patterns = tuple(f"{name}.*" for stem in stems for name in (stem, stem.removeprefix("lib")))
+        return sorted(set(map(os.path.realpath, filter(is_library, plugins_beside(self._path, patterns)))))
+
+    def programs(self, entries: Entries) -> list[str]:
+        names = tuple(map(posixpath.basename, self.like.programs if self.like else ()))
+        folder = os.path.dirname(os.path.realpath(self._path))
+        places = [folder, os.path.join(os.path.dirname(folder), "bin")] if names else []
+        paths = [
+            os.path.join(place, name) for place in dict.fromkeys(places) for name in recorded.names_in(place, [""])
+        ]
+        return [path for path in paths if matches(path, names) and not is_library(path) and is_program(path)]
+
+    def headers(self, api: Api, entries: Entries) -> Headers:
+        return headers_near(self._path, api)._replace(identity=self._home.about["sha256"] if self._home else "")
+
+    def version(self, reported: str | None) -> str:
+        told = as_version(reported) or version_of_package(self._found, self._situation.offer.manifest)
+        return str(told or reported or UNKNOWN_VERSION)
+
+    def api_for(self, version: str) -> Api:
+        """Returns that of the newest published build that is no newer, else of the oldest."""
+        manifest, own = self._situation.offer.manifest, as_version(version)
+        oldest_first = sorted(manifest.builds, key=lambda build: build.version)
+        if not oldest_first or (not own and manifest.api.names_some_c):
+            return manifest.api
+        if not own:
+            return oldest_first[-1].api
+        no_newer = [build for build in oldest_first if build.version.release <= own.release]
+        return (no_newer[-1] if no_newer else oldest_first[0]).api.as_of(own)
+
+    def gpu_use(self, verdict: Verdict) -> GpuUse:
+        outcome, gpus = self._situation.outcome, self._situation.host.gpus
+        whose = "that is already loaded" if self.source == PROCESS else f"from {self.source}"
+        label = f"The {self._situation.name} {whose} ({self._path})"
+        about_libraries = fallbacks.library_warnings(label, verdict, self.judge.machine)
+        blockers = [misfit for misfit in verdict.waived if misfit.code != "gpu-architecture" or not verdict.covered]
+        if verdict.covered and not blockers:
+            unusable = {
+                device.index: f"That is {device}. {explain.why_left_out(verdict, device, outcome)}"
+                for device in gpus
+                if device not in verdict.covered
+            }
+            warnings = fallbacks.gpu_warnings(label, verdict, outcome) + about_libraries
+            return GpuUse(verdict.accelerator, [device.index for device in verdict.covered], unusable, warnings)
+
+        why = self._why_on_the_cpu(blockers)
+        is_fallback = fallbacks.expects_a_gpu(outcome) or verdict.coverage or verdict.refused
+        warnings = [FallbackWarning("cpu-fallback", f"{label} will run on the CPU. {why}")] if is_fallback else []
+        return GpuUse(CPU, [], {gpu.index: f"That is {gpu}. {why}" for gpu in gpus}, warnings + about_libraries)
+
+    def _why_on_the_cpu(self, blockers: list[Misfit]) -> str:
+        name, outcome = self._situation.name, self._situation.outcome
+        devices = outcome.cards
+        why = " ".join(map(str, blockers)) or "It is a CPU-only build."
+        if better := next((verdict for verdict in outcome.ranked if verdict.covered), None):
+            undo = f"Load {name} through flavorman first" if self.source == PROCESS else f"Unset {self.source}"
+            return f"{why} {undo} to get {better.build}, which can use the GPU."
+        if devices and not self.ways.refused and not any(misfit.fixes for misfit in blockers):
+            return f"{why} {explain.build_your_own(outcome, devices)}"
+        return why if blockers else f"{why} {explain.why_no_gpu(outcome)}"
+
+
+def _unpacked(path: str, situation: Situation, fetcher: Fetcher) -> Entry:
+    from flavorman._ground.store.transfer import sha256_of_file
+
+    recorded.stamp(path)
+    try:
+        size, sha256 = os.path.getsize(path), sha256_of_file(path)
+    except OSError as error:
+        raise FlavormanError("bad-binary", f"It cannot be read: {words.cause(error)}.") from None
+    newest = _newest(list(situation.offer.manifest.builds))
+    archive = Runtime(
+        provides=(),
+        requirements=Requirements(platform="any"),
+        file=os.path.basename(path),
+        url=path,
+        sha256=sha256,
+        size=size,
+        keep=(*newest.keep, *map(posixpath.basename, newest.programs)) if newest else (),
+        ignore=newest.ignore if newest else (),
+    )
+    try:
+        return fetcher.for_own_files().into_cache(situation.name, archive.file, [archive])[archive]
+    except FlavormanError as error:
+        if error.code == "unavailable":
+            raise FlavormanError("bad-binary", error.message) from None
+        raise
+
+
+def _library_in(home: Entry, manifest: Manifest) -> str:
+    inner_paths = sorted([*home.files, *home.links], key=len)
+    if paths := [home.path(inner) for inner in inner_paths if is_engines_library(inner, manifest)]:
+        return min(paths, key=is_text)
+    raise FlavormanError("bad-binary", f"It holds no library of {manifest.name}.")
+
+
+def _requirements_of(path: str, home: Entry | None, situation: Situation) -> tuple[Requirements, Build | None]:
+    """Also returns the published build that is most like it, which tells what its bytes cannot."""
+    registration = situation.offer.registration
+    bundled = [home.path(inner) for inner in home.files if is_library(inner)] if home else []
+    found = survey([path, *plugins_beside(path, registration.plugins)], bundled).requirements
+    gpu_code = [registry.accelerator_of(code).rules.assume_toolkit(code, situation.host) for code in found.gpu_code]
+    builds = situation.offer.manifest.builds
+    like = _newest([build for build in builds if not gpu_code or _shares_a_toolkit(build, gpu_code)])
+    like = like or (_newest(list(builds)) if registration.plugin_loader else None)
+    on_demand = _opened_on_demand(found, like) if like and gpu_code and registration.opens_libraries_on_demand else []
+    # Its trial shows whether the C++ library will do, and it may bring one of its own.
+    # Its programs have no trial, and conda's need more than their libraries.
+    helpers = (
+        plugins_beside(path, (f"lib{situation.name}*",))
+        if registration.is_for_programs and like and like.programs
+        else []
+    )
+    glibcxx = survey(list(filter(is_library, helpers))).glibcxx if helpers else None
+    return found._replace(glibcxx=glibcxx, gpu_code=tuple(gpu_code), needs=(*found.needs, *on_demand)), like
+
+
+def plugins_beside(path: str, patterns: tuple[str, ...]) -> list[str]:
+    folder = os.path.dirname(os.path.realpath(path))
+    plugins = []
+    for pattern in patterns:
+        subfolder, name_pattern = os.path.split(os.path.join(folder, pattern))
+        names = fnmatch.filter(recorded.names_in(subfolder, starting=[""]), name_pattern)
+        plugins += [os.path.join(subfolder, name) for name in names]
+    return plugins
+
+
+def _shares_a_toolkit(build: Build, gpu_code: list[GpuCode]) -> bool:
+    def families(codes: Iterable[GpuCode]) -> set[str]:
+        return {registry.accelerator_of(code).entries.flavor_family(code) for code in codes}
+
+    return bool(families(build.requirements.gpu_code) & families(gpu_code))
+
+
+def _opened_on_demand(found: Requirements, like: Build) -> list[Need]:
+    def stem(need: Need) -> str | None:
+        owner = registry.owner_of(need.soname)
+        return owner.libraries.stem(need.soname) if owner else None
+
+    linked = set(map(stem, found.needs))
+    needs = [need for need in like.requirements.needs if registry.is_vendors(need.soname)]
+    return [Need(need.soname) for need in needs if stem(need) not in linked]
+
+
+def _newest(builds: list[Build]) -> Build | None:
+    return max(builds, key=lambda build: (not build.version.is_prerelease, build.version), default=None)
+
+
+def _judge_for(path: str, situation: Situation) -> Judge:
+    """Folders that are compiled into the library are where its maker's toolkit is, so their copies come first."""
+    judge = situation.outcome.judge
+    folders = [entry for entry in read_library(path).search_path if os.path.isabs(entry)]
+    copies = [copy for each in registry.ACCELERATORS for copy in each.detector.find_libraries(folders, situation.host)]
+    return Judge(judge.machine._replace(more_copies=(*judge.machine.more_copies, *copies), reach=None), judge.runtimes)

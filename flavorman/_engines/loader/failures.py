@@ -1,0 +1,32 @@
+"""Tells why builds that fitted could not be loaded."""
+
+from typing import NamedTuple
+
+from flavorman._engines.loader.situation import Situation
+from flavorman._engines.resolver.out_of_reach import how_to_fetch
+from flavorman._ground.base import words
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.model.manifest import Build
+from flavorman._ground.store.fetcher import Fetcher
+
+_MOST_IN_FULL = 3
+
+
+class BuildFailure(NamedTuple):
+    build: Build
+    error: FlavormanError
+
+
+def account_of(failures: list[BuildFailure], situation: Situation, fetcher: Fetcher | None) -> str:
+    """Tells each failed trial in full, and the first failure of each other kind: one dead server fails them all."""
+    first_of_kind: dict[str, BuildFailure] = {}
+    for failure in failures:
+        first_of_kind.setdefault(failure.error.code, failure)
+    worth_telling = [each for each in failures if each.error.code == "load-failed" or each in first_of_kind.values()]
+    in_full = worth_telling[:_MOST_IN_FULL]
+    sentences = [f"{failure.build}: {failure.error}" for failure in in_full]
+    if others := [failure.build for failure in failures if failure not in in_full]:
+        sentences.append(f"{words.join(others[:6])} failed too.")
+    if fetcher and fetcher.barred_by and "unavailable" in first_of_kind:
+        sentences.append(how_to_fetch(first_of_kind["unavailable"].build, situation.outcome, fetcher.cache.own))
+    return " ".join(sentences)

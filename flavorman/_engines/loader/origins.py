@@ -1,0 +1,301 @@
+"""Where a library may come from, in order. Every command that chooses a build walks this one list."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from flavorman._engines.loader import misspelt
+from flavorman._engines.loader.attempt import Attempt, Stage, attempt
+from flavorman._engines.loader.custom import PROCESS, CustomBuild
+from flavorman._engines.loader.custom_search import find_directly_in, find_in_entries, is_archive, library_stems
+from flavorman._engines.loader.device_trial import DevicesRefused
+from flavorman._engines.loader.failures import BuildFailure, account_of
+from flavorman._engines.loader.published import CACHE, PublishedBuild
+from flavorman._engines.loader.request import is_under, unmet_by
+from flavorman._engines.loader.situation import Situation, situation_of
+from flavorman._engines.loader.source_trees import is_source_tree
+from flavorman._engines.resolver import explain
+from flavorman._engines.resolver.rejections import Rejection, rejection_as_json, rejection_of, rejections_of
+from flavorman._ground.base import log, recorded, settings, words
+from flavorman._ground.base.codes import ReasonCode
+from flavorman._ground.base.errors import FallbackWarning, FlavormanError, keeps_changing
+from flavorman._ground.model.fit import NOT_TRIED, Misfit
+from flavorman._ground.model.reasons import coded_as_json
+from flavorman._ground.model.releases import as_version
+from flavorman._ground.store.cache.entry import id_of
+from flavorman._ground.store.fetcher import Fetcher
+
+COMPILERS_PATH = "LIBRARY_PATH"
+
+_UNUSABLE = ("load-failed", "bad-binary")
+_MOST_WALKS = 5
+_MOST_BUILDS_FOR_A_DEVICE = 3  # each may be a download of gigabytes, and the fault is then most likely the device's
+
+
+@dataclass
+class Selection:
+    """A walk down the origins, and where it ended."""
+
+    situation: Situation
+    stage: Stage
+    fetcher: Fetcher | None
+    source: str = CACHE
+    found: str | None = None  # the custom library or archive
+    attempt: Attempt | None = None  # None only for an archive that is merely judged, and so is not unpacked
+    own_warnings: list[FallbackWarning] = field(default_factory=list)  # about what was passed over on the way
+    failed: list[Rejection] = field(default_factory=list)
+
+    @property
+    def warnings(self) -> list[FallbackWarning]:
+        return self.own_warnings + (self.attempt.warnings if self.attempt else [])
+
+    @property
+    def rejected(self) -> list[Rejection]:
+        return rejections_of(self.situation.outcome) + self.failed
+
+    def attempt_custom(self, found: str, source: str) -> Attempt:
+        candidate = CustomBuild(found, source, self.situation, self.fetcher)
+        return attempt(candidate, self.situation, self.stage, self.fetcher)
+
+    def settle_on(self, source: str, found: str | None, result: Attempt | None) -> bool:
+        self.source, self.found, self.attempt = source, found, result
+        return True
+
+
+def select(situation: Situation, stage: Stage, fetcher: Fetcher | None = None) -> Selection:
+    """Returns the first origin's library that gets through this stage, or raises why there is none.
+
+    A trial says nothing about a file that has changed since, as by a build that is still running. So if one has, the
+    walk is made again, whether the trial passed or failed.
+    """
+    if stage is not Stage.TRY:
+        return _walk(situation, stage, fetcher)
+    with recorded.recording(seen := recorded.current() or recorded.Observations()):
+        for walks in range(_MOST_WALKS):
+            doubts_before = len(seen.maybe_misread)
+            outcome: Selection | Exception
+            try:
+                outcome = _walk_past_refusals(situation, fetcher)
+            except (FlavormanError, OSError) as error:
+                outcome = error
+            # A doubt counts only once, since some engines write a library of their own each time that they start.
+            changed = seen.changed_files() or (seen.maybe_misread[doubts_before:] if walks == 0 else [])
+            if changed:
+                log.info("%s changed during the trial, which is made again", changed[0])
+                seen.forget_files()
+            elif isinstance(outcome, Exception):
+                raise outcome
+            else:
+                return outcome
+    raise keeps_changing(changed[0])
+
+
+def _walk_past_refusals(situation: Situation, fetcher: Fetcher | None) -> Selection:
+    """Chooses again whenever an engine refuses a device. That ends, since no refusal is ever taken back."""
+    while True:
+        try:
+            return _walk(situation, Stage.TRY, fetcher)
+        except DevicesRefused as refusal:
+            known = dict(situation.outcome.judge.machine.refusals)
+            known[refusal.library] = {**known.get(refusal.library, {}), **refusal.reasons}
+            for device in refusal.reasons:
+                if sum(device in reasons for reasons in known.values()) >= _MOST_BUILDS_FOR_A_DEVICE:
+                    known |= {
+                        build: {device: NOT_TRIED, **known.get(build, {})} for build in situation.offer.manifest.builds
+                    }
+            detection = situation.detection.with_stand_ins_for(refusal.reasons)
+            request, offer, process = situation.request, situation.offer, situation.process
+            situation = situation_of(request, offer, process, detection, situation.holdings, known)
+
+
+def _walk(situation: Situation, stage: Stage, fetcher: Fetcher | None) -> Selection:
+    slips = misspelt.about_hooks(situation.offer.registration) + misspelt.about_variables(situation.name)
+    selection = Selection(situation, stage, fetcher, own_warnings=[*slips, *situation.offer.warnings])
+    try:
+        for origin in ORIGINS:
+            if origin(selection):
+                break
+    except FlavormanError as error:
+        error._details = {
+            "engine": situation.name,
+            "rejected": [rejection_as_json(rejection) for rejection in selection.rejected],
+            "warnings": [coded_as_json(warning) for warning in selection.own_warnings],
+        }
+        raise
+    selection.own_warnings += _about_the_lock(selection) + _about_the_version(selection)
+    return selection
+
+
+def _about_the_version(selection: Selection) -> list[FallbackWarning]:
+    """Refusing such a build would bar it from every framework that bounds the version, as all should."""
+    bounds = [bound for bound in selection.situation.request.bounds if bound.specifier]
+    is_tried = selection.attempt and selection.attempt.tried
+    if not bounds or not selection.attempt or not is_tried or as_version(selection.attempt.summary["version"]):
+        return []
+    message = (
+        f"Neither {selection.found} nor a package around it tells its version, so it is not known to meet "
+        f"{words.join(bounds)}. Make sure that it does."
+    )
+    return [FallbackWarning("version-unknown", message)]
+
+
+def _about_the_lock(selection: Selection) -> list[FallbackWarning]:
+    situation, found = selection.situation, selection.found
+    if not situation.request.lock or not found:
+        return []
+    manifest, lock = situation.offer.manifest, situation.request.lock
+    if manifest.is_lock and any(id_of(build) in found.split(os.sep) for build in manifest.builds):
+        return []
+    why, fix = f"{selection.source} names it", f"Unset {selection.source}"
+    if selection.source == PROCESS:
+        why, fix = "it is already loaded", "Call flavorman.load before anything else imports the engine"
+    message = f"{found} is used, since {why}; the lock {lock.value} is not kept. {fix} to get the locked build."
+    return [FallbackWarning("lock-overridden", message)]
+
+
+def _process(selection: Selection) -> bool:
+    """A copy that is already loaded. It is no origin for `resolve` and `fetch`, which prepare for a later start."""
+    situation = selection.situation
+    path = _loaded_copy(situation) if selection.stage is Stage.TRY else None
+    if not path:
+        return False
+    request, variable = situation.request, settings.override_variable(situation.name)
+    if request.override and not _is_the_override(path, situation):
+        unmet: str | None = f"{variable} names another"
+    else:
+        try:
+            result = selection.attempt_custom(path, PROCESS)
+            unmet = unmet_by(result.summary, request, with_flavor=not request.override)
+        except FlavormanError as error:
+            if error.code not in _UNUSABLE:
+                raise
+            unmet = _cannot_be_used(error)
+    if unmet:
+        raise FlavormanError(
+            "already-loaded",
+            f"Another copy of {situation.name} is already loaded in this process ({path}), but {unmet}. A second "
+            "copy could abort the process; call flavorman.load before anything else imports the engine.",
+        )
+    return selection.settle_on(PROCESS, path, result)
+
+
+def _override(selection: Selection) -> bool:
+    """<ENGINE>_LIBRARY_PATH: this library, or an error."""
+    situation = selection.situation
+    request, variable = situation.request, settings.override_variable(situation.name)
+    if not request.override or not situation.is_this_machine:
+        return False
+    found = find_in_entries(request.override, situation.offer.manifest)
+    if not found:
+        causes = map(_why_it_holds_none, request.override)
+        raise FlavormanError(
+            "bad-override",
+            f"{variable} leads to no {words.join(library_stems(situation.offer.manifest), 'or')} library: "
+            f"{'; '.join(causes)}. Correct it or unset it. It may name the library, its folder, a prefix with lib/, "
+            "lib64/ or build/, a source tree that has been built, or a wheel.",
+        )
+    if is_archive(found) and selection.stage is Stage.JUDGE:
+        return selection.settle_on(variable, found, None)
+    try:
+        result = selection.attempt_custom(found, variable)
+    except FlavormanError as error:
+        if error.code not in _UNUSABLE:
+            raise
+        raise FlavormanError("bad-override", f"{variable} names {found}, which cannot be used. {error}") from None
+    if unmet := unmet_by(result.summary, request, with_flavor=False):
+        version = as_version(result.summary["version"])
+        is_outside = version and request.bound_against(version)
+        raise FlavormanError(
+            "bad-override" if is_outside else "gpu-required", f"{variable} names {found}, but {unmet}."
+        )
+    return selection.settle_on(variable, found, result)
+
+
+def _why_it_holds_none(entry: str) -> str:
+    if "://" in entry:
+        return f"{entry} is a URL, which you must download first"
+    if is_source_tree(entry):
+        return f"{entry} is a source tree in which none was found; CMake builds one with -DBUILD_SHARED_LIBS=ON"
+    return f"{entry} holds none" if os.path.exists(entry) else f"{entry} does not exist"
+
+
+def _compilers_path(selection: Selection) -> bool:
+    """LIBRARY_PATH. It may be set for a compiler's sake, so its library counts only where it is no worse."""
+    situation = selection.situation
+    if situation.request.flavor or not situation.is_this_machine:
+        return False
+    found = find_directly_in(settings.paths(COMPILERS_PATH), situation.offer.manifest)
+    if not found or is_archive(found):
+        return False
+    if lock := situation.request.lock:
+        return _pass_over(found, f"{lock.set_by} names a lock", selection)
+    try:
+        result = selection.attempt_custom(found, COMPILERS_PATH)
+    except FlavormanError as error:
+        if error.code not in (*_UNUSABLE, "unavailable"):
+            raise
+        recorded.forbid_receipt()
+        unmet: str | None = _cannot_be_used(error)
+    else:
+        unmet = unmet_by(result.summary, situation.request, with_flavor=False)
+        best = next(iter(situation.outcome.ranked), None)
+        if not unmet and best and len(result.summary["devices"]) < len(best.devices):
+            unmet = f"it covers fewer GPUs than {best.build}"
+        if not unmet:
+            return selection.settle_on(COMPILERS_PATH, found, result)
+    return _pass_over(found, str(unmet), selection)
+
+
+def _pass_over(found: str, why: str, selection: Selection) -> bool:
+    variable = settings.override_variable(selection.situation.name)
+    fix = f"To insist on it, set {variable}; or take its folder off {COMPILERS_PATH}."
+    message = f"{found}, on {COMPILERS_PATH}, is passed over: {why}. {fix}"
+    selection.own_warnings.append(FallbackWarning("override-skipped", message))
+    return False
+
+
+def _catalogue(selection: Selection) -> bool:
+    """The manifest's builds, in rank. Only a start goes on to the next: `fetch` would hide what a node will lack."""
+    situation = selection.situation
+    if not situation.outcome.ranked:
+        raise explain.failure(situation.outcome)
+    failures: list[BuildFailure] = []
+    for verdict in situation.outcome.ranked:
+        try:
+            result = attempt(PublishedBuild(verdict, situation), situation, selection.stage, selection.fetcher)
+        except FlavormanError as error:
+            if selection.stage is not Stage.TRY or error.code not in ("load-failed", "unavailable", "cache-error"):
+                raise
+            failures.append(BuildFailure(verdict.build, error))
+            code: ReasonCode = "load-failed" if error.code == "load-failed" else "unavailable"
+            selection.failed.append(rejection_of(verdict.build, [Misfit(code, error.message)]))
+            continue
+        if failures:
+            recorded.forbid_receipt()
+            used = f"{result.candidate.label} is used in place of a better build, which the next start tries again."
+            account = account_of(failures, situation, selection.fetcher)
+            selection.own_warnings.append(FallbackWarning("build-skipped", f"{used} {account}"))
+        return selection.settle_on(CACHE, None, result)
+    account = account_of(failures, situation, selection.fetcher)
+    raise FlavormanError(failures[0].error._code, f"No build of {situation.name} could be loaded. {account}")
+
+
+# Each settles the selection and returns True, returns False to pass it on, or raises.
+ORIGINS: tuple[Callable[[Selection], bool], ...] = (_process, _override, _compilers_path, _catalogue)
+
+
+def _loaded_copy(situation: Situation) -> str | None:
+    copies = situation.detection.loaded.starting_with(f"{stem}." for stem in library_stems(situation.offer.manifest))
+    other_engines = set(map(os.path.realpath, situation.process.engine_paths))  # whose files may have this name too
+    return next((path for path in copies if os.path.realpath(path) not in other_engines), None)
+
+
+def _is_the_override(path: str, situation: Situation) -> bool:
+    """What the variable holds now counts too, as a parent's flavorman may have set it to the library that it found."""
+    found = find_in_entries(situation.request.override, situation.offer.manifest)
+    named = settings.paths(settings.override_variable(situation.name))
+    return is_under(path, [*named, found] if found else named)
+
+
+def _cannot_be_used(error: FlavormanError) -> str:
+    return f"it cannot be used. {error.message.rstrip('.')}"

@@ -1,0 +1,44 @@
+"""Makes the plan for a library that has passed its trial."""
+
+import json
+
+from flavorman._engines.loader.custom import PROCESS
+from flavorman._engines.loader.handover import note_on_devices, variables_for
+from flavorman._engines.loader.origins import Selection
+from flavorman._engines.loader.request import request_variables
+from flavorman._engines.loader.situation import Situation
+from flavorman._engines.model.plan import Plan, Summary
+from flavorman._engines.resolver.rejections import rejection_as_json
+from flavorman._ground.base.errors import FallbackWarning
+from flavorman._ground.model.releases import as_version
+
+
+def plan_of(selection: Selection) -> Plan:
+    situation, attempt = selection.situation, selection.attempt
+    assert attempt and attempt.tried
+    tried = attempt.tried
+    is_shared_with_package = situation.offer.registration.package_reads_variable and selection.source != PROCESS
+    warnings = selection.warnings + (_about_its_package(attempt.summary, situation) if is_shared_with_package else [])
+    return Plan(
+        summary=attempt.summary,
+        opening=tried.opening,
+        binding=tried.binding,
+        leases=tried.leases,
+        exports=variables_for(situation.request, tried.opening, tried.leases, {})
+        if is_shared_with_package
+        else note_on_devices(situation.request, tried.opening),
+        warnings=[(warning._code, warning.message) for warning in warnings],
+        rejected=json.dumps([rejection_as_json(rejection) for rejection in selection.rejected]),
+        request_variables=request_variables(situation.name),
+    )
+
+
+def _about_its_package(summary: Summary, situation: Situation) -> list[FallbackWarning]:
+    theirs, ours = as_version(situation.offer.registration.package_version), as_version(summary["version"])
+    if not theirs or not ours or theirs.release == ours.release:
+        return []
+    message = (
+        f"The installed {situation.name} package is version {theirs}, and works only with its own library; "
+        f"the one in use is {ours}. To import it, install {situation.name}=={ours}."
+    )
+    return [FallbackWarning("package-mismatch", message)]

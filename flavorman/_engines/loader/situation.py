@@ -1,0 +1,152 @@
+"""One request for one engine on one machine, resolved."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
+
+from flavorman._engines.catalogue.find import Offer, with_shipped_runtimes
+from flavorman._engines.catalogue.registration import Registration, registration_of
+from flavorman._engines.loader.custom_search import find_directly_in, library_stems
+from flavorman._engines.loader.offers import own_offer_for
+from flavorman._engines.loader.request import request_for
+from flavorman._engines.model.options import NO_OPTIONS, Options
+from flavorman._engines.model.request import Request, parse_bound
+from flavorman._engines.resolver.resolve import Outcome, resolve
+from flavorman._engines.sources.holdings import Holdings
+from flavorman._ground.accelerators import registry
+from flavorman._ground.base import log, recorded, settings, system_libraries
+from flavorman._ground.host.detect import Detection, detect_machine
+from flavorman._ground.host.loaded import LoadedLibraries
+from flavorman._ground.host.process import this_process
+from flavorman._ground.model.host import GivenHost, Host
+from flavorman._ground.model.machine import NO_REFUSALS, Machine, Refusals
+from flavorman._ground.model.manifest import Build, Manifest
+from flavorman._ground.model.process import Process
+from flavorman._ground.model.releases import as_version
+
+
+class Situation(NamedTuple):
+    request: Request
+    offer: Offer
+    process: Process
+    detection: Detection
+    outcome: Outcome
+    is_this_machine: bool
+    holdings: Holdings | None = None  # None where the choice takes no account of what can be had
+
+    @property
+    def name(self) -> str:
+        return self.request.name
+
+    @property
+    def host(self) -> Host:
+        return self.detection.host
+
+    def with_a_network(self) -> "Situation":
+        return self._replace(outcome=self.outcome.with_a_network or self.outcome)
+
+
+def assess_here(
+    name: str,
+    arguments: Options = NO_OPTIONS,
+    flags: Options = NO_OPTIONS,
+    host: GivenHost = None,
+    for_its_package: bool = False,
+) -> Situation:
+    """Assesses a request that this process makes, with no helper."""
+    request, process = request_for(name, arguments, flags), this_process()
+    return assess(request, registration_of(request.name, process.import_folders, for_its_package), process, host)
+
+
+def assess(
+    request: Request, registration: Registration, process: Process, host: GivenHost = None, download: bool = True
+) -> Situation:
+    offer = own_offer_for(request, registration, download)
+    manifests = [offer.manifest, *([offer.manifest.hides] if offer.manifest.hides else [])]
+    # A custom build may be for any accelerator, and need any library.
+    is_custom = _may_be_custom(request, offer.manifest, process)
+    with_libraries = is_custom or any(_may_use_libraries(build) for each in manifests for build in each.builds)
+    offer = with_shipped_runtimes(offer) if with_libraries else offer
+    if host is not None:
+        from flavorman._ground.host.profile import host_from
+
+        return situation_of(request, offer, process, Detection(host_from(host)))._replace(is_this_machine=False)
+    accelerators = (offer.manifest.accelerators or {"cuda"}) | manifests[-1].accelerators
+    detection = detect_for([offer], process, None if is_custom else accelerators, with_libraries)
+    return situation_of(request, offer, process, detection, Holdings(download))
+
+
+def detect_for(
+    offers: Iterable[Offer], process: Process, only: set[str] | None = None, with_libraries: bool = True
+) -> Detection:
+    """Detects this machine, and asks it for each library that these engines' runtimes could supply."""
+    sonames = {soname for offer in offers for soname in offer.manifest.supplied}
+    return detect_machine(process, sorted(name for name in sonames if not registry.kind_of(name)), with_libraries, only)
+
+
+def _may_be_custom(request: Request, manifest: Manifest, process: Process) -> bool:
+    loaded = LoadedLibraries(process.mapped).starting_with(f"{stem}." for stem in library_stems(manifest))
+    return bool(loaded or request.override or find_directly_in(settings.paths("LIBRARY_PATH"), manifest))
+
+
+def _may_use_libraries(build: Build) -> bool:
+    """Tells whether an accelerator's libraries can matter to it. Where none do, no start reads or watches them."""
+    beyond_the_systems = [need for need in build.requirements.needs if not system_libraries.how_to_get(need.soname)]
+    return bool(beyond_the_systems) or "rocm" in build.accelerators  # whose rules look at rocBLAS
+
+
+def situation_of(
+    request: Request,
+    offer: Offer,
+    process: Process,
+    detection: Detection,
+    holdings: Holdings | None = None,
+    refusals: Refusals = NO_REFUSALS,
+) -> Situation:
+    host, manifest = detection.host, offer.manifest
+    machine = Machine(
+        host,
+        found_by_loader=detection.found_by_loader,
+        loaded_copy=partial(detection.loaded.copy_of, host=host, runtimes=manifest.runtimes),
+        more_copies=tuple(detection.loaded.neighbours(host, manifest.runtimes)) if detection.with_libraries else (),
+        copies_of_packages=detection.copies_of_packages,
+        allows_executable_stack=detection.allows_executable_stack,
+        allows_integrated=settings.integrated_gpu(),
+        prefers_runtimes=manifest.is_lock,
+        kernel_cards=detection.kernel_cards,
+        chosen=tuple(device for device in detection.chosen if device.api in manifest.accelerators),
+        refusals=refusals,
+    )
+    outcome = _resolved(machine, offer, request)
+    if holdings and not request.override:
+        outcome = _within_reach(outcome, offer, holdings)
+    log.info("%s on %s: in rank, %s", request.name, host, [str(verdict.build) for verdict in outcome.ranked])
+    return Situation(request, offer, process, detection, outcome, is_this_machine=True, holdings=holdings)
+
+
+def _resolved(machine: Machine, offer: Offer, request: Request) -> Outcome:
+    """Prefers the version of the engine's installed Python package."""
+    outcome = resolve(machine, offer.manifest, request)
+    if package := as_version(offer.registration.package_version):
+        bound = parse_bound(package.public, f"the installed {request.name} package")
+        matching_it = resolve(machine, offer.manifest, request._replace(bounds=(*request.bounds, bound)))
+        return matching_it if matching_it.ranked else outcome
+    return outcome
+
+
+def _within_reach(free: Outcome, offer: Offer, holdings: Holdings) -> Outcome:
+    """Chooses again among what the machine can get, if that is limited and the best build is not among it."""
+    if not holdings.reach or not free.ranked or all(map(holdings.has, free.ranked[0].artifacts)):
+        return free
+    limited = _resolved(free.judge.machine._replace(reach=holdings.reach), offer, free.request)
+    chosen = limited.ranked[0] if limited.ranked else None
+    for verdict in free.ranked:
+        for artifact in verdict.artifacts:
+            holdings.watch_if_missing(artifact)
+        if chosen and verdict.build is chosen.build:
+            break
+    if holdings.has_asked_a_server:  # whose files no receipt can watch
+        recorded.forbid_portable_receipt()
+        if chosen and (chosen.tier, len(chosen.covered)) < (free.ranked[0].tier, len(free.ranked[0].covered)):
+            recorded.forbid_receipt()
+    return limited._replace(with_a_network=free)

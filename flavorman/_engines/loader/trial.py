@@ -1,0 +1,128 @@
+"""Loads a library in a child first, since a bad one can kill the process and cannot be unloaded."""
+
+import os
+import time
+
+from flavorman._engines.loader import trial_child
+from flavorman._engines.loader.trial_child import Doing, Failed, Order, Passed
+from flavorman._ground.accelerators.registry import ACCELERATORS
+from flavorman._ground.base import settings, system_libraries, words
+from flavorman._ground.base.children.launch import Child
+from flavorman._ground.base.children.spawn import Spare
+from flavorman._ground.base.deadline import Deadline
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.host.loaded import LoadedLibraries
+from flavorman._ground.host.loader_watch import watch_loading
+from flavorman._ground.model.fixes import AllowExecutableStack, InstallPackage
+
+_TIME_FOR_A_GPU = 5  # times as long, as it may have code to compile
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+_NO_GPUS = {each.visibility_variable: "-1" for each in ACCELERATORS if each.visibility_variable}
+_NO_DEBUGGER = {"GGML_NO_BACKTRACE": "1"}  # ggml would start one as it aborts, and bury its reason
+
+
+class TrialFailed(FlavormanError):
+    def __init__(self, message: str, culprit: str | None, engines_words: str = "", timed_out: bool = False) -> None:
+        super().__init__("load-failed", message)
+        self.culprit = culprit  # the library that was being opened
+        self.engines_words = engines_words  # what it raised and printed, uncut
+        self.timed_out = timed_out
+
+
+class Trial:
+    """A trial that is under way. Use it as a context manager.
+
+    With no `gpu` in the order they are all hidden: a busy GPU must not push a job onto the CPU.
+    """
+
+    def __init__(self, order: Order) -> None:
+        self.order, self.since = order, time.time_ns()
+        opening = order.plan["opening"]
+        files = [opening["library"], *opening["preload"], *order.already_loaded.values()]
+        self._seconds = settings.trial_timeout(sum(os.path.getsize(path) for path in files))
+        if order.gpu is None:
+            self._child = Child(trial_child.main, _without_gpus(order), _ONE_THREAD | _NO_GPUS)
+        else:
+            self._seconds *= 1 if order.only_starts_it else _TIME_FOR_A_GPU
+            self._child = Child(trial_child.main, order, _ONE_THREAD | _NO_DEBUGGER)
+
+    def __enter__(self) -> "Trial":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._child.end()
+
+    def result(self) -> Passed:
+        """Raises TrialFailed."""
+        child, deadline, doing = self._child, Deadline(self._seconds), Doing("starting")
+        # Only a message counts: an engine with its own crash handler can exit with any status.
+        for message in child.messages(deadline):
+            if isinstance(message, Passed):
+                return message
+            if isinstance(message, Failed):
+                cause = _failure_message(message)
+                if self.order.only_starts_it:  # engines often print their reason, and return only that they failed
+                    child.ending()
+                    cause += child.last_words()
+                raise TrialFailed(cause, doing.library, f"{message.in_full} {child.output()}")
+            doing = message
+        if child.timed_out:
+            cause = (
+                f"Its trial load hung while {doing.what}, and was stopped after {deadline.seconds:g} s. If the "
+                "machine is only slow, raise FLAVORMAN_TRIAL_TIMEOUT."
+            )
+        else:
+            ending = child.ending()
+            cause = f"Its trial load {ending} while {doing.what}.{child.last_words()}"
+            if "illegal instruction" in ending.lower():
+                cause += " It is built for a newer processor than this one."
+        raise TrialFailed(cause, doing.library, child.output(), child.timed_out)
+
+
+def spare_for_a_trial() -> Spare:
+    return Spare(trial_child.__name__, _ONE_THREAD | _NO_GPUS)
+
+
+def run_trial(order: Order) -> Passed:
+    """Raises TrialFailed."""
+    with Trial(order) as trial:
+        return trial.result()
+
+
+def with_the_callers_copies(trial: Trial, loaded: LoadedLibraries) -> tuple[Order, Passed]:
+    """Awaits a trial, and makes it again if it took a library of which the caller has loaded another copy.
+
+    That happens with a dependency of a system library, or one that is opened at run time, which no walk shows.
+    """
+    order, passed = trial.order, trial.result()
+    watch_loading(passed.mapped, order.from_system, trial.since)
+    differing = loaded.other_copies_of(path for path in passed.mapped if path not in passed.mapped_by_python)
+    already_loaded = loaded.with_what_they_need([*order.already_loaded, *differing])
+    if already_loaded.keys() == order.already_loaded.keys():
+        return order, passed
+    with Trial(order._replace(already_loaded=already_loaded)) as again:
+        try:
+            return with_the_callers_copies(again, loaded)
+        except TrialFailed as failure:
+            held = [already_loaded[soname] for soname in differing if soname in already_loaded]
+            message = f"{failure.message} {loaded.about_holding(held)}"
+            raise TrialFailed(message, failure.culprit, failure.engines_words, failure.timed_out) from None
+
+
+def _without_gpus(order: Order) -> Order:
+    plan, opening = order.plan.copy(), order.plan["opening"].copy()
+    opening["variables"] = {name: value for name, value in opening["variables"].items() if name not in _NO_GPUS}
+    plan["opening"] = opening
+    return order._replace(plan=plan)
+
+
+def _failure_message(failed: Failed) -> str:
+    sentences = [failed.cause.rstrip(".") + "."]
+    if "executable stack" in failed.cause:
+        sentences.append(str(AllowExecutableStack()))
+    if failed.missing:
+        known = [soname for soname in failed.missing if system_libraries.how_to_get(soname)]
+        sentences += [f"Missing: {words.join(failed.missing)}.", *(str(InstallPackage(soname)) for soname in known)]
+        if known != failed.missing:
+            sentences.append("Install what is missing, or put its folder on the loader path before Python starts.")
+    return " ".join(sentences)

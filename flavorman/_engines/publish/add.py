@@ -1,0 +1,303 @@
+"""Writes entries into a manifest, and leaves its comments and corrections as they are."""
+
+import os
+import tempfile
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, cast
+
+import tomlkit
+from tomlkit.items import AoT, Item, Table
+
+from flavorman._engines.catalogue.registration import registration_of
+from flavorman._engines.publish import describe
+from flavorman._engines.publish.closure import Closure, unmet_needs
+from flavorman._engines.publish.inspect import Inspection, inspect_file, inspect_unpacked, is_archive, unpacked
+from flavorman._engines.publish.new_entries import completed
+from flavorman._engines.publish.same_build import NewArtifact
+from flavorman._ground.base import words
+from flavorman._ground.base.documents import SCHEMA, read_text
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.base.saving import is_stream, save_file
+from flavorman._ground.host.process import this_process
+from flavorman._ground.manifests.read import need, parse_manifest
+from flavorman._ground.model.conda import ENDINGS as CONDA_ENDINGS
+from flavorman._ground.model.conda import opened_later_by
+from flavorman._ground.model.manifest import Manifest
+from flavorman._ground.store.archives.selection import HEADER_PATTERNS, Selection, is_library
+from flavorman._ground.store.transfer import sha256_of_file
+
+_CORRECTED = "corrected"
+_WIDEST = 100
+
+
+@dataclass
+class Given:
+    """What the binaries cannot tell, or tell wrongly."""
+
+    runtime: bool = False
+    url: str | None = None
+    from_index: bool = False
+    values: dict[str, Any] = field(default_factory=dict)  # keys that are written as they are given
+    corrections: dict[str, Any] = field(default_factory=dict)  # keys that stand against the binaries
+    needs: list[str] = field(default_factory=list)
+    ignore: list[str] = field(default_factory=list)
+    cpu: bool | None = None  # whether a GPU build is offered for the CPU too
+    toolkit: dict[str, str] = field(default_factory=dict)  # by accelerator, for GPU code that does not tell its own
+    packages_folder: str | None = None  # where the packages that it links to are left
+    is_a_draft: bool = False  # whose API is not its own, and is not held against the artifact
+
+
+class _Written(NamedTuple):
+    artifact: str
+    file: str
+    library: str | None
+    line: str
+
+
+def add_entries(path: str, name: str | None, artifacts: list[str], given: Given) -> list[str]:
+    """Returns a line on each artifact. The manifest is replaced only once all of it is valid."""
+    report: list[str] = []
+
+    def new_text() -> str:
+        text, report[:] = _with_entries(path, name, artifacts, given)
+        return text
+
+    try:
+        save_file(path, new_text)
+    except UnicodeEncodeError:
+        message = f"Cannot write {path}: a manifest is UTF-8, and a name or path given for it is not. Rename that."
+        raise FlavormanError("bad-manifest", message) from None
+    except OSError as error:
+        raise FlavormanError("bad-manifest", f"Cannot write {path}: {words.cause(error)}.") from None
+    return report
+
+
+def _with_entries(path: str, name: str | None, artifacts: list[str], given: Given) -> tuple[str, list[str]]:
+    """Returns the manifest's new text, and a line on each artifact."""
+    if os.path.lexists(path) and not is_stream(path):
+        text = read_text(path, "bad-manifest")
+    else:
+        text = tomlkit.dumps({"schema": SCHEMA, "name": name or os.path.splitext(os.path.basename(path))[0].lower()})
+    engine = parse_manifest(text, path).name
+    document = tomlkit.parse(text)
+    kind = "runtime" if given.runtime else "build"
+    entries = document.setdefault(kind, tomlkit.aot())
+    if not isinstance(entries, AoT):
+        raise FlavormanError("bad-manifest", f"{path}: {kind}: entries can be added only to [[{kind}]] tables.")
+    folder = os.path.dirname(os.path.abspath(path))
+    written = [each for artifact in artifacts for each in _add(entries, engine, artifact, folder, given)]
+    about_runtimes = []
+    if given.values.get("channel") and not given.runtime:
+        about_runtimes = _add_closures(document, path, [each.file for each in written], given.packages_folder)
+    text, report = tomlkit.dumps(document), []
+    for each in written:
+        about_api: list[str] = []
+        if not given.is_a_draft:
+            text, about_api = completed(text, path, each.artifact, each.file, each.library)
+        report.append(" ".join([f"{each.line}.", *about_api]) if about_api else each.line)
+    parse_manifest(text, path)
+    return text, report + about_runtimes
+
+
+def _add_closures(document: tomlkit.TOMLDocument, path: str, files: list[str], keep_in: str | None) -> list[str]:
+    """Adds a runtime for each package of the channel that these builds link to."""
+
+    def as_it_stands() -> Manifest:
+        return parse_manifest(tomlkit.dumps(document), path)
+
+    report = []
+    for build in (build for build in as_it_stands().builds if build.file in files):
+        closure, left_to_the_system = None, list[str]()
+        with tempfile.TemporaryDirectory(prefix="flavorman-") as folder:
+            while unmet := [each for each in unmet_needs(build, as_it_stands()) if each not in left_to_the_system]:
+                closure = closure or Closure(build, keep_in or folder)
+                supplier = closure.supplier_of(unmet[0])
+                if not supplier:
+                    left_to_the_system.append(unmet[0])
+                    report.append(
+                        f"{build.file}: {unmet[0]} is in no package that goes with it, and is left to the system"
+                    )
+                    continue
+                runtimes = document.setdefault("runtime", tomlkit.aot())
+                earlier = [each for each in as_it_stands().runtimes if each.file == os.path.basename(supplier.path)]
+                provides = [*(earlier[0].provides if earlier else ()), *supplier.provides]
+                values = {"channel": build.channel, "provides": provides}
+                given = Given(runtime=True, from_index=True, values=values, needs=opened_later_by(unmet[0]))
+                report += [each.line for each in _add(runtimes, as_it_stands().name, supplier.path, folder, given)]
+                left_to_the_system.append(unmet[0])  # so that it is asked for once, whatever its file is called
+    return report
+
+
+def _add(entries: AoT, engine: str, artifact: str, folder: str, given: Given) -> list[_Written]:
+    """One file may serve several flavors, each with a library of its own."""
+    _require_an_archive(artifact)
+    new = NewArtifact(artifact, sha256_of_file(artifact), folder, given.url)
+    file, library = new.name, given.values.get("library")
+    of_the_file: list[Table] = [entry for entry in entries if _renews(new, entry.unwrap(), engine, given)]
+    chosen: list[Table | None] = [*_entries_meant(of_the_file, given)]
+    if not library and len(chosen) > 1 and "flavor" in given.values:
+        raise FlavormanError("bad-manifest", f"{file} serves several flavors; say which is meant with --library.")
+    written = []
+    for entry in chosen or [None]:
+        ignore = list(dict.fromkeys([*(entry.unwrap().get("ignore", []) if entry else []), *given.ignore]))
+        only = library or (entry.get("library") if entry else None)
+        provides = given.values.get("provides", []) if given.values.get("channel") else []
+        inspection = _inspect(
+            engine, artifact, ignore, only, is_certain=bool(library) or len(of_the_file) > 1, provides=provides
+        )
+        if not entry and of_the_file:  # the same flavor with another library is a correction
+            flavor = describe.flavor_of(
+                file, inspection, describe.measured(artifact, inspection) | given.values | given.corrections
+            )
+            entry = next((each for each in of_the_file if each["flavor"] == given.values.get("flavor", flavor)), None)
+        listed_as = str(of_the_file[0]["file"]) if of_the_file else new.free_name(entries.unwrap())
+        entry, line = _write(entries, entry, engine, new, listed_as, replace(given, ignore=ignore), inspection)
+        if others := inspection.not_surveyed:
+            line += f"; {words.count(len(others), 'other library', 'other libraries')} in it not counted"
+        written.append(_Written(artifact, listed_as, entry.unwrap().get("library"), line))
+    return written
+
+
+def _require_an_archive(artifact: str) -> None:
+    if not is_archive(artifact):
+        inspect_file(artifact)
+        raise FlavormanError("bad-binary", f"{artifact} is a bare library; pack it in a wheel, zip or tar file.")
+
+
+def _renews(new: NewArtifact, entry: dict[str, Any], engine: str, given: Given) -> bool:
+    if not new.has_the_name_of(entry):
+        return False
+    if new.has_the_bytes_of(entry) or new.is_in_the_place_of(entry):
+        return True
+    ignore, library = [*entry.get("ignore", []), *given.ignore], given.values.get("library") or entry.get("library")
+    inspection = _inspect(engine, new.path, ignore, library, False, [])
+    found = describe.measured(new.path, inspection) | {"version": describe.version_of(new.name)}
+    found |= given.values | given.corrections
+    return new.is_the_build_of(entry, found, "" if given.runtime else describe.flavor_of(new.name, inspection, found))
+
+
+def _entries_meant(of_the_file: list[Table], given: Given) -> list[Table]:
+    if library := given.values.get("library"):
+        return [entry for entry in of_the_file if entry.get("library") == library]
+    return [entry for entry in of_the_file if entry.get("flavor") == given.values.get("flavor")] or of_the_file
+
+
+def _inspect(
+    engine: str, artifact: str, ignore: list[str], library: str | None, is_certain: bool, provides: list[str]
+) -> Inspection:
+    """Where the engine's library is plain from its name, the others are taken for its parts, and count too."""
+    with unpacked(artifact, Selection(ignore=(*ignore, *HEADER_PATTERNS))) as (root, content):
+        names = [name for name in [*content.files, *content.links] if is_library(name)]
+        if provides:
+            return inspect_unpacked(
+                root, content, provides[0], ["../" * provides[0].count("/") + each for each in provides[1:]]
+            )
+        if artifact.endswith(CONDA_ENDINGS) and not library:  # which also has helpers for its programs
+            library, is_certain = describe.usual_library(engine, names), True
+        if not library or (not is_certain and library == describe.usual_library(engine, names)):
+            return inspect_unpacked(root, content)
+        plugins = registration_of(engine, this_process().import_folders).plugins
+        return inspect_unpacked(root, content, str(library), plugins)
+
+
+def _write(
+    entries: AoT,
+    entry: Table | None,
+    engine: str,
+    new: NewArtifact,
+    listed_as: str,
+    given: Given,
+    inspection: Inspection,
+) -> tuple[Table, str]:
+    """Returns the entry, and a line on what became of it."""
+    artifact, file, ignore, sha256 = new.path, new.name, given.ignore, new.sha256
+    old: dict[str, Any] = entry.unwrap() if entry else {}
+    measured = describe.measured(artifact, inspection)
+    is_same_part = ignore == old.get("ignore", []) and given.values.get("library") in (None, old.get("library"))
+    is_as_before = old.get("sha256", "").lower() == sha256 and is_same_part
+    for key in measured:
+        if entry and (is_as_before or _has_comment(entry, key)):
+            measured[key] = old.get(key)
+    # A need that the binaries do not name was added on purpose; one that they no longer do went with `ignore`.
+    added = old.get("needs", []) if is_same_part else []
+    measured["needs"] = _merged_needs(measured["needs"] or [], added, given.needs)
+    for name, toolkit in given.toolkit.items():
+        if inspection.survey.requirements.code_for(name) and not measured[name]:
+            measured[name] = toolkit
+    measured |= given.corrections
+
+    values = _identity(engine, file, inspection, old | given.values, measured, given.runtime)
+    if not given.runtime:
+        is_kept = entry and (_has_comment(entry, "cpu") or (is_as_before and "cpu" in old))
+        measured["cpu"] = old.get("cpu") if is_kept else describe.runs_on_cpu(inspection, values["library"])
+        if given.cpu is not None:
+            measured["cpu"] = given.cpu and bool(inspection.survey.gpu_code)
+    values |= {"platform": measured.pop("platform"), "file": listed_as, "url": _url(new, entry, given)}
+    values |= {"sha256": sha256, "size": os.path.getsize(artifact), **measured, "ignore": ignore, **given.values}
+    if entry is None:
+        entry = tomlkit.table()
+        entry.trivia.indent = "" if entries and entries[-1].as_string().endswith("\n\n") else "\n"
+    changed = [key for key, value in values.items() if _put(entry, key, value, key in given.corrections)]
+    if not old:
+        entries.append(entry)
+    what = " ".join(str(values[key]) for key in ("version", "flavor") if values.get(key))
+    if not old:
+        return entry, f"{file}: {what} added"
+    return entry, f"{file}: {what} updated ({', '.join(changed)})" if changed else f"{file}: {what} unchanged"
+
+
+def _identity(
+    engine: str, file: str, inspection: Inspection, known: dict[str, Any], measured: dict[str, Any], runtime: bool
+) -> dict[str, Any]:
+    version = known.get("version") or describe.version_of(file)
+    if runtime:
+        return {"provides": known.get("provides") or describe.provided_by(file, inspection), "version": version}
+    if not version:
+        raise FlavormanError("bad-binary", f"The name {file} tells no version; give it with --version.")
+    library = known.get("library") or describe.library_of(engine, file, inspection)
+    if library not in inspection.libraries:
+        raise FlavormanError(
+            "bad-binary", f"{file} holds no '{library}'.{words.suggestion(library, inspection.libraries)}"
+        )
+    usual_flavor = describe.flavor_of(file, inspection, known | measured)
+    return {"version": version, "flavor": known.get("flavor") or usual_flavor, "library": library}
+
+
+def _merged_needs(*lists: list[str]) -> list[str]:
+    """One need for each soname; a later list's version bound wins."""
+    try:
+        return list({need(text).soname: text for texts in lists for text in texts}.values())
+    except ValueError as error:
+        raise FlavormanError("bad-manifest", f"needs: {error}.") from None
+
+
+def _url(new: NewArtifact, entry: Table | None, given: Given) -> str | None:
+    if given.from_index and not given.url:
+        return None
+    if entry is None or given.url:
+        return new.url
+    return str(entry["url"]) if _has_comment(entry, "url") else new.url_for(entry.unwrap())
+
+
+def _put(entry: Table, key: str, value: Any, is_correction: bool) -> bool:
+    """Returns whether the entry changed. A value that is already right keeps its layout."""
+    if not value and not is_correction:
+        is_stale = key in entry and bool(entry[key])
+        return is_stale and entry.pop(key) is not None
+    changed = key not in entry or entry.item(key).unwrap() != value
+    if changed:
+        item: Any = tomlkit.item(value)
+        if isinstance(value, list) and len(item.as_string()) > _WIDEST:
+            item.multiline(True)
+        elif isinstance(value, dict):
+            item = tomlkit.inline_table()
+            item.update(value)
+        entry[key] = item
+    if is_correction and not _has_comment(entry, key):
+        cast(Item, entry.item(key)).comment(_CORRECTED)
+    return changed
+
+
+def _has_comment(entry: Table, key: str) -> bool:
+    """A comment beside a value marks it as a correction."""
+    return key in entry and bool(cast(Item, entry.item(key)).trivia.comment)

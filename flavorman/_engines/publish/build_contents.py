@@ -1,0 +1,94 @@
+"""Holds a build's entry against its unpacked archive: whether it can load, and what of its C API is bound."""
+
+import ctypes
+import os
+from collections.abc import Collection
+from functools import cached_property
+
+from flavorman._engines.binding.bindings import about_unbound, c_source_of, compile_in_child
+from flavorman._engines.binding.tables import Bound, functions_in, symbols_in
+from flavorman._engines.catalogue.find import headers_beside
+from flavorman._engines.publish.header_search import fewest_declaring
+from flavorman._ground.accelerators import registry
+from flavorman._ground.base import system_libraries, words
+from flavorman._ground.base.paths import on_disk
+from flavorman._ground.binary.exports import exported_names
+from flavorman._ground.binary.library import is_text
+from flavorman._ground.model.manifest import Build
+from flavorman._ground.store.archives.selection import is_library
+
+
+class BuildContents:
+    def __init__(self, build: Build, root: str, files: Collection[str]) -> None:
+        self.build, self._root, self._files = build, root, files
+
+    @cached_property
+    def own_headers(self) -> list[str]:
+        """Lists those of the API's headers that the archive holds."""
+        return [inner for inner in self.build.spellings_of(self.build.api.headers) if self._holds(inner)]
+
+    @cached_property
+    def headers(self) -> list[str]:
+        """Lists the paths of the headers that a load would bind."""
+        return [on_disk(self._root, inner) for inner in self.own_headers] or headers_beside(self.build.api)
+
+    @cached_property
+    def bound(self) -> Bound:
+        """Raises ValueError on C that is wrong."""
+        source = c_source_of(self.build.api.as_of(self.build.version), self.headers)
+        return compile_in_child(source.declarations, source.headers, source.named)
+
+    def headers_of_its_functions(self, but_for: Collection[str] = ()) -> list[str]:
+        """Finds the fewest C headers in the archive that declare the library's other functions than these."""
+        exported = (self._exports_of(self.build.required_files) or set()).difference(but_for)
+        headers = {inner: on_disk(self._root, inner) for inner in self._files if inner.endswith(".h")}
+        return fewest_declaring(exported, {inner: path for inner, path in headers.items() if os.path.isfile(path)})
+
+    def missing_functions(self) -> list[str]:
+        """Lists those that its trial would fail for. None are if a library outside the archive could have them."""
+        api, needs = self.build.api, self.build.requirements.needs
+        if self._all_exports is None or not all(map(is_common, (need.soname for need in needs))):
+            return []
+        lacking = {name for name in functions_in(self.bound.tables) if name not in self._all_exports}
+        lacking -= {name for name in lacking if os.name == "posix" and hasattr(ctypes.CDLL(None), name)}  # libc's
+        called_in_the_trial = lacking.intersection([api.check, api.version])
+        return sorted({*api.required_among(lacking, has_headers=bool(self.headers)), *called_in_the_trial})
+
+    def about_what_is_not_bound(self) -> str | None:
+        api = self.build.api
+        if not self.headers and not api.declarations.strip():
+            found = self.headers_of_its_functions()
+            if not found:
+                return "Nothing would be bound, as no header in it declares its functions. Add one, or `declarations`."
+            return f"Nothing would be bound. Run `flavorman manifest add` on it again, which names {words.join(found)}."
+        if api.headers and not self.headers:
+            return f"It holds no {words.join(api.headers, 'or')}, so only the declarations are bound."
+        exported = self._all_exports
+        if (
+            self.headers
+            and exported is not None
+            and exported.isdisjoint([*functions_in(self.bound.tables), *self.bound.unbound])
+        ):
+            return f"Nothing would be bound, as it exports no function of {words.join(api.headers, 'or')}."
+        sentences = [about_unbound(self.bound, self.bound.unbound if exported is None else exported)]
+        known = [*symbols_in(self.bound.tables), *self.bound.unbound]
+        if self.own_headers and (more := self.headers_of_its_functions(but_for=known)):
+            sentences.append(f"To bind the rest of its functions, add {words.join(more[:6])} to `headers`.")
+        return " ".join(filter(None, sentences)) or None
+
+    @cached_property
+    def _all_exports(self) -> set[str] | None:
+        return self._exports_of([inner for inner in self._files if is_library(inner) and self._holds(inner)])
+
+    def _exports_of(self, libraries: Collection[str]) -> set[str] | None:
+        paths = {os.path.realpath(on_disk(self._root, inner)) for inner in libraries}
+        each = [exported_names(path) for path in paths if not is_text(path)]
+        return None if None in each else {name for names in each for name in names or ()}
+
+    def _holds(self, inner: str) -> bool:
+        return os.path.isfile(on_disk(self._root, inner))
+
+
+def is_common(soname: str) -> bool:
+    """Returns whether it is a library of the system or of a GPU's maker, which has none of an engine's functions."""
+    return bool(system_libraries.how_to_get(soname) or registry.kind_of(soname))

@@ -1,0 +1,112 @@
+"""What a library, wheel or archive needs, and which GPUs it has code for."""
+
+import os
+import posixpath
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, NamedTuple
+
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.base.paths import on_disk
+from flavorman._ground.base.system_libraries import comparable
+from flavorman._ground.binary import elf
+from flavorman._ground.binary.library import is_text, read_library
+from flavorman._ground.libraries.survey import Survey, survey, survey_needs
+from flavorman._ground.store.archives.selection import HEADER_PATTERNS, Selection, is_library
+from flavorman._ground.store.faults import Unavailable
+
+if TYPE_CHECKING:
+    from flavorman._ground.store.archives.unpack import Unpacked
+
+_MANY = 200  # libraries; of more, only the one that was named is followed alone
+
+
+class Inspection(NamedTuple):
+    survey: Survey
+    libraries: dict[str, int]  # in an archive: each library's path and size; a link's is its file's
+    not_surveyed: tuple[str, ...] = ()
+    by_soname: dict[str, str] = {}  # noqa: RUF012  the path to name each library by
+    links_of: dict[str, list[str]] = {}  # noqa: RUF012  by path, what must be there for it to load
+
+
+def inspect_file(path: str, ignore: tuple[str, ...] = ()) -> Inspection:
+    if not is_archive(path):
+        return Inspection(survey([path]), {})
+    with unpacked(path, Selection(ignore=(*ignore, *HEADER_PATTERNS))) as (root, content):
+        return inspect_unpacked(root, content)
+
+
+def is_archive(path: str) -> bool:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        start = file.read(512)
+    if start.startswith(elf.MAGIC):  # spares a library the import of the archive readers
+        return False
+    from flavorman._ground.store.archives.members import looks_like_an_archive
+
+    return looks_like_an_archive(start)
+
+
+@contextmanager
+def unpacked(path: str, selection: Selection) -> "Iterator[tuple[str, Unpacked]]":
+    """Unpacks to a temporary folder. Errors name the archive in place of that."""
+    import tempfile
+
+    from flavorman._ground.store.archives.unpack import unpack
+
+    try:
+        with tempfile.TemporaryDirectory(prefix="flavorman-") as root:
+            try:
+                yield root, unpack(path, root, selection)
+            except FlavormanError as error:
+                within = error.message.replace(os.path.realpath(root) + os.sep, f"{path}: ")
+                raise FlavormanError(error._code, within) from None
+    except Unavailable as fault:
+        raise FlavormanError("bad-binary", f"Cannot read {path}: {fault}.") from None
+    except OSError as error:
+        raise FlavormanError(
+            "bad-binary", f"Cannot unpack {path} to a temporary folder: {error.strerror}. Set TMPDIR to another."
+        ) from None
+
+
+def inspect_unpacked(
+    root: str, content: "Unpacked", only: str | None = None, plugins: Sequence[str] = ()
+) -> Inspection:
+    """Describes all of its libraries; or `only` that one, with its plugins and what those need."""
+    named = {name: on_disk(root, name) for name in [*content.files, *content.links, only or ""] if is_library(name)}
+    inner = {name: path for name, path in named.items() if os.path.isfile(path) and not is_text(path)}
+    if not inner:
+        raise Unavailable("it holds no shared library")
+    sizes = {name: os.path.getsize(path) for name, path in inner.items()}
+    by_soname = _by_soname(inner)
+    links_of = {name: survey_needs(inner[name], inner.values()) for name in inner if name == only or len(inner) < _MANY}
+    if not only or only not in inner:
+        everything = survey([inner[name] for name in sorted(sizes, key=lambda name: -sizes[name])])
+        return Inspection(everything, sizes, (), by_soname, links_of)
+    patterns = [posixpath.normpath(posixpath.join(posixpath.dirname(only), plugin)) for plugin in plugins]
+    starts = [only, *(name for name in inner if any(fnmatchcase(name, pattern) for pattern in patterns))]
+    found = survey([inner[name] for name in starts], inner.values())
+    others = tuple(name for name in inner if os.path.realpath(inner[name]) not in found.files)
+    return Inspection(found, sizes, others, by_soname, links_of)
+
+
+def libraries_by_soname(archive: str) -> dict[str, str]:
+    """Returns the path of each library in it; nothing if it has none."""
+    with unpacked(archive, Selection(ignore=HEADER_PATTERNS)) as (root, content):
+        paths = {name: on_disk(root, name) for name in [*content.files, *content.links] if is_library(name)}
+        return _by_soname({name: path for name, path in paths.items() if os.path.isfile(path) and not is_text(path)})
+
+
+def _by_soname(libraries: dict[str, str]) -> dict[str, str]:
+    """Prefers the file or link that is named as the soname, and else the file itself."""
+    found: dict[str, str] = {}
+    for name in sorted(libraries, key=len, reverse=True):
+        try:
+            soname = comparable(read_library(libraries[name]).soname or posixpath.basename(name))
+        except FlavormanError:
+            continue
+        if soname not in found or comparable(posixpath.basename(name)) == soname:
+            found[soname] = name
+    return found

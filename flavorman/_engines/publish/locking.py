@@ -1,0 +1,185 @@
+"""Chooses what a lock holds of an engine: one version, with all that these machines need of it."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from packaging.version import Version
+
+from flavorman._engines.loader.offers import runtimes_for_programs
+from flavorman._engines.model.request import Request, Setting, parse_bound
+from flavorman._engines.resolver import explain
+from flavorman._engines.resolver.fallbacks import warnings_for
+from flavorman._engines.resolver.resolve import BuildVerdict, Outcome, flavors_among, resolve
+from flavorman._ground.base import words
+from flavorman._ground.base.errors import FallbackWarning, FlavormanError
+from flavorman._ground.fit.judge import CPU
+from flavorman._ground.model.machine import Machine
+from flavorman._ground.model.manifest import Build, Manifest, Runtime
+
+
+class Locked(NamedTuple):
+    version: Version
+    newest: Version  # that would serve as well
+    chosen: dict[str, BuildVerdict]  # by machine
+    builds: list[Build]
+    runtimes: list[Runtime]
+    warnings: list[FallbackWarning]
+
+
+def lock_engine(request: Request, manifest: Manifest, machines: dict[str, Machine], earlier: Manifest | None) -> Locked:
+    """`earlier` is what the lock holds now. Its version, and its files, stay while nothing serves more."""
+    replaced = _replaced_files(manifest, earlier) if earlier and not request.pins_a_version() else set()
+    if earlier:
+        # The manifest's entry for a file is the later word, as on where it is or that it is withdrawn.
+        manifest = _without_files(replaced, manifest)
+        manifest, held = manifest.over(earlier), _hashes_of(earlier)
+        manifest = manifest._replace(
+            runtimes=tuple(sorted(manifest.runtimes, key=lambda each: each.sha256 not in held))
+        )
+    machines = {label: _bare(machine, manifest) for label, machine in machines.items()}
+    outcomes = {label: resolve(machine, manifest, request) for label, machine in machines.items()}
+    for label, outcome in outcomes.items():
+        if not outcome.ranked:
+            error = explain.failure(outcome)
+            raise type(error)(error._code, f"On {label}: {error}")
+
+    merits = _merits_of_versions(list(outcomes.values()))
+    most = max(merits.values())
+    as_good = {version for version in merits if merits[version] == most}
+    kept = [build.version for build in earlier.builds if build.version in as_good] if earlier else []
+    version = kept[0] if kept else max(as_good)
+
+    locked = Locked(version, max(as_good), {}, [], [], [])
+    pinned = request._replace(
+        bounds=(*request.bounds, parse_bound(f">={version.public},<={version.public}", "the lock"))
+    )
+    for label, machine in machines.items():
+        outcome = resolve(machine, manifest, pinned)
+        best = _best(outcome, earlier)
+        if not best and (request.gpu_required_by or request.flavor):
+            raise _no_one_version(request, label, version, outcomes[label])
+        locked.warnings.extend(_warnings(label, version, best, outcomes[label]))
+        on_cpu = _best(
+            resolve(machine, manifest, pinned._replace(flavor=Setting(CPU, "the lock"), gpu_required_by=None)), earlier
+        )
+        for verdict in filter(None, [best, on_cpu]):
+            locked.builds.append(verdict.build)
+            locked.runtimes.extend([*verdict.supply.runtimes, *runtimes_for_programs(verdict.build, manifest)])
+        if best:
+            locked.chosen[label] = best
+    if earlier and kept:  # with what it holds for machines that are not named now
+        still_held = [each for each in manifest.builds if each.sha256 in held and not each.yanked]
+        flavors = flavors_among(request.flavor.value, still_held) if request.flavor else None
+        locked.builds.extend(each for each in still_held if flavors is None or each.flavor in (CPU, *flavors))
+        locked.runtimes.extend(each for each in manifest.runtimes if each.sha256 in held)
+    if kept_anyway := sorted(replaced.intersection(each.file for each in (*locked.builds, *locked.runtimes))):
+        message = (
+            f"The manifest now lists other bytes for {words.join(kept_anyway)}. The lock keeps those that it had, "
+            f"which may now be only in caches and mirrors. If you trust the new ones, lock '{request.name}=={version}'."
+        )
+        locked.warnings.append(FallbackWarning("files-differ", message))
+    return locked._replace(
+        builds=_in_order(locked.builds, manifest.builds), runtimes=_in_order(locked.runtimes, manifest.runtimes)
+    )
+
+
+def _no_one_version(request: Request, label: str, version: Version, free: Outcome) -> FlavormanError:
+    message = (
+        f"No one version of {request.name} meets this request on all these machines. {version} serves most, but not "
+        f"{label}, where {free.ranked[0].build} would do. Give that machine a lock of its own."
+    )
+    return FlavormanError("gpu-required" if request.gpu_required_by else "no-build", message)
+
+
+def about_the_change(name: str, before: dict[str, Any], now: dict[str, Any]) -> list[FallbackWarning]:
+    """Warns of all that the lock held of this engine and holds no longer."""
+    if not before:
+        return []
+    if before["version"] != now["version"]:
+        message = f"The lock had {name} {before['version']}, and now has {now['version']}."
+        if dropped := [host for host in before.get("hosts", []) if host not in now["hosts"]]:
+            message += f" It is no longer made for {words.join(dropped)}; name every machine with --host."
+        return [FallbackWarning("versions-differ", message)]
+    earlier, present = _contents_of(before), _contents_of(now)
+    changes = [
+        f"{what} {'has changed' if what in present else 'is left out'}"
+        for what, content in earlier.items()
+        if present.get(what) != content
+    ]
+    message = f"The lock still has {name} {now['version']}, but {words.join(changes)}."
+    return [FallbackWarning("files-differ", message)] if changes else []
+
+
+def _contents_of(keys: dict[str, Any]) -> dict[str, object]:
+    """Returns what an engine's table fixes, under names that suit a message."""
+    artifacts = {each["file"]: each["sha256"] for each in (*keys.get("build", ()), *keys.get("runtime", ()))}
+    return {**artifacts, **keys.get("headers", {}), "its C API": keys.get("api")}
+
+
+def _replaced_files(manifest: Manifest, earlier: Manifest) -> set[str]:
+    """Lists the files that the manifest now has with other bytes than the lock, under the same name."""
+    locked = {artifact.file: artifact.sha256 for artifact in (*earlier.builds, *earlier.runtimes)}
+    listed = (*manifest.builds, *manifest.runtimes)
+    unchanged = {each.file for each in listed if locked.get(each.file) == each.sha256}
+    return {each.file for each in listed if each.file in locked} - unchanged
+
+
+def _without_files(files: set[str], manifest: Manifest) -> Manifest:
+    return manifest._replace(
+        builds=tuple(build for build in manifest.builds if build.file not in files),
+        runtimes=tuple(runtime for runtime in manifest.runtimes if runtime.file not in files),
+    )
+
+
+def _hashes_of(manifest: Manifest) -> set[str]:
+    return {artifact.sha256 for artifact in (*manifest.builds, *manifest.runtimes)}
+
+
+def _bare(machine: Machine, manifest: Manifest) -> Machine:
+    """Another machine of this kind may have none of this one's libraries."""
+    host = replace(machine.host, missing_libraries=[*machine.host.missing_libraries, *manifest.supplied])
+    return machine._replace(host=host, prefers_runtimes=True)
+
+
+def _merits_of_versions(outcomes: list[Outcome]) -> dict[Version, tuple[int, int, int]]:
+    """Counts the machines that each version serves, the GPUs that it covers, and how well."""
+    served: dict[Version, list[BuildVerdict]] = {}
+    for outcome in outcomes:
+        best_of_each = {verdict.build.version: verdict for verdict in reversed(outcome.ranked)}
+        for version, verdict in best_of_each.items():
+            served.setdefault(version, []).append(verdict)
+    return {
+        version: (len(verdicts), sum(len(each.covered) for each in verdicts), sum(each.tier for each in verdicts))
+        for version, verdicts in served.items()
+    }
+
+
+def _best(outcome: Outcome, earlier: Manifest | None) -> BuildVerdict | None:
+    def service(verdict: BuildVerdict) -> tuple[int, int]:
+        return verdict.tier, len(verdict.covered)
+
+    as_good = [verdict for verdict in outcome.ranked if service(verdict) == service(outcome.ranked[0])]
+    return next(
+        iter([each for each in as_good if earlier and each.build.sha256 in _hashes_of(earlier)] or as_good), None
+    )
+
+
+def _warnings(label: str, version: Version, best: BuildVerdict | None, free: Outcome) -> list[FallbackWarning]:
+    name, own_best = free.manifest.name, free.ranked[0]
+    if best and len(best.covered) >= len(own_best.covered):
+        return [FallbackWarning(each._code, f"On {label}, {each}") for each in warnings_for(best.build, best, free)]
+    idle = words.join([device for device in own_best.covered if not best or device not in best.covered])
+    loss = f"cannot use {idle}" if best else "has no build"
+    message = (
+        f"No one version of {name} serves all these machines, and {version} serves most. On {label} it {loss}; "
+        f"{own_best.build} would do. Give that machine a lock of its own."
+    )
+    return [
+        FallbackWarning("versions-differ" if not best else "gpu-left-out" if best.covered else "cpu-fallback", message)
+    ]
+
+
+def _in_order(chosen: list[Any], listed: tuple[Any, ...]) -> list[Any]:
+    """The manifest's order breaks ties, so it is kept."""
+    wanted = set(chosen)
+    return [artifact for artifact in listed if artifact in wanted]

@@ -1,0 +1,70 @@
+"""Finds NVIDIA's wheels for the libraries that a new build needs and no runtime has, as with a new CUDA major."""
+
+import posixpath
+from collections.abc import Callable, Sequence
+
+from flavorman._engines.publish import releases
+from flavorman._engines.publish.add import Given
+from flavorman._engines.publish.carry_over import Keys, cuda_major_of, needs_for, read_entries
+from flavorman._engines.publish.releases import Release
+from flavorman._ground.accelerators.cuda import libraries, wheels
+from flavorman._ground.base.versions import major
+from flavorman._ground.fit.platform_rules import is_for_this_platform
+from flavorman._ground.manifests.read import need
+from flavorman._ground.model.host import Host
+from flavorman._ground.model.manifest import Manifest, Runtime
+
+Download = Callable[[Release, int | None], str]  # takes a guess at the size, and returns the path
+
+
+def runtimes_for(build: Keys, manifest: Manifest, host: Host, download: Download, folder: str) -> list[Keys]:
+    """Returns their entries, and corrects the build's needs. The resolver will name what the index lacks."""
+    cuda = build.get("cuda")
+    if not cuda:
+        return []
+    here = [runtime for runtime in manifest.runtimes if is_for_this_platform(runtime.requirements, host)]
+    supplied = {
+        soname for runtime in here if cuda_major_of(runtime) in (None, major(cuda)) for soname in runtime.sonames
+    }
+    entries, asked = [], set()
+    sonames = [need(text).soname for text in build.get("needs", [])]
+    for soname in sonames:  # which grows
+        wheel = None if soname in supplied else wheels.wheel_with(soname, major(cuda))
+        if not wheel or wheel[0] in asked:
+            continue
+        asked.add(wheel[0])
+        if release := _newest(*wheel, host, folder):
+            like = _nearest(soname, here)
+            entry = _entry(download(release, like.size if like else None), cuda, like, manifest, folder)
+            entries.append(entry)
+            supplied.update(map(posixpath.basename, entry["provides"]))
+            sonames += [need(text).soname for text in entry.get("needs", [])]
+    # A name that was carried over from an older CUDA may have another number in this one.
+    names = {libraries.stem(name): name for entry in entries for name in map(posixpath.basename, entry["provides"])}
+    for entry in (each for each in (build, *entries) if "needs" in each):
+        entry["needs"] = [
+            text if need(text).soname in supplied else names.get(libraries.stem(need(text).soname), text)
+            for text in entry["needs"]
+        ]
+    return entries
+
+
+def _newest(package: str, first_number: int | None, host: Host, folder: str) -> Release | None:
+    listed = next(releases.listings(package, host, [], folder))
+    fitting = [each for each in listed if first_number in (None, each.version.major) and not each.version.is_prerelease]
+    return max(fitting, key=lambda release: release.version, default=None)
+
+
+def _nearest(soname: str, runtimes: Sequence[Runtime]) -> Runtime | None:
+    alike = [runtime for runtime in runtimes if libraries.stem(soname) in map(libraries.stem, runtime.sonames)]
+    return max(alike, key=lambda runtime: cuda_major_of(runtime) or 0, default=None)
+
+
+def _entry(path: str, cuda: str, like: Runtime | None, manifest: Manifest, folder: str) -> Keys:
+    code = like and like.requirements.code_for("cuda")
+    fits_any_gpu: Keys = {"sass": [], "ptx": []} if code and not code.targets else {}
+    given = Given(runtime=True, from_index=True, corrections={"cuda": cuda, **fits_any_gpu})
+    entry: Keys = read_entries(path, given, manifest, folder)["runtime"][0]
+    if like:
+        entry["needs"] = entry.get("needs", []) + needs_for(cuda, like, entry.get("needs", []), manifest)
+    return {key: value for key, value in entry.items() if value}

@@ -1,0 +1,309 @@
+"""Says why a build was rejected, why a GPU is idle, and why nothing fits. A fix is offered only if it leads to a
+build that runs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from flavorman._engines.resolver.idle_cards import how_to_drive, without_a_driver
+from flavorman._engines.resolver.out_of_reach import better_build, what_is_lacking
+from flavorman._engines.resolver.resolve import BuildVerdict, Outcome, resolve
+from flavorman._ground.accelerators import cards, registry
+from flavorman._ground.base import settings, words
+from flavorman._ground.base.codes import ErrorCode, ReasonCode
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.fit.judge import CPU, Verdict
+from flavorman._ground.fit.platform_rules import is_for_this_platform, platform_name, platform_name_of
+from flavorman._ground.model.conda import subdir_for
+from flavorman._ground.model.fit import NOT_TRIED, Misfit, cannot_start
+from flavorman._ground.model.fixes import BuildFromSource, Fix, UpgradeFlavorman, UseBuild
+from flavorman._ground.model.host import Device, all_devices, problems_of, target_of
+from flavorman._ground.model.manifest import Build, FutureEntry
+
+# Of two builds that could be made to run, the one with the cheaper fixes is the one to tell about.
+_COST: dict[ReasonCode, int] = {
+    "unavailable": 0,
+    "flavor": 1,
+    "version": 2,
+    "missing-library": 3,
+    "driver-too-old": 4,
+    "libc": 6,
+    "yanked": 20,
+    "platform": 50,
+}
+_USUAL_COST = 5
+_MOST_REFUSALS_TOLD = 3
+
+
+def reasons(verdict: BuildVerdict, outcome: Outcome) -> list[Misfit]:
+    """Returns a rejected build's misfits. Where one has no fix, the others' are no use, and a way round is given."""
+    if verdict.can_be_fixed:
+        return verdict.misfits
+    best = outcome.ranked[0] if outcome.ranked else None
+    devices = outcome.cards if verdict.gpu_code else []
+    instead = UseBuild(str(best.build)) if best and (best.devices or not devices) else build_your_own(outcome, devices)
+    last = [misfit for misfit in verdict.misfits if misfit.fixes is None][-1]
+    return [misfit._replace(fixes=(instead,) if misfit is last else None) for misfit in verdict.misfits]
+
+
+def needs_upgrade(entry: FutureEntry) -> Misfit:
+    problem = f"It requires {words.join(entry.features)}, which this flavorman lacks."
+    return Misfit("needs-upgrade", problem, (UpgradeFlavorman(),))
+
+
+def about_future_builds(outcome: Outcome) -> str:
+    """Returns sentences, with a leading space, on the builds that need a later flavorman; nothing if none does."""
+    entries = outcome.manifest.future_builds
+    if not entries:
+        return ""
+    features = words.join(dict.fromkeys(feature for entry in entries for feature in entry.features))
+    names = words.join(list(dict.fromkeys(map(str, entries)))[:4])
+    return f" This flavorman cannot judge {names}, for lack of {features}. {UpgradeFlavorman()}"
+
+
+def why_left_out(verdict: Verdict, card: Device, outcome: Outcome) -> str:
+    assert verdict.gpu_code
+    accelerator, host = registry.accelerator_of(verdict.gpu_code), outcome.host
+    if refused := {each: why for each, why in verdict.refused.items() if cards.is_same_card(each, card, host)}:
+        return cannot_start(refused)
+    if lacking := better_build(outcome, len(verdict.covered)):
+        return lacking
+    device = next((each for each in verdict.coverage if cards.is_same_card(each, card, host)), None)
+    why = f"It is used through {accelerator.title}, which does not drive that."
+    if device:
+        misfit = accelerator.rules.why_left_out(verdict.gpu_code, device, host)
+        if misfit.fixes or misfit.code == "driver-too-old":
+            return str(misfit)
+        why = str(misfit)
+    for other in (each for each in outcome.ranked if not each.waived):
+        for way in (
+            way for way in (other, *other.others) if not way.misfits and cards.is_among(card, way.covered, host)
+        ):
+            if way.accelerator == accelerator.name:
+                variable = accelerator.visibility_variable
+                return f"{why} {other.build} can use it: start a process with only that GPU in {variable}."
+            return f"{why} {other.build} can use it: force the flavor {way.accelerator}."
+    fixable = [
+        each for each in outcome.gpu_rejections if cards.is_among(card, each.covered, host) and each.can_be_fixed
+    ]
+    if nearest := _nearest(fixable):
+        return f"{why} {_account(nearest)}"
+    return f"{why} {build_your_own(outcome, [card])}{about_future_builds(outcome)}"
+
+
+def why_not_its_own_api(card: Device, outcome: Outcome) -> str | None:
+    """Says why a card is not used through CUDA, ROCm or Metal; None if no build is for an API that shows it."""
+    host = outcome.host
+    ways = [
+        each
+        for each in _for_this_platform(outcome, outcome.gpu_rejections)
+        if each.gpu_code and each.gpu_code.accelerator != card.api
+    ]
+    nearest = _nearest([each for each in ways if cards.is_among(card, each.coverage, host)])
+    # A card that its own API does not show, for a fault of that driver's.
+    failing = {problem.api for problem in host.problems if problem.code != "gpus-hidden"}
+    nearest = nearest or _nearest(
+        [each for each in ways if each.gpu_code and not each.coverage and each.gpu_code.accelerator in failing]
+    )
+    return _account(nearest) if nearest else None
+
+
+def about_hidden_builds(outcome: Outcome) -> str | None:
+    """Says so if the manifest or lock in use hides a build that would use more GPUs than any of its own."""
+    manifest, machine = outcome.manifest, outcome.judge.machine._replace(reach=None)
+    if not manifest.hides or not all_devices(machine.host):
+        return None
+    best = next(iter(resolve(machine, manifest.hides, outcome.request).ranked), None)
+    if not best or len(best.devices) <= max((len(each.devices) for each in outcome.ranked), default=0):
+        return None
+    if manifest.is_lock:
+        fix = "Run `flavorman lock` again with this machine among its --host flags."
+        return f"{best.build} would use {words.join(best.covered)}, but is not in the lock {manifest.path}. {fix}"
+    fix = "To add to that manifest and not replace it, write `extends = true` at the top."
+    return f"{best.build} would use {words.join(best.covered)}, but {manifest.path} hides {manifest.hides.path}. {fix}"
+
+
+def about_refusals(outcome: Outcome, but_for: Build | None = None) -> str:
+    """Returns sentences on the builds that could not start a device in their trial; nothing if there are none."""
+    builds_by_cause: dict[str, list[Build]] = {}
+    refusals = outcome.judge.machine.refusals
+    for build, reasons in refusals.items():
+        refused = {device: reason for device, reason in reasons.items() if reason != NOT_TRIED}
+        if refused and isinstance(build, Build) and build is not but_for:
+            builds_by_cause.setdefault(cannot_start(refused), []).append(build)
+    told = list(builds_by_cause.items())[:_MOST_REFUSALS_TOLD]
+    sentences = [
+        f"{words.join(builds)} {'was' if len(builds) == 1 else 'were'} tried. {cause}" for cause, builds in told
+    ]
+    has_given_up = any(NOT_TRIED in reasons.values() for reasons in refusals.values())
+    return " ".join([*sentences, NOT_TRIED] if has_given_up else sentences)
+
+
+def why_no_gpu(outcome: Outcome) -> str:
+    hidden = about_hidden_builds(outcome)
+    if hidden and (outcome.manifest.is_lock or not outcome.manifest.accelerators):
+        return hidden
+    return " ".join(filter(None, [_why_no_gpu(outcome), hidden]))
+
+
+def _why_no_gpu(outcome: Outcome) -> str:
+    host, devices = outcome.host, outcome.cards
+    if refusals := about_refusals(outcome):
+        return refusals + _through_vulkan(outcome)
+    if lacking := better_build(outcome):
+        return lacking
+    if not devices and (idle := without_a_driver(outcome)):
+        return how_to_drive(idle, outcome)
+    if not devices:
+        failing = [each for each in outcome.accelerators if problems_of(host, each.name)]
+        return " ".join(accelerator.rules.why_no_device(host) for accelerator in failing or outcome.accelerators)
+    if usable := next((verdict for verdict in outcome.ranked if verdict.devices), None):
+        return f"{usable.build} would use the GPU, but was passed over; the build-skipped warning says why."
+    names = [f"{each.name} ({target_of(each)})" if each.name else target_of(each) for each in devices]
+    gpus = words.join(dict.fromkeys(names))
+    nearest = _nearest(_with_a_device_first(_for_this_platform(outcome, outcome.gpu_rejections)))
+    advice = _through_vulkan(outcome) + about_future_builds(outcome)
+    if nearest and nearest.can_be_fixed:
+        return f"No build can use {gpus} as things are. {_account(nearest)}{advice}"
+    advice = advice or f" {build_your_own(outcome, devices)}"
+    if nearest:
+        return f"No build can use {gpus}. {_account(nearest)}{advice}"
+    if outcome.manifest.future_builds:
+        return f"No build can use {gpus}.{advice}"
+    titles = words.join([each.title for each in outcome.accelerators if each.rules.devices(host)], "or")
+    return f"It has no {titles} build for {host.os} on {host.arch}.{advice}"
+
+
+def _through_vulkan(outcome: Outcome) -> str:
+    """Returns sentences, with a leading space, if a build would use the card, given its Vulkan driver."""
+    if any(device.api == "vulkan" and device.kind != "software" for device in outcome.host.devices):
+        return ""
+    ways = [each for each in outcome.gpu_rejections if each.gpu_code and each.gpu_code.accelerator == "vulkan"]
+    nearest = _nearest([each for each in ways if [misfit.code for misfit in each.misfits] == ["no-gpu"]])
+    if not nearest or outcome.host.os == "macos":
+        return ""
+    in_container = " In a container, add `graphics` to NVIDIA_DRIVER_CAPABILITIES." if outcome.host.gpus else ""
+    return f" {nearest.build} could use it through Vulkan: install its Vulkan driver.{in_container}"
+
+
+def failure(outcome: Outcome) -> FlavormanError:
+    """Returns the error for an outcome with no build."""
+    name, request = outcome.manifest.name, outcome.request
+    if outcome.with_a_network:
+        best = outcome.with_a_network.ranked[0]
+        problem = f"This machine cannot get any build of {name} that it could use. The best is {best.build}"
+        return FlavormanError("unavailable", f"{problem}, but {what_is_lacking(best, outcome)}")
+    code: ErrorCode = "gpu-required" if request.gpu_required_by else "no-build"
+    here = _for_this_platform(outcome, outcome.rejected)
+    asked_for = [each for each in here if not any(misfit.code in ("version", "flavor") for misfit in each.misfits)]
+    if not request.gpu_required_by or (outcome.cards and not asked_for):
+        return FlavormanError(code, (_why_no_build(outcome, here, asked_for) + about_future_builds(outcome)).strip())
+    if request.flavor and asked_for and not any(verdict.gpu_code for verdict in asked_for):
+        why = f"{request.flavor.set_by} forces the flavor {request.flavor.value}. Drop one of the two."
+    else:
+        why = why_no_gpu(outcome)
+    return FlavormanError(code, f"{name} cannot run on a GPU here, and {request.gpu_required_by} requires one. {why}")
+
+
+def build_your_own(outcome: Outcome, devices: Sequence[Device]) -> Fix:
+    name = outcome.manifest.name
+    return BuildFromSource(name, tuple(dict.fromkeys(map(target_of, devices))), settings.override_variable(name))
+
+
+def _why_no_build(outcome: Outcome, here: list[BuildVerdict], asked_for: list[BuildVerdict]) -> str:
+    manifest, request = outcome.manifest, outcome.request
+    if not manifest.builds:
+        return "" if manifest.future_builds else f"{manifest.path} lists no builds of {manifest.name}."
+    if not here:
+        if manifest.is_lock:
+            return (
+                f"In the lock {manifest.path}, {_not_for_this_platform(outcome)} Lock again with this machine's --host."
+            )
+        return f"{_not_for_this_platform(outcome)} {_how_to_get_one_for_this_platform(outcome)}"
+    if request.flavor and not outcome.forced:
+        flavors = list(dict.fromkeys(verdict.build.flavor for verdict in here))
+        return (
+            f"{manifest.name} has no flavor '{request.flavor.value}' (from {request.flavor.set_by})."
+            f"{_what_was_meant(request.flavor.value, flavors)} On offer here: {', '.join(flavors)}."
+        )
+    if all(request.bound_against(verdict.build.version) for verdict in here):
+        versions = sorted({verdict.build.version for verdict in here}, reverse=True)[:12]
+        problem = f"No version of {manifest.name} meets {words.join(request.bounds)}."
+        return f"{problem} On offer here: {words.join(versions)}.{_where_to_get_more(outcome)}"
+    nearest = _nearest(asked_for or here)
+    assert nearest
+    advice = "" if nearest.can_be_fixed else f" {build_your_own(outcome, [])}"
+    return f"No build of {manifest.name} can run here. {_account(nearest)}{advice}"
+
+
+def _what_was_meant(asked: str, flavors: list[str]) -> str:
+    """Returns a sentence with a leading space. `gpu` is one letter from `cpu`, and means the opposite."""
+    if "gpu" in asked.lower():
+        return " A GPU is used wherever it can be, so drop that. To insist on one, set FLAVORMAN_REQUIRE_GPU=1."
+    near = words.nearest(asked, [flavor for flavor in flavors if flavor != CPU or set(CPU) <= set(asked.lower())])
+    return f" Did you mean '{near}'?" if near else ""
+
+
+def _how_to_get_one_for_this_platform(outcome: Outcome) -> str:
+    """Names `update` first, if one of the manifest's packages could be for this platform."""
+    host, manifest, from_source = outcome.host, outcome.manifest, str(build_your_own(outcome, []))
+    # conda's Linux packages all need glibc.
+    conda_has_it = subdir_for(host.os, host.arch) != "noarch" and (not host.libc or host.libc.name == "glibc")
+    packages = [package for package in manifest.packages if conda_has_it or "::" not in package]
+    if not packages:
+        return from_source
+    wanted = manifest.name + ",".join(str(bound.specifier) for bound in outcome.request.bounds)
+    command = words.command(["flavorman", "update", wanted])
+    update = f"Run `{command}`, which adds a build if {words.join(packages, 'or')} has one."
+    return f"{update} For another machine, add its --host. Failing that, {from_source[0].lower()}{from_source[1:]}"
+
+
+def _where_to_get_more(outcome: Outcome) -> str:
+    manifest, request = outcome.manifest, outcome.request
+    wanted = manifest.name + ",".join(str(bound.specifier) for bound in request.bounds)
+    if manifest.is_lock:
+        command = words.command(["flavorman", "lock", wanted, "-o", manifest.path])
+        return f" That is the lock's; change it with `{command}`."
+    if manifest.packages:
+        return f" `{words.command(['flavorman', 'update', wanted])}` adds it, if your index has it."
+    return ""
+
+
+def _not_for_this_platform(outcome: Outcome) -> str:
+    host, manifest = outcome.host, outcome.manifest
+    with_any_libc = replace(host, libc=None)
+    if like := _nearest([each for each in outcome.rejected if is_for_this_platform(each.requirements, with_any_libc)]):
+        theirs = platform_name_of(like.requirements, with_libc=True)
+        ours = platform_name(host.os, host.arch, host.libc.name if host.libc else None)
+        return (
+            f"{manifest.name} is built for {theirs}; this machine is {ours}. Its builds run only on a system, or in "
+            "a container, with their own C library."
+        )
+    names = dict.fromkeys(platform_name_of(build.requirements) for build in manifest.builds)
+    return f"{manifest.name} has no build for {platform_name(host.os, host.arch)}, only for {words.join(names)}."
+
+
+def _for_this_platform(outcome: Outcome, verdicts: list[BuildVerdict]) -> list[BuildVerdict]:
+    return [verdict for verdict in verdicts if is_for_this_platform(verdict.requirements, outcome.host)]
+
+
+def _with_a_device_first(verdicts: list[BuildVerdict]) -> list[BuildVerdict]:
+    """A build for another maker's GPUs is not near, however cheap it is to say so."""
+    return [verdict for verdict in verdicts if verdict.coverage] or verdicts
+
+
+def _nearest(verdicts: list[BuildVerdict]) -> BuildVerdict | None:
+    def distance(verdict: BuildVerdict) -> tuple[bool, int]:
+        cost = sum(_COST.get(misfit.code, _USUAL_COST) for misfit in _worth_telling(verdict))
+        return not verdict.can_be_fixed, cost + verdict.build.version.is_prerelease
+
+    # Among equals, the newest build is the one that users ask about.
+    oldest_first = sorted(verdicts, key=lambda verdict: verdict.build.version)
+    return min(reversed(oldest_first), key=distance, default=None)
+
+
+def _worth_telling(verdict: BuildVerdict) -> list[Misfit]:
+    return [misfit for misfit in verdict.misfits if verdict.can_be_fixed or misfit.fixes is None]
+
+
+def _account(verdict: BuildVerdict) -> str:
+    return f"The nearest is {verdict.build}. {' '.join(map(str, _worth_telling(verdict)))}"

@@ -1,0 +1,80 @@
+"""Finds the cards that a build could use if they had the right driver, and says what to install."""
+
+from flavorman._engines.resolver.resolve import Outcome
+from flavorman._ground.accelerators import cards, registry
+from flavorman._ground.accelerators.protocol import Accelerator
+from flavorman._ground.base import words
+from flavorman._ground.fit.platform_rules import is_for_this_platform
+from flavorman._ground.model.host import KernelCard, all_devices, problems_of
+
+# By accelerator and maker.
+_TO_INSTALL = {
+    ("cuda", "NVIDIA"): "NVIDIA's driver (in a container, start it with --gpus all)",
+    ("rocm", "AMD"): "the amdgpu kernel driver (in a container, add --device /dev/kfd --device /dev/dri)",
+    ("vulkan", "NVIDIA"): "its Vulkan driver, which comes with NVIDIA's own (in a container, add `graphics` to "
+    "NVIDIA_DRIVER_CAPABILITIES)",
+    **{
+        ("vulkan", maker): "its Vulkan driver (mesa-vulkan-drivers on Debian, Ubuntu and Fedora; in a container, "
+        "also add --device /dev/dri)"
+        for maker in ("AMD", "Intel")
+    },
+}
+
+
+def without_a_driver(outcome: Outcome) -> list[KernelCard]:
+    """Lists the cards that are worth using, that some build is for, and that none of its accelerators shows."""
+    machine = outcome.judge.machine
+    if machine.chosen:
+        return []
+    known = machine.kernel_cards or _seen_by_other_accelerators(outcome)
+    wanted = [
+        card for card in known if (not card.is_weak or machine.allows_integrated) and _ways_to_drive(card, outcome)
+    ]
+    return [card for card in wanted if not _has_a_driver(card.maker, wanted, outcome)]
+
+
+def how_to_drive(idle: list[KernelCard], outcome: Outcome) -> str:
+    makers = dict.fromkeys(card.maker for card in idle)
+    return " ".join(_how_to_drive([card for card in idle if card.maker == maker], outcome) for maker in makers)
+
+
+def _how_to_drive(idle: list[KernelCard], outcome: Outcome) -> str:
+    ways = _ways_to_drive(idle[0], outcome)
+    has = f"This machine has {words.join(idle[:4])}, which {words.join([way.title for way in ways], 'and')}"
+    has += " does not show." if len(ways) == 1 else " do not show."
+    if problems := [problem.message for way in ways for problem in problems_of(outcome.host, way.name)]:
+        return " ".join([has, *problems])
+    return f"{has} Install {', or '.join(_TO_INSTALL[way.name, idle[0].maker] for way in ways)}."
+
+
+def _seen_by_other_accelerators(outcome: Outcome) -> list[KernelCard]:
+    """A saved profile has only the devices that some driver showed."""
+    return [
+        KernelCard(
+            accelerator.makers[0], device.pci, not cards.worth_using([device], outcome.host, False), device.target
+        )
+        for accelerator in registry.ACCELERATORS
+        if len(accelerator.makers) == 1 and accelerator not in outcome.accelerators
+        for device in accelerator.rules.devices(outcome.host)
+    ]
+
+
+def _ways_to_drive(card: KernelCard, outcome: Outcome) -> list[Accelerator]:
+    builds = [build for build in outcome.manifest.builds if is_for_this_platform(build.requirements, outcome.host)]
+    offered = {name for build in builds for name in build.accelerators}
+    return [each for each in outcome.accelerators if each.name in offered and card.maker in each.makers]
+
+
+def _has_a_driver(maker: str, wanted: list[KernelCard], outcome: Outcome) -> bool:
+    """A driver that shows one of a maker's cards lacks the others only because this job was not given them."""
+    addresses = {card.pci for card in wanted if card.maker == maker and card.pci}
+    for accelerator in (each for each in outcome.accelerators if maker in each.makers):
+        if any(problem.code == "gpus-hidden" for problem in problems_of(outcome.host, accelerator.name)):
+            return True
+        for device in (each for each in all_devices(outcome.host) if each.api == accelerator.name):
+            is_its_own_api = len(accelerator.makers) == 1
+            may_be_its = device.kind != "software" and getattr(device, "_maker", None) in (None, maker)
+            is_one_of_them = device.pci in addresses if device.pci and addresses else may_be_its
+            if is_its_own_api or is_one_of_them:
+                return True
+    return False

@@ -1,0 +1,39 @@
+"""Tells of a better build that a machine with no network cannot get, and how to bring it there."""
+
+import os
+
+from flavorman._engines.resolver.resolve import BuildVerdict, Outcome
+from flavorman._ground.base import words
+from flavorman._ground.model.manifest import Build
+
+
+def what_is_lacking(best: BuildVerdict, outcome: Outcome) -> str:
+    reach = outcome.judge.machine.reach
+    assert reach
+    lacking = next(artifact for artifact in best.artifacts if not reach.has(artifact))
+    return f"{lacking.file} {reach.why_not}. {how_to_fetch(best.build, outcome, reach.cache, reach.mirror)}"
+
+
+def better_build(outcome: Outcome, devices_in_use: int = 0) -> str | None:
+    """Returns sentences if the best build would use more GPUs, and cannot be had."""
+    best = outcome.with_a_network.ranked[0] if outcome.with_a_network else None
+    if not best or len(best.covered) <= devices_in_use:
+        return None
+    return f"{best.build} would use {words.join(best.covered)}, but {what_is_lacking(best, outcome)}"
+
+
+def how_to_fetch(build: Build, outcome: Outcome, cache: str | None, mirror: str | None = None) -> str:
+    request = outcome.request
+    command = ["flavorman", "fetch", f"{request.name}=={build.version}", "--host", str(outcome.host)]
+    command += ["--flavor", build.flavor] if request.flavor else []
+    command += ["--manifest", request.manifest] if request.manifest else []
+    command += ["--lock", request.lock.value] if request.lock else []
+    if mirror:
+        if not request.manifest and not request.lock and os.path.dirname(outcome.manifest.path) == mirror:
+            command += ["--manifest", "THE_PUBLISHERS_MANIFEST"]  # the mirror's own names no other source
+        command += ["--to", "THE_MIRRORS_FOLDER" if "://" in mirror else mirror]
+        return f"On a machine like this one that has a network and no FLAVORMAN_MIRROR, run: {words.command(command)}"
+    cache = cache or "a folder that FLAVORMAN_CACHE_DIR names"
+    return (
+        f"On a machine like this one that has a network and shares the cache ({cache}), run: {words.command(command)}"
+    )

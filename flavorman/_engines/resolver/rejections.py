@@ -1,0 +1,33 @@
+"""The public form of why a build lost. Attributes are keys of JSON."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from flavorman._engines.resolver import explain
+from flavorman._engines.resolver.resolve import Outcome
+from flavorman._ground.model.fit import Misfit
+from flavorman._ground.model.manifest import Build, FutureEntry
+from flavorman._ground.model.reasons import Reason, coded_as_json
+
+
+@dataclass(frozen=True)
+class Rejection:
+    version: str
+    flavor: str
+    file: str
+    reasons: list[Reason]
+
+
+def rejections_of(outcome: Outcome) -> list[Rejection]:
+    judged = [rejection_of(verdict.build, explain.reasons(verdict, outcome)) for verdict in outcome.rejected]
+    return judged + [rejection_of(entry, [explain.needs_upgrade(entry)]) for entry in outcome.manifest.future_builds]
+
+
+def rejection_of(build: Build | FutureEntry, misfits: list[Misfit]) -> Rejection:
+    reasons = [Reason(misfit.code, str(misfit)) for misfit in misfits]
+    return Rejection(str(build.version), build.flavor, build.file, reasons)
+
+
+def rejection_as_json(rejection: Rejection) -> dict[str, Any]:
+    reasons = [coded_as_json(reason) for reason in rejection.reasons]
+    return {"version": rejection.version, "flavor": rejection.flavor, "file": rejection.file, "reasons": reasons}

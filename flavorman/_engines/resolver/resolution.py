@@ -1,0 +1,92 @@
+"""The public form of an outcome. Attributes are the keys of `flavorman resolve --json`."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from flavorman._engines.resolver.fallbacks import warnings_for
+from flavorman._engines.resolver.rejections import Rejection, rejection_as_json, rejections_of
+from flavorman._engines.resolver.resolve import BuildVerdict, Outcome
+from flavorman._ground.base.errors import FallbackWarning
+from flavorman._ground.model.reasons import coded_as_json
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A build that can run: the CUDA ordinals that it can use, and the files of the runtimes that it needs."""
+
+    version: str
+    flavor: str
+    file: str
+    gpus: list[int]
+    runtimes: list[str]
+    accelerator: str = field(default="cpu", compare=False)
+    devices: list[int] = field(default_factory=list, compare=False)  # in that accelerator's order
+
+
+@dataclass(frozen=True)
+class Override:
+    """A custom build that `load` tries in place of the manifest's choice."""
+
+    variable: str
+    path: str  # what the variable holds, or the file found on LIBRARY_PATH
+    library: str | None = None  # the file that it leads to; None if there is none that can be used
+    gpus: list[int] | None = None  # None where its bytes were not read
+    problem: str | None = None  # why `load` will fail, where that can be told already
+    _runs_on: tuple[str, list[int]] | None = field(default=None, compare=False, repr=False)  # accelerator and devices
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """The choice among a manifest's builds, and why each other lost."""
+
+    engine: str
+    chosen: Choice | None
+    alternatives: list[Choice]
+    warnings: list[FallbackWarning]
+    rejected: list[Rejection]
+    override: Override | None = None
+
+
+def resolution_of(outcome: Outcome) -> Resolution:
+    choices = [_choice_of(verdict) for verdict in outcome.ranked]
+    return Resolution(
+        engine=outcome.manifest.name,
+        chosen=choices[0] if choices else None,
+        alternatives=choices[1:],
+        warnings=warnings_for(outcome.ranked[0].build, outcome.ranked[0], outcome) if choices else [],
+        rejected=rejections_of(outcome),
+    )
+
+
+def _choice_of(verdict: BuildVerdict) -> Choice:
+    build = verdict.build
+    runtimes = sorted(runtime.file for runtime in verdict.supply.runtimes)
+    return Choice(
+        str(build.version), build.flavor, build.file, verdict.gpus, runtimes, verdict.accelerator, verdict.devices
+    )
+
+
+def as_json(resolution: Resolution) -> dict[str, Any]:
+    document = {
+        "engine": resolution.engine,
+        "chosen": resolution.chosen and _choice_as_json(resolution.chosen),
+        "alternatives": [_choice_as_json(choice) for choice in resolution.alternatives],
+        "warnings": [coded_as_json(warning) for warning in resolution.warnings],
+        "rejected": [rejection_as_json(rejection) for rejection in resolution.rejected],
+    }
+    if not (override := resolution.override):
+        return document
+    keys = {"variable": override.variable, "path": override.path, "library": override.library, "gpus": override.gpus}
+    return document | {"override": keys | {"problem": override.problem}}
+
+
+def _choice_as_json(choice: Choice) -> dict[str, Any]:
+    return {
+        "version": choice.version,
+        "flavor": choice.flavor,
+        "file": choice.file,
+        "gpus": choice.gpus,
+        "runtimes": choice.runtimes,
+        "accelerator": choice.accelerator,
+        "devices": choice.devices,
+    }

@@ -1,0 +1,223 @@
+"""Holds each of a manifest's builds against the machine and the request, and ranks those that can run."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, get_args
+
+from flavorman._engines.model.request import Request, flavors_meant
+from flavorman._ground.accelerators import cards, registry
+from flavorman._ground.accelerators.protocol import Accelerator
+from flavorman._ground.base import words
+from flavorman._ground.base.codes import ReasonCode
+from flavorman._ground.base.versions import parts
+from flavorman._ground.fit.judge import CPU, GPU_MISFITS, Judge, Verdict, Ways, ways_to_run
+from flavorman._ground.fit.platform_rules import is_for_this_platform
+from flavorman._ground.model.fit import Coverage, Misfit
+from flavorman._ground.model.fixes import AllowCpu, ForceFlavor, PinVersion, UpgradeFlavorman, WidenSpecifier
+from flavorman._ground.model.host import Device, Host
+from flavorman._ground.model.machine import Machine, nothing_loaded
+from flavorman._ground.model.manifest import Artifact, Build, Manifest
+
+_ORDER_OF_REASONS = {code: position for position, code in enumerate(get_args(ReasonCode))}
+
+
+@dataclass(frozen=True)
+class BuildVerdict(Verdict):
+    build: Build
+
+    @property
+    def artifacts(self) -> list[Artifact]:
+        return [self.build, *self.supply.runtimes]
+
+
+class Outcome(NamedTuple):
+    judge: Judge
+    manifest: Manifest
+    request: Request
+    accelerators: list[Accelerator]  # that the engine has builds for; CUDA, if it has none
+    forced: set[str]  # the flavors that a forced one names
+    ranked: list[BuildVerdict]  # best first
+    rejected: list[BuildVerdict]  # in the manifest's order
+    displaced: BuildVerdict | None = None  # the build that would win, but for what the process has loaded
+    with_a_network: "Outcome | None" = None  # what it would be, if the machine cannot get the best build
+
+    @property
+    def host(self) -> Host:
+        return self.judge.machine.host
+
+    @property
+    def cards(self) -> list[Device]:
+        """Those that some build's accelerator could drive, and that the user has chosen or are worth using."""
+        machine = self.judge.machine
+        worth_using = registry.devices(self.host, self.accelerators, machine.allows_integrated)
+        if not machine.chosen:
+            return worth_using
+        chosen = [card for card in worth_using if cards.is_among(card, machine.chosen, self.host)]
+        return cards.once_each([*chosen, *machine.chosen], self.host)
+
+    @property
+    def gpu_rejections(self) -> list[BuildVerdict]:
+        """Each way of running on a GPU that does not fit, those of builds that run in another way included."""
+        return [
+            BuildVerdict(**vars(way), build=verdict.build)
+            for verdict in (*self.rejected, *self.ranked)
+            for way in _ways_of(verdict)
+            if way.gpu_code and way.misfits
+        ]
+
+    def is_forced(self, build: Build) -> bool:
+        return build.flavor in self.forced and (not self._forces_the_cpu or not build.accelerators)
+
+    def meets_the_flavor(self, build: Build) -> bool:
+        return self.is_forced(build) or (self._forces_the_cpu and build.requirements.runs_on_cpu)
+
+    def ways_for(self, build: Build) -> Ways:
+        return self._ways_asked_for(build)._replace(refused=self.judge.machine.refusals.get(build, {}))
+
+    def _ways_asked_for(self, build: Build) -> Ways:
+        requirements, flavor = build.requirements, self.request.flavor
+        if self._forces_the_cpu and requirements.runs_on_cpu and not self.request.gpu_required_by:
+            return Ways([None])
+        if flavor and self.is_forced(build) and requirements.gpu_code:
+            named = [code for code in requirements.gpu_code if flavor.value.lower() in registry.flavor_families([code])]
+            return Ways([*(named or requirements.gpu_code)], is_forced=True)
+        if self.request.gpu_required_by and requirements.gpu_code:
+            return Ways([*requirements.gpu_code])
+        return ways_to_run(requirements)
+
+    @property
+    def _forces_the_cpu(self) -> bool:
+        return bool(self.request.flavor and flavors_meant(self.request.flavor.value, [(CPU, [])]))
+
+    def waivers_for(self, build: Build) -> frozenset[ReasonCode]:
+        if not self.is_forced(build):
+            return frozenset()
+        # With no GPU at all, even a forced flavor ends on the CPU, which a required GPU forbids.
+        return GPU_MISFITS - {"no-gpu"} if self.request.gpu_required_by else GPU_MISFITS
+
+
+def resolve(machine: Machine, manifest: Manifest, request: Request) -> Outcome:
+    names = manifest.accelerators or {"cuda"}
+    accelerators = [accelerator for accelerator in registry.ACCELERATORS if accelerator.name in names]
+    judge, forced = Judge(machine, manifest.runtimes), _forced(machine, manifest, request)
+    outcome = Outcome(judge, manifest, request, accelerators, forced, [], [])
+    verdicts = [_verdict(build, outcome) for build in manifest.builds]
+    accepted = [verdict for verdict in verdicts if not verdict.misfits]
+    # The sort is stable, reversed too, so the manifest's order breaks ties.
+    accepted.sort(key=lambda verdict: merits(verdict, machine.host), reverse=True)
+    outcome = outcome._replace(ranked=accepted, rejected=[verdict for verdict in verdicts if verdict.misfits])
+
+    if accepted and any(verdict.supply.loaded_refusals for verdict in verdicts):
+        fresh = resolve(machine._replace(loaded_copy=nothing_loaded), manifest, request).ranked
+        if fresh and fresh[0].build is not accepted[0].build:
+            return outcome._replace(displaced=verdicts[manifest.builds.index(fresh[0].build)])
+    return outcome
+
+
+def _forced(machine: Machine, manifest: Manifest, request: Request) -> set[str]:
+    if not request.flavor:
+        return set()
+    # An exact name on another platform must not keep `cu12` or `mkl` from meaning a build here.
+    here = [build for build in manifest.builds if is_for_this_platform(build.requirements, machine.host)]
+    return flavors_among(request.flavor.value, here or list(manifest.builds))
+
+
+def flavors_among(asked: str, builds: list[Build]) -> set[str]:
+    on_offer = [(build.flavor, registry.flavor_families(build.requirements.gpu_code)) for build in builds]
+    on_offer += [(CPU, [])] if any(build.requirements.runs_on_cpu for build in builds) else []
+    # An accelerator's name means every build that has it, even where one build is called just that.
+    by_accelerator = {build.flavor for build in builds if asked.strip().lower() in build.accelerators}
+    return flavors_meant(asked, on_offer) | by_accelerator
+
+
+def _ways_of(verdict: BuildVerdict) -> list[Verdict]:
+    own = Verdict(**{name: value for name, value in vars(verdict).items() if name != "build"})
+    return [own, *verdict.others]
+
+
+def _verdict(build: Build, outcome: Outcome) -> BuildVerdict:
+    verdict = outcome.judge.verdict(build.requirements, outcome.waivers_for(build), outcome.ways_for(build))
+    of_the_request = _request_misfits(build, outcome)
+    reach = outcome.judge.machine.reach
+    if reach and not verdict.misfits and not of_the_request and not reach.has(build):
+        of_the_request = [Misfit("unavailable", f"It {reach.why_not}.", ())]
+
+    def completed(way: Verdict) -> Verdict:
+        misfits = _with_future_runtimes(way, outcome.manifest) + of_the_request
+        return replace(way, misfits=sorted(misfits, key=lambda misfit: _ORDER_OF_REASONS[misfit.code]))
+
+    verdict = replace(completed(verdict), others=tuple(map(completed, verdict.others)))
+    return BuildVerdict(**vars(verdict), build=build)
+
+
+def _with_future_runtimes(verdict: Verdict, manifest: Manifest) -> list[Misfit]:
+    """Where runtimes that this flavorman cannot read hold all that is missing, an upgrade is the fix."""
+    unmet = {need.soname for need in verdict.supply.unmet}
+    runtimes = [runtime for runtime in manifest.future_runtimes if unmet.intersection(runtime.sonames)]
+    if not runtimes:
+        return verdict.misfits
+    provided = unmet.intersection(soname for runtime in runtimes for soname in runtime.sonames)
+    features = words.join(dict.fromkeys(feature for runtime in runtimes for feature in runtime.features))
+    problem = f"It needs {words.join(sorted(provided))}, whose runtime requires {features}, which this flavorman lacks."
+    rest = [misfit for misfit in verdict.misfits if misfit.code != "missing-library" or provided != unmet]
+    return [Misfit("needs-upgrade", problem, (UpgradeFlavorman(),)), *rest]
+
+
+def _request_misfits(build: Build, outcome: Outcome) -> list[Misfit]:
+    request, misfits = outcome.request, []
+    pin = (PinVersion(outcome.manifest.name, str(build.version)),)
+    if bound := request.bound_against(build.version):
+        misfits.append(Misfit("version", f"Its version is outside {bound}.", (WidenSpecifier(),)))
+    elif build.version.is_prerelease and not (request.names_a_prerelease() or outcome.manifest.is_lock):
+        misfits.append(Misfit("version", "It is a pre-release, and none was asked for.", pin))
+    if build.yanked and (bound or not (request.pins_a_version() or outcome.manifest.is_lock)):
+        misfits.append(Misfit("yanked", f"It was withdrawn: {build.yanked}.", pin))
+    if request.flavor and not outcome.meets_the_flavor(build):
+        problem = f"Its flavor is not {request.flavor.value}, which {request.flavor.set_by} forces."
+        misfits.append(Misfit("flavor", problem, (ForceFlavor(build.flavor),)))
+    if request.gpu_required_by and not build.accelerators:
+        problem = f"It is a CPU build, and {request.gpu_required_by} requires a GPU."
+        misfits.append(Misfit("gpu-required", problem, (AllowCpu(),)))
+    return misfits
+
+
+# Why a build lost, for each of `merits` in turn.
+DEMERITS = (
+    "runs only because its flavor is forced",
+    "does not keep to the GPUs that you have chosen",
+    "{on_less}",
+    "covers fewer GPUs",
+    "uses ROCm, where CUDA covers as many GPUs",
+    "has machine code for fewer GPUs",
+    "is built with a {toolkit} newer than this process has loaded",
+    "is an older version",
+    "is a GPU build, where a plain CPU build will do",
+    "is built with a {toolkit} newer than the driver's",
+    "is built with an older {toolkit}",
+    "uses fewer processor features",
+)
+
+
+def merits(verdict: BuildVerdict, host: Host) -> tuple[object, ...]:
+    code = verdict.gpu_code
+    return (
+        not verdict.waived,
+        verdict.obeys_the_user,
+        verdict.tier,
+        len(verdict.covered),
+        verdict.accelerator != "rocm",
+        list(verdict.coverage.values()).count(Coverage.MACHINE_CODE),
+        not verdict.supply.outdated,
+        verdict.build.version,
+        bool(code) or not verdict.build.accelerators,
+        not (code and registry.accelerator_of(code).rules.is_newer_than_driver(code, host)),
+        parts(code.toolkit) if code and code.toolkit else (),
+        len(verdict.requirements.cpu_features),
+    )
+
+
+def why_second(verdict: BuildVerdict, best: BuildVerdict, host: Host) -> str:
+    toolkit = registry.accelerator_of(verdict.gpu_code).title if verdict.gpu_code else "toolkit"
+    for demerit, ours, theirs in zip(DEMERITS, merits(verdict, host), merits(best, host), strict=True):
+        if ours != theirs:
+            return demerit.format(toolkit=toolkit, on_less=f"uses {toolkit}" if verdict.tier else "covers fewer GPUs")
+    return "comes later in the manifest"

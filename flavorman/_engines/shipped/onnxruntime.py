@@ -1,0 +1,108 @@
+"""ONNX Runtime."""
+
+from flavorman._ground.base.onnx_model import small_model
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from flavorman._engines import Engine
+
+package = "onnxruntime"
+plugins = ("*onnxruntime_providers_cuda.*",)
+opens_cuda_on_demand = True
+_status_type = "OrtStatus *"
+
+_FLOAT = 1
+
+
+def _api(engine: "Engine") -> "Any":
+    return engine.lib.OrtGetApiBase().GetApi(engine.lib.ORT_API_VERSION)
+
+
+def _function_tables(engine: "Engine") -> "list[Any]":
+    api = _api(engine)
+    getters = [getattr(api, name, None) for name in ("GetCompileApi", "GetModelEditorApi", "GetInteropApi")]
+    return [api, engine.lib.OrtGetApiBase(), *filter(None, (getter() for getter in getters if getter))]
+
+
+def _macros(pasted: str) -> str:
+    """Defines those that its headers declare functions with, for a line that is pasted without them."""
+    macros = [
+        "ORT_API_STATUS(name, ...) OrtStatus *name(__VA_ARGS__)",
+        "ORT_API(result, name, ...) result name(__VA_ARGS__)",
+        "ORTCHAR_T char",
+    ]
+    return "".join(f"#define {macro}\n" for macro in macros) if "ORT_API" in pasted else ""
+
+
+def _status_number(engine: "Engine", status: "Any") -> int:
+    return int(_api(engine).GetErrorCode(status))
+
+
+def _inputs_without_const(function: str) -> "list[int]":
+    """Lists the parameters that a read-only array will do for."""
+    return [1] if function in ("CreateTensorWithDataAsOrtValue", "CreateTensorWithDataAndDeleterAsOrtValue") else []
+
+
+def _wide_paths(function: str) -> "list[int]":
+    from flavorman._engines.shipped.onnxruntime_paths import WIDE_PATHS
+
+    return WIDE_PATHS.get(function, [])
+
+
+def version(engine: "Engine") -> str:
+    return str(engine.ffi.string(engine.lib.OrtGetApiBase().GetVersionString()).decode())
+
+
+def error(engine: "Engine", status: "Any") -> "str | None":
+    """`status` is the OrtStatus * that the call returned. It is released here."""
+    if not status:
+        return None
+    message = str(engine.ffi.string(_api(engine).GetErrorMessage(status)).decode(errors="replace"))
+    _api(engine).ReleaseStatus(status)
+    return message
+
+
+def start_device(engine: "Engine", gpu: int) -> None:
+    """Its CUDA provider is loaded, and checks the ordinal, when it is given as an option."""
+    if engine.accelerator == "cuda":
+        _environment_and_options(engine, gpu)
+
+
+def _made(engine: "Engine", kind: str, function: "Any", *arguments: "Any") -> "Any":
+    engine.check(function(*arguments, made := engine.ffi.new(f"{kind} **")))
+    return made[0]
+
+
+def _texts(engine: "Engine", *values: str) -> "list[Any]":
+    return [engine.ffi.new("char[]", value.encode()) for value in values]
+
+
+def _environment_and_options(engine: "Engine", gpu: "int | None") -> "tuple[Any, Any]":
+    api, check = _api(engine), engine.check
+    environment = _made(engine, "OrtEnv", api.CreateEnv, engine.lib.ORT_LOGGING_LEVEL_ERROR, b"flavorman")
+    options = _made(engine, "OrtSessionOptions", api.CreateSessionOptions)
+    check(api.SetIntraOpNumThreads(options, 1))
+    if gpu is not None:
+        cuda = _made(engine, "OrtCUDAProviderOptionsV2", api.CreateCUDAProviderOptions)
+        check(api.UpdateCUDAProviderOptions(cuda, _texts(engine, "device_id"), _texts(engine, str(gpu)), 1))
+        check(api.SessionOptionsAppendExecutionProvider_CUDA_V2(options, cuda))
+        # With this, a session that cannot put a node on the GPU fails, and does not move it.
+        check(api.AddSessionConfigEntry(options, b"session.disable_cpu_ep_fallback", b"1"))
+    return environment, options
+
+
+def self_test(engine: "Engine", gpu: "int | None") -> None:
+    ffi, api, model = engine.ffi, _api(engine), small_model()
+    environment, options = _environment_and_options(engine, gpu)
+    session = _made(engine, "OrtSession", api.CreateSessionFromArray, environment, model, len(model), options)
+    memory = _made(engine, "OrtMemoryInfo", api.CreateCpuMemoryInfo, 0, 0)
+    data = ffi.new("float[]", [1, 2, 3, 4])
+    matrix = _made(engine, "OrtValue", api.CreateTensorWithDataAsOrtValue, memory, data, 16, [1, 1, 2, 2], 4, _FLOAT)
+    result = _made(
+        engine, "OrtValue", api.Run, session, ffi.NULL, _texts(engine, "x"), [matrix], 1, _texts(engine, "y"), 1
+    )
+    number = ffi.cast("float *", _made(engine, "void", api.GetTensorMutableData, result))[0]
+    if round(number, 1) != -160:
+        raise RuntimeError(f"a model that should give -160 gave {number}")

@@ -1,0 +1,1 @@
+"""Manifests at URLs, and what a machine's caches and mirrors hold."""

@@ -1,0 +1,73 @@
+"""Manifests by URL. One names native code and sets variables, so it is used only with its hash, and kept under that."""
+
+import hashlib
+import os
+import re
+import tempfile
+import threading
+from contextlib import suppress
+
+from flavorman._ground.base import documents, settings
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.base.saving import save_file
+from flavorman._ground.store.cache import layout
+from flavorman._ground.store.cache.cache import Cache
+from flavorman._ground.store.faults import Unavailable
+from flavorman._ground.store.transfer import Transfer
+
+_PART = "manifests"
+
+
+def manifest_bytes(location: str, download: bool) -> bytes:
+    url, _, fragment = location.partition("#")
+    barred_by = "FLAVORMAN_OFFLINE is set" if settings.offline() else None if download else "download=False"
+    if not re.fullmatch(r"sha256=[0-9a-f]{64}", fragment.lower()):
+        raise _unpinned(url, barred_by)
+    digest, cache = fragment.lower().removeprefix("sha256="), Cache()
+    for folder in filter(None, [cache.own, *cache.shared]):
+        with suppress(FlavormanError):
+            data = documents.read_bytes(os.path.join(layout.part(folder, _PART), f"{digest}.toml"), "bad-manifest")
+            if _sha256(data) == digest:
+                return data
+    if barred_by:
+        raise FlavormanError("unavailable", f"The manifest {url} is not in the cache, and {barred_by}.")
+    data = download_document(url)
+    if _sha256(data) != digest:
+        raise FlavormanError(
+            "bad-manifest",
+            f"{url} has the SHA-256 {_sha256(data)}, not the one that it is pinned to. It has changed, or "
+            "the server is not to be trusted; ask its publisher for the right hash.",
+        )
+    with suppress(FlavormanError, OSError):  # a cache that cannot be written only costs time
+        os.makedirs(cache.part(_PART), exist_ok=True)
+        save_file(os.path.join(cache.part(_PART), f"{digest}.toml"), data)
+    return data
+
+
+def _unpinned(url: str, barred_by: str | None) -> FlavormanError:
+    rule = "A manifest names native code, so its URL must end in #sha256= and its hash."
+    try:
+        if barred_by:
+            raise FlavormanError("unavailable", f"That cannot be worked out now, as {barred_by}.")
+        line = f"{url}#sha256={_sha256(download_document(url))}"
+    except FlavormanError as error:
+        return FlavormanError("bad-manifest", f"{rule} {error}")
+    return FlavormanError("bad-manifest", f"{rule} If you trust what is there now, give {line}")
+
+
+def download_document(url: str, retries: bool = True) -> bytes:
+    from flavorman._ground.store.transports.web import download
+
+    with tempfile.TemporaryDirectory(prefix="flavorman-") as folder:
+        path = os.path.join(folder, "manifest")
+        try:
+            transfer = Transfer(path, documents.LARGEST_DOCUMENT, lambda done: None, threading.Event())
+            download(url, transfer, at_most=True, retries=retries)
+        except Unavailable as fault:
+            raise FlavormanError("unavailable", f"Cannot get the manifest {url}: {fault}.") from None
+        with open(path, "rb") as file:
+            return file.read()
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -1,0 +1,1 @@
+"""What the caller does for an engine when no receipt serves, and the jobs that it gives a helper."""

@@ -1,0 +1,16 @@
+"""CUDA's parts, put together."""
+
+from flavorman._ground.accelerators.cuda import detector, entries, libraries, reader, rules
+from flavorman._ground.accelerators.protocol import Accelerator
+
+CUDA = Accelerator(
+    name=rules.NAME,
+    title="CUDA",
+    libraries=libraries,
+    rules=rules,
+    entries=entries,
+    reader=reader,
+    detector=detector,
+    visibility_variable="CUDA_VISIBLE_DEVICES",
+    makers=("NVIDIA",),
+)

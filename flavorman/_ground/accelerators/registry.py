@@ -1,0 +1,65 @@
+"""The accelerators that flavorman knows, the most wanted first."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from flavorman._ground.accelerators import cards
+from flavorman._ground.accelerators.cuda.accelerator import CUDA
+from flavorman._ground.accelerators.metal.accelerator import METAL
+from flavorman._ground.accelerators.protocol import Accelerator, LibraryKind
+from flavorman._ground.accelerators.rocm.accelerator import ROCM
+from flavorman._ground.accelerators.vulkan.accelerator import VULKAN
+from flavorman._ground.binary.reader import Library
+from flavorman._ground.model.host import Device, Host
+from flavorman._ground.model.requirements import GpuCode, Requirements
+
+ACCELERATORS = [CUDA, ROCM, METAL, VULKAN]
+
+
+def accelerator_of(code: GpuCode) -> Accelerator:
+    return next(accelerator for accelerator in ACCELERATORS if accelerator.name == code.accelerator)
+
+
+def owner_of(soname: str) -> Accelerator | None:
+    """Returns the accelerator that a library belongs to; None for any other library."""
+    return next((accelerator for accelerator in ACCELERATORS if accelerator.libraries.kind_of(soname)), None)
+
+
+def kind_of(soname: str) -> LibraryKind | None:
+    owner = owner_of(soname)
+    return owner.libraries.kind_of(soname) if owner else None
+
+
+def is_vendors(soname: str) -> bool:
+    """Tells whether this is an accelerator's library that a toolkit or a runtime can supply, as a driver is not."""
+    return kind_of(soname) not in (None, "driver")
+
+
+def installation(soname: str, path: str) -> str:
+    owner = owner_of(soname)
+    return owner.libraries.installation(path) if owner else path
+
+
+def code_size(library: Library) -> int:
+    return sum(accelerator.reader.code_size(library) for accelerator in ACCELERATORS)
+
+
+def devices(
+    host: Host, accelerators: Iterable[Accelerator] = ACCELERATORS, with_integrated: bool = False
+) -> list[Device]:
+    """Lists the cards that are worth using, each once, as the first of these accelerators shows it."""
+    shown = [device for accelerator in accelerators for device in accelerator.rules.devices(host)]
+    return cards.once_each(cards.worth_using(shown, host, with_integrated), host)
+
+
+def flavor_families(gpu_code: Iterable[GpuCode]) -> list[str]:
+    """Such as `cu12` and `cuda`."""
+    return [name for code in gpu_code for name in (accelerator_of(code).entries.flavor_family(code), code.accelerator)]
+
+
+def keys_of(requirements: Requirements) -> dict[str, Any]:
+    """Returns every accelerator's keys that binaries decide, as manifests and JSON have them."""
+    keys: dict[str, Any] = {}
+    for accelerator in ACCELERATORS:
+        keys |= accelerator.entries.keys_of(requirements.code_for(accelerator.name))
+    return keys

@@ -1,0 +1,135 @@
+"""ROCm's rules, its keys in manifests, and the reader of its code."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from flavorman._ground.accelerators.plain import AnyDriverWillDo
+from flavorman._ground.accelerators.protocol import Accelerator
+from flavorman._ground.accelerators.rocm import bundles, detector, targets
+from flavorman._ground.accelerators.rocm.detector import NAME, OVERRIDE
+from flavorman._ground.accelerators.rocm.libraries import HIP, LIBRARIES
+from flavorman._ground.base import documents
+from flavorman._ground.base.documents import Table
+from flavorman._ground.base.versions import major, newest
+from flavorman._ground.binary.library import reading
+from flavorman._ground.binary.reader import Library
+from flavorman._ground.model.fit import Coverage, Misfit, no_code_for
+from flavorman._ground.model.fixes import Fix, InstallDriver, InstallToolkit, SetVariable, UseLesserDevice
+from flavorman._ground.model.host import Device, Host, HostLibrary, devices_of, problems_of
+from flavorman._ground.model.requirements import GpuCode, Need
+
+
+class Rules(AnyDriverWillDo):
+    name = NAME
+
+    def devices(self, host: Host) -> list[Device]:
+        return devices_of(host, NAME)
+
+    def why_no_device(self, host: Host) -> str:
+        return str(self._no_gpu(host)).replace("It needs an AMD GPU.", "An AMD GPU would do.")
+
+    def code_of(self, copy: HostLibrary) -> GpuCode:
+        return GpuCode(NAME, machine_code=tuple(copy.gfx))
+
+    def coverage(self, code: GpuCode, device: Device, host: Host) -> Coverage:
+        own = targets.parse(":".join([device.target, *device.features])) if device.target else None
+        fits = not code.targets or (own and any(targets.fits(targets.parse(name), own) for name in code.targets))
+        return Coverage.MACHINE_CODE if fits else Coverage.NONE
+
+    def misfits(self, code: GpuCode, coverage: Mapping[Device, Coverage], host: Host) -> list[Misfit]:
+        if not coverage:
+            return [self._no_gpu(host)]
+        return [] if any(each.runs for each in coverage.values()) else [self._no_code(code, list(coverage), host)]
+
+    def why_left_out(self, code: GpuCode, device: Device, host: Host) -> Misfit:
+        return self._no_code(code, [device], host)
+
+    def can_share_a_process(self, toolkit: str, other: str) -> bool:
+        return major(toolkit) == major(other)
+
+    def toolkit_fix(self, code: GpuCode | None, needs: Sequence[Need], host: Host) -> Fix:
+        return InstallToolkit(
+            "ROCM_PATH",
+            also_in=f"they are part of ROCm {code.toolkit}" if code and code.toolkit else "they are part of ROCm",
+        )
+
+    def _no_gpu(self, host: Host) -> Misfit:
+        needs = "It needs an AMD GPU."
+        if problems := problems_of(host, NAME):
+            return Misfit("no-gpu", " ".join([needs, *(problem.message for problem in problems)]), ())
+        if lesser := self.devices(host):
+            return Misfit("no-gpu", f"{needs} {lesser[0]} is integrated.", (UseLesserDevice("integrated", NAME),))
+        return Misfit("no-gpu", f"{needs} This machine shows none that ROCm can use.", (InstallDriver(),))
+
+    def _no_code(self, code: GpuCode, devices: list[Device], host: Host) -> Misfit:
+        """The override is named only where it would work. It changes every GPU, so all must be able to pose."""
+        can_pose = all(device.target in targets.INTERCHANGEABLE for device in self.devices(host))
+        rocblas = [copy.gfx for copy in host.libraries if copy.gfx]
+        posable = [
+            name
+            for name in targets.INTERCHANGEABLE
+            if name in code.targets and all(name in each for each in rocblas[:1])
+        ]
+        fixes = (
+            (SetVariable(OVERRIDE, targets.as_override(posable[0]), f"the GPU poses as {posable[0]}"),)
+            if can_pose and posable
+            else None
+        )
+        return Misfit("gpu-architecture", f"{no_code_for(code, devices)}.", fixes)
+
+
+class Entries:
+    KEYS = (NAME, "gfx")
+
+    def read_build(self, table: Table, flavor: str) -> GpuCode | None:
+        code = self.read_runtime(table)
+        if not code and re.match("rocm", flavor):
+            table.refuse(NAME, 'a ROCm build must say which release it was built with, as in rocm = "6.3"')
+        return code
+
+    def read_runtime(self, table: Table) -> GpuCode | None:
+        code = GpuCode(NAME, table.get(NAME, documents.dotted), tuple(map(str, table.each("gfx", targets.parse_value))))
+        return None if code == GpuCode(NAME) else code
+
+    def keys_of(self, code: GpuCode | None) -> dict[str, Any]:
+        return {NAME: code and code.toolkit, "gfx": list(code.targets if code else ())}
+
+    def in_brief(self, code: GpuCode) -> str:
+        return f"gfx {' '.join(name.removeprefix('gfx') for name in code.targets)}" if code.targets else "ROCm"
+
+    def flavor_name(self, code: GpuCode) -> str:
+        return NAME + "".join((code.toolkit or "").split(".")[:2])
+
+    def flavor_family(self, code: GpuCode) -> str:
+        return f"{NAME}{major(code.toolkit)}" if code.toolkit else NAME
+
+
+class Reader:
+    def code_size(self, library: Library) -> int:
+        return sum(size for name, (_, size) in library.sections.items() if name in bundles.SECTIONS)
+
+    def read_gpu_code(self, libraries: Mapping[str, Library]) -> GpuCode | None:
+        """The library with the most code decides, by the targets that more than half of its bundles have."""
+        needed = [soname for library in libraries.values() for soname in library.needed if LIBRARIES.kind_of(soname)]
+        main = max(libraries, key=lambda path: self.code_size(libraries[path]), default=None)
+        if main is None or not (needed or self.code_size(libraries[main])):
+            return None
+        found: list[frozenset[str]] = []
+        if bundles.ELSEWHERE not in libraries[main].sections:
+            with reading(main) as reader:
+                found = list(filter(None, bundles.read(reader, libraries[main])))
+        portable = [each for each in found if len(each) > 1] or found
+        counts = Counter(name for each in portable for name in each)
+        everything = set().union(*found)
+        whole = {name for name, count in counts.items() if 2 * count > len(portable)} or everything
+        # HIP's soname has the release's major.
+        releases = (re.search(r"[._]([0-9])(\.dll)?$", soname) for soname in needed if LIBRARIES.stem(soname) == HIP)
+        toolkit = newest(*(match[1] for match in releases if match))
+        return GpuCode(NAME, toolkit, targets.in_order(whole), partial_code=targets.in_order(everything - whole))
+
+
+ROCM = Accelerator(
+    NAME, "ROCm", LIBRARIES, Rules(), Entries(), Reader(), detector, "HIP_VISIBLE_DEVICES", makers=("AMD",)
+)

@@ -1,0 +1,208 @@
+"""Finds AMD's GPUs from the kernel's topology, with no ROCm installed, and sees them as HIP would."""
+
+import errno
+import os
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from flavorman._ground.accelerators.protocol import Probed, SearchPath
+from flavorman._ground.accelerators.rocm import libraries, probe_child, targets
+from flavorman._ground.accelerators.rocm.probe_child import KFD
+from flavorman._ground.base import export_note, questions, recorded, settings
+from flavorman._ground.base.codes import ProblemCode
+from flavorman._ground.base.deadline import Deadline
+from flavorman._ground.model.host import ApiDevice, Host, Problem
+
+if TYPE_CHECKING:
+    from flavorman._ground.stamping import Watch
+
+NAME = "rocm"
+OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
+
+TOPOLOGIES = ("/sys/devices/virtual/kfd/kfd/topology", "/sys/class/kfd/kfd/topology")  # the second is a link
+_HAS_SRAMECC = 1 << 26
+
+library_folders = libraries.library_folders
+find_libraries = libraries.find_libraries
+describe_library = libraries.describe_library
+
+
+class Node(NamedTuple):
+    pci: str
+    unique_id: str
+    number: int
+    target_version: int
+    capability: int
+    memory: int
+    name: str
+    render_node: str
+    error: int  # from opening that; 0 if it worked
+
+
+class Report(NamedTuple):
+    error: int  # from opening /dev/kfd
+    gpus: list[Node]
+
+
+class _Unusable(Exception):
+    def __init__(self, code: ProblemCode, message: str) -> None:
+        self.problem = Problem(code, message, NAME)
+
+
+def watches(os: str) -> "list[Watch]":
+    if os != "linux":
+        return []
+    return [
+        *(("variables", start) for start in ("HSA_", "HIP_", "ROCR_", "CUDA_VISIBLE_DEVICES")),
+        *(("devices", start) for start in (KFD, "/dev/dri/")),
+        *(("kernel fact", f"{topology}/generation_id") for topology in TOPOLOGIES),
+    ]
+
+
+def depends_on() -> list[str]:
+    return []
+
+
+def probe(host: Host, search: SearchPath, deadline: Deadline) -> Probed:
+    topology = next(filter(_has_nodes, TOPOLOGIES), None) if host.os == "linux" else None
+    if not topology:
+        return Probed(host, [], [])
+    try:
+        nodes = _visible(_opened(_ask(f"{topology}/nodes", deadline)))
+        misled = _posing_across_families(nodes)
+        devices = [_device(index, node) for index, node in enumerate(nodes) if node not in misled]
+    except _Unusable as unusable:
+        return Probed(replace(host, problems=[*host.problems, unusable.problem]), [], [])
+    problems = [*host.problems, *dict.fromkeys(map(_about_the_override, misled))]
+    return Probed(replace(host, devices=[*host.devices, *devices], problems=problems), [], [])
+
+
+def _has_nodes(topology: str) -> bool:
+    try:
+        return bool(os.listdir(f"{topology}/nodes"))  # its generation is what a receipt watches
+    except OSError:
+        return False
+
+
+def _ask(nodes: str, deadline: Deadline) -> Report:
+    answer = questions.ask((probe_child.__name__, (nodes,)), deadline)
+    if answer.timed_out:
+        message = f"AMD's kernel driver did not answer within {settings.probe_timeout():g} s. See what dmesg says."
+        raise _Unusable("probe-timeout", message)
+    if answer.crash:
+        raise _Unusable("driver-error", f"Reading AMD's topology {answer.crash}")
+    facts = answer.facts
+    return Report(facts["error"], [Node(*card, **gpu) for card, gpu in zip(facts["cards"], facts["gpus"], strict=True)])
+
+
+def _opened(report: Report) -> list[Node]:
+    """A container sees all of its host's topology, but only the nodes that it was given."""
+    errors = {KFD: report.error} | {node.render_node: node.error for node in report.gpus}
+    is_worth_telling = any(_processor_of(node) not in targets.WEAK for node in report.gpus)
+    if denied := [path for path, error in errors.items() if error == errno.EACCES]:
+        if not is_worth_telling:
+            return []
+        raise _Unusable(
+            "device-denied",
+            f"This process may not open {denied[0]}, so ROCm can use no GPU. Join the group that owns it (`render` or "
+            "`video`), and log in again; for a container, add --group-add with that group's number.",
+        )
+    if report.error and is_worth_telling:
+        raise _Unusable(
+            "no-device",
+            f"The kernel has an AMD GPU, but {KFD} cannot be opened ({os.strerror(report.error)}). Start a container "
+            f"with --device {KFD} --device /dev/dri, or ask the scheduler for a GPU.",
+        )
+    return [node for node in report.gpus if not (report.error or node.error) and _processor_of(node)]
+
+
+def _visible(nodes: list[Node]) -> list[Node]:
+    """The runtime's variable applies first, and HIP's to what that leaves."""
+    is_ours = export_note.was_set_by_flavorman("HIP_VISIBLE_DEVICES")
+    of_hip = (
+        "CUDA_VISIBLE_DEVICES" if is_ours or recorded.variable("HIP_VISIBLE_DEVICES") is None else "HIP_VISIBLE_DEVICES"
+    )
+    for variable in ("ROCR_VISIBLE_DEVICES", of_hip):
+        value = recorded.variable(variable)
+        if value is not None and nodes and not (nodes := _selected(nodes, value)):
+            raise _Unusable(
+                "gpus-hidden",
+                f"{variable} is '{value}', which hides every AMD GPU. Unset it, or ask the scheduler for one.",
+            )
+    return nodes
+
+
+def _selected(nodes: list[Node], value: str) -> list[Node]:
+    """The list ends at its first entry that names no GPU, or one that it has named."""
+    if "gpu-" in value.lower():  # that card is in one machine only
+        recorded.forbid_portable_receipt()
+    chosen: list[Node] = []
+    for entry in map(str.strip, value.split(",")):
+        named = [node for index, node in enumerate(nodes) if entry.lower() in (str(index), f"gpu-{node.unique_id}")]
+        if not named or named[0] in chosen:
+            break
+        chosen.append(named[0])
+    return chosen
+
+
+def _device(index: int, node: Node) -> ApiDevice:
+    real = _processor_of(node)
+    processor = _posing_as(node) or real
+    features = []
+    if processor in targets.WITH_SRAMECC:
+        features.append("sramecc+" if node.capability & _HAS_SRAMECC else "sramecc-")
+    if processor in targets.WITH_XNACK:
+        features.append("xnack+" if recorded.variable("HSA_XNACK") == "1" else "xnack-")
+    return ApiDevice(
+        NAME,
+        index,
+        node.name or f"AMD {real}",
+        "integrated" if real in targets.INTEGRATED else "discrete",
+        target=processor,
+        features=tuple(features),
+        memory=node.memory or None,
+        pci=node.pci,
+    )
+
+
+def _processor_of(node: Node) -> str:
+    return targets.of_version(node.target_version)
+
+
+def _override_of(node: Node) -> tuple[str, str | None]:
+    """Returns the variable that applies to this GPU, and its value."""
+    own = f"{OVERRIDE}_{node.number}"
+    variable = OVERRIDE if recorded.variable(own) is None else own
+    return variable, recorded.variable(variable)
+
+
+def _posing_as(node: Node) -> str | None:
+    variable, value = _override_of(node)
+    if value is None:
+        return None
+    if match := re.fullmatch(r"([0-9]{1,2})\.([0-9])\.([0-9]|1[0-5])", value):
+        return targets.processor_of(*map(int, match.groups()))
+    message = f"{variable} is '{value}', with which ROCm cannot start. Write it like 10.3.0, or unset it."
+    raise _Unusable("driver-error", message)
+
+
+def _posing_across_families(nodes: list[Node]) -> list[Node]:
+    """Lists the GPUs that would be given code which they cannot run. A weak one beside a card is not used anyway."""
+
+    def is_misled(node: Node) -> bool:
+        real = _processor_of(node)
+        return targets.family_of(_posing_as(node) or real) != targets.family_of(real)
+
+    cards = [node for node in nodes if _processor_of(node) not in targets.WEAK]
+    return list(filter(is_misled, cards if cards and not settings.integrated_gpu() else nodes))
+
+
+def _about_the_override(node: Node) -> Problem:
+    (variable, value), real = _override_of(node), _processor_of(node)
+    instead = ", or set it to 10.3.0" if real in targets.INTERCHANGEABLE else ""
+    message = (
+        f"{variable} is {value}, which makes a {real} pose as a {_posing_as(node)}. That is of another family, whose "
+        f"code it cannot run, so ROCm cannot use it. Unset the variable{instead}."
+    )
+    return Problem("wrong-override", message, NAME)

@@ -1,0 +1,92 @@
+"""Vulkan's rules, its keys in manifests, and its trace in binaries. Its shaders run on any new enough device."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from flavorman._ground.accelerators.kernel_cards import MAKERS
+from flavorman._ground.accelerators.plain import AnyDriverWillDo, NoLibraries, OneFlavor
+from flavorman._ground.accelerators.protocol import Accelerator
+from flavorman._ground.accelerators.vulkan.detector import VISIBILITY_VARIABLE, Detector
+from flavorman._ground.accelerators.vulkan.question import LOADERS, NAME
+from flavorman._ground.base import documents
+from flavorman._ground.base.documents import Table
+from flavorman._ground.base.versions import older
+from flavorman._ground.binary.reader import Library
+from flavorman._ground.model.fit import Coverage, Misfit
+from flavorman._ground.model.fixes import InstallDriver, UpgradeDriver, UseLesserDevice
+from flavorman._ground.model.host import Device, Host, devices_of, problems_of
+from flavorman._ground.model.requirements import GpuCode
+
+_FIRST = "1.0"
+_FOR_GGML = "1.2"
+
+
+class Rules(AnyDriverWillDo):
+    name = NAME
+
+    def devices(self, host: Host) -> list[Device]:
+        return devices_of(host, NAME)
+
+    def why_no_device(self, host: Host) -> str:
+        return str(self.misfits(GpuCode(NAME), {}, host)[0]).replace(
+            "It needs a GPU with Vulkan.", "A GPU with Vulkan would do."
+        )
+
+    def coverage(self, code: GpuCode, device: Device, host: Host) -> Coverage:
+        return Coverage.TOO_NEW_FOR_DRIVER if older(device.version, code.toolkit) else Coverage.MACHINE_CODE
+
+    def misfits(self, code: GpuCode, coverage: Mapping[Device, Coverage], host: Host) -> list[Misfit]:
+        if coverage:
+            is_covered = any(each.runs for each in coverage.values())
+            return [] if is_covered else [self.why_left_out(code, next(iter(coverage)), host)]
+        needs = "It needs a GPU with Vulkan."
+        if problems := problems_of(host, NAME):
+            return [Misfit("no-gpu", " ".join([needs, *(problem.message for problem in problems)]), ())]
+        if lesser := min(self.devices(host), key=lambda device: device.kind == "software", default=None):
+            return [Misfit("no-gpu", f"{needs} {lesser} is {lesser.kind}.", (UseLesserDevice(lesser.kind, NAME),))]
+        return [Misfit("no-gpu", f"{needs} This machine shows none.", (InstallDriver(),))]
+
+    def why_left_out(self, code: GpuCode, device: Device, host: Host) -> Misfit:
+        problem = f"It needs Vulkan {code.toolkit}, and the driver of {device} has {device.version}."
+        return Misfit("driver-too-old", problem, (UpgradeDriver("GPU's", None, f"Vulkan {code.toolkit}"),))
+
+
+class Entries(OneFlavor):
+    KEYS = (NAME,)
+
+    def read_build(self, table: Table, flavor: str) -> GpuCode | None:
+        version = table.get(NAME, documents.dotted)
+        if not version and flavor == NAME:
+            table.refuse(NAME, 'a Vulkan build must say which version it needs, as in vulkan = "1.2"')
+        return GpuCode(NAME, version) if version else None
+
+    def keys_of(self, code: GpuCode | None) -> dict[str, Any]:
+        return {NAME: code and code.toolkit}
+
+    def in_brief(self, code: GpuCode) -> str:
+        return f"Vulkan {code.toolkit}"
+
+
+class Reader:
+    def code_size(self, library: Library) -> int:
+        return 0
+
+    def read_gpu_code(self, libraries: Mapping[str, Library]) -> GpuCode | None:
+        """A library asks for its version only as it runs, so the bytes tell just that it uses Vulkan."""
+        users = [library for library in libraries.values() if set(library.needed) & set(LOADERS.values())]
+        is_ggml = any("ggml" in soname for library in users for soname in library.needed)
+        return GpuCode(NAME, _FOR_GGML if is_ggml else _FIRST) if users else None
+
+
+VULKAN = Accelerator(
+    NAME,
+    "Vulkan",
+    NoLibraries(),
+    Rules(),
+    Entries(),
+    Reader(),
+    Detector(),
+    VISIBILITY_VARIABLE,
+    tuple(MAKERS.values()),
+    tier=1,
+)

@@ -1,0 +1,127 @@
+"""Finds the Vulkan devices. With no driver's manifest on the machine, no child is started."""
+
+import os
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from flavorman._ground.accelerators import cards
+from flavorman._ground.accelerators.cuda.drivers import HIDES_ALL_GPUS
+from flavorman._ground.accelerators.kernel_cards import HIDDEN_BY, MAKERS
+from flavorman._ground.accelerators.plain import FindsNoLibraries
+from flavorman._ground.accelerators.protocol import Probed, SearchPath
+from flavorman._ground.accelerators.vulkan import diagnosis, question
+from flavorman._ground.accelerators.vulkan.question import NAME
+from flavorman._ground.accelerators.vulkan.report import KINDS, Found, Report, ask, once_each, other_views
+from flavorman._ground.base import export_note, recorded
+from flavorman._ground.base.deadline import Deadline
+from flavorman._ground.model.host import ApiDevice, Host, Problem, all_devices, problems_of
+
+if TYPE_CHECKING:
+    from flavorman._ground.stamping import Watch
+
+VISIBILITY_VARIABLE = "GGML_VK_VISIBLE_DEVICES"  # Vulkan has none of its own, and this is the one that people set
+
+_OWN_APIS = {"NVIDIA": "cuda", "AMD": "rocm"}  # whose variables a scheduler sets, and Vulkan does not obey
+
+
+class Detector(FindsNoLibraries):
+    def watches(self, os: str) -> "list[Watch]":
+        return question.watches(os)
+
+    def depends_on(self) -> list[str]:
+        return [api for maker, api in _OWN_APIS.items() if _is_any_set(HIDDEN_BY[maker])]
+
+    def probe(self, host: Host, search: SearchPath, deadline: Deadline) -> Probed:
+        asked = question.on_linux(search.python_prefix) if host.os == "linux" else None
+        if host.os == "windows":
+            asked = question.on_windows(search.standard_folders[0])
+        if not asked:
+            return Probed(host, [], [])
+        fresh = report = ask(asked, deadline)
+        # A driver that fails with a library that the caller holds is lost, and the other devices' numbers shift.
+        held, about_held = search.callers_copies(fresh.mapped)
+        if held:
+            report = ask(question.holding(asked, list(held.values())), Deadline(deadline.seconds))
+
+        listed = users_choice()
+        indexes = [index for index in listed or () if index < len(report.devices)]
+        indexes = list(range(len(report.devices))) if listed is None else indexes
+        visible = {index: report.devices[index] for index in indexes if _is_left(index, report.devices[index], host)}
+        devices = [_device(index, visible[index]) for index in once_each(visible, report)]
+        problem = diagnosis.problem_of(report, fresh, about_held if held else "", search.kernel_cards)
+        if not report.problem and not any(device.kind != "software" for device in devices) and host.os == "linux":
+            problem = _denied() or _hidden(report, listed) or problem
+        problems = [*host.problems, problem] if problem else host.problems
+        return Probed(
+            replace(host, devices=[*host.devices, *devices], problems=problems),
+            preload=[],
+            mapped=[*fresh.mapped, *report.mapped],
+            chosen=[device for device in devices if listed and device.kind != "software"],
+            stand_ins=[
+                (device, _device(other, visible[other]))
+                for device in devices
+                for other in other_views(device.index, visible, report)
+            ],
+            held=list(held),
+        )
+
+
+def users_choice() -> list[int] | None:
+    """Returns the devices that the user has listed, read as ggml reads them; None if the variable is not theirs."""
+    value = None if export_note.was_set_by_flavorman(VISIBILITY_VARIABLE) else recorded.variable(VISIBILITY_VARIABLE)
+    if value is None:
+        return None
+    return list(dict.fromkeys(map(int, re.findall("[0-9]{1,9}", re.split(r"[^0-9,+\s]", value)[0]))))
+
+
+def _is_left(index: int, found: Found, host: Host) -> bool:
+    """Tells whether the scheduler has left this card visible."""
+    maker = MAKERS.get(found.vendor, "")
+    api, variables = _OWN_APIS.get(maker, ""), HIDDEN_BY.get(maker, ())
+    if not _is_any_set(variables):
+        return True
+    shown, device = [each for each in all_devices(host) if each.api == api], _device(index, found)
+    if any(recorded.selector(name) in HIDES_ALL_GPUS for name in variables):
+        return False
+    if not shown:  # it may only lack that API's driver
+        return not any(problem.code in ("gpus-hidden", "no-device") for problem in problems_of(host, api))
+    can_be_told = any((each.pci and device.pci) or (each.uuid and device.uuid) for each in shown)
+    return not can_be_told or cards.is_among(device, shown, host)
+
+
+def _is_any_set(variables: tuple[str, ...]) -> bool:
+    return any(recorded.selector(name) is not None for name in variables)
+
+
+def _device(index: int, found: Found) -> ApiDevice:
+    kind = KINDS.get(found.type, "software")
+    memory = None if kind == "software" else found.memory  # which would be all of the machine's
+    return ApiDevice(
+        NAME,
+        index,
+        found.name,
+        kind,
+        version=found.version,
+        memory=memory,
+        pci=found.pci,
+        uuid=found.uuid,
+        _maker=MAKERS.get(found.vendor),
+    )
+
+
+def _hidden(report: Report, listed: list[int] | None) -> Problem | None:
+    hidden = [each for index, each in enumerate(report.devices) if index not in (listed or ()) and each.type in KINDS]
+    if listed is None or not hidden or any(index < len(report.devices) for index in listed):
+        return None
+    value = recorded.variable(VISIBILITY_VARIABLE)
+    message = f"{VISIBILITY_VARIABLE} is '{value}', which hides {hidden[0].name} from Vulkan. Unset it, or correct it."
+    return Problem("gpus-hidden", message, NAME)
+
+
+def _denied() -> Problem | None:
+    nodes = [f"/dev/dri/{name}" for name in recorded.names_in("/dev/dri", starting=["renderD"])]
+    if not nodes or any(os.access(node, os.R_OK | os.W_OK) for node in nodes):
+        return None
+    message = f"This process may not open {nodes[0]}. Join the group that owns it (often `render`), and log in again."
+    return Problem("device-denied", message, NAME)

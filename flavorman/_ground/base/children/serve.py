@@ -1,0 +1,116 @@
+"""The child's side: takes an order from standard input, and answers on a channel of its own."""
+
+import _signal  # type: ignore[import-not-found]
+import _thread
+import gc
+import os
+import sys
+import time
+
+from flavorman._ground.base.children import wire
+
+ROLE_VARIABLE = "_FLAVORMAN_CHILD"
+
+_SECONDS_TO_CLEAR_UP = 1
+
+_role: "str | None" = None
+
+
+def is_serving() -> bool:
+    """Returns False in a frozen program that was started as a child, and runs its own main in place of `serve`."""
+    return _role is not None
+
+
+def is_helper() -> bool:
+    return _role == "helper"
+
+
+def serve() -> None:
+    """Runs the task that the parent sends, and ends the process."""
+    global _role
+    _role = os.environ[ROLE_VARIABLE]
+    # Drivers and engines print, so they get standard error in place of standard output.
+    answers, orders = os.dup(1), os.dup(0)
+    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    _leave_no_core_dump()
+    if is_helper():
+        gc.set_threshold(300_000)  # the process is short, so garbage can wait
+
+    module_name, parent, first, last, loader_variables = wire.decode(_next_body(orders))
+    sys.path[:] = dict.fromkeys([*first, *sys.path, *last])
+    from flavorman._ground.system import system
+
+    system.die_with_parent()
+    # Like its parent, this process started with one loader path and may now show another.
+    for name in [name for name in os.environ if name.startswith(system.LOADER_VARIABLES)]:
+        del os.environ[name]
+    os.environ.update(loader_variables)
+
+    module = __import__(module_name, fromlist=["main"])  # a spare does this much before it has an order
+    function, order = wire.decode(_next_body(orders))
+    _signal.signal(_signal.SIGINT, _signal.default_int_handler)
+    try:
+        _thread.start_new_thread(_stop_when_told, (orders, parent))
+    except RuntimeError:  # at the limit on threads; the parent can still kill it
+        pass
+    sending = _thread.allocate_lock()
+
+    def send(message: object) -> None:
+        data = wire.encode(message)
+        with sending:
+            while data:
+                data = data[os.write(answers, data) :]
+
+    try:
+        getattr(module, function)(order, send)
+    except KeyboardInterrupt:
+        pass
+    os._exit(0)  # without the libraries' exit handlers, which may hang
+
+
+def _next_body(orders: int) -> bytes:
+    return _read(orders, wire.body_length(_read(orders, wire.HEADER_SIZE)))
+
+
+def _read(descriptor: int, length: int) -> bytes:
+    data = b""
+    while len(data) < length:
+        chunk = os.read(descriptor, length - len(data))
+        if not chunk:
+            os._exit(1)
+        data += chunk
+    return data
+
+
+def _stop_when_told(orders: int, parent: int) -> None:
+    """Waits until the parent asks this process to stop, or has gone."""
+    if sys.platform == "win32":
+        # A blocked read holds the C runtime's lock on the descriptor, and loading a DLL can wait for that.
+        import _winapi
+        import msvcrt
+
+        pipe, process = msvcrt.get_osfhandle(orders), _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, parent)
+        try:
+            while _winapi.WaitForSingleObject(process, 100) == _winapi.WAIT_TIMEOUT:
+                if _winapi.PeekNamedPipe(pipe, 0)[-2]:
+                    break
+        except OSError:
+            pass
+    else:
+        os.read(orders, 1)
+    if is_helper():
+        _thread.interrupt_main()
+        time.sleep(_SECONDS_TO_CLEAR_UP)
+    os._exit(1)
+
+
+def _leave_no_core_dump() -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.SetErrorMode(msvcrt.SEM_FAILCRITICALERRORS | msvcrt.SEM_NOGPFAULTERRORBOX)
+    else:
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

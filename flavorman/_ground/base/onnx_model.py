@@ -1,0 +1,27 @@
+"""A tiny model, on which ONNX Runtime is tested both as an engine and as a package."""
+
+_FLOAT = 1
+
+
+def _field(number: int, *content: bytes) -> bytes:
+    """A protobuf field that holds text or a message, of under 16 kB."""
+    high, low = divmod(len(body := b"".join(content)), 128)
+    return bytes([number << 3 | 2, *([low | 128, high] if high else [low])]) + body
+
+
+def small_model() -> bytes:
+    """An ONNX model (IR 7, opset 13): y = Conv(Neg(MatMul(x, x)), x), for one 2 by 2 image of floats.
+
+    On a GPU that takes cuBLAS, a kernel of ONNX Runtime's own, and cuDNN.
+    """
+
+    def node(operator: bytes, output: bytes, *inputs: bytes) -> bytes:
+        return _field(1, *(_field(1, name) for name in inputs), _field(2, output), _field(4, operator))
+
+    def tensor(name: bytes, *shape: int) -> bytes:
+        sizes = [_field(1, bytes([8, size])) for size in shape]
+        return _field(1, name) + _field(2, _field(1, bytes([8, _FLOAT]), _field(2, *sizes)))
+
+    nodes = node(b"MatMul", b"a", b"x", b"x"), node(b"Neg", b"b", b"a"), node(b"Conv", b"y", b"b", b"x")
+    graph = *nodes, _field(2, b"g"), _field(11, tensor(b"x", 1, 1, 2, 2)), _field(12, tensor(b"y", 1, 1, 1, 1))
+    return b"\x08\x07" + _field(7, *graph) + _field(8, b"\x10\x0d")

@@ -1,0 +1,309 @@
+"""Reads of the machine that a receipt remembers.
+
+Whatever bears on the choice of a build is read through this module. A path is stamped before it is read, and a
+miss counts as much as a hit, so no list of what a receipt depends on is kept by hand. Outside `recording`, these
+are plain reads.
+"""
+
+import os
+import time
+from contextvars import ContextVar
+from stat import S_ISREG
+
+from flavorman._ground import stamping
+from flavorman._ground.system import system
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from flavorman._ground.stamping import Facts, FileStamp, Hardware, Listing, Question, Watch, Watches
+
+    NameFilter = tuple[tuple[str, ...], tuple[str, ...]]
+
+_SECOND = 10**9
+_KERNEL_TICK = 10**7
+
+
+class Observations:
+    def __init__(self) -> None:
+        self.stamps: dict[str, FileStamp] = {}  # whole, or only the identity
+        self.folders: dict[str, FileStamp] = {}  # that were listed
+        self.listings: dict[str, dict[NameFilter, Listing]] = {}
+        self.watches: set[Watch] = set()
+        self.hardware: list[tuple[Watches, Hardware]] = []  # as it was when it was first watched
+        self.not_loaded: set[str] = set()  # sonames that the caller's process did not have
+        self.time_asleep = system.time_asleep()
+        self.answers: dict[Question, Facts] = {}  # of drivers
+        self.answered: set[Watch] = set()  # device nodes and variables that only stand in for asking a driver again
+        self.maybe_misread: list[str] = []  # files that changed at about the time when a child read them
+        self.is_lasting = True  # False once something that may pass has shaped the outcome
+        self.is_portable = True  # False once something that a like machine would not share has
+
+    def has_hardware_changed(self, but_for: "Iterable[Watch]" = ()) -> bool:
+        ignored = tuple([start for kind, start in but_for if kind == "devices"])
+        for watches, (nodes, facts) in self.hardware:
+            nodes_now, facts_now = stamping.hardware_state(watches)
+            if facts != facts_now or any(not path.startswith(ignored) for path, _ in set(nodes) ^ set(nodes_now)):
+                return True
+        return False
+
+    def changed_files(self) -> list[str]:
+        """Lists the files that were read and have been written to, replaced or removed since."""
+        read = {path: found for path, found in self.stamps.items() if len(found or ()) > stamping.IDENTITY_LENGTH}
+        return [
+            path for path, found in read.items() if found and S_ISREG(found[0]) and stamping.stamp_of(path) != found
+        ]
+
+    def forget_files(self) -> None:
+        """Prepares for reading the files again. Those that are not read again go unwatched, so there is no receipt."""
+        self.stamps, self.folders, self.listings, self.is_lasting = {}, {}, {}, False
+
+    def drop_repeated_stamps(self) -> None:
+        """A link's stamp is that of the file that it leads to, so the file needs none of its own."""
+        for path, found in list(self.stamps.items()):
+            target = os.path.realpath(path)
+            if found and target != path and self.stamps.get(target) == found:
+                del self.stamps[target]
+
+
+_current: "ContextVar[Observations | None]" = ContextVar("flavorman", default=None)
+_name_filters: "dict[NameFilter, NameFilter]" = {}
+
+
+class recording:
+    """A context manager that records this thread's reads; None pauses that."""
+
+    def __init__(self, into: Observations | None) -> None:
+        self._into = into
+
+    def __enter__(self) -> None:
+        self._token = _current.set(self._into)
+
+    def __exit__(self, *exception: object) -> None:
+        _current.reset(self._token)
+
+
+def current() -> Observations | None:
+    return _current.get()
+
+
+def is_on() -> bool:
+    return _current.get() is not None
+
+
+def forbid_receipt() -> None:
+    """Keeps this outcome from being remembered, so that the next start tries again."""
+    if seen := _current.get():
+        seen.is_lasting = False
+
+
+def forbid_portable_receipt() -> None:
+    """Keeps this outcome from serving other machines."""
+    if seen := _current.get():
+        seen.is_portable = False
+
+
+def answer(question: "Question", facts: "Facts", in_place_of: "Iterable[Watch]") -> None:
+    if seen := _current.get():
+        seen.answers[question] = facts
+        seen.answered.update(in_place_of)
+
+
+def by_kind(watches: "Iterable[Watch]") -> "Watches":
+    grouped: Watches = {}
+    for kind, name in sorted(set(watches)):
+        grouped[kind] = (*grouped.get(kind, ()), name)
+    return grouped
+
+
+def one_by_one(watches: "Watches") -> "list[Watch]":
+    return [(kind, name) for kind in watches for name in watches[kind]]
+
+
+def watch(watches: "Iterable[Watch]") -> None:
+    if seen := _current.get():
+        new = set(watches) - seen.watches
+        seen.watches |= new
+        if any(kind in ("devices", "kernel fact") for kind, _ in new):
+            grouped = by_kind(new)
+            seen.hardware.append((grouped, stamping.hardware_state(grouped)))
+
+
+def not_loaded(soname: str) -> None:
+    if seen := _current.get():
+        seen.not_loaded.add(soname)
+
+
+def variable(name: str) -> str | None:
+    watch([("variable", name.upper() if system.NAME == "windows" else name)])
+    return os.environ.get(name)
+
+
+def selector(name: str) -> str | None:
+    """Reads a variable that selects GPUs, only to learn if it is set or hides them all. A driver reads the rest."""
+    watch([("variables", name)])
+    return os.environ.get(name)
+
+
+def kernel_file(path: str) -> bytes:
+    """Reads a file of Linux's /proc or /sys."""
+    watch([("kernel fact", path)])
+    content = system.kernel_fact(path)
+    assert isinstance(content, bytes)
+    return content
+
+
+def absolute(path: str) -> str:
+    """Expands `~`, and makes the path absolute."""
+    if path.startswith("~"):
+        watch([("variable", "HOME"), ("variable", "USERPROFILE")])
+    path = os.path.expanduser(path)
+    if not os.path.isabs(path):
+        watch([("working folder", "")])
+    return os.path.abspath(path)
+
+
+def stamp(path: str) -> None:
+    """Call it before the file is read."""
+    seen = _current.get()
+    if seen and _is_open_to_a_whole_stamp(seen, path):
+        _keep(seen, path, settled_stamp(path))
+
+
+def stamp_as_it_was(path: str, found: "FileStamp") -> None:
+    """Records a stamp that was taken before the file was read."""
+    seen = _current.get()
+    if seen and _is_open_to_a_whole_stamp(seen, path):
+        _keep(seen, path, found)
+
+
+def stamp_after_reading(paths: "Iterable[str]", since_ns: int) -> None:
+    """Stamps files that only a child or a library could name, and that it has read since that time."""
+    seen = _current.get()
+    for path in paths:
+        if seen and _is_open_to_a_whole_stamp(seen, path):
+            found = stamping.stamp_of(path)
+            _keep(seen, path, found)
+            if found and since_ns - _tick_of(found) <= _changed_at(found) <= time.time_ns():
+                seen.maybe_misread.append(path)
+                seen.is_lasting = False
+
+
+def exists(path: str) -> bool:
+    note_identity(path)
+    return os.path.exists(path)
+
+
+def is_file(path: str) -> bool:
+    note_identity(path)
+    return os.path.isfile(path)
+
+
+def is_folder(path: str) -> bool:
+    note_identity(path)
+    return os.path.isdir(path)
+
+
+def read_bytes(path: str, most: int) -> bytes:
+    """Returns the start of a file; nothing if it cannot be read."""
+    stamp(path)
+    try:
+        if not os.path.isfile(path):  # opening a pipe would wait for ever
+            return b""
+        with open(path, "rb") as file:
+            return file.read(most)
+    except OSError:
+        return b""
+
+
+def stamp_folder(folder: str) -> "FileStamp":
+    """Call it before the folder is listed."""
+    seen = _current.get()
+    if seen and folder not in seen.folders:
+        seen.folders[folder], seen.listings[folder] = settled_stamp(folder), {}
+    return seen.folders[folder] if seen else None
+
+
+def names_in(folder: str, starting: "Iterable[str]" = (), ending: "Iterable[str]" = ()) -> list[str]:
+    """Lists the names that start or end so, in any case. Other files, such as a job's log, may come and go."""
+    name_filter = _name_filter(tuple(starting), tuple(ending))
+    stamp_folder(folder)
+    seen = _current.get()
+    listing = _listed_before(seen, folder, name_filter) if seen else None
+    if listing is None:
+        listing = stamping.listing_of(folder, *name_filter)
+    if seen:
+        seen.listings[folder].setdefault(name_filter, listing)
+    return [name for name in listing if name]
+
+
+def glob(root: str, pattern: str) -> list[str]:
+    """Lists the paths under `root` that match. A step of the pattern is a name, or `*`."""
+    paths = [root]
+    for step in filter(None, pattern.split("/")):
+        start = "" if step == "*" else step
+        paths = [
+            os.path.join(folder, name)
+            for folder in paths
+            for name in names_in(folder, starting=[start])
+            if step == "*" or os.path.normcase(name) == os.path.normcase(step)
+        ]
+    return paths
+
+
+def _listed_before(seen: Observations, folder: str, name_filter: "NameFilter") -> "Listing | None":
+    """A large folder often has several names, such as /lib and /usr/lib."""
+    found = seen.folders[folder]
+    has_an_inode = found and found[2]  # on some file systems they are all 0
+    for other, listings in seen.listings.items():
+        if has_an_inode and name_filter in listings and seen.folders[other] == found == stamping.stamp_of(folder):
+            return listings[name_filter]
+    return None
+
+
+def _name_filter(starting: tuple[str, ...], ending: tuple[str, ...]) -> "NameFilter":
+    """The same object each time, which a receipt then stores once."""
+    if (starting, ending) not in _name_filters:
+        starts, ends = {start.lower() for start in starting}, {end.lower() for end in ending}
+        _name_filters[starting, ending] = tuple(sorted(starts)), tuple(sorted(ends))
+    return _name_filters[starting, ending]
+
+
+def note_identity(path: str) -> None:
+    seen = _current.get()
+    if seen and path not in seen.stamps:
+        found = stamping.stamp_of(path)
+        seen.stamps[path] = found and found[: stamping.IDENTITY_LENGTH]
+
+
+def _is_open_to_a_whole_stamp(seen: Observations, path: str) -> bool:
+    """The first look at a path is the one that counts."""
+    return path not in seen.stamps or len(seen.stamps[path] or ()) == stamping.IDENTITY_LENGTH
+
+
+def _keep(seen: Observations, path: str, found: "FileStamp") -> None:
+    identity = found and found[: stamping.IDENTITY_LENGTH]
+    if seen.stamps.get(path, identity) == identity:
+        seen.stamps[path] = found
+    else:  # it has been replaced since the first look, and a later change would now go unseen
+        seen.maybe_misread.append(path)
+
+
+def settled_stamp(path: str) -> "FileStamp":
+    """Waits out the clock's tick in which the file last changed, since a second change in it would not show."""
+    found = stamping.stamp_of(path)
+    if found and 0 <= (age := time.time_ns() - _changed_at(found)) < _tick_of(found):
+        time.sleep((_tick_of(found) - age) / _SECOND)
+        return stamping.stamp_of(path)
+    return found
+
+
+def _changed_at(found: tuple[int, ...]) -> int:
+    *_, modified, changed = found
+    return max(modified, changed) if system.NAME == "windows" else changed  # on Windows, ctime is the creation
+
+
+def _tick_of(found: tuple[int, ...]) -> int:
+    """Some file systems, such as Lustre, keep whole seconds."""
+    return _KERNEL_TICK if _changed_at(found) % _SECOND else _SECOND

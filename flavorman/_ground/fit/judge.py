@@ -1,0 +1,164 @@
+"""Holds a set of requirements against a machine. It needs no manifest, so any native code gets the same verdict."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from types import MappingProxyType
+from typing import NamedTuple
+
+from flavorman._ground.accelerators import cards, registry
+from flavorman._ground.base.codes import ReasonCode
+from flavorman._ground.base.system_libraries import CPP_LIBRARY
+from flavorman._ground.fit.missing import missing_libraries
+from flavorman._ground.fit.platform_rules import (
+    is_for_this_platform,
+    platform_misfits,
+    processor_misfits,
+    stack_misfits,
+)
+from flavorman._ground.fit.supply import Supplier, Supply
+from flavorman._ground.model.fit import Coverage, Misfit, cannot_start
+from flavorman._ground.model.host import Device, Driver
+from flavorman._ground.model.machine import Machine
+from flavorman._ground.model.manifest import Runtime
+from flavorman._ground.model.requirements import GpuCode, Need, Requirements
+
+CPU = "cpu"
+
+# What a user may overrule, by forcing a flavor or naming a library.
+GPU_MISFITS: frozenset[ReasonCode] = frozenset({"no-gpu", "driver-too-old", "gpu-architecture"})
+
+
+@dataclass(frozen=True)
+class Verdict:
+    requirements: Requirements
+    gpu_code: GpuCode | None  # for the accelerator that it would be used through; None on the CPU
+    coverage: dict[Device, Coverage]
+    supply: Supply
+    misfits: list[Misfit]
+    waived: list[Misfit]
+    others: "tuple[Verdict, ...]" = field(default=(), kw_only=True)  # through the accelerators that were passed over
+    refused: Mapping[Device, str] = field(default_factory=dict, kw_only=True)  # with the engine's own reasons
+    obeys_the_user: bool = field(default=False, kw_only=True)  # it runs only on cards that the user has chosen
+
+    @property
+    def covered(self) -> list[Device]:
+        return [device for device, coverage in self.coverage.items() if coverage.runs]
+
+    @property
+    def devices(self) -> list[int]:
+        return [device.index for device in (self.coverage if self.waived else self.covered)]
+
+    @property
+    def accelerator(self) -> str:
+        return self.gpu_code.accelerator if self.gpu_code and self.devices else CPU
+
+    @property
+    def gpus(self) -> list[int]:
+        return self.devices if self.accelerator == "cuda" else []
+
+    @property
+    def tier(self) -> int:
+        return registry.accelerator_of(self.gpu_code).tier if self.gpu_code and self.covered else 0
+
+    @property
+    def can_be_fixed(self) -> bool:
+        return all(misfit.fixes is not None for misfit in self.misfits)
+
+
+class Ways(NamedTuple):
+    codes: list[GpuCode | None]  # None is the CPU
+    is_forced: bool = False
+    refused: Mapping[Device, str] = MappingProxyType({})  # the devices that it has failed to start
+
+
+def ways_to_run(requirements: Requirements) -> Ways:
+    return Ways([*requirements.gpu_code, *([None] if requirements.runs_on_cpu or not requirements.gpu_code else [])])
+
+
+class Judge:
+    def __init__(self, machine: Machine, runtimes: Sequence[Runtime] = ()) -> None:
+        self.machine, self.runtimes = machine, runtimes
+        self._supplier = Supplier(machine, runtimes)
+        self._suppliers_after_upgrade: dict[Driver | None, Supplier] = {}
+
+    def verdict(
+        self, requirements: Requirements, waive: Collection[ReasonCode] = (), ways: Ways | None = None
+    ) -> Verdict:
+        """Judges each way in which the code can run, and returns the best that fits, or else the nearest."""
+        ways = ways or ways_to_run(requirements)
+        verdicts = [self._through(code, requirements, waive, ways) for code in ways.codes]
+        best = max(verdicts, key=_merit)
+        return replace(best, others=tuple(each for each in verdicts if each is not best and each.gpu_code))
+
+    def _through(
+        self, code: GpuCode | None, requirements: Requirements, waive: Collection[ReasonCode], ways: Ways
+    ) -> Verdict:
+        host = self.machine.host
+        cpp_runtime = self._supplier.cpp_runtime(requirements.glibcxx)
+        misfits = platform_misfits(requirements._replace(glibcxx=None) if cpp_runtime else requirements, host)
+        misfits += stack_misfits(requirements, self.machine) + processor_misfits(requirements, host)
+        coverage, refused, chosen = {}, {}, self.machine.chosen
+        if code:
+            rules = registry.accelerator_of(code).rules
+            usable = [device for device in rules.devices(host) if device in chosen]
+            usable = usable or cards.worth_using(
+                rules.devices(host), host, self.machine.allows_integrated, ways.is_forced
+            )
+            refused = {device: ways.refused[device] for device in usable if device in ways.refused}
+            coverage = {device: rules.coverage(code, device, host) for device in usable if device not in refused}
+            if refused and not any(each.runs for each in coverage.values()):
+                misfits.append(Misfit("no-gpu", cannot_start(refused), ()))
+            else:
+                misfits += rules.misfits(code, coverage, host)
+
+        covered = [device for device, each in coverage.items() if each.runs]
+        supply = Supply()
+        if is_for_this_platform(requirements, host):
+            devices = list(coverage) if waive and not covered else covered
+            supply = self._supplier.supply(needs_of(requirements, code), code, devices, bool(waive))
+        if cpp_runtime:  # first, so that whatever else links to libstdc++ gets this one
+            supply = replace(supply, providers={CPP_LIBRARY: cpp_runtime, **supply.providers})
+        if supply.unmet:
+            needs_driver = any(misfit.code == "driver-too-old" for misfit in misfits)
+            if code and needs_driver and self._upgrade_would_supply(requirements, code, covered):
+                title = registry.accelerator_of(code).title
+                problem = f"The {title} libraries that flavorman would fetch for it need that newer driver too."
+                misfits.append(Misfit("missing-library", problem, ()))
+            else:
+                misfits.append(missing_libraries(requirements, supply, host))
+        return Verdict(
+            requirements,
+            code,
+            coverage,
+            supply,
+            misfits=[misfit for misfit in misfits if misfit.code not in waive],
+            waived=[misfit for misfit in misfits if misfit.code in waive] + supply.waived,
+            refused=refused,
+            obeys_the_user=bool(covered) and all(cards.is_among(device, chosen, host) for device in covered),
+        )
+
+    def _upgrade_would_supply(self, requirements: Requirements, code: GpuCode, devices: list[Device]) -> bool:
+        host = registry.accelerator_of(code).rules.with_driver_for(code, self.machine.host)
+        if host.driver not in self._suppliers_after_upgrade:
+            self._suppliers_after_upgrade[host.driver] = Supplier(self.machine._replace(host=host), self.runtimes)
+        return not self._suppliers_after_upgrade[host.driver].supply(requirements.needs, code, devices, False).unmet
+
+
+def _merit(verdict: Verdict) -> tuple[object, ...]:
+    """Among ways that do not fit, one for which the machine has a device is the one to tell about."""
+    has_a_device = bool(verdict.coverage or verdict.refused)
+    return (
+        not verdict.misfits,
+        not verdict.waived,
+        verdict.obeys_the_user,
+        verdict.tier,
+        len(verdict.covered),
+        has_a_device,
+    )
+
+
+def needs_of(requirements: Requirements, code: GpuCode | None) -> tuple[Need, ...]:
+    """Leaves out the libraries of the accelerators that it is not used through, unless it is known to link to them."""
+    unused = {each.accelerator for each in requirements.gpu_code if each != code}
+    owners = {need: registry.owner_of(need.soname) for need in requirements.needs}
+    return tuple(need for need, owner in owners.items() if need.is_linked or not owner or owner.name not in unused)

@@ -1,0 +1,18 @@
+"""Describes the process that this runs in. It is light, since the caller imports it on a cold start."""
+
+import os
+import sys
+
+from flavorman._ground.model.process import Process
+from flavorman._ground.system import system
+
+
+def this_process(mapped: list[str] | None = None) -> Process:
+    here = system.working_folder()
+    entries = [entry for entry in sys.path if isinstance(entry, str) and (here or os.path.isabs(entry))]
+    return Process(
+        import_folders=list(dict.fromkeys(map(os.path.abspath, entries))),
+        python_prefix=sys.prefix,
+        mapped=system.mapped_libraries() if mapped is None else mapped,
+        deleted=system.deleted_libraries(),
+    )

@@ -1,0 +1,112 @@
+"""Short names for a machine: cu112/sm_61, gfx1100, vulkan, "RTX 4090/570", windows/cpu and the like.
+
+Such a machine has this one's platform, unless its name says otherwise or its GPU cannot be had with that.
+"""
+
+import re
+from dataclasses import replace
+
+from flavorman._ground.accelerators.cuda import drivers, entries, targets
+from flavorman._ground.accelerators.rocm import targets as gfx
+from flavorman._ground.base import words
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.base.versions import is_dotted, older
+from flavorman._ground.host.card_names import CARDS, CUDA_OF_JETSONS, ON_ARM
+from flavorman._ground.host.detect import detect_platform
+from flavorman._ground.model.host import ApiDevice, Driver, Gpu, Host
+
+_OF_CUDA = re.compile(r"cu(?:da)?([0-9]{1,2}?)\.?([0-9]|(?<=[0-9.]{2})[0-9]{2})\s*/([^/]+)")
+_MAKERS = re.compile(r"nvidia|geforce|tesla|jetson|amd|radeon(?!.?vii)|instinct|[\s_-]")
+_EDITION = re.compile(r"\b(sxm[0-9]?|pcie|nvl[0-9]*|hbm[0-9]e?|[0-9]+gb?)\b|\(nvgpu\)")  # as nvidia-smi adds to a name
+_SYSTEMS = ("linux", "windows")
+_OLDEST_CUDA = 8
+_VULKAN = "1.3"
+
+
+def from_short_form(given: str) -> Host | None:
+    text = given.strip().lower()
+    os, _, rest = text.partition("/")
+    os, text = (os, rest.strip()) if os in _SYSTEMS else ("", text)
+    try:
+        if text == "cpu":
+            return _platform(os) if os else detect_platform()
+        if text == "vulkan":
+            return replace(_platform(os), devices=[ApiDevice(text, 0, version=_VULKAN)])
+        if text == "metal" and not os:
+            return Host(os="macos", arch="aarch64", devices=[ApiDevice(text, 0, kind="integrated")])
+        if match := _OF_CUDA.fullmatch(text):
+            return _of_cuda(int(match[1]), int(match[2]), match[3].split(","), os)
+        if re.fullmatch(r"gfx[\w:+, -]*", text):
+            return _of_amd([("", name) for name in text.split(",")], os)
+        name, _, driver = text.partition("/")
+        plain = _MAKERS.sub("", _EDITION.sub("", name))
+        card = _cards().get(_MAKERS.sub("", name)) or _cards().get(plain) or _cards().get(f"rtx{plain}")
+        return _of_a_card(*card, driver.strip(), os) if card else None
+    except ValueError as error:
+        raise FlavormanError("bad-profile", f"The host '{given}': {error}.") from None
+
+
+def suggestion_for(given: str) -> str:
+    near = words.nearest(_MAKERS.sub("", given.lower().partition("/")[0]), _cards(), words.NEARLY_THE_SAME)
+    return f" Did you mean '{_cards()[near][0]}'?" if near else ""
+
+
+def _cards() -> dict[str, tuple[str, str]]:
+    return {_MAKERS.sub("", name.lower()): (name, target) for target, names in CARDS.items() for name in names}
+
+
+def _platform(os: str = "", is_arm: bool = False) -> Host:
+    """Returns this machine if it is of that kind, and else one of which nothing more is known. No Mac has a card."""
+    here = replace(detect_platform(), jetson=False)
+    if is_arm and os == "windows":
+        raise ValueError("that GPU comes only with Linux on Arm")
+    os = os or ("linux" if is_arm or here.os == "macos" else here.os)
+    if here.os == os and (here.arch == "aarch64" or not is_arm):
+        return here
+    return Host(os=os, arch="aarch64" if is_arm else "x86_64")
+
+
+def _platform_for(gpus: list[Gpu], os: str) -> Host:
+    is_jetson = any(gpu.sm in CUDA_OF_JETSONS for gpu in gpus)
+    is_arm = is_jetson or any(gpu.name in ON_ARM or gpu.sm == "sm_121" for gpu in gpus)
+    return replace(_platform(os, is_arm), gpus=gpus, jetson=is_jetson)
+
+
+def _of_cuda(major: int, minor: int, capabilities: list[str], os: str) -> Host:
+    if major < _OLDEST_CUDA:
+        raise ValueError("give the driver's CUDA major and minor, as cu112 does for 11.2")
+    gpus = [Gpu(index, "", entries.capability(text)) for index, text in enumerate(capabilities)]
+    host, cuda = _platform_for(gpus, os), f"{major}.{minor}"
+    return replace(host, driver=Driver(drivers.released_with(cuda, host.os), cuda))
+
+
+def _of_amd(cards: list[tuple[str, str]], os: str) -> Host:
+    """Each is seen through ROCm and through Vulkan."""
+    devices = []
+    for index, (name, text) in enumerate(cards):
+        target = gfx.parse(text)
+        kind = "integrated" if target.processor in gfx.INTEGRATED else "discrete"
+        card = ApiDevice("rocm", index, name, kind, pci=f"0000:{index + 3:02x}:00.0")
+        devices += [
+            replace(card, target=target.processor, features=target.features),
+            replace(card, api="vulkan", version=_VULKAN),
+        ]
+    return replace(_platform(os), devices=sorted(devices, key=lambda device: device.api))
+
+
+def _of_a_card(name: str, target: str, driver: str, os: str) -> Host:
+    if target.startswith("gfx"):
+        if driver:
+            raise ValueError("only NVIDIA's cards take a driver")
+        return _of_amd([(name, target)], os)
+    here, capability = _platform_for([Gpu(0, name, target)], os), targets.parse(target).capability
+    if here.jetson:
+        if driver:
+            raise ValueError(f"a Jetson's driver comes with its JetPack, so name its CUDA, as in cu122/{target}")
+        return replace(here, driver=Driver(None, CUDA_OF_JETSONS[target]))
+    version = driver or drivers.newest_for(capability, here.os)
+    if not is_dotted(version) or not (cuda := drivers.toolkit_of(version, here.os)):
+        raise ValueError(f"'{driver}' is not the version of an NVIDIA driver, such as 570 or 535.104.05")
+    if older(last := drivers.last_branch(capability), version):
+        raise ValueError(f"no driver after the {last} series drives the {name}")
+    return replace(here, driver=Driver(version, cuda))

@@ -1,0 +1,1 @@
+"""What libraries need: following their dependencies, and the order to open them in."""

@@ -1,0 +1,95 @@
+"""Works out which libraries to open, and in what order, so that the loader finds each by its soname."""
+
+import os
+from dataclasses import dataclass, field
+
+from flavorman._ground.accelerators import registry
+from flavorman._ground.base import recorded, system_libraries
+from flavorman._ground.binary.library import on_search_path, read_library
+from flavorman._ground.binary.reader import Library
+from flavorman._ground.host.loaded import LoadedLibraries
+
+
+@dataclass
+class LoadOrder:
+    providers: dict[str, str]  # by soname, the file to use
+    bundled: dict[str, str]  # the same, for where a library's own search path finds none
+    loaded: LoadedLibraries
+    loader_path: list[str]
+    is_custom: bool  # then the loader path is its maker's word on all but the vendors' libraries
+    preload: list[str] = field(default_factory=list)
+    from_system: list[str] = field(default_factory=list)  # sonames that are left to the loader
+    linked: set[str] = field(default_factory=set)  # sonames that some library names as a dependency
+    from_process: dict[str, str] = field(default_factory=dict)  # by soname, the copies that are already loaded
+    shadowed: dict[str, str] = field(default_factory=dict)  # by soname, the build's own that lose to those
+    files: set[str] = field(default_factory=set)
+
+    def add(self, soname: str) -> None:
+        owner = registry.owner_of(soname)
+        if (owner and owner.libraries.is_data(soname)) or self._is_loaded(soname):
+            return
+        if soname in self.providers:
+            self.add_file(self.providers[soname])
+        elif soname not in self.from_system:
+            self.from_system.append(soname)
+
+    def add_file(self, path: str, is_preloaded: bool = True) -> None:
+        """Adds what the file needs, then the file; unless the loader will find it without help."""
+        if os.path.realpath(path) in self.files:
+            return
+        self.files.add(os.path.realpath(path))
+        library = read_library(path)
+        self.linked.update(library.needed)
+        for soname in library.needed:
+            self._add_dependency(soname, path, library)
+        if is_preloaded:
+            self.preload.append(path)
+        self._add_parts(path, library)
+
+    def _add_dependency(self, soname: str, path: str, library: Library) -> None:
+        if soname in self.providers:
+            self.add(soname)
+            return
+        if system_libraries.is_base(soname):
+            self._is_loaded(soname)
+            return
+        found_by_itself = on_search_path(soname, path, library)
+        own = found_by_itself or self._brought_along(soname, path)
+        if self._is_loaded(soname):
+            if own and os.path.realpath(own) != os.path.realpath(self.from_process[soname]):
+                self.shadowed[soname] = own
+        elif own:
+            self.add_file(own, is_preloaded=not found_by_itself or self._would_lose(soname, library))
+        else:
+            self.add(soname)
+
+    def _would_lose(self, soname: str, library: Library) -> bool:
+        """Tells whether a copy on the loader path would be taken in place of the one on a library's RUNPATH."""
+        if not library.loader_path_comes_first or (self.is_custom and not registry.is_vendors(soname)):
+            return False
+        # glibc also looks in subfolders for the processor.
+        places = [os.path.join(folder, name) for folder in self.loader_path for name in (soname, "glibc-hwcaps")]
+        return any(map(recorded.exists, places))
+
+    def _brought_along(self, soname: str, path: str) -> str | None:
+        if registry.kind_of(soname) == "driver":
+            return None
+        beside = os.path.join(os.path.dirname(path), soname)
+        return beside if recorded.is_file(beside) else self.bundled.get(soname)
+
+    def _is_loaded(self, soname: str) -> bool:
+        if path := self.loaded.path_of(soname):
+            self.from_process[soname] = path
+        return bool(path)
+
+    def _add_parts(self, path: str, library: Library) -> None:
+        """cuDNN and NVRTC ask for their parts by name, and may then get another copy's, or none and abort."""
+        soname, folder = library.soname or os.path.basename(path), os.path.dirname(path)
+        owner = registry.owner_of(soname)
+        if not owner:
+            return
+        for name in recorded.names_in(folder, owner.libraries.file_name_starts(library.os)):
+            if owner.libraries.is_opened_later_by(soname, name) and system_libraries.is_library_name(name):
+                part = os.path.join(folder, name)
+                if not self._is_loaded(read_library(part).soname or system_libraries.comparable(name)):
+                    self.add_file(part)

@@ -1,0 +1,1 @@
+"""Reading manifests, and the data that flavorman ships."""

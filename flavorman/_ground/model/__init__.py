@@ -1,0 +1,1 @@
+"""Frozen values with no I/O: a host, a manifest, requirements and a fix."""

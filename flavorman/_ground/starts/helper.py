@@ -1,0 +1,126 @@
+"""The helper process, from both ends. All that could disturb the caller runs in it: imports, threads and downloads."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from flavorman._ground import PACKAGE_FOLDER, defer_forks, receipts
+from flavorman._ground.base import heartbeat, questions, recorded, settings, stderr
+from flavorman._ground.base.children.launch import Child
+from flavorman._ground.base.deadline import Deadline
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.base.recorded import Observations
+from flavorman._ground.base.stderr import OnProgress
+from flavorman._ground.starts.messages import Done, Failed, Heartbeat, Job, Log, Message, Order, Progressed, Show
+from flavorman._ground.system import system
+
+if TYPE_CHECKING:
+    from flavorman._ground.stamping import Question
+
+T = TypeVar("T")
+
+_SECONDS_TO_CLEAR_UP = 1.5
+
+
+def first_observations() -> recorded.Observations:
+    """Begins with flavorman itself, and the settings that it and the loader take."""
+    seen = recorded.Observations()
+    with recorded.recording(seen):
+        recorded.stamp(os.path.join(PACKAGE_FOLDER, "__init__.py"))
+        recorded.stamp(sys.executable or "")
+        recorded.watch([("variables", start) for start in ("FLAVORMAN_", *system.LOADER_VARIABLES)])
+    return seen
+
+
+def ask_helper(
+    job: Job[T],
+    observations: Observations | None = None,
+    progress: OnProgress | None = None,
+    answers: "dict[Question, questions.Answer] | None" = None,
+) -> Done[T]:
+    """Runs a job in a new helper, and relays its progress, its logs and the caller's Ctrl-C."""
+    order = Order(job, observations, stderr.terminal(), _log_level(), progress is not None, answers or {})
+    while True:
+        caller = os.getpid()
+        try:
+            return _ask(order, progress)
+        except FlavormanError:
+            if os.getpid() == caller:  # otherwise a fork has copied this greenlet, and the helper is the parent's
+                raise
+
+
+def _ask(order: Order, progress: OnProgress | None) -> Done[Any]:
+    silence = Deadline(settings.stall_timeout())
+    with Child(main, order, role="helper") as child:
+        try:
+            answer = _listen(child, silence, progress)
+        except BaseException:
+            child.stop(_SECONDS_TO_CLEAR_UP)
+            raise
+        if isinstance(answer, Done):
+            receipts.take_leases(answer.leases)  # while the helper still has its own
+    if isinstance(answer, Failed):
+        error = FlavormanError(answer.code, answer.message)
+        error._details = answer.details
+        raise error
+    assert isinstance(answer, Done)
+    return answer
+
+
+def _listen(child: Child[Message], silence: Deadline, progress: OnProgress | None) -> Message:
+    has_started = False
+    for message in child.messages(silence):
+        has_started = True
+        if isinstance(message, Show):
+            stderr.write(message.text)
+        elif isinstance(message, Progressed):
+            assert progress is not None
+            progress(*message)
+        elif isinstance(message, Log):
+            sys.modules["logging"].getLogger("flavorman").log(message.level, "%s", message.text)
+        elif not isinstance(message, Heartbeat):
+            return message
+        silence.restart()
+    if child.timed_out:
+        raise FlavormanError(
+            "system",
+            f"flavorman's helper process made no progress for {silence.seconds:g} s. A server may be down, or a "
+            "network file system that holds the cache, a manifest or a folder on the loader path. If the machine is "
+            "only slow, raise FLAVORMAN_STALL_TIMEOUT.",
+        )
+    if not has_started:
+        raise child.never_started()
+    raise FlavormanError(
+        "system",
+        f"flavorman's helper process {child.ending()}.{child.last_words()} Check that the job has memory to spare, "
+        "and try again.",
+    )
+
+
+def _log_level() -> int | None:
+    if "logging" not in sys.modules:
+        return None
+    with defer_forks:
+        import logging
+    return logging.getLogger("flavorman").getEffectiveLevel()
+
+
+def main(order: Order, send: Callable[[Message], None]) -> None:
+    """Runs in the helper."""
+    from flavorman._ground.host.ahead import detecting_ahead
+
+    send(Heartbeat())
+    heartbeat.listen(lambda: send(Heartbeat()))
+    questions.handed_over.update(order.answers)
+    with recorded.recording(order.observations):
+        ahead = order.job.drivers_to_ask()
+        with detecting_ahead(*ahead) if ahead else nullcontext():
+            from flavorman._ground.starts.running import run
+
+            answer = run(order, send)
+    send(answer)
+    while True:  # its leases must last until the caller has taken its own, and has ended this process
+        time.sleep(0.1)

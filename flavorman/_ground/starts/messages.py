@@ -1,0 +1,71 @@
+"""What the caller asks of a helper, and what comes back."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
+
+from flavorman._ground.base.codes import ErrorCode
+from flavorman._ground.base.recorded import Observations
+from flavorman._ground.base.stderr import Display, Terminal
+from flavorman._ground.model.steps import Lease
+
+if TYPE_CHECKING:
+    from flavorman._ground.base import questions
+    from flavorman._ground.stamping import Question
+
+
+T = TypeVar("T", covariant=True)
+
+
+class Done(Generic[T]):
+    """A job's answer, with the cache entries that must be kept for it, and all that it was found to depend on."""
+
+    def __init__(self, answer: T, leases: Sequence[Lease] = ()) -> None:
+        self.answer, self.leases, self.observations = answer, list(leases), Observations()
+
+
+class Job(Protocol[T]):
+    """Work for a helper. The caller imports its module, so that imports what the work needs only inside `run`."""
+
+    def drivers_to_ask(self) -> tuple[list[str], str] | None:
+        """Returns the accelerators that it will detect and the caller's prefix, so that drivers are asked early."""
+
+    def run(self, display: Display) -> Done[T]: ...
+
+
+class Order(NamedTuple):
+    job: Job[Any]
+    observations: Observations | None  # the caller's so far, for the helper to add to
+    terminal: Terminal | None
+    log_level: int | None  # None if nobody listens
+    reports_progress: bool
+    answers: "dict[Question, questions.Answer]"  # that the caller has got from drivers
+
+
+class Heartbeat(NamedTuple):
+    pass
+
+
+class Log(NamedTuple):
+    level: int
+    text: str
+
+
+class Show(NamedTuple):
+    """Text for the caller's standard error."""
+
+    text: str
+
+
+class Progressed(NamedTuple):
+    file: str
+    done: int
+    total: int
+
+
+class Failed(NamedTuple):
+    code: ErrorCode
+    message: str
+    details: dict[str, object]
+
+
+Message = Heartbeat | Log | Show | Progressed | Failed | Done[Any]

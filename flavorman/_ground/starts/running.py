@@ -1,0 +1,48 @@
+"""Runs a job in the helper, and turns whatever goes wrong into a message. Only the helper imports this."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from flavorman._ground.base import log, words
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.base.stderr import Display
+from flavorman._ground.starts.messages import Done, Failed, Log, Message, Order, Progressed, Show
+from flavorman._ground.store.cache.cache import Cache
+
+
+def run(order: Order, send: Callable[[Message], None]) -> Done[Any] | Failed:
+    if order.log_level is not None:
+        _relay_logs(order.log_level, send)
+    report = (lambda *counts: send(Progressed(*counts))) if order.reports_progress else None
+    try:
+        done = order.job.run(Display(lambda text: send(Show(text)), order.terminal, report))
+    except FlavormanError as error:
+        return Failed(error._code, error.message, error._details)
+    except OSError as error:
+        return Failed("system", words.os_failure(error), {})
+    except Exception as error:
+        import traceback
+
+        log.debug("%s", traceback.format_exc())
+        return Failed("system", f"flavorman's helper process failed: {type(error).__name__}: {error}.", {})
+    if order.observations:
+        with suppress(OSError, FlavormanError):  # the caller keeps its receipt in the cache only if this is there
+            os.makedirs(Cache().part("receipts"), exist_ok=True)
+        order.observations.drop_repeated_stamps()
+        done.observations = order.observations
+    return done
+
+
+def _relay_logs(level: int, send: Callable[[Message], None]) -> None:
+    import logging
+
+    class Relay(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            send(Log(record.levelno, record.getMessage()))
+
+    logger = logging.getLogger("flavorman")
+    logger.addHandler(Relay())
+    logger.setLevel(max(level, 1))  # 0 would mean "as the root logger"
+    logger.propagate = False

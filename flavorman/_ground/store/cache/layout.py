@@ -1,0 +1,27 @@
+"""Where things lie in a cache.
+
+v1/entries/<id>/entry.json   what is in it; an entry never changes once it is published
+                files/       the unpacked artifact
+                used         its time is the last use; processes that use the entry hold a shared lock on it
+                pinned       there if the entry was fetched on purpose
+                verified     a digest of the files' sizes and times when every byte was last found right
+                damaged      there if `cache verify` found a changed byte
+                for-<engine> there for each other engine that has used it
+v1/tmp/<name>/               work in progress, private to one process
+                publishing-<id>   there from just before an entry appears until its process has a lease on it
+v1/links/<hash>/             links to libraries and programs, under the names that `env` and `run` need
+v1/locks/<id>.<n>            they only save duplicate downloads; the cache is right without them
+v1/receipts/<user>-<node>/   what a warm start reads
+"""
+
+import os
+
+from flavorman._ground import receipts
+
+INDEX, FILES, USED = "entry.json", "files", receipts.USED
+PINNED, VERIFIED, DAMAGED, USER = "pinned", "verified", "damaged", "for-"
+PUBLISHING = "publishing-"
+
+
+def part(cache: str, name: str) -> str:
+    return os.path.join(cache, receipts.CACHE_FORMAT, name)

@@ -1,1 +1,0 @@
-"""Frozen values with no I/O: a host, a manifest, requirements, a request and a fix."""

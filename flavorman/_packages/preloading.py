@@ -1,0 +1,35 @@
+"""`preload`: opens the libraries that an installed package lacks, from a receipt where one holds."""
+
+from flavorman._ground import defer_forks, open_library, opening_lock, set_variables
+from flavorman._ground.starts.ladder import answer_to
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from flavorman._ground.starts.like_start import LikeStart
+    from flavorman._packages.preload_steps import Preloading
+
+_done: "dict[str, list[str]]" = {}  # by package
+
+
+def preload(package: str, download: bool) -> "tuple[list[str], Preloading | None]":
+    """Returns the paths, and what was done if this call did it."""
+
+    def start_cold(like: "LikeStart") -> object:
+        with defer_forks:
+            from flavorman._packages.preload_job import plan_preloading
+        return plan_preloading(package, download, like)
+
+    if package in _done:
+        return list(_done[package]), None
+    preloading: Preloading = answer_to(("preload", package), start_cold)
+    with defer_forks, opening_lock():
+        set_variables(preloading["variables"])
+        for path in preloading["paths"]:
+            try:
+                open_library(path)
+            except OSError as error:
+                from flavorman._ground.base.errors import FlavormanError
+
+                message = f"{path} loads in a fresh process, but not in this one: {error}. Call preload earlier."
+                raise FlavormanError("load-failed", message) from None
+    return list(_done.setdefault(package, preloading["paths"])), preloading
