@@ -14,6 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from os import PathLike
+    from typing import Any
 
     from flavorman._engines import Engine
     from flavorman._engines.calls.out import OUT
@@ -167,20 +168,22 @@ def fetch(
 
 def check_packages(
     *names: "str | PathLike[str]",
-    host: "Host | str | PathLike[str] | None" = None,
+    host: "Host | str | PathLike[str] | list[Any] | None" = None,
     python: "str | PathLike[str] | None" = None,
 ) -> "list[PackageReport]":
     """Says whether installed packages can use the GPUs, why not, and what would fix it. Imports none of them.
 
     `names` are packages, folders or wheels; with none, it takes every package with GPU code or a known GPU variant.
-    `host` is another machine, as for `resolve`, and `python` another environment's interpreter. Raises
-    FlavormanError, with the code `unknown-package` for a name that is not installed.
+    `host` is another machine, as for `resolve`, or a list of them. `python` is another environment's interpreter.
+    Raises FlavormanError, with the code `unknown-package` for a name that is not installed.
     """
     with _defer_forks:
-        from flavorman._packages.check import Checker, detection_for
-        from flavorman._packages.environment import environment_of
+        from flavorman._packages.check import check
+        from flavorman._packages.facts.environment import environment_of
+        from flavorman._packages.facts.targets import machines_named
 
-    return Checker(environment_of(python), detection_for(host), is_this_machine=host is None).reports(names)
+    machines = machines_named(host if isinstance(host, list | tuple) else [host])
+    return [report for checked in check(names, environment_of(python), machines) for report in checked.reports]
 
 
 def preload(package: str, *, download: bool = True) -> "list[str]":

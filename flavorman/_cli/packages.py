@@ -7,8 +7,13 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from flavorman._cli import screen
+from flavorman._ground.accelerators import registry
 from flavorman._ground.base import words
-from flavorman._packages.commands import for_a_shell
+from flavorman._ground.model.host import Host
+from flavorman._packages.apply.commands import for_a_shell
+from flavorman._packages.facts.environment import Environment
+from flavorman._packages.facts.targets import Machines
+from flavorman._packages.facts.users_environment import runs_as_a_tool
 from flavorman._packages.report import PackageFix, PackageReport
 
 _FOR_THIS_SHELL = (
@@ -20,35 +25,59 @@ _FROM_PYTORCH = (
 )
 
 
-def show_table(reports: Sequence[PackageReport]) -> None:
-    rows = [(report.name, report.version, report.verdict, _in_brief(report)) for report in reports]
-    screen.table(("Package", "Version", "Verdict", ""), rows)
+def title_for(environment: Environment, machines: Machines) -> str:
+    """Names the cards and the environment, so that nobody takes a verdict for another's."""
+    hosts = [_with_its_cards(detection.host) for detection in machines.values()]
+    return f"{words.join(hosts)}, Python {environment.short_version} in {environment.prefix}"
 
 
-def show_causes(reports: Sequence[PackageReport]) -> None:
-    """Packages that one command cures are told together. A machine with no GPU is not told again for each."""
-    groups: dict[object, list[PackageReport]] = {}
+def _with_its_cards(host: Host) -> str:
+    names = dict.fromkeys(card.name for card in registry.devices(host, with_integrated=True) if card.name)
+    return f"{', '.join(names)} ({host})" if names else str(host)
+
+
+def show_table(reports: Sequence[PackageReport], hosts: Sequence[str | None] = (None,)) -> None:
+    """With several machines, each has a column."""
+    if len(hosts) == 1:
+        rows = [[report.name, report.version, report.verdict, _in_brief(report)] for report in reports]
+        screen.table(("Package", "Version", "Verdict", ""), rows)
+        return
+    verdicts: dict[tuple[str, str], dict[str | None, str]] = {}
     for report in reports:
-        if report.fix or any(reason.code not in ("no-gpu", "cpu-build") for reason in report.reasons):
-            groups.setdefault(report.fix.command if report.fix else report.name, []).append(report)
-    for group in groups.values():
+        verdicts.setdefault((report.name, report.version), {})[report.host] = report.verdict
+    rows = [[*package, *(by_host[host] for host in hosts)] for package, by_host in verdicts.items()]
+    screen.table(("Package", "Version", *map(str, hosts)), rows)
+
+
+def show_causes(reports: Sequence[PackageReport], names_hosts: bool = False) -> None:
+    """Those that the fix cures are told last, before it. A machine with no GPU is not told again for each package."""
+    cured = [report for report in reports if report.fix]
+    for report in reports:
+        if not report.fix and any(reason.code not in ("no-gpu", "cpu-build") for reason in report.reasons):
+            print()
+            _show_reasons(report, names_hosts)
+    for fix in {report.fix.command: report.fix for report in cured if report.fix}.values():
         print()
+        group = [report for report in cured if report.fix and report.fix.command == fix.command]
         for report in group:
-            screen.heading(f"{report.name} {report.version}", "error" if report._is_a_problem else "warning")
-            for reason in report.reasons:
-                screen.say(reason.message, f"  [{reason.code}] ", hang=4)
-        if fix := group[0].fix:
-            choice = group[0]._replacement
-            lead = (
-                f"{choice.release} runs on {screen.on_gpus([each.index for each in choice.devices])}. "
-                if choice
-                else ""
-            )
-            show_fix(fix, f"{lead}To fix it:")
-            if fix.preload:
-                screen.say(_FOR_THIS_SHELL.format(group[-1].name), "  ")
-            if choice and choice.release.is_from_pytorch and not fix.note:
-                screen.say(_FROM_PYTORCH, "  ")
+            _show_reasons(report, names_hosts)
+        replacements = [(report, *report._replacement) for report in group if report._replacement]
+        gains = [
+            f"{release} runs on {screen.on_gpus(gpus)}{f' of {report.host}' if names_hosts else ''}. "
+            for report, release, gpus in replacements
+        ]
+        show_fix(fix, f"{''.join(dict.fromkeys(gains))}To fix it:")
+        for name in fix._preloaded:
+            screen.say(_FOR_THIS_SHELL.format(name), "  ")
+        if not fix.note and any(not release.was_read for _, release, _ in replacements):
+            screen.say(_FROM_PYTORCH, "  ")
+
+
+def _show_reasons(report: PackageReport, names_hosts: bool) -> None:
+    on = f" on {report.host}" if names_hosts else ""
+    screen.heading(f"{report.name} {report.version}{on}", "error" if report._is_a_problem else "warning")
+    for reason in report.reasons:
+        screen.say(reason.message, f"  [{reason.code}] ", hang=4)
 
 
 def show_fix(fix: PackageFix, lead: str) -> None:
@@ -77,17 +106,11 @@ def summary_of(reports: Sequence[PackageReport]) -> tuple[str, str]:
 
 
 def point_to_another_python(arguments: Namespace) -> None:
-    if not arguments.python and (other := _another_python()):
+    """flavorman may be installed in one environment, and be run while another is active."""
+    active = os.environ.get("VIRTUAL_ENV")
+    is_elsewhere = active and os.path.realpath(active) != os.path.realpath(sys.prefix)
+    other = shutil.which("python") or shutil.which("python3")
+    if is_elsewhere and other and not arguments.python and not runs_as_a_tool():
         sys.stdout.flush()
         screen.say("This is about flavorman's own Python. For the one on PATH, add:", stream=sys.stderr)
         screen.verbatim(for_a_shell(["--python", other]), sys.stderr)
-
-
-def _another_python() -> str | None:
-    """Installed with pipx or as a uv tool, flavorman has an environment that nobody else uses."""
-    is_a_tool = any(
-        os.path.exists(os.path.join(sys.prefix, name)) for name in ("pipx_metadata.json", "uv-receipt.toml")
-    )
-    active = os.environ.get("VIRTUAL_ENV")
-    is_elsewhere = active and os.path.realpath(active) != os.path.realpath(sys.prefix)
-    return (shutil.which("python") or shutil.which("python3")) if is_a_tool or is_elsewhere else None

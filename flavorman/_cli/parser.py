@@ -11,6 +11,7 @@ from flavorman._ground.base.words import printable
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "": 86400}
 _ENGINE = "an engine's name, with a specifier if you like: 'mxnet<2'"
+_CHECKABLE = "a name, a wheel, or the folder of a package, an environment, an image or wheels; default: all"
 _INSTALLABLE = "torch, torchvision, torchaudio, xgboost, onnxruntime, tensorflow, jax or cupy; 'torch<2.8'"
 _MANIFEST = "take the builds from this manifest: a path, or a URL that ends in #sha256=HASH"
 _PYTHON = "another environment's Python; it need not have flavorman or pip"
@@ -81,16 +82,18 @@ def build_parser(only: str = "") -> argparse.ArgumentParser:
 
 
 def _check(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("packages", nargs="*", metavar="PACKAGE", help="a name, a folder or a wheel; default: all")
+    parser.add_argument("packages", nargs="*", metavar="PACKAGE", help=_CHECKABLE)
     parser.add_argument("--python", metavar="EXE", help=_PYTHON)
-    parser.add_argument("--host", metavar="H", help=_HOST)
+    parser.add_argument("--host", action="append", metavar="H", help=f"{_HOST}; may be repeated")
+    parser.add_argument("--strict", action="store_true", help="also fail if a package leaves any GPU idle")
     parser.add_argument("--run", action="store_true", help="also run an operation on each GPU")
 
 
 def _install(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("packages", nargs="+", metavar="PACKAGE", help=_INSTALLABLE)
     parser.add_argument("--python", metavar="EXE", help=_PYTHON)
-    parser.add_argument("--host", metavar="H", help=_HOST)
+    parser.add_argument("--host", action="append", metavar="H", help=f"{_HOST}; may be repeated")
+    parser.add_argument("--require-gpu", action="store_true", help="fail if a package would run on the CPU")
     parser.add_argument("--dry-run", action="store_true", help="only print the commands")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
 

@@ -28,10 +28,10 @@ from flavorman._ground.model.host import Host, Problem
 from flavorman._ground.store.cache.cache import Cache, require_executable
 from flavorman._ground.store.cache.entry import id_of
 from flavorman._ground.store.cache.housekeeping import list_entries
-from flavorman._packages.check import Checker
-from flavorman._packages.environment import environment_of
+from flavorman._packages.check import check
+from flavorman._packages.facts.users_environment import environment_for_a_command
+from flavorman._packages.families.rules import project_of
 from flavorman._packages.report import PackageReport
-from flavorman._packages.rules import project_of
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Report:
 
 def examine(names: list[str], flags: Options, run_them: bool, python: str | None = None) -> Report:
     """No names means every engine. Unless `run_them`, nothing is downloaded or loaded."""
-    are_named, environment = bool(names), environment_of(python)
+    are_named, environment = bool(names), environment_for_a_command(python)
     names, process = names or engine_names(), this_process()
     offers: dict[str, tuple[Request, Offer]] = {}
     errors: dict[str, FlavormanError] = {}
@@ -63,8 +63,8 @@ def examine(names: list[str], flags: Options, run_them: bool, python: str | None
 
     about = {"executable": environment.executable, "version": environment.version, "flavorman": __version__}
     report = Report(detection.host, about, variables_to_show(names))
-    checker = Checker(environment, detection, is_this_machine=True)
-    report.packages = [each for each in checker.reports() if not are_named or project_of(each.name).name in names]
+    (checked,) = check([], environment, {None: detection})
+    report.packages = [each for each in checked.reports if not are_named or project_of(each.name).name in names]
     report.findings += [_about_a_driver(each, detection.host) for each in detection.host.problems]
     report.findings += _about_integrated_gpus(detection.host)
     holdings = Holdings()

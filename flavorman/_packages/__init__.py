@@ -1,1 +1,1 @@
-"""Installed Python packages: whether they can use the GPUs, what would make them, and doing that."""
+"""The packages' side of flavorman. Facts are read, the judge finds what is wrong, and the planner finds a change."""

@@ -1,113 +1,131 @@
-"""`check`: a report on each package that was named, or on all that bear on the GPUs."""
+"""`check`: a report on each package for each machine, and the one change that cures as many of them as can be cured."""
 
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
 
 from flavorman._ground.accelerators.cuda import wheels
-from flavorman._ground.base.errors import FlavormanError
-from flavorman._ground.host.detect import Detection, detect_machine
-from flavorman._ground.host.process import this_process
-from flavorman._ground.host.profile import host_from
-from flavorman._ground.model.host import GivenHost
-from flavorman._ground.model.machine import Machine
 from flavorman._ground.model.reasons import Reason
-from flavorman._packages import lookup, paths
-from flavorman._packages.audit import Audit, Auditor
-from flavorman._packages.cures import Cure, Curer
-from flavorman._packages.environment import Environment
-from flavorman._packages.inventory import Inventory
-from flavorman._packages.package import Package
-from flavorman._packages.report import PackageReport, fix_of
+from flavorman._packages.facts.environment import Environment
+from flavorman._packages.facts.targets import Machines, targets_for
+from flavorman._packages.families import interest, torch
+from flavorman._packages.judge.assessment import Assessment
+from flavorman._packages.judge.judge import Judgement
+from flavorman._packages.model.findings import ForAnotherTorch, ThroughTorch, UnfitRelease
+from flavorman._packages.plan.outcome import Outcome
+from flavorman._packages.plan.planner import Planner
+from flavorman._packages.report import PackageFix, PackageReport, fix_of, report_of
+from flavorman._packages.scopes import Scope, scopes_of
 
 _ORDER = ("broken", "partly", "cpu", "unknown", "gpu")
 
 
-def detection_for(host: GivenHost) -> Detection:
-    if host is None:
-        return detect_machine(this_process(), with_libraries=False)  # each package's own are found by their links
-    return Detection(host_from(host))
+class Checked(NamedTuple):
+    environment: Environment
+    reports: list[PackageReport]
+    fix: PackageFix | None
 
 
-class Checker:
-    def __init__(self, environment: Environment, detection: Detection, is_this_machine: bool) -> None:
-        self.inventory, self.host = Inventory(environment), detection.host
-        machine = Machine(self.host, allows_executable_stack=detection.allows_executable_stack)
-        self.auditor = Auditor(machine, is_this_machine)
-        self._curer = Curer(self.auditor, environment.version, lambda: self.everything)
+def check(given: Sequence[object], environment: Environment, machines: Machines, run: bool = False) -> list[Checked]:
+    """Returns one result for each environment that was asked about."""
+    by_prefix: dict[str, Checked] = {}
+    for scope in scopes_of(given, environment):
+        new = check_scope(scope, machines, run)
+        earlier = by_prefix.setdefault(new.environment.prefix, Checked(new.environment, [], None))
+        reports = sorted(earlier.reports + new.reports, key=_order)
+        by_prefix[new.environment.prefix] = Checked(earlier.environment, reports, earlier.fix or new.fix)
+    return list(by_prefix.values()) or [Checked(environment, [], None)]
 
-    @cached_property
-    def everything(self) -> list[Audit]:
-        return self._of_interest([Package(each, self.inventory) for each in self.inventory])
 
-    def reports(self, names: Sequence[object] = (), run: bool = False) -> list[PackageReport]:
-        with ExitStack() as cleanup:
-            named = [audit for name in names for audit in self._named(name, cleanup)]
-            audits = {audit.package.distribution.folder: audit for audit in (named if names else self.everything)}
-            reports = [self.report(audit) for audit in audits.values()]
+def check_scope(scope: Scope, machines: Machines, run: bool = False) -> Checked:
+    planner = Planner(scope.inventory, targets_for(scope.environment, machines))
+    judgements = planner.now.judgements
+    names = list(dict.fromkeys(name for judgement in judgements for name in _names_to_report(scope, judgement)))
+    projects = list(dict.fromkeys(judgements[0].of(name).package.project.name for name in names))
+    fixed = planner.fix(projects) if scope.can_be_fixed else planner.now
+    fix = fix_of(fixed, scope.inventory, scope.environment) if fixed.proposal.change else None
+
+    reports = []
+    for position, judgement in enumerate(judgements):
+        for assessment in map(judgement.of, names):
+            report = report_of(assessment, judgement.target)
+            if scope.can_be_fixed:
+                report = _with_its_fix(report, assessment, position, planner, fixed, fix)
             if run:
                 from flavorman._packages.running import with_tests
 
-                reports = [with_tests(*pair, self.auditor) for pair in zip(reports, audits.values(), strict=True)]
-        return sorted(reports, key=lambda report: (not report._is_a_problem, _ORDER.index(report.verdict), report.name))
+                report = with_tests(
+                    report, assessment, judgement.target, scope.environment if scope.can_be_fixed else None
+                )
+            reports.append(report)
+    return Checked(scope.environment, sorted(reports, key=_order), fix)
 
-    def report(self, audit: Audit) -> PackageReport:
-        package = audit.package
-        installed = self.inventory.by_name.get(package.name)
-        is_installed = installed and os.path.realpath(installed.folder) == os.path.realpath(package.distribution.folder)
-        cure = self._curer.cure(audit) if audit.faults and is_installed else Cure()
-        reasons = [Reason(fault.code, fault.message) for fault in dict.fromkeys(audit.faults)]
-        if cure.advice and reasons:
-            reasons[-1] = replace(reasons[-1], message=f"{reasons[-1].message} {cure.advice}")
-        gains_a_gpu = bool(cure.choice and len(cure.choice.devices) > len(audit.devices))
-        gains_a_gpu |= audit.verdict == "cpu" and bool(cure.change and self.auditor.devices)
-        return PackageReport(
-            package.name,
-            package.version,
-            audit.verdict,
-            [device.index for device in audit.devices],
-            reasons,
-            fix_of(cure.change, self.inventory, [cure.choice] if cure.choice else []) if cure.change else None,
-            _is_a_problem=audit.verdict == "broken" or gains_a_gpu,
-            _replacement=cure.choice,
-        )
 
-    def _named(self, given: object, cleanup: ExitStack) -> Iterator[Audit]:
-        if not isinstance(given, str | os.PathLike):
-            raise FlavormanError("bad-setting", f"A package is a name or a path, not {given!r}.")
-        text = os.fsdecode(given)
-        path = os.path.abspath(os.path.expanduser(text)) if "\0" not in text else ""
-        is_a_path = not isinstance(given, str) or os.path.basename(text) != text or text.endswith((".whl", "."))
-        if not is_a_path:
-            try:
-                yield from self._installed(text)
-                return
-            except FlavormanError as error:
-                if error.code != "unknown-package" or not (text and os.path.exists(path)):
-                    raise
-        if not os.path.exists(path):
-            raise FlavormanError("unknown-package", f"{text} does not exist.")
-        if path.endswith(".whl") and not os.path.isdir(path):
-            yield self.auditor.audit_wheel(paths.package_in_wheel(path, self.inventory.environment, cleanup))
-            return
-        packages = paths.packages_at(path, self.inventory.environment)
-        yield from self._of_interest(packages) if len(packages) > 1 else map(self.auditor.audit, packages)
+def _order(report: PackageReport) -> tuple[bool, int, str]:
+    return not report._is_a_problem, _ORDER.index(report.verdict), report.name
 
-    def _installed(self, name: str) -> list[Audit]:
-        audits: list[Audit] = []
-        for distribution in lookup.distributions_named(name, self.inventory):
-            files = {binary.path for binary in distribution.binaries}
-            users = (
-                [each for each in self.everything if each.needs and files.intersection(each.needs.in_use)]
-                if wheels.is_nvidias(distribution.name)
-                else []
-            )
-            package = Package(distribution, self.inventory)
-            audits += users or map(self.auditor.audit, [package, *lookup.behind(package)])
-        return audits
 
-    def _of_interest(self, packages: list[Package]) -> list[Audit]:
-        audits = [self.auditor.audit(package) for package in packages if lookup.of_interest(package)]
-        return [audit for audit in audits if lookup.is_listed(audit.package) or audit.verdict == "broken"]
+def _names_to_report(scope: Scope, judgement: Judgement) -> list[str]:
+    among = set(scope.among)
+    worth_showing = [
+        each for each in judgement.of_interest if interest.is_listed(each.package) or each.verdict == "broken"
+    ]
+    names = [each.package.name for each in worth_showing if each.package.name in among]
+    for package in (judgement.of(name).package for name in scope.named):
+        # One of NVIDIA's wheels is judged through the packages that use it.
+        files = {binary.path for binary in package.binaries} if wheels.is_nvidias(package.name) else set()
+        users = [each.package for each in worth_showing if each.needs and files.intersection(each.needs.in_use)]
+        names += [each.name for each in users or [package, *interest.behind(package, judgement.target.markers)]]
+    return names
+
+
+def _with_its_fix(
+    report: PackageReport,
+    assessment: Assessment,
+    position: int,
+    planner: Planner,
+    fixed: Outcome,
+    fix: PackageFix | None,
+) -> PackageReport:
+    project = assessment.package.project.name
+    before, after = planner.now.standings.get(project), fixed.standings.get(project)
+    is_cured = fix and before and (after.is_cured_from(before) if after else not before.is_whole)
+    if not is_cured or not assessment.findings:
+        return _with_advice(report, _why_no_fix(assessment, planner, position))
+    gpus = sorted(device.index for machine, device in (after.gpus if after else ()) if machine == position)
+    release = fixed.proposal.release_of(project)
+    limits = planner.limits_on(project).items() if release else ()
+    unmet = [
+        f"{name} asks for {report.name}{limit}" for name, limit in limits if release and release.version not in limit
+    ]
+    report = _with_advice(report, f"{'; '.join(unmet)}, so that needs another release too." if unmet else "")
+    is_a_problem = report._is_a_problem or len(gpus) > len(assessment.devices)
+    return replace(report, fix=fix, _is_a_problem=is_a_problem, _replacement=(release, gpus) if release else None)
+
+
+def _why_no_fix(assessment: Assessment, planner: Planner, position: int) -> str:
+    package, target = assessment.package, planner.targets[position]
+    causes = [finding.cause for finding in assessment.findings]
+    if package.name in torch.COMPANIONS and any(isinstance(cause, ForAnotherTorch) for cause in causes):
+        return f"Install it from where {package.inventory.by_name[torch.NAME]} came from, in the release for that."
+    if UnfitRelease() not in causes or ThroughTorch() in causes or package.name in torch.COMPANIONS:
+        return ""
+    if not interest.has_known_variants(package):
+        advice = "`flavorman check FILE.whl` tells whether one fits before it is installed."
+        return f"flavorman knows no other release of {package.name}. {advice}" if assessment.verdict != "cpu" else ""
+    if assessment.devices or (
+        len(planner.targets) > 1 and Planner(planner.inventory, [target]).fix([package.project.name]).proposal.change
+    ):
+        return "No one release serves more of these GPUs."
+    if not target.host.gpus and assessment.verdict != "broken":
+        return ""
+    return planner.candidates.why_none(package.project.name, SpecifierSet(), target, but_for=package.version)
+
+
+def _with_advice(report: PackageReport, advice: str) -> PackageReport:
+    if not advice or not report.reasons:
+        return report
+    *first, last = report.reasons
+    return replace(report, reasons=[*first, Reason(last.code, f"{last.message} {advice}")])

@@ -6,7 +6,7 @@ from flavorman._ground.starts.ladder import answer_to
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from flavorman._ground.starts.like_start import LikeStart
-    from flavorman._packages.preload_steps import Preloading
+    from flavorman._packages.apply.preload_steps import Preloading
 
 _done: "dict[str, list[str]]" = {}  # by package
 
@@ -16,7 +16,7 @@ def preload(package: str, download: bool) -> "tuple[list[str], Preloading | None
 
     def start_cold(like: "LikeStart") -> object:
         with defer_forks:
-            from flavorman._packages.preload_job import plan_preloading
+            from flavorman._packages.apply.preload_job import plan_preloading
         return plan_preloading(package, download, like)
 
     if package in _done:

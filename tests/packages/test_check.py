@@ -131,25 +131,30 @@ def test_bitsandbytes_is_judged_by_the_library_that_it_takes(site, wheels, torch
 
 
 @pytest.mark.parametrize(("tag", "verdict"), [("RPATH", ("gpu", [])), ("RUNPATH", ("broken", ["library-shadowed"]))])
-def test_the_loader_path_beats_a_runpath_but_not_an_rpath(site, wheels, tag, verdict):
+def test_the_loader_path_beats_a_runpath_but_not_an_rpath(site, wheels, driver, tag, verdict):
     source = "void cublasNew(void); void call(void) { cublasNew(); }"
     old, rpath = wheels.library("libcublas.so.12"), "$ORIGIN/../nvidia/cublas/lib"
     site.add(kernels(wheels, sass=OLD_GPUS, source=source, links=(old,), rpath=rpath, tag=tag))
     site.add(wheels.nvidia("cublas", 12, "12.9.1", "libcublas.so.12", "void cublasNew(void) {}"))
-    report = site.check(ADA, status=int(tag == "RUNPATH"), LD_LIBRARY_PATH=old.parent)["kernels"]
+    driver(ADA)
+    site.machine.set(LD_LIBRARY_PATH=f"{old.parent}:{site.machine.env['LD_LIBRARY_PATH']}")
+    report = site.check(None, status=int(tag == "RUNPATH"))["kernels"]
     assert told(report) == verdict
+    assert told(site.check(ADA)["kernels"]) == ("gpu", [])  # another machine has its own loader path
 
     opening = f"'{site.python}' -c \"import ctypes; ctypes.CDLL('{site.folder}/kernels/_core.abi3.so')\" 2>&1"
-    site.machine.execute("sh", "-c", opening, status=int(tag == "RUNPATH"), LD_LIBRARY_PATH=old.parent)
+    site.machine.execute("sh", "-c", opening, status=int(tag == "RUNPATH"))
     if report["fix"]:
-        site.paste(report, opening, LD_LIBRARY_PATH=old.parent)
+        site.paste(report, opening)
 
 
-def test_another_copy_that_will_do_is_no_alarm(site, wheels):
+def test_another_copy_that_will_do_is_no_alarm(site, wheels, driver):
     other, rpath = wheels.library("libcublas.so.12"), "$ORIGIN/../nvidia/cublas/lib"
     site.add(kernels(wheels, sass=OLD_GPUS, links=(other,), rpath=rpath, tag="RUNPATH"))
     site.add(wheels.nvidia("cublas", 12, "12.9.1", "libcublas.so.12"))
-    assert told(site.check(ADA, LD_LIBRARY_PATH=other.parent)["kernels"]) == ("gpu", [])
+    driver(ADA)
+    site.machine.set(LD_LIBRARY_PATH=f"{other.parent}:{site.machine.env['LD_LIBRARY_PATH']}")
+    assert told(site.check(None)["kernels"]) == ("gpu", [])
 
 
 @pytest.mark.parametrize(

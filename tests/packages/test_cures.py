@@ -192,8 +192,10 @@ def test_a_mirrors_credentials_are_not_printed(site, wheels):
 
 def test_two_fixes_do_not_undo_each_other(site, wheels):
     site.add(*wheels.torch("2.7.1", "12.6", OLD_GPUS), wheels.onnxruntime("1.32.0"))
-    fixes = [each["fix"]["install"][0] for each in site.check("cu130/sm_120", status=1).values()]
-    assert fixes == ["torch==2.7.1+cu128", "onnxruntime-gpu==1.32.0"]  # with no cuDNN for CUDA 13 over torch's
+    first, second = (each["fix"] for each in site.check("cu130/sm_120", status=1).values())
+    assert first == second
+    # The newest ONNX Runtime is for CUDA 13, whose cuDNN would overwrite torch's.
+    assert first["install"] == ["torch==2.7.1+cu128", "onnxruntime-gpu[cuda,cudnn]==1.26.0"]
 
 
 def test_no_command_is_given_for_what_it_would_not_cure(site, wheels):

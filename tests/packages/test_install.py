@@ -7,16 +7,9 @@ import subprocess
 import sys
 
 import pytest
-from packaging.specifiers import SpecifierSet
 from support.machine import codes, warning
 from support.server import Handler, Server
 from support.site import NEW_GPUS, OLD_GPUS, told
-
-from flavorman._ground.host.profile import host_from
-from flavorman._ground.model.machine import Machine
-from flavorman._packages.choose import Chooser
-from flavorman._packages.releases import releases_of
-from flavorman._packages.torch_family import companion_versions
 
 ADA, PASCAL = "cu130/sm_89", "cu130/sm_61"
 
@@ -94,19 +87,6 @@ def test_windows_gets_its_gpu_builds_from_pytorch(site, tmp_path):
         "FLAVORMAN_OFFLINE"
         in site.install(profile, "torch", status=1, FLAVORMAN_OFFLINE=1, FLAVORMAN_TORCH_INDEX=None)["error"]["message"]
     )
-
-
-def test_the_python_version_counts():
-    machine = Machine(host_from("cu114/sm_80"))
-    assert "is for Python >=3.8,<3.12" in Chooser(machine, "3.13.0").why_none("torch", SpecifierSet("<2.1"))
-    assert (
-        str(Chooser(Machine(host_from(ADA)), "3.10.4").ranked("onnxruntime", SpecifierSet(), {})[0].release.version)
-        == "1.23.2"
-    )
-
-
-def test_every_torch_has_its_companions():
-    assert [each for each in releases_of("torch") if len(companion_versions(str(each.version))) != 2] == []
 
 
 def test_what_cannot_be_asked_for(site):

@@ -98,12 +98,12 @@ def _about_programs(opening: Opening) -> list[tuple[WarningCode, str]]:
 
 
 def _for_a_package(name: str, arguments: Namespace, loader_path: str | None) -> dict[str, str | None]:
-    from flavorman._packages.environment import environment_of
-    from flavorman._packages.preload import folders_first, preloading_for
+    from flavorman._packages.apply.preload import folders_first, preloading_for
+    from flavorman._packages.facts.users_environment import environment_for_a_command
 
     program = next(iter(arguments.program), "")
     is_a_python = re.fullmatch(r"python[0-9.]*(\.exe)?", os.path.basename(program))
-    environment = environment_of(arguments.python or (program if is_a_python else None))
+    environment = environment_for_a_command(arguments.python or (program if is_a_python else None))
     process = Process(environment.import_folders, environment.prefix, [], [])
     preloading = preloading_for(name, environment, process, Fetcher(Cache(), stderr.own_display()))
     for code, message in preloading["warnings"]:

@@ -1,108 +1,148 @@
 import sys
 from argparse import Namespace
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 from flavorman._cli import packages, screen
 from flavorman._ground.accelerators import registry
-from flavorman._ground.base import words
+from flavorman._ground.base import settings, words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
+from flavorman._ground.model.host import all_devices
 from flavorman._ground.model.reasons import coded_as_json
-from flavorman._packages import commands, torch_family
-from flavorman._packages.check import Checker, detection_for
-from flavorman._packages.environment import environment_of
-from flavorman._packages.install import Installation
-from flavorman._packages.plan import Plan, Planner, Wanted, wanted_from
-from flavorman._packages.report import as_json, fix_as_json, fix_of
+from flavorman._packages.apply import commands
+from flavorman._packages.apply.install import Installation
+from flavorman._packages.check import check
+from flavorman._packages.facts.environment import Environment
+from flavorman._packages.facts.installed import read_environment
+from flavorman._packages.facts.targets import Machines, machines_named, targets_for
+from flavorman._packages.facts.users_environment import environment_for_a_command
+from flavorman._packages.families import torch
+from flavorman._packages.families.rules import project_of
+from flavorman._packages.judge.assessment import Assessment
+from flavorman._packages.plan.installing import InstallPlan, goals_from
+from flavorman._packages.plan.planner import Planner
+from flavorman._packages.report import accelerator_of, as_json, environment_as_json, fix_as_json, fix_of
+
+
+class _Setting(NamedTuple):
+    arguments: Namespace
+    environment: Environment
+    machines: Machines
+    planner: Planner
 
 
 def run(arguments: Namespace) -> int:
-    wanted, environment = wanted_from(arguments.packages), environment_of(arguments.python)
-    detection, is_here = detection_for(arguments.host), arguments.host is None
-    checker = Checker(environment, detection, is_here)
-    planner = Planner(wanted, checker)
-    plan = planner.plan()
-    document = _announce(plan, wanted, checker, arguments)
-    packages.point_to_another_python(arguments)
-    manager = commands.manager_of(plan.change, checker.inventory, plan.choices.values())
-    if manager and not arguments.dry_run:
-        error = FlavormanError("managed-environment", f"{manager.why} Nothing was changed; the fix says what to run.")
-        error._details = document
-        raise error
-    if not plan.choices or arguments.dry_run or not _is_agreed(arguments):
-        if arguments.json:
-            screen.emit(document)
-        return 0
-
+    goals, environment = goals_from(arguments.packages), environment_for_a_command(arguments.python)
+    machines = machines_named(arguments.host or [])
+    planner = Planner(read_environment(environment), targets_for(environment, machines))
+    setting = _Setting(arguments, environment, machines, planner)
+    required_by = (
+        "--require-gpu" if arguments.require_gpu else "FLAVORMAN_REQUIRE_GPU" if settings.require_gpu() else None
+    )
     with ExitStack() as cleanup:
-        installation = Installation(planner, checker, cleanup, _tell, _warn)
+        installation = Installation(environment, planner, required_by, cleanup, _tell, _warn)
+        plan = installation.plan(goals)
+        document = _announce(plan, setting)
+        packages.point_to_another_python(arguments)
+        if not arguments.dry_run:
+            _require_it_to_be_ours(plan, setting, document)
+        if not _has_steps(plan) or arguments.dry_run or not _is_agreed(arguments):
+            if arguments.json:
+                screen.emit(document)
+            return 0
         try:
             prepared = installation.prepare(plan)
-            if prepared.choices != plan.choices:
-                document = _announce(prepared, wanted, checker, arguments)
-                if prepared.choices and not _is_agreed(arguments):
+            if prepared.outcome.proposal.change != plan.outcome.proposal.change:
+                document = _announce(prepared, setting)
+                if _has_steps(prepared) and not _is_agreed(arguments):
                     return 0
-            document = _document(prepared, wanted, checker)
-            installation.carry_out(prepared.change)
+            document = _document(prepared, setting)
+            installation.carry_out(prepared.outcome.proposal.change)
         except FlavormanError as error:
             error._details = document | error._details
             raise
         finally:
             document["warnings"][:0] = map(coded_as_json, installation.warnings)
-    return _check_again(Checker(environment, detection, is_here), checker, document, arguments)
+    return _check_again(prepared, setting, document)
 
 
-def _announce(plan: Plan, wanted: Wanted, checker: Checker, arguments: Namespace) -> dict[str, Any]:
-    document = _document(plan, wanted, checker)
-    if not arguments.json:
-        screen.heading(f"{checker.host}, Python {checker.inventory.environment.short_version}")
-        rows = [
-            (each["name"], each["version"], each["flavor"], f"on {screen.on_gpus(each['gpus'])}")
-            for each in document["packages"]
-        ]
-        screen.table((), rows)
-        if plan.choices:
-            packages.show_fix(fix_of(plan.change, checker.inventory, [*plan.choices.values()], False), "To install it:")
+def _has_steps(plan: InstallPlan) -> bool:
+    """Preloading is for the user to do."""
+    change = plan.outcome.proposal.change
+    return bool(change.requirements or change.uninstall)
+
+
+def _require_it_to_be_ours(plan: InstallPlan, setting: _Setting, document: dict[str, Any]) -> None:
+    proposal = plan.outcome.proposal
+    if manager := commands.manager_of(
+        proposal.change, setting.planner.inventory, setting.environment, proposal.releases
+    ):
+        error = FlavormanError("managed-environment", f"{manager.why} Nothing was changed; the fix says what to run.")
+        error._details = document
+        raise error
+
+
+def _announce(plan: InstallPlan, setting: _Setting) -> dict[str, Any]:
+    document, machines = _document(plan, setting), setting.machines
+    if not setting.arguments.json:
+        screen.heading(packages.title_for(setting.environment, machines))
+        screen.table((), [_row(each, names_hosts=len(machines) > 1) for each in document["packages"]])
+        if _has_steps(plan):
+            fix = fix_of(plan.outcome, setting.planner.inventory, setting.environment, with_the_shells=False)
+            packages.show_fix(fix, "To install it:")
         else:
-            screen.say("That is installed already, and works.", "  ")
-        if not checker.auditor.devices and not arguments.host:
-            screen.say(
-                "This machine shows no GPU. To install for another, give --host, as in --host cu124/sm_80.", "  "
-            )
-    for code, message in ((each["code"], each["message"]) for each in document["warnings"]):
-        screen.warn(code, message)
+            screen.say("That is installed already, and no release that flavorman knows would do better.", "  ")
+        if None in machines and not all_devices(machines[None].host):
+            advice = "To install for another, give --host, as in --host cu124/sm_80."
+            screen.say(f"This machine shows no GPU. {advice}", "  ")
+    for warning in plan.warnings:
+        _warn(warning)
     return document
 
 
-def _document(plan: Plan, wanted: Wanted, checker: Checker) -> dict[str, Any]:
-    listed = {}
-    for name, choice in plan.choices.items():
-        listed[name] = str(choice.release.version), choice.release.flavor, choice.devices
-    for name, audit in plan.kept.items():
-        flavor = registry.accelerator_of(audit.code).entries.flavor_name(audit.code) if audit.code else "cpu"
-        listed[name] = audit.package.version.partition("+")[0], flavor, audit.devices
-    for name in torch_family.COMPANIONS if "torch" in listed else ():
-        installed = checker.inventory.by_name.get(name)
-        if name in wanted.companions or installed:
-            coming = (
-                torch_family.companion_versions(listed["torch"][0]).get(name, "") if "torch" in plan.choices else ""
-            )
-            listed[name] = coming or (installed.version.partition("+")[0] if installed else ""), *listed["torch"][1:]
-    warnings = plan.warnings + [
-        FallbackWarning(
-            "needs-preload",
-            f'{name} does not find its CUDA libraries by itself. Call flavorman.preload("{name}") before the import, '
-            f"or start the program with `flavorman run --package {name} -- COMMAND`.",
-        )
-        for name in plan.change.preload
+def _row(package: dict[str, Any], names_hosts: bool) -> list[str]:
+    where = (
+        f"on {screen.on_gpus(package['devices'], package['accelerator'])}" if package["accelerator"] else "not judged"
+    )
+    return [
+        package["name"],
+        package["version"],
+        package["flavor"],
+        where + (f" of {package['host']}" if names_hosts else ""),
     ]
+
+
+def _document(plan: InstallPlan, setting: _Setting) -> dict[str, Any]:
+    fix = fix_of(plan.outcome, setting.planner.inventory, setting.environment, with_the_shells=False)
     return {
         "packages": [
-            {"name": name, "version": version, "flavor": flavor, "gpus": [device.index for device in devices]}
-            for name, (version, flavor, devices) in listed.items()
+            _as_json(assessment) | {"host": judgement.target.name}
+            for project in _projects_of(plan)
+            for judgement in plan.outcome.judgements
+            for assessment in judgement.of_interest
+            if assessment.package.project.name == project
         ],
-        "fix": fix_as_json(fix_of(plan.change, checker.inventory, [*plan.choices.values()], False)),
-        "warnings": [coded_as_json(warning) for warning in warnings],
+        "fix": fix_as_json(fix),
+        "warnings": list(map(coded_as_json, plan.warnings)),
+        "environment": environment_as_json(setting.environment),
+    }
+
+
+def _projects_of(plan: InstallPlan) -> list[str]:
+    projects = [goal.project for goal in plan.goals]
+    return [*projects, *(torch.COMPANIONS if torch.NAME in projects else ())]
+
+
+def _as_json(assessment: Assessment) -> dict[str, Any]:
+    package, code, indexes = assessment.package, assessment.code, [device.index for device in assessment.devices]
+    flavor = registry.accelerator_of(code).entries.flavor_name(code) if code else package.gpu_api or "cpu"
+    return {
+        "name": package.project.name,
+        "version": package.version.partition("+")[0],
+        "flavor": package.distribution.variant or flavor,
+        "gpus": indexes,
+        "accelerator": "cpu" if assessment.verdict == "broken" else accelerator_of(assessment),
+        "devices": indexes,
     }
 
 
@@ -117,33 +157,34 @@ def _is_agreed(arguments: Namespace) -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def _check_again(after: Checker, before: Checker, document: dict[str, Any], arguments: Namespace) -> int:
+def _check_again(plan: InstallPlan, setting: _Setting, document: dict[str, Any]) -> int:
     """What was broken before, and was not asked for, is no failure of this install."""
-    asked = {each["name"] for each in document["packages"]}
-    was_broken = {audit.package.name for audit in before.everything if audit.verdict == "broken"}
-    audits = [
+    (checked,) = check([], setting.environment, setting.machines)
+    asked = _projects_of(plan)
+    broken_before = {project for project, standing in setting.planner.now.standings.items() if standing.blocked}
+    reports = [
         each
-        for each in after.everything
-        if each.package.project.name in asked or (each.verdict == "broken" and each.package.name not in was_broken)
+        for each in checked.reports
+        if project_of(each.name).name in asked
+        or (each.verdict == "broken" and project_of(each.name).name not in broken_before)
     ]
-    reports = [after.report(audit) for audit in audits]
-    document["checked"] = [as_json(report) for report in reports]
-    if not arguments.json:
+    document["checked"] = list(map(as_json, reports))
+    if not setting.arguments.json:
         print()
-        screen.heading(f"Installed: {packages.summary_of(reports)[0]}", packages.summary_of(reports)[1])
-        packages.show_table(reports)
-        packages.show_causes(reports)
-    # One that gets its libraries from flavorman's cache lacks them until it is preloaded.
-    broken = [
-        each.name
-        for each in reports
-        if each.verdict == "broken" and not (each.fix and each.fix.preload and not each.fix.install)
-    ]
+        summary, style = packages.summary_of(reports)
+        screen.heading(f"Installed: {summary}", style)
+        packages.show_table(reports, list(setting.machines))
+        packages.show_causes(reports, names_hosts=len(setting.machines) > 1)
+    # The plan has warned of those that it knew would not work, or would only once they are preloaded.
+    foreseen = {project for project, standing in plan.outcome.standings.items() if standing.blocked}
+    foreseen.update(project_of(name).name for name in plan.outcome.proposal.supplied)
+    broken = [each.name for each in reports if each.verdict == "broken" and project_of(each.name).name not in foreseen]
     if broken:
-        error = FlavormanError("install-failed", f"The installer succeeded, but {words.join(broken)} cannot be used.")
+        message = f"The installer succeeded, but {words.join(dict.fromkeys(broken))} cannot be used."
+        error = FlavormanError("install-failed", message)
         error._details = document
         raise error
-    if arguments.json:
+    if setting.arguments.json:
         screen.emit(document)
     return 0
 

@@ -17,9 +17,9 @@ from flavorman._engines.publish.locking import Locked, about_the_change, lock_en
 from flavorman._ground.base import settings, words
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.base.saving import is_stream, save_file
+from flavorman._ground.host.detect import Detection
 from flavorman._ground.host.process import this_process
 from flavorman._ground.model.host import Host
-from flavorman._ground.model.machine import Machine
 from flavorman._ground.model.manifest import Manifest
 from flavorman._ground.store.cache.own_entries import entry_of_headers
 
@@ -74,7 +74,7 @@ def _lock_one(
     request: Request, offer: Offer, hosts: dict[str, Host], earlier: Lock | None, before: dict[str, Any]
 ) -> tuple[Locked, dict[str, Any]]:
     """Also returns the engine's table for the lock. `before` is the one that it had."""
-    machines = {label: Machine(host, allows_integrated=settings.integrated_gpu()) for label, host in hosts.items()}
+    machines = {label: Detection(host).machine() for label, host in hosts.items()}
     held = _as_locked(request.name, earlier, offer) if earlier and before else None
     locked = lock_engine(request, offer.manifest, machines, held)
     keys = keys_of_lock(locked, offer, list(hosts.values()), before)

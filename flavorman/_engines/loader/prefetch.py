@@ -20,7 +20,7 @@ from flavorman._engines.resolver.resolve import BuildVerdict, resolve
 from flavorman._ground.base.errors import FallbackWarning
 from flavorman._ground.base.system_libraries import CPP_LIBRARY
 from flavorman._ground.fit.judge import Judge, Ways
-from flavorman._ground.model.machine import Machine
+from flavorman._ground.host.detect import Detection
 from flavorman._ground.model.manifest import Artifact, Runtime
 from flavorman._ground.store.cache import layout
 from flavorman._ground.store.cache.cache import mark
@@ -125,10 +125,8 @@ def _runtimes_for_its_programs(best: BuildVerdict, situation: Situation) -> list
 
 
 def _runtimes_of_a_bare_machine(best: BuildVerdict, situation: Situation) -> list[Runtime]:
-    judge = Judge(
-        Machine(replace(situation.host, libraries=[], missing_libraries=situation.offer.manifest.supplied)),
-        situation.offer.manifest.runtimes,
-    )
+    bare = replace(situation.host, libraries=[], missing_libraries=situation.offer.manifest.supplied)
+    judge = Judge(Detection(bare).machine(), situation.offer.manifest.runtimes)
     return judge.verdict(
         best.requirements, situation.outcome.waivers_for(best.build), Ways([best.gpu_code], is_forced=True)
     ).supply.runtimes
@@ -136,7 +134,7 @@ def _runtimes_of_a_bare_machine(best: BuildVerdict, situation: Situation) -> lis
 
 def _cpu_build_beside(best: BuildVerdict, situation: Situation) -> BuildVerdict | None:
     same_version = Request(situation.name, bounds=(parse_bound(str(best.build.version), "--all"),))
-    ranked = resolve(Machine(situation.host), situation.offer.manifest, same_version).ranked
+    ranked = resolve(Detection(situation.host).machine(), situation.offer.manifest, same_version).ranked
     on_cpu = next((verdict for verdict in ranked if not verdict.gpu_code), None)
     return on_cpu if on_cpu and on_cpu.build is not best.build else None
 

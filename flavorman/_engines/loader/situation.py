@@ -104,16 +104,10 @@ def situation_of(
     refusals: Refusals = NO_REFUSALS,
 ) -> Situation:
     host, manifest = detection.host, offer.manifest
-    machine = Machine(
-        host,
-        found_by_loader=detection.found_by_loader,
+    machine = detection.machine()._replace(
         loaded_copy=partial(detection.loaded.copy_of, host=host, runtimes=manifest.runtimes),
         more_copies=tuple(detection.loaded.neighbours(host, manifest.runtimes)) if detection.with_libraries else (),
-        copies_of_packages=detection.copies_of_packages,
-        allows_executable_stack=detection.allows_executable_stack,
-        allows_integrated=settings.integrated_gpu(),
         prefers_runtimes=manifest.is_lock,
-        kernel_cards=detection.kernel_cards,
         chosen=tuple(device for device in detection.chosen if device.api in manifest.accelerators),
         refusals=refusals,
     )

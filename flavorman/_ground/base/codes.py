@@ -49,6 +49,7 @@ WarningCode = Literal[
     "unknown-variable",
     "not-bound",
     "release-skipped",
+    "gpu-build-removed",
     "needs-preload",
     "files-contested",
 ]

@@ -1,6 +1,6 @@
 """Reads manifests and profiles as people save them. Errors give the file, the key and the cause."""
 
-import codecs
+import json
 import os
 import stat
 import sys
@@ -16,13 +16,6 @@ T = TypeVar("T")
 
 SCHEMA = 1
 LARGEST_DOCUMENT = 16 << 20
-
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 handed_over: dict[str, bytes] = {}  # in a helper: what the caller has read for it, by path
 
@@ -63,10 +56,8 @@ def read_text(path: str, code: ErrorCode) -> str:
 
 
 def decoded(data: bytes, path: str, code: ErrorCode) -> str:
-    unmarked = "utf-16-le" if data[1:2] == b"\0" else "utf-16-be" if data[:1] == b"\0" else "utf-8-sig"
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), unmarked)
     try:
-        text = data.decode(encoding)
+        text = data.decode(json.detect_encoding(data))
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise FlavormanError(code, f"{path}: line {line} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None

@@ -1,38 +1,37 @@
 """The symbols that an ELF library takes from others, and those that it offers. Other formats have none here."""
 
-from collections.abc import Iterator
 from struct import Struct
+from typing import NamedTuple
 
 from flavorman._ground.binary.library import reading
 from flavorman._ground.binary.reader import Library
 
-_SYMBOL = Struct("<IBxH16x")  # name, binding and type, section
+_SYMBOL = Struct("<IBxH16x")  # where its name starts, its binding and type, and its section
 _GLOBAL, _UNDEFINED = 1, 0
 
 
-def undefined_symbols(path: str, library: Library) -> set[bytes]:
-    """Leaves out weak ones, which may stay undefined."""
-    return {name for name, binding in _symbols(path, library, defined=False) if binding == _GLOBAL}
+class Symbols(NamedTuple):
+    called: frozenset[bytes]  # without the weak ones, which may stay undefined
+    defined: frozenset[bytes]
 
 
-def defined_symbols(path: str, library: Library) -> set[bytes]:
-    return {name for name, _ in _symbols(path, library, defined=True)}
-
-
-def lacking(wanted: set[bytes], path: str, library: Library) -> set[bytes]:
-    """Returns those that the library does not define; none if its symbols cannot be read."""
-    if not wanted or ".dynsym" not in library.sections:
-        return set()
-    return wanted - defined_symbols(path, library)
-
-
-def _symbols(path: str, library: Library, defined: bool) -> Iterator[tuple[bytes, int]]:
+def symbols_of(path: str, library: Library) -> Symbols | None:
+    """Returns None if it has no table of them that can be found."""
     if ".dynsym" not in library.sections or ".dynstr" not in library.sections:
-        return
+        return None
     with reading(path) as reader:
         start, size = library.sections[".dynsym"]
         table = reader.read(start, size - size % _SYMBOL.size, "the table of symbols")
         names = reader.read(*library.sections[".dynstr"], "the names of the symbols")
+    called, defined, find = [], [], names.find
     for name_at, kind, section in _SYMBOL.iter_unpack(table):
-        if name_at and (section != _UNDEFINED) == defined:
-            yield names[name_at : names.find(b"\0", name_at)], kind >> 4
+        if section != _UNDEFINED:
+            defined.append(names[name_at : find(0, name_at)])
+        elif kind >> 4 == _GLOBAL:
+            called.append(names[name_at : find(0, name_at)])
+    return Symbols(frozenset(called), frozenset(defined))
+
+
+def defined_symbols(path: str, library: Library) -> set[bytes]:
+    symbols = symbols_of(path, library)
+    return set(symbols.defined) - {b""} if symbols else set()

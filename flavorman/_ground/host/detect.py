@@ -19,6 +19,7 @@ from flavorman._ground.host.loaded import LoadedLibraries
 from flavorman._ground.host.loader_watch import watch_loading
 from flavorman._ground.host.systems import facts
 from flavorman._ground.model.host import ARCH_SPELLINGS, ApiDevice, Device, Host, KernelCard
+from flavorman._ground.model.machine import Machine
 from flavorman._ground.model.process import Process
 from flavorman._ground.system import system
 
@@ -48,6 +49,17 @@ class Detection(NamedTuple):
     not_to_be_started: tuple[Device, ...] = ()
     held_for_drivers: tuple[str, ...] = ()
     stand_ins: tuple[tuple[Device, ApiDevice], ...] = ()
+
+    def machine(self) -> Machine:
+        """Returns it as any code is judged against it, with what the user's settings add."""
+        return Machine(
+            self.host,
+            found_by_loader=self.found_by_loader,
+            copies_of_packages=self.copies_of_packages,
+            allows_executable_stack=self.allows_executable_stack,
+            allows_integrated=settings.integrated_gpu(),
+            kernel_cards=self.kernel_cards,
+        )
 
     def with_stand_ins_for(self, refused: Collection[Device]) -> "Detection":
         """Adds each of these cards as its next driver shows it."""

@@ -8,6 +8,7 @@ from flavorman._ground.base import recorded, system_libraries
 from flavorman._ground.binary.library import on_search_path, read_library
 from flavorman._ground.binary.reader import Library
 from flavorman._ground.host.loaded import LoadedLibraries
+from flavorman._ground.libraries.walk import Dependency, Walk
 
 
 @dataclass
@@ -22,46 +23,59 @@ class LoadOrder:
     linked: set[str] = field(default_factory=set)  # sonames that some library names as a dependency
     from_process: dict[str, str] = field(default_factory=dict)  # by soname, the copies that are already loaded
     shadowed: dict[str, str] = field(default_factory=dict)  # by soname, the build's own that lose to those
-    files: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self._walk = Walk(read_library, self._find, self._finish)
+        self._found_without_help: set[str] = set()
+
+    @property
+    def files(self) -> set[str]:
+        """The real paths of all that was reached."""
+        return set(self._walk.reached)
 
     def add(self, soname: str) -> None:
-        owner = registry.owner_of(soname)
-        if (owner and owner.libraries.is_data(soname)) or self._is_loaded(soname):
-            return
-        if soname in self.providers:
-            self.add_file(self.providers[soname])
-        elif soname not in self.from_system:
-            self.from_system.append(soname)
+        if path := self._provider_of(soname):
+            self.add_file(path)
 
     def add_file(self, path: str, is_preloaded: bool = True) -> None:
         """Adds what the file needs, then the file; unless the loader will find it without help."""
-        if os.path.realpath(path) in self.files:
-            return
-        self.files.add(os.path.realpath(path))
-        library = read_library(path)
-        self.linked.update(library.needed)
-        for soname in library.needed:
-            self._add_dependency(soname, path, library)
-        if is_preloaded:
-            self.preload.append(path)
-        self._add_parts(path, library)
+        self._walk.visit(self._noting_help(path, is_preloaded))
 
-    def _add_dependency(self, soname: str, path: str, library: Library) -> None:
+    def _noting_help(self, path: str, needs_help: bool) -> str:
+        if not needs_help and os.path.realpath(path) not in self._walk.reached:
+            self._found_without_help.add(path)
+        return path
+
+    def _provider_of(self, soname: str) -> str | None:
+        owner = registry.owner_of(soname)
+        if (owner and owner.libraries.is_data(soname)) or self._is_loaded(soname):
+            return None
+        if soname not in self.providers and soname not in self.from_system:
+            self.from_system.append(soname)
+        return self.providers.get(soname)
+
+    def _find(self, dependency: Dependency) -> str | None:
+        soname, path, library, _ = dependency
+        self.linked.add(soname)
         if soname in self.providers:
-            self.add(soname)
-            return
+            return self._provider_of(soname)
         if system_libraries.is_base(soname):
             self._is_loaded(soname)
-            return
+            return None
         found_by_itself = on_search_path(soname, path, library)
         own = found_by_itself or self._brought_along(soname, path)
         if self._is_loaded(soname):
             if own and os.path.realpath(own) != os.path.realpath(self.from_process[soname]):
                 self.shadowed[soname] = own
-        elif own:
-            self.add_file(own, is_preloaded=not found_by_itself or self._would_lose(soname, library))
-        else:
-            self.add(soname)
+            return None
+        if own:
+            return self._noting_help(own, not found_by_itself or self._would_lose(soname, library))
+        return self._provider_of(soname)
+
+    def _finish(self, path: str, library: Library) -> None:
+        if path not in self._found_without_help:
+            self.preload.append(path)
+        self._add_parts(path, library)
 
     def _would_lose(self, soname: str, library: Library) -> bool:
         """Tells whether a copy on the loader path would be taken in place of the one on a library's RUNPATH."""

@@ -9,6 +9,7 @@ from flavorman._ground.base import recorded, system_libraries
 from flavorman._ground.base.versions import newest
 from flavorman._ground.binary.library import on_search_path, read_library
 from flavorman._ground.binary.reader import Library
+from flavorman._ground.libraries.walk import Dependency, Walk
 from flavorman._ground.model.platforms import tag_for
 from flavorman._ground.model.requirements import GpuCode, Need, Requirements
 
@@ -65,20 +66,23 @@ def survey_needs(path: str, bundled: Iterable[str]) -> list[str]:
 def _follow(paths: list[str], bundled: Iterable[str]) -> tuple[dict[str, Library], list[str]]:
     """Returns the libraries that are reached, by their real paths, and the sonames that are not."""
     by_name = {system_libraries.comparable(os.path.basename(path)): path for path in [*bundled, *paths]}
-    found: dict[str, Library] = {}
     needs: dict[str, None] = {}
-    waiting = list(paths)
-    while waiting:
-        recorded.stamp(waiting[0])
-        path = os.path.realpath(waiting.pop(0))
-        if path in found:
-            continue
-        found[path] = library = read_library(path)
-        for soname in library.needed:
-            if system_libraries.is_base(soname):
-                continue
-            if brought := by_name.get(system_libraries.comparable(soname)) or on_search_path(soname, path, library):
-                waiting.append(brought)
-            else:
-                needs[soname] = None
-    return found, list(needs)
+
+    def find(dependency: Dependency) -> str | None:
+        soname, needed_by, library, _ = dependency
+        if system_libraries.is_base(soname):
+            return None
+        brought = by_name.get(system_libraries.comparable(soname)) or on_search_path(soname, needed_by, library)
+        if not brought:
+            needs[soname] = None
+        return brought and _real_path(brought)
+
+    walk = Walk(read_library, find)
+    for path in paths:
+        walk.visit(_real_path(path))
+    return walk.reached, list(needs)
+
+
+def _real_path(path: str) -> str:
+    recorded.stamp(path)  # which may be a link
+    return os.path.realpath(path)

@@ -6,9 +6,10 @@ import re
 from dataclasses import replace
 from typing import Any
 
+import tomli
+
 from flavorman._ground.accelerators.registry import ACCELERATORS
 from flavorman._ground.base import documents as read
-from flavorman._ground.base import toml
 from flavorman._ground.base.codes import ErrorCode
 from flavorman._ground.base.documents import Table
 from flavorman._ground.base.errors import FlavormanError
@@ -51,7 +52,7 @@ def parse_toml(text: str, path: str, code: ErrorCode) -> dict[str, Any]:
         line = text.count("\n", 0, endless.start()) + 1
         raise FlavormanError(code, f"{path}: line {line} has a key with more than 100 dots.")
     try:
-        return toml.loads(text, parse_float=read.BareNumber)
+        return tomli.loads(text, parse_float=read.BareNumber)
     except (ValueError, RecursionError) as error:
         raise FlavormanError(code, f"{path} is not valid TOML: {error}.") from None
 

@@ -80,6 +80,9 @@ PARTS = [
     LibraryRecord("nvshmem_", "part", "nvshmem"),
 ]
 
+# On Linux, the sonames that stay the same in every CUDA. cuDNN's follows its own version.
+LASTING_SONAMES = ("libnccl.so.2", "libcusparseLt.so.0", "libnvshmem_host.so.3")
+
 # By CUDA major: the number in the soname on Linux, and in the DLL's name on Windows.
 SONAME_NUMBERS = {
     "cudart": {11: ("11.0", "110"), 12: ("12", "12"), 13: ("13", "13")},

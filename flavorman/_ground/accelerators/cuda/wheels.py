@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from flavorman._ground.accelerators.cuda import libraries, targets
-from flavorman._ground.accelerators.cuda.library_records import RECORDS, SONAME_NUMBERS, LibraryRecord
-from flavorman._ground.base.versions import older
+from flavorman._ground.accelerators.cuda.library_records import LASTING_SONAMES, RECORDS, SONAME_NUMBERS, LibraryRecord
+from flavorman._ground.base.versions import is_dotted, older
 from flavorman._ground.model.host import Device
 
 _FIRST_WITH_WHEELS = 11
@@ -90,15 +90,47 @@ def requirement_for(soname: str, major: int) -> str | None:
     return f"{name}=={number}.*" if stem == "cudnn" or stem in SONAME_NUMBERS else name
 
 
-def limits_for(gpus: Iterable[Device], distributions: Iterable[str]) -> list[str]:
-    """Returns a requirement for each of these wheels whose later releases have dropped one of the GPUs."""
-    limits = []
-    for name in distributions:
-        wheel = parse(name)
-        record = RECORDS.get(wheel.family.removeprefix("nvidia-")) if wheel else None
-        if record and record.drops_gpus and dropped(gpus, f"lib{record.stem}.so", record.drops_gpus[0]):
-            limits.append(f"{name}<{record.drops_gpus[0]}")
-    return limits
+def name_in_major(family: str, major: int) -> str:
+    """Returns what a wheel such as nvidia-cublas is called for a CUDA major."""
+    stem = family.removeprefix("nvidia-").removeprefix("cuda-")
+    is_standalone = any(each.kind == "standalone" and stem == (each.wheel or each.stem) for each in RECORDS.values())
+    return Wheel(family, major).name if is_standalone or major < _FIRST_WITHOUT_SUFFIX else family
+
+
+def toolkit_sonames(major: int, os: str) -> list[str]:
+    """Lists those of the toolkit's libraries that most packages use."""
+    names = ("cublasLt" if stem == "cublaslt" else stem for stem in SONAME_NUMBERS)
+    return list(filter(None, (soname_for(name, major, os) for name in names)))
+
+
+def usual_cudnn(major: int) -> str:
+    return "9" if major > 11 else "8"
+
+
+def sonames_in(distribution: str, major: int, os: str, version: str = "") -> list[str]:
+    """Lists the libraries that a wheel is known to hold."""
+    cudnn = soname_for("cudnn", major, os, version.partition(".")[0] if is_dotted(version) else usual_cudnn(major))
+    known = [*toolkit_sonames(major, os), *filter(None, [cudnn]), *(LASTING_SONAMES if os == "linux" else ())]
+    return [soname for soname in known if holding(soname, major) == distribution]
+
+
+def folder_of(distribution: str, major: int, os: str) -> str:
+    """Returns where a wheel puts its libraries, from the import folder."""
+    wheel = parse(distribution)
+    name = wheel.family.removeprefix("nvidia-").replace("-", "_") if wheel else f"cu{major}"
+    return f"nvidia/{name}/{'bin' if os == 'windows' else 'lib'}"
+
+
+def major_version_in(soname: str) -> str | None:
+    """Returns what the library's own version starts with, for one whose releases drop GPUs and so are told apart."""
+    record = libraries.record_of(soname)
+    return libraries.soname_number(soname) if record and record.drops_gpus else None
+
+
+def last_before_dropping(soname: str) -> str:
+    """Returns a specifier of the library's releases that have dropped no GPU."""
+    record = libraries.record_of(soname)
+    return f"<{record.drops_gpus[0]}" if record and record.drops_gpus else ""
 
 
 def dropped(gpus: Iterable[Device], soname: str, version: str) -> list[Device]:

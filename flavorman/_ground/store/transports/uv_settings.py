@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from flavorman._ground.base import toml, words
+import tomli
+
+from flavorman._ground.base import words
 from flavorman._ground.store.faults import Unavailable
 from flavorman._ground.store.transports.uv_workspace import start_of_search, working_folder
 
@@ -142,6 +144,6 @@ def _system_files() -> list[Path]:
 
 def _read(path: Path) -> _Table:
     try:
-        return toml.loads(path.read_text(encoding="utf-8-sig"))
+        return tomli.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
         raise Unavailable(f"uv's settings in {path} cannot be read ({words.cause(error)})") from None

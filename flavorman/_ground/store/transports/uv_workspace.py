@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from flavorman._ground.base import toml
+import tomli
 
 
 def working_folder() -> Path:
@@ -42,7 +42,7 @@ def _patterns(workspace: dict[str, Any], key: str) -> list[str]:
 
 def _settings_in(folder: Path) -> dict[str, Any]:
     try:
-        return toml.loads((folder / "pyproject.toml").read_text(encoding="utf-8-sig"))
+        return tomli.loads((folder / "pyproject.toml").read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, RecursionError):  # uv too goes on without a workspace then
         return {}
 

@@ -1,0 +1,1 @@
+"""Carries a change out, or prints the commands that would."""

@@ -1,0 +1,210 @@
+"""Finds, and if need be fetches, the CUDA libraries that an installed package needs and would not get."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from flavorman._ground import open_library
+from flavorman._ground.accelerators import registry
+from flavorman._ground.accelerators.cuda import libraries, wheels
+from flavorman._ground.base import recorded, settings, words
+from flavorman._ground.base.children.launch import Child
+from flavorman._ground.base.codes import WarningCode
+from flavorman._ground.base.deadline import Deadline
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.base.versions import major
+from flavorman._ground.fit.judge import Judge
+from flavorman._ground.host.detect import Detection, detect_machine
+from flavorman._ground.host.loaded import soname_of
+from flavorman._ground.host.systems import facts
+from flavorman._ground.libraries.load_order import LoadOrder
+from flavorman._ground.manifests.runtimes import shipped_runtimes
+from flavorman._ground.model.host import HostLibrary
+from flavorman._ground.model.process import Process
+from flavorman._ground.model.requirements import Need, Requirements
+from flavorman._ground.model.steps import Lease, Variables
+from flavorman._ground.store.cache.cache import require_executable
+from flavorman._ground.store.cache.links import fits_on_a_search_path
+from flavorman._ground.store.fetcher import Fetcher
+from flavorman._ground.system import system
+from flavorman._packages.apply.preload_steps import Preloading
+from flavorman._packages.facts.environment import Environment
+from flavorman._packages.facts.installed import list_environment, with_facts_read
+from flavorman._packages.facts.targets import targets_for
+from flavorman._packages.families import interest, torch
+from flavorman._packages.families.package import Package, variants_of
+from flavorman._packages.judge.assessment import Assessment
+from flavorman._packages.judge.judge import Judgement
+from flavorman._packages.model.findings import Effect
+from flavorman._packages.model.inventory import Inventory, Markers
+
+_CURED_BY_PRELOADING = ("needs-preload", "missing-library", "library-shadowed", "ptx-jit")
+
+
+class _Supplied(NamedTuple):
+    paths: dict[str, str]  # by soname
+    leases: list[Lease]
+    variables: dict[str, str]
+
+
+def preloading_for(name: str, environment: Environment, process: Process, fetcher: Fetcher) -> Preloading:
+    detection = detect_machine(process, with_libraries=False, only=["cuda"])
+    starts = [start for each in registry.ACCELERATORS for start in each.libraries.file_name_starts(detection.host.os)]
+    loaded = {soname_of(path): path for path in detection.loaded.starting_with(starts)}
+    target = replace(targets_for(environment, {None: detection})[0], loaded=loaded)
+    listed = list_environment(environment)
+    named = [each.name for each in interest.distributions_named(name, listed, environment.executable)]
+    inventory = with_facts_read(_all_that_bears_on(named, listed, target.markers))
+    packages = [Package(inventory.by_name[each], inventory) for each in named]
+    packages += interest.behind(packages[0], target.markers)
+    package = max(packages, key=lambda each: (bool(each.mains), bool(each.project.ignores_wheels)))
+    assessment = Judgement(inventory, target).of(package.name)
+
+    warnings = _why_in_vain(assessment, bool(detection.host.gpus))
+    wanted = _wanted(assessment, loaded)
+    supplied = _Supplied({soname: path for soname, path in wanted.items() if path}, [], {})
+    required = assessment.linking.links if assessment.linking else {}
+    if any(soname in required and not wanted[soname] for soname in wanted) and assessment.covered and not warnings:
+        supplied = _from_elsewhere(assessment, process, fetcher)
+    for soname, why in (assessment.needs.unsuited() if assessment.needs else {}).items():
+        if soname in loaded:
+            message = f"{package} gets {loaded[soname]}, which {why}, since this process has already loaded that."
+            warnings.append(("library-shadowed", f"{message} Call preload before whatever loads it."))
+
+    order = LoadOrder(supplied.paths, {}, detection.loaded, facts.loader_path(), is_custom=False)
+    if assessment.code and assessment.covered:
+        order.preload += detection.hidden_drivers.get(assessment.code.accelerator, [])
+    for soname in supplied.paths:
+        order.add(soname)
+    _try_opening(package, order, detection)
+    variables: Variables = {name: value for name, value in supplied.variables.items() if not recorded.variable(name)}
+    return Preloading(paths=order.preload, variables=variables, leases=supplied.leases, warnings=warnings)
+
+
+def folders_first(paths: Iterable[str], loader_path: str | None) -> str:
+    """Returns the loader path with these libraries' folders in front."""
+    folders = [folder for folder in map(os.path.dirname, paths) if not facts.is_standard(folder)]
+    if unfit := [folder for folder in folders if not fits_on_a_search_path(folder)]:
+        message = f"{system.LOADER_PATH} cannot hold {unfit[0]}, whose name has a colon or a semicolon."
+        raise FlavormanError("bad-setting", f"{message} Rename that folder, or call flavorman.preload.")
+    return os.pathsep.join(dict.fromkeys([*folders, *(loader_path.split(os.pathsep) if loader_path else [])]))
+
+
+def _all_that_bears_on(names: list[str], listed: Inventory, markers: Markers) -> Inventory:
+    """Leaves out the other packages, since a receipt must watch every library that is read."""
+    kept = {torch.NAME, *(each.name for each in listed if wheels.is_nvidias(each.name))}
+    for package in (Package(listed.by_name[name], listed) for name in names):
+        kept.update(each.name for each in (package.distribution, *package.parts, *variants_of(package.project, listed)))
+        required = listed.required_by(package.distribution, markers) if not package.binaries else []
+        kept.update(each.name for each in required)
+    return replace(listed, by_name={each.name: each for each in listed if each.name in kept})
+
+
+def _why_in_vain(assessment: Assessment, has_gpus: bool) -> list[tuple[WarningCode, str]]:
+    """Says so where no library would bring the package onto a GPU."""
+    findings = [
+        finding
+        for finding in assessment.findings
+        if finding.code not in _CURED_BY_PRELOADING
+        and (finding.effect in (Effect.NO_GPU, Effect.DAMAGED) or finding.code == "cpu-build")
+    ]
+    if not findings or not has_gpus:
+        return []
+    why = " ".join(finding.message for finding in findings)
+    return [("cpu-fallback", f"{assessment.package} cannot use the GPU. {why} `flavorman check` gives the fix.")]
+
+
+def _wanted(assessment: Assessment, loaded: dict[str, str]) -> dict[str, str | None]:
+    """By soname, each library that it would not get, or that will not do; with the installed copy, if that will."""
+    if not (assessment.linking and assessment.needs and assessment.main):
+        return {}
+    linking, needs, wanted = assessment.linking, assessment.needs, {}
+    for link in linking.links.values():
+        if registry.is_vendors(link.soname) and link.soname not in loaded and not (link.path and needs.will_do(link)):
+            is_good = linking.binary_at(link.installed) and needs.will_do(link._replace(path=link.installed))
+            wanted[link.soname] = link.installed if is_good else None
+    if wanted:
+        for soname in assessment.package.opened_later(assessment.package.project.may_open, assessment.main):
+            copy = linking.installed_copy(soname)
+            wanted.setdefault(soname, copy if linking.binary_at(copy) else None)
+    return wanted
+
+
+def _from_elsewhere(assessment: Assessment, process: Process, fetcher: Fetcher) -> _Supplied:
+    """Supplies all its libraries together, from the machine or from runtimes, since toolkits cannot be mixed."""
+    assert assessment.code and assessment.linking and assessment.needs and assessment.main
+    package, links = assessment.package, assessment.linking.links
+    own = {binary.path for binary in package.binaries}
+    sonames = [
+        name
+        for name, link in links.items()
+        if registry.is_vendors(name) and link.needed_by in own and link.path not in own
+    ]
+    sonames += [
+        name
+        for name in package.opened_later(package.project.may_open, assessment.main)
+        if libraries.kind_of(name) == "toolkit"
+    ]
+    detection, runtimes = detect_machine(process, only=["cuda"]), shipped_runtimes().runtimes
+    refused = {
+        os.path.realpath(links[soname].path or links[soname].installed or "") for soname in assessment.needs.unsuited()
+    }
+    host = replace(
+        detection.host,
+        libraries=[each for each in detection.host.libraries if os.path.realpath(each.path) not in refused],
+    )
+    host = replace(host, gpus=[gpu for gpu in host.gpus if gpu in assessment.covered])
+    machine = (
+        Detection(host).machine()._replace(loaded_copy=lambda soname: detection.loaded.copy_of(soname, host, runtimes))
+    )
+    # Its code has been judged. Of its toolkit only the major counts, as packages work with older minors.
+    code = assessment.code._replace(
+        toolkit=str(major(assessment.code.toolkit or "12")), machine_code=(), portable_code=()
+    )
+    needs = tuple(Need(soname, assessment.needs.specifier_for(soname)) for soname in sonames)
+    verdict = Judge(machine, runtimes).verdict(Requirements(platform="any", needs=needs, gpu_code=(code,)))
+    if verdict.misfits:
+        why = " ".join(map(str, verdict.misfits))
+        raise FlavormanError("unavailable", f"The libraries that {package} needs cannot be had. {why}")
+
+    entries = fetcher.into_cache(package.project.name, f"libraries for {package.name}", verdict.supply.runtimes)
+    supplied = _Supplied(
+        {name: copy.path for name, copy in verdict.supply.providers.items() if isinstance(copy, HostLibrary)}, [], {}
+    )
+    for runtime in verdict.supply.runtimes:
+        entry = entries[runtime]
+        require_executable(os.path.dirname(entry.folder))
+        fetcher.cache.watch(entry)
+        supplied.paths.update(zip(runtime.sonames, map(entry.path, runtime.provides), strict=True))
+        supplied.leases.append((entry.folder, fetcher.cache.is_own(entry)))
+        supplied.variables.update({name: value.replace("{root}", entry.root) for name, value in runtime.env.items()})
+    return supplied._replace(
+        paths={name: path for name, path in supplied.paths.items() if name in verdict.supply.providers}
+    )
+
+
+def _try_opening(package: Package, order: LoadOrder, detection: Detection) -> None:
+    """A bad library can kill the process that opens it, so a child does first."""
+    if not order.preload:
+        return
+    paths = [*detection.loaded.with_what_they_need(order.from_process).values(), *order.preload]
+    deadline, last = Deadline(settings.trial_timeout(sum(map(os.path.getsize, paths)))), ""
+    with Child(_open_all, paths) as child:
+        for message in child.messages(deadline):
+            if message is None:
+                return
+            last = message
+        ending = "hung" if child.timed_out else child.ending()
+        message = f"A trial of the libraries for {package} {ending} while opening {last}.{child.last_words()}"
+    raise FlavormanError("load-failed", f"{message} `flavorman check {package.name}` may say more.")
+
+
+def _open_all(paths: list[str], send: Callable[[str | None], None]) -> None:
+    for path in paths:
+        send(path)
+        try:
+            open_library(path)
+        except OSError as error:
+            raise SystemExit(words.cause(error)) from None
+    send(None)

@@ -1,0 +1,46 @@
+"""`preload` when no receipt serves: the caller's side, and the helper's job. It is light, as the caller imports it."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from flavorman._ground import defer_forks
+from flavorman._ground.base.stderr import Display
+from flavorman._ground.host.process import this_process
+from flavorman._ground.model.process import Process
+from flavorman._ground.starts import receipt_writer
+from flavorman._ground.starts.helper import ask_helper, first_observations
+from flavorman._ground.starts.like_start import LikeStart
+from flavorman._ground.starts.messages import Done
+
+if TYPE_CHECKING:
+    from flavorman._packages.apply.preload_steps import Preloading
+
+
+class Preload(NamedTuple):
+    package: str
+    process: Process
+    download: bool
+
+    def drivers_to_ask(self) -> tuple[list[str], str]:
+        return ["cuda"], self.process.python_prefix
+
+    def run(self, display: Display) -> "Done[Preloading]":
+        from dataclasses import replace
+
+        from flavorman._ground.store.cache.cache import Cache
+        from flavorman._ground.store.fetcher import Fetcher
+        from flavorman._packages.apply.preload import preloading_for
+        from flavorman._packages.facts.environment import environment_of
+
+        process = self.process
+        environment = replace(environment_of(None), import_folders=process.import_folders, prefix=process.python_prefix)
+        preloading = preloading_for(self.package, environment, process, Fetcher(Cache(), display, self.download))
+        return Done(preloading, preloading["leases"])
+
+
+def plan_preloading(package: str, download: bool, like: LikeStart) -> "Preloading":
+    seen = first_observations()
+    with defer_forks:
+        job = Preload(package, this_process(like.view[1]), download)
+    done = ask_helper(job, seen, answers=like.hand_over(seen))
+    receipt_writer.write(like.keys, like.view, done.answer, done.leases, done.observations)
+    return done.answer

@@ -1,0 +1,1 @@
+"""All the reading: of environments, wheels, the catalogue and the machine."""

@@ -1,0 +1,49 @@
+"""Reads the distributions of an environment."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from flavorman._packages.facts.binaries import is_of_its_size, is_on_disk, with_binaries_read
+from flavorman._packages.facts.environment import Environment
+from flavorman._packages.facts.metadata import distributions_in
+from flavorman._packages.model.distribution import Binary, Distribution
+from flavorman._packages.model.inventory import Inventory
+
+
+def list_environment(environment: Environment, first_folders: Iterable[str] = ()) -> Inventory:
+    """Reads only the metadata, which is enough to find a package by its name."""
+    by_name: dict[str, Distribution] = {}
+    for site in dict.fromkeys([*first_folders, *environment.import_folders]):
+        for distribution in distributions_in(site, environment.prefix):
+            # As for an import, the first folder wins. In one folder, a failed upgrade may have left old metadata.
+            earlier = by_name.setdefault(distribution.name, distribution)
+            is_a_twin = earlier is not distribution and earlier.site == site
+            if is_a_twin and _files_as_recorded(distribution) > _files_as_recorded(earlier):
+                by_name[distribution.name] = distribution
+    return Inventory(by_name, environment.site)
+
+
+def with_facts_read(listed: Inventory, named: Collection[str] = ()) -> Inventory:
+    """Reads the binaries of every distribution. `named` are those that the user has asked about."""
+    read = replace(listed, by_name={each.name: with_binaries_read(each, each.name in named) for each in listed})
+    return replace(read, by_name={each.name: _with_contests_settled(each, read) for each in read})
+
+
+def read_environment(environment: Environment) -> Inventory:
+    return with_facts_read(list_environment(environment))
+
+
+def _with_contests_settled(distribution: Distribution, inventory: Inventory) -> Distribution:
+    def settled(binary: Binary) -> Binary:
+        rivals = [each for _, each in inventory.owners_of(binary.path) if each.digest not in ("", binary.digest)]
+        if not binary.digest or not rivals or binary.state == "gone":
+            return binary
+        if not all(is_on_disk(binary, rival) for rival in rivals):
+            return replace(binary, state="overwritten")
+        return binary
+
+    return replace(distribution, binaries=tuple(map(settled, distribution.binaries)))
+
+
+def _files_as_recorded(distribution: Distribution) -> int:
+    return sum(map(is_of_its_size, distribution.binaries))

@@ -1,0 +1,119 @@
+"""Reads what a distribution says about itself, and lists its binaries. Damaged metadata counts as saying nothing."""
+
+import csv
+import json
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from packaging.metadata import parse_email
+from packaging.utils import canonicalize_name
+
+from flavorman._ground.base import recorded
+from flavorman._ground.base.system_libraries import is_library_name
+from flavorman._packages.families import torch
+from flavorman._packages.families.rules import project_of
+from flavorman._packages.model.distribution import Binary, Distribution
+
+_MAY_NAME_A_BINARY = re.compile(r"\.(so|dll|pyd|dylib)", re.IGNORECASE)
+_CONDA_INSTALLERS = ("conda", "mamba", "micromamba", "rattler", "pixi")
+_LARGEST_VERSION_MODULE = 1 << 16
+
+
+def distributions_in(site: str, prefix: str = "") -> list[Distribution]:
+    """Their binaries are listed, and not read yet. `prefix` is the environment's, where conda keeps libraries."""
+    names = recorded.names_in(site, ending=(".dist-info", ".egg-info"))
+    return [_distribution(site, name, prefix) for name in names if not name.startswith(("~", "."))]  # pip's leftovers
+
+
+def binaries_under(root: str, name: str) -> Iterator[Binary]:
+    """Lists those of an import package that has no RECORD, with the libraries that it brings."""
+    for top in (name, f"{name}.libs"):
+        for folder, _, files in sorted(os.walk(os.path.join(root, top))):
+            for file in sorted(filter(_is_binary_name, files)):
+                path = os.path.normpath(os.path.join(folder, file))
+                if os.path.isfile(path):
+                    yield Binary(path, os.path.relpath(path, root).replace(os.sep, "/"))
+
+
+def _distribution(site: str, folder_name: str, prefix: str) -> Distribution:
+    folder, in_name = os.path.join(site, folder_name), os.path.splitext(folder_name)[0].split("-")
+    text = _text(folder, "METADATA") or _text(folder, "PKG-INFO") or _text(site, folder_name)
+    fields, _ = parse_email(text.partition("\n\n")[0])
+    name: str = canonicalize_name(fields.get("name", "").strip() or in_name[0])
+    version = fields.get("version", "").strip() or next(iter(in_name[1:]), "unknown")
+    import_names = _text(folder, "top_level.txt").split() or [name.replace("-", "_")]
+    is_condas = _text(folder, "INSTALLER").strip().lower() in _CONDA_INSTALLERS
+    origin, record = _origin_of(folder), _text(folder, "RECORD").splitlines()
+
+    binaries = list(_recorded_binaries(site, record))
+    for root in _source_folders(origin) if record else [site]:
+        binaries += [binary for import_name in import_names for binary in binaries_under(root, import_name)]
+    for inner in project_of(name).conda_libraries if is_condas else ():
+        if recorded.is_file(path := os.path.join(prefix, inner)):
+            binaries.append(Binary(path, inner))
+    variant, cuda = "", None
+    if module := torch.version_file_of(name):
+        variant, cuda = torch.variant_in(
+            recorded.read_bytes(os.path.join(site, module), _LARGEST_VERSION_MODULE), version
+        )
+    return Distribution(
+        name,
+        version,
+        site,
+        tuple(binaries),
+        requires=tuple(" ".join(each.split()) for each in fields.get("requires_dist", ())),  # a header may be folded
+        extras=tuple(fields.get("provides_extra", ())),
+        import_names=tuple(import_names),
+        variant=variant,
+        cuda=cuda,
+        is_condas=is_condas,
+        was_built_here=bool(binaries and re.search(r"(?m)^Tag: .*-linux_\w+\s*$", _text(folder, "WHEEL"))),
+        archive_url=str(origin.get("url")) if "archive_info" in origin else None,
+    )
+
+
+def _recorded_binaries(site: str, record: list[str]) -> Iterator[Binary]:
+    for line in filter(_MAY_NAME_A_BINARY.search, record):
+        try:
+            inner, digest, size, *_ = [*next(csv.reader([line])), "", ""]
+        except csv.Error:
+            continue
+        if _is_binary_name(inner) and "\0" not in inner:
+            path = os.path.normpath(os.path.join(site, inner))
+            yield Binary(path, inner.replace("\\", "/"), digest, int(size) if size.isdecimal() else None)
+
+
+def _is_binary_name(name: str) -> bool:
+    return (is_library_name(name) or name.lower().endswith(".pyd")) and not os.path.basename(name).startswith("._")
+
+
+def _origin_of(folder: str) -> dict[str, Any]:
+    try:
+        found = json.loads(_text(folder, "direct_url.json") or "{}")
+    except (ValueError, RecursionError):
+        return {}
+    return found if isinstance(found, dict) else {}
+
+
+def _source_folders(origin: dict[str, Any]) -> list[str]:
+    """Lists where an editable install has its modules."""
+    about, url = origin.get("dir_info"), str(origin.get("url"))
+    if not (isinstance(about, dict) and about.get("editable") and url.startswith("file:///")):
+        return []
+    folder = unquote(urlsplit(url).path)
+    folder = folder.lstrip("/") if os.name == "nt" else folder
+    return [folder, os.path.join(folder, "src")]
+
+
+def _text(folder: str, name: str) -> str:
+    path = os.path.join(folder, name)
+    try:
+        if not os.path.isfile(path):  # opening a pipe would wait for ever
+            return ""
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            return file.read()
+    except OSError:
+        return ""

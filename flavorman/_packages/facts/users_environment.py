@@ -1,0 +1,48 @@
+"""Finds the environment that a command is meant for, when flavorman runs as a tool in an environment of its own."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._packages.facts.environment import Environment, environment_of, interpreter_in, venv_settings
+
+_MARKS_OF_A_TOOL = ("pipx_metadata.json", "uv-receipt.toml")
+_IN_UVS_CACHE = re.compile(r"(archive|builds|environments)-v[0-9]+")
+_OVERLAID = "extends-environment"  # what `uv run --with` writes in the environment that it lays over another
+
+
+def environment_for_a_command(python: str | None) -> Environment:
+    if python or not runs_as_a_tool():
+        return environment_of(python)
+    if found := next(filter(None, _candidates()), None):
+        return environment_of(found)
+    raise FlavormanError(
+        "bad-setting",
+        "flavorman runs as a tool here, and found no other environment: none is active, there is no .venv in this "
+        "folder or above it, and no python is on PATH. Name one with --python.",
+    )
+
+
+def runs_as_a_tool() -> bool:
+    """Returns whether uvx, `uv tool`, pipx or `uv run --with` has made this Python's environment."""
+    prefix = Path(os.path.realpath(sys.prefix))
+    settings = venv_settings(sys.prefix)
+    is_in_uvs_cache = "uv" in settings and any(_IN_UVS_CACHE.fullmatch(each.name) for each in prefix.parents[:2])
+    return is_in_uvs_cache or _OVERLAID in settings or any((prefix / name).exists() for name in _MARKS_OF_A_TOOL)
+
+
+def _candidates() -> Iterator[str | None]:
+    """Yields interpreters, the most likely first."""
+    own = os.path.realpath(sys.prefix)
+    overlaid = venv_settings(sys.prefix).get(_OVERLAID)
+    nearest = [str(folder / ".venv") for folder in (Path.cwd(), *Path.cwd().parents)]
+    for prefix in (overlaid, os.environ.get("VIRTUAL_ENV"), os.environ.get("CONDA_PREFIX"), *nearest):
+        if prefix and os.path.realpath(prefix) != own:
+            yield interpreter_in(prefix)
+    folders = [folder for folder in os.get_exec_path() if os.path.dirname(os.path.realpath(folder)) != own]
+    for name in ("python", "python3"):
+        yield shutil.which(name, path=os.pathsep.join(folders))

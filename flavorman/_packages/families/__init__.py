@@ -1,0 +1,1 @@
+"""What is true of only some packages. No other code names a package."""

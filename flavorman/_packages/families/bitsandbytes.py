@@ -1,0 +1,34 @@
+"""A package that has a library for each CUDA, and takes the one that torch or a variable names."""
+
+import re
+
+from flavorman._ground.base.versions import major, parts
+from flavorman._packages.families.package import Package
+from flavorman._packages.model.distribution import Binary
+from flavorman._packages.model.findings import Effect, Finding, ForAnotherTorch, ThroughTorch, WrongVariable
+
+
+def chosen_library(package: Package, torch: Package, cuda: str | None, asked: str | None) -> Binary | Finding | None:
+    """Returns None if its libraries are not named so. `cuda` is torch's, and `asked` is the variable's value."""
+    offered = {}
+    for library in package.libraries:
+        if library.code_size and (named := re.search(r"cuda([0-9]{2})([0-9])\.", library.name)):
+            offered[int(named[1]), int(named[2])] = library
+    if not offered:
+        return None
+    if not cuda:
+        return Finding("cpu-build", f"It follows {torch}, which has no CUDA.", Effect.NONE, ThroughTorch())
+    if asked:
+        version = next((each for each in offered if "".join(map(str, each)) == asked), None)
+        if version and version[0] == major(cuda):
+            return offered[version]
+        lacks = f"which is not torch's CUDA {cuda}" if version else "for which it has no library"
+        variable = package.project.chosen_by
+        return Finding("missing-library", f"{variable} is '{asked}', {lacks}.", Effect.NO_GPU, WrongVariable(variable))
+    same_major = sorted(version for version in offered if version[0] == major(cuda))
+    if not same_major:
+        problem = f"It has no library for CUDA {major(cuda)}, which {torch} is built with."
+        is_too_old = major(cuda) > max(offered)[0]
+        return Finding("companion-mismatch", problem, Effect.NO_GPU, ForAnotherTorch(has_another_release=is_too_old))
+    no_newer = [version for version in same_major if version <= parts(cuda)[:2]]
+    return offered[no_newer[-1] if no_newer else same_major[0]]

@@ -1,0 +1,65 @@
+"""Finds the packages that a name means, and those that are worth a verdict when none is named."""
+
+import re
+
+from packaging.utils import canonicalize_name
+
+from flavorman._ground.accelerators.cuda import wheels
+from flavorman._ground.base import words
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._packages.families import torch
+from flavorman._packages.families.package import Package
+from flavorman._packages.families.rules import matches, project_of
+from flavorman._packages.model.distribution import Distribution
+from flavorman._packages.model.inventory import Inventory, Markers
+
+INSTALLABLE = ("torch", "xgboost", "onnxruntime", "tensorflow", "jax", "cupy")  # the catalogue has their releases
+
+
+def distributions_named(given: str, inventory: Inventory, python: str) -> list[Distribution]:
+    """A name may be a distribution's, or what is imported: `onnxruntime` also finds onnxruntime-gpu."""
+    name = canonicalize_name(given.strip())
+    project = project_of(name)
+    variants = [each for each in inventory if name == project.name and matches(each.name, project.distributions)]
+    found = variants or [each for each in inventory if each.name == name]
+    found = found or [each for each in inventory if given.strip() in each.import_names]
+    if not found:
+        raise FlavormanError(
+            "unknown-package",
+            f"No package named '{given}' is installed for {python}.{words.suggestion(name, inventory.by_name)} For "
+            "another environment, give its Python with --python.",
+        )
+    return found
+
+
+def behind(package: Package, markers: Markers) -> list[Package]:
+    """Lists the packages with GPU code that one with no native code requires, as faster-whisper does CTranslate2."""
+    inventory = package.inventory
+    requirements = [] if package.binaries else inventory.required_by(package.distribution, markers)
+    names = [name for name in dict.fromkeys(each.name for each in requirements) if name in inventory.by_name]
+    required = [Package(inventory.by_name[name], inventory) for name in names]
+    return [each for each in required if is_of_interest(each) and is_listed(each)]
+
+
+def is_of_interest(package: Package) -> bool:
+    """Returns whether it has GPU code or a known GPU variant, or is an extension of torch's."""
+    project = package.project
+    is_a_part = matches(package.name, project.parts) and project.name in package.inventory.by_name
+    if is_a_part or wheels.is_nvidias(package.name):
+        return False
+    return is_listed(package) or bool(torch.linked_to_torch(package)) or _has_a_gpu_name(package)
+
+
+def is_listed(package: Package) -> bool:
+    """Returns whether a check of the whole environment shows it even when nothing is wrong with it."""
+    return bool((has_known_variants(package) and package.binaries) or package.mains)
+
+
+def has_known_variants(package: Package) -> bool:
+    return package.project.name in INSTALLABLE or package.name in torch.COMPANIONS
+
+
+def _has_a_gpu_name(package: Package) -> bool:
+    """Its library with the GPU code may be the very file that has gone."""
+    has_rules = package.project.main or package.project.opens or package.project.chosen_by
+    return bool(has_rules or re.search(r"[-+](gpu|cuda|cu[0-9]{2})", f"{package.name}-{package.version}"))

@@ -1,0 +1,140 @@
+"""torch, its companions torchvision and torchaudio, and the extensions that are compiled against it."""
+
+import ast
+import re
+
+from flavorman._ground.base import words
+from flavorman._ground.base.versions import is_dotted
+from flavorman._ground.model.releases import as_version
+from flavorman._packages.families.package import Package
+from flavorman._packages.families.rules import read_data
+from flavorman._packages.model.distribution import Binary
+from flavorman._packages.model.findings import Effect, Finding, ForAnotherTorch, TorchAbsent
+from flavorman._packages.model.inventory import Markers, requirements_of
+
+NAME = "torch"
+COMPANIONS = ("torchvision", "torchaudio")
+LIBRARIES, CUDA_LIBRARIES = ("c10", "torch", "torch_cpu", "torch_python"), ("c10_cuda", "torch_cuda")
+
+_ITS_LIBRARY = re.compile(r"(lib)?(torch(_cpu|_cuda|_hip|_python)?|c10(_cuda|_hip)?)\.(so|dll)")
+_ITS_SYMBOL = re.compile(rb"_Z(T[ISV])?N?K?(3c10|2at|5torch|4c10d|6caffe2)|aoti_torch_|THP")
+
+
+def is_its_library(file_name: str) -> bool:
+    return _ITS_LIBRARY.fullmatch(file_name) is not None
+
+
+def version_file_of(distribution: str) -> str | None:
+    """Returns the module that tells the variant, which the metadata on PyPI does not."""
+    return f"{distribution}/version.py" if distribution.startswith(NAME) else None
+
+
+def variant_in(version_module: bytes, version: str) -> tuple[str, str | None]:
+    """Returns a name such as cu126, and the version of CUDA."""
+    values = _constants_in(version_module)
+    variant = (values.get("__version__") or version).partition("+")[2]
+    named = re.fullmatch(r"cu([0-9]{2})([0-9])", variant)
+    cuda = values.get("cuda") or (named and f"{named[1]}.{named[2]}")
+    return variant, cuda if cuda and is_dotted(cuda) else None
+
+
+def companion_versions(torch_version: str) -> dict[str, str]:
+    found: dict[str, str] = read_data("pytorch")["companions"].get(torch_version.partition("+")[0], {})
+    return found
+
+
+def linked_to_torch(package: Package) -> list[Binary]:
+    return [each for each in package.libraries if each.library and any(map(is_its_library, each.library.needed))]
+
+
+def is_torch_extension(package: Package, markers: Markers) -> bool:
+    """Returns whether the package needs torch to run.
+
+    One that only ships an optional torch plugin beside its own library does not count.
+    """
+    linked = linked_to_torch(package)
+    if package.name == NAME or package.project.uses_torch or not linked:
+        return package.project.uses_torch
+    if package.mains:
+        return any(each in linked for each in package.mains)
+    is_required = any(each.name == NAME for each in requirements_of(package.distribution, markers))
+    return is_required or len(linked) == len(package.libraries)
+
+
+def mismatch(package: Package, torch: Package | None, markers: Markers) -> Finding | None:
+    """Finds whether a package was built for another torch than the one that is installed."""
+    linked, is_companion = linked_to_torch(package), package.name in COMPANIONS
+    brings_its_own = any(is_its_library(each.name) for each in package.binaries)
+    if brings_its_own or not (linked or is_companion):
+        return None
+    if not torch:
+        if package.name in package.inventory.awaiting_dependencies:
+            return None
+        return Finding("missing-library", "It needs torch, which is not installed.", Effect.DAMAGED, TorchAbsent())
+
+    # Without GPU code it has no main library, and some packages bring a module for each of several torches.
+    deciding = [each for each in package.mains if each in linked] if package.mains else linked
+    reasons = [_why_not_loadable(package, each, torch) for each in deciding]
+    unmet_pin = _unmet_pin(package, torch, markers)
+    why = reasons[0] if reasons and all(reasons) else None
+    if is_companion:
+        why = f"It is made for {unmet_pin}, and this is {torch}." if unmet_pin else _other_cuda(package, torch) or why
+    if not why:
+        return None
+    if not is_companion and not unmet_pin and not package.distribution.was_built_here:
+        why += " Install the release that its makers list for that torch."
+    return Finding("companion-mismatch", why, Effect.DAMAGED, ForAnotherTorch(has_another_release=bool(unmet_pin)))
+
+
+def _other_cuda(package: Package, torch: Package) -> str | None:
+    ours, theirs = package.distribution.cuda, torch.distribution.cuda
+    compares_the_minor = package.distribution.is_among(read_data("pytorch")["same_cuda_minor"].get(package.name, ""))
+    compared = 2 if compares_the_minor else 1
+    if ours and theirs and ours.split(".")[:compared] != theirs.split(".")[:compared]:
+        return f"It is built with CUDA {ours} and {torch} with CUDA {theirs}, so its import fails."
+    return None
+
+
+def _unmet_pin(package: Package, torch: Package, markers: Markers) -> str | None:
+    version = as_version(torch.version)
+    for requirement in requirements_of(package.distribution, markers):
+        if requirement.name == NAME and version and not requirement.specifier.contains(version, prereleases=True):
+            return f"{NAME}{requirement.specifier}"
+    return None
+
+
+def _why_not_loadable(package: Package, binary: Binary, torch: Package) -> str | None:
+    of_torch = {each.name: each for each in torch.libraries if is_its_library(each.name)}
+    if not of_torch or not binary.library:  # conda keeps them elsewhere
+        return None
+    if absent := [soname for soname in binary.library.needed if is_its_library(soname) and soname not in of_torch]:
+        return f"It is built for a torch with GPU code: it needs {words.join(absent)}, which {torch} lacks."
+    lacking = set(filter(_ITS_SYMBOL.match, binary.calls))
+    if any(each.defines is None for each in of_torch.values()):
+        # torch's C++ interface changes with every minor release, and only its C interface is stable.
+        before, now = as_version(torch.distribution.replaces), as_version(torch.version)
+        has_moved = before and now and before.release[:2] != now.release[:2]
+        uses_cpp = any(name.startswith(b"_Z") for name in lacking)
+        return f"It is built for torch {before}, and this is {torch}." if has_moved and uses_cpp else None
+    for provider in (*torch.libraries, *package.libraries):
+        lacking -= provider.defines or frozenset()
+    if not lacking:
+        return None
+    count = words.count(len(lacking), "function")
+    return f"It is built for another torch: {binary.inner} calls {count} that {torch} lacks."
+
+
+def _constants_in(source: bytes) -> dict[str, str]:
+    """Returns the strings that a module assigns at its top level."""
+    try:
+        statements = ast.parse(source).body
+    except (SyntaxError, ValueError, RecursionError):
+        return {}
+    found = {}
+    for statement in statements:
+        if isinstance(statement, ast.Assign | ast.AnnAssign):
+            target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
+            value = statement.value.value if isinstance(statement.value, ast.Constant) else None
+            if isinstance(target, ast.Name) and isinstance(value, str):
+                found[target.id] = value
+    return found

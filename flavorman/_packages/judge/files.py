@@ -1,0 +1,77 @@
+"""Files that two distributions own, and files that have gone or are damaged."""
+
+from collections.abc import Iterable
+
+from flavorman._ground.accelerators.cuda import wheels
+from flavorman._ground.base import words
+from flavorman._packages.families.package import Package
+from flavorman._packages.families.rules import matches, project_of
+from flavorman._packages.model.distribution import Binary, Distribution
+from flavorman._packages.model.findings import Contested, Damaged, Effect, Finding
+from flavorman._packages.model.inventory import Inventory
+
+
+def about_its_own(package: Package) -> list[Finding]:
+    findings = []
+    for owner in (package.distribution, *package.parts):
+        needed = [binary for binary in owner.binaries if not matches(binary.inner, package.project.optional)]
+        lost = [binary for binary in needed if binary.state != "whole" and binary.recorded_size is not None]
+        findings += _contests(owner, owner.binaries, package.inventory, "its") or _losses(owner, lost, "Its")
+    return findings
+
+
+def about_those_in_use(paths: Iterable[str], toolkit: int | None, inventory: Inventory) -> list[Finding]:
+    """Looks at the files of other distributions that a package uses."""
+    used: dict[Distribution, list[Binary]] = {}
+    for path in paths:
+        suited = [
+            each for each in inventory.owners_of(path) if wheels.major_of(each.owner.name, path) in (None, toolkit)
+        ]
+        for owner, binary in suited[:1]:
+            used.setdefault(owner, []).append(binary)
+    findings = []
+    for owner, binaries in used.items():
+        lost = [binary for binary in binaries if binary.state != "whole" or not binary.library]
+        contests = _contests(owner, binaries, inventory, f"{owner.name}'s", is_needed=True)
+        findings += contests or _losses(owner, lost, f"It uses {owner.name}, whose")
+    return findings
+
+
+def _contests(
+    owner: Distribution, binaries: Iterable[Binary], inventory: Inventory, whose: str, is_needed: bool = False
+) -> list[Finding]:
+    shared: dict[Distribution, list[Binary]] = {}
+    for binary in binaries:
+        for other, theirs in inventory.owners_of(binary.path):
+            if other is not owner and "" not in (binary.digest, theirs.digest) and binary.digest != theirs.digest:
+                shared.setdefault(other, []).append(binary)
+    findings = []
+    for rival, files in shared.items():
+        if lost := [binary for binary in files if binary.state != "whole"]:
+            problem = f"{rival} has overwritten {whose} {lost[0].inner}{_and_more(len(lost))}, as both own that file."
+        else:
+            problem = f"{rival} also owns {whose} {files[0].inner}, which goes if that is uninstalled or reinstalled."
+        first, second = (owner, rival) if is_needed else sorted((owner, rival), key=_worth_keeping, reverse=True)
+        cause = Contested((first.name, second.name))
+        findings.append(Finding("files-contested", problem, Effect.DAMAGED if lost else Effect.NONE, cause))
+    return findings
+
+
+def _worth_keeping(distribution: Distribution) -> tuple[bool, bool, str]:
+    """Of two variants, a GPU build serves the CPU's users too."""
+    project = project_of(distribution.name)
+    is_for_the_cpu = distribution.name in project.cpu_distributions or distribution.name.endswith("-cpu")
+    return not is_for_the_cpu, matches(distribution.name, project.distributions[1:]), distribution.name
+
+
+def _losses(owner: Distribution, binaries: list[Binary], whose: str) -> list[Finding]:
+    if not binaries:
+        return []
+    is_gone = binaries[0].state == "gone"
+    state = "has gone, as happens when a package that shared it is uninstalled" if is_gone else "is damaged"
+    problem = f"{whose} {binaries[0].inner}{_and_more(len(binaries))} {state}."
+    return [Finding("files-missing", problem, Effect.DAMAGED, Damaged(owner.name))]
+
+
+def _and_more(count: int) -> str:
+    return f" (and {words.count(count - 1, 'more library', 'more libraries')})" if count > 1 else ""

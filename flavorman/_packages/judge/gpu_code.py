@@ -1,0 +1,76 @@
+"""Whether a package's own code suits a machine: its system, its driver and each of its GPUs."""
+
+from dataclasses import replace
+
+from flavorman._ground.accelerators import registry
+from flavorman._ground.base import system_libraries
+from flavorman._ground.base.versions import newest
+from flavorman._ground.fit.judge import Judge
+from flavorman._ground.model.fit import Coverage, Misfit
+from flavorman._ground.model.host import Device, Host
+from flavorman._ground.model.machine import Machine
+from flavorman._ground.model.platforms import tag_for
+from flavorman._ground.model.requirements import GpuCode, Requirements
+from flavorman._packages.families.package import Package
+from flavorman._packages.judge.linking import Linking
+from flavorman._packages.model.findings import Effect, Finding, UnfitRelease
+from flavorman._packages.model.target import Target
+
+
+def devices_and_findings(
+    package: Package, code: GpuCode, linking: Linking, target: Target
+) -> tuple[list[Device], list[Finding]]:
+    """A GPU that only some of its kernels serve is among the devices, with a finding that says so."""
+    rules, judge = registry.accelerator_of(code).rules, Judge(_as_it_finds_it(target.machine, linking))
+    requirements = _requirements(package, code, linking, target.host)
+    verdict = judge.verdict(requirements)
+    at_best = judge.verdict(requirements._replace(gpu_code=(_with_every_target(code),)))
+    if at_best.misfits:
+        misfits = verdict.misfits if len(at_best.covered) == len(verdict.covered) else at_best.misfits
+        return [], list(map(_finding_of, misfits))
+    findings = []
+    for device in at_best.coverage:
+        why = rules.why_left_out(code, device, target.host)
+        if device not in at_best.covered:
+            findings.append(Finding(why.code, f"It cannot use {device}. {why}", Effect.PARTLY, UnfitRelease()))
+        elif device not in verdict.covered:
+            cure = f" {why}" if why.code == "driver-too-old" else ""
+            findings.append(Finding(why.code, f"Only some of its kernels can run on {device}.{cure}", Effect.PARTLY))
+    if compiled := [device for device, has in verdict.coverage.items() if has is Coverage.COMPILED_BY_DRIVER]:
+        findings.append(Finding("ptx-jit", f"It {rules.compile_warning(compiled)}", Effect.NONE))
+    return at_best.covered, findings
+
+
+def _with_every_target(code: GpuCode) -> GpuCode:
+    """Adds the targets that only some of its kernels have."""
+    portable = tuple(name for name in code.partial_code if name.startswith("compute"))
+    machine_code = tuple(name for name in code.partial_code if name not in portable)
+    return code._replace(machine_code=code.machine_code + machine_code, portable_code=code.portable_code + portable)
+
+
+def _as_it_finds_it(machine: Machine, linking: Linking) -> Machine:
+    """The package's Python may find another C++ library than the one that the machine's profile tells of."""
+    link = linking.links.get(system_libraries.CPP_LIBRARY)
+    found = linking.binary_at(link.path) if link else None
+    if not found or not found.library:
+        return machine
+    return machine._replace(host=replace(machine.host, glibcxx=found.library.defines_glibcxx))
+
+
+def _requirements(package: Package, code: GpuCode, linking: Linking, host: Host) -> Requirements:
+    paths = {binary.path for binary in package.binaries}
+    own = [each.library for each in linking.reached if each.path in paths and each.library]
+    arch = own[0].arch.replace(" ", "_").replace("-", "_")
+    is_known = host.arch == "x86_64" and host.cpu_features  # a profile need not list them
+    return Requirements(
+        platform=tag_for(own[0].os, arch, newest(*(library.glibc or library.os_version for library in own))),
+        glibcxx=newest(*(library.glibcxx for library in own)),
+        executable_stack=any(library.executable_stack for library in own),
+        cpu_features=tuple(package.project.cpu_features) if is_known else (),
+        gpu_code=(code,),
+    )
+
+
+def _finding_of(misfit: Misfit) -> Finding:
+    effects = {"no-gpu": Effect.NONE, "driver-too-old": Effect.NO_GPU, "gpu-architecture": Effect.NO_GPU}
+    return Finding(misfit.code, str(misfit), effects.get(misfit.code, Effect.DAMAGED), UnfitRelease())

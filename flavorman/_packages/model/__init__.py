@@ -1,0 +1,1 @@
+"""Frozen values with no I/O: a distribution, an environment, a target, a finding and a change."""

@@ -1,0 +1,89 @@
+"""The facts about one distribution, whether it is installed, is a wheel, or is a row of the catalogue."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from flavorman._ground.binary.reader import Library
+from flavorman._ground.model.releases import as_version
+from flavorman._ground.model.requirements import GpuCode
+
+# A file that is whole may still be no library, as a linker script is not. An overwritten one is another package's now.
+FileState = Literal["whole", "gone", "damaged", "overwritten"]
+
+
+@dataclass(frozen=True, eq=False)
+class Binary:
+    """A library or an extension module."""
+
+    path: str
+    inner: str  # its path from the import folder, with `/`
+    digest: str = ""  # as RECORD has it
+    recorded_size: int | None = None
+    state: FileState = "whole"
+    library: Library | None = None  # None if it cannot be read as one
+    code_size: int = 0  # about how many bytes of GPU code it has
+    code: GpuCode | None = None  # read only for the libraries that can decide a package's verdict
+    calls: frozenset[bytes] = frozenset()  # the functions that it takes from others, if it uses CUDA's or torch's
+    defines: frozenset[bytes] | None = None  # None if they are not known
+    version: str | None = None  # of a copy outside any distribution, as far as its names tell
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    name: str
+    version: str
+    site: str  # the import folder that it is in
+    binaries: tuple[Binary, ...] = ()
+    requires: tuple[str, ...] = ()  # whatever their markers
+    extras: tuple[str, ...] = ()
+    import_names: tuple[str, ...] = ()
+    variant: str = ""  # such as cu126, cpu or rocm6.3, which an index's metadata may not show
+    cuda: str | None = None  # that it says it was built with
+    opens_a_driver: bool = False
+    is_condas: bool = False
+    was_built_here: bool = False
+    archive_url: str | None = None  # that it was installed from, if that was no index
+    # These are for one that is not installed yet.
+    is_declared: bool = False  # its files are inferred from the catalogue, and are not listed from a wheel
+    is_version_guessed: bool = False  # the installer will choose it
+    brought_by: str | None = None  # a package whose requirements lead to it
+    replaces: str | None = None  # the version that is installed now
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+    @property
+    def pin(self) -> str:
+        return f"{self.name}=={self.version}" if as_version(self.version) and not self.is_version_guessed else self.name
+
+    @cached_property
+    def requirements(self) -> list[Requirement]:
+        """Leaves out those that cannot be parsed."""
+        found = []
+        for text in self.requires:
+            try:
+                found.append(Requirement(text))
+            except InvalidRequirement:
+                continue
+            found[-1].name = canonicalize_name(found[-1].name)
+        return found
+
+    def is_among(self, releases: str) -> bool:
+        """Returns whether its version meets a specifier. None meets an empty one."""
+        version = as_version(self.version)
+        return bool(releases and version and SpecifierSet(releases).contains(version, prereleases=True))
+
+    def moved_to(self, site: str) -> "Distribution":
+        """Returns it as it would be in another import folder."""
+        binaries = (replace(each, path=os.path.normpath(os.path.join(site, each.inner))) for each in self.binaries)
+        return replace(self, site=site, binaries=tuple(binaries))

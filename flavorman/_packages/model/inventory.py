@@ -1,0 +1,82 @@
+"""All the distributions of an environment, as it is or as it would be: which owns a file, and which requires which."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+
+from flavorman._ground.base.system_libraries import comparable
+from flavorman._packages.model.distribution import Binary, Distribution
+
+Markers = Mapping[str, str]
+
+
+class Owned(NamedTuple):
+    owner: Distribution
+    binary: Binary
+
+
+@dataclass(frozen=True, eq=False)
+class Inventory:
+    by_name: Mapping[str, Distribution]
+    site: str = ""  # where new distributions go
+    # These tell of changes that have not been made yet.
+    vacated: frozenset[str] = frozenset()  # files that are on the disk, and would not be
+    unset: frozenset[str] = frozenset()  # variables
+    preloaded: frozenset[str] = frozenset()  # packages that would be given the libraries that are installed
+    supplied: frozenset[str] = frozenset()  # those of them that would also get libraries from flavorman's cache
+    awaiting_dependencies: frozenset[str] = frozenset()  # wheels, which an installer would complete
+
+    def __iter__(self) -> Iterator[Distribution]:
+        return iter(self.by_name.values())
+
+    def copies_of(self, file_name: str) -> list[Owned]:
+        return self._by_file_name.get(comparable(file_name), [])
+
+    def owners_of(self, path: str) -> list[Owned]:
+        return self._by_path.get(os.path.normpath(path), [])
+
+    def required_by(
+        self, distribution: Distribution, markers: Markers, extras: Iterable[str] = ()
+    ) -> list[Requirement]:
+        """Lists its requirements, and theirs in turn."""
+        found = requirements_of(distribution, markers, extras)
+        followed = set()
+        for requirement in found:  # which grows
+            key = requirement.name, frozenset(requirement.extras)
+            if key not in followed and requirement.name in self.by_name:
+                followed.add(key)
+                found += requirements_of(self.by_name[requirement.name], markers, requirement.extras)
+        return found
+
+    @cached_property
+    def _by_path(self) -> dict[str, list[Owned]]:
+        found = defaultdict(list)
+        for distribution in self:
+            for binary in distribution.binaries:
+                found[binary.path].append(Owned(distribution, binary))
+        return found
+
+    @cached_property
+    def _by_file_name(self) -> dict[str, list[Owned]]:
+        found: dict[str, list[Owned]] = defaultdict(list)
+        for path, owners in self._by_path.items():
+            found[comparable(os.path.basename(path))] += owners
+        return found
+
+
+def requirements_of(distribution: Distribution, markers: Markers, extras: Iterable[str] = ()) -> list[Requirement]:
+    """Lists those that apply to a machine and a Python."""
+    settings = [{**markers, "extra": extra} for extra in ("", *extras)]
+    return [each for each in distribution.requirements if any(_applies(each, setting) for setting in settings)]
+
+
+def _applies(requirement: Requirement, setting: dict[str, str]) -> bool:
+    try:
+        return not requirement.marker or requirement.marker.evaluate(setting)
+    except (ValueError, KeyError):  # it compares what cannot be compared
+        return False

@@ -1,0 +1,60 @@
+"""What packages are judged against: a machine, a Python, and the places where its loader looks."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from flavorman._ground.accelerators import registry
+from flavorman._ground.model.host import Device, Host
+from flavorman._ground.model.machine import Machine
+from flavorman._packages.model.distribution import Binary
+
+_SYSTEMS = {"linux": ("linux", "Linux"), "macos": ("darwin", "Darwin"), "windows": ("win32", "Windows")}
+_PROCESSORS = {("windows", "x86_64"): "AMD64", ("windows", "aarch64"): "ARM64", ("macos", "aarch64"): "arm64"}
+
+
+def _nothing(path: str) -> Binary | None:
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    machine: Machine
+    python: str  # its version
+    name: str | None = None  # as it was given; None for this machine
+    pythons_folders: Sequence[str] = ()  # that conda's Python searches for libraries
+    loader_path: Sequence[str] = ()
+    system_folders: Sequence[str] = ()  # none, if the system's libraries are known only from a profile
+    toolkit_folders: Sequence[str] = ()  # under CUDA_HOME and the like
+    binary_at: Callable[[str], Binary | None] = _nothing  # the facts about a file that no distribution owns
+    loaded: Mapping[str, str] = field(default_factory=dict)  # by soname, the libraries that the process already has
+    variables: Mapping[str, str] = field(default_factory=dict)  # those that some package reads
+
+    def __str__(self) -> str:
+        return self.name or "this machine"
+
+    @property
+    def host(self) -> Host:
+        return self.machine.host
+
+    @cached_property
+    def cards(self) -> list[Device]:
+        """Lists the GPUs of any maker that are worth using, each once."""
+        return registry.devices(self.host, with_integrated=self.machine.allows_integrated)
+
+    @cached_property
+    def markers(self) -> dict[str, str]:
+        platform, system = _SYSTEMS[self.host.os]
+        return {
+            "python_version": ".".join(self.python.split(".")[:2]),
+            "python_full_version": self.python,
+            "implementation_name": "cpython",
+            "implementation_version": self.python,
+            "platform_python_implementation": "CPython",
+            "os_name": "nt" if self.host.os == "windows" else "posix",
+            "sys_platform": platform,
+            "platform_system": system,
+            "platform_machine": _PROCESSORS.get((self.host.os, self.host.arch), self.host.arch),
+            "platform_release": "",
+            "platform_version": "",
+        }

@@ -1,0 +1,115 @@
+"""Which of the catalogue's releases could serve some machines, in rank; and why none does."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from flavorman._ground.base import words
+from flavorman._ground.fit.judge import GPU_MISFITS, Judge, Verdict
+from flavorman._ground.fit.platform_rules import is_for_this_platform, platform_name
+from flavorman._ground.model.fit import Coverage
+from flavorman._ground.model.host import target_of
+from flavorman._ground.model.requirements import Requirements
+from flavorman._packages.facts.releases import Release, releases_of
+from flavorman._packages.model.target import Target
+
+
+class Rank(NamedTuple):
+    """Compared field by field. The greater wins."""
+
+    gpus_covered: int
+    keeps_a_gpu_build: bool  # that is installed, and that no GPU in view can speak for
+    dependants_accept_it: bool
+    gpus_without_jit: int
+    is_the_installed_version: bool  # where a fix is wanted, and not an upgrade
+    version: Version
+
+    @property
+    def service(self) -> tuple[int, bool]:
+        """What no other consideration may be bought with."""
+        return self.gpus_covered, self.keeps_a_gpu_build
+
+
+class Simplicity(NamedTuple):
+    """Chooses among variants of the same rank. The greater wins."""
+
+    is_installed: bool
+    overwrites_nothing: bool
+    has_no_unused_gpu_code: bool
+    is_from_the_users_index: bool
+    removes_nothing: bool
+    toolkit: tuple[int, ...]
+
+
+class Fit(NamedTuple):
+    release: Release
+    gpus: int  # that it covers, on all the machines together
+    compiled: int  # those of them for which the driver must compile its code
+
+
+class Candidates:
+    def __init__(self, targets: Sequence[Target]) -> None:
+        self._targets = targets
+        self._judges = {target: Judge(target.machine) for target in targets}
+        self._verdicts: dict[tuple[Target, Requirements], Verdict] = {}
+
+    def fitting(self, project: str, versions: SpecifierSet) -> list[Fit]:
+        """Lists the releases that can be installed for this Python, and imported on every machine."""
+        fits = []
+        for release in releases_of(project):
+            if release.version in versions and self._is_for_the_python(release):
+                verdicts = [self._verdict(release, target) for target in self._targets]
+                if all(misfit.code in GPU_MISFITS for verdict in verdicts for misfit in verdict.misfits):
+                    coverage = [has for verdict in verdicts if not verdict.misfits for has in verdict.coverage.values()]
+                    fits.append(
+                        Fit(release, sum(has.runs for has in coverage), coverage.count(Coverage.COMPILED_BY_DRIVER))
+                    )
+        return fits
+
+    def why_none(self, project: str, versions: SpecifierSet, target: Target, but_for: str = "") -> str:
+        """Says why no release runs at all, or none on the GPUs. `but_for` is a version that needs no mention."""
+        host, platform = target.host, platform_name(target.host.os, target.host.arch)
+        here = [each for each in releases_of(project) if is_for_this_platform(each.requirements, host)]
+        asked = [each for each in here if each.version in versions]
+        if not here:
+            return f"flavorman knows no release of {project} for {platform}."
+        if not asked:
+            known = sorted({each.version for each in here if self._is_for_the_python(each)}, reverse=True)
+            return f"No release that flavorman knows meets {project}{versions}. It knows {words.join(known[:40])}."
+        if target.cards and not host.gpus:
+            return (
+                f"flavorman knows builds of {project} only for NVIDIA's GPUs, and not for {words.join(target.cards)}."
+            )
+        useful = [each for each in asked if each.code or not host.gpus]
+        if not useful:
+            return f"It has no GPU build for {platform} that flavorman knows."
+        fitting = [each for each in useful if not self._verdict(each, target).misfits]
+        if usable := [each for each in fitting if self._is_for_the_python(each)]:
+            return f"{max(usable, key=lambda each: each.version)} would run, but not beside the other packages here."
+        if fitting:
+            newest = max(fitting, key=lambda each: each.version)
+            return f"{newest} would run, but is for Python {newest.python}, and this is {target.python}."
+        return self._about_the_nearest(useful, target, but_for)
+
+    def _about_the_nearest(self, releases: list[Release], target: Target, but_for: str) -> str:
+        def nearness(release: Release) -> tuple[bool, bool, int, Version]:
+            verdict = self._verdict(release, target)
+            return self._is_for_the_python(release), verdict.can_be_fixed, -len(verdict.misfits), release.version
+
+        nearest, gpus = max(releases, key=nearness), dict.fromkeys(map(target_of, target.host.gpus))
+        none = f"No release that flavorman knows can run{f' on {words.join(gpus)}' if gpus else ''} here."
+        misfits = " ".join(map(str, self._verdict(nearest, target).misfits))
+        return none if nearest.full_version == but_for else f"{none} The nearest is {nearest}. {misfits}"
+
+    def _is_for_the_python(self, release: Release) -> bool:
+        return SpecifierSet(release.python).contains(self._targets[0].python)
+
+    def _verdict(self, release: Release, target: Target) -> Verdict:
+        requirements = release.requirements
+        if not target.host.cpu_features:  # a profile need not list them
+            requirements = requirements._replace(cpu_features=())
+        if (target, requirements) not in self._verdicts:
+            self._verdicts[target, requirements] = self._judges[target].verdict(requirements)
+        return self._verdicts[target, requirements]

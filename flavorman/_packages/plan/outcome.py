@@ -1,0 +1,91 @@
+"""How each project would stand after a change, and whether that is worse than before."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from flavorman._ground.model.host import Device
+from flavorman._packages.judge.assessment import Assessment
+from flavorman._packages.judge.judge import Judgement
+from flavorman._packages.model.findings import Contested, Effect
+from flavorman._packages.model.inventory import Inventory
+from flavorman._packages.model.target import Target
+from flavorman._packages.plan.proposal import Proposal, after
+
+
+class Standing(NamedTuple):
+    """A project on all the machines together. A project may have several distributions installed at once."""
+
+    is_whole: bool  # it can be imported
+    gpus: frozenset[tuple[int, Device]]  # that it can use, each with its machine's position
+    blocked: int  # the machines on which it is broken
+    flaws: int  # findings that it works in spite of
+    has_its_libraries: bool  # whether or not a GPU is in view
+    gpu_api: str | None  # that it is built for
+
+    @property
+    def merit(self) -> tuple[bool, int, int, int]:
+        return self.is_whole, len(self.gpus), -self.blocked, -self.flaws
+
+    def is_cured_from(self, before: "Standing") -> bool:
+        """Returns whether the gain is worth a command. Making it import again is, even if it stays off the GPU."""
+        is_unblocked = self.blocked < before.blocked or not self.blocked
+        return self.merit > before.merit and (is_unblocked or self.is_whole > before.is_whole)
+
+    def has_lost_its_build(self, before: "Standing") -> bool:
+        """A build for other GPUs than those in view, as on a login node, may give way only to one that uses them."""
+        return before.gpu_api not in (None, self.gpu_api) and not self.gpus
+
+    def is_worse_than(self, before: "Standing") -> bool:
+        if not before.gpus <= self.gpus or self.is_whole < before.is_whole or self.has_lost_its_build(before):
+            return True
+        if before.gpu_api and self.has_its_libraries < before.has_its_libraries:
+            return True
+        return bool(before.gpu_api) and self.gpus == before.gpus and not before.blocked and self.flaws > before.flaws
+
+
+class Outcome:
+    """A proposal, judged on every machine."""
+
+    def __init__(self, before: Inventory, targets: Sequence[Target], proposal: Proposal) -> None:
+        self.proposal = proposal
+        self.inventory = after(before, proposal) if proposal.change else before
+        self.judgements = [Judgement(self.inventory, target) for target in targets]
+
+    def assessments_of(self, project: str) -> list[Assessment]:
+        return [assessment for _, assessment in self._by_project.get(project, [])]
+
+    @cached_property
+    def standings(self) -> dict[str, Standing]:
+        return {project: _standing(assessments) for project, assessments in self._by_project.items()}
+
+    def harmed_since(self, earlier: "Outcome") -> list[str]:
+        """Lists the projects that would be worse off."""
+        now = self.standings
+        return [
+            project
+            for project, before in earlier.standings.items()
+            if (now[project].is_worse_than(before) if project in now else before.gpu_api or before.gpus)
+        ]
+
+    @cached_property
+    def _by_project(self) -> dict[str, list[tuple[int, Assessment]]]:
+        found: dict[str, list[tuple[int, Assessment]]] = {}
+        for position, judgement in enumerate(self.judgements):
+            for assessment in judgement.of_interest:
+                found.setdefault(assessment.package.project.name, []).append((position, assessment))
+        return found
+
+
+def _standing(assessments: list[tuple[int, Assessment]]) -> Standing:
+    each_one = [assessment for _, assessment in assessments]
+    findings = [finding for assessment in each_one for finding in assessment.findings]
+    about_libraries = [finding for assessment in each_one for finding in assessment.about_libraries]
+    return Standing(
+        is_whole=not any(finding.effect is Effect.DAMAGED for finding in findings),
+        gpus=frozenset((position, device) for position, assessment in assessments for device in assessment.devices),
+        blocked=len({position for position, assessment in assessments if assessment.verdict == "broken"}),
+        flaws=sum(each.effect is Effect.PARTLY or isinstance(each.cause, Contested) for each in findings),
+        has_its_libraries=not any(each.effect in (Effect.NO_GPU, Effect.DAMAGED) for each in about_libraries),
+        gpu_api=next(filter(None, (assessment.package.gpu_api for assessment in each_one)), None),
+    )

@@ -1,0 +1,126 @@
+"""For each cause that the judge can find, the changes that are worth trying, the mildest first.
+
+None of them need be right. The planner keeps one only if the judge then finds the cause gone, and nothing else harmed.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from flavorman._ground.accelerators.cuda import wheels
+from flavorman._ground.base.versions import major
+from flavorman._ground.binary.reader import Library
+from flavorman._ground.manifests.runtimes import shipped_runtimes
+from flavorman._ground.model.host import Host
+from flavorman._packages.facts.nvidia_wheels import UNKNOWN_VERSION
+from flavorman._packages.facts.releases import facts_of, facts_of_extension, release_named
+from flavorman._packages.families import torch
+from flavorman._packages.judge.assessment import Assessment
+from flavorman._packages.model import findings
+from flavorman._packages.model.change import Change
+from flavorman._packages.model.distribution import Distribution
+from flavorman._packages.model.inventory import Inventory
+from flavorman._packages.plan import requests
+from flavorman._packages.plan.proposal import Arrival, Proposal, made_whole
+
+
+class Remedies:
+    """Those for one package, as it would be after a proposal. `before` is the environment as it is now."""
+
+    def __init__(self, assessment: Assessment, proposal: Proposal, before: Inventory, host: Host) -> None:
+        self._assessment, self._proposal, self._before, self._host = assessment, proposal, before, host
+        self._package, self._inventory = assessment.package, assessment.package.inventory
+        code = assessment.code
+        self._cuda = major(code.toolkit) if code and code.toolkit and code.accelerator == "cuda" else 0
+
+    def for_cause(self, cause: findings.Cause, may_use_the_cache: bool) -> Iterator[Proposal]:
+        proposal = self._proposal
+        match cause:
+            case findings.Contested(rivals=(kept, intruder)):
+                yield from (proposal.removing(name) for name in (intruder, kept) if proposal.may_remove(name))
+            case findings.Damaged(distribution=name):
+                yield from self._for_damage(self._inventory.by_name[name])
+            case findings.Absent():
+                yield from self._for_absence(cause)
+            case findings.Unsuited():
+                yield from self._for_a_wrong_version(cause)
+            case findings.NotSearched():
+                yield proposal.plus(Change(preload=(self._package.name,)))
+            case findings.WrongVariable(name=name):
+                yield proposal.plus(Change(unset=(name,)))
+            case findings.ForAnotherTorch():
+                yield from self._for_another_torch(cause)
+        if (
+            may_use_the_cache
+            and isinstance(cause, findings.Absent | findings.Unsuited)
+            and self._can_be_supplied(cause)
+        ):
+            preloaded = proposal.plus(Change(preload=(self._package.name,)))
+            yield replace(preloaded, supplied=proposal.supplied | {self._package.name})
+
+    def _for_damage(self, damaged: Distribution) -> Iterator[Proposal]:
+        if self._proposal.brings(damaged.name) and not damaged.is_declared:  # then it comes in the version now wanted
+            yield self._proposal.plus(Change(uninstall=(damaged.name,)))
+        original = self._before.by_name.get(damaged.name, damaged) if not damaged.is_declared else damaged
+        whole = made_whole(original, Library(self._host.os, self._host.arch, None, [], [], {}))
+        release = release_named(whole.name, whole.version, self._host)
+        if release and release.code and not any(binary.code for binary in whole.binaries):
+            # The library that decides is the one that was lost, so the catalogue must tell what it holds.
+            listed = facts_of(release, whole.site, self._host, self._inventory.by_name)[0]
+            whole = replace(listed, binaries=(*whole.binaries, *listed.binaries[-1:]), requires=whole.requires)
+        yield self._proposal.reinstalling(whole)
+
+    def _for_absence(self, cause: findings.Absent) -> Iterator[Proposal]:
+        package, proposal = self._package, self._proposal
+        arrivals = requests.wheels_holding(cause.sonames, self._cuda, package.name, self._inventory, self._host)
+        if cause.come_with_dependencies:
+            yield proposal.installing(package.distribution.pin, arrivals)
+            return
+        if not all(wheels.holding(soname, self._cuda) for soname in cause.sonames):
+            return
+        extras = package.extras_for(self._assessment.code and self._assessment.code.toolkit)
+        if extras and not package.distribution.is_declared:
+            with_extras = package.distribution.pin.replace(package.name, f"{package.name}[{','.join(extras)}]", 1)
+            yield proposal.installing(with_extras, arrivals)
+        if not extras or not package.distribution.is_declared:  # a release that is asked for without them wants none
+            for soname in cause.sonames:
+                proposal = (
+                    requests.with_wheel(proposal, soname, self._cuda, "", self._inventory, self._host) or proposal
+                )
+            yield proposal
+
+    def _for_a_wrong_version(self, cause: findings.Unsuited) -> Iterator[Proposal]:
+        installed = self._inventory.by_name.get(wheels.holding(cause.soname, self._cuda) or "")
+        versions = cause.versions or (f">{installed.version}" if installed and not installed.is_declared else "")
+        proposal = requests.with_wheel(self._proposal, cause.soname, self._cuda, versions, self._inventory, self._host)
+        if not proposal:
+            return
+        if self._package.project.pins_wheels and installed:  # any other version than its own would be a conflict
+            arrivals = requests.wheels_holding(
+                [cause.soname], self._cuda, self._package.name, self._inventory, self._host
+            )
+            pinned = [Arrival(each.distribution) for each in arrivals]
+            yield self._proposal.installing(self._package.distribution.pin, pinned)
+        yield proposal
+        yield proposal.plus(Change(preload=(self._package.name,)))  # the machine's own copy may come first
+
+    def _for_another_torch(self, cause: findings.ForAnotherTorch) -> Iterator[Proposal]:
+        package, its_torch = self._package, self._inventory.by_name[torch.NAME]
+        unread = facts_of_extension(package.name, UNKNOWN_VERSION, its_torch, self._host, bool(package.mains))
+        if package.name in torch.COMPANIONS:
+            matching = requests.with_companion(self._proposal, package.name, its_torch, self._before, self._host)
+            yield from [self._holding(its_torch, matching)] if matching else []
+        elif cause.has_another_release:  # the installer then looks for one that takes this torch
+            is_told_by_metadata = any(each.name == torch.NAME for each in package.distribution.requirements)
+            has_a_pin = is_told_by_metadata and not package.project.chosen_by
+            requirement = package.name if has_a_pin else f"{package.name}>{package.version}"
+            yield self._holding(its_torch, self._proposal.installing(requirement, [Arrival(unread)]))
+        elif package.distribution.was_built_here:
+            yield self._proposal.reinstalling(replace(unread, version=package.version), from_source=True)
+
+    def _holding(self, its_torch: Distribution, proposal: Proposal) -> Proposal:
+        """Keeps the installer from moving torch to suit the other package."""
+        return proposal if proposal.release_of(torch.NAME) else proposal.installing(its_torch.pin)
+
+    def _can_be_supplied(self, cause: findings.Absent | findings.Unsuited) -> bool:
+        sonames = cause.sonames if isinstance(cause, findings.Absent) else (cause.soname,)
+        return set(sonames) <= {soname for runtime in shipped_runtimes().runtimes for soname in runtime.sonames}

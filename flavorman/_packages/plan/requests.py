@@ -1,0 +1,118 @@
+"""What to ask an installer for, to get a release, a companion or a wheel of NVIDIA's; and what would then arrive."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from packaging.specifiers import SpecifierSet
+
+from flavorman._ground.accelerators.cuda import wheels
+from flavorman._ground.base.versions import parts
+from flavorman._ground.model.host import Host
+from flavorman._ground.model.releases import as_version
+from flavorman._packages.facts.nvidia_wheels import UNKNOWN_VERSION, declared_wheel
+from flavorman._packages.facts.releases import Release, facts_of, facts_of_extension
+from flavorman._packages.families import torch
+from flavorman._packages.families.package import parts_of, variants_of
+from flavorman._packages.families.rules import projects
+from flavorman._packages.model.distribution import Distribution
+from flavorman._packages.model.inventory import Inventory
+from flavorman._packages.plan.proposal import Arrival, Proposal
+
+_LATER_THAN_ANY = 999  # stands for the last part of a version that the installer will choose
+
+
+def with_release(
+    proposal: Proposal, release: Release, inventory: Inventory, host: Host, with_wheels: bool, companions: Iterable[str]
+) -> Proposal:
+    """Puts a release in place of the project's other variants. `with_wheels` asks for its optional CUDA libraries."""
+    project, cuda = projects()[release.project], release.cuda_major or 0
+    arriving = facts_of(release, inventory.site, host)
+    for leaving in (*variants_of(project, inventory), *parts_of(project, inventory)):
+        if leaving.name not in [each.name for each in arriving]:
+            proposal = proposal.removing(leaving.name)
+    extras = release.extras if with_wheels else ()
+    if release.extras and not with_wheels and project.extra_without_wheels:
+        extras = (project.extra_without_wheels.format(major=cuda),)
+    brought = release.wheels(host) if with_wheels or not release.extras else []
+    version = UNKNOWN_VERSION if project.pins_wheels else None
+    arrivals = [*map(Arrival, arriving), *(_wheel(name, cuda, inventory, host, version) for name in brought)]
+    proposal = _asking_for(arriving[0], extras, arrivals, proposal, inventory)
+    if release.project == torch.NAME:
+        for name in torch.COMPANIONS:
+            if name in companions or name in inventory.by_name:
+                proposal = with_companion(proposal, name, arriving[0], inventory, host) or proposal
+    for releases, requirement in project.also_requires.items():
+        if release.version in SpecifierSet(releases):
+            proposal = proposal.installing(requirement)
+    return replace(proposal, releases=(*proposal.releases, release))
+
+
+def with_companion(
+    proposal: Proposal, name: str, its_torch: Distribution, inventory: Inventory, host: Host
+) -> Proposal | None:
+    """Asks for the release that goes with that torch, from the same variant. Returns None if that is not known."""
+    version, local = torch.companion_versions(its_torch.version).get(name), its_torch.version.partition("+")[2]
+    if not version:
+        return None
+    companion = facts_of_extension(name, f"{version}+{local}" if local else version, its_torch, host)
+    return _asking_for(companion, (), [Arrival(companion)], proposal, inventory)
+
+
+def with_wheel(
+    proposal: Proposal, soname: str, cuda: int, versions: str, inventory: Inventory, host: Host
+) -> Proposal | None:
+    """Asks for the wheel of NVIDIA's that has a library. `versions` is a specifier, or empty. None if there is none."""
+    name, usual = wheels.holding(soname, cuda), wheels.requirement_for(soname, cuda)
+    if not name or not usual:
+        return None
+    arrival = Arrival(
+        declared_wheel(name, cuda, inventory.site, host, _likeliest(soname, versions), [soname]), versions
+    )
+    if not versions or (not versions.startswith("<") and usual != name):
+        proposal = proposal.installing(usual, [arrival])
+    return proposal.installing(name + versions, [arrival]) if versions else proposal
+
+
+def wheels_holding(sonames: Iterable[str], cuda: int, user: str, inventory: Inventory, host: Host) -> list[Arrival]:
+    """Returns the wheels that have these libraries, as they would come among a package's dependencies."""
+    held: dict[str, list[str]] = {}
+    for soname in sonames:
+        held.setdefault(wheels.holding(soname, cuda) or f"nvidia-{soname}", []).append(soname)
+    is_pinned = user in projects() and projects()[user].pins_wheels
+    return [
+        Arrival(replace(declared_wheel(name, cuda, inventory.site, host, version, its_sonames), brought_by=user), "")
+        for name, its_sonames in held.items()
+        for version in [UNKNOWN_VERSION if is_pinned else _likeliest(its_sonames[0], "")]
+    ]
+
+
+def _asking_for(
+    wanted: Distribution, extras: Iterable[str], arrivals: list[Arrival], proposal: Proposal, inventory: Inventory
+) -> Proposal:
+    label = f"{wanted.name}[{','.join(extras)}]" if extras else wanted.name
+    installed = inventory.by_name.get(wanted.name)
+    have, want = as_version(installed.version) if installed else None, as_version(wanted.version)
+    if installed and have and have == want and wanted.name not in proposal.change.uninstall:
+        # An installer leaves alone what it takes to be there already, whatever its variant or its state.
+        is_the_same = installed.variant == wanted.variant and all(each.state == "whole" for each in installed.binaries)
+        if not is_the_same:
+            proposal = proposal.reinstalling(wanted)
+        arrivals = arrivals[1:]
+    # `==2.13.0` is met by an installed 2.13.0+cpu.
+    is_met_by_another = have and want and have.local and not want.local and have.public == want.public
+    return proposal.installing(f"{label}{'===' if is_met_by_another else '=='}{wanted.version}", arrivals)
+
+
+def _wheel(name: str, cuda: int, inventory: Inventory, host: Host, version: str | None) -> Arrival:
+    sonames = wheels.sonames_in(name, cuda, host.os)
+    version = version or (_likeliest(sonames[0], "") if sonames else UNKNOWN_VERSION)
+    return Arrival(declared_wheel(name, cuda, inventory.site, host, version), "")
+
+
+def _likeliest(soname: str, versions: str) -> str:
+    """Returns a stand-in for the version that an installer would take, which is the newest that is allowed."""
+    if versions.startswith("<"):
+        *first, last = parts(versions[1:])
+        return ".".join(map(str, [*first, last - 1, _LATER_THAN_ANY]))
+    number = wheels.major_version_in(soname)
+    return f"{number}.{_LATER_THAN_ANY}" if number else UNKNOWN_VERSION

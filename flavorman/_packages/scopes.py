@@ -1,0 +1,137 @@
+"""Works out what `check` is asked about: installed packages, wheels, folders, other environments or an image."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.binary.library import read_library
+from flavorman._packages.facts import places
+from flavorman._packages.facts.environment import Environment, environment_of
+from flavorman._packages.facts.installed import list_environment, read_environment, with_facts_read
+from flavorman._packages.facts.metadata import binaries_under, distributions_in
+from flavorman._packages.facts.wheel import read_wheel
+from flavorman._packages.families.interest import distributions_named
+from flavorman._packages.families.rules import matches, project_of
+from flavorman._packages.model.distribution import Binary, Distribution
+from flavorman._packages.model.inventory import Inventory
+from flavorman._packages.plan.proposal import Arrival, Proposal, after
+
+
+class Scope(NamedTuple):
+    environment: Environment
+    inventory: Inventory
+    named: Sequence[str] = ()  # distributions that get a verdict whatever they are
+    among: Sequence[str] = ()  # those that get one if they bear on the GPUs
+    can_be_fixed: bool = False  # they are installed, in an environment that can be run
+
+
+def scopes_of(given: Sequence[object], environment: Environment) -> list[Scope]:
+    if not given:
+        return [_whole(environment)]
+    listed, names, wheels, scopes = list_environment(environment), list[str](), list[str](), list[Scope]()
+    for each in given:
+        if installed := _installed_names(each, listed, environment):
+            names += installed
+        elif (path := _existing_path(each)).endswith(".whl") and not os.path.isdir(path):
+            wheels.append(path)
+        else:
+            scopes += _at(path, listed, environment)
+    if names:
+        scopes.insert(0, Scope(environment, with_facts_read(listed, names), names, can_be_fixed=True))
+    return scopes + list(_of_wheels(wheels, environment, are_named=True))
+
+
+def _whole(environment: Environment) -> Scope:
+    inventory = read_environment(environment)
+    return Scope(environment, inventory, among=list(inventory.by_name), can_be_fixed=bool(environment.executable))
+
+
+def _installed_names(given: object, listed: Inventory, environment: Environment) -> list[str]:
+    """Returns nothing for a path, unless that is an installed package's own folder."""
+    if not isinstance(given, str | os.PathLike):
+        raise FlavormanError("bad-setting", f"A package is a name or a path, not {given!r}.")
+    text = os.fsdecode(given)
+    if isinstance(given, str) and os.path.basename(text) == text and not text.endswith((".whl", ".")):
+        try:
+            return [each.name for each in distributions_named(text, listed, environment.executable)]
+        except FlavormanError:
+            if not (text and "\0" not in text and os.path.exists(text)):
+                raise
+    path = _existing_path(given)
+    if os.path.dirname(path) not in environment.import_folders or not os.path.isdir(path):
+        return []
+    return [
+        owner.name for binary in binaries_under(*os.path.split(path)) for owner, _ in listed.owners_of(binary.path)
+    ][:1]
+
+
+def _existing_path(given: object) -> str:
+    assert isinstance(given, str | os.PathLike)
+    text = os.fsdecode(given)
+    path = os.path.abspath(os.path.expanduser(text)) if "\0" not in text else ""
+    if not os.path.exists(path):
+        raise FlavormanError("unknown-package", f"{text} does not exist.")
+    return path
+
+
+def _at(path: str, listed: Inventory, environment: Environment) -> list[Scope]:
+    if not os.path.isdir(path):
+        read_library(path)  # so that a file of another kind is an error
+        return [_loose(path, [Binary(path, os.path.basename(path))], environment)]
+    if found := distributions_in(path):  # it is an import folder
+        is_ours = path in environment.import_folders
+        elsewhere = replace(environment, import_folders=[path, *environment.import_folders])
+        return [
+            Scope(elsewhere, read_environment(elsewhere), among=[each.name for each in found], can_be_fixed=is_ours)
+        ]
+    if places.is_an_environment(path):
+        try:
+            return [_whole(environment_of(path))]
+        except FlavormanError:  # it is another machine's, or its Python has gone
+            return list(map(_whole, places.environments_under(path)))
+    if places.is_an_image(path) and (environments := places.environments_under(path)):
+        return list(map(_whole, environments))
+    if wheels := sorted(os.path.join(path, name) for name in os.listdir(path) if name.endswith(".whl")):
+        return list(_of_wheels(wheels, environment, are_named=False))
+    return [_loose(path, list(binaries_under(*os.path.split(path))), environment)]
+
+
+def _loose(path: str, binaries: list[Binary], environment: Environment) -> Scope:
+    """Judges a package's folder in another environment, or any libraries, as if they were on the import path."""
+    parent, name = os.path.split(path)
+    beside = replace(environment, import_folders=[parent, *environment.import_folders])
+    listed = list_environment(beside)
+    owners = [owner.name for binary in binaries for owner, _ in listed.owners_of(binary.path)]
+    if owners and os.path.isdir(path):
+        return Scope(beside, with_facts_read(listed, owners[:1]), owners[:1])
+    listed = replace(listed, by_name={**listed.by_name, name: Distribution(name, "unknown", parent, tuple(binaries))})
+    return Scope(beside, with_facts_read(listed, [name]), [name])
+
+
+def _of_wheels(paths: list[str], environment: Environment, are_named: bool) -> Iterator[Scope]:
+    """Judges each as it would be once installed, beside the others. Of one name, each wheel gets a turn of its own."""
+    wheels = [read_wheel(path, environment.site) for path in paths]
+    now = read_environment(environment) if wheels else Inventory({})
+    turns: list[dict[str, Distribution]] = []
+    for wheel in wheels:
+        turn = next((each for each in turns if not any(_are_rivals(wheel, other) for other in each.values())), {})
+        turns += [] if turn else [turn]
+        turn[wheel.name] = wheel
+    for turn in turns:
+        others = [each for each in turns[0].values() if not any(_are_rivals(each, wheel) for wheel in turn.values())]
+        arriving = [*others, *turn.values()]
+        proposal = Proposal().installing("the wheels", map(Arrival, arriving))
+        for installed in now:
+            if any(_are_rivals(installed, wheel) and installed.name != wheel.name for wheel in arriving):
+                proposal = proposal.removing(installed.name)
+        inventory = replace(after(now, proposal), awaiting_dependencies=frozenset(each.name for each in arriving))
+        yield Scope(environment, inventory, list(turn) if are_named else (), () if are_named else list(turn))
+
+
+def _are_rivals(one: Distribution, other: Distribution) -> bool:
+    """Returns whether they are releases or variants of one package."""
+    project = project_of(one.name)
+    is_a_variant = matches(one.name, project.distributions) and matches(other.name, project.distributions)
+    return one.name == other.name or is_a_variant
