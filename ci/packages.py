@@ -12,7 +12,6 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -26,8 +25,9 @@ from packaging.version import Version
 from flavorman._ground.accelerators import registry
 from flavorman._ground.accelerators.cuda import wheels
 from flavorman._ground.model import platforms
-from flavorman._packages.environment import Environment
-from flavorman._packages.paths import package_in_wheel
+from flavorman._packages.facts.wheel import read_wheel
+from flavorman._packages.families.package import Package
+from flavorman._packages.model.inventory import Inventory
 
 TARGET = Path(__file__).resolve().parent.parent / "manifests/packages/releases.toml"
 PLATFORMS = {
@@ -38,7 +38,6 @@ PLATFORMS = {
     "mac-arm": r"macosx\w*_(arm64|universal2)",
 }
 PYTHONS = range(8, 20)
-NO_ENVIRONMENT = Environment(sys.executable, "3.12.0", "", [], False, True, False)
 
 
 class Source(NamedTuple):
@@ -100,19 +99,20 @@ def best_of(tags):
     return max(tags, key=lambda tag: (Version(platforms.parse(tag)[0].minimum or "0"), tag))
 
 
-def read_wheel(source, version, platform):
+def keys_of_its_wheel(source, version, platform):
     distribution = source.read or source.distribution
     minor, tags = max(wheels_of(distribution)[version, platform].items())
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
+    with tempfile.TemporaryDirectory() as folder:
         flags = ["--no-deps", "--no-cache-dir", "--only-binary=:all:", "--ignore-requires-python", "--dest", folder]
         flags += [f"--python-version=3.{minor}", f"--platform={best_of(tags)}"]
         if (result := pip("download", *flags, f"{distribution}==={version}")).returncode:
             sys.exit(result.stderr[-1000:])
-        return keys_of(package_in_wheel(str(next(Path(folder).iterdir())), NO_ENVIRONMENT, cleanup), source, platform)
+        facts = read_wheel(str(next(Path(folder).iterdir())), folder)
+    return keys_of(Package(facts, Inventory({facts.name: facts})), source, platform)
 
 
 def keys_of(package, source, platform):
-    code = package.mains and package.code_of(package.mains[0])
+    code = package.mains and package.mains[0].code
     if not code:
         return {}
     main, keys = package.mains[0], {"cuda": code.toolkit, "sass": code.machine_code, "ptx": code.portable_code}
@@ -128,7 +128,7 @@ def keys_of(package, source, platform):
     if source.extra:  # its plugin's metadata has them
         brings = ["nvidia-cudnn", "nvidia-nccl", "nvidia-nvshmem"]
     later = package.opened_later([*package.project.opens, *package.project.may_open], main)
-    needs = [] if extras or brings else [*filter(registry.is_vendors, package.libraries[main].needed), *later]
+    needs = [] if extras or brings else [*filter(registry.is_vendors, main.library.needed), *later]
     return keys | {"extras": extras, "brings": brings, "needs": needs}
 
 
@@ -143,7 +143,7 @@ def rows_of(source, known):
         key = source.distribution, source.extra, platform, str(versions[0])
         if has_code and key not in known:
             print(*key, flush=True)
-            known[key] = read_wheel(source, versions[0], platform)
+            known[key] = keys_of_its_wheel(source, versions[0], platform)
         code = known[key] if has_code else {}
         if not code and (source.extra or re.search("-(gpu|cu)", source.distribution)):
             continue

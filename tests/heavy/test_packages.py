@@ -9,10 +9,12 @@ import pytest
 from support.machine import ROOT
 from support.site import Site, told
 
-from flavorman._ground.host.detect import Detection
-from flavorman._ground.host.profile import host_from
-from flavorman._packages.check import Checker
-from flavorman._packages.environment import environment_of
+import flavorman
+from flavorman._packages.facts.environment import environment_of
+from flavorman._packages.facts.installed import read_environment
+from flavorman._packages.facts.targets import machines_named, targets_for
+from flavorman._packages.families.operations_child import OPERATIONS
+from flavorman._packages.judge.judge import Judgement
 from flavorman._packages.running import failure_on
 
 UV = Path(sysconfig.get_path("scripts")) / "uv"
@@ -66,9 +68,6 @@ class RealSite(Site):
         command = [self.python, "-c", source]
         return subprocess.run(command, env=self.machine.environment(variables), capture_output=True).returncode == 0
 
-    def checker(self, host):
-        return Checker(environment_of(self.python), Detection(host_from(host)), is_this_machine=False)
-
 
 @pytest.fixture
 def real(machine, work):
@@ -85,8 +84,9 @@ def cure(site, name, code, host=ADA, **variables):
 @pytest.mark.parametrize("requirements", VERDICTS, ids=lambda requirements: requirements[0])
 def test_verdicts(real, requirements):
     site, wrong = real(*requirements), []
+    on_every_host = flavorman.check_packages(host=HOSTS, python=site.python)
     for position, host in enumerate(HOSTS):
-        reports = {report.name: report for report in site.checker(host).reports()}
+        reports = {report.name: report for report in on_every_host if report.host == host}
         for name, letters in VERDICTS[requirements].items():
             letter, report = letters.replace(" ", "")[position], reports[name]
             codes = [reason.code for reason in report.reasons]
@@ -100,13 +100,12 @@ def test_verdicts(real, requirements):
 
 @pytest.mark.parametrize("requirements", VERDICTS, ids=lambda requirements: requirements[0])
 def test_each_operation_is_right_on_the_cpu_and_fails_with_no_gpu(real, requirements):
-    from flavorman._packages.operations_child import OPERATIONS
-
-    audits = [each for each in real(*requirements).checker(ADA).everything if each.package.project.name in OPERATIONS]
-    assert {each.package.name: failure_on(None, each) for each in audits if "cupy" not in each.package.name} == {
-        each.package.name: None for each in audits if "cupy" not in each.package.name
-    }
-    assert audits and all(failure_on(0, each) for each in audits)
+    environment = environment_of(real(*requirements).python)
+    judgement = Judgement(read_environment(environment), targets_for(environment, machines_named([ADA]))[0])
+    tested = {each.package.name: each for each in judgement.of_interest if each.package.project.name in OPERATIONS}
+    on_the_cpu = {name: failure_on(None, each, environment) for name, each in tested.items() if "cupy" not in name}
+    assert on_the_cpu == dict.fromkeys(on_the_cpu)
+    assert tested and all(failure_on(0, each, environment) for each in tested.values())
 
 
 def test_xgboost_replaces_torchs_nccl_and_is_then_uninstalled(real):
@@ -169,15 +168,17 @@ def test_an_extension_for_another_torch(real):
 
 
 @pytest.mark.parametrize(("release", "is_shadowed"), [("2.5.1", True), ("2.7.1", None), ("2.14.1", False)])
-def test_an_older_nvjitlink_on_the_loader_path(real, shop, release, is_shadowed):
+def test_an_older_nvjitlink_on_the_loader_path(real, shop, driver, release, is_shadowed):
     site = real(f"torch=={release}")
     decoy = shop.library(f"libnvJitLink.so.{13 if release == '2.14.1' else 12}").parent
-    fails = not site.imports("import torch", LD_LIBRARY_PATH=decoy)
+    driver(ADA)
+    site.machine.set(LD_LIBRARY_PATH=f"{decoy}:{site.machine.env['LD_LIBRARY_PATH']}")
+    fails = not site.imports("import torch")
     assert is_shadowed in (None, fails)
-    report = site.check(ADA, status=int(fails), LD_LIBRARY_PATH=decoy)["torch"]
+    report = site.check(None, status=int(fails))["torch"]
     assert told(report) == (("broken", ["library-shadowed"]) if fails else ("gpu", []))
     if fails:
-        site.paste(report, f"'{site.python}' -c 'import torch'", LD_LIBRARY_PATH=decoy)
+        site.paste(report, f"'{site.python}' -c 'import torch'")
 
 
 @pytest.mark.parametrize("has_wheels", [True, False])
@@ -219,7 +220,7 @@ def test_the_readmes_first_screen(real, driver):
 
     def screen(status):
         printed = site.machine.run("check", "--python", site.python, status=status).stdout
-        return printed.replace(str(site.python), "/srv/env/bin/python")
+        return printed.replace(str(site.prefix), "/srv/env")
 
     assert before.startswith(screen(1))
     site.machine.run("install", "xgboost", "--yes", "--python", site.python)

@@ -1,6 +1,8 @@
 """Each way to install, on each Python, outside the checkout. The git URL installs the last commit."""
 
+import json
 import subprocess
+import sys
 
 import pytest
 from support.machine import ROOT
@@ -38,6 +40,25 @@ def test_install(machine, conda, uv, sources, version, installer, source):
         machine.execute(uv, "venv", "--python", python, "env")
         machine.execute(uv, "pip", "install", "--python", "env", sources[source])
     assert loads_xgboost(machine)
+
+
+@pytest.mark.parametrize("tool", ["uvx", "uv tool", "uv run --with", "pipx run", "pipx install"])
+def test_as_a_tool_it_checks_the_project(machine, venv, uv, sources, tool):
+    wheel, pipx = sources["wheel"], venv("pipx", "pipx") / "pipx"
+    machine.set(UV_TOOL_DIR=machine.folder / "tools", UV_TOOL_BIN_DIR=machine.work, UV_PYTHON=sys.executable)
+    machine.set(PIPX_HOME=machine.folder / "pipx", PIPX_BIN_DIR=machine.work, PIPX_MAN_DIR=machine.folder / "man")
+    machine.execute(uv, "init", "--bare", "--name", "project")
+    machine.execute(uv, "add", "xgboost-cpu")
+    if tool in ("uv tool", "pipx install"):
+        machine.execute(*([uv, "tool"] if tool == "uv tool" else [pipx]), "install", wheel)
+    start = {
+        "uvx": [uv, "tool", "run", "--from", wheel, "flavorman"],
+        "uv run --with": [uv, "run", "--with", wheel, "flavorman"],
+        "pipx run": [pipx, "run", "--spec", wheel, "flavorman"],
+    }.get(tool, ["./flavorman"])
+    document = json.loads(machine.execute(*start, "check", "--host", "t4", "--json", status=1).stdout)
+    assert document["environment"]["prefix"] == str(machine.work / ".venv")
+    assert [each["name"] for each in document["packages"]] == ["xgboost-cpu"]
 
 
 def test_the_lowest_dependencies_pass_the_tests(machine, conda, uv):

@@ -9,6 +9,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from flavorman._ground.accelerators.cuda import entries, wheels
+from flavorman._ground.accelerators.cuda.library_records import LASTING_SONAMES
 from flavorman._ground.accelerators.cuda.rules import NAME as CUDA
 from flavorman._ground.base.versions import major
 from flavorman._ground.fit.platform_rules import is_for_this_platform
@@ -57,14 +58,21 @@ class Release:
         is_plain = self.distribution == self.project and not self.is_from_pytorch and not projects()[self.project].parts
         return not self.code or is_plain
 
-    def wheels(self, host: Host) -> list[str]:
-        """Lists the names of NVIDIA's wheels that come with it, or with its extras."""
+    @property
+    def cudnn_major(self) -> str:
+        if releases := projects()[self.project].uses_cudnn_8:
+            return "8" if self.version in SpecifierSet(releases) else "9"
+        return wheels.usual_cudnn(self.cuda_major or 0)
+
+    def wheels(self, host: Host) -> dict[str, list[str]]:
+        """Returns the wheels of NVIDIA's that come with it or with its extras, each with its libraries."""
         cuda = self.cuda_major
         if not cuda or not (self.brings or self.extras):
-            return []
+            return {}
         opened = wheels.toolkit_sonames(cuda, host.os) if not projects()[self.project].does_without_wheels else []
         of_the_toolkit = filter(None, (wheels.holding(soname, cuda) for soname in opened))
-        return list(dict.fromkeys([*(wheels.name_in_major(family, cuda) for family in self.brings), *of_the_toolkit]))
+        names = [*(wheels.name_in_major(family, cuda) for family in self.brings), *of_the_toolkit]
+        return {name: wheels.sonames_in(name, cuda, host.os, self.cudnn_major) for name in names}
 
     def __str__(self) -> str:
         return f"{self.distribution} {self.version} {self.flavor}"
@@ -88,10 +96,12 @@ def release_named(name: str, version: str, host: Host) -> Release | None:
 
 def facts_of(release: Release, site: str, host: Host, wheels_used: Collection[str] | None = None) -> list[Distribution]:
     """Returns its distribution, and after that any that holds its code. `wheels_used` overrules the catalogue's."""
-    project, cuda, name = projects()[release.project], release.cuda_major or 0, release.distribution
-    required = [each for each in release.wheels(host) if wheels_used is None or each in wheels_used]
+    project, name, held = projects()[release.project], release.distribution, release.wheels(host)
+    required = [each for each in held if wheels_used is None or each in wheels_used]
     linked = [] if project.does_without_wheels else required
-    sonames = [*release.needs, *(soname for each in linked for soname in wheels.sonames_in(each, cuda, host.os))]
+    sonames = [*release.needs, *(soname for each in linked for soname in held[each])]
+    if project.opens:  # such a package opens NCCL and its like only if it is asked to
+        sonames = [soname for soname in sonames if soname not in LASTING_SONAMES]
     marker = f'; extra == "{release.extras[0]}"' if release.extras else ""
     binaries = _binaries_of(release, site, host, sonames)
     distribution = Distribution(

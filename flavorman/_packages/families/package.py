@@ -10,7 +10,7 @@ from flavorman._ground.accelerators.cuda import wheels
 from flavorman._ground.base.versions import major
 from flavorman._packages.families.rules import Project, matches, project_of
 from flavorman._packages.model.distribution import Binary, Distribution
-from flavorman._packages.model.inventory import Inventory
+from flavorman._packages.model.inventory import Inventory, Markers, requirements_of
 
 _ADDED_BY_AUDITWHEEL = re.compile(r"-[0-9a-f]{8,32}(?=\.)")
 # How a distribution's name or variant shows the API that it is built for.
@@ -61,6 +61,12 @@ class Package:
         cuda, cudnn = major(code.toolkit), self._cudnn_major(code.toolkit)
         sonames = [wheels.soname_for(name, cuda, library.os, cudnn if name == "cudnn" else None) for name in names]
         return [soname for soname in sonames if soname and cuda_libraries.stem(soname) not in linked]
+
+    def sound_wheels(self, markers: Markers) -> set[str]:
+        """Names the wheels of NVIDIA's that it or its extras require, and whose files are there and theirs alone."""
+        inventory, parts = self.inventory, () if self.project.does_without_wheels else (self.distribution, *self.parts)
+        required = {each.name for part in parts for each in requirements_of(part, markers, part.extras)}
+        return {name for name in required if wheels.is_nvidias(name) and inventory.is_sound(name)}
 
     def least_version_of(self, wheel: str | None) -> str | None:
         """Returns the lower bound that its metadata puts on a distribution."""

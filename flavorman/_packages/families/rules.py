@@ -1,10 +1,12 @@
 """What a package's bytes do not tell about it, from manifests/packages/rules.toml."""
 
+import glob
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
-from functools import cache
+from fnmatch import translate
+from functools import cache, lru_cache
 from typing import Any
 
 import tomli
@@ -35,6 +37,7 @@ class Project:
     extras_fail: str = ""  # the releases whose extras ask for wheels that cannot be installed
     does_without_wheels: bool = False  # it requires one of NVIDIA's that only few of its users need
     pins_wheels: bool = False  # it asks for exact versions of NVIDIA's, which suit all the GPUs that it has code for
+    uses_cudnn_8: str = ""  # the releases that do, if that does not go by their CUDA; later ones use cuDNN 9
     preloads_wheels: str = ""  # the releases that open NVIDIA's wheels before the loader is asked
     ignores_wheels: str = ""  # the releases that never look in them
     searches_toolkit: bool = False  # it also looks under CUDA_HOME and the like
@@ -50,7 +53,7 @@ def project_of(distribution: str) -> Project:
     for project in projects().values():
         if matches(distribution, [project.name, *project.distributions, *project.parts]):
             return project
-    return Project(distribution, [distribution])
+    return Project(distribution, [glob.escape(distribution)])
 
 
 @cache
@@ -59,7 +62,12 @@ def projects() -> dict[str, Project]:
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+    return _any_of(tuple(patterns)).match(name) is not None
+
+
+@lru_cache(maxsize=1024)
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, patterns or [""])))
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -69,14 +69,7 @@ class Distribution:
     @cached_property
     def requirements(self) -> list[Requirement]:
         """Leaves out those that cannot be parsed."""
-        found = []
-        for text in self.requires:
-            try:
-                found.append(Requirement(text))
-            except InvalidRequirement:
-                continue
-            found[-1].name = canonicalize_name(found[-1].name)
-        return found
+        return list(filter(None, map(_parsed, self.requires)))
 
     def is_among(self, releases: str) -> bool:
         """Returns whether its version meets a specifier. None meets an empty one."""
@@ -87,3 +80,13 @@ class Distribution:
         """Returns it as it would be in another import folder."""
         binaries = (replace(each, path=os.path.normpath(os.path.join(site, each.inner))) for each in self.binaries)
         return replace(self, site=site, binaries=tuple(binaries))
+
+
+@lru_cache(maxsize=4096)
+def _parsed(text: str) -> Requirement | None:
+    try:
+        requirement = Requirement(text)
+    except InvalidRequirement:
+        return None
+    requirement.name = canonicalize_name(requirement.name)
+    return requirement

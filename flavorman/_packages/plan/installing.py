@@ -68,10 +68,14 @@ def with_what_arrives(
         ]
         return [*short, *(project for project in outcome.harmed_since(planner.now) if project not in accepted)]
 
+    def passes(outcome: Outcome) -> bool:
+        return not failing(outcome)
+
     proposal = replace(proposal, arrivals={proposal.change.install[0]: tuple(map(Arrival, arriving))})
-    repairs = Repairs(planner.inventory, planner.targets, planner.now, projects, lambda each: not failing(each), True)
-    if outcome := repairs.of(proposal):
-        return _with_warnings(planner, plan.goals, outcome, gpu_required_by)
+    for may_use_the_cache in (False, True):
+        repairs = Repairs(planner.inventory, planner.targets, planner.now, projects, passes, may_use_the_cache)
+        if outcome := repairs.of(proposal):
+            return _with_warnings(planner, plan.goals, outcome, gpu_required_by)
     unmended = Outcome(planner.inventory, planner.targets, proposal)
     project = failing(unmended)[0]
     return f"What the installer would install does not fit. {_what_ails(project, unmended)}"
@@ -209,13 +213,15 @@ def _about_harm(now: Outcome, outcome: Outcome) -> list[FallbackWarning]:
     for project in outcome.harmed_since(now):
         before, after = now.standings[project], outcome.standings.get(project)
         package = now.assessments_of(project)[0].package
-        if not after or after.has_lost_its_build(before):
+        is_replaced = outcome.proposal.release_of(project)
+        if not after or after.has_lost_its_build(before) or (is_replaced and not after.gpus):
             message = f"{package} is a GPU build, and is removed: no build of its kind meets this request."
             warnings.append(FallbackWarning("gpu-build-removed", message))
         else:
+            codes = {finding.code for each in outcome.assessments_of(project) for finding in each.findings}
+            is_about_releases = is_replaced or "companion-mismatch" in codes
             message = f"This request leaves no way to spare {package}. {_what_ails(project, outcome)}"
-            is_a_build_lost = outcome.proposal.release_of(project) and not after.gpus
-            warnings.append(FallbackWarning("gpu-build-removed" if is_a_build_lost else "package-mismatch", message))
+            warnings.append(FallbackWarning("package-mismatch" if is_about_releases else "files-contested", message))
     return warnings
 
 
@@ -231,4 +237,4 @@ def _what_ails(project: str, outcome: Outcome) -> str:
     assessments = outcome.assessments_of(project)
     findings = [finding for each in assessments for finding in (*each.findings, *each.about_libraries)]
     worst = max(findings, key=lambda finding: finding.effect is not Effect.NONE, default=None)
-    return f"{assessments[0].package}: {worst.message}" if worst else f"{project} would have no GPU code."
+    return f"{assessments[0].package}: {worst.message}" if worst else "It loses a library that it requires."

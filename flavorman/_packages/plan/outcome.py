@@ -27,6 +27,11 @@ class Standing(NamedTuple):
     def merit(self) -> tuple[bool, int, int, int]:
         return self.is_whole, len(self.gpus), -self.blocked, -self.flaws
 
+    @property
+    def may_be_in_use(self) -> bool:
+        """Returns whether it is a GPU build that runs here, or that may run on machines which are not in view."""
+        return bool(self.gpu_api) and bool(self.gpus or not self.blocked)
+
     def is_cured_from(self, before: "Standing") -> bool:
         """Returns whether the gain is worth a command. Making it import again is, even if it stays off the GPU."""
         is_unblocked = self.blocked < before.blocked or not self.blocked
@@ -39,7 +44,7 @@ class Standing(NamedTuple):
     def is_worse_than(self, before: "Standing") -> bool:
         if not before.gpus <= self.gpus or self.is_whole < before.is_whole or self.has_lost_its_build(before):
             return True
-        if before.gpu_api and self.has_its_libraries < before.has_its_libraries:
+        if before.may_be_in_use and self.has_its_libraries < before.has_its_libraries:
             return True
         return bool(before.gpu_api) and self.gpus == before.gpus and not before.blocked and self.flaws > before.flaws
 
@@ -61,12 +66,31 @@ class Outcome:
 
     def harmed_since(self, earlier: "Outcome") -> list[str]:
         """Lists the projects that would be worse off."""
-        now = self.standings
-        return [
-            project
-            for project, before in earlier.standings.items()
-            if (now[project].is_worse_than(before) if project in now else before.gpu_api or before.gpus)
-        ]
+        harmed: list[str] = []
+        if earlier is self:
+            return harmed
+        for project, before in earlier.standings.items():
+            now = self.standings.get(project)
+            is_worse = now.is_worse_than(before) if now else before.gpu_api or before.gpus
+            if is_worse or (before.may_be_in_use and self._has_lost_a_wheel(project, earlier)):
+                harmed.append(project)
+        return harmed
+
+    def _has_lost_a_wheel(self, project: str, earlier: "Outcome") -> bool:
+        """It may open any that it requires, as for several GPUs, though its links do not show that."""
+        for pin, names in earlier._sound_wheels.get(project, {}).items():
+            if not names <= self._sound_wheels.get(project, {}).get(pin, names):
+                return True
+        return False
+
+    @cached_property
+    def _sound_wheels(self) -> dict[str, dict[str, set[str]]]:
+        """By project and by release, the wheels of NVIDIA's that it requires, that are whole and that none contests."""
+        markers = self.judgements[0].target.markers
+        return {
+            project: {each.package.distribution.pin: each.package.sound_wheels(markers) for _, each in assessments}
+            for project, assessments in self._by_project.items()
+        }
 
     @cached_property
     def _by_project(self) -> dict[str, list[tuple[int, Assessment]]]:

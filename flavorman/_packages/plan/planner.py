@@ -1,6 +1,6 @@
 """The one planner, for `check` and `install`. It tries candidates in rank, and takes the first that passes."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from flavorman._ground.base.versions import parts
 from flavorman._ground.model.releases import as_version
-from flavorman._packages.facts.releases import Release
+from flavorman._packages.facts.releases import Release, releases_of
 from flavorman._packages.families import torch
 from flavorman._packages.families.package import Package, variants_of
 from flavorman._packages.families.rules import matches, project_of
@@ -57,7 +57,11 @@ class Planner:
     def meet(self, goal: Goal, earlier: Outcome, may_harm: bool = False) -> Outcome | None:
         """Adds to an earlier outcome's change. Returns None if the judge passes no candidate."""
         ranked = sorted(self._candidates_for(goal, earlier), key=lambda each: each.rank, reverse=True)
-        for _, serving_alike in groupby(ranked, key=lambda each: each.rank.service):
+        # The judge would say the same of releases that differ only in their version, so only the best is tried.
+        distinct: dict[Hashable, _Candidate] = {}
+        for candidate in ranked:
+            distinct.setdefault(self._kind_of(candidate), candidate)
+        for _, serving_alike in groupby(distinct.values(), key=lambda each: each.rank.service):
             by_rank = [list(alike) for _, alike in groupby(serving_alike, key=lambda each: each.rank)]
             for may_use_the_cache in (False, True):  # libraries from there must be preloaded at every start
                 for alike in by_rank:
@@ -82,6 +86,18 @@ class Planner:
             if requirement.name in names
         }
 
+    def _kind_of(self, candidate: _Candidate) -> Hashable:
+        if not candidate.fit:
+            return None
+        release = candidate.fit.release
+        installed = self.inventory.by_name.get(release.distribution)
+        is_of_its_series = bool(
+            installed and installed.is_among(f"=={release.version.major}.{release.version.minor}.*")
+        )
+        source = release.distribution, release.is_from_pytorch
+        libraries = release.cuda_major, release.cudnn_major, release.extras, release.needs
+        return source, libraries, candidate.fit.gpus, is_of_its_series
+
     def _first_cure(self, projects: Collection[str], outcome: Outcome) -> Outcome | None:
         causes = {
             project: {finding.cause for each in outcome.assessments_of(project) for finding in each.findings} - {None}
@@ -101,15 +117,17 @@ class Planner:
         standing = earlier.standings.get(goal.project)
         installed = self._installed(goal, earlier)
         version = as_version(installed.version.partition("+")[0]) if installed else None
-        limits = self.limits_on(goal.project).values() if goal.is_a_fix else ()
+        limits = self.limits_on(goal.project).values() if goal.is_a_fix and releases_of(goal.project) else ()
 
         def rank(gpus: int, compiled: int, gpu_api: str | None, its_version: Version) -> Rank:
+            # A GPU build that uses no GPU in view, as on a login node, may be the newest that its machines can run.
+            cannot_be_judged = bool(standing and gpu_api and standing.gpu_api == gpu_api and not gpus)
             return Rank(
                 gpus_covered=gpus,
                 keeps_a_gpu_build=bool(gpus or not standing or standing.gpu_api in (None, gpu_api)),
                 dependants_accept_it=all(limit.contains(its_version, prereleases=True) for limit in limits),
                 gpus_without_jit=gpus - compiled,
-                is_the_installed_version=its_version == version and not (goal.is_an_upgrade and (gpus or not gpu_api)),
+                is_the_installed_version=its_version == version and (not goal.is_an_upgrade or cannot_be_judged),
                 version=its_version,
             )
 
@@ -124,6 +142,8 @@ class Planner:
             release = fit.release
             replaces_its_like = bool(standing and standing.gpu_api == "cuda")
             is_of_use = fit.gpus or release.runs_on_the_cpu or replaces_its_like
+            if goal.is_a_fix and standing and standing.is_whole:
+                is_of_use = fit.gpus > len(standing.gpus)
             if is_of_use and self.can_be_had(release) and _has_the_companions(str(release.version), goal):
                 yield _Candidate(rank(fit.gpus, fit.compiled, "cuda" if release.code else None, release.version), fit)
 

@@ -69,13 +69,14 @@ def after(before: Inventory, proposal: Proposal) -> Inventory:
         disk.remove(name)
     for requirement in (*change.reinstall, *change.rebuild):
         disk.add(proposal.restored[requirement])
+    replaced = {release.distribution for release in proposal.releases}  # what was preloaded was for the old release
     return replace(
         before,
         by_name={name: disk.as_it_would_be(each) for name, each in disk.by_name.items()},
         vacated=before.vacated | {path for path, binary in disk.written.items() if not binary},
         unset=before.unset | set(change.unset),
-        preloaded=before.preloaded | set(change.preload),
-        supplied=before.supplied | proposal.supplied,
+        preloaded=(before.preloaded - replaced) | set(change.preload),
+        supplied=(before.supplied - replaced) | proposal.supplied,
     )
 
 

@@ -33,7 +33,11 @@ class Remedies:
         self._cuda = major(code.toolkit) if code and code.toolkit and code.accelerator == "cuda" else 0
 
     def for_cause(self, cause: findings.Cause, may_use_the_cache: bool) -> Iterator[Proposal]:
+        """The cache is allowed only once wheels alone have failed, so it then comes first."""
         proposal = self._proposal
+        if may_use_the_cache and self._can_be_supplied(cause):
+            preloaded = proposal.plus(Change(preload=(self._package.name,)))
+            yield replace(preloaded, supplied=proposal.supplied | {self._package.name})
         match cause:
             case findings.Contested(rivals=(kept, intruder)):
                 yield from (proposal.removing(name) for name in (intruder, kept) if proposal.may_remove(name))
@@ -49,13 +53,6 @@ class Remedies:
                 yield proposal.plus(Change(unset=(name,)))
             case findings.ForAnotherTorch():
                 yield from self._for_another_torch(cause)
-        if (
-            may_use_the_cache
-            and isinstance(cause, findings.Absent | findings.Unsuited)
-            and self._can_be_supplied(cause)
-        ):
-            preloaded = proposal.plus(Change(preload=(self._package.name,)))
-            yield replace(preloaded, supplied=proposal.supplied | {self._package.name})
 
     def _for_damage(self, damaged: Distribution) -> Iterator[Proposal]:
         if self._proposal.brings(damaged.name) and not damaged.is_declared:  # then it comes in the version now wanted
@@ -72,6 +69,8 @@ class Remedies:
     def _for_absence(self, cause: findings.Absent) -> Iterator[Proposal]:
         package, proposal = self._package, self._proposal
         arrivals = requests.wheels_holding(cause.sonames, self._cuda, package.name, self._inventory, self._host)
+        if any(each.distribution.name in (*proposal.change.uninstall, *proposal.change.evict) for each in arrivals):
+            return  # it would only bring back what had to go
         if cause.come_with_dependencies:
             yield proposal.installing(package.distribution.pin, arrivals)
             return
@@ -121,6 +120,10 @@ class Remedies:
         """Keeps the installer from moving torch to suit the other package."""
         return proposal if proposal.release_of(torch.NAME) else proposal.installing(its_torch.pin)
 
-    def _can_be_supplied(self, cause: findings.Absent | findings.Unsuited) -> bool:
+    def _can_be_supplied(self, cause: findings.Cause) -> bool:
+        if not isinstance(cause, findings.Absent | findings.Unsuited):
+            return False
+        if isinstance(cause, findings.Absent) and cause.come_with_dependencies:  # a plain import must go on working
+            return False
         sonames = cause.sonames if isinstance(cause, findings.Absent) else (cause.soname,)
         return set(sonames) <= {soname for runtime in shipped_runtimes().runtimes for soname in runtime.sonames}

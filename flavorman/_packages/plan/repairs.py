@@ -39,10 +39,8 @@ class Repairs:
         for fault, assessment in self._faults_of(outcome):
             if fault in put_up_with:
                 continue
-            # A bystander that worked by itself must not come to need flavorman's cache.
-            is_in_focus = assessment.package.project.name in self._focus
             remedies = Remedies(assessment, outcome.proposal, self._inventory, self._targets[0].host)
-            for proposal in remedies.for_cause(fault[1], self._may_use_the_cache and is_in_focus):
+            for proposal in remedies.for_cause(fault[1], self._may_be_supplied(assessment.package.project.name)):
                 if proposal.change != outcome.proposal.change or proposal.supplied != outcome.proposal.supplied:
                     if not self._outcomes_left:
                         return None
@@ -52,6 +50,13 @@ class Repairs:
                         return passed
             put_up_with |= {fault}
         return outcome if self._passes(outcome) else None
+
+    def _may_be_supplied(self, project: str) -> bool:
+        """A bystander that had nothing wrong with it must not come to need flavorman's cache."""
+        before = self._earlier.standings.get(project)
+        return self._may_use_the_cache and (
+            project in self._focus or not before or bool(before.flaws or before.blocked)
+        )
 
     def _faults_of(self, outcome: Outcome) -> Iterator[tuple[Fault, Assessment]]:
         harmed = outcome.harmed_since(self._earlier)

@@ -33,9 +33,9 @@ def with_release(
     extras = release.extras if with_wheels else ()
     if release.extras and not with_wheels and project.extra_without_wheels:
         extras = (project.extra_without_wheels.format(major=cuda),)
-    brought = release.wheels(host) if with_wheels or not release.extras else []
+    brought = release.wheels(host) if with_wheels or not release.extras else {}
     version = UNKNOWN_VERSION if project.pins_wheels else None
-    arrivals = [*map(Arrival, arriving), *(_wheel(name, cuda, inventory, host, version) for name in brought)]
+    arrivals = [*map(Arrival, arriving), *(_wheel(*each, cuda, inventory, host, version) for each in brought.items())]
     proposal = _asking_for(arriving[0], extras, arrivals, proposal, inventory)
     if release.project == torch.NAME:
         for name in torch.COMPANIONS:
@@ -103,10 +103,9 @@ def _asking_for(
     return proposal.installing(f"{label}{'===' if is_met_by_another else '=='}{wanted.version}", arrivals)
 
 
-def _wheel(name: str, cuda: int, inventory: Inventory, host: Host, version: str | None) -> Arrival:
-    sonames = wheels.sonames_in(name, cuda, host.os)
+def _wheel(name: str, sonames: list[str], cuda: int, inventory: Inventory, host: Host, version: str | None) -> Arrival:
     version = version or (_likeliest(sonames[0], "") if sonames else UNKNOWN_VERSION)
-    return Arrival(declared_wheel(name, cuda, inventory.site, host, version), "")
+    return Arrival(declared_wheel(name, cuda, inventory.site, host, version, sonames), "")
 
 
 def _likeliest(soname: str, versions: str) -> str:

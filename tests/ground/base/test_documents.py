@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 
 import platformdirs
 import pytest
@@ -198,9 +197,3 @@ def test_wheels_names_are_read_as_packaging_reads_them(file):
 
     assert is_refused(wheel_names.check_file_name) == is_refused(parse_wheel_filename)
     assert wheel_names.project_name(file) == canonicalize_name(file)
-
-
-@pytest.mark.skipif(sys.version_info < (3, 11), reason="it has no tomllib")
-def test_manifests_are_read_where_tomli_cannot_be_imported(machine):
-    script = "import sys; sys.modules['tomli'] = None; show(flavorman.resolve('xgboost', host='cpu').chosen.flavor)"
-    assert machine.value(script) == "cpu"

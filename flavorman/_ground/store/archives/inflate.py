@@ -10,10 +10,10 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from struct import Struct
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from flavorman._ground.store.archives.selection import Selection
-from flavorman._ground.store.archives.zlib_choice import zlib_module
+from flavorman._ground.store.archives.zlib_choice import raw_inflater, zlib_module
 from flavorman._ground.store.background import Background
 from flavorman._ground.store.transfer import CHUNK, Follower, Transfer
 
@@ -32,12 +32,7 @@ class Written(NamedTuple):
 
 
 def inflated(chunks: Iterable[bytes], step: int = CHUNK) -> Iterator[bytes]:
-    try:
-        from isal.igzip_lib import IgzipDecompressor  # it copies less than isal's imitation of zlib
-
-        inflater: Any = IgzipDecompressor()
-    except ImportError:
-        inflater = zlib_module().decompressobj(-15)
+    inflater = raw_inflater()
     for chunk in chunks:
         while not inflater.eof and (data := inflater.decompress(chunk, 2 * step)):
             yield data

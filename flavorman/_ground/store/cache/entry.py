@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import re
-import zlib
 from typing import TYPE_CHECKING, NamedTuple
 
 from flavorman._ground.base import heartbeat
@@ -94,8 +93,7 @@ def _is_same(path: str, other: str, thorough: bool) -> bool:
 
 
 def _crc32_of(path: str) -> int:
-    # Each start checks its bindings, which are too small to repay importing a faster zlib.
-    crc32, checksum = (zlib_module() if os.path.getsize(path) > _CHUNK else zlib).crc32, 0
+    crc32, checksum = zlib_module(os.path.getsize(path)).crc32, 0
     with open(path, "rb", buffering=0) as file:
         while chunk := file.read(_CHUNK):
             checksum = crc32(chunk, checksum)
