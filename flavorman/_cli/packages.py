@@ -39,12 +39,12 @@ def _with_its_cards(host: Host) -> str:
 def show_table(reports: Sequence[PackageReport], hosts: Sequence[str | None] = (None,)) -> None:
     """With several machines, each has a column."""
     if len(hosts) == 1:
-        rows = [[report.name, report.version, report.verdict, _in_brief(report)] for report in reports]
+        rows = [[report._file or report.name, report.version, report.verdict, _in_brief(report)] for report in reports]
         screen.table(("Package", "Version", "Verdict", ""), rows)
         return
     verdicts: dict[tuple[str, str], dict[str | None, str]] = {}
     for report in reports:
-        verdicts.setdefault((report.name, report.version), {})[report.host] = report.verdict
+        verdicts.setdefault((report._file or report.name, report.version), {})[report.host] = report.verdict
     rows = [[*package, *(by_host[host] for host in hosts)] for package, by_host in verdicts.items()]
     screen.table(("Package", "Version", *map(str, hosts)), rows)
 
@@ -53,7 +53,8 @@ def show_causes(reports: Sequence[PackageReport], names_hosts: bool = False) -> 
     """Those that the fix cures are told last, before it. A machine with no GPU is not told again for each package."""
     cured = [report for report in reports if report.fix]
     for report in reports:
-        if not report.fix and any(reason.code not in ("no-gpu", "cpu-build") for reason in report.reasons):
+        is_plain = all(reason.code in ("no-gpu", "cpu-build") for reason in report.reasons)
+        if not report.fix and (report._is_a_problem or not is_plain):
             print()
             _show_reasons(report, names_hosts)
     for fix in {report.fix.command: report.fix for report in cured if report.fix}.values():
@@ -65,6 +66,7 @@ def show_causes(reports: Sequence[PackageReport], names_hosts: bool = False) -> 
         gains = [
             f"{release} runs on {screen.on_gpus(gpus)}{f' of {report.host}' if names_hosts else ''}. "
             for report, release, gpus in replacements
+            if gpus
         ]
         show_fix(fix, f"{''.join(dict.fromkeys(gains))}To fix it:")
         for name in fix._preloaded:
@@ -75,7 +77,9 @@ def show_causes(reports: Sequence[PackageReport], names_hosts: bool = False) -> 
 
 def _show_reasons(report: PackageReport, names_hosts: bool) -> None:
     on = f" on {report.host}" if names_hosts else ""
-    screen.heading(f"{report.name} {report.version}{on}", "error" if report._is_a_problem else "warning")
+    screen.heading(
+        f"{report._file or f'{report.name} {report.version}'}{on}", "error" if report._is_a_problem else "warning"
+    )
     for reason in report.reasons:
         screen.say(reason.message, f"  [{reason.code}] ", hang=4)
 

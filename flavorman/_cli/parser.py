@@ -12,7 +12,7 @@ from flavorman._ground.base.words import printable
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "": 86400}
 _ENGINE = "an engine's name, with a specifier if you like: 'mxnet<2'"
 _CHECKABLE = "a name, a wheel, or the folder of a package, an environment, an image or wheels; default: all"
-_INSTALLABLE = "torch, torchvision, torchaudio, xgboost, onnxruntime, tensorflow, jax or cupy; 'torch<2.8'"
+_INSTALLABLE = "a package such as torch, onnxruntime or jax, with a specifier if you like: 'torch<2.8'"
 _MANIFEST = "take the builds from this manifest: a path, or a URL that ends in #sha256=HASH"
 _PYTHON = "another environment's Python; it need not have flavorman or pip"
 _HOST = "a saved `detect --json` file, a card such as a100 or 'RTX 4090/570', or cu112/sm_61, gfx1100, vulkan"

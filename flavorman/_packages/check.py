@@ -44,21 +44,20 @@ def check_scope(scope: Scope, machines: Machines, run: bool = False) -> Checked:
     judgements = planner.now.judgements
     names = list(dict.fromkeys(name for judgement in judgements for name in _names_to_report(scope, judgement)))
     projects = list(dict.fromkeys(judgements[0].of(name).package.project.name for name in names))
-    fixed = planner.fix(projects) if scope.can_be_fixed else planner.now
-    fix = fix_of(fixed, scope.inventory, scope.environment) if fixed.proposal.change else None
+    fixed = planner.fix(projects) if scope.is_installed else planner.now
+    can_be_run = scope.is_installed and bool(scope.environment.executable)
+    fix = fix_of(fixed, scope.inventory, scope.environment) if fixed.proposal.change and can_be_run else None
 
     reports = []
     for position, judgement in enumerate(judgements):
         for assessment in map(judgement.of, names):
-            report = report_of(assessment, judgement.target)
-            if scope.can_be_fixed:
+            report = replace(report_of(assessment, judgement.target), _file=scope.files.get(assessment.package.name))
+            if scope.is_installed:
                 report = _with_its_fix(report, assessment, position, planner, fixed, fix)
             if run:
                 from flavorman._packages.running import with_tests
 
-                report = with_tests(
-                    report, assessment, judgement.target, scope.environment if scope.can_be_fixed else None
-                )
+                report = with_tests(report, assessment, judgement.target, scope.environment if can_be_run else None)
             reports.append(report)
     return Checked(scope.environment, sorted(reports, key=_order), fix)
 
@@ -90,9 +89,13 @@ def _with_its_fix(
     fix: PackageFix | None,
 ) -> PackageReport:
     project = assessment.package.project.name
-    before, after = planner.now.standings.get(project), fixed.standings.get(project)
-    is_cured = fix and before and (after.is_cured_from(before) if after else not before.is_whole)
-    if not is_cured or not assessment.findings:
+    after = fixed.standings.get(project)
+    if not assessment.findings:
+        return report
+    if not fixed.has_cured(project, planner.now):
+        if _could_be_served_alone(assessment, planner, position):
+            advice = "No one release serves all these machines, but there is one for this machine alone."
+            return _with_advice(replace(report, _is_a_problem=True), advice)
         return _with_advice(report, _why_no_fix(assessment, planner, position))
     gpus = sorted(device.index for machine, device in (after.gpus if after else ()) if machine == position)
     release = fixed.proposal.release_of(project)
@@ -102,7 +105,17 @@ def _with_its_fix(
     ]
     report = _with_advice(report, f"{'; '.join(unmet)}, so that needs another release too." if unmet else "")
     is_a_problem = report._is_a_problem or len(gpus) > len(assessment.devices)
+    if release and not fix:
+        report = _with_advice(report, f"{release} would do better.")
     return replace(report, fix=fix, _is_a_problem=is_a_problem, _replacement=(release, gpus) if release else None)
+
+
+def _could_be_served_alone(assessment: Assessment, planner: Planner, position: int) -> bool:
+    if len(planner.targets) == 1:
+        return False
+    project, for_it_alone = assessment.package.project.name, Planner(planner.inventory, [planner.targets[position]])
+    standing = for_it_alone.fix([project]).standings.get(project)
+    return bool(standing and len(standing.gpus) > len(assessment.devices))
 
 
 def _why_no_fix(assessment: Assessment, planner: Planner, position: int) -> str:
@@ -115,10 +128,8 @@ def _why_no_fix(assessment: Assessment, planner: Planner, position: int) -> str:
     if not interest.has_known_variants(package):
         advice = "`flavorman check FILE.whl` tells whether one fits before it is installed."
         return f"flavorman knows no other release of {package.name}. {advice}" if assessment.verdict != "cpu" else ""
-    if assessment.devices or (
-        len(planner.targets) > 1 and Planner(planner.inventory, [target]).fix([package.project.name]).proposal.change
-    ):
-        return "No one release serves more of these GPUs."
+    if assessment.devices:
+        return "No one release serves more of these GPUs without losing one that it uses now."
     if not target.host.gpus and assessment.verdict != "broken":
         return ""
     return planner.candidates.why_none(package.project.name, SpecifierSet(), target, but_for=package.version)

@@ -38,6 +38,7 @@ class PackageReport:
     accelerator: str | None = None  # None where that is not known
     devices: list[int] = field(default_factory=list)  # in that accelerator's API
     _leaves_a_gpu_idle: bool = field(default=False, repr=False)
+    _file: str | None = field(default=None, repr=False)  # the name of the wheel that it was read from
     _is_a_problem: bool = field(default=False, repr=False)
     _replacement: tuple[Release, list[int]] | None = field(default=None, repr=False, compare=False)  # and its GPUs
 

@@ -1,14 +1,15 @@
 """Works out what `check` is asked about: installed packages, wheels, folders, other environments or an image."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from types import MappingProxyType
 from typing import NamedTuple
 
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.binary.library import read_library
 from flavorman._packages.facts import places
-from flavorman._packages.facts.environment import Environment, environment_of
+from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.installed import list_environment, read_environment, with_facts_read
 from flavorman._packages.facts.metadata import binaries_under, distributions_in
 from flavorman._packages.facts.wheel import read_wheel
@@ -24,7 +25,8 @@ class Scope(NamedTuple):
     inventory: Inventory
     named: Sequence[str] = ()  # distributions that get a verdict whatever they are
     among: Sequence[str] = ()  # those that get one if they bear on the GPUs
-    can_be_fixed: bool = False  # they are installed, in an environment that can be run
+    is_installed: bool = False  # they are installed there, and are not only seen beside it
+    files: Mapping[str, str] = MappingProxyType({})  # by distribution, the name of its wheel
 
 
 def scopes_of(given: Sequence[object], environment: Environment) -> list[Scope]:
@@ -39,13 +41,13 @@ def scopes_of(given: Sequence[object], environment: Environment) -> list[Scope]:
         else:
             scopes += _at(path, listed, environment)
     if names:
-        scopes.insert(0, Scope(environment, with_facts_read(listed, names), names, can_be_fixed=True))
+        scopes.insert(0, Scope(environment, with_facts_read(listed, names), names, is_installed=True))
     return scopes + list(_of_wheels(wheels, environment, are_named=True))
 
 
 def _whole(environment: Environment) -> Scope:
     inventory = read_environment(environment)
-    return Scope(environment, inventory, among=list(inventory.by_name), can_be_fixed=bool(environment.executable))
+    return Scope(environment, inventory, among=list(inventory.by_name), is_installed=True)
 
 
 def _installed_names(given: object, listed: Inventory, environment: Environment) -> list[str]:
@@ -82,20 +84,17 @@ def _at(path: str, listed: Inventory, environment: Environment) -> list[Scope]:
         return [_loose(path, [Binary(path, os.path.basename(path))], environment)]
     if found := distributions_in(path):  # it is an import folder
         is_ours = path in environment.import_folders
-        elsewhere = replace(environment, import_folders=[path, *environment.import_folders])
-        return [
-            Scope(elsewhere, read_environment(elsewhere), among=[each.name for each in found], can_be_fixed=is_ours)
-        ]
-    if places.is_an_environment(path):
-        try:
-            return [_whole(environment_of(path))]
-        except FlavormanError:  # it is another machine's, or its Python has gone
-            return list(map(_whole, places.environments_under(path)))
-    if places.is_an_image(path) and (environments := places.environments_under(path)):
+        elsewhere = replace(environment, prefix=path, import_folders=[path, *environment.import_folders])
+        environment = environment if is_ours else elsewhere
+        return [Scope(environment, read_environment(environment), (), [each.name for each in found], is_ours)]
+    if environments := places.environments_at(path):
         return list(map(_whole, environments))
-    if wheels := sorted(os.path.join(path, name) for name in os.listdir(path) if name.endswith(".whl")):
+    binaries = list(binaries_under(*os.path.split(path)))
+    if wheels := places.wheels_in(path, at_any_depth=not binaries):
         return list(_of_wheels(wheels, environment, are_named=False))
-    return [_loose(path, list(binaries_under(*os.path.split(path))), environment)]
+    if not binaries and not any(name.endswith(".py") for name in os.listdir(path)):
+        raise FlavormanError("unknown-package", f"{path} holds no environment, package, wheel or library to check.")
+    return [_loose(path, binaries, environment)]
 
 
 def _loose(path: str, binaries: list[Binary], environment: Environment) -> Scope:
@@ -112,11 +111,13 @@ def _loose(path: str, binaries: list[Binary], environment: Environment) -> Scope
 
 def _of_wheels(paths: list[str], environment: Environment, are_named: bool) -> Iterator[Scope]:
     """Judges each as it would be once installed, beside the others. Of one name, each wheel gets a turn of its own."""
-    wheels = [read_wheel(path, environment.site) for path in paths]
-    now = read_environment(environment) if wheels else Inventory({})
+    files = {read_wheel(path, environment.site): os.path.basename(path) for path in paths}
+    now = read_environment(environment) if files else Inventory({})
+    required = {requirement.name for wheel in files for requirement in wheel.requirements}
     turns: list[dict[str, Distribution]] = []
-    for wheel in wheels:
-        turn = next((each for each in turns if not any(_are_rivals(wheel, other) for other in each.values())), {})
+    for wheel in sorted(files, key=lambda each: each.name not in required):
+        free = [each for each in turns if not any(_are_rivals(wheel, other) for other in each.values())]
+        turn = max(free, key=lambda each: _requirements_met(wheel, each), default={})
         turns += [] if turn else [turn]
         turn[wheel.name] = wheel
     for turn in turns:
@@ -127,7 +128,12 @@ def _of_wheels(paths: list[str], environment: Environment, are_named: bool) -> I
             if any(_are_rivals(installed, wheel) and installed.name != wheel.name for wheel in arriving):
                 proposal = proposal.removing(installed.name)
         inventory = replace(after(now, proposal), awaiting_dependencies=frozenset(each.name for each in arriving))
-        yield Scope(environment, inventory, list(turn) if are_named else (), () if are_named else list(turn))
+        named, among = (list(turn), []) if are_named else ([], list(turn))
+        yield Scope(environment, inventory, named, among, files={name: files[each] for name, each in turn.items()})
+
+
+def _requirements_met(wheel: Distribution, beside: Mapping[str, Distribution]) -> int:
+    return sum(each.name in beside and beside[each.name].is_among(str(each.specifier)) for each in wheel.requirements)
 
 
 def _are_rivals(one: Distribution, other: Distribution) -> bool:

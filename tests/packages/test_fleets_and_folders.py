@@ -73,12 +73,49 @@ def test_an_image_is_judged_with_its_own_libraries_and_nothing_in_it_is_run(site
     (image / "opt/venv/bin").mkdir()
     (image / "opt/venv/bin/python").write_text(f"#!/bin/sh\ntouch '{tmp_path}/ran'")
     (image / "opt/venv/bin/python").chmod(0o755)
-    (toolkit := image / "usr/local/cuda-12.6/lib64").mkdir(parents=True)
+    (toolkit := image / "srv/cuda").mkdir(parents=True)
     (report,) = machine.json("check", image, "--host", ADA, status=1)["packages"]
     assert (told(report), report["fix"]) == (("broken", ["missing-library"]), None)
-    shutil.copy(runtime, toolkit)
+    (image / "etc/ld.so.conf.d").mkdir(parents=True)
+    (image / "etc/ld.so.conf.d/cuda.conf").write_text("# CUDA\n/opt/cuda/lib\n")
+    (image / "opt/cuda/lib").mkdir(parents=True)
+    (image / "opt/cuda/lib" / runtime.name).symlink_to(runtime)  # which is this machine's
+    machine.run("check", image, "--host", ADA, status=1)
+    (image / "opt/cuda/lib" / runtime.name).unlink()
+    (image / "opt/cuda/lib" / runtime.name).symlink_to("/srv/cuda/runtime")
+    shutil.copy(runtime, toolkit / "runtime")
     assert told(machine.json("check", image, "--host", ADA)["packages"][0]) == ("gpu", [])
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_cpu_build_in_an_image_is_a_problem_too(site, wheels, machine, tmp_path):
+    site.add(wheels.xgboost("xgboost-cpu", "3.2.0"))
+    shutil.copytree(site.folder, tmp_path / "image/usr/local/lib/python3.11/site-packages")
+    for folder in ("image", "image/usr/local"):
+        (report,) = machine.json("check", tmp_path / folder, "--host", ADA, status=1)["packages"]
+        assert "would do better" in report["reasons"][0]["message"]
+
+
+def test_a_projects_folder_means_its_environment_and_an_empty_one_is_an_error(site, wheels, machine):
+    machine.error("check", ".", code="unknown-package")
+    machine.error("check", "--python", "", code="bad-setting")
+    site.add(kernels(wheels, NEW_GPUS)).prefix.rename(machine.work / ".venv")
+    assert machine.json("check", ".", "--host", PASCAL, status=1)["packages"][0]["name"] == "kernels"
+
+
+def test_machines_of_two_platforms(site, wheels, machine):
+    site.add(wheels.xgboost("xgboost-cpu", "3.2.0"))
+    hosts = ["--python", site.python, "--host", "a100", "--host", "gh200"]
+    machine.run("check", *hosts, status=1)
+    assert "one platform" in machine.error("install", "xgboost", *hosts, code="bad-setting")
+
+
+def test_a_wheel_is_judged_beside_the_one_that_it_asks_for(site, wheels, machine, tmp_path):
+    for version in ("2.6.0", "2.7.1"):
+        wheels.torch(version, "12.6", OLD_GPUS, folder=tmp_path / "dist/linux")
+    wheels.extension("torchvision", "0.22.1", "12.6", OLD_GPUS, ["torch==2.7.1"], folder=tmp_path / "dist/linux")
+    screen = machine.run("check", tmp_path / "dist", "--host", ADA, "--python", site.python).stdout
+    assert "torchvision-0.22.1-py3-none-any.whl" in screen
 
 
 def test_a_folder_of_wheels(site, wheels, machine, tmp_path):

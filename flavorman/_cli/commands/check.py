@@ -18,8 +18,13 @@ def run(arguments: Namespace) -> int:
         results = list(map(_strictly, results))
     reports = [report for checked in results for report in checked.reports]
     if arguments.json:
-        fix = next((checked.fix for checked in results if checked.fix), None)
-        document = {"packages": list(map(as_json, reports)), "environment": environment_as_json(results[0].environment)}
+        fix = results[0].fix
+        entries = [
+            as_json(report) | ({"environment": environment_as_json(checked.environment)} if len(results) > 1 else {})
+            for checked in results
+            for report in checked.reports
+        ]
+        document = {"packages": entries, "environment": environment_as_json(results[0].environment)}
         screen.emit(document | {"fix": fix and fix_as_json(fix)})
     else:
         for position, checked in enumerate(results):

@@ -4,13 +4,12 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from flavorman._cli import packages, screen
-from flavorman._ground.accelerators import registry
 from flavorman._ground.base import settings, words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._ground.model.host import all_devices
 from flavorman._ground.model.reasons import coded_as_json
 from flavorman._packages.apply import commands
-from flavorman._packages.apply.install import Installation
+from flavorman._packages.apply.install import Installation, InstallPlan
 from flavorman._packages.check import check
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.installed import read_environment
@@ -19,7 +18,7 @@ from flavorman._packages.facts.users_environment import environment_for_a_comman
 from flavorman._packages.families import torch
 from flavorman._packages.families.rules import project_of
 from flavorman._packages.judge.assessment import Assessment
-from flavorman._packages.plan.installing import InstallPlan, goals_from
+from flavorman._packages.plan.installing import goals_from
 from flavorman._packages.plan.planner import Planner
 from flavorman._packages.report import accelerator_of, as_json, environment_as_json, fix_as_json, fix_of
 
@@ -39,6 +38,8 @@ def run(arguments: Namespace) -> int:
     required_by = (
         "--require-gpu" if arguments.require_gpu else "FLAVORMAN_REQUIRE_GPU" if settings.require_gpu() else None
     )
+    if not arguments.json:
+        screen.heading(packages.title_for(environment, machines))
     with ExitStack() as cleanup:
         installation = Installation(environment, planner, required_by, cleanup, _tell, _warn)
         plan = installation.plan(goals)
@@ -85,13 +86,14 @@ def _require_it_to_be_ours(plan: InstallPlan, setting: _Setting, document: dict[
 def _announce(plan: InstallPlan, setting: _Setting) -> dict[str, Any]:
     document, machines = _document(plan, setting), setting.machines
     if not setting.arguments.json:
-        screen.heading(packages.title_for(setting.environment, machines))
         screen.table((), [_row(each, names_hosts=len(machines) > 1) for each in document["packages"]])
         if _has_steps(plan):
             fix = fix_of(plan.outcome, setting.planner.inventory, setting.environment, with_the_shells=False)
             packages.show_fix(fix, "To install it:")
         else:
-            screen.say("That is installed already, and no release that flavorman knows would do better.", "  ")
+            is_in_view = any(target.cards for target in setting.planner.targets)
+            why = "no release that flavorman knows would do better" if is_in_view else "it stays as it is"
+            screen.say(f"That is installed already, and {why}.", "  ")
         if None in machines and not all_devices(machines[None].host):
             advice = "To install for another, give --host, as in --host cu124/sm_80."
             screen.say(f"This machine shows no GPU. {advice}", "  ")
@@ -108,7 +110,7 @@ def _row(package: dict[str, Any], names_hosts: bool) -> list[str]:
         package["name"],
         package["version"],
         package["flavor"],
-        where + (f" of {package['host']}" if names_hosts else ""),
+        where + (f" ({package['host']})" if names_hosts else ""),
     ]
 
 
@@ -134,12 +136,11 @@ def _projects_of(plan: InstallPlan) -> list[str]:
 
 
 def _as_json(assessment: Assessment) -> dict[str, Any]:
-    package, code, indexes = assessment.package, assessment.code, [device.index for device in assessment.devices]
-    flavor = registry.accelerator_of(code).entries.flavor_name(code) if code else package.gpu_api or "cpu"
+    package, indexes = assessment.package, [device.index for device in assessment.devices]
     return {
         "name": package.project.name,
         "version": package.version.partition("+")[0],
-        "flavor": package.distribution.variant or flavor,
+        "flavor": package.flavor,
         "gpus": indexes,
         "accelerator": "cpu" if assessment.verdict == "broken" else accelerator_of(assessment),
         "devices": indexes,
@@ -178,9 +179,12 @@ def _check_again(plan: InstallPlan, setting: _Setting, document: dict[str, Any])
     # The plan has warned of those that it knew would not work, or would only once they are preloaded.
     foreseen = {project for project, standing in plan.outcome.standings.items() if standing.blocked}
     foreseen.update(project_of(name).name for name in plan.outcome.proposal.supplied)
-    broken = [each.name for each in reports if each.verdict == "broken" and project_of(each.name).name not in foreseen]
+    promised = {project for project, standing in plan.outcome.standings.items() if standing.gpus}
+    promised -= {project_of(each.name).name for each in reports if each.gpus}
+    failing = [each for each in reports if each.verdict == "broken" or project_of(each.name).name in promised]
+    broken = [each.name for each in failing if project_of(each.name).name not in foreseen]
     if broken:
-        message = f"The installer succeeded, but {words.join(dict.fromkeys(broken))} cannot be used."
+        message = f"The installer succeeded, but {words.join(dict.fromkeys(broken))} cannot use the GPU."
         error = FlavormanError("install-failed", message)
         error._details = document
         raise error

@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import shutil
-import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from flavorman._ground.accelerators.cuda import wheels
 from flavorman._ground.base import settings, urls, words
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.releases import Release
+from flavorman._packages.facts.users_environment import own_python
 from flavorman._packages.families.rules import project_of, read_data
 from flavorman._packages.families.torch import COMPANIONS
 from flavorman._packages.model.change import Change, name_in
@@ -53,7 +53,7 @@ def installer_for(environment: Environment) -> Installer:
         return Installer(["uv", "pip"], ["--python", environment.executable], is_uv=True)
     if environment.has_pip:
         return Installer([environment.executable, "-m", "pip"], [])
-    return Installer([sys.executable, "-m", "pip", "--python", environment.executable], [])
+    return Installer([own_python(), "-m", "pip", "--python", environment.executable], [])
 
 
 def steps_of(change: Change, installer: Installer, links: list[str] | None = None) -> list[Command]:
@@ -95,13 +95,13 @@ def in_this_shell(change: Change, environment: Environment) -> list[str]:
     if not change.preload:
         return unset
     command = [
-        sys.executable,
+        own_python(),
         "-m",
         "flavorman",
         "env",
         *(word for name in change.preload for word in ("--package", name)),
     ]
-    command += [] if environment.executable == sys.executable else ["--python", environment.executable]
+    command += [] if environment.executable == own_python() else ["--python", environment.executable]
     return [
         *unset,
         f"{for_a_shell(command)} | Invoke-Expression"
@@ -199,7 +199,7 @@ def _in_a_new_environment(change: Change, environment: Environment) -> str:
     folder = os.path.abspath(_NEW_ENVIRONMENT)
     python = os.path.join(folder, *(("Scripts", "python.exe") if os.name == "nt" else ("bin", "python")))
     # A system's Python often lacks ensurepip, so flavorman's own pip fills the new environment.
-    installer = Installer([sys.executable, "-m", "pip", "--python", python], [])
+    installer = Installer([own_python(), "-m", "pip", "--python", python], [])
     steps = steps_of(Change(install=(*change.requirements, "pip")), installer)
     return " && ".join(map(for_a_shell, [[environment.executable, "-m", "venv", "--without-pip", folder], *steps]))
 

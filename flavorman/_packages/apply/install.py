@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
@@ -17,14 +18,18 @@ from flavorman._packages.apply import commands
 from flavorman._packages.apply.commands import Command
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.installed import list_environment
-from flavorman._packages.facts.releases import Release
+from flavorman._packages.facts.releases import releases_of
 from flavorman._packages.facts.resolved import facts_of_resolved
 from flavorman._packages.facts.wheel import read_wheel
 from flavorman._packages.model.change import Change
 from flavorman._packages.model.distribution import Distribution
 from flavorman._packages.model.inventory import Inventory
-from flavorman._packages.plan.installing import InstallPlan, plan_install, with_what_arrives
-from flavorman._packages.plan.planner import Goal, Planner
+from flavorman._packages.plan.confirming import BrokenPromise, confirmed
+from flavorman._packages.plan.goal import Goal
+from flavorman._packages.plan.installing import plan_install
+from flavorman._packages.plan.outcome import Outcome
+from flavorman._packages.plan.planner import Planner
+from flavorman._packages.plan.warnings import require_a_gpu, warnings_for
 
 _MOST_ATTEMPTS = 5
 _UNREACHABLE = re.compile(r"connection broken by|Failed to fetch|error sending request|ReadTimeoutError|No space left")
@@ -32,6 +37,12 @@ _UNREACHABLE = re.compile(r"connection broken by|Failed to fetch|error sending r
 
 class _CannotBeHad(Exception):
     """Its text is a sentence."""
+
+
+class InstallPlan(NamedTuple):
+    goals: list[Goal]
+    outcome: Outcome
+    warnings: list[FallbackWarning]
 
 
 class Installation:
@@ -48,17 +59,16 @@ class Installation:
         self._cleanup, self._tell, self._warn = cleanup, tell, warn
         self._inventory, self._installer = planner.inventory, commands.installer_for(environment)
         self._links: list[str] | None = None  # the folder of wheels from PyTorch's index, once they are there
-        self._passed_over: set[Release] = set()
-        self._is_cut_off = settings.offline() and "://" in (settings.torch_index() or "://")  # from PyTorch's index
         self.warnings: list[FallbackWarning] = []
-        planner.can_be_had = self._can_be_had
+        if settings.offline() and "://" in (settings.torch_index() or "://"):
+            self._do_without_pytorchs_index()
 
     def plan(self, goals: list[Goal]) -> InstallPlan:
         """Makes no request."""
         try:
-            return plan_install(self._planner, goals, self._gpu_required_by)
+            return self._told(goals, plan_install(self._planner, goals))
         except FlavormanError as error:
-            if error.code == "unavailable" and not self._passed_over:
+            if error.code == "unavailable" and not self.warnings:
                 hint = "PyTorch's own index has one, but FLAVORMAN_OFFLINE is set."
                 raise FlavormanError("unavailable", f"{error} {hint}") from None
             raise
@@ -96,8 +106,13 @@ class Installation:
             failure._details = {"restore": undo} if undo else {}
             raise failure from None
 
-    def _can_be_had(self, release: Release) -> bool:
-        return release not in self._passed_over and not (release.is_from_pytorch and self._is_cut_off)
+    def _told(self, goals: list[Goal], outcome: Outcome) -> InstallPlan:
+        if self._gpu_required_by:
+            require_a_gpu(self._planner, goals, outcome, self._gpu_required_by)
+        return InstallPlan(goals, outcome, warnings_for(self._planner, goals, outcome))
+
+    def _do_without_pytorchs_index(self) -> None:
+        self._planner.unavailable.update(each for each in releases_of("torch") if each.is_from_pytorch)
 
     def _pass_over(self, plan: InstallPlan, why: str) -> None:
         releases = plan.outcome.proposal.releases
@@ -107,12 +122,13 @@ class Installation:
         named = [each for each in releases if (each.is_from_pytorch if is_pytorchs else each.distribution in why)]
         release = (named or releases)[-1]
         if release.is_from_pytorch:
-            self._is_cut_off, rest = True, "Going on to the best from your own index."
+            self._do_without_pytorchs_index()
+            rest = "Going on to the best from your own index."
         elif _UNREACHABLE.search(why):
             raise FlavormanError("unavailable", f"{release} cannot be had. {why} Nothing was changed.")
         else:
             rest = "Going on to the next best."
-        self._passed_over.add(release)
+        self._planner.unavailable.add(release)
         self.warnings.append(FallbackWarning("release-skipped", f"{release} is passed over. {why} {rest}"))
         self._warn(self.warnings[-1])
 
@@ -127,16 +143,17 @@ class Installation:
             if "+" in version and not version.endswith(f"+{release.flavor}"):
                 raise _CannotBeHad(f"The installer's settings lead to {release.distribution} {version} in its place.")
         # The installer has counted on these staying, and will install them again.
-        expected = [each.distribution for arrivals in proposal.arrivals.values() for each in arrivals]
+        expected = [each.distribution for each in proposal.arriving]
         again = [self._inventory.by_name[each.name] for each in expected if each.name in proposal.change.uninstall]
         coming = {each.name: each.version for each in again} | coming
         host = self._planner.targets[0].host
         arriving = facts_of_resolved(coming, read, expected, proposal.releases, self._inventory, host)
-        confirmed = with_what_arrives(self._planner, plan, arriving, self._gpu_required_by)
-        if isinstance(confirmed, str):
-            raise _CannotBeHad(confirmed)
-        self._refuse_to_change_condas([*coming, *confirmed.outcome.proposal.change.uninstall])
-        return confirmed
+        try:
+            outcome = confirmed(self._planner, plan.outcome, [goal.project for goal in plan.goals], arriving)
+        except BrokenPromise as why:
+            raise _CannotBeHad(str(why)) from None
+        self._refuse_to_change_condas([*coming, *outcome.proposal.change.uninstall])
+        return self._told(plan.goals, outcome)
 
     def _read_from_pytorch(self, change: Change) -> list[Distribution]:
         """What its wheels hold is known only from their makers' scripts, so their bytes are read."""

@@ -15,7 +15,7 @@ from flavorman._ground.model.requirements import GpuCode
 from flavorman._ground.store.transfer import sha256_of_file
 from flavorman._packages.families import torch
 from flavorman._packages.families.package import main_libraries, own_libraries
-from flavorman._packages.families.rules import project_of
+from flavorman._packages.families.rules import project_for, project_of
 from flavorman._packages.model.distribution import Binary, Distribution
 
 _NAMES_OF_DRIVERS = (b"libcuda.so", b"nvcuda.dll", b"libOpenCL.so", b"libvulkan.so", b"libamdhip64.so")
@@ -24,7 +24,8 @@ _NAMES_OF_DRIVERS = (b"libcuda.so", b"nvcuda.dll", b"libOpenCL.so", b"libvulkan.
 def with_binaries_read(distribution: Distribution, is_named: bool = False) -> Distribution:
     """A distribution that the user has named is also searched for what takes too long to find in all of them."""
     binaries = [_read(binary) for binary in distribution.binaries]
-    own, project = own_libraries(binaries), project_of(distribution.name)
+    own = own_libraries(binaries)
+    project = project_for(distribution.name, (each.inner for each in own if each.code_size))
     mains = main_libraries(own, project) if is_named or not wheels.is_nvidias(distribution.name) else []
     binaries = [_with_its_code(each, distribution) if each in mains else each for each in binaries]
     opens_a_driver = is_named and not mains and any(map(_names_a_driver, own))

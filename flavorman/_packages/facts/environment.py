@@ -23,7 +23,7 @@ class Environment:
     has_pip: bool = False
     is_virtual: bool = False
     is_externally_managed: bool = False  # as PEP 668 has it
-    image_folders: tuple[str, ...] = ()  # that hold the system's libraries, if it lies in an image
+    image: str | None = None  # the root of the image that it lies in
 
     @property
     def short_version(self) -> str:
@@ -48,6 +48,8 @@ class Environment:
 def environment_of(python: "str | os.PathLike[str] | None") -> Environment:
     if python is not None and not isinstance(python, str | os.PathLike):
         raise FlavormanError("bad-setting", f"python must be a path, not {python!r}.")
+    if python == "":
+        raise FlavormanError("bad-setting", "The name of the Python is empty.")
     facts: dict[str, Any] = _ask(_interpreter(os.fspath(python))) if python else environment_child.describe()
     return Environment(**facts)
 

@@ -1,29 +1,38 @@
-"""Finds the environments in a folder without running them: a virtual environment's own folder, or an image's root."""
+"""Finds the environments and the wheels in a folder. Nothing in an image is run."""
 
 import glob
 import os
 import re
 import sys
+from dataclasses import replace
 
-from flavorman._packages.facts.environment import Environment
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._packages.facts.environment import Environment, environment_of
 
 _SITE_NAMES = ("site-packages", "dist-packages")
 _DEEPEST = 8  # as in home/user/miniforge3/envs/name/lib/python3.12/site-packages
 _NOT_FILES = ("proc", "sys", "dev", "run")
-_OF_A_SYSTEM = ("lib", "lib64", "usr/lib", "usr/lib64", "usr/local/lib", "lib/*-linux-*", "usr/lib/*-linux-*")
-_OF_TOOLKITS = ("usr/local/cuda*/lib64", "usr/local/cuda*/targets/*/lib", "usr/local/nvidia/lib*", "opt/rocm*/lib")
 
 
-def is_an_image(folder: str) -> bool:
-    has_a_system = any(os.path.isdir(os.path.join(folder, name)) for name in ("usr", "etc", "opt"))
-    return has_a_system and not is_an_environment(folder)
+def environments_at(folder: str) -> list[Environment]:
+    """Finds those that a folder is or holds: as an environment, a project with a .venv, a prefix or an image."""
+    for prefix in (folder, os.path.join(folder, ".venv")):
+        if any(os.path.exists(os.path.join(prefix, name)) for name in ("pyvenv.cfg", "conda-meta")):
+            try:
+                return [environment_of(prefix)]
+            except FlavormanError:  # it is another machine's, or its Python has gone
+                return _environments_under(prefix)
+    if any(os.path.isdir(os.path.join(folder, name)) for name in ("usr", "opt")):
+        return [replace(each, image=folder) for each in _environments_under(folder)]
+    return _environments_under(folder) if glob.glob("lib*/python3*/*-packages", root_dir=folder) else []
 
 
-def is_an_environment(folder: str) -> bool:
-    return any(os.path.exists(os.path.join(folder, name)) for name in ("pyvenv.cfg", "conda-meta"))
+def wheels_in(folder: str, at_any_depth: bool) -> list[str]:
+    names = glob.glob("**/*.whl" if at_any_depth else "*.whl", root_dir=folder, recursive=True)
+    return sorted(os.path.join(folder, name) for name in names)
 
 
-def environments_under(root: str) -> list[Environment]:
+def _environments_under(root: str) -> list[Environment]:
     """Returns one for each Python that has packages there. Nothing can be installed in them."""
     sites_by_python: dict[tuple[str, str], list[str]] = {}
     for site in _sites_under(root):
@@ -31,20 +40,9 @@ def environments_under(root: str) -> list[Environment]:
         version = re.fullmatch(r"python(3\.[0-9]+)t?", steps[-2] if steps[1:] else "")
         prefix = os.path.join(root, *steps[: -3 if steps[-2:-1] and steps[-2].startswith("python") else -2])
         sites_by_python.setdefault((prefix, version[1] if version else ""), []).append(site)
-    patterns = (*_OF_TOOLKITS, *_OF_A_SYSTEM) if is_an_image(root) else ()
-    folders = [os.path.join(root, each) for pattern in patterns for each in sorted(glob.glob(pattern, root_dir=root))]
-    # A link such as usr/local/cuda may lead out of the image, to this machine's own files.
-    inside = os.path.join(os.path.realpath(root), "")
-    folders = [folder for folder in folders if os.path.realpath(folder).startswith(inside)]
+    ours = "{}.{}".format(*sys.version_info)
     return [
-        Environment(
-            executable="",
-            version=f"{version or '{}.{}'.format(*sys.version_info)}.0",
-            prefix=prefix,
-            import_folders=sites,
-            site=sites[0],
-            image_folders=tuple(folders or [os.path.join(root, "usr", "lib")]) if is_an_image(root) else (),
-        )
+        Environment("", f"{version or ours}.0", prefix, import_folders=sites, site=sites[0])
         for (prefix, version), sites in sites_by_python.items()
     ]
 

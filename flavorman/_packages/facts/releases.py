@@ -1,6 +1,6 @@
 """The catalogue: the releases and variants that flavorman can install, and the facts that each would have."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -57,6 +57,11 @@ class Release:
         """The plain distribution does, whatever GPU code it has. A GPU plugin, or a variant, is a waste there."""
         is_plain = self.distribution == self.project and not self.is_from_pytorch and not projects()[self.project].parts
         return not self.code or is_plain
+
+    @property
+    def kind(self) -> Hashable:
+        """What it has in common with the releases that ask the same of an environment."""
+        return self.distribution, self.is_from_pytorch, self.flavor, self.cudnn_major, self.extras, self.needs
 
     @property
     def cudnn_major(self) -> str:

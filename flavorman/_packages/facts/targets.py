@@ -13,6 +13,7 @@ from flavorman._ground.host.process import this_process
 from flavorman._ground.host.profile import host_from
 from flavorman._ground.host.systems import facts
 from flavorman._ground.model.host import GivenHost
+from flavorman._packages.facts import images
 from flavorman._packages.facts.binaries import binary_of_the_machine
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.families.rules import projects
@@ -48,8 +49,9 @@ def _target(
     own_folders = tuple(os.path.join(folder, "") for folder in (environment.prefix, *environment.import_folders))
 
     def read_if_the_environments(path: str) -> Binary | None:
-        is_its_own = os.path.normpath(path).startswith((*own_folders, *environment.image_folders))
-        return read(path) if is_its_own else None
+        if environment.image:
+            return read(images.as_it_is_there(environment.image, path))
+        return read(path) if os.path.normpath(path).startswith(own_folders) else None
 
     variables = {
         project.chosen_by: recorded.variable(project.chosen_by) for project in projects().values() if project.chosen_by
@@ -63,9 +65,10 @@ def _target(
         binary_at=read_if_the_environments,
         variables={variable: value for variable, value in variables.items() if value},
     )
-    if environment.image_folders:  # an image brings its own system, and takes only the driver from its machine
+    if environment.image:  # an image brings its own system, and takes only the driver from its machine
         host = replace(target.host, libc=None, glibcxx=None, libraries=[], missing_libraries=[])
-        return replace(target, machine=target.machine._replace(host=host), system_folders=environment.image_folders)
+        folders = images.library_folders(environment.image)
+        return replace(target, machine=target.machine._replace(host=host), system_folders=folders)
     if name is not None:
         return target
     system = [*facts.standard_folders(), *facts.system_library_folders()]

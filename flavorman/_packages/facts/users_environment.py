@@ -16,7 +16,7 @@ _OVERLAID = "extends-environment"  # what `uv run --with` writes in the environm
 
 
 def environment_for_a_command(python: str | None) -> Environment:
-    if python or not runs_as_a_tool():
+    if python is not None or not runs_as_a_tool():
         return environment_of(python)
     if found := next(filter(None, _candidates()), None):
         return environment_of(found)
@@ -29,10 +29,25 @@ def environment_for_a_command(python: str | None) -> Environment:
 
 def runs_as_a_tool() -> bool:
     """Returns whether uvx, `uv tool`, pipx or `uv run --with` has made this Python's environment."""
-    prefix = Path(os.path.realpath(sys.prefix))
-    settings = venv_settings(sys.prefix)
-    is_in_uvs_cache = "uv" in settings and any(_IN_UVS_CACHE.fullmatch(each.name) for each in prefix.parents[:2])
-    return is_in_uvs_cache or _OVERLAID in settings or any((prefix / name).exists() for name in _MARKS_OF_A_TOOL)
+    has_a_mark = any(Path(sys.prefix, name).exists() for name in _MARKS_OF_A_TOOL)
+    return has_a_mark or _is_in_uvs_cache(sys.prefix) or _OVERLAID in venv_settings(sys.prefix)
+
+
+def own_python() -> str:
+    """Returns a Python that has flavorman, and that is still there after this command: uv deletes its overlays."""
+    if _OVERLAID in venv_settings(sys.prefix):
+        homes = (folder for folder in Path(__file__).parents if (folder / "pyvenv.cfg").exists())
+        return next(filter(None, map(interpreter_in, map(str, homes))), sys.executable)
+    return sys.executable
+
+
+def _is_in_uvs_cache(prefix: str) -> bool:
+    parents = Path(os.path.realpath(prefix)).parents[:2]
+    return any(_IN_UVS_CACHE.fullmatch(each.name) for each in parents) and "uv" in venv_settings(prefix)
+
+
+def _is_temporary(prefix: str) -> bool:
+    return _is_in_uvs_cache(prefix) and Path(prefix).parent.name.startswith("builds-")
 
 
 def _candidates() -> Iterator[str | None]:
@@ -41,8 +56,9 @@ def _candidates() -> Iterator[str | None]:
     overlaid = venv_settings(sys.prefix).get(_OVERLAID)
     nearest = [str(folder / ".venv") for folder in (Path.cwd(), *Path.cwd().parents)]
     for prefix in (overlaid, os.environ.get("VIRTUAL_ENV"), os.environ.get("CONDA_PREFIX"), *nearest):
-        if prefix and os.path.realpath(prefix) != own:
+        if prefix and os.path.realpath(prefix) != own and not _is_temporary(prefix):
             yield interpreter_in(prefix)
     folders = [folder for folder in os.get_exec_path() if os.path.dirname(os.path.realpath(folder)) != own]
+    folders = [folder for folder in folders if not _is_in_uvs_cache(os.path.dirname(folder))]
     for name in ("python", "python3"):
         yield shutil.which(name, path=os.pathsep.join(folders))

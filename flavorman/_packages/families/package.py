@@ -8,7 +8,7 @@ from flavorman._ground.accelerators import registry
 from flavorman._ground.accelerators.cuda import libraries as cuda_libraries
 from flavorman._ground.accelerators.cuda import wheels
 from flavorman._ground.base.versions import major
-from flavorman._packages.families.rules import Project, matches, project_of
+from flavorman._packages.families.rules import Project, matches, project_for
 from flavorman._packages.model.distribution import Binary, Distribution
 from flavorman._packages.model.inventory import Inventory, Markers, requirements_of
 
@@ -21,7 +21,7 @@ class Package:
     def __init__(self, distribution: Distribution, inventory: Inventory) -> None:
         self.distribution, self.inventory = distribution, inventory
         self.name, self.version = distribution.name, distribution.version
-        self.project = project_of(distribution.name)
+        self.project = project_for(distribution.name, (each.inner for each in distribution.binaries if each.code_size))
         self.parts = [each for each in parts_of(self.project, inventory) if each is not distribution]
         self.binaries = [binary for each in (distribution, *self.parts) for binary in each.binaries]
 
@@ -44,6 +44,13 @@ class Package:
         names = [self.distribution.variant, self.name, *(part.name for part in self.parts)]
         words = [word for name in names for word in name.split("-")]
         return next((api for api, named in _NAMED_APIS.items() if any(re.fullmatch(named, w) for w in words)), None)
+
+    @cached_property
+    def flavor(self) -> str:
+        """Returns a name such as cu126 or cpu."""
+        code = next((main.code for main in self.mains if main.code), None)
+        by_its_code = registry.accelerator_of(code).entries.flavor_name(code) if code else None
+        return self.distribution.variant or by_its_code or self.gpu_api or "cpu"
 
     def extras_for(self, toolkit: str | None) -> list[str]:
         """Lists those of its extras that install the CUDA libraries for that toolkit."""

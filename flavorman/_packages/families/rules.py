@@ -36,7 +36,7 @@ class Project:
     extra_without_wheels: str = ""  # that installs its GPU plugin, and leaves NVIDIA's libraries to the machine
     extras_fail: str = ""  # the releases whose extras ask for wheels that cannot be installed
     does_without_wheels: bool = False  # it requires one of NVIDIA's that only few of its users need
-    pins_wheels: bool = False  # it asks for exact versions of NVIDIA's, which suit all the GPUs that it has code for
+    pins_wheels: str = ""  # the releases that ask for exact versions of NVIDIA's, which suit all their GPUs
     uses_cudnn_8: str = ""  # the releases that do, if that does not go by their CUDA; later ones use cuDNN 9
     preloads_wheels: str = ""  # the releases that open NVIDIA's wheels before the loader is asked
     ignores_wheels: str = ""  # the releases that never look in them
@@ -54,6 +54,15 @@ def project_of(distribution: str) -> Project:
         if matches(distribution, [project.name, *project.distributions, *project.parts]):
             return project
     return Project(distribution, [glob.escape(distribution)])
+
+
+def project_for(distribution: str, files_with_gpu_code: Iterable[str]) -> Project:
+    """Others publish GPU builds of a project too, such as onnxruntime-rocm, so no list of names has them all."""
+    claimed = projects().get(distribution.partition("-")[0])
+    has_variants = claimed is not None and len(claimed.distributions) > 1
+    if claimed and has_variants and any(inner.startswith(f"{claimed.name}/") for inner in files_with_gpu_code):
+        return claimed
+    return project_of(distribution)
 
 
 @cache

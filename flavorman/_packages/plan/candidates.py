@@ -21,6 +21,7 @@ class Rank(NamedTuple):
 
     gpus_covered: int
     keeps_a_gpu_build: bool  # that is installed, and that no GPU in view can speak for
+    keeps_the_flavor: bool  # of such a build
     dependants_accept_it: bool
     gpus_without_jit: int
     is_the_installed_version: bool  # where a fix is wanted, and not an upgrade
@@ -36,6 +37,7 @@ class Simplicity(NamedTuple):
     """Chooses among variants of the same rank. The greater wins."""
 
     is_installed: bool
+    is_of_the_installed_flavor: bool
     overwrites_nothing: bool
     has_no_unused_gpu_code: bool
     is_from_the_users_index: bool

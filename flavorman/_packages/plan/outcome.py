@@ -53,7 +53,7 @@ class Outcome:
     """A proposal, judged on every machine."""
 
     def __init__(self, before: Inventory, targets: Sequence[Target], proposal: Proposal) -> None:
-        self.proposal = proposal
+        self.proposal, self.targets = proposal, targets
         self.inventory = after(before, proposal) if proposal.change else before
         self.judgements = [Judgement(self.inventory, target) for target in targets]
 
@@ -63,6 +63,16 @@ class Outcome:
     @cached_property
     def standings(self) -> dict[str, Standing]:
         return {project: _standing(assessments) for project, assessments in self._by_project.items()}
+
+    def has_cured(self, project: str, earlier: "Outcome") -> bool:
+        before, now = earlier.standings.get(project), self.standings.get(project)
+        return bool(before and (now.is_cured_from(before) if now else not before.is_whole))
+
+    def what_ails(self, project: str) -> str:
+        assessments = self.assessments_of(project)
+        findings = [finding for each in assessments for finding in (*each.findings, *each.about_libraries)]
+        worst = max(findings, key=lambda finding: finding.effect is not Effect.NONE, default=None)
+        return f"{assessments[0].package}: {worst.message}" if worst else f"{project} loses a library that it requires."
 
     def harmed_since(self, earlier: "Outcome") -> list[str]:
         """Lists the projects that would be worse off."""
@@ -86,7 +96,7 @@ class Outcome:
     @cached_property
     def _sound_wheels(self) -> dict[str, dict[str, set[str]]]:
         """By project and by release, the wheels of NVIDIA's that it requires, that are whole and that none contests."""
-        markers = self.judgements[0].target.markers
+        markers = self.targets[0].markers
         return {
             project: {each.package.distribution.pin: each.package.sound_wheels(markers) for _, each in assessments}
             for project, assessments in self._by_project.items()

@@ -24,6 +24,7 @@ class Proposal:
     arrivals: Mapping[str, tuple[Arrival, ...]] = field(default_factory=dict)  # by each of the change's requirements
     restored: Mapping[str, Distribution] = field(default_factory=dict)  # likewise, for what is installed again
     releases: tuple[Release, ...] = ()  # that it takes from the catalogue
+    resolved: tuple[Distribution, ...] = ()  # what the installer would really install, in place of `arrivals`
     supplied: frozenset[str] = frozenset()  # packages that are to get libraries from flavorman's cache
 
     def plus(self, change: Change) -> "Proposal":
@@ -49,7 +50,12 @@ class Proposal:
         return name not in (*map(name_in, self.change.requirements), *self.change.uninstall, *self.change.evict)
 
     def brings(self, name: str) -> bool:
-        return any(each.distribution.name == name for arrivals in self.arrivals.values() for each in arrivals)
+        return any(each.distribution.name == name for each in self.arriving)
+
+    @property
+    def arriving(self) -> list[Arrival]:
+        expected = (each for requirement in self.change.install for each in self.arrivals.get(requirement, ()))
+        return [*map(Arrival, self.resolved), *expected]
 
     def release_of(self, project: str) -> Release | None:
         return next((release for release in self.releases if release.project == project), None)
@@ -60,11 +66,10 @@ def after(before: Inventory, proposal: Proposal) -> Inventory:
     change, disk = proposal.change, _Disk(before)
     for name in change.uninstall:
         disk.remove(name)
-    for requirement in change.install:
-        for distribution, leaves_alone in proposal.arrivals.get(requirement, ()):
-            present = disk.by_name.get(distribution.name)
-            if not present or leaves_alone is None or (leaves_alone and not present.is_among(leaves_alone)):
-                disk.add(distribution)
+    for distribution, leaves_alone in proposal.arriving:
+        present = disk.by_name.get(distribution.name)
+        if not present or leaves_alone is None or (leaves_alone and not present.is_among(leaves_alone)):
+            disk.add(distribution)
     for name in change.evict:
         disk.remove(name)
     for requirement in (*change.reinstall, *change.rebuild):

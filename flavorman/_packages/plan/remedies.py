@@ -51,6 +51,8 @@ class Remedies:
                 yield proposal.plus(Change(preload=(self._package.name,)))
             case findings.WrongVariable(name=name):
                 yield proposal.plus(Change(unset=(name,)))
+            case findings.ForAnotherTorch() | findings.UnfitRelease() if self._package.name in torch.COMPANIONS:
+                yield from self._for_a_companion()
             case findings.ForAnotherTorch():
                 yield from self._for_another_torch(cause)
 
@@ -68,7 +70,7 @@ class Remedies:
 
     def _for_absence(self, cause: findings.Absent) -> Iterator[Proposal]:
         package, proposal = self._package, self._proposal
-        arrivals = requests.wheels_holding(cause.sonames, self._cuda, package.name, self._inventory, self._host)
+        arrivals = requests.wheels_holding(cause.sonames, self._cuda, package.distribution, self._inventory, self._host)
         if any(each.distribution.name in (*proposal.change.uninstall, *proposal.change.evict) for each in arrivals):
             return  # it would only bring back what had to go
         if cause.come_with_dependencies:
@@ -77,15 +79,13 @@ class Remedies:
         if not all(wheels.holding(soname, self._cuda) for soname in cause.sonames):
             return
         extras = package.extras_for(self._assessment.code and self._assessment.code.toolkit)
-        if extras and not package.distribution.is_declared:
+        would_move = requests.would_move_wheels(package.distribution, self._inventory.by_name, self._before)
+        if extras and not package.distribution.is_declared and not would_move:
             with_extras = package.distribution.pin.replace(package.name, f"{package.name}[{','.join(extras)}]", 1)
             yield proposal.installing(with_extras, arrivals)
-        if not extras or not package.distribution.is_declared:  # a release that is asked for without them wants none
-            for soname in cause.sonames:
-                proposal = (
-                    requests.with_wheel(proposal, soname, self._cuda, "", self._inventory, self._host) or proposal
-                )
-            yield proposal
+        for soname in cause.sonames:
+            proposal = requests.with_wheel(proposal, soname, self._cuda, "", self._inventory, self._host) or proposal
+        yield proposal
 
     def _for_a_wrong_version(self, cause: findings.Unsuited) -> Iterator[Proposal]:
         installed = self._inventory.by_name.get(wheels.holding(cause.soname, self._cuda) or "")
@@ -93,9 +93,10 @@ class Remedies:
         proposal = requests.with_wheel(self._proposal, cause.soname, self._cuda, versions, self._inventory, self._host)
         if not proposal:
             return
-        if self._package.project.pins_wheels and installed:  # any other version than its own would be a conflict
+        is_pinned = self._package.distribution.is_among(self._package.project.pins_wheels)
+        if is_pinned and installed and not self._package.project.extras:  # any other version would be a conflict
             arrivals = requests.wheels_holding(
-                [cause.soname], self._cuda, self._package.name, self._inventory, self._host
+                [cause.soname], self._cuda, self._package.distribution, self._inventory, self._host
             )
             pinned = [Arrival(each.distribution) for each in arrivals]
             yield self._proposal.installing(self._package.distribution.pin, pinned)
@@ -105,20 +106,18 @@ class Remedies:
     def _for_another_torch(self, cause: findings.ForAnotherTorch) -> Iterator[Proposal]:
         package, its_torch = self._package, self._inventory.by_name[torch.NAME]
         unread = facts_of_extension(package.name, UNKNOWN_VERSION, its_torch, self._host, bool(package.mains))
-        if package.name in torch.COMPANIONS:
-            matching = requests.with_companion(self._proposal, package.name, its_torch, self._before, self._host)
-            yield from [self._holding(its_torch, matching)] if matching else []
-        elif cause.has_another_release:  # the installer then looks for one that takes this torch
+        if cause.has_another_release:  # the installer then looks for one that takes this torch
             is_told_by_metadata = any(each.name == torch.NAME for each in package.distribution.requirements)
             has_a_pin = is_told_by_metadata and not package.project.chosen_by
             requirement = package.name if has_a_pin else f"{package.name}>{package.version}"
-            yield self._holding(its_torch, self._proposal.installing(requirement, [Arrival(unread)]))
+            yield requests.holding(its_torch, self._proposal.installing(requirement, [Arrival(unread)]))
         elif package.distribution.was_built_here:
             yield self._proposal.reinstalling(replace(unread, version=package.version), from_source=True)
 
-    def _holding(self, its_torch: Distribution, proposal: Proposal) -> Proposal:
-        """Keeps the installer from moving torch to suit the other package."""
-        return proposal if proposal.release_of(torch.NAME) else proposal.installing(its_torch.pin)
+    def _for_a_companion(self) -> Iterator[Proposal]:
+        if its_torch := self._inventory.by_name.get(torch.NAME):
+            matching = requests.with_companion(self._proposal, self._package.name, its_torch, self._before, self._host)
+            yield from [requests.holding(its_torch, matching)] if matching else []
 
     def _can_be_supplied(self, cause: findings.Cause) -> bool:
         if not isinstance(cause, findings.Absent | findings.Unsuited):

@@ -1,11 +1,10 @@
 """Completes a proposal: tries remedies for what the judge finds of it, until it passes or nothing is left to try."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 
 from flavorman._packages.judge.assessment import Assessment
 from flavorman._packages.model.findings import Cause
 from flavorman._packages.model.inventory import Inventory
-from flavorman._packages.model.target import Target
 from flavorman._packages.plan.outcome import Outcome
 from flavorman._packages.plan.proposal import Proposal
 from flavorman._packages.plan.remedies import Remedies
@@ -21,13 +20,12 @@ class Repairs:
     def __init__(
         self,
         inventory: Inventory,
-        targets: Sequence[Target],
         earlier: Outcome,
         focus: Collection[str],
         passes: Callable[[Outcome], bool],
         may_use_the_cache: bool,
     ) -> None:
-        self._inventory, self._targets, self._earlier, self._focus = inventory, targets, earlier, focus
+        self._inventory, self._targets, self._earlier, self._focus = inventory, earlier.targets, earlier, focus
         self._passes, self._may_use_the_cache = passes, may_use_the_cache
         self._outcomes_left = _MOST_OUTCOMES
 

@@ -1,6 +1,6 @@
 """What to ask an installer for, to get a release, a companion or a wheel of NVIDIA's; and what would then arrive."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
@@ -13,7 +13,7 @@ from flavorman._packages.facts.nvidia_wheels import UNKNOWN_VERSION, declared_wh
 from flavorman._packages.facts.releases import Release, facts_of, facts_of_extension
 from flavorman._packages.families import torch
 from flavorman._packages.families.package import parts_of, variants_of
-from flavorman._packages.families.rules import projects
+from flavorman._packages.families.rules import project_of, projects
 from flavorman._packages.model.distribution import Distribution
 from flavorman._packages.model.inventory import Inventory
 from flavorman._packages.plan.proposal import Arrival, Proposal
@@ -30,11 +30,13 @@ def with_release(
     for leaving in (*variants_of(project, inventory), *parts_of(project, inventory)):
         if leaving.name not in [each.name for each in arriving]:
             proposal = proposal.removing(leaving.name)
+    if release.extras and would_move_wheels(arriving[0], release.wheels(host), inventory):
+        with_wheels = False
     extras = release.extras if with_wheels else ()
     if release.extras and not with_wheels and project.extra_without_wheels:
         extras = (project.extra_without_wheels.format(major=cuda),)
     brought = release.wheels(host) if with_wheels or not release.extras else {}
-    version = UNKNOWN_VERSION if project.pins_wheels else None
+    version = UNKNOWN_VERSION if arriving[0].is_among(project.pins_wheels) else None
     arrivals = [*map(Arrival, arriving), *(_wheel(*each, cuda, inventory, host, version) for each in brought.items())]
     proposal = _asking_for(arriving[0], extras, arrivals, proposal, inventory)
     if release.project == torch.NAME:
@@ -73,14 +75,33 @@ def with_wheel(
     return proposal.installing(name + versions, [arrival]) if versions else proposal
 
 
-def wheels_holding(sonames: Iterable[str], cuda: int, user: str, inventory: Inventory, host: Host) -> list[Arrival]:
+def holding(distribution: Distribution, proposal: Proposal) -> Proposal:
+    """Keeps the installer from moving a distribution to suit another."""
+    return proposal if proposal.brings(distribution.name) else proposal.installing(distribution.pin)
+
+
+def would_move_wheels(user: Distribution, names: Collection[str], inventory: Inventory) -> bool:
+    """Returns whether it pins wheels of NVIDIA's that a package of another project requires too."""
+    project = project_of(user.name)
+    if not user.is_among(project.pins_wheels):
+        return False
+    others = (each for each in inventory if project_of(each.name) is not project and not wheels.is_nvidias(each.name))
+    required = {requirement.name for each in others if each.binaries for requirement in each.requirements}
+    return any(name in required and name in inventory.by_name for name in names)
+
+
+def wheels_holding(
+    sonames: Iterable[str], cuda: int, user: Distribution, inventory: Inventory, host: Host
+) -> list[Arrival]:
     """Returns the wheels that have these libraries, as they would come among a package's dependencies."""
     held: dict[str, list[str]] = {}
     for soname in sonames:
         held.setdefault(wheels.holding(soname, cuda) or f"nvidia-{soname}", []).append(soname)
-    is_pinned = user in projects() and projects()[user].pins_wheels
+    is_pinned = user.is_among(project_of(user.name).pins_wheels)
     return [
-        Arrival(replace(declared_wheel(name, cuda, inventory.site, host, version, its_sonames), brought_by=user), "")
+        Arrival(
+            replace(declared_wheel(name, cuda, inventory.site, host, version, its_sonames), brought_by=user.name), ""
+        )
         for name, its_sonames in held.items()
         for version in [UNKNOWN_VERSION if is_pinned else _likeliest(its_sonames[0], "")]
     ]

@@ -1,5 +1,7 @@
 """What the planner chooses, on facts alone."""
 
+from dataclasses import replace
+
 import pytest
 from packaging.specifiers import SpecifierSet
 from support import facts
@@ -9,14 +11,17 @@ from flavorman._ground.base.errors import FlavormanError
 from flavorman._packages.plan.installing import goals_from, plan_install
 from flavorman._packages.plan.outcome import Outcome
 from flavorman._packages.plan.planner import Planner
+from flavorman._packages.plan.warnings import require_a_gpu, warnings_for
 
 ADA, PASCAL, RADEON = "cu130/sm_89", "cu130/sm_61", "gfx1100"
 
 
 def install(inventory, hosts, *asked, python="3.11.9", required_by=None):
     planner = Planner(inventory, [target(host, python) for host in hosts.split()])
-    plan = plan_install(planner, goals_from(asked), required_by)
-    return plan.outcome.proposal.change, {each.code: each.message for each in plan.warnings}
+    outcome = plan_install(planner, goals := goals_from(asked))
+    if required_by:
+        require_a_gpu(planner, goals, outcome, required_by)
+    return outcome.proposal.change, {each.code: each.message for each in warnings_for(planner, goals, outcome)}
 
 
 def fix(inventory, *hosts):
@@ -87,6 +92,49 @@ def test_a_package_that_runs_nowhere_does_not_keep_another_off_the_gpu():
     jax = next(each for each in facts.linux_releases("jax") if each.extras == ("cuda13",) and each.version.minor == 9)
     change, warnings = install(environment(*installed(jax)), "cu122/sm_75", "torch")
     assert change.install == ("torch==2.14.1+cu126",) and "cpu-fallback" not in warnings
+
+
+@pytest.mark.parametrize(
+    ("there", "asked", "gets", "warned"),
+    [
+        (("2.6.0", "cu126"), "torch==2.14.1", "torch==2.14.1+cu126", set()),
+        (("2.5.1", "cu118"), "torch==2.6.0", "torch==2.6.0+cu118", set()),
+        (("2.5.1", "cu118"), "torch==2.16.0", "torch==2.16.0", {"gpu-left-out"}),
+    ],
+)
+def test_a_login_node_keeps_the_flavor_or_says_that_it_cannot(there, asked, gets, warned):
+    change, warnings = install(environment(*installed(release("torch", *there))), "cpu", asked)
+    assert (change.install, set(warnings)) == ((gets,), warned)
+
+
+def test_a_torch_that_the_catalogue_lacks_is_not_replaced_for_a_companions_sake():
+    torch, *wheels = installed(release("torch", "2.8.0", "cu128"))
+    with pytest.raises(FlavormanError, match="from where that torch came from"):
+        install(environment(replace(torch, version="2.8.0a0+nv25.6"), *wheels), ADA, "torchvision")
+
+
+def test_a_gpu_build_that_others_publish_stays():
+    main = facts.binary("onnxruntime/capi/libonnxruntime_providers_cuda.so", "training", OLD_GPUS, "10.2")
+    training = replace(package("onnxruntime-training", version="1.32.0"), binaries=(main,))
+    assert not install(environment(training), "cpu", "onnxruntime")[0]
+
+
+def test_a_cpu_companion_of_a_gpu_torch_is_replaced():
+    torch, *wheels = installed(release("torch", "2.7.1", "cu118"))
+    inventory = environment(torch, *wheels, package("torchvision", version="0.22.1+cpu", variant="cpu"))
+    assert fix(inventory, ADA).install == ("torchvision==0.22.1+cu118", torch.pin)
+    assert install(inventory, ADA, "torchvision", required_by="--require-gpu")[0] == fix(inventory, ADA)
+
+
+def test_a_missing_torch_comes_in_the_version_that_is_asked_for():
+    needy = package("attention", OLD_GPUS, needs=["libtorch_cpu.so"], requires=["torch==2.6.0"])
+    assert fix(environment(needy), ADA).install == ("torch==2.6.0",)
+
+
+def test_an_extra_that_pins_wheels_is_left_out_beside_another_user_of_them():
+    beside = environment(*installed(release("torch", "2.8.0", "cu128")))
+    assert install(beside, "a100", "tensorflow==2.19.0")[0].install == ("tensorflow==2.19.0",)
+    assert install(environment(), "a100", "tensorflow==2.19.0")[0].install == ("tensorflow[and-cuda]==2.19.0",)
 
 
 def test_the_python_version_counts():

@@ -14,6 +14,7 @@ from flavorman._packages.judge.judge import Judgement
 from flavorman._packages.model.change import name_in
 from flavorman._packages.plan.installing import goals_from, plan_install
 from flavorman._packages.plan.planner import Planner
+from flavorman._packages.plan.warnings import warnings_for
 
 SEEDS = range(int(os.environ.get("SEEDS", "60")))
 HOSTS = ["cpu", "gfx1100", "cu114/sm_80", "cu122/sm_75", "cu128/sm_120", "cu130/sm_61", "cu130/sm_70,sm_90", "h100"]
@@ -81,13 +82,13 @@ def test_an_install(seed):
     inventory, targets = random_world(chance)
     goals = goals_from([chance.choice([*INSTALLABLE, "torchvision", "torch<2.8", "onnxruntime<1.25"])])
     try:
-        plan = plan_install(Planner(inventory, targets), goals, None)
+        outcome = plan_install(planner := Planner(inventory, targets), goals)
     except FlavormanError as error:
         assert error.code == "no-build"
         return
-    made = settled(plan.outcome.inventory)
+    made = settled(outcome.inventory)
     before, after = state(inventory, targets), state(made, targets)
-    warned = {each.code for each in plan.warnings}
+    warned = {each.code for each in warnings_for(planner, goals, outcome)}
 
     if losses(before, after):
         assert goals[0].versions or goals[0].project not in {project for project, _ in before}
@@ -96,5 +97,5 @@ def test_an_install(seed):
         result = after[goals[0].project, each.name]
         if each.cards and not result.devices and result.verdict != "unknown":
             assert "cpu-fallback" in warned
-    assert_it_can_be_typed(plan.outcome.proposal.change)
-    assert not plan_install(Planner(made, targets), goals, None).outcome.proposal.change
+    assert_it_can_be_typed(outcome.proposal.change)
+    assert not plan_install(Planner(made, targets), goals).proposal.change

@@ -1,0 +1,154 @@
+"""All that the user should know of a plan before it is carried out."""
+
+from collections.abc import Sequence
+
+from flavorman._ground.base import words
+from flavorman._ground.base.errors import FallbackWarning, FlavormanError
+from flavorman._ground.model.host import problems_of
+from flavorman._packages.families.package import variants_of
+from flavorman._packages.families.rules import project_of
+from flavorman._packages.judge.assessment import Assessment
+from flavorman._packages.model.target import Target
+from flavorman._packages.plan.goal import Goal
+from flavorman._packages.plan.outcome import Outcome
+from flavorman._packages.plan.planner import Planner
+
+
+def warnings_for(planner: Planner, goals: Sequence[Goal], outcome: Outcome) -> list[FallbackWarning]:
+    warnings = []
+    for goal in goals:
+        for assessment, target in _results(goal, outcome):
+            about_gpus = _about_the_gpus(planner, goal, assessment, outcome, target)
+            warnings += [FallbackWarning(each._code, _on(target, outcome) + each.message) for each in about_gpus]
+        warnings += _about_an_unseen_change(planner.now, goal, outcome)
+        warnings += _about_other_variants(planner, goal, outcome) + _about_dependants(planner, goal, outcome)
+    warnings += _about_harm(planner.now, outcome)
+    return warnings + [_about_preloading(name) for name in outcome.proposal.change.preload]
+
+
+def require_a_gpu(planner: Planner, goals: Sequence[Goal], outcome: Outcome, required_by: str) -> None:
+    """One that flavorman cannot judge is given the benefit of the doubt, if the machine has a GPU."""
+    for goal in goals:
+        for assessment, target in _results(goal, outcome):
+            if not assessment.devices and not (assessment.verdict == "unknown" and target.cards):
+                why = _why_on_the_cpu(planner, goal, assessment, target) if target.cards else "No GPU is in view."
+                problem = f"{assessment.package.project.name} would run on the CPU, which {required_by} forbids."
+                raise FlavormanError("gpu-required", f"{_on(target, outcome)}{problem} {why}")
+
+
+def _results(goal: Goal, outcome: Outcome) -> list[tuple[Assessment, Target]]:
+    """Lists how each package that was asked for would do on each machine."""
+    return [
+        (assessment, judgement.target)
+        for judgement in outcome.judgements
+        for assessment in judgement.of_interest
+        if assessment.package.project.name in (goal.project, *goal.companions)
+    ]
+
+
+def _on(target: Target, outcome: Outcome) -> str:
+    return f"On {target}, " if len(outcome.targets) > 1 else ""
+
+
+def _about_the_gpus(
+    planner: Planner, goal: Goal, assessment: Assessment, outcome: Outcome, target: Target
+) -> list[FallbackWarning]:
+    project = assessment.package.project.name
+    label, found = str(outcome.proposal.release_of(project) or assessment.package), []
+    idle = [card for card in target.cards if card not in assessment.devices]
+    of_torch = [each.devices for each, on in _results(goal, outcome) if _is_the_main(each, goal) and on is target]
+    only_follows_torch = not _is_the_main(assessment, goal) and assessment.devices in of_torch
+    if assessment.verdict == "unknown" or only_follows_torch:
+        return []
+    if idle and not assessment.devices:
+        why = _why_on_the_cpu(planner, goal, assessment, target)
+        found.append(FallbackWarning("cpu-fallback", f"{label} will run on the CPU. {why}"))
+    elif idle:
+        message = f"{label} cannot use {words.join(idle)}. No one release serves more of these GPUs without a loss."
+        found.append(FallbackWarning("gpu-left-out", message))
+    elif not target.cards and (trouble := _about_drivers(target)):
+        found.append(FallbackWarning("cpu-fallback", f"{label} will run on the CPU. {trouble}"))
+    compiled = [finding for finding in assessment.findings if finding.code == "ptx-jit"]
+    return found + [FallbackWarning("ptx-jit", f"{label}: {finding.message}") for finding in compiled]
+
+
+def _is_the_main(assessment: Assessment, goal: Goal) -> bool:
+    return assessment.package.project.name == goal.project
+
+
+def _about_drivers(target: Target) -> str:
+    """Returns sentences if the machine has a GPU that shows only to the kernel, or whose driver does not work."""
+    if problems := problems_of(target.host, "cuda") + problems_of(target.host, "rocm"):
+        return " ".join(problem.message for problem in problems)
+    cards = [card for card in target.machine.kernel_cards if not card.is_weak]
+    return f"This machine has {words.join(cards)}, but no driver for it; `flavorman doctor` says more." if cards else ""
+
+
+def _why_on_the_cpu(planner: Planner, goal: Goal, assessment: Assessment, target: Target) -> str:
+    if not _is_the_main(assessment, goal):
+        return " ".join(finding.message for finding in assessment.findings)
+    for_it_alone = Planner(planner.inventory, [target])
+    alone = for_it_alone.meet(goal, for_it_alone.now) if len(planner.targets) > 1 else None
+    release = alone.proposal.release_of(goal.project) if alone else None
+    if alone and release and alone.standings[goal.project].gpus:
+        return f"No one release serves all these machines. {release} would serve this one."
+    return planner.candidates.why_none(goal.project, goal.versions, target)
+
+
+def _about_an_unseen_change(now: Outcome, goal: Goal, outcome: Outcome) -> list[FallbackWarning]:
+    """Warns where one GPU build gives way to another, and no GPU is in view that could tell whether that will do."""
+    release = outcome.proposal.release_of(goal.project)
+    if not release or not release.code or outcome.standings[goal.project].gpus:
+        return []
+    others = {each.package.flavor for each in now.assessments_of(goal.project) if each.package.gpu_api} - {
+        release.flavor
+    }
+    message = (
+        f"{release} replaces a {words.join(sorted(others))} build, and may not run on the same GPUs and drivers. "
+        "Name the machines that it is for with --host."
+    )
+    return [FallbackWarning("gpu-left-out", message)] if others else []
+
+
+def _about_other_variants(planner: Planner, goal: Goal, outcome: Outcome) -> list[FallbackWarning]:
+    """Others publish variants for GPUs that flavorman does not judge, so no outcome can show their loss."""
+    judged = [each.package.name for each in planner.now.assessments_of(goal.project)]
+    return [
+        FallbackWarning("gpu-build-removed", f"{each} owns the same files as {goal.project}, so it is removed.")
+        for each in variants_of(project_of(goal.project), planner.inventory)
+        if each.name in outcome.proposal.change.uninstall and each.name not in judged
+    ]
+
+
+def _about_dependants(planner: Planner, goal: Goal, outcome: Outcome) -> list[FallbackWarning]:
+    release = outcome.proposal.release_of(goal.project)
+    return [
+        FallbackWarning("package-mismatch", f"{name} asks for {goal.project}{limit}, and may not work with {release}.")
+        for name, limit in (planner.limits_on(goal.project) if release else {}).items()
+        if release and release.version not in limit and not outcome.proposal.brings(name)
+    ]
+
+
+def _about_harm(now: Outcome, outcome: Outcome) -> list[FallbackWarning]:
+    warnings = []
+    for project in outcome.harmed_since(now):
+        before, after = now.standings[project], outcome.standings.get(project)
+        package = now.assessments_of(project)[0].package
+        is_replaced = outcome.proposal.release_of(project)
+        if not after or after.has_lost_its_build(before) or (is_replaced and not after.gpus):
+            message = f"{package} is a GPU build, and is removed: no build of its kind meets this request."
+            warnings.append(FallbackWarning("gpu-build-removed", message))
+        else:
+            codes = {finding.code for each in outcome.assessments_of(project) for finding in each.findings}
+            is_about_releases = is_replaced or "companion-mismatch" in codes
+            message = f"This request leaves no way to spare {package}. {outcome.what_ails(project)}"
+            warnings.append(FallbackWarning("package-mismatch" if is_about_releases else "files-contested", message))
+    return warnings
+
+
+def _about_preloading(name: str) -> FallbackWarning:
+    message = (
+        f'{name} does not find its CUDA libraries by itself. Call flavorman.preload("{name}") before the import, or '
+        f"start the program with `flavorman run --package {name} -- COMMAND`."
+    )
+    return FallbackWarning("needs-preload", message)
