@@ -165,6 +165,14 @@ def test_a_package_that_asks_for_a_wheel_is_taken_to_find_it(site, wheels, requi
     assert told(site.add(wheels.nvidia("cublas", 12, "12.9.1", "libcublas.so.12")).check(ADA)["kernels"]) == verdict
 
 
+def test_a_function_that_a_bundled_library_defines_is_not_missed_in_one_of_a_like_name(site, wheels):
+    bundled = wheels.library("libcusparseLt-f80c68d1.so.0", source="void cusparseLtInit(void) {}")
+    source = "void cusparseLtInit(void); void call(void) { cusparseLtInit(); }"
+    main = wheels.library("k.so", OLD_GPUS, source=source, links=(wheels.library("libcusparse.so.12"), bundled))
+    site.add(wheels.wheel("k", "1", {"k/k.so": main, f"k/{bundled.name}": bundled}, ["nvidia-cusparse-cu12"]))
+    assert told(site.add(wheels.nvidia("cusparse", 12, "12.3", "libcusparse.so.12")).check(ADA)["k"]) == ("gpu", [])
+
+
 def test_a_library_of_the_system_that_is_missing(site, wheels, driver):
     driver(ADA)
     report = site.add(kernels(wheels, sass=OLD_GPUS, links=(wheels.library("libverbs.so.7"),))).check(None, status=1)

@@ -31,6 +31,8 @@ def run(arguments: Namespace) -> int:
         screen.emit(document)
     else:
         verdict = words.count(len(problems), "problem") if problems else "nothing is wrong"
+        if not problems and any(each.verdict == "partly" for each in report.packages):
+            verdict, _ = packages.summary_of(report.packages)
         screen.heading(f"{report.host}: {verdict}", "error" if problems else "good")
         _show(report)
     packages.point_to_another_python(arguments)

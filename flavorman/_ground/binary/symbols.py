@@ -1,7 +1,8 @@
 """The symbols that an ELF library takes from others, and those that it offers. Other formats have none here."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from struct import Struct
-from typing import NamedTuple
 
 from flavorman._ground.binary.library import reading
 from flavorman._ground.binary.reader import Library
@@ -10,9 +11,26 @@ _SYMBOL = Struct("<IBxH16x")  # where its name starts, its binding and type, and
 _GLOBAL, _UNDEFINED = 1, 0
 
 
-class Symbols(NamedTuple):
-    called: frozenset[bytes]  # without the weak ones, which may stay undefined
-    defined: frozenset[bytes]
+@dataclass(frozen=True, repr=False)
+class Symbols:
+    """A library's two tables. Most are never looked into, so their names are listed only when they are asked for."""
+
+    table: bytes
+    names: bytes
+
+    @cached_property
+    def called(self) -> frozenset[bytes]:
+        """Leaves out the weak ones, which may stay undefined."""
+        entries = _SYMBOL.iter_unpack(self.table)
+        return self._named([at for at, kind, section in entries if section == _UNDEFINED and kind >> 4 == _GLOBAL])
+
+    @cached_property
+    def defined(self) -> frozenset[bytes]:
+        return self._named([at for at, _, section in _SYMBOL.iter_unpack(self.table) if section != _UNDEFINED])
+
+    def _named(self, starts: list[int]) -> frozenset[bytes]:
+        names = self.names
+        return frozenset([names[start : names.find(0, start)] for start in starts])
 
 
 def symbols_of(path: str, library: Library) -> Symbols | None:
@@ -23,13 +41,7 @@ def symbols_of(path: str, library: Library) -> Symbols | None:
         start, size = library.sections[".dynsym"]
         table = reader.read(start, size - size % _SYMBOL.size, "the table of symbols")
         names = reader.read(*library.sections[".dynstr"], "the names of the symbols")
-    called, defined, find = [], [], names.find
-    for name_at, kind, section in _SYMBOL.iter_unpack(table):
-        if section != _UNDEFINED:
-            defined.append(names[name_at : find(0, name_at)])
-        elif kind >> 4 == _GLOBAL:
-            called.append(names[name_at : find(0, name_at)])
-    return Symbols(frozenset(called), frozenset(defined))
+    return Symbols(table, names)
 
 
 def defined_symbols(path: str, library: Library) -> set[bytes]:

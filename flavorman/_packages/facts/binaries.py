@@ -14,7 +14,7 @@ from flavorman._ground.binary.symbols import symbols_of
 from flavorman._ground.model.requirements import GpuCode
 from flavorman._ground.store.transfer import sha256_of_file
 from flavorman._packages.families import torch
-from flavorman._packages.families.package import main_libraries, own_libraries
+from flavorman._packages.families.package import main_libraries, original_name, own_libraries
 from flavorman._packages.families.rules import project_for, project_of
 from flavorman._packages.model.distribution import Binary, Distribution
 
@@ -62,10 +62,9 @@ def _read(binary: Binary) -> Binary:
     try:
         library = read_library(binary.path)
         read = replace(binary, library=library, code_size=registry.code_size(library))
-        names = [binary.name, *library.needed]
+        names = map(original_name, [binary.name, *library.needed])
         if any(registry.is_vendors(name) or torch.is_its_library(name) for name in names):
-            symbols = symbols_of(binary.path, library)
-            return replace(read, calls=symbols.called, defines=symbols.defined) if symbols else read
+            return replace(read, symbols=symbols_of(binary.path, library))
         return read
     except FlavormanError:
         return _unreadable(binary)

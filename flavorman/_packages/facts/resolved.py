@@ -43,6 +43,6 @@ def _with_version(name: str, version: str, known: Distribution | None, now: Inve
     installed = now.by_name.get(name)
     if installed and wheels.is_nvidias(name):  # another release of it has the same libraries
         return replace(
-            installed, version=version, binaries=tuple(replace(each, defines=None) for each in installed.binaries)
+            installed, version=version, binaries=tuple(replace(each, symbols=None) for each in installed.binaries)
         )
     return Distribution(name, version, now.site, is_declared=True)

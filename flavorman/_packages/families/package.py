@@ -103,7 +103,7 @@ def variants_of(project: Project, inventory: Inventory) -> list[Distribution]:
 
 def own_libraries(binaries: Iterable[Binary]) -> list[Binary]:
     """Leaves out what cannot be read, and the vendors' libraries, which say nothing of a package's own code."""
-    return [each for each in binaries if each.library and not registry.kind_of(_ADDED_BY_AUDITWHEEL.sub("", each.name))]
+    return [each for each in binaries if each.library and not registry.kind_of(original_name(each.name))]
 
 
 def main_libraries(libraries: Iterable[Binary], project: Project) -> list[Binary]:
@@ -114,5 +114,10 @@ def main_libraries(libraries: Iterable[Binary], project: Project) -> list[Binary
     return [each for each in ranked if _without_digits(each) == _without_digits(ranked[0])]
 
 
+def original_name(file_name: str) -> str:
+    """Takes away the hash that auditwheel adds to the name of a library that a wheel brings."""
+    return _ADDED_BY_AUDITWHEEL.sub("", file_name)
+
+
 def _without_digits(binary: Binary) -> str:
-    return re.sub("[0-9]+", "", _ADDED_BY_AUDITWHEEL.sub("", binary.name))
+    return re.sub("[0-9]+", "", original_name(binary.name))

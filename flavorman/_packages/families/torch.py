@@ -110,14 +110,14 @@ def _why_not_loadable(package: Package, binary: Binary, torch: Package) -> str |
     if absent := [soname for soname in binary.library.needed if is_its_library(soname) and soname not in of_torch]:
         return f"It is built for a torch with GPU code: it needs {words.join(absent)}, which {torch} lacks."
     lacking = set(filter(_ITS_SYMBOL.match, binary.calls))
-    if any(each.defines is None for each in of_torch.values()):
+    if not all(each.symbols for each in of_torch.values()):
         # torch's C++ interface changes with every minor release, and only its C interface is stable.
         before, now = as_version(torch.distribution.replaces), as_version(torch.version)
         has_moved = before and now and before.release[:2] != now.release[:2]
         uses_cpp = any(name.startswith(b"_Z") for name in lacking)
         return f"It is built for torch {before}, and this is {torch}." if has_moved and uses_cpp else None
     for provider in (*torch.libraries, *package.libraries):
-        lacking -= provider.defines or frozenset()
+        lacking = lacking and lacking - provider.defines
     if not lacking:
         return None
     count = words.count(len(lacking), "function")

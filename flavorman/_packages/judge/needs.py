@@ -1,5 +1,7 @@
 """Whether the libraries that a package gets are there, are new enough, and are the environment's own."""
 
+import re
+
 from flavorman._ground.accelerators import registry
 from flavorman._ground.accelerators.cuda import libraries, wheels
 from flavorman._ground.base import system_libraries, words
@@ -187,14 +189,13 @@ class Needs:
 
     def _lacking_symbols(self, link: Link, copy: Binary) -> set[bytes]:
         """Returns those of the library's functions that its users call, and that nothing loaded with them defines."""
-        if copy.defines is None:
+        if not copy.symbols:
             return set()
         stem, reached = libraries.stem(link.soname), self._linking.reached
-        start = _SYMBOL_STARTS.get(stem, stem).encode()
+        of_the_library = re.compile(f"_*{re.escape(_SYMBOL_STARTS.get(stem, stem))}".encode(), re.IGNORECASE)
         users = [each for each in reached if each.library and link.soname in each.library.needed]
-        lacking = {name for user in users for name in user.calls - copy.defines}
-        lacking = {name for name in lacking if name.lstrip(b"_").lower().startswith(start)}
+        lacking = {name for user in users for name in filter(of_the_library.match, user.calls)} - copy.defines
         for other in reached:
-            if other.path not in (link.path, link.installed):
-                lacking = {name for name in lacking if name not in (other.defines or ())}
+            if lacking and other.path not in (link.path, link.installed):
+                lacking = lacking - other.defines
         return lacking

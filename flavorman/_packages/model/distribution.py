@@ -10,6 +10,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from flavorman._ground.binary.reader import Library
+from flavorman._ground.binary.symbols import Symbols
 from flavorman._ground.model.releases import as_version
 from flavorman._ground.model.requirements import GpuCode
 
@@ -29,13 +30,20 @@ class Binary:
     library: Library | None = None  # None if it cannot be read as one
     code_size: int = 0  # about how many bytes of GPU code it has
     code: GpuCode | None = None  # read only for the libraries that can decide a package's verdict
-    calls: frozenset[bytes] = frozenset()  # the functions that it takes from others, if it uses CUDA's or torch's
-    defines: frozenset[bytes] | None = None  # None if they are not known
+    symbols: Symbols | None = None  # read only if it is one of a GPU maker's or torch's, or uses one
     version: str | None = None  # of a copy outside any distribution, as far as its names tell
 
     @property
     def name(self) -> str:
         return os.path.basename(self.path)
+
+    @property
+    def calls(self) -> frozenset[bytes]:
+        return self.symbols.called if self.symbols else frozenset()
+
+    @property
+    def defines(self) -> frozenset[bytes]:
+        return self.symbols.defined if self.symbols else frozenset()
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from packaging.markers import Marker
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from flavorman._ground.base.system_libraries import comparable
 from flavorman._packages.model.distribution import Binary, Distribution
@@ -77,12 +79,13 @@ class Inventory:
 
 def requirements_of(distribution: Distribution, markers: Markers, extras: Iterable[str] = ()) -> list[Requirement]:
     """Lists those that apply to a machine and a Python."""
-    settings = [{**markers, "extra": extra} for extra in ("", *extras)]
-    return [each for each in distribution.requirements if any(_applies(each, setting) for setting in settings)]
+    names = ["", *map(canonicalize_name, extras)]
+    return [each for each in distribution.requirements if not each.marker or _applies(each.marker, markers, names)]
 
 
-def _applies(requirement: Requirement, setting: dict[str, str]) -> bool:
+def _applies(marker: Marker, markers: Markers, extras: list[str]) -> bool:
+    text = canonicalize_name(str(marker))
     try:
-        return not requirement.marker or requirement.marker.evaluate(setting)
+        return any(marker.evaluate({**markers, "extra": extra}) for extra in extras if extra in text)
     except (ValueError, KeyError):  # it compares what cannot be compared
         return False
