@@ -122,8 +122,6 @@ class Search:
             standing = outcome.standings.get(goal.project)
             if standing and (not standing.is_whole or len(standing.gpus) < gpus):
                 return False
-            if goal.purpose is Purpose.FIX and not outcome.has_cured(goal.project, earlier):
-                return False
             return goal.may_harm or not outcome.harmed_since(earlier)
 
         has_companions = goal.project == torch.NAME and goal.purpose is not Purpose.FIX

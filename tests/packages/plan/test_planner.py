@@ -99,6 +99,7 @@ def test_a_package_that_runs_nowhere_does_not_keep_another_off_the_gpu():
     [
         (("2.6.0", "cu126"), "torch==2.14.1", "torch==2.14.1+cu126", set()),
         (("2.5.1", "cu118"), "torch==2.6.0", "torch==2.6.0+cu118", set()),
+        (("2.5.1", "cu118"), "torch>2.6", "torch==2.7.1+cu118", set()),
         (("2.5.1", "cu118"), "torch==2.16.0", "torch==2.16.0", {"gpu-left-out"}),
     ],
 )
