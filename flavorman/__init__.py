@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from flavorman._engines.resolver.resolution import Choice, Resolution
     from flavorman._ground.base.errors import EngineError, FallbackWarning, FlavormanError
     from flavorman._ground.model.host import ApiDevice, Driver, Gpu, Host
+    from flavorman._packages.install_job import InstallResult
     from flavorman._packages.report import PackageReport
 else:
     del TYPE_CHECKING
@@ -44,6 +45,7 @@ __all__ = [
     "check_packages",
     "detect",
     "fetch",
+    "install",
     "load",
     "preload",
     "resolve",
@@ -183,7 +185,32 @@ def check_packages(
         from flavorman._packages.facts.targets import machines_named
 
     machines = machines_named(host if isinstance(host, list | tuple) else [host])
-    return [report for checked in check(names, environment_of(python), machines) for report in checked.reports]
+    results = check(names, environment_of(python), machines)
+    _issue([warning for checked in results for warning in checked.warnings])
+    return [report for checked in results for report in checked.reports]
+
+
+def install(
+    *requirements: str,
+    host: "Host | str | PathLike[str] | list[Any] | None" = None,
+    python: "str | PathLike[str] | None" = None,
+    require_gpu: bool = False,
+    dry_run: bool = False,
+    progress: "Callable[[str, int, int], object] | None" = None,
+) -> "InstallResult":
+    """Installs the release and variant of each package that can use the GPUs, as `flavorman install --yes` does.
+
+    `requirements` are names with any versions, such as "torch<2.8". `host` and `python` are as for `check_packages`,
+    and `progress` is as for `load`. The result has the keys of `flavorman install --json` as attributes, and each of
+    its warnings is also issued. The work is done in another process. A failure is a FlavormanError, and leaves the
+    environment as it was.
+    """
+    with _defer_forks:
+        from flavorman._packages import install_job
+
+    result = install_job.install(requirements, host, python, require_gpu, dry_run, progress)
+    _issue(result.warnings)
+    return result
 
 
 def preload(package: str, *, download: bool = True) -> "list[str]":

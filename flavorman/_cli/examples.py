@@ -13,8 +13,13 @@ EXAMPLES = {
     "manifest": ["manifest add acme.toml dist/*.tar.gz", "manifest check acme.toml"],
     "manifest add": ["manifest add acme.toml dist/*.tar.gz --url https://example.org/acme/"],
     "manifest check": ["manifest check acme.toml"],
-    "check": ["check", "check torch --python ~/venv/bin/python", "check dist/kernels.whl --host cu124/sm_70"],
-    "install": ["install torch torchvision", "install 'xgboost<3.3' --host a100.json --dry-run"],
+    "check": [
+        "check",
+        "check --fix",
+        "check torch --python ~/venv/bin/python",
+        "check dist/kernels.whl --host cu124/sm_70",
+    ],
+    "install": ["install torch torchvision", "install 'xgboost<3.3' --host a100.json --dry-run", "install --undo"],
     "env": [
         "env mxnet > mxnet.sh",
         "env mxnet --shell fish | source",

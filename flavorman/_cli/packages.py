@@ -13,16 +13,14 @@ from flavorman._ground.model.host import Host
 from flavorman._packages.apply.commands import for_a_shell
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.targets import Machines
-from flavorman._packages.facts.users_environment import runs_as_a_tool
-from flavorman._packages.report import PackageFix, PackageReport
+from flavorman._packages.facts.users_environment import own_command, runs_as_a_tool
+from flavorman._packages.fixes import PackageFix
+from flavorman._packages.report import PackageReport
 
 _FOR_THIS_SHELL = (
     'The loader path lasts for this shell. In a program, call `flavorman.preload("{}")` before the import.'
 )
-_FROM_PYTORCH = (
-    "That is on PyTorch's own index. `flavorman install torch` checks the wheel first, and takes the best from your "
-    "index if it must."
-)
+_FROM_PYTORCH = "That is on PyTorch's own index. If it cannot be had, the best release from your own index is taken."
 
 
 def title_for(environment: Environment, machines: Machines) -> str:
@@ -49,7 +47,9 @@ def show_table(reports: Sequence[PackageReport], hosts: Sequence[str | None] = (
     screen.table(("Package", "Version", *map(str, hosts)), rows)
 
 
-def show_causes(reports: Sequence[PackageReport], names_hosts: bool = False) -> None:
+def show_causes(
+    reports: Sequence[PackageReport], arguments: Namespace, names_hosts: bool = False, with_the_fix: bool = True
+) -> None:
     """Those that the fix cures are told last, before it. A machine with no GPU is not told again for each package."""
     cured = [report for report in reports if report.fix]
     for report in reports:
@@ -62,17 +62,36 @@ def show_causes(reports: Sequence[PackageReport], names_hosts: bool = False) -> 
         group = [report for report in cured if report.fix and report.fix.command == fix.command]
         for report in group:
             _show_reasons(report, names_hosts)
+        if not with_the_fix:
+            continue
         replacements = [(report, *report._replacement) for report in group if report._replacement]
         gains = [
             f"{release} runs on {screen.on_gpus(gpus)}{f' of {report.host}' if names_hosts else ''}. "
             for report, release, gpus in replacements
             if gpus
         ]
-        show_fix(fix, f"{''.join(dict.fromkeys(gains))}To fix it:")
-        for name in fix._preloaded:
+        short = " && ".join([*fix._before, _command_to_fix(arguments), *fix._after]) if fix._is_flavormans else ""
+        show_fix(fix, f"{''.join(dict.fromkeys(gains))}To fix it:", short)
+        for name in fix._preloaded_in_the_shell:
             screen.say(_FOR_THIS_SHELL.format(name), "  ")
-        if not fix.note and any(not release.was_read for _, release, _ in replacements):
+        if fix._is_flavormans and any(not release.was_read for _, release, _ in replacements):
             screen.say(_FROM_PYTORCH, "  ")
+
+
+def _command_to_fix(arguments: Namespace) -> str:
+    """Repeats what the user has typed, as far as it says which packages, environment and machines are meant."""
+    named = arguments.packages if arguments.command == "check" else []
+    python = ["--python", arguments.python] if arguments.python else []
+    hosts = [word for host in getattr(arguments, "host", None) or [] for word in ("--host", host)]
+    return as_typed(["check", *named, "--fix", *python, *hosts])
+
+
+def as_typed(arguments: Sequence[str]) -> str:
+    return for_a_shell([*own_command(), *arguments])
+
+
+def size_in_words(fix: PackageFix) -> str:
+    return f"up to about {words.size(fix.download_size)}" if fix.download_size else "its size is not known"
 
 
 def _show_reasons(report: PackageReport, names_hosts: bool) -> None:
@@ -84,14 +103,11 @@ def _show_reasons(report: PackageReport, names_hosts: bool) -> None:
         screen.say(reason.message, f"  [{reason.code}] ", hang=4)
 
 
-def show_fix(fix: PackageFix, lead: str) -> None:
-    note, _, to_write = fix.note.partition("\n")
-    if note:
-        screen.say(note, "  ")
-    for line in to_write.splitlines():
-        screen.verbatim(line)
+def show_fix(fix: PackageFix, lead: str, in_short: str = "") -> None:
+    if fix.note:
+        screen.say(fix.note, "  ")
     screen.say(lead, "  ")
-    screen.verbatim(fix.command)
+    screen.verbatim(in_short or fix.command)
 
 
 def _in_brief(report: PackageReport) -> str:

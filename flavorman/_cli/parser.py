@@ -87,14 +87,17 @@ def _check(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", action="append", metavar="H", help=f"{_HOST}; may be repeated")
     parser.add_argument("--strict", action="store_true", help="also fail if a package leaves any GPU idle")
     parser.add_argument("--run", action="store_true", help="also run an operation on each GPU")
+    parser.add_argument("--fix", action="store_true", help="cure what can be cured, after asking, and check again")
+    parser.add_argument("-y", "--yes", action="store_true", help="with --fix, do not ask")
 
 
 def _install(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("packages", nargs="+", metavar="PACKAGE", help=_INSTALLABLE)
+    parser.add_argument("packages", nargs="*", metavar="PACKAGE", help=_INSTALLABLE)
     parser.add_argument("--python", metavar="EXE", help=_PYTHON)
     parser.add_argument("--host", action="append", metavar="H", help=f"{_HOST}; may be repeated")
     parser.add_argument("--require-gpu", action="store_true", help="fail if a package would run on the CPU")
-    parser.add_argument("--dry-run", action="store_true", help="only print the commands")
+    parser.add_argument("--dry-run", action="store_true", help="only show the plan")
+    parser.add_argument("--undo", action="store_true", help="take back the last install or fix in the environment")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
 
 

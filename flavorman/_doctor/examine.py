@@ -65,6 +65,8 @@ def examine(names: list[str], flags: Options, run_them: bool, python: str | None
     report = Report(detection.host, about, variables_to_show(names))
     (checked,) = check([], environment, {None: detection})
     report.packages = [each for each in checked.reports if not are_named or project_of(each.name).name in names]
+    about_installs = problem if checked.is_half_changed else note
+    report.findings += [about_installs(each._code, each.message) for each in checked.warnings]
     report.findings += [_about_a_driver(each, detection.host) for each in detection.host.problems]
     report.findings += _about_integrated_gpus(detection.host)
     holdings = Holdings()

@@ -1,22 +1,29 @@
 """`check`: a report on each package for each machine, and the one change that cures as many of them as can be cured."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
 from flavorman._ground.accelerators.cuda import wheels
+from flavorman._ground.base.errors import FallbackWarning
 from flavorman._ground.model.reasons import Reason
+from flavorman._packages.apply import undo
+from flavorman._packages.apply.managers import condas_among
 from flavorman._packages.facts.environment import Environment
+from flavorman._packages.facts.installed import read_environment
 from flavorman._packages.facts.targets import Machines, targets_for
 from flavorman._packages.families import interest, torch
+from flavorman._packages.families.rules import project_of
+from flavorman._packages.fixes import PackageFix, fix_of
 from flavorman._packages.judge.assessment import Assessment
 from flavorman._packages.judge.judge import Judgement
 from flavorman._packages.model.findings import ForAnotherTorch, ThroughTorch, UnfitRelease
+from flavorman._packages.plan.intents import Fix
 from flavorman._packages.plan.outcome import Outcome
 from flavorman._packages.plan.planner import Planner
-from flavorman._packages.report import PackageFix, PackageReport, fix_of, report_of
+from flavorman._packages.report import PackageReport, report_of
 from flavorman._packages.scopes import Scope, scopes_of
 
 _ORDER = ("broken", "partly", "cpu", "unknown", "gpu")
@@ -26,6 +33,15 @@ class Checked(NamedTuple):
     environment: Environment
     reports: list[PackageReport]
     fix: PackageFix | None
+    intent: Fix | None = None  # to make that fix
+    warnings: tuple[FallbackWarning, ...] = ()
+    is_half_changed: bool = False  # by an install that was cut off
+
+
+class _Cure(NamedTuple):
+    outcome: Outcome
+    intent: Fix
+    fix: PackageFix | None
 
 
 def check(given: Sequence[object], environment: Environment, machines: Machines, run: bool = False) -> list[Checked]:
@@ -33,33 +49,64 @@ def check(given: Sequence[object], environment: Environment, machines: Machines,
     by_prefix: dict[str, Checked] = {}
     for scope in scopes_of(given, environment):
         new = check_scope(scope, machines, run)
-        earlier = by_prefix.setdefault(new.environment.prefix, Checked(new.environment, [], None))
+        earlier = by_prefix.setdefault(new.environment.prefix, new._replace(reports=[]))
         reports = sorted(earlier.reports + new.reports, key=_order)
-        by_prefix[new.environment.prefix] = Checked(earlier.environment, reports, earlier.fix or new.fix)
-    return list(by_prefix.values()) or [Checked(environment, [], None)]
+        by_prefix[new.environment.prefix] = (earlier if earlier.fix else new)._replace(reports=reports)
+    results = list(by_prefix.values()) or [Checked(environment, [], None)]
+    return list(map(_with_any_unfinished_install, results))
+
+
+def check_again(
+    before: Checked, environment: Environment, machines: Machines, projects: Collection[str], run: bool
+) -> Checked:
+    """Checks the same projects after a fix, which may have put other distributions in their place, and added some."""
+    wanted, inventory = (
+        {*projects, *(project_of(each.name).name for each in before.reports)},
+        read_environment(environment),
+    )
+    names = [each.name for each in inventory if project_of(each.name).name in wanted]
+    return check_scope(Scope(environment, inventory, among=names, is_installed=True), machines, run)
+
+
+def _with_any_unfinished_install(checked: Checked) -> Checked:
+    warning = undo.unfinished_install(checked.environment)
+    is_half_changed = bool(warning and undo.journal_of_a_half_change(checked.environment))
+    return checked._replace(warnings=(warning,) if warning else (), is_half_changed=is_half_changed)
 
 
 def check_scope(scope: Scope, machines: Machines, run: bool = False) -> Checked:
     planner = Planner(scope.inventory, targets_for(scope.environment, machines))
     judgements = planner.now.judgements
     names = list(dict.fromkeys(name for judgement in judgements for name in _names_to_report(scope, judgement)))
-    projects = list(dict.fromkeys(judgements[0].of(name).package.project.name for name in names))
-    fixed = planner.fix(projects) if scope.is_installed else planner.now
     can_be_run = scope.is_installed and bool(scope.environment.executable)
-    fix = fix_of(fixed, scope.inventory, scope.environment) if fixed.proposal.change and can_be_run else None
+    # conda's packages get a fix of their own, so that they do not stand in the way of the others'.
+    of_conda = condas_among(names, scope.inventory, scope.environment)
+    ours, condas = (_cure_for(each, scope, planner) for each in ([n for n in names if n not in of_conda], of_conda))
 
     reports = []
     for position, judgement in enumerate(judgements):
         for assessment in map(judgement.of, names):
             report = replace(report_of(assessment, judgement.target), _file=scope.files.get(assessment.package.name))
             if scope.is_installed:
-                report = _with_its_fix(report, assessment, position, planner, fixed, fix)
+                cure = condas if report.name in of_conda else ours
+                report = _with_its_fix(report, assessment, position, planner, cure.outcome, cure.fix)
             if run:
                 from flavorman._packages.running import with_tests
 
                 report = with_tests(report, assessment, judgement.target, scope.environment if can_be_run else None)
             reports.append(report)
-    return Checked(scope.environment, sorted(reports, key=_order), fix)
+    first = ours if ours.fix else condas
+    return Checked(scope.environment, sorted(reports, key=_order), first.fix, first.intent if first.fix else None)
+
+
+def _cure_for(names: list[str], scope: Scope, planner: Planner) -> _Cure:
+    project_names = {name: planner.now.judgements[0].of(name).package.project.name for name in names}
+    outcome = planner.fix(list(dict.fromkeys(project_names.values()))) if scope.is_installed else planner.now
+    cured = {name: project for name, project in project_names.items() if outcome.has_cured(project, planner.now)}
+    intent = Fix(list(dict.fromkeys(cured.values())), list(cured))
+    can_be_made = outcome.proposal.change and scope.environment.executable
+    fix = fix_of(outcome, scope.inventory, scope.environment, intent.arguments) if can_be_made else None
+    return _Cure(outcome, intent, fix)
 
 
 def _order(report: PackageReport) -> tuple[bool, int, str]:

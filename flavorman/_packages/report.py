@@ -4,23 +4,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flavorman._ground.model.reasons import Reason, coded_as_json
-from flavorman._packages.apply import commands
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.releases import Release
+from flavorman._packages.fixes import PackageFix, fix_as_json
 from flavorman._packages.judge.assessment import Assessment
-from flavorman._packages.model.inventory import Inventory
 from flavorman._packages.model.target import Target
-from flavorman._packages.plan.outcome import Outcome
-
-
-@dataclass(frozen=True)
-class PackageFix:
-    uninstall: list[str]
-    install: list[str]  # one that is installed already is to be installed again
-    preload: bool
-    command: str
-    note: str = ""  # what to know, or to write, before the command
-    _preloaded: tuple[str, ...] = field(default=(), repr=False)  # the packages that `preload` is for
+from flavorman._packages.plan.intents import Plan
 
 
 @dataclass(frozen=True)
@@ -66,24 +55,23 @@ def accelerator_of(assessment: Assessment) -> str | None:
     return "cpu" if assessment.verdict == "cpu" else None
 
 
-def fix_of(
-    outcome: Outcome, inventory: Inventory, environment: Environment, with_the_shells: bool = True
-) -> PackageFix:
-    """`with_the_shells` adds the steps that only set this shell's variables."""
-    change = outcome.proposal.change
-    manager = commands.manager_of(change, inventory, environment, outcome.proposal.releases)
-    in_shell = commands.in_this_shell(change, environment) if with_the_shells else []
-    note = ""
-    if manager:
-        note = (
-            f"{manager.why} First add to its pyproject.toml:\n{manager.to_write}" if manager.to_write else manager.why
-        )
-        steps = [manager.command, *(in_shell if environment.uv_project else [])]
-    else:
-        steps = [commands.command_for(change, environment), *in_shell]
-    uninstall = [*change.uninstall, *change.evict]
-    command = " && ".join(filter(None, steps))
-    return PackageFix(uninstall, change.requirements, bool(change.preload), command, note, change.preload)
+def planned_as_json(plan: Plan) -> list[dict[str, Any]]:
+    """Returns an entry for each of a plan's packages on each machine."""
+    return [
+        {
+            "name": project,
+            "version": assessment.package.version.partition("+")[0],
+            "flavor": assessment.package.flavor,
+            "gpus": [device.index for device in assessment.devices],
+            "accelerator": "cpu" if assessment.verdict == "broken" else accelerator_of(assessment),
+            "devices": [device.index for device in assessment.devices],
+            "host": judgement.target.name,
+        }
+        for project in plan.projects
+        for judgement in plan.outcome.judgements
+        for assessment in judgement.of_interest
+        if assessment.package.project.name == project
+    ]
 
 
 def as_json(report: PackageReport) -> dict[str, Any]:
@@ -103,8 +91,3 @@ def as_json(report: PackageReport) -> dict[str, Any]:
 
 def environment_as_json(environment: Environment) -> dict[str, str | None]:
     return {"python": environment.executable or None, "prefix": environment.prefix}
-
-
-def fix_as_json(fix: PackageFix) -> dict[str, Any]:
-    document = {"uninstall": fix.uninstall, "install": fix.install, "preload": fix.preload, "command": fix.command}
-    return document | {"note": fix.note} if fix.note else document

@@ -1,13 +1,11 @@
 """`check`, `install` and `preload` on real packages. The environments come from uv's cache, as hard links."""
 
-import subprocess
 import sys
-import sysconfig
-from pathlib import Path
 
 import pytest
 from support.machine import ROOT
-from support.site import Site, told
+from support.real_site import RealSite
+from support.site import told
 
 import flavorman
 from flavorman._packages.facts.environment import environment_of
@@ -17,7 +15,6 @@ from flavorman._packages.families.operations_child import OPERATIONS
 from flavorman._packages.judge.judge import Judgement
 from flavorman._packages.running import failure_on
 
-UV = Path(sysconfig.get_path("scripts")) / "uv"
 NEW_TORCH = ("torch==2.14.1", "torchvision==0.29.1", "torchaudio==2.11.1", "bitsandbytes==0.50.2")
 OLD_TORCH = ("torch==2.7.1", "torchvision==0.22.1", "torchaudio==2.7.1", "bitsandbytes==0.50.2", "xformers==0.0.31")
 CUDA_12 = (
@@ -47,26 +44,6 @@ VERDICTS = {
         "catboost": "gjgggj gDgggj",
     },
 }
-
-
-class RealSite(Site):
-    def __init__(self, machine, work, *requirements, installer="uv"):
-        self.machine, self.prefix = machine, machine.folder / "env"
-        machine.set(UV_CACHE_DIR=work / "uv", FLAVORMAN_TORCH_INDEX=machine.folder / "no such index")
-        machine.set(PATH=f"{UV.parent}:/usr/bin:/bin", VIRTUAL_ENV=None, FLAVORMAN_CACHE_DIR=work / "cache")
-        machine.execute(
-            *([UV, "venv", "-p", sys.executable] if installer == "uv" else [sys.executable, "-m", "venv"]), self.prefix
-        )
-        self.python, self.folder = self.prefix / "bin/python", next(self.prefix.glob("lib/python*/site-packages"))
-        if requirements:
-            self.uv("install", *requirements)
-
-    def uv(self, action, *words):
-        self.machine.execute(UV, "pip", action, "--python", self.python, *words)
-
-    def imports(self, source, **variables):
-        command = [self.python, "-c", source]
-        return subprocess.run(command, env=self.machine.environment(variables), capture_output=True).returncode == 0
 
 
 @pytest.fixture
@@ -220,8 +197,8 @@ def test_the_readmes_first_screen(real, driver):
 
     def screen(status):
         printed = site.machine.run("check", "--python", site.python, status=status).stdout
-        return printed.replace(str(site.prefix), "/srv/env")
+        return printed.replace(f" --python {site.python}", "").replace(str(site.prefix), "/srv/env")
 
     assert before.startswith(screen(1))
-    site.machine.run("install", "xgboost", "--yes", "--python", site.python)
+    site.fix(None)
     assert after == screen(0)

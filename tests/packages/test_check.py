@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import pytest
 from support.shop import fatbin
@@ -108,7 +109,8 @@ def test_what_works_through_torch_shares_its_fate_and_its_fix(site, wheels):
     assert reports["torch"]["fix"]["install"] == ["torch==2.14.1+cu126"]
     assert reports["torch"]["fix"]["uninstall"] == ["nvidia-nccl-cu13"]
     screen = site.machine.run("check", "--python", site.prefix, "--host", PASCAL, status=1).stdout
-    assert screen.splitlines().count(f"    {reports['torch']['fix']['command']}") == 1
+    short = f"    {sys.executable} -m flavorman check --fix --python '{site.prefix}' --host {PASCAL}"
+    assert screen.splitlines().count(short) == 1
 
 
 @pytest.mark.parametrize(
@@ -142,7 +144,7 @@ def test_the_loader_path_beats_a_runpath_but_not_an_rpath(site, wheels, driver, 
     assert told(report) == verdict
     assert told(site.check(ADA)["kernels"]) == ("gpu", [])  # another machine has its own loader path
 
-    opening = f"'{site.python}' -c \"import ctypes; ctypes.CDLL('{site.folder}/kernels/_core.abi3.so')\" 2>&1"
+    opening = f"'{site.python}' -c \"import ctypes, kernels; ctypes.CDLL('{site.folder}/kernels/_core.abi3.so')\" 2>&1"
     site.machine.execute("sh", "-c", opening, status=int(tag == "RUNPATH"))
     if report["fix"]:
         site.paste(report, opening)

@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+from support.machine import warning
 from support.site import NEW_GPUS, OLD_GPUS, told
 
 ADA, PASCAL = "cu130/sm_89", "cu130/sm_61"
@@ -11,13 +12,13 @@ CLEAN = ("gpu", [])
 pytestmark = pytest.mark.skipif(not (3, 11) <= sys.version_info < (3, 14), reason="other Pythons get other releases")
 
 
-def cure(site, name, code, host=ADA, then=CLEAN, status=1):
+def cure(site, name, code, host=ADA, status=1):
     report = site.check(host, status=status)[name]
     assert code in told(report)[1]
     site.paste(report)
     after = site.check(host)
-    assert {told(each)[0] for each in after.values()} <= {"gpu", then[0]}
-    assert name not in after or told(after[name]) == then
+    assert {told(each)[0] for each in after.values()} == {"gpu"}
+    assert name not in after or told(after[name]) == CLEAN
     return report
 
 
@@ -27,7 +28,7 @@ def test_xgboosts_nccl_overwrites_torchs(site, wheels, has_uv):
     site.add(wheels.nvidia("nccl", 12, "2.32.7", "libnccl.so.2"))  # of the same size, so that only the hash tells
     fix = cure(site.with_uv() if has_uv else site, "torch", "files-contested")["fix"]
     assert (fix["uninstall"], fix["install"]) == (["nvidia-nccl-cu12"], ["nvidia-nccl-cu13==2.26.2"])
-    assert fix["command"].startswith("uv pip") == has_uv
+    assert (fix["steps"][0][:2] == ["uv", "pip"]) == has_uv
 
 
 def test_a_contest_that_torchs_copy_won_is_told_but_breaks_nothing(site, wheels):
@@ -55,7 +56,7 @@ def test_both_onnx_runtimes(site, wheels, last):
     reports = site.check(ADA, status=1)
     assert reports["onnxruntime" if last == "gpu" else "onnxruntime-gpu"]["verdict"] == "broken"
     assert reports["onnxruntime"]["fix"] == reports["onnxruntime-gpu"]["fix"]
-    cure(site, "onnxruntime-gpu", "files-contested", then=("partly", ["needs-preload"]))
+    cure(site, "onnxruntime-gpu", "files-contested")
     assert "onnxruntime" not in site.installed()
 
 
@@ -117,8 +118,9 @@ def test_an_extension_for_another_torch(site, wheels):
     assert told(reports["codec"]) == told(reports["attention"]) == ("broken", ["companion-mismatch"])
     assert reports["codec"]["fix"] is None
     (site.folder / "codec-1.dist-info/WHEEL").write_text("Tag: cp311-cp311-linux_x86_64\n")
-    assert "--no-binary codec" in site.check(ADA, status=1)["codec"]["fix"]["command"]
-    site.paste(reports["attention"])
+    assert site.check(ADA, status=1)["codec"]["fix"]["steps"][-1][-3:] == ["--no-binary", "codec", "codec==1"]
+    # Its source cannot be had, which does not stand in the way of the other's cure.
+    assert "Going on without codec==1" in warning(site.fix(ADA, status=1), "release-skipped")
     assert told(site.check(ADA, "attention")["attention"]) == CLEAN
 
 
@@ -141,7 +143,7 @@ def test_jaxs_plugin_of_another_release(site, wheels):
 def test_cudnn_is_missing_too_old_or_too_new(site, wheels, installed, code, status):
     cudnn = {version: wheels.nvidia("cudnn", 12, version, "libcudnn.so.9") for version in ("9.1.0", "9.10.2", "9.29.0")}
     site.add(wheels.onnxruntime("1.26.0", "12.8", OLD_GPUS), *([cudnn[installed]] if installed else []))
-    assert cure(site, "onnxruntime-gpu", code, PASCAL, ("partly", ["needs-preload"]), status)["fix"]["preload"]
+    assert cure(site, "onnxruntime-gpu", code, PASCAL, status)["fix"]["preload"]
     assert site.installed()["nvidia-cudnn-cu12"] == "9.10.2"
 
 
@@ -160,34 +162,59 @@ def test_conda_is_told_and_never_changed(site, wheels):
     (site.folder / "xgboost-3.2.0.dist-info/INSTALLER").write_text("conda")
     (site.prefix / "lib/libxgboost.so").write_bytes(wheels.library("libxgboost.so").read_bytes())
     command = site.check(PASCAL, status=1)["xgboost"]["fix"]["command"]
-    assert command.startswith("conda install") and command.endswith("'py-xgboost=*=cuda*' cuda-version=12")
+    assert command.startswith("conda install") and command.endswith("'libxgboost=*=cuda*' cuda-version=12")
     assert site.install(PASCAL, "xgboost", "--yes", status=1)["error"]["code"] == "managed-environment"
     (site.prefix / "lib/libxgboost.so").write_bytes(wheels.library("libxgboost.so", OLD_GPUS).read_bytes())
     assert told(site.check(PASCAL)["xgboost"]) == CLEAN
 
 
-def test_a_uv_project_is_cured_in_its_own_files(site, wheels, machine):
-    wheels.xgboost("xgboost-cpu", "3.2.0"), wheels.xgboost("xgboost", "3.2.0", "12.9", OLD_GPUS)
-    wheels.nvidia("nccl", 12, "2.32.7", "libnccl.so.2")
-    project = 'name = "p"\nversion = "1"\nrequires-python = ">=3.10"\ndependencies = ["XGBoost_cpu"]'
-    (machine.work / "pyproject.toml").write_text(f"[project]\n{project}\n")
-    site.with_uv().machine.execute("uv", "sync", "--python", sys.executable)
-    site.python = machine.work / ".venv/bin/python"
-    assert site.install(PASCAL, "xgboost", "--yes", status=1)["error"]["code"] == "managed-environment"
-    assert "explicit = true" in site.install(PASCAL, "torch", "--dry-run")["fix"]["note"]
-    cure(site, "xgboost-cpu", "cpu-build", PASCAL)
-    machine.execute("uv", "sync")
+def test_condas_package_does_not_stand_in_the_way_of_anothers_fix(site, wheels):
+    site.add(wheels.torch("2.5.1", None)[0], wheels.xgboost("xgboost-cpu", "3.2.0"))
+    (site.folder / "torch-2.5.1.dist-info/INSTALLER").unlink(missing_ok=True)
+    (records := site.prefix / "conda-meta").mkdir()
+    (records / "pytorch-2.5.1-cpu_0.json").write_text('{"files": ["lib/site-packages/torch-2.5.1.dist-info/METADATA"]}')
+    wheels.xgboost("xgboost", "3.2.0", "12.9", OLD_GPUS), wheels.nvidia("nccl", 12, "2.32.7", "libnccl.so.2")
+    left = site.fix(PASCAL, status=1)
+    assert [(each["name"], each["verdict"]) for each in left["packages"]] == [("torch", "cpu"), ("xgboost", "gpu")]
+    assert left["fix"]["command"].startswith("conda install")
+    assert site.fix(PASCAL, status=1)["error"]["code"] == "managed-environment"
+
+
+def test_a_launcher_can_run_the_steps_itself(site, wheels):
+    wheels.xgboost("xgboost", "3.2.0", "12.9", OLD_GPUS), wheels.nvidia("nccl", 12, "2.32.7", "libnccl.so.2")
+    fix = site.add(wheels.xgboost("xgboost-cpu", "3.2.0")).check(PASCAL, status=1)["xgboost-cpu"]["fix"]
+    assert 3e8 < fix["download_size"] < 8e8  # the real wheels are 132 MB, and over 300 MB for NCCL
+    for step in fix["steps"]:
+        site.machine.execute(*step)
     assert told(site.check(PASCAL)["xgboost"]) == CLEAN
+
+
+def test_the_command_works_from_any_folder(site, wheels, machine):
+    wheels.xgboost("xgboost", "3.2.0", "12.9", OLD_GPUS), wheels.nvidia("nccl", 12, "2.32.7", "libnccl.so.2")
+    (machine.work / "it's $node.json").write_text(
+        '{"os": "linux", "arch": "x86_64", "driver": {"cuda": "13.0"}, "gpus": [{"sm": "sm_61"}]}'
+    )
+    report = site.add(wheels.xgboost("xgboost-cpu", "3.2.0")).check("it's $node.json", status=1)["xgboost-cpu"]
+    machine.execute("sh", "-c", f"cd / && {report['fix']['command']}")
+    assert "xgboost" in site.installed()
+
+
+def test_fix_asks_and_has_nothing_to_do_twice(site, wheels):
+    wheels.xgboost("xgboost", "3.2.0", "12.9", OLD_GPUS), wheels.nvidia("nccl", 12, "2.32.7", "libnccl.so.2")
+    before = site.add(wheels.xgboost("xgboost-cpu", "3.2.0")).files()
+    shown = site.machine.run("check", "--fix", "--python", site.python, "--host", PASCAL, status=1)
+    assert "Download  up to about" in shown.stdout and "give --yes" in shown.stderr and site.files() == before
+    assert site.fix(PASCAL)["fixed"]["install"] == ["xgboost==3.2.0"]
+    after = site.files()
+    assert "fixed" not in site.fix(PASCAL) and site.files() == after
 
 
 def test_a_mirrors_credentials_are_not_printed(site, wheels):
     site.add(*wheels.torch("2.14.1", "13.0", NEW_GPUS)).machine.set(
         FLAVORMAN_TORCH_INDEX="http://me:secret@127.0.0.1/w/"
     )
-    command = site.check(PASCAL, status=1)["torch"]["fix"]["command"]
-    assert "secret" not in command
-    echoed = site.machine.execute("sh", "-c", f"echo {command.rpartition('--find-links')[2]}").stdout
-    assert echoed.startswith("http://me:secret@127.0.0.1/w/cu126/torch/ ")
+    printed = site.machine.run("check", "--json", "--python", site.python, "--host", PASCAL, status=1).stdout
+    assert "secret" not in printed and "127.0.0.1/w/cu126/torch/" in printed
 
 
 def test_two_fixes_do_not_undo_each_other(site, wheels):
@@ -208,15 +235,7 @@ def test_no_command_is_given_for_what_it_would_not_cure(site, wheels):
 def test_one_command_cures_a_contest_and_a_missing_library(site, wheels):
     wheels.nvidia("cudnn", 12, "9.10.2", "libcudnn.so.9")
     site.add(wheels.onnxruntime("1.26.0", "12.8", OLD_GPUS), wheels.onnxruntime("1.26.0"))
-    cure(site, "onnxruntime-gpu", "missing-library", then=("partly", ["needs-preload"]))
-
-
-def test_a_uv_project_is_told_to_drop_a_variant_that_a_dependency_brings(site, wheels):
-    site.add(wheels.onnxruntime("1.26.0"))
-    site.python = site.prefix.rename(site.machine.work / ".venv")
-    for file in ("uv.lock", "pyproject.toml"):
-        (site.machine.work / file).write_text("")
-    assert "onnxruntime; sys_platform == 'never'" in site.check(ADA, status=1)["onnxruntime"]["fix"]["note"]
+    cure(site, "onnxruntime-gpu", "missing-library")
 
 
 def test_a_library_whose_wheel_would_overwrite_anothers_is_preloaded(site, wheels):

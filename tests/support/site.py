@@ -129,8 +129,30 @@ class Site:
     def install(self, host, *words, status=0, **variables):
         return self.machine.json("install", *words, "--python", self.python, "--host", host, status=status, **variables)
 
+    def fix(self, host, status=0, **variables):
+        words = ["check", "--fix", "--yes", "--python", self.python, *(["--host", host] if host else [])]
+        return self.machine.json(*words, status=status, **variables)
+
+    def undo(self, status=0):
+        return self.machine.json("install", "--undo", "--yes", "--python", self.python, status=status)
+
+    def files(self):
+        return files_under(self.prefix)
+
+    def output(self, source, **variables):
+        return self.machine.execute(self.python, "-c", source, **variables).stdout.strip()
+
     def paste(self, report, then="true", **variables):
         return self.machine.execute("sh", "-c", f"{report['fix']['command']} && {then}", **variables)
+
+
+def files_under(folder):
+    """Returns the mode of every file and folder, with a file's digest or a link's target."""
+    found = {}
+    for path in Path(folder).rglob("*"):
+        content = path.readlink() if path.is_symlink() else _digest(path.read_bytes()) if path.is_file() else None
+        found[str(path.relative_to(folder))] = path.lstat().st_mode, content
+    return found
 
 
 def told(report):

@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> int:
         if not problems and any(each.verdict == "partly" for each in report.packages):
             verdict, _ = packages.summary_of(report.packages)
         screen.heading(f"{report.host}: {verdict}", "error" if problems else "good")
-        _show(report)
+        _show(report, arguments)
     packages.point_to_another_python(arguments)
     return 1 if problems else 0
 
@@ -60,10 +60,10 @@ def _engine_as_json(engine: EngineReport) -> dict[str, Any]:
     return always | {key: value for key, value in (("path", engine.path), ("tests", engine.tests)) if value}
 
 
-def _show(report: Report) -> None:
+def _show(report: Report, arguments: Namespace) -> None:
     if report.packages:
         packages.show_table(report.packages)
-        packages.show_causes(report.packages)
+        packages.show_causes(report.packages, arguments)
         print()
     python, cache = report.python, report.cache
     state = f"{words.count(cache['entries'], 'entry', 'entries')}, {words.size(cache['size'])}"

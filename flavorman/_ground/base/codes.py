@@ -20,6 +20,8 @@ ErrorCode = Literal[
     "cache-error",
     "managed-environment",
     "install-failed",
+    "install-unfinished",
+    "nothing-to-undo",
     "engine-error",
     "system",
 ]
@@ -52,6 +54,9 @@ WarningCode = Literal[
     "gpu-build-removed",
     "needs-preload",
     "files-contested",
+    "install-unfinished",
+    "disk-space",
+    "restart-needed",
 ]
 
 # Why a build was rejected. A build's reasons are listed in this order.

@@ -40,25 +40,26 @@ def ask_helper(
     observations: Observations | None = None,
     progress: OnProgress | None = None,
     answers: "dict[Question, questions.Answer] | None" = None,
+    seconds_to_clear_up: float = _SECONDS_TO_CLEAR_UP,
 ) -> Done[T]:
     """Runs a job in a new helper, and relays its progress, its logs and the caller's Ctrl-C."""
     order = Order(job, observations, stderr.terminal(), _log_level(), progress is not None, answers or {})
     while True:
         caller = os.getpid()
         try:
-            return _ask(order, progress)
+            return _ask(order, progress, seconds_to_clear_up)
         except FlavormanError:
             if os.getpid() == caller:  # otherwise a fork has copied this greenlet, and the helper is the parent's
                 raise
 
 
-def _ask(order: Order, progress: OnProgress | None) -> Done[Any]:
+def _ask(order: Order, progress: OnProgress | None, seconds_to_clear_up: float) -> Done[Any]:
     silence = Deadline(settings.stall_timeout())
     with Child(main, order, role="helper") as child:
         try:
             answer = _listen(child, silence, progress)
         except BaseException:
-            child.stop(_SECONDS_TO_CLEAR_UP)
+            child.stop(seconds_to_clear_up)
             raise
         if isinstance(answer, Done):
             receipts.take_leases(answer.leases)  # while the helper still has its own

@@ -20,7 +20,7 @@ class Progress:
         self._received: dict[Artifact, int] = {}
         self._lock = threading.Lock()
         self._has_started, self._reported_at = False, 0.0
-        self._bar: _Bar | None = None
+        self._bar: Bar | None = None
 
     def update(self, artifact: Artifact, received: int) -> None:
         """The first call announces the work, so a process that only waits for another says nothing."""
@@ -31,7 +31,7 @@ class Progress:
             if not self._has_started:
                 self._has_started = True
                 self._display.write(f"{self._line}\n")
-                self._bar = self._display.terminal and _Bar(self._total, self._display.terminal)
+                self._bar = self._display.terminal and Bar(self._total, self._display.terminal)
             self._received[artifact] = max(received, self._received.get(artifact, 0))
             if self._bar and (frame := self._bar.next_frame(sum(self._received.values()))):
                 self._display.write(frame)
@@ -61,7 +61,7 @@ def _what(label: str, artifacts: Sequence[Artifact]) -> str:
     return f"{label} and {words.count(runtimes, 'runtime')}"
 
 
-class _Bar:
+class Bar:
     """Draws frames as text, since the terminal is the caller's. They never hide the cursor, so a kill does no harm."""
 
     def __init__(self, total: int, terminal: Terminal) -> None:

@@ -2,15 +2,20 @@
 
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from flavorman._ground.base import recorded, settings
 from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.model.host import Host
+from flavorman._ground.store.transports import uv_workspace
 from flavorman._packages.facts import environment_child
 from flavorman._packages.facts.script import NoAnswer, answer_of
 
 _INTERPRETERS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
+_SYSTEMS = {"win": "windows", "macosx": "macos"}
+_PROCESSORS = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,11 @@ class Environment:
     prefix: str
     import_folders: list[str]
     site: str  # where packages are installed
-    has_pip: bool = False
+    pure_site: str = ""  # where those with no native code go, which on a few systems is another folder
+    user_site: str = ""  # empty in a virtual environment, which is not to change it
+    site_in_a_prefix: str = ""  # the path of `site` under an installer's --prefix
+    bundled_pip: str = ""  # ensurepip's wheel
+    platform_tag: str = ""  # such as linux-x86_64 or win-amd64
     is_virtual: bool = False
     is_externally_managed: bool = False  # as PEP 668 has it
     image: str | None = None  # the root of the image that it lies in
@@ -40,9 +49,36 @@ class Environment:
     @property
     def uv_project(self) -> str | None:
         """The folder of the project whose lock decides what is installed here."""
-        folder, name = os.path.split(self.prefix)
-        has_lock = all(os.path.isfile(os.path.join(folder, file)) for file in ("uv.lock", "pyproject.toml"))
-        return folder if name == ".venv" and has_lock else None
+        candidates = [os.path.dirname(self.prefix)] if os.path.basename(self.prefix) == ".venv" else []
+        if elsewhere := os.environ.get("UV_PROJECT_ENVIRONMENT"):
+            project = str(uv_workspace.start_of_search())
+            if os.path.realpath(os.path.join(project, elsewhere)) == os.path.realpath(self.prefix):
+                candidates.insert(0, project)
+        files = ("uv.lock", "pyproject.toml")
+        return next((each for each in candidates if all(os.path.isfile(os.path.join(each, n)) for n in files)), None)
+
+    @cached_property
+    def own_sites(self) -> list[str]:
+        """The folders whose distributions may be changed. Those of a base, or on PYTHONPATH, are other people's."""
+        sites = filter(None, (self.user_site, self.pure_site, self.site))
+        return list({os.path.realpath(site): site for site in sites}.values())
+
+    def owns(self, folder: str) -> bool:
+        return os.path.realpath(folder) in map(os.path.realpath, self.own_sites)
+
+    def is_for(self, host: Host) -> bool:
+        """Tells whether the wheels that its installer takes are for that machine's system and processor."""
+        system, processor = self.platform_tag.partition("-")[0], self.platform_tag.rpartition("-")[2]
+        is_its_processor = processor == "universal2" or _PROCESSORS.get(processor, processor) == host.arch
+        return _SYSTEMS.get(system, system) == host.os and is_its_processor
+
+    def with_site(self, site: str) -> "Environment":
+        """Returns it as it is once that folder exists, since Python lists no folder that does not."""
+        folders = self.import_folders
+        position = folders.index(self.site) if self.site in folders else len(folders)
+        return (
+            self if site in folders else replace(self, import_folders=[*folders[:position], site, *folders[position:]])
+        )
 
 
 def environment_of(python: "str | os.PathLike[str] | None") -> Environment:

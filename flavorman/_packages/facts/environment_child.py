@@ -1,24 +1,32 @@
 """Describes the Python that runs this. It is also run as a script by other Pythons, so it stands alone."""
 
-import importlib.util
+import glob
 import json
 import os
+import site
 import sys
 import sysconfig
 
 
 def describe() -> "dict[str, object]":
-    is_virtual = sys.prefix != sys.base_prefix
+    is_virtual, library = sys.prefix != sys.base_prefix, sysconfig.get_path("stdlib")
+    in_a_prefix = sysconfig.get_path("purelib", "nt" if os.name == "nt" else "posix_prefix", {"base": sys.prefix})
+    # Fedora and Debian keep ensurepip's wheels outside the standard library.
+    of_wheels = [os.path.join(library, "ensurepip", "_bundled"), "/usr/share/python-wheels"]
+    pips = [path for folder in of_wheels for path in glob.glob(os.path.join(glob.escape(folder), "pip-*.whl"))]
     return {
         "executable": sys.executable or "python",
         "version": ".".join(map(str, sys.version_info[:3])),
         "prefix": sys.prefix,
         "import_folders": [entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry)],
         "site": sysconfig.get_path("platlib"),
-        "has_pip": importlib.util.find_spec("pip") is not None,
+        "pure_site": sysconfig.get_path("purelib"),
+        "user_site": site.getusersitepackages() if site.ENABLE_USER_SITE and not is_virtual else "",
+        "site_in_a_prefix": os.path.relpath(in_a_prefix, sys.prefix),
+        "bundled_pip": pips[0] if pips else "",
+        "platform_tag": sysconfig.get_platform(),
         "is_virtual": is_virtual,
-        "is_externally_managed": not is_virtual
-        and os.path.isfile(os.path.join(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED")),
+        "is_externally_managed": not is_virtual and os.path.isfile(os.path.join(library, "EXTERNALLY-MANAGED")),
     }
 
 

@@ -1,11 +1,14 @@
 """Reads the distributions of an environment."""
 
-from collections.abc import Collection, Iterable
+import os
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
+from flavorman._packages.facts import preload_list
 from flavorman._packages.facts.binaries import is_of_its_size, is_on_disk, with_binaries_read
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.metadata import distributions_in
+from flavorman._packages.families.rules import matches, project_of
 from flavorman._packages.model.distribution import Binary, Distribution
 from flavorman._packages.model.inventory import Inventory
 
@@ -15,12 +18,14 @@ def list_environment(environment: Environment, first_folders: Iterable[str] = ()
     by_name: dict[str, Distribution] = {}
     for site in dict.fromkeys([*first_folders, *environment.import_folders]):
         for distribution in distributions_in(site, environment.prefix):
+            if _is_hidden_by_a_variant(distribution, by_name):
+                continue
             # As for an import, the first folder wins. In one folder, a failed upgrade may have left old metadata.
             earlier = by_name.setdefault(distribution.name, distribution)
             is_a_twin = earlier is not distribution and earlier.site == site
             if is_a_twin and _files_as_recorded(distribution) > _files_as_recorded(earlier):
                 by_name[distribution.name] = distribution
-    return Inventory(by_name, environment.site)
+    return Inventory(by_name, environment.site, preload_list.opened_first_in(environment.import_folders))
 
 
 def with_facts_read(listed: Inventory, named: Collection[str] = ()) -> Inventory:
@@ -31,6 +36,15 @@ def with_facts_read(listed: Inventory, named: Collection[str] = ()) -> Inventory
 
 def read_environment(environment: Environment) -> Inventory:
     return with_facts_read(list_environment(environment))
+
+
+def _is_hidden_by_a_variant(distribution: Distribution, earlier: Mapping[str, Distribution]) -> bool:
+    """A virtual environment's xgboost hides the xgboost-cpu of its base, as both are imported under one name."""
+    variants = project_of(distribution.name).distributions
+    if len(variants) < 2 or not matches(distribution.name, variants):
+        return False
+    rivals = [each for each in earlier.values() if matches(each.name, variants)]
+    return any(os.path.realpath(each.site) != os.path.realpath(distribution.site) for each in rivals)
 
 
 def _with_contests_settled(distribution: Distribution, inventory: Inventory) -> Distribution:

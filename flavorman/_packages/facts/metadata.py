@@ -40,13 +40,14 @@ def binaries_under(root: str, name: str) -> Iterator[Binary]:
 
 def _distribution(site: str, folder_name: str, prefix: str) -> Distribution:
     folder, in_name = os.path.join(site, folder_name), os.path.splitext(folder_name)[0].split("-")
-    text = _text(folder, "METADATA") or _text(folder, "PKG-INFO") or _text(site, folder_name)
+    text = text_in(folder, "METADATA") or text_in(folder, "PKG-INFO") or text_in(site, folder_name)
     fields, _ = parse_email(text.partition("\n\n")[0])
     name: str = canonicalize_name(fields.get("name", "").strip() or in_name[0])
     version = fields.get("version", "").strip() or next(iter(in_name[1:]), "unknown")
-    import_names = _text(folder, "top_level.txt").split() or [name.replace("-", "_")]
-    is_condas = _text(folder, "INSTALLER").strip().lower() in _CONDA_INSTALLERS
-    origin, record = _origin_of(folder), _text(folder, "RECORD").splitlines()
+    import_names = text_in(folder, "top_level.txt").split() or [name.replace("-", "_")]
+    installer = text_in(folder, "INSTALLER").strip().lower()
+    is_condas = installer in _CONDA_INSTALLERS or (not installer and _is_listed_by_conda(name, folder_name, prefix))
+    origin, record = _origin_of(folder), text_in(folder, "RECORD").splitlines()
 
     binaries = list(_recorded_binaries(site, record))
     for root in _source_folders(origin) if record else [site]:
@@ -70,9 +71,21 @@ def _distribution(site: str, folder_name: str, prefix: str) -> Distribution:
         variant=variant,
         cuda=cuda,
         is_condas=is_condas,
-        was_built_here=bool(binaries and re.search(r"(?m)^Tag: .*-linux_\w+\s*$", _text(folder, "WHEEL"))),
+        metadata_path=folder,
+        was_built_here=bool(binaries and re.search(r"(?m)^Tag: .*-linux_\w+\s*$", text_in(folder, "WHEEL"))),
         archive_url=str(origin.get("url")) if "archive_info" in origin else None,
     )
+
+
+def _is_listed_by_conda(name: str, folder_name: str, prefix: str) -> bool:
+    """A conda package that was made with `setup.py install` names no installer. Its own name may differ a little."""
+    records = os.path.join(prefix, "conda-meta")
+    alike = (
+        [each for each in recorded.names_in(records, ending=[".json"]) if name in canonicalize_name(each)]
+        if prefix
+        else []
+    )
+    return any(f"/{folder_name}" in text_in(records, each) for each in alike)
 
 
 def _recorded_binaries(site: str, record: list[str]) -> Iterator[Binary]:
@@ -92,7 +105,7 @@ def _is_binary_name(name: str) -> bool:
 
 def _origin_of(folder: str) -> dict[str, Any]:
     try:
-        found = json.loads(_text(folder, "direct_url.json") or "{}")
+        found = json.loads(text_in(folder, "direct_url.json") or "{}")
     except (ValueError, RecursionError):
         return {}
     return found if isinstance(found, dict) else {}
@@ -108,7 +121,7 @@ def _source_folders(origin: dict[str, Any]) -> list[str]:
     return [folder, os.path.join(folder, "src")]
 
 
-def _text(folder: str, name: str) -> str:
+def text_in(folder: str, name: str) -> str:
     path = os.path.join(folder, name)
     try:
         if not os.path.isfile(path):  # opening a pipe would wait for ever

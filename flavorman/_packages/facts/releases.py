@@ -59,6 +59,11 @@ class Release:
         return not self.code or is_plain
 
     @property
+    def series(self) -> str:
+        """Names the releases that are of about its size, as in `torch cuda12`."""
+        return f"{self.distribution} {f'cuda{self.cuda_major}' if self.code else 'cpu'}"
+
+    @property
     def kind(self) -> Hashable:
         """What it has in common with the releases that ask the same of an environment."""
         return self.distribution, self.is_from_pytorch, self.flavor, self.cudnn_major, self.extras, self.needs

@@ -17,6 +17,15 @@ class NoAnswer(Exception):
     """Its text is a clause whose subject is the Python."""
 
 
+def source_of(module: ModuleType) -> str:
+    with open(module.__file__ or "", encoding="utf-8") as file:
+        return file.read()
+
+
+def command_for_script(module: ModuleType, executable: str) -> list[str]:
+    return [executable, "-B", "-c", _WITHOUT_WORKING_FOLDER + source_of(module)]
+
+
 def answer_of(
     module: ModuleType,
     executable: str,
@@ -26,8 +35,7 @@ def answer_of(
     variables: Mapping[str, str] | None = None,
 ) -> Any:
     """Returns the JSON that it prints after `flavorman:`."""
-    with open(module.__file__ or "", encoding="utf-8") as file:
-        command = [executable, "-B", "-c", _WITHOUT_WORKING_FOLDER + file.read(), *arguments]
+    command = [*command_for_script(module, executable), *arguments]
     try:
         result = subprocess.run(command, input=given, capture_output=True, timeout=seconds, env=variables)
     except subprocess.TimeoutExpired:

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -39,6 +40,14 @@ def own_python() -> str:
         homes = (folder for folder in Path(__file__).parents if (folder / "pyvenv.cfg").exists())
         return next(filter(None, map(interpreter_in, map(str, homes))), sys.executable)
     return sys.executable
+
+
+def own_command() -> list[str]:
+    """Returns the shortest way to start this flavorman from the user's shell."""
+    found = os.path.realpath(shutil.which("flavorman") or "")
+    is_this_one = os.path.dirname(found) == os.path.realpath(sysconfig.get_path("scripts"))
+    is_on_path_for_now = "UV_RUN_RECURSION_DEPTH" in os.environ or _is_in_uvs_cache(sys.prefix)
+    return ["flavorman"] if is_this_one and not is_on_path_for_now else [own_python(), "-m", "flavorman"]
 
 
 def _is_in_uvs_cache(prefix: str) -> bool:

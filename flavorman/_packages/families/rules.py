@@ -41,11 +41,12 @@ class Project:
     preloads_wheels: str = ""  # the releases that open NVIDIA's wheels before the loader is asked
     ignores_wheels: str = ""  # the releases that never look in them
     searches_toolkit: bool = False  # it also looks under CUDA_HOME and the like
+    needs_runtime_headers: str = ""  # the releases that compile with the CUDA runtime's, and have no extra for them
     checks_versions: bool = False  # it refuses CUDA libraries that are older than its metadata says
     cpu_features: Sequence[str] = ()  # on x86-64
     also_requires: Mapping[str, str] = field(default_factory=dict)  # what these releases' metadata should have said
     conda_libraries: Sequence[str] = ()  # that conda keeps in the prefix, outside the package
-    conda: str = ""  # its GPU build on conda-forge
+    conda: Sequence[str] = ()  # the packages of its GPU build on conda-forge
 
 
 @cache

@@ -84,12 +84,18 @@ class Linking:
         usable = installed if self.binary_at(installed) else None
         path = (
             self._loaded.get(soname)
+            or self._opened_by_the_hook(soname)
             or (usable if self._opens_wheels_first else None)
             or self._search(dependency)
             or (usable if usable and self._finds_by_itself(usable) else None)
         )
         self.links[soname] = Link(soname, dependency.needed_by, path, installed, is_opened_later)
         return path or usable
+
+    def _opened_by_the_hook(self, soname: str) -> str | None:
+        name = self._package.name
+        listed = {} if name in self._inventory.preloaded else self._inventory.opened_first.get(name, {})
+        return listed[soname] if self.binary_at(listed.get(soname)) else None
 
     def _search(self, dependency: Dependency) -> str | None:
         target = self._target

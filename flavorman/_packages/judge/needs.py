@@ -123,10 +123,7 @@ class Needs:
     def _hidden(self) -> list[Finding]:
         hidden = [link.soname for link in self._links if not link.path and self._copy(link)]
         hidden = [soname for soname in hidden if not self._is_found_elsewhere(soname)]
-        problem = (
-            f"It does not look in NVIDIA's wheels, which have its {words.join(hidden)}. Call "
-            f'flavorman.preload("{self._package.name}") before the import, or put them on the loader path.'
-        )
+        problem = f"It does not look in NVIDIA's wheels, which have its {words.join(hidden)}."
         return [Finding("needs-preload", problem, Effect.PARTLY, NotSearched())] if hidden else []
 
     def _outdated(self) -> list[Finding]:

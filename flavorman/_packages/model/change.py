@@ -29,6 +29,11 @@ class Change:
     def requirements(self) -> list[str]:
         return [*self.install, *self.reinstall, *self.rebuild]
 
+    @property
+    def names(self) -> list[str]:
+        """The distributions that it installs or removes."""
+        return list(dict.fromkeys([*self.uninstall, *map(name_in, self.requirements), *self.evict]))
+
 
 def name_in(requirement: str) -> str:
     return canonicalize_name(Requirement(requirement).name)

@@ -59,6 +59,7 @@ class Distribution:
     cuda: str | None = None  # that it says it was built with
     opens_a_driver: bool = False
     is_condas: bool = False
+    metadata_path: str = ""  # its .dist-info or .egg-info
     was_built_here: bool = False
     archive_url: str | None = None  # that it was installed from, if that was no index
     # These are for one that is not installed yet.
@@ -87,7 +88,8 @@ class Distribution:
     def moved_to(self, site: str) -> "Distribution":
         """Returns it as it would be in another import folder."""
         binaries = (replace(each, path=os.path.normpath(os.path.join(site, each.inner))) for each in self.binaries)
-        return replace(self, site=site, binaries=tuple(binaries))
+        metadata_path = self.metadata_path and os.path.join(site, os.path.basename(self.metadata_path))
+        return replace(self, site=site, binaries=tuple(binaries), metadata_path=metadata_path)
 
 
 @lru_cache(maxsize=4096)

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -26,6 +26,8 @@ class Owned(NamedTuple):
 class Inventory:
     by_name: Mapping[str, Distribution]
     site: str = ""  # where new distributions go
+    # By package and by soname, the files that the environment's import hook opens before it.
+    opened_first: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     # These tell of changes that have not been made yet.
     vacated: frozenset[str] = frozenset()  # files that are on the disk, and would not be
     unset: frozenset[str] = frozenset()  # variables

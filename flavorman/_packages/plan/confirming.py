@@ -1,11 +1,13 @@
-"""Judges a plan again, on what the installer would really install."""
+"""Judges a plan again, on the files that the installer has really got, and once more when they are in place."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from flavorman._packages.model.change import Change
 from flavorman._packages.model.distribution import Distribution
 from flavorman._packages.plan.outcome import Outcome
 from flavorman._packages.plan.planner import Planner
+from flavorman._packages.plan.proposal import Proposal
 from flavorman._packages.plan.repairs import Repairs
 
 
@@ -17,25 +19,39 @@ def confirmed(
     planner: Planner, promised: Outcome, projects: Collection[str], arriving: Sequence[Distribution]
 ) -> Outcome:
     """Returns the plan for these real facts, with any further steps that they call for. `projects` are its purpose."""
-    accepted = set(promised.harmed_since(planner.now))
-
-    def failing(outcome: Outcome) -> list[str]:
-        short = [project for project in projects if not _is_as_promised(project, outcome, promised)]
-        return [*short, *(project for project in outcome.harmed_since(planner.now) if project not in accepted)]
 
     def passes(outcome: Outcome) -> bool:
-        return not failing(outcome)
+        return not _failing(outcome, promised, planner.now, projects)
 
-    proposal = replace(promised.proposal, arrivals={}, resolved=tuple(arriving))
+    by_name = {each.name: each for each in arriving}
+    restored = {pin: by_name.get(each.name, each) for pin, each in promised.proposal.restored.items()}
+    proposal = replace(promised.proposal, arrivals={}, resolved=tuple(arriving), restored=restored)
     for may_use_the_cache in (False, True):
         if outcome := Repairs(planner.inventory, planner.now, projects, passes, may_use_the_cache).of(proposal):
             return outcome
     unmended = Outcome(planner.inventory, planner.targets, proposal)
-    raise BrokenPromise(f"What the installer would install does not fit. {unmended.what_ails(failing(unmended)[0])}")
+    project = _failing(unmended, promised, planner.now, projects)[0]
+    raise BrokenPromise(f"What the installer would install does not fit. {unmended.what_ails(project)}")
+
+
+def shortfall_of(after: Planner, promised: Outcome, before: Outcome, projects: Collection[str]) -> str:
+    """Returns a sentence if the environment, as it is after a change, does less than was promised; else nothing."""
+    proposal = promised.proposal
+    left_to_the_shell = Change(unset=proposal.change.unset, preload=tuple(proposal.supplied))
+    outcome = Outcome(after.inventory, after.targets, Proposal(left_to_the_shell, supplied=proposal.supplied))
+    failing = _failing(outcome, promised, before, projects)
+    return outcome.what_ails(failing[0]) if failing else ""
+
+
+def _failing(outcome: Outcome, promised: Outcome, before: Outcome, projects: Collection[str]) -> list[str]:
+    accepted = promised.harmed_since(before)
+    short = [project for project in projects if not _is_as_promised(project, outcome, promised)]
+    return [*short, *(project for project in outcome.harmed_since(before) if project not in accepted)]
 
 
 def _is_as_promised(project: str, outcome: Outcome, promised: Outcome) -> bool:
     expected, standing = promised.standings.get(project), outcome.standings.get(project)
     if not expected or not standing:
         return not expected or not (expected.gpus or expected.gpu_api)
-    return standing.is_whole >= expected.is_whole and len(standing.gpus) >= len(expected.gpus)
+    has_its_api = standing.gpu_api == expected.gpu_api or not expected.gpu_api  # which counts with no GPU in view too
+    return has_its_api and standing.is_whole >= expected.is_whole and len(standing.gpus) >= len(expected.gpus)

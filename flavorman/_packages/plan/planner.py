@@ -23,7 +23,9 @@ class Planner:
         self.inventory, self.targets = inventory, targets
         self.now = Outcome(inventory, targets, Proposal())
         self.candidates = Candidates(targets)
-        self.unavailable: set[Release] = set()  # an installer adds those that it cannot get
+        # An installer adds the releases, and the other requirements, that it cannot get.
+        self.unavailable: set[Release] = set()
+        self.unobtainable: set[str] = set()
 
     def fix(self, projects: Collection[str]) -> Outcome:
         """Returns one change that cures as many of these projects as can be cured. It is empty if none can."""
@@ -57,7 +59,9 @@ class Planner:
         for project in _in_order_of_mending(projects, earlier):
             purpose = Purpose.FIX if project in earlier.standings else Purpose.LEAST_CHANGE
             outcome = self.meet(Goal(project, purpose), earlier)
-            if outcome and any(outcome.has_cured(each, earlier) for each in (project, *projects)):
+            if not outcome or self.unobtainable.intersection(outcome.proposal.change.requirements):
+                continue
+            if any(outcome.has_cured(each, earlier) for each in (project, *projects)):
                 yield outcome
 
 

@@ -57,6 +57,11 @@ class Proposal:
         expected = (each for requirement in self.change.install for each in self.arrivals.get(requirement, ()))
         return [*map(Arrival, self.resolved), *expected]
 
+    @property
+    def preloaded_for_good(self) -> list[str]:
+        """The packages whose libraries are all installed, so that an import hook can open them."""
+        return [name for name in self.change.preload if name not in self.supplied]
+
     def release_of(self, project: str) -> Release | None:
         return next((release for release in self.releases if release.project == project), None)
 

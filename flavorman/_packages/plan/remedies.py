@@ -111,7 +111,8 @@ class Remedies:
             has_a_pin = is_told_by_metadata and not package.project.chosen_by
             requirement = package.name if has_a_pin else f"{package.name}>{package.version}"
             yield requests.holding(its_torch, self._proposal.installing(requirement, [Arrival(unread)]))
-        elif package.distribution.was_built_here:
+        elif package.distribution.was_built_here and not self._proposal.brings(torch.NAME):
+            # It is built before anything changes, and so against the torch that is installed.
             yield self._proposal.reinstalling(replace(unread, version=package.version), from_source=True)
 
     def _for_a_companion(self) -> Iterator[Proposal]:

@@ -23,7 +23,7 @@ def warnings_for(planner: Planner, goals: Sequence[Goal], outcome: Outcome) -> l
         warnings += _about_an_unseen_change(planner.now, goal, outcome)
         warnings += _about_other_variants(planner, goal, outcome) + _about_dependants(planner, goal, outcome)
     warnings += _about_harm(planner.now, outcome)
-    return warnings + [_about_preloading(name) for name in outcome.proposal.change.preload]
+    return warnings + about_preloading(outcome)
 
 
 def require_a_gpu(planner: Planner, goals: Sequence[Goal], outcome: Outcome, required_by: str) -> None:
@@ -146,9 +146,13 @@ def _about_harm(now: Outcome, outcome: Outcome) -> list[FallbackWarning]:
     return warnings
 
 
-def _about_preloading(name: str) -> FallbackWarning:
-    message = (
-        f'{name} does not find its CUDA libraries by itself. Call flavorman.preload("{name}") before the import, or '
-        f"start the program with `flavorman run --package {name} -- COMMAND`."
-    )
-    return FallbackWarning("needs-preload", message)
+def about_preloading(outcome: Outcome) -> list[FallbackWarning]:
+    """Libraries from flavorman's cache can be pruned, so no import hook counts on them."""
+    return [
+        FallbackWarning(
+            "needs-preload",
+            f'{name} needs CUDA libraries that cannot be installed here. Call flavorman.preload("{name}") before the '
+            f"import, or start the program with `flavorman run --package {name} -- COMMAND`.",
+        )
+        for name in sorted(outcome.proposal.supplied)
+    ]

@@ -105,6 +105,7 @@ def test_from_pytorchs_index_with_its_companion(site, wheels, pytorch, has_uv):
     wheels.torch("2.14.1", "12.6", OLD_GPUS, local=True, folder=pytorch.folder)
     wheels.extension("torchvision", "0.29.1", "12.6", OLD_GPUS, local=True, folder=pytorch.folder)
     before = (site.with_uv() if has_uv else site).installed()
+    site.machine.set(UV_OFFLINE=None)
     site.install(PASCAL, "torch")  # with no terminal it only prints
     assert (site.installed(), pytorch.requests) == (before, [])
 
@@ -133,15 +134,27 @@ def test_nothing_is_removed_unless_its_replacement_can_be_had(site, wheels):
     assert site.installed() == before
 
 
-def test_a_failure_halfway_ends_in_a_command_that_restores(site, wheels):
-    before = site.add(wheels.xgboost("xgboost-cpu", "3.2.0")).installed()
-    wheels.wheel("xgboost", "3.2.0", {"in-the-way/file": ""}, ["nvidia-nccl-cu12"])
+@pytest.mark.parametrize("has_uv", [False, True])
+def test_an_index_that_lags_far_behind(site, wheels, has_uv):
+    wheels.torch("2.4.1", "12.6", OLD_GPUS)
+    document = (site.with_uv() if has_uv else site).install(ADA, "torch", "--yes")
+    assert site.installed()["torch"] == "2.4.1" and 1 < len(document["warnings"]) < 4
+
+
+def test_the_bytes_that_come_are_judged_and_not_the_catalogues_word(site, wheels):
+    wheels.xgboost("xgboost", "3.2.0", "12.9", NEW_GPUS), wheels.xgboost("xgboost", "3.1.3", "12.8", OLD_GPUS)
     wheels.nvidia("nccl", 12, "2.32.7", "libnccl.so.2")
-    (site.folder / "in-the-way").write_text("")
-    document = site.install(PASCAL, "xgboost", "--yes", status=1)
-    assert document["error"]["code"] == "install-failed" and site.installed() != before
-    site.machine.execute("sh", "-c", document["restore"])
-    assert site.installed() == before and (site.folder / "xgboost/lib/libxgboost.so").exists()
+    assert "does not fit" in warning(site.install(PASCAL, "xgboost", "--yes"), "release-skipped")
+    assert site.installed()["xgboost"] == "3.1.3"
+
+
+def test_cupy_13_gets_the_headers_that_it_compiles_with(site):
+    wanted = site.install("cu129/sm_86", "cupy<14", "--dry-run")["fix"]["install"]
+    assert wanted[0].startswith("cupy-cuda12x==13.") and "nvidia-cuda-runtime-cu12" in wanted
+
+
+def test_packages_for_another_platform_are_not_downloaded(site):
+    assert "another platform" in site.install("gh200", "xgboost", "--yes", status=1)["error"]["message"]
 
 
 @pytest.mark.parametrize(("asked", "gets"), [("xgboost", "xgboost-cu13"), ("xgboost<3.1", "xgboost")])

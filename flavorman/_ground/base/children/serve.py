@@ -14,6 +14,7 @@ ROLE_VARIABLE = "_FLAVORMAN_CHILD"
 _SECONDS_TO_CLEAR_UP = 1
 
 _role: "str | None" = None
+must_clear_up = _thread.allocate_lock()  # a helper that is told to stop lives on while its job holds this
 
 
 def is_serving() -> bool:
@@ -102,6 +103,7 @@ def _stop_when_told(orders: int, parent: int) -> None:
     if is_helper():
         _thread.interrupt_main()
         time.sleep(_SECONDS_TO_CLEAR_UP)
+        must_clear_up.acquire()
     os._exit(1)
 
 

@@ -1,0 +1,197 @@
+"""The journal of one change to an environment, from which the change can be taken back at any moment.
+
+It is a numbered folder in `site-packages/.flavorman`. What is in it tells how far the change has come:
+
+    journal.json   Written before anything is changed, and lists all that will be. Without it, nothing was.
+    new/N          What the installer's Nth run has unpacked.
+    old/N          The Nth file or folder that has been set aside.
+    saved/N        The Nth file that is edited in place, as it was.
+    placed         New files may be in the environment.
+    finished       The change is complete, and has passed its check.
+
+A rollback removes these in the opposite order, so it needs no free space, and one that is cut off can be run again.
+"""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from flavorman._ground.base import words
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.base.saving import save_file
+from flavorman._packages.apply import moves
+
+FOLDER_NAME = ".flavorman"
+_SCHEMA = 1
+
+
+@dataclass
+class Entries:
+    """The keys of journal.json. Paths are relative to the site folder, so that an environment can be moved."""
+
+    removed: list[str]  # distributions, each as "name version"
+    installed: list[str]
+    untouched: list[str]
+    preloaded: list[str]  # the packages that get the import hook
+    set_aside: list[str]
+    added: list[str]  # files
+    new_folders: list[str]
+    edited: dict[str, str]  # for each file, the SHA-256 of what was written to it
+    time: float = field(default_factory=time.time)
+    schema: int = _SCHEMA
+
+
+@dataclass(frozen=True)
+class Journal:
+    folder: str
+
+    @classmethod
+    def begin(cls, site: str) -> "Journal":
+        earlier = journals_in(site)
+        number = int(os.path.basename(earlier[-1].folder)) + 1 if earlier else 1
+        journal = cls(os.path.join(site, FOLDER_NAME, str(number)))
+        os.makedirs(journal.folder)
+        return journal
+
+    @property
+    def site(self) -> str:
+        return os.path.dirname(os.path.dirname(self.folder))
+
+    @property
+    def downloads(self) -> str:
+        """The folder in which new distributions are unpacked."""
+        return str(self._part("new"))
+
+    @property
+    def time(self) -> float:
+        """When it last changed; 0 if another process has just removed it."""
+        try:
+            return os.path.getmtime(self.folder)
+        except OSError:
+            return 0
+
+    @property
+    def has_changes(self) -> bool:
+        return self._part("journal.json").exists()
+
+    @property
+    def is_finished(self) -> bool:
+        return self._part("finished").exists()
+
+    @property
+    def size(self) -> int:
+        """The bytes that have been set aside."""
+        return sum(path.lstat().st_size for path in self._part("old").rglob("*") if not path.is_dir())
+
+    def entries(self) -> Entries:
+        path = self._part("journal.json")
+        try:
+            document = json.loads(path.read_bytes())
+            if document["schema"] > _SCHEMA:
+                raise FlavormanError("install-failed", f"{path} was written by a newer flavorman. Use that one.")
+            return Entries(**document)
+        except (OSError, ValueError, TypeError, KeyError) as error:
+            message = f"Cannot read {path}: {words.cause(error)}. What was set aside is in {self._part('old')}."
+            raise FlavormanError("install-failed", message) from None
+
+    def relative(self, paths: Iterable[str]) -> list[str]:
+        return [os.path.relpath(path, self.site) for path in paths]
+
+    def absolute(self, paths: Iterable[str]) -> list[str]:
+        return [os.path.normpath(os.path.join(self.site, path)) for path in paths]
+
+    def write_ahead(self, entries: Entries) -> None:
+        """Call it before any change."""
+        self._part("saved").mkdir()
+        for number, path in enumerate(self.absolute(entries.edited)):
+            save_file(str(self._part("saved", number)), Path(path).read_bytes())
+        self._save(entries)
+
+    def note_edits(self) -> None:
+        """Records what the edited files now hold, so that a later edit of the user's can be told from ours."""
+        entries = self.entries()
+        entries.edited = {path: _digest(self.absolute([path])[0]) for path in entries.edited}
+        self._save(entries)
+
+    def swap(self, arriving: Mapping[str, str]) -> None:
+        """Sets aside what the entries list, and moves in each new file or folder from where it was unpacked."""
+        for number, path in enumerate(self.absolute(self.entries().set_aside)):
+            moves.move(path, str(self._part("old", number)))
+        self._part("placed").touch()
+        for source, destination in arriving.items():
+            moves.move(source, destination)
+
+    def finish(self) -> None:
+        """Only now is the journal before this one given up."""
+        self._part("finished").touch()
+        for earlier in journals_in(self.site):
+            if earlier.folder != self.folder:
+                earlier.discard()
+
+    def edited_since(self) -> list[str]:
+        """Lists the files whose content a rollback would lose."""
+        edited = self.entries().edited if self.has_changes else {}
+        return [
+            path
+            for number, (path, written) in enumerate(zip(self.absolute(edited), edited.values(), strict=True))
+            if _digest(path) not in ("", written, _digest(str(self._part("saved", number))))
+        ]
+
+    def roll_back(self) -> None:
+        """Puts everything back, and removes the journal. Raises OSError."""
+        if self.has_changes:
+            entries = self.entries()
+            self._part("finished").unlink(missing_ok=True)
+            if self._part("placed").exists():
+                _remove(self.absolute(entries.added), self.absolute(entries.new_folders))
+                self._part("placed").unlink()
+            self.remove_downloads()
+            for number, path in enumerate(self.absolute(entries.set_aside)):
+                if os.path.lexists(old := self._part("old", number)):
+                    moves.move(str(old), path)
+            for number, path in enumerate(self.absolute(entries.edited)):
+                save_file(path, self._part("saved", number).read_bytes())
+        self.discard()
+
+    def discard(self) -> None:
+        self._part("journal.json").unlink(missing_ok=True)
+        self._part("finished").unlink(missing_ok=True)
+        moves.remove_folder(self.folder)
+
+    def remove_downloads(self) -> None:
+        moves.remove_folder(self.downloads)
+
+    def _save(self, entries: Entries) -> None:
+        save_file(str(self._part("journal.json")), json.dumps(asdict(entries), indent=1))
+
+    def _part(self, *names: object) -> Path:
+        return Path(self.folder, *map(str, names))
+
+
+def journals_in(site: str) -> list[Journal]:
+    """Lists them from the oldest to the newest."""
+    home = os.path.join(site, FOLDER_NAME)
+    try:
+        numbers = sorted(filter(str.isdecimal, os.listdir(home)), key=int)
+    except OSError:
+        return []
+    return [Journal(os.path.join(home, number)) for number in numbers]
+
+
+def _remove(files: Sequence[str], new_folders: Iterable[str]) -> None:
+    """A folder stays if anything else has been put in it since."""
+    compiled = list(moves.compiled_from(files))
+    for path in (*compiled, *files):
+        moves.remove_file(path)
+    for folder in sorted({*new_folders, *map(os.path.dirname, compiled)}, reverse=True):
+        with suppress(OSError):
+            os.rmdir(folder)
+
+
+def _digest(path: str) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest() if os.path.isfile(path) else ""

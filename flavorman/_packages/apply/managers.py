@@ -1,0 +1,89 @@
+"""Knows the environments that flavorman must not change, and what to run there in its place."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from flavorman._ground.base import words
+from flavorman._packages.apply import commands, destination, uv_project
+from flavorman._packages.apply.installers import Command, find_uv, own_pip_for
+from flavorman._packages.facts.environment import Environment
+from flavorman._packages.facts.users_environment import own_python
+from flavorman._packages.families.rules import project_of
+from flavorman._packages.model.change import Change
+from flavorman._packages.model.inventory import Inventory
+from flavorman._packages.plan.outcome import Outcome
+
+_NEW_ENVIRONMENT = "gpu-venv"
+
+
+class Manager(NamedTuple):
+    why: str
+    steps: list[Command]
+
+
+def manager_of(outcome: Outcome, inventory: Inventory, environment: Environment) -> Manager | None:
+    """Returns None where flavorman may make the change."""
+    change = outcome.proposal.change
+    if not change.names:
+        return None
+    # The installer may find that conda's numpy will do. If it does not, the install stops before any change.
+    if of_conda := [name for name in condas_among(change.names, inventory, environment) if name != "numpy"]:
+        return Manager(f"conda installed {words.join(of_conda)}.", [_for_conda(outcome, of_conda, environment)])
+    if why := why_not_to_write(environment, inventory, change.names):
+        if environment.is_externally_managed or not environment.uv_project:
+            return Manager(f"{why}, so use a virtual environment.", _in_a_new_environment(change, environment))
+        return Manager(f"{why}, so its owner must run this.", _by_its_installer(change, environment, inventory))
+    if environment.uv_project:
+        try:
+            if uv_project.edits_for(environment.uv_project, outcome) and not find_uv():
+                raise uv_project.CannotEdit("uv is not on PATH, so its lock cannot be brought up to date.")
+        except uv_project.CannotEdit as why_not:
+            about = f"This is the environment of the uv project in {environment.uv_project}. {why_not}"
+            steps = _by_its_installer(change, environment, inventory)
+            return Manager(f"{about} The command lasts only until the next `uv sync`.", steps)
+    return None
+
+
+def condas_among(names: Iterable[str], inventory: Inventory, environment: Environment) -> list[str]:
+    """Those of a base that a virtual environment lies over do not count, since they are only hidden."""
+    installed = [inventory.by_name[name] for name in dict.fromkeys(names) if name in inventory.by_name]
+    return [each.name for each in installed if each.is_condas and environment.owns(each.site)]
+
+
+def why_not_to_write(environment: Environment, inventory: Inventory, names: Iterable[str]) -> str:
+    """Returns the start of a sentence; nothing if the environment may be written."""
+    if environment.is_externally_managed:
+        return "This Python belongs to the system's package manager (PEP 668)"
+    if destination.is_writable(environment.site):
+        return ""
+    is_writable = destination.is_writable(destination.site_for(environment, inventory, names))
+    return "" if is_writable else "This Python may not be written"
+
+
+def _by_its_installer(change: Change, environment: Environment, inventory: Inventory) -> list[Command]:
+    return commands.steps_of(change, commands.program_for(environment, inventory))
+
+
+def _for_conda(outcome: Outcome, names: list[str], environment: Environment) -> Command:
+    client = next(filter(shutil.which, ("mamba", "micromamba", "conda")), "conda")
+    start = [client, "install", "--yes", "--prefix", environment.prefix, "--channel", "conda-forge"]
+    majors = [release.cuda_major for release in outcome.proposal.releases if release.cuda_major]
+    specs = [spec for name in names for spec in project_of(name).conda or [name]]
+    if majors:
+        # conda-forge builds other CUDA minors than the wheels have, and the major decides the driver and the GPUs.
+        return [*start, *dict.fromkeys(specs), f"cuda-version={majors[0]}"]
+    plain = dict.fromkeys(spec.partition("=")[0] for spec in specs)
+    return [*start, *(["--force-reinstall"] if outcome.proposal.change.reinstall else []), *plain]
+
+
+def _in_a_new_environment(change: Change, environment: Environment) -> list[Command]:
+    folder = os.path.abspath(_NEW_ENVIRONMENT)
+    python = os.path.join(folder, *(("Scripts", "python.exe") if os.name == "nt" else ("bin", "python")))
+    make, wanted = [environment.executable, "-m", "venv"], Change(install=tuple(change.requirements))
+    if not own_pip_for(environment):
+        return [[*make, folder], *commands.steps_of(wanted, commands.Program([python, "-m", "pip"]))]
+    # A system's Python often lacks ensurepip, so flavorman's own pip fills the new environment.
+    own_pip = commands.Program([own_python(), "-m", "pip", "--python", python])
+    return [[*make, "--without-pip", folder], *commands.steps_of(wanted | Change(install=("pip",)), own_pip)]

@@ -1,0 +1,132 @@
+"""Gets the best plan that the indexes can meet into the stage, and has the judge pass its bytes."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from flavorman._ground.base import words
+from flavorman._ground.base.errors import FallbackWarning, FlavormanError
+from flavorman._packages.apply.installer_run import InstallerFailed
+from flavorman._packages.apply.managers import condas_among
+from flavorman._packages.apply.stage import PytorchIndexFailed, Stage
+from flavorman._packages.facts.environment import Environment
+from flavorman._packages.facts.releases import Release, releases_of
+from flavorman._packages.families import torch
+from flavorman._packages.families.rules import project_of
+from flavorman._packages.model.change import name_in
+from flavorman._packages.plan.confirming import BrokenPromise, confirmed
+from flavorman._packages.plan.intents import Intent, Plan
+from flavorman._packages.plan.planner import Planner
+
+_MOST_MISFITS = 3  # each has cost a download
+_MOST_ROUNDS = 50
+
+
+def do_without_pytorchs_index(planner: Planner) -> None:
+    planner.unavailable.update(each for each in releases_of(torch.NAME) if each.is_from_pytorch)
+
+
+class Obtaining:
+    def __init__(
+        self,
+        intent: Intent,
+        planner: Planner,
+        environment: Environment,
+        stage: Stage,
+        warn: Callable[[FallbackWarning], None],
+    ) -> None:
+        self._intent, self._planner, self._environment = intent, planner, environment
+        self._stage, self._warn = stage, warn
+        self._misfits = 0
+        self._lacking: list[Release] = []  # that the user's index could not give
+
+    def obtain(self, plan: Plan, site: str) -> Plan:
+        """Returns the plan for what is then in the stage. It may be another than the one that was given."""
+        for _ in range(_MOST_ROUNDS):
+            try:
+                judged = self._judged(plan, site)
+            except (InstallerFailed, BrokenPromise) as why:
+                plan = self._next_after(plan, why)
+                continue
+            if judged.outcome.proposal.change == plan.outcome.proposal.change:
+                if more := self._lacking[1:]:
+                    self._warn(FallbackWarning("release-skipped", f"Nor could the installer get {words.join(more)}."))
+                return judged
+            plan = judged  # the real files call for further steps
+        raise FlavormanError("unavailable", f"None of {_MOST_ROUNDS} plans could be met.")
+
+    def _judged(self, plan: Plan, site: str) -> Plan:
+        self._stage.fill(plan.outcome.proposal)
+        if of_conda := condas_among(self._stage.unpacked, self._planner.inventory, self._environment):
+            message = f"This would change {words.join(of_conda)}, which conda installed."
+            advice = "Update that with conda, or use a virtual environment."
+            raise FlavormanError("managed-environment", f"{message} {advice}")
+        outcome = confirmed(self._planner, plan.outcome, plan.projects, self._stage.facts(site))
+        return self._intent.told(self._planner, outcome)
+
+    def _next_after(self, plan: Plan, why: InstallerFailed | BrokenPromise) -> Plan:
+        """Only a fault of a package is a reason to do without it. One of the network or the disk would recur."""
+        proposal = plan.outcome.proposal
+        if isinstance(why, BrokenPromise):
+            self._misfits += 1
+        elif why.is_disk_full:
+            raise FlavormanError("install-failed", f"There is not enough disk space for this install. {why}")
+        elif why.is_about_the_network and not isinstance(why, PytorchIndexFailed):
+            raise FlavormanError("unavailable", str(why))
+
+        named = [each for each in proposal.change.requirements if _is_named(name_in(each), why)]
+        if release := _release_at_fault(proposal.releases, named, why):
+            self._pass_over(release, why)
+        elif named:
+            self._planner.unobtainable.update(named)
+        self._stage.clear()
+        if (release or named) and self._misfits <= _MOST_MISFITS:
+            following = self._intent.plan(self._planner)
+            change = following.outcome.proposal.change
+            if change and self._planner.unobtainable.isdisjoint(change.requirements):
+                if not release:
+                    message = f"Going on without {words.join(named)}. {why}"
+                    self._warn(FallbackWarning("release-skipped", message))
+                return following
+        is_a_failure = isinstance(why, InstallerFailed) and not why.is_unresolved
+        if release:  # the warning has said why
+            raise FlavormanError("unavailable", "No other release that would do better can be had.")
+        raise FlavormanError("install-failed" if is_a_failure else "unavailable", str(why))
+
+    def _pass_over(self, release: Release, why: InstallerFailed | BrokenPromise) -> None:
+        self._planner.unavailable.add(release)
+        if release.is_from_pytorch:
+            do_without_pytorchs_index(self._planner)
+        elif isinstance(why, InstallerFailed):
+            self._planner.unavailable.update(_not_on_offer(release, why))
+            self._lacking.append(release)
+            if self._lacking[1:]:  # an index that lags may lack many, which are then told together
+                return
+        rest = "Going on to the best from your own index." if release.is_from_pytorch else "Going on to the next best."
+        self._warn(FallbackWarning("release-skipped", f"{release} is passed over. {why} {rest}"))
+
+
+def _release_at_fault(releases: Sequence[Release], named: list[str], why: Exception) -> Release | None:
+    """`named` are the requirements that the failure speaks of."""
+    if isinstance(why, PytorchIndexFailed):
+        return next((each for each in releases if each.is_from_pytorch), None)
+    if isinstance(why, InstallerFailed) and not why.is_unresolved:
+        return None
+    projects = [project_of(name_in(each)).name for each in named]
+    projects += [torch.NAME] if any(name in torch.COMPANIONS for name in projects) else []
+    at_fault = [each for each in releases if each.project in projects or not named]
+    return at_fault[-1] if at_fault else None
+
+
+def _is_named(name: str, why: Exception) -> bool:
+    return bool(re.search(rf"(?<![\w/-]){re.escape(name)}(?![\w/-])", str(why).replace("_", "-"), re.IGNORECASE))
+
+
+def _not_on_offer(release: Release, failure: InstallerFailed) -> list[Release]:
+    """An index that lags behind the catalogue lacks many releases, and the installer may have said which it has."""
+    on_offer = failure.versions_on_offer(release.distribution)
+    return [
+        each
+        for each in (releases_of(release.project) if on_offer is not None else ())
+        if each.distribution == release.distribution and not each.is_from_pytorch
+        if str(each.version) not in (on_offer or ())
+    ]

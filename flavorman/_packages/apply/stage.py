@@ -1,0 +1,159 @@
+"""Has the installer download and unpack a change beside the environment, which stays as it is.
+
+Each run of the installer gets an empty prefix, and stand-ins for the distributions that it may count on: their
+metadata, with no files. So one run resolves, downloads and unpacks, and what it uninstalls is only a stand-in.
+"""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from glob import glob
+from pathlib import Path
+
+from flavorman._ground.model.releases import as_version
+from flavorman._packages.apply import moves
+from flavorman._packages.apply.commands import pytorch_pages
+from flavorman._packages.apply.installer_run import InstallerFailed
+from flavorman._packages.apply.installers import Command, Installer, from_source, installer_for
+from flavorman._packages.facts.environment import Environment
+from flavorman._packages.facts.installed import with_facts_read
+from flavorman._packages.facts.metadata import distributions_in, text_in
+from flavorman._packages.facts.records import are_intact, files_of
+from flavorman._packages.model.change import name_in
+from flavorman._packages.model.distribution import Distribution
+from flavorman._packages.model.inventory import Inventory
+from flavorman._packages.plan.proposal import Proposal
+
+_STAND_IN = "flavorman-stand-in"
+_NEWER_THAN_ANY = "9999"
+
+
+class PytorchIndexFailed(InstallerFailed):
+    pass
+
+
+class Stage:
+    def __init__(
+        self,
+        folder: str,
+        environment: Environment,
+        inventory: Inventory,
+        run: Callable[[Command, dict[str, str]], None],
+    ) -> None:
+        self._folder, self._environment, self._inventory = folder, environment, inventory
+        self._run = run
+        self._runs = 0
+        self._unwanted: dict[str, Distribution] = {}  # that the installer must take to be there, so as not to get them
+        self.unpacked: dict[str, Distribution] = {}
+
+    @cached_property
+    def _installer(self) -> Installer:
+        return installer_for(self._environment, self._inventory)
+
+    def fill(self, proposal: Proposal) -> None:
+        """Gets what the proposal needs, and is not unpacked yet. Raises InstallerFailed."""
+        change = proposal.change
+        again = [each for each in change.reinstall if not self._is_intact(proposal.restored[each])]
+        leaving = {*change.uninstall, *map(name_in, [*again, *change.rebuild])}
+        staying = {each.name: each for each in self._inventory if each.name not in leaving}
+        self._unwanted = {
+            name: self._unwanted.get(name, Distribution(name, _NEWER_THAN_ANY, "")) for name in change.evict
+        }
+        self._drop_unwanted()
+
+        at_hand = {each.pin for each in (*staying.values(), *self.unpacked.values())}
+        if from_pytorch := [
+            each for each in (*change.install, *again) if pytorch_pages([each]) and each not in at_hand
+        ]:
+            self._get_from_pytorch(from_pytorch)
+        for requirement in again:
+            if url := self._url_for(proposal.restored[requirement]):
+                self._get([f"{name_in(requirement)} @ {url}"], {}, "--no-deps")
+        if rebuilt := [each for each in change.rebuild if name_in(each) not in self.unpacked]:
+            self._get(rebuilt, {}, "--no-deps", *from_source(map(name_in, rebuilt)))
+        if change.install:
+            self._get(change.install, staying)
+            if self._drop_unwanted():
+                self._get(change.install, staying)
+        if rest := [each for each in again if name_in(each) not in self.unpacked]:
+            self._get(rest, {}, "--no-deps")
+
+    def facts(self, site: str) -> list[Distribution]:
+        """Reads their bytes, and returns them as they would be in that folder."""
+        return [each.moved_to(site) for each in with_facts_read(Inventory(self.unpacked))]
+
+    def clear(self) -> None:
+        self.unpacked = {}
+        moves.remove_folder(self._folder)
+
+    def _is_intact(self, restored: Distribution) -> bool:
+        """One that only shares files with a distribution that leaves needs no download, as those files are spared."""
+        installed = self._inventory.by_name.get(restored.name)
+        if not installed or restored.is_declared or not self._environment.owns(installed.site):
+            return False
+        return are_intact(files_of(installed))
+
+    def _url_for(self, restored: Distribution) -> str | None:
+        """Returns where a vendor's wheel came from. An index may have another build under the same version."""
+        installed = self._inventory.by_name.get(restored.name)
+        is_the_same = installed and (installed.version, installed.variant) == (restored.version, restored.variant)
+        return installed.archive_url if installed and is_the_same and restored.name not in self.unpacked else None
+
+    def _get_from_pytorch(self, requirements: Sequence[str]) -> None:
+        links = [word for page in pytorch_pages(requirements) for word in ("--find-links", page)]
+        options = ["--no-deps", "--no-index", "--only-binary=:all:", *self._installer.impatience(), *links]
+        try:
+            self._get(requirements, {}, *options)
+        except InstallerFailed as failure:
+            raise PytorchIndexFailed(*failure.args) from None
+
+    def _get(self, requirements: Sequence[str], staying: Mapping[str, Distribution], *options: str) -> None:
+        self._runs += 1
+        prefix = os.path.join(self._folder, str(self._runs))
+        site = os.path.join(prefix, self._environment.site_in_a_prefix)
+        os.makedirs(site)
+        if "--no-deps" not in options:
+            _write_stand_ins({**self._unwanted, **staying, **self.unpacked}.values(), site)
+        self._run([*self._installer.unpack_command(prefix, site), *options, *requirements], self._installer.variables())
+        for its_site in _sites_in(prefix):
+            for distribution in distributions_in(its_site):
+                if text_in(distribution.metadata_path, "INSTALLER") == _STAND_IN:
+                    shutil.rmtree(distribution.metadata_path)
+                else:
+                    self.unpacked[distribution.name] = distribution
+
+    def _drop_unwanted(self) -> bool:
+        """Returns whether one that is wanted has had to go too, as an unwanted one may have overwritten its files."""
+        unwanted = [self.unpacked.pop(name) for name in self._unwanted if name in self.unpacked]
+        self._unwanted |= {each.name: replace(each, requires=()) for each in unwanted}
+        paths = {binary.path for each in unwanted for binary in each.binaries}
+        spoilt = [each.name for each in self.unpacked.values() if any(binary.path in paths for binary in each.binaries)]
+        for name in spoilt:
+            del self.unpacked[name]
+        return bool(spoilt)
+
+
+def _write_stand_ins(distributions: Iterable[Distribution], site: str) -> None:
+    for distribution in distributions:
+        version = as_version(distribution.version)
+        if not version or not distribution.name.replace("-", "").isalnum():  # an installer would stop at it
+            continue
+        folder = Path(site, f"{distribution.name.replace('-', '_')}-{version}.dist-info")
+        folder.mkdir()
+        fields = ["Metadata-Version: 2.1", f"Name: {distribution.name}", f"Version: {version}"]
+        fields += [f"Provides-Extra: {extra}" for extra in distribution.extras]
+        fields += [f"Requires-Dist: {requirement}" for requirement in distribution.requirements]
+        files = {"METADATA": "\n".join([*fields, ""]), "INSTALLER": _STAND_IN}
+        if distribution.metadata_path and (origin := text_in(distribution.metadata_path, "direct_url.json")):
+            files["direct_url.json"] = origin  # which a requirement with a URL is compared with
+        files["RECORD"] = "".join(f"{folder.name}/{name},,\n" for name in (*files, "RECORD"))
+        for name, text in files.items():
+            (folder / name).write_text(text, encoding="utf-8")
+
+
+def _sites_in(prefix: str) -> list[str]:
+    """Some systems have their own layout under a prefix, with lib64 or local/lib."""
+    found = [path for depth in range(1, 4) for path in glob("*/" * depth + "*-packages", root_dir=prefix)]
+    return [os.path.normpath(os.path.join(prefix, path)) for path in found]

@@ -1,0 +1,143 @@
+"""Takes back the last change to an environment, and tells of one that was cut off."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable
+from itertools import count
+from typing import NamedTuple
+
+from flavorman._ground.base import words
+from flavorman._ground.base.errors import FallbackWarning, FlavormanError
+from flavorman._packages.apply import commands, turns
+from flavorman._packages.apply.journal import Entries, Journal, journals_in
+from flavorman._packages.apply.signals import one_interruption
+from flavorman._packages.apply.swap import installed_in
+from flavorman._packages.facts.environment import Environment
+from flavorman._packages.facts.records import files_of
+from flavorman._packages.model.distribution import Distribution
+
+
+class Undoing(NamedTuple):
+    """What taking back a change would do."""
+
+    description: str  # a sentence
+    removed: list[str]
+    restored: list[str]  # distributions, and the files of a uv project
+    warnings: list[FallbackWarning]
+
+
+def last_journal(environment: Environment) -> Journal | None:
+    latest = [journals[-1] for journals in map(journals_in, environment.own_sites) if journals]
+    return max(latest, key=lambda journal: journal.time, default=None)
+
+
+def unfinished_install(environment: Environment) -> FallbackWarning | None:
+    """Returns what anyone who looks at this environment must be told."""
+    journal = last_journal(environment) if environment.executable else None
+    if not journal or journal.is_finished:
+        return None
+    if turns.is_taken(journal.site):
+        message = "An install is running in this environment, so its packages may be about to change."
+    else:
+        message = about_being_cut_off(journal, environment)
+    return FallbackWarning("install-unfinished", message)
+
+
+def journal_of_a_half_change(environment: Environment) -> Journal | None:
+    """Returns that of an install which was cut off after it had begun to change things."""
+    journal = last_journal(environment)
+    is_unfinished = journal and journal.has_changes and not journal.is_finished
+    return journal if journal and is_unfinished and not turns.is_taken(journal.site) else None
+
+
+def about_being_cut_off(journal: Journal, environment: Environment) -> str:
+    command = commands.flavorman_command(["install", "--undo"], environment)
+    if journal.has_changes:
+        return f"An install in this environment was cut off, and may have left it broken. To put it back: `{command}`"
+    return f"An install in this environment was cut off before it changed anything. To clear up: `{command}`"
+
+
+def undo(environment: Environment, agrees: Callable[[Undoing], bool], tell: Callable[[str], None]) -> bool:
+    """Returns whether it has been done."""
+    while journal := last_journal(environment):
+        with turns.turn_at(journal.site, tell):
+            if journal != last_journal(environment):  # the install that we waited for has ended
+                continue
+            edited = {path: _unused_name(f"{path}.before-undo") for path in journal.edited_since()}
+            if not agrees(_undoing(journal, environment, edited)):
+                return False
+            _roll_back(journal, edited)
+            return True
+    message = (
+        f"There is nothing to undo in {environment.prefix}. Only flavorman's last install there can be taken back."
+    )
+    raise FlavormanError("nothing-to-undo", message)
+
+
+def _roll_back(journal: Journal, edited: dict[str, str]) -> None:
+    with one_interruption() as ignore_signals:
+        ignore_signals()
+        try:
+            for path, copy in edited.items():
+                shutil.copy2(path, copy)
+            journal.roll_back()
+        except OSError as error:
+            message = f"Not everything could be put back. {words.os_failure(error)} Mend that, and run this again."
+            raise FlavormanError("install-failed", message) from None
+
+
+def _undoing(journal: Journal, environment: Environment, edited: dict[str, str]) -> Undoing:
+    if not journal.has_changes:
+        return Undoing(
+            "The last install was cut off before it changed anything. Its downloads are removed.", [], [], []
+        )
+    entries = journal.entries()
+    newcomers = _installed_since(journal, entries, environment)
+    added = set(map(_name_in, entries.installed))
+    warnings = [
+        FallbackWarning("package-mismatch", f"{each} has been installed since, and requires {words.join(needed)}.")
+        for each in newcomers
+        if (needed := sorted(added & {requirement.name for requirement in each.requirements if not requirement.marker}))
+    ]
+    warnings += [
+        FallbackWarning("files-differ", f"{path} has been edited since. What it holds now is kept as {copy}.")
+        for path, copy in edited.items()
+    ]
+    when = time.strftime("%Y-%m-%d at %H:%M", time.localtime(entries.time))
+    return Undoing(
+        f"This takes back the install of {when}{'' if journal.is_finished else ', which was cut off'}.",
+        [*entries.installed, *(f"the import hook for {name}" for name in entries.preloaded)],
+        [*entries.removed, *journal.absolute(entries.edited)],
+        warnings,
+    )
+
+
+def _installed_since(journal: Journal, entries: Entries, environment: Environment) -> list[Distribution]:
+    """Fails if another installer has since changed what the journal would, since the two would be mixed."""
+    now = installed_in(environment)
+    known = {*entries.untouched, *entries.installed, *(() if journal.is_finished else entries.removed)}
+    newcomers = [each for each in now if str(each) not in known]
+    names, added = set(map(_name_in, entries.removed + entries.installed)), set(journal.absolute(entries.added))
+    rivals = [each for each in newcomers if each.name in names or any(map(_has_content, added & files_of(each).keys()))]
+    if rivals:
+        raise FlavormanError(
+            "install-failed",
+            f"The last install cannot be taken back, since {words.join(rivals)} has been installed over it. Uninstall "
+            f"that first; or, to keep things as they are, delete {journal.folder}. Nothing was changed.",
+        )
+    return newcomers
+
+
+def _name_in(label: str) -> str:
+    return label.partition(" ")[0]
+
+
+def _has_content(path: str) -> bool:
+    """Many wheels share an empty __init__.py, and its bytecode."""
+    return not path.endswith(".pyc") and os.path.isfile(path) and os.path.getsize(path) > 0
+
+
+def _unused_name(path: str) -> str:
+    names = (f"{path}-{number}" if number > 1 else path for number in count(1))
+    return next(name for name in names if not os.path.lexists(name))

@@ -1,0 +1,53 @@
+"""Words the markers that keep a change in a uv project to the platform and the Pythons that it was planned for.
+
+uv locks for every platform and every Python that a project allows, and a GPU build exists for only some of them.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from packaging.markers import Marker
+from packaging.specifiers import SpecifierSet
+
+from flavorman._packages.facts.releases import Release
+from flavorman._packages.model.target import Target
+
+_OPPOSITES = {"==": "!=", ">=": "<", "<": ">="}
+_MINORS = range(6, 30)
+
+
+class Where(NamedTuple):
+    clauses: list[tuple[str, str, str]]  # a variable, an operator and a value
+
+    def here(self, within: object = None) -> str:
+        """`within` is a marker that must hold too."""
+        ours = " and ".join(f"{name} {operator} '{value}'" for name, operator, value in self.clauses)
+        return ours if not within or self.is_all_of(within) else _both(within, ours)
+
+    def elsewhere(self, within: object = None) -> str:
+        others = " or ".join(f"{name} {_OPPOSITES[operator]} '{value}'" for name, operator, value in self.clauses)
+        return _both(within, f"({others})") if within else others
+
+    def is_all_of(self, marker: object) -> bool:
+        """Tells whether it is the marker that an earlier change has written, so that nothing is left elsewhere."""
+        return bool(marker) and Marker(str(marker)) == Marker(self.here())
+
+
+def where_it_holds(target: Target, releases: Iterable[Release], requires_python: str) -> Where:
+    """Leaves out the limits on Python that the project's own `requires-python` already sets."""
+    markers, allowed = target.markers, SpecifierSet(requires_python)
+    minors = [minor for minor in _MINORS if f"3.{minor}.99" in allowed or f"3.{minor}" in allowed]
+    own = int(markers["python_version"].partition(".")[2])
+    limits = [SpecifierSet(release.python) for release in releases]
+    too_new = [minor for minor in minors if minor > own and not all(f"3.{minor}" in limit for limit in limits)]
+    clauses = [(name, "==", markers[name]) for name in ("sys_platform", "platform_machine")]
+    if any(minor < own for minor in minors):
+        clauses.append(("python_version", ">=", f"3.{own}"))
+    if too_new:
+        clauses.append(("python_version", "<", f"3.{too_new[0]}"))
+    return Where(clauses)
+
+
+def _both(first: object, second: str) -> str:
+    text = str(first).replace('"', "'")
+    return f"({text}) and {second}" if " or " in text else f"{text} and {second}"

@@ -1,0 +1,235 @@
+"""Writes a change into a uv project's own files, since `uv sync` and `uv run` take back whatever those do not say.
+
+A requirement is replaced where it stands, so extras, groups and a workspace's members keep their meaning.
+"""
+
+import difflib
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import tomli
+from packaging.markers import Marker
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from flavorman._ground.base import documents, urls, words
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._packages.apply.commands import pytorch_pages
+from flavorman._packages.apply.uv_markers import where_it_holds
+from flavorman._packages.families.rules import project_of
+from flavorman._packages.model.change import name_in
+from flavorman._packages.plan.outcome import Outcome
+
+_CHOOSES_A_VARIANT = re.compile(r"cpu|ctk|cudnn|(and-)?cuda.*|rocm.*")  # an extra, as in jax[cuda12]
+
+
+class CannotEdit(Exception):
+    """Its text is a sentence."""
+
+
+def edits_for(project: str, outcome: Outcome) -> dict[str, str]:
+    """Returns the new text of each pyproject.toml that must change. Raises CannotEdit."""
+    import tomlkit
+
+    change = outcome.proposal.change
+    if not (change.install or change.uninstall or change.evict):
+        return {}
+    try:
+        lock = read_lock(project)
+        texts = {path: _text_of(path) for path in _project_files(project, lock)}
+        parsed = {path: tomlkit.parse(text) for path, text in texts.items()}
+        _Editor(list(parsed.values()), lock, outcome).edit()
+    except FlavormanError as error:
+        raise CannotEdit(error.message) from None
+    except (ValueError, TypeError, AttributeError, LookupError, tomlkit.exceptions.TOMLKitError) as error:
+        raise CannotEdit(f"Its pyproject.toml or uv.lock is not as uv writes them ({words.cause(error)}).") from None
+    return {path: text for path, document in parsed.items() if (text := tomlkit.dumps(document)) != texts[path]}
+
+
+def differences(edits: Mapping[str, str]) -> list[str]:
+    """Returns the lines of a unified diff."""
+    return [
+        line
+        for path, text in edits.items()
+        for line in difflib.unified_diff(_text_of(path).splitlines(), text.splitlines(), path, path, n=1, lineterm="")
+    ]
+
+
+def read_lock(project: str) -> dict[str, Any]:
+    return tomli.loads(_text_of(os.path.join(project, "uv.lock")))
+
+
+def index_for(page: str) -> dict[str, Any]:
+    """Returns the entry of `tool.uv.index` that leads to a project's page on PyTorch's index, or on a mirror of it."""
+    of_the_flavor, name = page.rstrip("/").rsplit("/", 1)
+    flavor = of_the_flavor.rpartition("/")[2]
+    if urls.is_web_url(page):
+        return {"name": f"pytorch-{flavor}", "url": urls.without_secrets(of_the_flavor), "explicit": True}
+    return {"name": f"pytorch-{flavor}-{name}", "url": page, "format": "flat", "explicit": True}
+
+
+class _Editor:
+    def __init__(self, files: list[Any], lock: Mapping[str, Any], outcome: Outcome) -> None:
+        """The first of the files is the root's."""
+        self._files, self._root, self._lock, self._outcome = files, files[0], lock, outcome
+        self._change, self._markers = outcome.proposal.change, outcome.targets[0].markers
+        self._where = where_it_holds(outcome.targets[0], outcome.proposal.releases, lock.get("requires-python", ""))
+        self._coming = set(map(name_in, self._change.install))
+        removed = dict.fromkeys([*self._change.uninstall, *self._change.evict])
+        self._leaving = [name for name in removed if name not in outcome.inventory.by_name]
+
+    def edit(self) -> None:
+        replaced = [(listed, placed) for listed in self._dependency_lists() if (placed := self._replace_in(listed))]
+        placed_anywhere = {each for _, placed in replaced for each in placed}
+        # What a dependency brings can be kept out only by an override, and its successor must then be asked for.
+        brought = [name for name in self._leaving if name in self._change.evict or self._is_required(name)]
+        successors = [each for name in brought for each in self._successors_of(name)]
+        unplaced = [each for each in self._change.install if each not in placed_anywhere]
+        for listed in [listed for listed, _ in replaced] or ([self._main_list()] if unplaced else []):
+            self._append(listed, unplaced)
+        if successors:
+            self._append(self._main_list(), successors)
+        for name in brought:
+            overrides = _table(self._root, "tool", "uv").setdefault("override-dependencies", [])
+            overrides.append(f"{name}; {self._where.elsewhere()}")
+        for requirement in self._change.install:
+            self._set_the_source_of(requirement)
+
+    def _dependency_lists(self) -> Iterator[Any]:
+        for file in self._files:
+            project, uv = file.get("project", {}), file.get("tool", {}).get("uv", {})
+            yield from (project.get("dependencies", []), *project.get("optional-dependencies", {}).values())
+            yield from (*file.get("dependency-groups", {}).values(), uv.get("dev-dependencies", []))
+
+    def _main_list(self) -> Any:
+        project = self._root.get("project")
+        if project is not None and "dependencies" not in project.get("dynamic", []):
+            return project.setdefault("dependencies", [])
+        return _table(self._root, "dependency-groups").setdefault("dev", [])
+
+    def _replace_in(self, listed: Any) -> list[str]:
+        """Returns the requirements that have taken an entry's place. The old entry stays for other platforms."""
+        placed = []
+        for position in reversed(range(len(listed))):
+            old = _requirement_in(listed[position])
+            name = canonicalize_name(old.name) if old else ""
+            if not old or name not in (*self._coming, *self._leaving) or not self._applies(old.marker):
+                continue
+            marker, old.marker = old.marker, None
+            if self._where.is_all_of(marker):
+                del listed[position]
+            else:
+                listed[position] = f"{old}{' ' if old.url else ''}; {self._where.elsewhere(marker)}"
+            for successor in self._successors_of(name):
+                new = Requirement(successor)
+                new.extras |= {extra for extra in old.extras if not _CHOOSES_A_VARIANT.fullmatch(extra)}
+                listed.insert(position, f"{new}; {self._where.here(marker)}")
+                placed.append(successor)
+            listed.multiline(True)
+        return placed
+
+    def _append(self, listed: Any, requirements: list[str]) -> None:
+        for entry in (f"{requirement}; {self._where.here()}" for requirement in requirements):
+            if entry not in listed:
+                listed.append(entry)
+                listed.multiline(True)
+
+    def _successors_of(self, name: str) -> list[str]:
+        """Lists the requirements for that distribution, or for another variant of its project."""
+        return [each for each in self._change.install if project_of(name_in(each)).name == project_of(name).name]
+
+    def _is_required(self, name: str) -> bool:
+        """Tells whether a package that stays, and is not one of the project's own, depends on it."""
+        staying = {(each.name, each.version) for each in self._outcome.inventory}
+        for package in self._lock.get("package", []):
+            lists = [package.get("dependencies", []), *package.get("optional-dependencies", {}).values()]
+            stays = (package["name"], package.get("version")) in staying and not _is_a_member(package, self._lock)
+            if stays and any(each["name"] == name for listed in lists for each in listed):
+                return True
+        return False
+
+    def _set_the_source_of(self, requirement: str) -> None:
+        import tomlkit
+
+        name, pages = name_in(requirement), pytorch_pages([requirement])
+        if not pages and not self._outcome.proposal.brings(name):  # it is only held where it is
+            return
+        ours = [{"index": self._add_index(index_for(page)), "marker": self._where.here()} for page in pages]
+        for file in self._files:
+            sources = file.get("tool", {}).get("uv", {}).get("sources", {})
+            key = next((key for key in sources if canonicalize_name(key) == name), None)
+            if key or (ours and file is self._root):
+                entries = tomlkit.array()
+                for source in (*ours, *(self._kept_elsewhere(name, sources[key].unwrap()) if key else ())):
+                    entries.append(tomlkit.inline_table())
+                    entries[-1].update(source)
+                sources = _table(file, "tool", "uv", "sources")
+                if entries:
+                    sources[key or name] = entries.multiline(True)
+                else:
+                    del sources[key]
+
+    def _kept_elsewhere(self, name: str, given: Any) -> list[dict[str, Any]]:
+        sources = given if isinstance(given, list) else [given]
+        if choices := [source[key] for source in sources for key in ("extra", "group") if key in source]:
+            raise CannotEdit(
+                f"Its tool.uv.sources chooses {name} by the extra or group ({words.join(choices)}), so sync with the "
+                "one for this GPU, or add one."
+            )
+        return [
+            source | {"marker": self._where.elsewhere(marker)} if self._applies(marker) else source
+            for source in sources
+            for marker in [source.get("marker")]
+            if not self._where.is_all_of(marker)
+        ]
+
+    def _add_index(self, index: dict[str, Any]) -> str:
+        """Returns its name, which is that of the project's own entry if it has one."""
+        import tomlkit
+
+        indexes = _table(self._root, "tool", "uv").setdefault("index", tomlkit.aot())
+        for each in indexes:
+            if "name" in each and each.get("url", "").rstrip("/") == index["url"].rstrip("/"):
+                return str(each["name"])
+        while any(each.get("name") == index["name"] for each in indexes):
+            index["name"] += "-2"
+        indexes.append(index)
+        return str(index["name"])
+
+    def _applies(self, marker: object) -> bool:
+        return not marker or Marker(str(marker)).evaluate({**self._markers, "extra": ""})
+
+
+def _project_files(project: str, lock: Mapping[str, Any]) -> list[str]:
+    sources = [package["source"] for package in lock.get("package", []) if _is_a_member(package, lock)]
+    folders = [".", *(source.get("editable") or source.get("virtual") or "." for source in sources)]
+    return list(dict.fromkeys(os.path.normpath(os.path.join(project, each, "pyproject.toml")) for each in folders))
+
+
+def _is_a_member(package: Mapping[str, Any], lock: Mapping[str, Any]) -> bool:
+    return package["name"] in lock.get("manifest", {}).get("members", []) or "." in package["source"].values()
+
+
+def _requirement_in(entry: object) -> Requirement | None:
+    """A group may also include another group."""
+    try:
+        return Requirement(entry) if isinstance(entry, str) else None
+    except InvalidRequirement:
+        return None
+
+
+def _table(document: Any, *keys: str) -> Any:
+    """Makes the tables that are missing."""
+    import tomlkit
+
+    for position, key in enumerate(keys):
+        if key not in document:
+            document[key] = tomlkit.table(is_super_table=True if position < len(keys) - 1 else None)
+        document = document[key]
+    return document
+
+
+def _text_of(path: str) -> str:
+    return documents.read_text(path, "bad-setting").replace("\r\n", "\n")

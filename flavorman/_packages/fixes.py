@@ -1,0 +1,74 @@
+"""The public form of a plan: what it changes, and the one command that makes the change."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from flavorman._packages.apply import commands, managers
+from flavorman._packages.facts.environment import Environment
+from flavorman._packages.model.inventory import Inventory
+from flavorman._packages.plan.download_size import download_size
+from flavorman._packages.plan.outcome import Outcome
+
+
+@dataclass(frozen=True)
+class PackageFix:
+    uninstall: list[str]
+    install: list[str]  # one that is installed already is to be installed again
+    preload: bool
+    command: str
+    note: str = ""  # what to know before the command
+    steps: list[list[str]] = field(default_factory=list)  # for a launcher that runs the installer itself
+    download_size: int | None = None  # an estimate in bytes; None where it is not known
+    _is_flavormans: bool = field(default=False, repr=False)  # `command` is flavorman's own
+    # These are the parts of `command` that only a shell can do, and that last only as long as it does.
+    _before: tuple[str, ...] = field(default=(), repr=False)
+    _after: tuple[str, ...] = field(default=(), repr=False)
+    _preloaded_in_the_shell: tuple[str, ...] = field(default=(), repr=False)  # packages
+
+
+def fix_of(outcome: Outcome, inventory: Inventory, environment: Environment, arguments: Sequence[str]) -> PackageFix:
+    """`arguments` are those of the flavorman command that would carry it out."""
+    proposal, change = outcome.proposal, outcome.proposal.change
+    manager = managers.manager_of(outcome, inventory, environment)
+    may_be_hooked = proposal.preloaded_for_good and not managers.why_not_to_write(
+        environment, inventory, change.preload
+    )
+    is_ours = not manager and bool(change.names or may_be_hooked)
+    in_the_shell = [name for name in change.preload if name in proposal.supplied or not is_ours]
+    before, after = commands.unsetting(change.unset), commands.preloading(in_the_shell, environment)
+    if manager:
+        note, steps = manager
+        middle, after, in_the_shell = list(map(commands.for_a_shell, steps)), [], []
+    else:
+        note, steps = "", commands.steps_of(change, commands.program_for(environment, inventory))
+        middle = [commands.flavorman_command(arguments, environment, outcome.targets)] if is_ours else []
+        if environment.uv_project and (change.install or change.uninstall):
+            note = (
+                f"This also changes pyproject.toml and uv.lock in {environment.uv_project}, so that `uv sync` keeps it."
+            )
+    return PackageFix(
+        uninstall=[*change.uninstall, *change.evict],
+        install=change.requirements,
+        preload=bool(change.preload),
+        command=" && ".join([*before, *middle, *after]),
+        note=note,
+        steps=steps,
+        download_size=None if manager else download_size(outcome, inventory),
+        _is_flavormans=is_ours,
+        _before=tuple(before),
+        _after=tuple(after),
+        _preloaded_in_the_shell=tuple(in_the_shell),
+    )
+
+
+def fix_as_json(fix: PackageFix) -> dict[str, Any]:
+    document = {
+        "uninstall": fix.uninstall,
+        "install": fix.install,
+        "preload": fix.preload,
+        "command": fix.command,
+        "steps": fix.steps,
+        "download_size": fix.download_size,
+    }
+    return document | {"note": fix.note} if fix.note else document

@@ -1,0 +1,199 @@
+"""`install` and `check --fix`: plans, asks, takes the environment's turn, makes the change, and checks it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from flavorman._ground.base import settings
+from flavorman._ground.base.errors import FallbackWarning, FlavormanError
+from flavorman._ground.base.stderr import Display
+from flavorman._ground.model.reasons import coded_as_json
+from flavorman._packages.apply import destination, managers, turns, undo, uv_project
+from flavorman._packages.apply.obtaining import Obtaining, do_without_pytorchs_index
+from flavorman._packages.apply.swap import installed_in
+from flavorman._packages.apply.transaction import Transaction, edits_for
+from flavorman._packages.check import check_scope
+from flavorman._packages.facts.environment import Environment
+from flavorman._packages.facts.installed import read_environment
+from flavorman._packages.facts.targets import Machines, targets_for
+from flavorman._packages.families.rules import project_of
+from flavorman._packages.fixes import PackageFix, fix_as_json, fix_of
+from flavorman._packages.plan.confirming import shortfall_of
+from flavorman._packages.plan.installing import goals_from
+from flavorman._packages.plan.intents import Install, Intent, Plan
+from flavorman._packages.plan.planner import Planner
+from flavorman._packages.report import PackageReport, as_json, environment_as_json, planned_as_json
+from flavorman._packages.scopes import Scope
+
+
+@dataclass
+class Result:
+    """A plan as the user sees it, and what has come of it."""
+
+    environment: Environment
+    plan: Plan
+    fix: PackageFix
+    warnings: list[FallbackWarning]
+    differences: list[str]  # in a uv project's files, as the lines of a diff
+    checked: list[PackageReport] | None = None  # None unless the change has been made
+    kept: tuple[str, int] | None = None  # the folder that holds what was replaced, and its bytes
+    modules: list[str] = field(default_factory=list)  # that have changed
+
+    def as_json(self) -> dict[str, Any]:
+        document = {
+            "packages": planned_as_json(self.plan),
+            "fix": fix_as_json(self.fix),
+            "warnings": list(map(coded_as_json, self.warnings)),
+            "environment": environment_as_json(self.environment),
+        }
+        return document if self.checked is None else document | {"checked": list(map(as_json, self.checked))}
+
+
+class User(Protocol):
+    display: Display
+
+    def show(self, result: Result) -> None:
+        """Is called with the first plan, and with any that takes its place."""
+
+    def agrees(self) -> bool: ...
+
+    def tell(self, text: str) -> None: ...
+
+    def warn(self, warning: FallbackWarning) -> None: ...
+
+
+def intent_to_install(requirements: Sequence[str], gpu_required_by: str | None) -> Install:
+    required_by = gpu_required_by or ("FLAVORMAN_REQUIRE_GPU" if settings.require_gpu() else None)
+    return Install(requirements, goals_from(requirements), required_by)
+
+
+def require_no_unfinished_install(environment: Environment) -> None:
+    if journal := undo.journal_of_a_half_change(environment):
+        raise FlavormanError("install-unfinished", undo.about_being_cut_off(journal, environment))
+
+
+class Installation:
+    def __init__(self, intent: Intent, environment: Environment, machines: Machines, user: User) -> None:
+        self._intent, self._environment, self._machines, self._user = intent, environment, machines, user
+        self._skipped: list[FallbackWarning] = []
+
+    def plan(self) -> Result:
+        """Shows what would be done. It makes no request, and writes nothing."""
+        environment = self._environment
+        self._as_planned_for = _fingerprint_of(environment)
+        self._planner = Planner(read_environment(environment), targets_for(environment, self._machines))
+        is_offline = settings.offline() and "://" in (settings.torch_index() or "://")
+        if is_offline:
+            do_without_pytorchs_index(self._planner)
+        try:
+            plan = self._intent.plan(self._planner)
+        except FlavormanError as error:
+            if error.code == "unavailable" and is_offline:
+                hint = "PyTorch's own index has one, but FLAVORMAN_OFFLINE is set."
+                raise FlavormanError("unavailable", f"{error} {hint}") from None
+            raise
+        self._result = self._result_for(plan)
+        if self._result.fix._is_flavormans:
+            self._result.warnings += destination.warnings_about_room(self._site, self._result.fix.download_size)
+        self._user.show(self._result)
+        return self._result
+
+    def carry_out(self) -> Result:
+        """Plans, and makes the change if the user agrees. An error leaves the environment as it was."""
+        require_no_unfinished_install(self._environment)
+        self.plan()
+        try:
+            if self._is_to_be_done():
+                with turns.turn_at(self._site, self._user.tell) as lock:
+                    self._clear_up_after_others()
+                    if self._as_planned_for != _fingerprint_of(self._environment):
+                        self._user.tell("The environment has changed meanwhile, so here is a new plan.")
+                        self.plan()
+                        if not self._is_to_be_done():
+                            return self._result
+                    self._change(lock)
+        except FlavormanError as error:
+            self._result.checked = None
+            error._details = self._result.as_json() | error._details
+            raise
+        return self._result
+
+    def _result_for(self, plan: Plan) -> Result:
+        environment, inventory, change = self._environment, self._planner.inventory, plan.outcome.proposal.change
+        fix = fix_of(plan.outcome, inventory, environment, self._intent.arguments)
+        warnings, differences = [*self._skipped, *plan.warnings], []
+        if fix._is_flavormans:
+            self._site = destination.site_for(environment, inventory, [*change.names, *change.preload])
+            differences = uv_project.differences(edits_for(environment, plan.outcome))
+        return Result(environment, plan, fix, warnings, differences)
+
+    def _is_to_be_done(self) -> bool:
+        plan, environment, inventory = self._result.plan, self._environment, self._planner.inventory
+        if manager := managers.manager_of(plan.outcome, inventory, environment):
+            raise FlavormanError("managed-environment", f"{manager.why} Nothing was changed; the fix says what to run.")
+        if not self._result.fix._is_flavormans:
+            return False
+        self._require_this_platform()
+        # It is better to learn of these before the download. The swap looks for the rest.
+        coming = [project_of(name).name for name in plan.outcome.proposal.change.names]
+        going = [site for site in environment.own_sites if site != self._site]
+        destination.require_nothing_to_hide(coming, environment, self._site, going)
+        return self._user.agrees()
+
+    def _change(self, lock: int) -> None:
+        environment, user = self._environment, self._user
+        transaction = Transaction(environment, self._planner.inventory, self._site, user.display, lock)
+        with transaction.all_or_nothing(self._result.fix.download_size):
+            stage = transaction.new_stage()
+            if self._result.fix.install:
+                user.tell("Downloading and checking the new packages. The environment stays as it is until they pass.")
+            obtaining = Obtaining(self._intent, self._planner, environment, stage, self._note_as_skipped)
+            agreed, plan = self._result, obtaining.obtain(self._result.plan, self._site)
+            self._result = self._result_for(plan)
+            if plan.outcome.proposal.change == agreed.plan.outcome.proposal.change:
+                self._result.fix = agreed.fix
+            else:
+                user.tell("What could be had calls for another plan. It has been downloaded, and has passed.")
+                user.show(self._result)
+                if not self._is_to_be_done():
+                    return
+            self._result.modules = transaction.swap_in(stage, plan.outcome)
+            self._result.checked = self._checked_again(plan)
+            self._result.kept = transaction.journal.folder, transaction.journal.size
+            transaction.keep()
+
+    def _note_as_skipped(self, warning: FallbackWarning) -> None:
+        self._skipped.append(warning)
+        self._result.warnings.append(warning)
+        self._user.warn(warning)
+
+    def _checked_again(self, plan: Plan) -> list[PackageReport]:
+        """Fails unless the files that are now in place do all that the plan has promised."""
+        environment = self._result.environment = self._environment.with_site(self._site)
+        inventory = read_environment(environment)
+        targets = targets_for(environment, self._machines)
+        if shortfall := shortfall_of(Planner(inventory, targets), plan.outcome, self._planner.now, plan.projects):
+            raise FlavormanError("install-failed", f"Once installed, it does not do what was planned. {shortfall}")
+        names = [each.name for each in inventory if project_of(each.name).name in plan.projects]
+        return check_scope(Scope(environment, inventory, among=names, is_installed=True), self._machines).reports
+
+    def _clear_up_after_others(self) -> None:
+        """Call it during the turn, when any journal that is not finished belongs to an install that has died."""
+        journal = undo.last_journal(self._environment)
+        if not journal or journal.is_finished or journal.site != self._site:
+            return
+        if journal.has_changes:
+            raise FlavormanError("install-unfinished", undo.about_being_cut_off(journal, self._environment))
+        self._user.tell("An earlier install was cut off before it changed anything. Its downloads are removed.")
+        journal.discard()
+
+    def _require_this_platform(self) -> None:
+        for target in self._planner.targets:
+            if target.name and not self._environment.is_for(target.host):
+                message = f"{target} is of another platform than this Python, whose packages could not run there."
+                raise FlavormanError("bad-setting", f"{message} Install on that machine, or give --dry-run.")
+
+
+def _fingerprint_of(environment: Environment) -> tuple[list[str], list[float]]:
+    journal = undo.last_journal(environment)
+    return sorted(map(str, installed_in(environment))), [journal.time] if journal and journal.is_finished else []

@@ -1,0 +1,39 @@
+"""Estimates what a plan downloads, from manifests/packages/sizes.toml."""
+
+from flavorman._ground.accelerators.cuda import wheels
+from flavorman._packages.facts.releases import Release, release_named
+from flavorman._packages.families import torch
+from flavorman._packages.families.rules import matches, project_of, read_data
+from flavorman._packages.model.change import name_in
+from flavorman._packages.model.inventory import Inventory
+from flavorman._packages.plan.outcome import Outcome
+
+_MEGABYTE = 10**6
+
+
+def download_size(outcome: Outcome, before: Inventory) -> int | None:
+    """Returns bytes, or None if a part is not known. A release counts with its dependencies, installed or not."""
+    host, proposal = outcome.targets[0].host, outcome.proposal
+    sizes = read_data("sizes").get(f"{host.os}-{host.arch}", {})
+    coming = {*(each.distribution.name for each in proposal.arriving), *map(name_in, proposal.change.requirements)}
+    again = set(map(name_in, proposal.change.reinstall + proposal.change.rebuild))
+    total = 0
+    for name in coming & outcome.inventory.by_name.keys():
+        distribution, installed = outcome.inventory.by_name[name], before.by_name.get(name)
+        if installed and installed.version == distribution.version and name not in again:
+            continue
+        planned = next((each for each in proposal.releases if each.distribution == name), None)
+        if release := planned or release_named(name, distribution.version, host):
+            size = sizes.get(release.series) if _is_like_the_ordinary_one(release, host.os) else None
+        else:
+            is_counted_or_small = name in torch.COMPANIONS or matches(name, project_of(name).parts) or name == "numpy"
+            size = 0 if is_counted_or_small else sizes.get(name) if wheels.is_nvidias(name) else None
+        if size is None:
+            return None
+        total += size
+    return total * _MEGABYTE
+
+
+def _is_like_the_ordinary_one(release: Release, os: str) -> bool:
+    """PyTorch's own builds for CUDA on Linux are packed as the ordinary index's are. Its others have not been sized."""
+    return not release.is_from_pytorch or (os == "linux" and bool(release.code))
