@@ -1,5 +1,6 @@
 """`check --fix` and `install --undo` on real packages, with the installers and Pythons that people have."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -35,8 +36,16 @@ def cure_and_undo(site, name, code, works, host=ADA):
     assert {told(each)[0] for each in document["packages"]} == {"gpu"}
     assert site.imports(works, PYTHONDONTWRITEBYTECODE=None)
     site.machine.set(UV_OFFLINE=1, PIP_NO_INDEX=1)
-    assert site.undo()["undone"] and site.files() == before
+    assert site.undo()["undone"]
+    # The import has compiled some modules that the fix never touched. Bytecode of any other module must be gone.
+    after = site.files()
+    assert {path: after[path] for path in after if path in before or source_of(path) not in before} == before
     return document
+
+
+def source_of(path):
+    """Returns the module that a file of bytecode was made from, or the package of a folder of them."""
+    return re.sub(r"/__pycache__$", "", re.sub(r"__pycache__/([^.]+)\..*\.pyc$", r"\1.py", path))
 
 
 @with_each_installer
