@@ -54,7 +54,7 @@ def show_causes(
     cured = [report for report in reports if report.fix]
     for report in reports:
         is_plain = all(reason.code in ("no-gpu", "cpu-build") for reason in report.reasons)
-        if not report.fix and (report._is_a_problem or not is_plain):
+        if not report.fix and (report._is_a_problem or report._has_advice or not is_plain):
             print()
             _show_reasons(report, names_hosts)
     for fix in {report.fix.command: report.fix for report in cured if report.fix}.values():
@@ -122,6 +122,10 @@ def summary_of(reports: Sequence[PackageReport]) -> tuple[str, str]:
         return words.count(problems, "problem"), "error"
     if in_part := sum(report.verdict == "partly" for report in reports):
         return f"{words.count(in_part, 'package')} can use the GPUs only in part", "warning"
+    if idle := sum(report._has_advice and report.verdict == "cpu" for report in reports):
+        return f"{words.count(idle, 'package')} will run only on the CPU", "warning"
+    if unknown := sum(any(reason.code == "not-tested" for reason in report.reasons) for report in reports):
+        return f"{words.count(unknown, 'package')} could not be fully tested", "warning"
     return "nothing is wrong" if reports else "no package has GPU code", "good"
 
 

@@ -4,9 +4,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from packaging.specifiers import SpecifierSet
-
-from flavorman._ground.accelerators.cuda import wheels
 from flavorman._ground.base.errors import FallbackWarning
 from flavorman._ground.model.reasons import Reason
 from flavorman._packages.apply import undo
@@ -15,16 +12,17 @@ from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.installed import read_environment
 from flavorman._packages.facts.targets import Machines, targets_for
 from flavorman._packages.families import interest, torch
+from flavorman._packages.families.package import is_a_runtime_wheel
 from flavorman._packages.families.rules import project_of
 from flavorman._packages.fixes import PackageFix, fix_of
 from flavorman._packages.judge.assessment import Assessment
 from flavorman._packages.judge.judge import Judgement
-from flavorman._packages.model.findings import ForAnotherTorch, ThroughTorch, UnfitRelease
 from flavorman._packages.plan.intents import Fix
 from flavorman._packages.plan.outcome import Outcome
 from flavorman._packages.plan.planner import Planner
 from flavorman._packages.report import PackageReport, report_of
 from flavorman._packages.scopes import Scope, scopes_of
+from flavorman._packages.ways_out import way_to_a_gpu_build, why_no_fix
 
 _ORDER = ("broken", "partly", "cpu", "unknown", "gpu")
 
@@ -115,16 +113,27 @@ def _order(report: PackageReport) -> tuple[bool, int, str]:
 
 def _names_to_report(scope: Scope, judgement: Judgement) -> list[str]:
     among = set(scope.among)
-    worth_showing = [
-        each for each in judgement.of_interest if interest.is_listed(each.package) or each.verdict == "broken"
-    ]
+    worth_showing = [each for each in judgement.of_interest if _is_worth_showing(each, judgement)]
     names = [each.package.name for each in worth_showing if each.package.name in among]
     for package in (judgement.of(name).package for name in scope.named):
         # One of NVIDIA's wheels is judged through the packages that use it.
-        files = {binary.path for binary in package.binaries} if wheels.is_nvidias(package.name) else set()
+        files = {binary.path for binary in package.binaries} if is_a_runtime_wheel(package.distribution) else set()
         users = [each.package for each in worth_showing if each.needs and files.intersection(each.needs.in_use)]
         names += [each.name for each in users or [package, *interest.behind(package, judgement.target.markers)]]
     return names
+
+
+def _is_worth_showing(assessment: Assessment, judgement: Judgement) -> bool:
+    """One that was compiled for the CPU is shown where it could have been compiled for a GPU."""
+    package = assessment.package
+    if interest.is_listed(package) or assessment.verdict == "broken":
+        return True
+    if assessment.verdict != "cpu" or not judgement.target.cards or not interest.is_built_to_order(package):
+        return False
+    if not torch.linked_to_torch(package):
+        return True
+    has_a_gpu_torch = torch.NAME in judgement.inventory.by_name and judgement.of(torch.NAME).devices
+    return bool(has_a_gpu_torch) and torch.is_torch_extension(package, judgement.target.markers)
 
 
 def _with_its_fix(
@@ -143,7 +152,10 @@ def _with_its_fix(
         if _could_be_served_alone(assessment, planner, position):
             advice = "No one release serves all these machines, but there is one for this machine alone."
             return _with_advice(replace(report, _is_a_problem=True), advice)
-        return _with_advice(report, _why_no_fix(assessment, planner, position))
+        target = planner.targets[position]
+        if way_out := way_to_a_gpu_build(assessment, target):
+            return _with_advice(replace(report, _has_advice=True), way_out)
+        return _with_advice(report, why_no_fix(assessment, planner, target))
     gpus = sorted(device.index for machine, device in (after.gpus if after else ()) if machine == position)
     release = fixed.proposal.release_of(project)
     limits = planner.limits_on(project).items() if release else ()
@@ -163,23 +175,6 @@ def _could_be_served_alone(assessment: Assessment, planner: Planner, position: i
     project, for_it_alone = assessment.package.project.name, Planner(planner.inventory, [planner.targets[position]])
     standing = for_it_alone.fix([project]).standings.get(project)
     return bool(standing and len(standing.gpus) > len(assessment.devices))
-
-
-def _why_no_fix(assessment: Assessment, planner: Planner, position: int) -> str:
-    package, target = assessment.package, planner.targets[position]
-    causes = [finding.cause for finding in assessment.findings]
-    if package.name in torch.COMPANIONS and any(isinstance(cause, ForAnotherTorch) for cause in causes):
-        return f"Install it from where {package.inventory.by_name[torch.NAME]} came from, in the release for that."
-    if UnfitRelease() not in causes or ThroughTorch() in causes or package.name in torch.COMPANIONS:
-        return ""
-    if not interest.has_known_variants(package):
-        advice = "`flavorman check FILE.whl` tells whether one fits before it is installed."
-        return f"flavorman knows no other release of {package.name}. {advice}" if assessment.verdict != "cpu" else ""
-    if assessment.devices:
-        return "No one release serves more of these GPUs without losing one that it uses now."
-    if not target.host.gpus and assessment.verdict != "broken":
-        return ""
-    return planner.candidates.why_none(package.project.name, SpecifierSet(), target, but_for=package.version)
 
 
 def _with_advice(report: PackageReport, advice: str) -> PackageReport:

@@ -7,7 +7,9 @@ from flavorman._ground.model.reasons import Reason, coded_as_json
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.releases import Release
 from flavorman._packages.fixes import PackageFix, fix_as_json
+from flavorman._packages.judge import without_code
 from flavorman._packages.judge.assessment import Assessment
+from flavorman._packages.model.findings import Effect
 from flavorman._packages.model.target import Target
 from flavorman._packages.plan.intents import Plan
 
@@ -29,11 +31,13 @@ class PackageReport:
     _leaves_a_gpu_idle: bool = field(default=False, repr=False)
     _file: str | None = field(default=None, repr=False)  # the name of the wheel that it was read from
     _is_a_problem: bool = field(default=False, repr=False)
+    _has_advice: bool = field(default=False, repr=False)  # on how to get a GPU build
     _replacement: tuple[Release, list[int]] | None = field(default=None, repr=False, compare=False)  # and its GPUs
 
 
 def report_of(assessment: Assessment, target: Target) -> PackageReport:
-    package, verdict, indexes = assessment.package, assessment.verdict, [each.index for each in assessment.devices]
+    package, verdict = assessment.package, assessment.verdict
+    indexes = [] if verdict == "unknown" else [each.index for each in assessment.devices]
     return PackageReport(
         package.name,
         package.version,
@@ -52,6 +56,8 @@ def report_of(assessment: Assessment, target: Target) -> PackageReport:
 def accelerator_of(assessment: Assessment) -> str | None:
     if assessment.devices:
         return assessment.devices[0].api
+    if assessment.verdict == "unknown" and not assessment.has(Effect.UNTESTED):
+        return without_code.accelerator_of(assessment.package)
     return "cpu" if assessment.verdict == "cpu" else None
 
 

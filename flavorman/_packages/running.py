@@ -29,7 +29,7 @@ def with_tests(
 ) -> PackageReport:
     """`environment` is None for a package that no Python can import, as one in a wheel."""
     package = assessment.package
-    if package.project.name not in operations_child.OPERATIONS or not environment or not assessment.code:
+    if package.project.name not in operations_child.OPERATIONS or not environment or not _is_called_cuda(assessment):
         return replace(
             report, tests={f"gpu {device.index}": "not run" for device in (target.host.gpus or assessment.devices)}
         )
@@ -52,6 +52,11 @@ def with_tests(
         reasons=report.reasons + reasons,
         _is_a_problem=True,
     )
+
+
+def _is_called_cuda(assessment: Assessment) -> bool:
+    """The operations ask for a `cuda` device, which builds for ROCm answer to as well."""
+    return bool(assessment.code and assessment.code.accelerator in ("cuda", "rocm"))
 
 
 def failure_on(gpu: int | None, assessment: Assessment, environment: Environment) -> str | None:

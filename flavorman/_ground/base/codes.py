@@ -87,6 +87,8 @@ PackageCode = Literal[
     "needs-preload",
     "ptx-jit",
     "no-gpu-code",
+    "not-tested",
+    "wrong-vendor",
     "gpu-test-failed",
 ]
 

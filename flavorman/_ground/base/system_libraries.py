@@ -13,6 +13,14 @@ _BASE = (
     r"|cfgmgr32|comdlg32|secur32|userenv)\.dll"
 )
 
+# What a machine that is only named is assumed to have, or to get from its system's own packages.
+_USUAL = (
+    r"lib(gomp|quadmath|gfortran|atomic|z|bz2|lzma|zstd|ssl|crypto|crypt|numa|uuid|expat|udev|usb-1\.0|idn2|elf|tinfo"
+    r"|drm\w*|E?GL\w*|OpenGL|X\w+|xcb[\w-]*|ICE|SM|g(lib|thread|object)-2\.0|vulkan|OpenCL)\.so[.0-9]*"
+    r"|(vcruntime|msvcp|vcomp|concrt)140\w*\.dll|(d3d1[12]|dxcore|opengl32|opencl|vulkan-1|imm32|mpr|netapi32|ncrypt"
+    r"|imagehlp|powrprof|pdh|winhttp|wininet|wldap32|mswsock|normaliz|comctl32|dwmapi|uxtheme|bcryptprimitives)\.dll"
+)
+
 _VISUAL_CPP = "install the Microsoft Visual C++ Redistributable (or conda-forge's vc14_runtime)"
 _ARM_PERFORMANCE = "install Arm Performance Libraries and put their lib folder on LD_LIBRARY_PATH"
 
@@ -38,6 +46,7 @@ COMMON = {
         ("vcruntime140.dll", "vcruntime140_1.dll", "msvcp140.dll", "msvcp140_1.dll", "vcomp140.dll"), _VISUAL_CPP
     ),
 }
+_UNCOMMON = {"libomp140.x86_64.dll": "install Visual Studio's C++ tools, which alone have it, or take another release"}
 ONLY_ON = {"libquadmath.so.0": "x86_64", "libarmpl_lp64_mp.so": "aarch64"}
 
 CPP_LIBRARY = "libstdc++.so.6"
@@ -68,13 +77,17 @@ def is_base(soname: str) -> bool:
     return re.fullmatch(_BASE, soname, re.IGNORECASE) is not None
 
 
+def is_usual(soname: str) -> bool:
+    return is_base(soname) or re.fullmatch(_USUAL, soname, re.IGNORECASE) is not None
+
+
 def is_part_of_libc(soname: str) -> bool:
     """Returns whether it belongs to the system's loader, so that no program may be given another's copy."""
     return is_base(soname) and soname not in _OF_THE_COMPILER
 
 
 def how_to_get(soname: str) -> str | None:
-    return next((known[soname] for known in COMMON.values() if soname in known), None)
+    return next((known[soname] for known in (*COMMON.values(), _UNCOMMON) if soname in known), None)
 
 
 def is_library_name(name: str) -> bool:

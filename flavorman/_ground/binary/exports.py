@@ -14,24 +14,13 @@ _KIND, _EXPORTED = 0xFF, 0x0F  # defined in a section, and visible outside
 def exported_names(path: str) -> set[str] | None:
     """Returns None if its table of symbols cannot be found, as in a file whose section headers were stripped."""
     library = read_library(path)
-    if library.os == "windows":
-        names = _of_a_dll(path)
-    elif SYMBOLS in library.sections:
+    if SYMBOLS in library.sections:
         names = _of_a_dylib(path, library)
-    elif ".dynsym" in library.sections:
+    elif ".dynsym" in library.sections or library.os == "windows":
         names = defined_symbols(path, library)
     else:
         return None
     return {name.decode(errors="replace") for name in names}
-
-
-def _of_a_dll(path: str) -> set[bytes]:
-    import pefile
-
-    with pefile.PE(path, fast_load=True, max_symbol_exports=1 << 20) as image:
-        image.parse_data_directories([pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_EXPORT"]])
-        table = getattr(image, "DIRECTORY_ENTRY_EXPORT", None)
-        return {symbol.name for symbol in table.symbols if symbol.name} if table else set()
 
 
 def _of_a_dylib(path: str, library: Library) -> set[bytes]:

@@ -62,18 +62,6 @@ def is_program(path: str) -> bool:
         return False
 
 
-def mentions(path: str, library: Library, texts: tuple[bytes, ...]) -> bool:
-    """Tells whether its constants hold one of these texts."""
-    step, overlap = 1 << 22, max(map(len, texts))
-    start, size = library.sections.get(".rodata") or library.sections.get(".rdata") or (0, 0)
-    with reading(path) as reader:
-        chunks = (
-            reader.read(at, min(step + overlap, start + size - at), "its data")
-            for at in range(start, start + size, step)
-        )
-        return any(text in chunk for chunk in chunks for text in texts)
-
-
 def on_search_path(soname: str, path: str, library: Library) -> str | None:
     """Returns the file that a library's own search path finds for a dependency.
 

@@ -22,7 +22,7 @@ _SLICE = Struct(">8xI8x")
 _MACHINES = {0x01000007: "x86_64", 0x0100000C: "aarch64"}
 _DYLIB, _BUNDLE = 6, 8
 _SEGMENT_64, _LOAD_DYLIB, _OWN_NAME, _RPATH, _OLD_MINIMUM, _MINIMUM = 0x19, 0xC, 0xD, 0x8000001C, 0x24, 0x32
-_SYMTAB, _SIZE_OF_A_SYMBOL = 0x2, 16
+_LOAD_IF_THERE, _SYMTAB, _SIZE_OF_A_SYMBOL = 0x80000018, 0x2, 16
 _MOST_COMMANDS = 4096
 
 
@@ -56,6 +56,10 @@ def _read_slice(reader: Reader, start: int) -> Library:
         elif command in (_OLD_MINIMUM, _MINIMUM):
             packed = value if command == _OLD_MINIMUM else reader.unpack(_BUILD_VERSION, offset, "a version")[0]
             minimum = f"{packed >> 16}.{packed >> 8 & 0xFF}"
+        elif command == _LOAD_IF_THERE:
+            text = reader.string(offset + value, "a name")
+            if text.startswith(PART_OF_MACOS) and ".framework/" in text:
+                frameworks.append(posixpath.basename(text))
         elif command in (_LOAD_DYLIB, _OWN_NAME, _RPATH):
             text = reader.string(offset + value, "a name").replace("@loader_path", "$ORIGIN")
             folder, name = posixpath.split(text)

@@ -25,6 +25,7 @@ class Library(NamedTuple):
     loader_path_comes_first: bool = False  # before `search_path`, as with RUNPATH but not RPATH
     executable_stack: bool = False
     frameworks: tuple[str, ...] = ()  # of macOS
+    delayed: tuple[str, ...] = ()  # DLLs that Windows loads at the first call into them
 
 
 class Reader:

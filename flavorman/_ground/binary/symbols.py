@@ -1,9 +1,11 @@
-"""The symbols that an ELF library takes from others, and those that it offers. Other formats have none here."""
+"""The symbols that an ELF library or a DLL takes from others, and those that it offers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from struct import Struct
 
+from flavorman._ground.binary import pe
 from flavorman._ground.binary.library import reading
 from flavorman._ground.binary.reader import Library
 
@@ -12,7 +14,7 @@ _GLOBAL, _UNDEFINED = 1, 0
 
 
 @dataclass(frozen=True, repr=False)
-class Symbols:
+class ElfSymbols:
     """A library's two tables. Most are never looked into, so their names are listed only when they are asked for."""
 
     table: bytes
@@ -33,15 +35,33 @@ class Symbols:
         return frozenset([names[start : names.find(0, start)] for start in starts])
 
 
+@dataclass(frozen=True, repr=False)
+class DllSymbols:
+    """Unlike an ELF library, a DLL says which other one it takes each symbol from."""
+
+    called_in: Mapping[str, frozenset[bytes]]
+    defined: frozenset[bytes]
+
+    @cached_property
+    def called(self) -> frozenset[bytes]:
+        return frozenset().union(*self.called_in.values())
+
+
+Symbols = ElfSymbols | DllSymbols
+
+
 def symbols_of(path: str, library: Library) -> Symbols | None:
     """Returns None if it has no table of them that can be found."""
+    if library.os == "windows":
+        with reading(path) as reader:
+            return DllSymbols(pe.imported_names(path), pe.exported_names(reader, path))
     if ".dynsym" not in library.sections or ".dynstr" not in library.sections:
         return None
     with reading(path) as reader:
         start, size = library.sections[".dynsym"]
         table = reader.read(start, size - size % _SYMBOL.size, "the table of symbols")
         names = reader.read(*library.sections[".dynstr"], "the names of the symbols")
-    return Symbols(table, names)
+    return ElfSymbols(table, names)
 
 
 def defined_symbols(path: str, library: Library) -> set[bytes]:

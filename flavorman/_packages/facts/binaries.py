@@ -6,30 +6,77 @@ import re
 from dataclasses import replace
 
 from flavorman._ground.accelerators import registry
-from flavorman._ground.accelerators.cuda import installed, wheels
+from flavorman._ground.accelerators.cuda import installed
+from flavorman._ground.accelerators.cuda import libraries as cuda_libraries
 from flavorman._ground.base import recorded
 from flavorman._ground.base.errors import FlavormanError
-from flavorman._ground.binary.library import mentions, read_library
+from flavorman._ground.base.system_libraries import is_python_extension
+from flavorman._ground.binary import constants
+from flavorman._ground.binary.library import read_library
 from flavorman._ground.binary.symbols import symbols_of
 from flavorman._ground.model.requirements import GpuCode
 from flavorman._ground.store.transfer import sha256_of_file
-from flavorman._packages.families import torch
-from flavorman._packages.families.package import main_libraries, original_name, own_libraries
-from flavorman._packages.families.rules import project_for, project_of
+from flavorman._packages.families import advice, apis, torch
+from flavorman._packages.families.interest import INSTALLABLE
+from flavorman._packages.families.package import (
+    apis_linked_by,
+    is_a_runtime_wheel,
+    main_libraries,
+    original_name,
+    other_backends,
+    own_libraries,
+)
+from flavorman._packages.families.rules import Project, matches, project_for, project_of
 from flavorman._packages.model.distribution import Binary, Distribution
-
-_NAMES_OF_DRIVERS = (b"libcuda.so", b"nvcuda.dll", b"libOpenCL.so", b"libvulkan.so", b"libamdhip64.so")
 
 
 def with_binaries_read(distribution: Distribution, is_named: bool = False) -> Distribution:
     """A distribution that the user has named is also searched for what takes too long to find in all of them."""
     binaries = [_read(binary) for binary in distribution.binaries]
+    if is_a_runtime_wheel(distribution) and not is_named:
+        return replace(distribution, binaries=tuple(binaries))
     own = own_libraries(binaries)
-    project = project_for(distribution.name, (each.inner for each in own if each.code_size))
-    mains = main_libraries(own, project) if is_named or not wheels.is_nvidias(distribution.name) else []
-    binaries = [_with_its_code(each, distribution) if each in mains else each for each in binaries]
-    opens_a_driver = is_named and not mains and any(map(_names_a_driver, own))
-    return replace(distribution, binaries=tuple(binaries), opens_a_driver=opens_a_driver)
+    project = project_for(distribution.name, (each.inner for each in binaries))
+    mains = main_libraries(own, project) or _reaching_a_gpu(own, distribution, project)
+    if mains:
+        searched = [*mains, *(other for main in mains for other in other_backends(main, own))]
+    else:
+        searched = own if _may_be_called_a_cpu_build(own, distribution, project, is_named) else []
+    binaries = [_with_its_code(each, distribution, project) if each in mains else each for each in binaries]
+    paths = {each.path for each in searched}
+    read = (_searched(each) if each.path in paths or _opens_its_parts(each) else each for each in binaries)
+    return replace(distribution, binaries=tuple(read))
+
+
+def _reaching_a_gpu(own: list[Binary], distribution: Distribution, project: Project) -> list[Binary]:
+    """Finds the library that decides for a package with no kernels, if the package is meant for a GPU.
+
+    Many a package for the CPU has one plugin that links to a GPU's runtime, and does well without it.
+    """
+    judged = {accelerator.name for accelerator in registry.ACCELERATORS}
+    users = [each for each in own if apis_linked_by(each) & judged]
+    modules = [each for each in own if is_python_extension(each.inner) or each.inner.endswith(".pyd")]
+    if project.main or project.compiles:
+        return [each for each in users if matches(each.inner, project.main)][:1]
+    if apis.named_by([distribution.name, distribution.version]) or advice.recipe_for(distribution):
+        return sorted(users, key=lambda each: each not in modules)[:1]
+    needs_a_runtime = all(each in users and apis_linked_by(each) & {"cuda", "rocm"} for each in modules)
+    return modules[:1] if needs_a_runtime else []
+
+
+def _may_be_called_a_cpu_build(own: list[Binary], distribution: Distribution, project: Project, is_named: bool) -> bool:
+    """Returns whether only its constants can tell, and its verdict will be shown."""
+    if not own or (
+        project.name in INSTALLABLE and matches(distribution.name, [*project.distributions, *project.parts])
+    ):
+        return False
+    is_an_extension = any(torch.is_its_library(name) for each in own if each.library for name in each.library.needed)
+    return is_named or is_an_extension or project.name in INSTALLABLE or bool(advice.recipe_for(distribution))
+
+
+def _opens_its_parts(binary: Binary) -> bool:
+    record = cuda_libraries.record_of(original_name(binary.name))
+    return bool(record and record.parts and record.kind == "standalone")
 
 
 def binary_of_the_machine(path: str) -> Binary | None:
@@ -44,7 +91,8 @@ def binary_of_the_machine(path: str) -> Binary | None:
         if "32-bit" in error.message:  # the loader passes over such a file, but stops at a damaged one
             return None
     named = installed.name_library(path)
-    return replace(_read(Binary(path, os.path.basename(path))), version=named.version if named else None)
+    binary = replace(_read(Binary(path, os.path.basename(path))), version=named.version if named else None)
+    return _searched(binary) if _opens_its_parts(binary) else binary
 
 
 def is_on_disk(binary: Binary, rival: Binary) -> bool:
@@ -62,7 +110,7 @@ def _read(binary: Binary) -> Binary:
     try:
         library = read_library(binary.path)
         read = replace(binary, library=library, code_size=registry.code_size(library))
-        names = map(original_name, [binary.name, *library.needed])
+        names = map(original_name, [binary.name, *library.needed, *library.delayed])
         if any(registry.is_vendors(name) or torch.is_its_library(name) for name in names):
             return replace(read, symbols=symbols_of(binary.path, library))
         return read
@@ -77,12 +125,22 @@ def _unreadable(binary: Binary) -> Binary:
     return replace(binary, state="damaged" if has_changed else "whole", library=None)
 
 
-def _with_its_code(binary: Binary, distribution: Distribution) -> Binary:
+def _with_its_code(binary: Binary, distribution: Distribution, project: Project) -> Binary:
     assert binary.library
+    library = binary.library._replace(needed=[*map(original_name, binary.library.needed), *binary.library.delayed])
     try:
-        codes = (each.reader.read_gpu_code({binary.path: binary.library}) for each in registry.ACCELERATORS)
-        code = next((code for code in codes if code and code.targets), None)
+        codes = list(
+            filter(None, (each.reader.read_gpu_code({binary.path: library}) for each in registry.ACCELERATORS))
+        )
+        code = max(codes, key=lambda each: bool(each.targets), default=None)
+        if code and code.accelerator == "metal" and project.names_its_macos:
+            oldest = re.search(
+                r"[0-9]+\.[0-9]+", constants.text_after(project.names_its_macos, binary.path, library) or ""
+            )
+            code = code._replace(min_driver=oldest[0] if oldest else None)
     except FlavormanError:
+        return _unreadable(binary)
+    if binary.code_size and not (code and code.targets) and not _has_its_digest(binary):  # as when it is full of zeros
         return _unreadable(binary)
     return replace(binary, code=code and _completed(code, distribution))
 
@@ -95,11 +153,18 @@ def _completed(code: GpuCode, distribution: Distribution) -> GpuCode:
     return registry.accelerator_of(code).rules.with_a_compiler(code) if project_of(distribution.name).compiles else code
 
 
-def _names_a_driver(binary: Binary) -> bool:
+def _searched(binary: Binary) -> Binary:
+    """Adds what its constants tell. One that has kernels is known to use a GPU, so only its names are wanted."""
+    if not binary.library:
+        return binary
+    by_text = {} if binary.code else {text: api.name for api in apis.apis().values() for text in api.texts}
     try:
-        return bool(binary.library and mentions(binary.path, binary.library, _NAMES_OF_DRIVERS))
+        names = constants.library_names_in(binary.path, binary.library)
+        texts = constants.texts_among(by_text, binary.path, binary.library) if by_text else set()
     except FlavormanError:
-        return False
+        return _unreadable(binary)
+    shown = {*filter(None, map(apis.api_of, names)), *map(by_text.__getitem__, texts)}
+    return replace(binary, names=frozenset(filter(registry.is_vendors, names)), apis=frozenset(shown))
 
 
 def _has_its_digest(binary: Binary) -> bool:

@@ -29,6 +29,7 @@ class Environment:
     user_site: str = ""  # empty in a virtual environment, which is not to change it
     site_in_a_prefix: str = ""  # the path of `site` under an installer's --prefix
     bundled_pip: str = ""  # ensurepip's wheel
+    base_prefix: str = ""  # of the Python that a virtual environment was made from
     platform_tag: str = ""  # such as linux-x86_64 or win-amd64
     is_virtual: bool = False
     is_externally_managed: bool = False  # as PEP 668 has it

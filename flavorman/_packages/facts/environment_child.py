@@ -18,6 +18,7 @@ def describe() -> "dict[str, object]":
         "executable": sys.executable or "python",
         "version": ".".join(map(str, sys.version_info[:3])),
         "prefix": sys.prefix,
+        "base_prefix": sys.base_prefix,
         "import_folders": [entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry)],
         "site": sysconfig.get_path("platlib"),
         "pure_site": sysconfig.get_path("purelib"),

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from flavorman._ground.base import recorded
 from flavorman._ground.base.system_libraries import is_library_name
-from flavorman._packages.families import torch
+from flavorman._packages.families import apis, torch
 from flavorman._packages.families.rules import project_of
 from flavorman._packages.model.distribution import Binary, Distribution
 
@@ -47,7 +47,8 @@ def _distribution(site: str, folder_name: str, prefix: str) -> Distribution:
     import_names = text_in(folder, "top_level.txt").split() or [name.replace("-", "_")]
     installer = text_in(folder, "INSTALLER").strip().lower()
     is_condas = installer in _CONDA_INSTALLERS or (not installer and _is_listed_by_conda(name, folder_name, prefix))
-    origin, record = _origin_of(folder), text_in(folder, "RECORD").splitlines()
+    origin, listing = _origin_of(folder), text_in(folder, "RECORD")
+    record = listing.splitlines()
 
     binaries = list(_recorded_binaries(site, record))
     for root in _source_folders(origin) if record else [site]:
@@ -72,9 +73,14 @@ def _distribution(site: str, folder_name: str, prefix: str) -> Distribution:
         cuda=cuda,
         is_condas=is_condas,
         metadata_path=folder,
+        kernel_files=tuple(ending for ending in _endings_of_kernels() if f"{ending}," in listing),
         was_built_here=bool(binaries and re.search(r"(?m)^Tag: .*-linux_\w+\s*$", text_in(folder, "WHEEL"))),
         archive_url=str(origin.get("url")) if "archive_info" in origin else None,
     )
+
+
+def _endings_of_kernels() -> list[str]:
+    return [ending for api in apis.apis().values() for ending in api.files]
 
 
 def _is_listed_by_conda(name: str, folder_name: str, prefix: str) -> bool:

@@ -1,5 +1,6 @@
 """The catalogue: the releases and variants that flavorman can install, and the facts that each would have."""
 
+import re
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
@@ -16,7 +17,7 @@ from flavorman._ground.fit.platform_rules import is_for_this_platform
 from flavorman._ground.model.host import Host
 from flavorman._ground.model.requirements import GpuCode, Requirements
 from flavorman._packages.facts.nvidia_wheels import declared_binary
-from flavorman._packages.families import torch
+from flavorman._packages.families import toolkit_files, torch
 from flavorman._packages.families.interest import INSTALLABLE
 from flavorman._packages.families.rules import project_of, projects, read_data
 from flavorman._packages.model.distribution import Binary, Distribution
@@ -42,11 +43,12 @@ class Release:
 
     @property
     def code(self) -> GpuCode | None:
-        return self.requirements.code_for(CUDA)
+        return next(iter(self.requirements.gpu_code), None)
 
     @property
     def cuda_major(self) -> int | None:
-        return major(self.code.toolkit) if self.code and self.code.toolkit else None
+        code = self.requirements.code_for(CUDA)
+        return major(code.toolkit) if code and code.toolkit else None
 
     @property
     def full_version(self) -> str:
@@ -61,7 +63,7 @@ class Release:
     @property
     def series(self) -> str:
         """Names the releases that are of about its size, as in `torch cuda12`."""
-        return f"{self.distribution} {f'cuda{self.cuda_major}' if self.code else 'cpu'}"
+        return f"{self.distribution} {f'cuda{self.cuda_major}' if self.cuda_major else 'cpu'}"
 
     @property
     def kind(self) -> Hashable:
@@ -76,12 +78,14 @@ class Release:
 
     def wheels(self, host: Host) -> dict[str, list[str]]:
         """Returns the wheels of NVIDIA's that come with it or with its extras, each with its libraries."""
-        cuda = self.cuda_major
+        cuda, project = self.cuda_major, projects()[self.project]
         if not cuda or not (self.brings or self.extras):
             return {}
-        opened = wheels.toolkit_sonames(cuda, host.os) if not projects()[self.project].does_without_wheels else []
-        of_the_toolkit = filter(None, (wheels.holding(soname, cuda) for soname in opened))
-        names = [*(wheels.name_in_major(family, cuda) for family in self.brings), *of_the_toolkit]
+        opened = wheels.toolkit_sonames(cuda, host.os) if not project.does_without_wheels else []
+        opened += filter(None, (wheels.soname_for(name, cuda, host.os) for name in project.opens))
+        of_the_toolkit = [wheels.holding(soname, cuda) for soname in opened]
+        of_the_toolkit += [file.wheel.get(str(cuda)) for file in toolkit_files.needed_by(project, str(self.version))]
+        names = [*(wheels.name_in_major(family, cuda) for family in self.brings), *filter(None, of_the_toolkit)]
         return {name: wheels.sonames_in(name, cuda, host.os, self.cudnn_major) for name in names}
 
     def __str__(self) -> str:
@@ -121,8 +125,8 @@ def facts_of(release: Release, site: str, host: Host, wheels_used: Collection[st
         requires=tuple(wheel + marker for wheel in required),
         extras=release.extras,
         import_names=(release.project,),
-        variant=release.flavor if release.project == torch.NAME else "",
-        cuda=release.code.toolkit if release.code and release.project == torch.NAME else None,
+        variant=release.flavor if release.project == torch.NAME and host.os != "macos" else "",
+        cuda=release.code.toolkit if release.code and release.cuda_major and release.project == torch.NAME else None,
         is_declared=True,
     )
     if not project.parts:
@@ -137,7 +141,8 @@ def facts_of_extension(
     name: str, version: str, its_torch: Distribution, host: Host, has_gpu_code: bool = True
 ) -> Distribution:
     """One that is published for a torch is taken to be built with the same CUDA, and for the same GPUs."""
-    code = next((binary.code for binary in its_torch.binaries if binary.code and has_gpu_code), None)
+    code = next((binary.code for binary in its_torch.binaries if binary.code and binary.code.targets), None)
+    code = code if has_gpu_code else None
     binary = declared_binary(f"{name}/{_file_name('_C', host)}", its_torch.site, host, name)
     return Distribution(
         name,
@@ -154,7 +159,7 @@ def facts_of_extension(
 def _binaries_of(release: Release, site: str, host: Host, sonames: list[str]) -> tuple[Binary, ...]:
     stems = [release.project]
     if release.project == torch.NAME:
-        stems = [*torch.LIBRARIES, *(torch.CUDA_LIBRARIES if release.code else ())]
+        stems = [*torch.LIBRARIES, *(torch.CUDA_LIBRARIES if release.cuda_major else ())]
     *others, main = (f"{release.project}/lib/{_file_name(stem, host)}" for stem in stems)
     with_code = declared_binary(main, site, host, release.distribution, sonames)
     with_code = replace(with_code, code=release.code, code_size=int(bool(release.code)))
@@ -167,12 +172,26 @@ def _file_name(stem: str, host: Host) -> str:
 
 def _releases_in(project: str, row: dict[str, Any]) -> Iterator[Release]:
     code = GpuCode(CUDA, row["cuda"], tuple(row["sass"]), tuple(row.get("ptx", ()))) if "cuda" in row else None
+    flavor = entries.flavor_name(code) if code else "cpu"
     features = tuple(projects()[project].cpu_features) if row["platform"].endswith(("x86_64", "amd64")) else ()
     requirements = Requirements(platform=row["platform"], cpu_features=features, gpu_code=(code,) if code else ())
-    flavor = entries.flavor_name(code) if code else "cpu"
     extras, brings, needs = (tuple(row.get(key, ())) for key in ("extras", "brings", "needs"))
     for version in map(Version, row["versions"]):
-        yield Release(project, row["distribution"], version, flavor, row["python"], requirements, extras, brings, needs)
+        release = Release(
+            project, row["distribution"], version, flavor, row["python"], requirements, extras, brings, needs
+        )
+        yield (
+            _with_metal(release)
+            if project == torch.NAME and re.fullmatch("macosx.*arm64", row["platform"])
+            else release
+        )
+
+
+def _with_metal(release: Release) -> Release:
+    floors = read_data("pytorch")["oldest_macos_for_the_gpu"]
+    oldest = next(macos for releases, macos in floors.items() if release.version in SpecifierSet(releases))
+    requirements = release.requirements._replace(gpu_code=(GpuCode("metal", min_driver=oldest),))
+    return replace(release, flavor="metal", requirements=requirements)
 
 
 def _on_pytorchs_index(on_pypi: list[Release]) -> Iterator[Release]:

@@ -1,11 +1,13 @@
 """Makes a target of this machine, or of one that is named. Nothing of this machine goes into another's."""
 
+import glob
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
 from flavorman._ground.accelerators import registry
+from flavorman._ground.accelerators.cuda import libraries as cuda_libraries
 from flavorman._ground.accelerators.protocol import SearchPath
 from flavorman._ground.base import recorded
 from flavorman._ground.host.detect import Detection, detect_machine
@@ -17,12 +19,14 @@ from flavorman._packages.facts import images
 from flavorman._packages.facts.binaries import binary_of_the_machine
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.families.rules import projects
+from flavorman._packages.families.toolkit_files import toolkit_files
 from flavorman._packages.model.distribution import Binary
 from flavorman._packages.model.target import Target
 
 # By the name that each was given under, which is None for this machine.
 Machines = Mapping[str | None, Detection]
 
+_USUAL_TOOLKITS = ("/usr/local/cuda", "/opt/cuda", "/usr")
 _CONDAS_FOLDERS = ("lib", "Library/bin", "bin")
 
 
@@ -53,27 +57,45 @@ def _target(
             return read(images.as_it_is_there(environment.image, path))
         return read(path) if os.path.normpath(path).startswith(own_folders) else None
 
-    variables = {
-        project.chosen_by: recorded.variable(project.chosen_by) for project in projects().values() if project.chosen_by
-    }
+    names = [
+        *(each.chosen_by for each in projects().values()),
+        *(each.variable[0] for each in toolkit_files().values()),
+    ]
+    variables = {variable: recorded.variable(variable) for variable in names if variable}
     condas = [os.path.join(environment.prefix, *folder.split("/")) for folder in _CONDAS_FOLDERS]
+    own_roots = [environment.prefix, os.path.join(environment.prefix, "Library")] if environment.is_conda else []
     target = Target(
         detection.machine(),
         environment.version,
         name,
         pythons_folders=condas if environment.is_conda else (),
         binary_at=read_if_the_environments,
+        has_toolkit_file=_finder_under(own_roots),
         variables={variable: value for variable, value in variables.items() if value},
     )
     if environment.image:  # an image brings its own system, and takes only the driver from its machine
         host = replace(target.host, libc=None, glibcxx=None, libraries=[], missing_libraries=[])
         folders = images.library_folders(environment.image)
-        return replace(target, machine=target.machine._replace(host=host), system_folders=folders)
+        roots = [images.as_it_is_there(environment.image, root) for root in (environment.prefix, *_USUAL_TOOLKITS)]
+        machine = target.machine._replace(host=host)
+        return replace(target, machine=machine, system_folders=folders, has_toolkit_file=_finder_under(roots))
     if name is not None:
         return target
     system = [*facts.standard_folders(), *facts.system_library_folders()]
     search = SearchPath([], environment.prefix, [], system)
     toolkits = [folder for each in registry.ACCELERATORS for folder in each.detector.library_folders(search).others]
+    roots = [*own_roots, *_USUAL_TOOLKITS, *(cuda_libraries.installation(f"{each}/") for each in toolkits)]
+    of_python = [environment.base_prefix, os.path.join(environment.base_prefix, "DLLs")] if os.name == "nt" else []
     return replace(
-        target, loader_path=facts.loader_path(), system_folders=system, toolkit_folders=toolkits, binary_at=read
+        target,
+        pythons_folders=[*target.pythons_folders, *of_python],
+        loader_path=facts.loader_path(),
+        system_folders=system,
+        toolkit_folders=toolkits,
+        binary_at=read,
+        has_toolkit_file=_finder_under(roots),
     )
+
+
+def _finder_under(roots: Sequence[str]) -> Callable[[str], bool]:
+    return cache(lambda pattern: any(glob.glob(pattern, root_dir=root) for root in dict.fromkeys(roots)))

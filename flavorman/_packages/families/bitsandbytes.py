@@ -30,5 +30,8 @@ def chosen_library(package: Package, torch: Package, cuda: str | None, asked: st
         problem = f"It has no library for CUDA {major(cuda)}, which {torch} is built with."
         is_too_old = major(cuda) > max(offered)[0]
         return Finding("companion-mismatch", problem, Effect.NO_GPU, ForAnotherTorch(has_another_release=is_too_old))
+    if parts(cuda)[:2] not in offered and package.distribution.is_among(package.project.needs_exact_cuda):
+        problem = f"It takes only a library for exactly CUDA {cuda}, which {torch} is built with, and it has none."
+        return Finding("companion-mismatch", problem, Effect.NO_GPU, ForAnotherTorch(has_another_release=True))
     no_newer = [version for version in same_major if version <= parts(cuda)[:2]]
     return offered[no_newer[-1] if no_newer else same_major[0]]

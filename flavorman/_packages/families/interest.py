@@ -1,14 +1,11 @@
 """Finds the packages that a name means, and those that are worth a verdict when none is named."""
 
-import re
-
 from packaging.utils import canonicalize_name
 
-from flavorman._ground.accelerators.cuda import wheels
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FlavormanError
-from flavorman._packages.families import torch
-from flavorman._packages.families.package import Package
+from flavorman._packages.families import advice, apis, torch
+from flavorman._packages.families.package import Package, is_a_runtime_wheel
 from flavorman._packages.families.rules import matches, project_of
 from flavorman._packages.model.distribution import Distribution
 from flavorman._packages.model.inventory import Inventory, Markers
@@ -33,26 +30,34 @@ def distributions_named(given: str, inventory: Inventory, python: str) -> list[D
 
 
 def behind(package: Package, markers: Markers) -> list[Package]:
-    """Lists the packages with GPU code that one with no native code requires, as faster-whisper does CTranslate2."""
+    """Lists the packages with GPU code that one with none requires, as faster-whisper does CTranslate2."""
     inventory = package.inventory
-    requirements = [] if package.binaries else inventory.required_by(package.distribution, markers)
+    requirements = (
+        [] if package.mains or has_known_variants(package) else inventory.required_by(package.distribution, markers)
+    )
     names = [name for name in dict.fromkeys(each.name for each in requirements) if name in inventory.by_name]
     required = [Package(inventory.by_name[name], inventory) for name in names]
     return [each for each in required if is_of_interest(each) and is_listed(each)]
 
 
 def is_of_interest(package: Package) -> bool:
-    """Returns whether it has GPU code or a known GPU variant, or is an extension of torch's."""
+    """Returns whether it has GPU code or a known GPU variant, or can be built with some."""
     project = package.project
     is_a_part = matches(package.name, project.parts) and project.name in package.inventory.by_name
-    if is_a_part or wheels.is_nvidias(package.name):
+    if is_a_part or is_a_runtime_wheel(package.distribution):
         return False
-    return is_listed(package) or bool(torch.linked_to_torch(package)) or _has_a_gpu_name(package)
+    return is_listed(package) or is_built_to_order(package) or _has_a_gpu_name(package)
+
+
+def is_built_to_order(package: Package) -> bool:
+    """Returns whether it is of a kind that people compile, and that gets GPU code only if the tools are there."""
+    return bool(torch.linked_to_torch(package) or (package.binaries and advice.recipe_for(package.distribution)))
 
 
 def is_listed(package: Package) -> bool:
     """Returns whether a check of the whole environment shows it even when nothing is wrong with it."""
-    return bool((has_known_variants(package) and package.binaries) or package.mains)
+    has_a_gpu_variant = has_known_variants(package) or package.name in package.project.cpu_distributions
+    return bool((has_a_gpu_variant and package.binaries) or package.mains)
 
 
 def has_known_variants(package: Package) -> bool:
@@ -61,5 +66,6 @@ def has_known_variants(package: Package) -> bool:
 
 def _has_a_gpu_name(package: Package) -> bool:
     """Its library with the GPU code may be the very file that has gone."""
-    has_rules = package.project.main or package.project.opens or package.project.chosen_by
-    return bool(has_rules or re.search(r"[-+](gpu|cuda|cu[0-9]{2})", f"{package.name}-{package.version}"))
+    project = package.project
+    has_rules = project.main or project.opens or project.chosen_by or project.needs_files
+    return bool(has_rules or apis.named_by([package.name, package.version]))

@@ -7,21 +7,22 @@ from functools import cached_property
 from flavorman._ground.accelerators import registry
 from flavorman._ground.accelerators.cuda import libraries as cuda_libraries
 from flavorman._ground.accelerators.cuda import wheels
+from flavorman._ground.base.system_libraries import is_python_extension
 from flavorman._ground.base.versions import major
+from flavorman._packages.families import apis
 from flavorman._packages.families.rules import Project, matches, project_for
 from flavorman._packages.model.distribution import Binary, Distribution
 from flavorman._packages.model.inventory import Inventory, Markers, requirements_of
 
 _ADDED_BY_AUDITWHEEL = re.compile(r"-[0-9a-f]{8,32}(?=\.)")
-# How a distribution's name or variant shows the API that it is built for.
-_NAMED_APIS = {"cuda": r"gpu|cuda[0-9x]*|cu[0-9]{2,3}", "rocm": r"rocm[0-9.]*", "xpu": r"xpu"}
+_BACKEND_IN_A_NAME = re.compile("cuda|hip|rocm")
 
 
 class Package:
     def __init__(self, distribution: Distribution, inventory: Inventory) -> None:
         self.distribution, self.inventory = distribution, inventory
         self.name, self.version = distribution.name, distribution.version
-        self.project = project_for(distribution.name, (each.inner for each in distribution.binaries if each.code_size))
+        self.project = project_for(distribution.name, (each.inner for each in distribution.binaries))
         self.parts = [each for each in parts_of(self.project, inventory) if each is not distribution]
         self.binaries = [binary for each in (distribution, *self.parts) for binary in each.binaries]
 
@@ -34,16 +35,20 @@ class Package:
 
     @cached_property
     def mains(self) -> list[Binary]:
-        return main_libraries(self.libraries, self.project)
+        """The libraries that decide. Where none has kernels, they are those through which it reaches a GPU."""
+        return main_libraries(self.libraries, self.project) or [each for each in self.libraries if each.code]
+
+    @property
+    def plugins(self) -> list[str]:
+        patterns = self.project.plugins
+        return [each.name for each in self.inventory if matches(each.name, patterns)] if patterns else []
 
     @cached_property
     def gpu_api(self) -> str | None:
         """Returns the API that it is built for, by its code or else by its names; None for a CPU build."""
         if codes := [main.code for main in self.mains if main.code]:
             return codes[0].accelerator
-        names = [self.distribution.variant, self.name, *(part.name for part in self.parts)]
-        words = [word for name in names for word in name.split("-")]
-        return next((api for api, named in _NAMED_APIS.items() if any(re.fullmatch(named, w) for w in words)), None)
+        return apis.named_by([self.distribution.variant, self.name, *(part.name for part in self.parts)])
 
     @cached_property
     def flavor(self) -> str:
@@ -68,6 +73,17 @@ class Package:
         cuda, cudnn = major(code.toolkit), self._cudnn_major(code.toolkit)
         sonames = [wheels.soname_for(name, cuda, library.os, cudnn if name == "cudnn" else None) for name in names]
         return [soname for soname in sonames if soname and cuda_libraries.stem(soname) not in linked]
+
+    def perhaps_opened(self, main: Binary) -> list[str]:
+        """Returns the CUDA libraries that its strings name, where no rule says which it opens."""
+        code, library = main.code, main.library
+        if self.project.opens or not code or not library or not code.toolkit:
+            return []
+        # The runtime's name stands in whatever links that statically.
+        usual = set(wheels.toolkit_sonames(major(code.toolkit), library.os))
+        wanted = [name for name in main.names if name in usual or re.fullmatch(r"(lib)?cudnn(\.so\.|64_)[0-9].*", name)]
+        known = {"cudart", *map(cuda_libraries.stem, [*library.needed, *library.delayed])}
+        return sorted(name for name in wanted if cuda_libraries.stem(name) not in known)
 
     def sound_wheels(self, markers: Markers) -> set[str]:
         """Names the wheels of NVIDIA's that it or its extras require, and whose files are there and theirs alone."""
@@ -112,6 +128,27 @@ def main_libraries(libraries: Iterable[Binary], project: Project) -> list[Binary
     named = [each for each in largest_first if matches(each.inner, [*project.main, *project.conda_libraries])]
     ranked = named or largest_first
     return [each for each in ranked if _without_digits(each) == _without_digits(ranked[0])]
+
+
+def other_backends(main: Binary, libraries: Iterable[Binary]) -> list[Binary]:
+    """Lists the libraries that are named as it is, with another API's name in place of its own."""
+    start, *rest = _BACKEND_IN_A_NAME.split(main.inner)
+    is_alike = (each for each in libraries if rest and each.inner.startswith(start))
+    return [
+        each for each in is_alike if _BACKEND_IN_A_NAME.findall(each.inner) != _BACKEND_IN_A_NAME.findall(main.inner)
+    ]
+
+
+def apis_linked_by(binary: Binary) -> set[str]:
+    library = binary.library
+    names = [*map(original_name, library.needed), *library.delayed, *library.frameworks] if library else []
+    return set(filter(None, map(apis.api_of, names)))
+
+
+def is_a_runtime_wheel(distribution: Distribution) -> bool:
+    """Returns whether it only holds libraries of NVIDIA's. A product of NVIDIA's, such as DALI, has modules too."""
+    is_a_module = (is_python_extension(each.inner) or each.inner.endswith(".pyd") for each in distribution.binaries)
+    return wheels.is_nvidias(distribution.name) and not any(is_a_module)
 
 
 def original_name(file_name: str) -> str:

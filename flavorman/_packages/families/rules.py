@@ -25,6 +25,8 @@ class Project:
     cpu_distributions: Sequence[str] = ()  # those of its variants that have no code for any GPU
     main: Sequence[str] = ()  # the library that decides; by default, the one with the most GPU code
     chosen_by: str = ""  # it has a library for each CUDA, and takes the one that this variable or torch names
+    needs_exact_cuda: str = ""  # the releases that take no library for another minor of CUDA
+    plugins: Sequence[str] = ()  # distributions that may bring it onto a GPU, in ways that flavorman does not judge
     optional: Sequence[str] = ()  # libraries that it does without
     has_optional_code: bool = False  # it does without its GPU code, where that does not fit
     compiles: bool = False  # most of its kernels are compiled as it runs
@@ -41,7 +43,8 @@ class Project:
     preloads_wheels: str = ""  # the releases that open NVIDIA's wheels before the loader is asked
     ignores_wheels: str = ""  # the releases that never look in them
     searches_toolkit: bool = False  # it also looks under CUDA_HOME and the like
-    needs_runtime_headers: str = ""  # the releases that compile with the CUDA runtime's, and have no extra for them
+    needs_files: Mapping[str, str] = field(default_factory=dict)  # of toolkit_files.toml, and the releases that do
+    names_its_macos: str = ""  # the text before the oldest macOS on which it uses the GPU, in its main library
     checks_versions: bool = False  # it refuses CUDA libraries that are older than its metadata says
     cpu_features: Sequence[str] = ()  # on x86-64
     also_requires: Mapping[str, str] = field(default_factory=dict)  # what these releases' metadata should have said
@@ -57,11 +60,11 @@ def project_of(distribution: str) -> Project:
     return Project(distribution, [glob.escape(distribution)])
 
 
-def project_for(distribution: str, files_with_gpu_code: Iterable[str]) -> Project:
+def project_for(distribution: str, binaries: Iterable[str]) -> Project:
     """Others publish GPU builds of a project too, such as onnxruntime-rocm, so no list of names has them all."""
     claimed = projects().get(distribution.partition("-")[0])
     has_variants = claimed is not None and len(claimed.distributions) > 1
-    if claimed and has_variants and any(inner.startswith(f"{claimed.name}/") for inner in files_with_gpu_code):
+    if claimed and has_variants and any(inner.startswith(f"{claimed.name}/") for inner in binaries):
         return claimed
     return project_of(distribution)
 

@@ -5,6 +5,7 @@ import re
 
 from flavorman._ground.base import words
 from flavorman._ground.base.versions import is_dotted
+from flavorman._ground.binary.symbols import DllSymbols
 from flavorman._ground.model.releases import as_version
 from flavorman._packages.families.package import Package
 from flavorman._packages.families.rules import read_data
@@ -16,8 +17,9 @@ NAME = "torch"
 COMPANIONS = ("torchvision", "torchaudio")
 LIBRARIES, CUDA_LIBRARIES = ("c10", "torch", "torch_cpu", "torch_python"), ("c10_cuda", "torch_cuda")
 
-_ITS_LIBRARY = re.compile(r"(lib)?(torch(_cpu|_cuda|_hip|_python)?|c10(_cuda|_hip)?)\.(so|dll)")
+_ITS_LIBRARY = re.compile(r"(lib)?(torch(_cpu|_cuda|_hip|_python)?|c10(_cuda|_hip)?)\.(so|dll|dylib)")
 _ITS_SYMBOL = re.compile(rb"_Z(T[ISV])?N?K?(3c10|2at|5torch|4c10d|6caffe2)|aoti_torch_|THP")
+_OF_THE_NEW_ABI, _OLD_STRING = b"__cxx11", re.compile(rb"(RK|E)Ss")  # as std::string is mangled in each
 
 
 def is_its_library(file_name: str) -> bool:
@@ -80,10 +82,37 @@ def mismatch(package: Package, torch: Package | None, markers: Markers) -> Findi
     if is_companion:
         why = f"It is made for {unmet_pin}, and this is {torch}." if unmet_pin else _other_cuda(package, torch) or why
     if not why:
-        return None
+        return _untested(package, deciding, torch, unmet_pin)
     if not is_companion and not unmet_pin and not package.distribution.was_built_here:
         why += " Install the release that its makers list for that torch."
     return Finding("companion-mismatch", why, Effect.DAMAGED, ForAnotherTorch(has_another_release=bool(unmet_pin)))
+
+
+def about_another_cuda(ours: int, torch: Package, theirs: int, lacks_its_own: bool) -> Finding:
+    """Returns the finding for an extension that is built with another major of CUDA than torch is."""
+    problem = f"It is built with CUDA {ours}, and {torch} with CUDA {theirs}."
+    if not lacks_its_own:
+        return Finding("not-tested", f"{problem} Whether the two work in one process was not tested.", Effect.UNTESTED)
+    advice = f"Install its build for CUDA {theirs}, or torch's for CUDA {ours}."
+    return Finding(
+        "companion-mismatch",
+        f"{problem} It does not find its own CUDA's libraries. {advice}",
+        Effect.DAMAGED,
+        ForAnotherTorch(),
+    )
+
+
+def _untested(package: Package, deciding: list[Binary], torch: Package, unmet_pin: str | None) -> Finding | None:
+    """A release that is only planned has no symbols yet, and is judged again when it has come."""
+    of_torch = [each for each in torch.libraries if is_its_library(each.name)]
+    is_planned = package.distribution.is_declared or torch.distribution.is_declared
+    is_compared = of_torch and all(each.symbols for each in (*of_torch, *deciding))
+    if is_planned or is_compared or not package.mains or (package.name in COMPANIONS and not unmet_pin):
+        return None
+    problem = (
+        f"The functions that it calls could not be compared with those of {torch}, so it may be for another torch."
+    )
+    return Finding("not-tested", problem, Effect.UNTESTED)
 
 
 def _other_cuda(package: Package, torch: Package) -> str | None:
@@ -109,19 +138,31 @@ def _why_not_loadable(package: Package, binary: Binary, torch: Package) -> str |
         return None
     if absent := [soname for soname in binary.library.needed if is_its_library(soname) and soname not in of_torch]:
         return f"It is built for a torch with GPU code: it needs {words.join(absent)}, which {torch} lacks."
-    lacking = set(filter(_ITS_SYMBOL.match, binary.calls))
+    lacking = _calls_into_torch(binary)
     if not all(each.symbols for each in of_torch.values()):
         # torch's C++ interface changes with every minor release, and only its C interface is stable.
         before, now = as_version(torch.distribution.replaces), as_version(torch.version)
         has_moved = before and now and before.release[:2] != now.release[:2]
-        uses_cpp = any(name.startswith(b"_Z") for name in lacking)
+        uses_cpp = any(name.startswith((b"_Z", b"?")) for name in lacking)
         return f"It is built for torch {before}, and this is {torch}." if has_moved and uses_cpp else None
     for provider in (*torch.libraries, *package.libraries):
         lacking = lacking and lacking - provider.defines
     if not lacking:
         return None
-    count = words.count(len(lacking), "function")
-    return f"It is built for another torch: {binary.inner} calls {count} that {torch} lacks."
+    calls = f"{binary.inner} calls {words.count(len(lacking), 'function')} that {torch} lacks"
+    uses_new_abi = any(_OF_THE_NEW_ABI in name for name in binary.calls)
+    offers_new_abi = any(_OF_THE_NEW_ABI in name for each in of_torch.values() for name in each.defines)
+    has_old_strings = any(_OLD_STRING.search(name) for name in lacking)
+    if (uses_new_abi and not offers_new_abi) or (offers_new_abi and has_old_strings and not uses_new_abi):
+        wanted = f"cxx11abi{'TRUE' if offers_new_abi else 'FALSE'}"
+        return f"It is built for another C++ ABI than torch's, which wheels name {wanted}: {calls}."
+    return f"It is built for another torch: {calls}."
+
+
+def _calls_into_torch(binary: Binary) -> set[bytes]:
+    if isinstance(binary.symbols, DllSymbols):
+        return {name for dll, names in binary.symbols.called_in.items() if is_its_library(dll) for name in names}
+    return set(filter(_ITS_SYMBOL.match, binary.calls))
 
 
 def _constants_in(source: bytes) -> dict[str, str]:

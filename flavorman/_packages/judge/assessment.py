@@ -18,7 +18,7 @@ Verdict = Literal["gpu", "partly", "cpu", "broken", "unknown"]
 class Assessment:
     package: Package
     verdict: Verdict = "unknown"
-    devices: list[Device] = field(default_factory=list)  # that it can use
+    devices: list[Device] = field(default_factory=list)  # that it can use, as far as the tests that were made tell
     covered: list[Device] = field(default_factory=list)  # that its own code is for
     findings: list[Finding] = field(default_factory=list)  # that bear on the verdict
     about_libraries: list[Finding] = field(default_factory=list)  # also where they do not, as with no GPU in view
@@ -29,6 +29,11 @@ class Assessment:
     @property
     def code(self) -> GpuCode | None:
         return self.main.code if self.main else None
+
+    @property
+    def is_a_mystery(self) -> bool:
+        """Returns whether nothing at all tells which GPUs it can use, so that no plan can go by its devices."""
+        return self.verdict == "unknown" and not self.devices
 
     def has(self, *effects: Effect) -> bool:
         return any(finding.effect in effects for finding in self.findings)

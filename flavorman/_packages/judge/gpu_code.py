@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from flavorman._ground.accelerators import registry
+from flavorman._ground.accelerators.cuda import drivers
 from flavorman._ground.base import system_libraries
 from flavorman._ground.base.versions import newest
 from flavorman._ground.fit.judge import Judge
 from flavorman._ground.model.fit import Coverage, Misfit
-from flavorman._ground.model.host import Device, Host
+from flavorman._ground.model.host import Device, Host, devices_of
 from flavorman._ground.model.machine import Machine
 from flavorman._ground.model.platforms import tag_for
 from flavorman._ground.model.requirements import GpuCode, Requirements
@@ -27,8 +28,8 @@ def devices_and_findings(
     at_best = judge.verdict(requirements._replace(gpu_code=(_with_every_target(code),)))
     if at_best.misfits:
         misfits = verdict.misfits if len(at_best.covered) == len(verdict.covered) else at_best.misfits
-        return [], list(map(_finding_of, misfits))
-    findings = []
+        return [], [_finding_of(misfit, code, target) for misfit in misfits]
+    findings = [] if package.distribution.is_declared else _untested(code, target.host)
     for device in at_best.coverage:
         why = rules.why_left_out(code, device, target.host)
         if device not in at_best.covered:
@@ -39,6 +40,28 @@ def devices_and_findings(
     if compiled := [device for device, has in verdict.coverage.items() if has is Coverage.COMPILED_BY_DRIVER]:
         findings.append(Finding("ptx-jit", f"It {rules.compile_warning(compiled)}", Effect.NONE))
     return at_best.covered, findings
+
+
+def _untested(code: GpuCode, host: Host) -> list[Finding]:
+    """Lists the tests that were passed only because a fact was missing."""
+    doubts = []
+    if code.accelerator in ("cuda", "rocm") and not code.targets:
+        title = registry.accelerator_of(code).title
+        doubts.append(f"It uses {title}, but has no kernels in it that tell which GPUs it supports.")
+    if code.accelerator == "cuda" and not (host.driver and host.driver.cuda):
+        doubts.append("The driver's version is not known, so it may be too old.")
+    elif (
+        code.accelerator == "cuda"
+        and not code.toolkit
+        and host.driver
+        and not drivers.runs_every_major(host.driver.cuda)
+    ):
+        doubts.append("Its bytes do not tell which CUDA it is built with, so the driver may be too old.")
+    if code.accelerator == "metal" and code.min_driver and not host.os_version:
+        doubts.append(f"It uses Apple's GPU only from macOS {code.min_driver}, and this Mac's version is not known.")
+    if code.accelerator == "vulkan" and code.toolkit == "1.0":
+        doubts.append("It uses Vulkan, and asks only as it runs for the version and the features that it needs.")
+    return [Finding("not-tested", doubt, Effect.UNTESTED) for doubt in doubts]
 
 
 def _with_every_target(code: GpuCode) -> GpuCode:
@@ -71,6 +94,12 @@ def _requirements(package: Package, code: GpuCode, linking: Linking, host: Host)
     )
 
 
-def _finding_of(misfit: Misfit) -> Finding:
+def _finding_of(misfit: Misfit, code: GpuCode, target: Target) -> Finding:
+    if misfit.code == "no-gpu" and target.cards and code.accelerator == "vulkan":
+        if target.name and not devices_of(target.host, "vulkan"):
+            return Finding(
+                "not-tested", f"It uses Vulkan, and {target} does not tell whether it has that.", Effect.UNTESTED
+            )
+        return Finding(misfit.code, str(misfit), Effect.NO_GPU)
     effects = {"no-gpu": Effect.NONE, "driver-too-old": Effect.NO_GPU, "gpu-architecture": Effect.NO_GPU}
     return Finding(misfit.code, str(misfit), effects.get(misfit.code, Effect.DAMAGED), UnfitRelease())

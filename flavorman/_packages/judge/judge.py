@@ -2,19 +2,19 @@
 
 from functools import cached_property
 
-from flavorman._ground.accelerators import registry
-from flavorman._ground.accelerators.cuda import targets, wheels
+from flavorman._ground.accelerators.cuda import targets
 from flavorman._ground.base import words
-from flavorman._ground.model.host import all_devices, devices_of
-from flavorman._packages.families import bitsandbytes, interest, torch
-from flavorman._packages.families.package import Package
-from flavorman._packages.judge import files
+from flavorman._ground.base.versions import major
+from flavorman._ground.model.host import all_devices
+from flavorman._packages.families import apis, bitsandbytes, interest, torch
+from flavorman._packages.families.package import Package, apis_linked_by, other_backends
+from flavorman._packages.judge import compiling, files, system_needs, without_code
 from flavorman._packages.judge.assessment import Assessment, Verdict
 from flavorman._packages.judge.gpu_code import devices_and_findings
 from flavorman._packages.judge.linking import Linking
 from flavorman._packages.judge.needs import Needs
 from flavorman._packages.model.distribution import Binary
-from flavorman._packages.model.findings import Contested, Effect, Finding, ThroughTorch, UnfitRelease
+from flavorman._packages.model.findings import Absent, Contested, Effect, Finding, ThroughTorch, UnfitRelease
 from flavorman._packages.model.inventory import Inventory
 from flavorman._packages.model.target import Target
 
@@ -43,13 +43,20 @@ class Judgement:
         ways = [self._through(main, package, its_torch) for main in mains if main.code]
         assessment = max(ways, key=_merit) if ways else Assessment(package)
         if not ways and not own:
-            assessment.findings.append(self._about_having_no_code(package))
+            assessment.findings.append(without_code.finding_for(package))
+        if not ways and interest.is_listed(package):
+            own += system_needs.known_to_be_absent(package, self.target)
+        if not ways and self.target.host.gpus and not interest.has_known_variants(package):
+            assessment.findings += compiling.findings(package, None, self.target)
+        if self.target.cards and (doubt := _has_another_backend(assessment)):
+            told = [
+                each._replace(effect=Effect.NONE, cause=None) for each in assessment.findings if each.code != "ptx-jit"
+            ]
+            assessment = Assessment(package, findings=[*told, doubt])
 
         own = files.about_its_own(package) + own + _about_its_parts(package)
         if is_an_extension and not (its_torch and its_torch.has(Effect.DAMAGED)):
-            own += filter(
-                None, [torch.mismatch(package, its_torch.package if its_torch else None, self.target.markers)]
-            )
+            own += self._about_its_torch(assessment, its_torch)
         if _does_without_its_code(assessment, own):
             why = "Its own GPU code does not fit here, but is only a fast path that it may do without."
             return Assessment(package, findings=[Finding("no-gpu-code", why, Effect.NONE)])
@@ -63,6 +70,18 @@ class Judgement:
         if assessment.verdict == "broken":
             assessment.devices = []
         return assessment
+
+    def _about_its_torch(self, assessment: Assessment, its_torch: Assessment | None) -> list[Finding]:
+        package = assessment.package
+        if mismatch := torch.mismatch(package, its_torch.package if its_torch else None, self.target.markers):
+            return [mismatch]
+        ours, theirs = (each and each.code and each.code.toolkit for each in (assessment, its_torch))
+        if not its_torch or not ours or not theirs or major(ours) == major(theirs):
+            return []
+        lacks_its_own = any(
+            isinstance(each.cause, Absent) and each.effect is not Effect.UNTESTED for each in assessment.about_libraries
+        )
+        return [torch.about_another_cuda(major(ours), its_torch.package, major(theirs), lacks_its_own)]
 
     def _mains_of(self, package: Package, its_torch: Assessment | None) -> tuple[list[Binary], list[Finding]]:
         """Returns the libraries among which the package may choose, or why there is none."""
@@ -83,6 +102,8 @@ class Judgement:
         needs = Needs(package, main, linking, self.target, its_torch.package.distribution if its_torch else None)
         devices, findings = devices_and_findings(package, main.code, linking, self.target)
         about_libraries = needs.findings()
+        if main.code.accelerator == "cuda" and main.code.toolkit:
+            about_libraries += compiling.findings(package, major(main.code.toolkit), self.target)
 
         def bears_on_the_verdict(finding: Finding) -> bool:
             stops_the_import = finding.effect is Effect.DAMAGED and not self.target.host.gpus
@@ -91,35 +112,24 @@ class Judgement:
         findings += filter(bears_on_the_verdict, about_libraries)
         return Assessment(package, "unknown", devices, devices, findings, about_libraries, main, linking, needs)
 
-    def _about_having_no_code(self, package: Package) -> Finding:
-        variant, has_variants = package.distribution.variant, interest.has_known_variants(package)
-        if wheels.is_nvidias(package.name):
-            why = "It is one of NVIDIA's own, and no installed package with GPU code uses it."
-        elif package.gpu_api not in (None, "cuda"):
-            why = f"It is built for {variant or package.gpu_api}, and flavorman cannot read its code."
-        elif package.name == torch.NAME and devices_of(self.target.host, "metal"):
-            why = "It uses Apple's GPU through its own backend, which flavorman does not judge."
-        elif not package.binaries:
-            why = "It has no native code, so the packages that it calls decide."
-        elif not has_variants and _may_use_a_gpu(package):
-            why = "It has no GPU code of its own, but may compile or load some as it runs."
-        else:
-            return Finding("cpu-build", "It is a CPU build.", Effect.NONE, UnfitRelease() if has_variants else None)
-        return Finding("no-gpu-code", why, Effect.NONE)
-
     def _verdict_on(self, assessment: Assessment) -> Verdict:
         if assessment.has(Effect.DAMAGED) or (assessment.has(Effect.NO_GPU) and all_devices(self.target.host)):
             return "broken"
         if not assessment.code:
             return "cpu" if any(finding.code == "cpu-build" for finding in assessment.findings) else "unknown"
         if not assessment.devices:
-            return "cpu"
-        return "partly" if assessment.has(Effect.PARTLY) else "gpu"
+            return "unknown" if assessment.has(Effect.UNTESTED) else "cpu"
+        if assessment.has(Effect.PARTLY):
+            return "partly"
+        return "unknown" if assessment.has(Effect.UNTESTED) else "gpu"
 
 
 def _limit_to(its_torch: Assessment, assessment: Assessment) -> None:
     """Its tensors are torch's, so it can use no GPU that torch cannot."""
-    if its_torch.verdict == "unknown" or all(device in its_torch.devices for device in assessment.devices):
+    if its_torch.verdict == "unknown":
+        problem = f"It works through {its_torch.package}, of which it is not known whether it can use the GPUs."
+        assessment.findings += [Finding("not-tested", problem, Effect.UNTESTED)] if assessment.devices else []
+    if its_torch.is_a_mystery or all(device in its_torch.devices for device in assessment.devices):
         return
     assessment.devices = [device for device in assessment.devices if device in its_torch.devices]
     causes = [finding for finding in its_torch.findings if finding.code != "ptx-jit"]
@@ -144,10 +154,19 @@ def _about_its_parts(package: Package) -> list[Finding]:
     return [Finding("companion-mismatch", problem, Effect.NO_GPU, UnfitRelease())]
 
 
-def _may_use_a_gpu(package: Package) -> bool:
-    sonames = [soname for each in package.libraries if each.library for soname in each.library.needed]
-    links_to_one = any(registry.kind_of(soname) or "vulkan" in soname for soname in sonames)
-    return package.project.compiles or links_to_one or package.distribution.opens_a_driver
+def _has_another_backend(assessment: Assessment) -> Finding | None:
+    """Finds whether a package whose code does not run here has a library for another API beside that one."""
+    package, main = assessment.package, assessment.main
+    codes = {each.code for each in assessment.findings if each.effect in (Effect.NO_GPU, Effect.DAMAGED)}
+    has_failed = bool(codes) or not assessment.devices
+    if not main or not main.code or not has_failed or package.project.main or package.project.chosen_by:
+        return None
+    others = other_backends(main, package.libraries)
+    shown = {api for each in others for api in (*each.apis, *apis_linked_by(each))} - {main.code.accelerator}
+    if not shown or any(code.startswith("files-") for code in codes):
+        return None
+    why = f"It also has a back end for {words.join(apis.titles_of(shown))}, which was not tested."
+    return Finding("not-tested", why, Effect.UNTESTED)
 
 
 def _merit(assessment: Assessment) -> tuple[bool, int, int]:

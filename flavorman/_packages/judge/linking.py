@@ -6,18 +6,20 @@ from functools import cached_property
 from typing import NamedTuple
 
 from flavorman._ground.accelerators import registry
+from flavorman._ground.accelerators.cuda import libraries as cuda_libraries
 from flavorman._ground.accelerators.cuda import wheels
 from flavorman._ground.base import system_libraries
 from flavorman._ground.base.versions import major
 from flavorman._ground.binary.reader import Library
 from flavorman._ground.libraries.walk import Dependency, Walk
 from flavorman._packages.families import torch
-from flavorman._packages.families.package import Package
+from flavorman._packages.families.package import Package, original_name
 from flavorman._packages.families.rules import matches
 from flavorman._packages.model.distribution import Binary
 from flavorman._packages.model.target import Target
 
-_COME_WITH_PYTHON_OR_THE_DRIVER = ("libpython3", "python3", "libnvidia-", "libnvoptix")
+_COME_WITH_PYTHON_OR_THE_DRIVER = ("libpython3", "python3", "libnvidia-", "libnvoptix", "nvapi", "nvencodeapi")
+_AT_ONCE = False, True  # as the last fields of a Link
 
 
 class Link(NamedTuple):
@@ -26,6 +28,7 @@ class Link(NamedTuple):
     path: str | None  # the file that it gets
     installed: str | None  # the environment's own copy, found or not; it may have gone from the disk
     is_opened_later: bool = False
+    is_certain: bool = True  # and not only named in a library's strings
 
 
 class Linking:
@@ -36,13 +39,19 @@ class Linking:
         self.toolkit = main.code.toolkit if main.code else None
         self.links: dict[str, Link] = {}
         self._walk = Walk(self._library_at, self._find, identity=os.path.normpath)
-        self._is_opening_later = False
+        self._when: tuple[bool, bool] = _AT_ONCE
         self._walk.visit(main.path)
         opener = next((each for each in package.libraries if matches(each.inner, [self._project.opened_from])), main)
         assert opener.library
         for soname in package.opened_later(self._project.opens, main):
-            self._is_opening_later = True
-            self._walk.follow(Dependency(soname, opener.path, opener.library))
+            self._open_later(soname, opener)
+        optional = set(map(cuda_libraries.stem, package.opened_later(self._project.may_open, main)))
+        for binary in self.reached:
+            for soname in self._opened_later_by(binary):
+                if cuda_libraries.stem(soname) not in optional or cuda_libraries.kind_of(soname) == "part":
+                    self._open_later(soname, binary)
+        for soname in package.perhaps_opened(main):
+            self._open_later(soname, main, is_certain=False)
 
     @property
     def found(self) -> dict[str, str]:
@@ -71,13 +80,25 @@ class Linking:
         ]
         return min(copies, key=lambda binary: binary.state == "gone").path if copies else None
 
+    def _open_later(self, soname: str, opener: Binary, is_certain: bool = True) -> None:
+        assert opener.library
+        self._when = True, is_certain
+        self._walk.follow(Dependency(soname, opener.path, opener.library))
+
+    def _opened_later_by(self, binary: Binary) -> list[str]:
+        """Lists a DLL's delayed imports, and the parts of a cuDNN. Those of NVIDIA's own wheel lie beside it."""
+        delayed = [name for name in binary.library.delayed if registry.is_vendors(name)] if binary.library else []
+        if any(wheels.is_nvidias(owner.name) for owner, _ in self._inventory.owners_of(binary.path)):
+            return delayed
+        return delayed + cuda_libraries.parts_among(binary.names, original_name(binary.name))
+
     def _library_at(self, path: str) -> Library | None:
         binary = self.binary_at(path)
         return binary.library if binary else None
 
     def _find(self, dependency: Dependency) -> str | None:
-        soname, is_opened_later = dependency.soname, self._is_opening_later
-        self._is_opening_later = False  # what that library links to is needed at once
+        soname, when = dependency.soname, self._when
+        self._when = _AT_ONCE  # as is all that this library links to
         if _is_always_there(soname) or soname in self.links or dependency.library.os == "macos":
             return None
         installed = self.installed_copy(soname)
@@ -89,8 +110,10 @@ class Linking:
             or self._search(dependency)
             or (usable if usable and self._finds_by_itself(usable) else None)
         )
-        self.links[soname] = Link(soname, dependency.needed_by, path, installed, is_opened_later)
-        return path or usable
+        self.links[soname] = Link(soname, dependency.needed_by, path, installed, *when)
+        # What torch's own libraries need is judged with torch, whose CUDA may be another.
+        is_torchs = torch.is_its_library(soname) and self._package.name != torch.NAME and bool(self._loaded)
+        return None if is_torchs or not (path or when[1]) else path or usable
 
     def _opened_by_the_hook(self, soname: str) -> str | None:
         name = self._package.name

@@ -4,12 +4,13 @@ import re
 
 from flavorman._ground.accelerators import registry
 from flavorman._ground.accelerators.cuda import libraries, wheels
-from flavorman._ground.base import system_libraries, words
+from flavorman._ground.base import words
 from flavorman._ground.base.versions import is_dotted, major, older
-from flavorman._ground.model.fixes import InstallPackage
+from flavorman._ground.model.host import HostLibrary
 from flavorman._ground.model.requirements import Need
 from flavorman._packages.families.package import Package
-from flavorman._packages.judge import files
+from flavorman._packages.families.torch import is_its_library
+from flavorman._packages.judge import files, system_needs
 from flavorman._packages.judge.linking import Link, Linking
 from flavorman._packages.model.distribution import Binary, Distribution
 from flavorman._packages.model.findings import Absent, Effect, Finding, NotSearched, Unsuited
@@ -17,6 +18,7 @@ from flavorman._packages.model.target import Target
 
 # How a library's functions are named, where that is not by its stem.
 _SYMBOL_STARTS = {"cudart": "cuda", "nvtoolsext": "nvtx"}
+_LATEST = "999"
 
 
 class Needs:
@@ -27,7 +29,9 @@ class Needs:
         self._package, self._main, self._linking, self._target, self._torch = package, main, linking, target, torch
         self._inventory, self._host = package.inventory, target.host
         self._major = major(linking.toolkit) if linking.toolkit else None
-        self._links = [link for link in linking.links.values() if registry.is_vendors(link.soname)]
+        vendors = [link for link in linking.links.values() if registry.is_vendors(link.soname)]
+        self._links = [link for link in vendors if link.is_certain or link.path]
+        self._doubtful = [link for link in vendors if link not in self._links]
 
     @property
     def in_use(self) -> list[str]:
@@ -41,7 +45,8 @@ class Needs:
         found = files.about_those_in_use([*self.in_use, *self._parts()], self._major, self._inventory)
         if any(finding.effect is Effect.DAMAGED for finding in found):
             return found
-        return found + self._absent() + self._of_the_system() + self._outdated() + self._hidden() + self._dropped()
+        found += self._absent() + self._of_the_system() + self._outdated() + self._hidden() + self._dropped()
+        return found + self._perhaps_absent() + self._of_unknown_versions()
 
     def unsuited(self) -> dict[str, str]:
         """Returns, by soname, a clause on why the copy that it gets will not do."""
@@ -91,9 +96,51 @@ class Needs:
             problem += f" No wheel has all that. {advice}"
         return [Finding("missing-library", problem, Effect.NO_GPU, Absent(sonames))]
 
+    def _perhaps_absent(self) -> list[Finding]:
+        links = [link for link in self._doubtful if not self._is_found_elsewhere(link.soname)]
+        if not links or self._package.name in self._inventory.awaiting_dependencies:
+            return []
+        names = words.join(link.soname for link in links)
+        problem = f"It names {names}, which the loader does not find. Only running it can tell whether it needs that."
+        absent = tuple(link.soname for link in links if not self._copy(link))
+        return [Finding("not-tested", problem, Effect.UNTESTED, Absent(absent) if absent else NotSearched())]
+
+    def _of_unknown_versions(self) -> list[Finding]:
+        """A copy that a package or torch brings, or that is still to be chosen, is not held to any version."""
+        findings = []
+        for link in self._links:
+            is_the_machines = not self._inventory.owners_of(link.path or link.installed or "")
+            is_there = bool(self._copy(link) or self._in_the_profile(link.soname))
+            if not is_the_machines or not is_there or self._version(link) or libraries.kind_of(link.soname) == "part":
+                continue
+            is_of_that_major = wheels.last_before_dropping(link.soname).startswith(
+                f"<{libraries.soname_number(link.soname)}."
+            )
+            may_have_dropped = is_of_that_major and wheels.dropped(self._host.gpus, link.soname, _LATEST)
+            if (floor := self._floor(link.soname)) or may_have_dropped:
+                wanted = (
+                    f"{floor} or later" if floor else f"a release that supports {words.join(may_have_dropped or [])}"
+                )
+                problem = f"It needs {link.soname} in {wanted}, and the version of the machine's copy cannot be told."
+                findings.append(Finding("not-tested", problem, Effect.UNTESTED))
+        return findings
+
+    def _in_the_profile(self, soname: str) -> HostLibrary | None:
+        listed = self._host.libraries if self._target.name else []
+        whole = libraries.record_of(soname)
+        is_a_part = bool(whole and whole.kind == "part")  # a profile lists no parts, which come with their whole
+        return next(
+            (
+                each
+                for each in listed
+                if each.soname == soname or (is_a_part and libraries.is_opened_later_by(each.soname, soname))
+            ),
+            None,
+        )
+
     def _is_found_elsewhere(self, soname: str) -> bool:
         """Another machine's profile may list it. And a torch that is not read yet is taken to bring its whole CUDA."""
-        if self._target.name and any(each.soname == soname for each in self._host.libraries):
+        if self._in_the_profile(soname):
             return True
         torch = self._torch
         return bool(torch and torch.is_declared and torch.cuda and wheels.holding(soname, major(torch.cuda)))
@@ -107,18 +154,9 @@ class Needs:
         return any(map(wheels.is_nvidias, required - self._inventory.by_name.keys()))
 
     def _of_the_system(self) -> list[Finding]:
-        # Windows has many libraries, and many places for them, that no list holds.
-        has_looked = bool(self._target.system_folders) and self._host.os == "linux"
-
-        def is_missing(soname: str) -> bool:
-            may_be_found = self._inventory.copies_of(soname) or system_libraries.is_base(soname)
-            return soname in self._host.missing_libraries or (has_looked and not may_be_found)
-
-        unfound = [link.soname for link in self._linking.links.values() if link not in self._links and not link.path]
-        absent = list(filter(is_missing, unfound))
-        advice = " ".join(str(InstallPackage(soname)) for soname in absent)
-        problem = f"It needs {words.join(absent)}, which the loader does not find. {advice}"
-        return [Finding("missing-library", problem, Effect.NO_GPU)] if absent else []
+        links = [link for link in self._linking.links.values() if not registry.is_vendors(link.soname)]
+        unfound = [link.soname for link in links if not link.path and not is_its_library(link.soname)]
+        return system_needs.findings(unfound, self._package, self._target)
 
     def _hidden(self) -> list[Finding]:
         hidden = [link.soname for link in self._links if not link.path and self._copy(link)]
@@ -130,7 +168,7 @@ class Needs:
         findings = []
         for soname, why in self.unsuited().items():
             link = self._linking.links[soname]
-            copy, own = self._copy(link), self._linking.binary_at(link.installed)
+            copy, own = self._copy(link) or self._in_the_profile(soname), self._linking.binary_at(link.installed)
             assert copy
             if own and own is not copy and not self._why_unsuited(link._replace(path=own.path)):
                 problem = f"The loader takes {copy.path} in place of this environment's own copy, and that {why}."
@@ -142,10 +180,10 @@ class Needs:
         return findings
 
     def _dropped(self) -> list[Finding]:
-        findings = []
+        findings: list[Finding] = []
         for link in self._links:
-            version = self._version(link)
-            if version and (gpus := wheels.dropped(self._host.gpus, link.soname, version)):
+            version, is_told = self._version(link), findings and libraries.kind_of(link.soname) == "part"
+            if version and not is_told and (gpus := wheels.dropped(self._host.gpus, link.soname, version)):
                 problem = (
                     f"It gets {link.soname} {version}, which has dropped {words.join(gpus)}; some operations fail."
                 )
@@ -154,13 +192,12 @@ class Needs:
         return findings
 
     def _why_unsuited(self, link: Link) -> str | None:
-        copy = self._copy(link)
+        copy, version, floor = self._copy(link), self._version(link), self._floor(link.soname)
         if not copy:
-            return None
+            return f"is version {version}, where it needs {floor}" if older(version, floor) else None
         majors = {wheels.major_of(owner.name, copy.path) for owner, _ in self._inventory.owners_of(copy.path)}
         if self._major and majors and not majors & {None, self._major}:
             return f"is for CUDA {majors.pop()}, and not {self._major}"
-        version, floor = self._version(link), self._floor(link.soname)
         if older(version, floor):
             return f"is version {version}, where it needs {floor}"
         if not copy.library:
@@ -169,7 +206,7 @@ class Needs:
         return f"lacks {min(lacking).decode(errors='replace')}" if lacking else None
 
     def _version(self, link: Link) -> str | None:
-        copy = self._copy(link)
+        copy = self._copy(link) or self._in_the_profile(link.soname)
         if not copy:
             return None
         owners = [owner for owner, _ in self._inventory.owners_of(copy.path) if wheels.is_nvidias(owner.name)]

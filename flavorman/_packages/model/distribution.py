@@ -32,6 +32,9 @@ class Binary:
     code: GpuCode | None = None  # read only for the libraries that can decide a package's verdict
     symbols: Symbols | None = None  # read only if it is one of a GPU maker's or torch's, or uses one
     version: str | None = None  # of a copy outside any distribution, as far as its names tell
+    # These come from its constants, which are searched only where a verdict can depend on them.
+    names: frozenset[str] = frozenset()  # the GPU makers' libraries that it may open as it runs
+    apis: frozenset[str] = frozenset()  # that it shows signs of using
 
     @property
     def name(self) -> str:
@@ -57,10 +60,10 @@ class Distribution:
     import_names: tuple[str, ...] = ()
     variant: str = ""  # such as cu126, cpu or rocm6.3, which an index's metadata may not show
     cuda: str | None = None  # that it says it was built with
-    opens_a_driver: bool = False
+    kernel_files: tuple[str, ...] = ()  # the endings of those of its files that hold GPU code, or the source of some
     is_condas: bool = False
     metadata_path: str = ""  # its .dist-info or .egg-info
-    was_built_here: bool = False
+    was_built_here: bool = False  # as far as its wheel's tag tells
     archive_url: str | None = None  # that it was installed from, if that was no index
     # These are for one that is not installed yet.
     is_declared: bool = False  # its files are inferred from the catalogue, and are not listed from a wheel

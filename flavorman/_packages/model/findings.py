@@ -9,6 +9,7 @@ from flavorman._ground.base.codes import PackageCode, ReasonCode
 
 class Effect(Enum):
     NONE = auto()
+    UNTESTED = auto()  # a test that `gpu` needs could not be made
     PARTLY = auto()
     NO_GPU = auto()  # the package may still work on the CPU
     DAMAGED = auto()
@@ -42,6 +43,14 @@ class Absent(Cause):
 
     sonames: tuple[str, ...]
     come_with_dependencies: bool = False
+
+
+@dataclass(frozen=True)
+class AbsentWheel(Cause):
+    """A wheel of NVIDIA's has a file that it needs, and that is no library."""
+
+    name: str
+    versions: str = ""  # a specifier
 
 
 @dataclass(frozen=True)

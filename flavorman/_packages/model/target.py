@@ -22,11 +22,12 @@ class Target:
     machine: Machine
     python: str  # its version
     name: str | None = None  # as it was given; None for this machine
-    pythons_folders: Sequence[str] = ()  # that conda's Python searches for libraries
+    pythons_folders: Sequence[str] = ()  # where conda's Python, or any on Windows, finds libraries
     loader_path: Sequence[str] = ()
     system_folders: Sequence[str] = ()  # none, if the system's libraries are known only from a profile
     toolkit_folders: Sequence[str] = ()  # under CUDA_HOME and the like
     binary_at: Callable[[str], Binary | None] = _nothing  # the facts about a file that no distribution owns
+    has_toolkit_file: Callable[[str], bool] = lambda pattern: False  # given a shell pattern from a toolkit's root
     loaded: Mapping[str, str] = field(default_factory=dict)  # by soname, the libraries that the process already has
     variables: Mapping[str, str] = field(default_factory=dict)  # those that some package reads
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from flavorman._ground.model.host import Device
 from flavorman._packages.judge.assessment import Assessment
 from flavorman._packages.judge.judge import Judgement
-from flavorman._packages.model.findings import Contested, Effect
+from flavorman._packages.model.findings import Contested, Effect, Finding
 from flavorman._packages.model.inventory import Inventory
 from flavorman._packages.model.target import Target
 from flavorman._packages.plan.proposal import Proposal, after
@@ -111,6 +111,11 @@ class Outcome:
         return found
 
 
+def _is_a_flaw(finding: Finding) -> bool:
+    is_a_doubt_to_remove = finding.effect is Effect.UNTESTED and finding.cause is not None
+    return finding.effect is Effect.PARTLY or isinstance(finding.cause, Contested) or is_a_doubt_to_remove
+
+
 def _standing(assessments: list[tuple[int, Assessment]]) -> Standing:
     each_one = [assessment for _, assessment in assessments]
     findings = [finding for assessment in each_one for finding in assessment.findings]
@@ -119,7 +124,7 @@ def _standing(assessments: list[tuple[int, Assessment]]) -> Standing:
         is_whole=not any(finding.effect is Effect.DAMAGED for finding in findings),
         gpus=frozenset((position, device) for position, assessment in assessments for device in assessment.devices),
         blocked=len({position for position, assessment in assessments if assessment.verdict == "broken"}),
-        flaws=sum(each.effect is Effect.PARTLY or isinstance(each.cause, Contested) for each in findings),
+        flaws=sum(map(_is_a_flaw, findings)),
         has_its_libraries=not any(each.effect in (Effect.NO_GPU, Effect.DAMAGED) for each in about_libraries),
         gpu_api=next(filter(None, (assessment.package.gpu_api for assessment in each_one)), None),
     )

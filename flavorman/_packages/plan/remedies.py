@@ -11,9 +11,9 @@ from flavorman._ground.base.versions import major
 from flavorman._ground.binary.reader import Library
 from flavorman._ground.manifests.runtimes import shipped_runtimes
 from flavorman._ground.model.host import Host
-from flavorman._packages.facts.nvidia_wheels import UNKNOWN_VERSION
+from flavorman._packages.facts.nvidia_wheels import UNKNOWN_VERSION, declared_wheel
 from flavorman._packages.facts.releases import facts_of, facts_of_extension, release_named
-from flavorman._packages.families import torch
+from flavorman._packages.families import advice, torch
 from flavorman._packages.judge.assessment import Assessment
 from flavorman._packages.model import findings
 from flavorman._packages.model.change import Change
@@ -45,6 +45,9 @@ class Remedies:
                 yield from self._for_damage(self._inventory.by_name[name])
             case findings.Absent():
                 yield from self._for_absence(cause)
+            case findings.AbsentWheel(name=name, versions=versions):
+                wheel = declared_wheel(name, self._cuda, self._inventory.site, self._host)
+                yield proposal.installing(name + versions, [Arrival(wheel)])
             case findings.Unsuited():
                 yield from self._for_a_wrong_version(cause)
             case findings.NotSearched():
@@ -106,12 +109,17 @@ class Remedies:
     def _for_another_torch(self, cause: findings.ForAnotherTorch) -> Iterator[Proposal]:
         package, its_torch = self._package, self._inventory.by_name[torch.NAME]
         unread = facts_of_extension(package.name, UNKNOWN_VERSION, its_torch, self._host, bool(package.mains))
+        recipe = advice.recipe_for(package.distribution)
+        is_from_an_index = not package.distribution.archive_url and "+" not in package.version
+        can_be_rebuilt = (
+            is_from_an_index and not package.project.uses_torch and not (recipe and recipe.downloads_a_wheel)
+        )
         if cause.has_another_release:  # the installer then looks for one that takes this torch
             is_told_by_metadata = any(each.name == torch.NAME for each in package.distribution.requirements)
             has_a_pin = is_told_by_metadata and not package.project.chosen_by
             requirement = package.name if has_a_pin else f"{package.name}>{package.version}"
             yield requests.holding(its_torch, self._proposal.installing(requirement, [Arrival(unread)]))
-        elif package.distribution.was_built_here and not self._proposal.brings(torch.NAME):
+        elif package.distribution.was_built_here and can_be_rebuilt and not self._proposal.brings(torch.NAME):
             # It is built before anything changes, and so against the torch that is installed.
             yield self._proposal.reinstalling(replace(unread, version=package.version), from_source=True)
 

@@ -19,7 +19,6 @@ from flavorman._packages.model.inventory import Inventory
 from flavorman._packages.plan.proposal import Arrival, Proposal
 
 _LATER_THAN_ANY = 999  # stands for the last part of a version that the installer will choose
-_FIRST_CUDA_TO_NEED_HEADERS = 12
 
 
 def with_release(
@@ -47,9 +46,6 @@ def with_release(
     for releases, requirement in project.also_requires.items():
         if release.version in SpecifierSet(releases):
             proposal = proposal.installing(requirement)
-    if cuda >= _FIRST_CUDA_TO_NEED_HEADERS and arriving[0].is_among(project.needs_runtime_headers):
-        runtime = wheels.soname_for("cudart", cuda, host.os) or ""
-        proposal = with_wheel(proposal, runtime, cuda, "", inventory, host) or proposal
     return replace(proposal, releases=(*proposal.releases, release))
 
 

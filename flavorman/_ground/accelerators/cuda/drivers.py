@@ -76,6 +76,11 @@ def minor_compatibility_floor(cuda: str, os: str) -> str | None:
     return drivers[os == "windows"] if drivers else None
 
 
+def runs_every_major(cuda: str | None) -> bool:
+    """Returns whether a driver for this CUDA runs machine code from any toolkit that is known."""
+    return bool(cuda and major(cuda) >= max(_MINOR_COMPATIBILITY_FLOOR))
+
+
 def toolkit_of(driver: str, os: str) -> str | None:
     """The newest toolkit that was released no later than this driver."""
     reached = [cuda for cuda in _RELEASED_WITH if not older(driver, released_with(cuda, os))]

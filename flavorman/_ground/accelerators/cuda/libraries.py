@@ -1,6 +1,7 @@
 """What the names and places of NVIDIA's libraries tell."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from flavorman._ground.accelerators.cuda import targets
@@ -54,6 +55,13 @@ def is_opened_later_by(soname: str, name: str) -> bool:
         return False
     own, other = (re.search(r"(?:\.so\.|64_)(1[0-9]|[0-9])", each) for each in (soname, name))
     return bool(own and other and own[1] == other[1])
+
+
+def parts_among(names: Iterable[str], front: str) -> list[str]:
+    """Picks a library's parts from the names in its strings. cuDNN 9 has them there with no version."""
+    number = soname_number(front).partition(".")[0]
+    whole = (f"{name}.{number}" if name.endswith(".so") else name for name in names)
+    return sorted({name for name in whole if kind_of(name) == "part" and is_opened_later_by(front, name)})
 
 
 def soname_number(soname: str) -> str:

@@ -16,6 +16,7 @@ class LibraryRecord(NamedTuple):
     drops_gpus: tuple[str, int] | None = None  # from this release it supports no lower capability, whatever it holds
     ships_apart: tuple[str, ...] = ()  # sonames that NVIDIA's packages put outside the toolkit's folder
     conda: str = ""  # its package on conda-forge, where the toolkit's packages lack it
+    sign: str = ""  # a text that only it holds, and so shows where it is linked statically
 
 
 _NPP = ("nppc", "nppial", "nppicc", "nppidei", "nppif", "nppig", "nppim", "nppist", "nppisu", "nppitc", "npps")
@@ -28,17 +29,26 @@ _ALL = [
     LibraryRecord("nvidia-ptxjitcompiler", "driver"),
     LibraryRecord("nvml", "driver"),
     LibraryRecord("cudart", "toolkit", "runtime", version_is_toolkits=True, soname_has_toolkit=True),
-    LibraryRecord("cublas", "toolkit", soname_has_toolkit=True, ships_apart=("libcublas.so.10",)),
-    LibraryRecord("cublaslt", "toolkit", "cublas", soname_has_toolkit=True, ships_apart=("libcublasLt.so.10",)),
+    LibraryRecord(
+        "cublas", "toolkit", soname_has_toolkit=True, ships_apart=("libcublas.so.10",), sign="CUBLAS_LOGDEST_DBG"
+    ),
+    LibraryRecord(
+        "cublaslt",
+        "toolkit",
+        "cublas",
+        soname_has_toolkit=True,
+        ships_apart=("libcublasLt.so.10",),
+        sign="CUBLASLT_LOG_MASK",
+    ),
     LibraryRecord("nvblas", "toolkit", "cublas"),
     LibraryRecord("cufft", "toolkit"),
     LibraryRecord("cufftw", "toolkit", "cufft"),
     LibraryRecord("cufile", "toolkit"),
     LibraryRecord("cupti", "toolkit"),
     LibraryRecord("curand", "toolkit"),
-    LibraryRecord("cusolver", "toolkit"),
+    LibraryRecord("cusolver", "toolkit", sign="CUSOLVERDN_LOG_MASK"),
     LibraryRecord("cusolvermg", "toolkit", "cusolver"),
-    LibraryRecord("cusparse", "toolkit"),
+    LibraryRecord("cusparse", "toolkit", sign="CUSPARSE_LOG_MASK"),
     LibraryRecord("nvfatbin", "toolkit"),
     LibraryRecord("nvjitlink", "toolkit", version_is_toolkits=True, soname_has_toolkit=True),
     LibraryRecord("nvjpeg", "toolkit"),
@@ -75,7 +85,7 @@ RECORDS = {record.stem: record for record in _ALL}
 
 # Libraries with many parts, whose names change from one release to the next: how their stems start.
 PARTS = [
-    LibraryRecord("cudnn_", "part", "cudnn"),
+    LibraryRecord("cudnn_", "part", "cudnn", drops_gpus=RECORDS["cudnn"].drops_gpus),
     LibraryRecord("cudss_", "part", "cudss"),
     LibraryRecord("nvshmem_", "part", "nvshmem"),
 ]

@@ -6,10 +6,12 @@ from collections.abc import Callable, Mapping
 
 from flavorman._ground.accelerators.cuda import fatbin, targets
 from flavorman._ground.accelerators.cuda.fatbin import Fatbin
-from flavorman._ground.accelerators.cuda.libraries import cuda_in_soname, kind_of
+from flavorman._ground.accelerators.cuda.libraries import cuda_in_soname, kind_of, stem
+from flavorman._ground.accelerators.cuda.library_records import RECORDS
 from flavorman._ground.accelerators.cuda.rules import NAME
 from flavorman._ground.accelerators.cuda.targets import Target
 from flavorman._ground.base.versions import newest
+from flavorman._ground.binary.constants import texts_among
 from flavorman._ground.binary.library import reading
 from flavorman._ground.binary.reader import Library
 from flavorman._ground.model.requirements import GpuCode
@@ -26,11 +28,13 @@ def read_gpu_code(libraries: Mapping[str, Library]) -> GpuCode | None:
     for path, library in libraries.items():
         with reading(path) as reader:
             found[path] = fatbin.read(reader, library, among_its_data=path not in nvidias)
+    main = max(found, key=lambda path: sum(each.size for each in found[path]), default=None)
+    if main and main not in nvidias:
+        found[main] = _without_nvidias(found[main], main, libraries[main])
     everything = [each for fatbins in found.values() for each in fatbins]
     all_sass = {target for each in everything for target in each.sass}
     all_ptx = {target for each in everything for target in each.ptx}
 
-    main = max(found, key=lambda path: sum(each.size for each in found[path]), default=None)
     sass, ptx = all_sass, all_ptx
     if main and main not in nvidias:
         with_code = [each for each in found[main] if not each.is_stub] or found[main]
@@ -50,6 +54,23 @@ def read_gpu_code(libraries: Mapping[str, Library]) -> GpuCode | None:
     )
     links_to_cuda = any(kind_of(soname) not in (None, "driver") for soname in needed)
     return code if code.targets or links_to_cuda else None
+
+
+def _without_nvidias(fatbins: list[Fatbin], path: str, library: Library) -> list[Fatbin]:
+    """Leaves out the kernels of NVIDIA's libraries that it links statically, which may serve more GPUs than its own.
+
+    A linker puts a program's own objects before those that it takes from libraries. So its own end with the last
+    fatbin that has the targets of the first.
+    """
+    kinds = [(each.sass, each.ptx) for each in fatbins]
+    first = next((kind for kind, each in zip(kinds, fatbins, strict=True) if not each.is_stub), None)
+    if first is None or first == kinds[-1]:
+        return fatbins
+    linked = set(map(stem, library.needed))
+    signs = [record.sign for record in RECORDS.values() if record.sign and record.stem not in linked]
+    if not texts_among(signs, path, library):
+        return fatbins
+    return fatbins[: len(kinds) - kinds[::-1].index(first)]
 
 
 def _is_portable(each: Fatbin) -> bool:

@@ -10,6 +10,7 @@ from flavorman._ground.base.versions import is_dotted, older
 from flavorman._ground.model.host import Device
 
 _FIRST_WITH_WHEELS = 11
+_FIRST_WITH_ONE_CUPTI = 12
 _FIRST_WITHOUT_SUFFIX = 13  # from here the toolkit's wheels have no -cu13, and a folder of their own
 _PREFIXED = ("runtime", "nvrtc", "cupti", "nvcc")  # nvidia-cuda-runtime, but nvidia-cublas
 _OF_NVIDIA = re.compile(r"(nvidia|cuda|cutensor|cuquantum|custatevec|cutensornet|tensorrt)(-.*)?")
@@ -25,6 +26,7 @@ class Wheel(NamedTuple):
 
 
 def is_nvidias(distribution: str) -> bool:
+    """Goes by its name alone, which NVIDIA's products share with the wheels of its libraries."""
     return _OF_NVIDIA.fullmatch(distribution) is not None
 
 
@@ -82,7 +84,7 @@ def _distribution(record: LibraryRecord, major: int) -> str:
 def requirement_for(soname: str, major: int) -> str | None:
     """Bounds the version where the name alone does not fix the soname."""
     name = holding(soname, major)
-    stem, number = libraries.stem(soname), libraries.soname_number(soname)
+    stem, number = libraries.stem(soname).partition("_")[0], libraries.soname_number(soname)  # a part goes by its whole
     if not name or (parse(name) and stem != "cudnn"):
         return name
     if stem in SONAME_NUMBERS:
@@ -110,7 +112,8 @@ def usual_cudnn(major: int) -> str:
 def sonames_in(distribution: str, major: int, os: str, version: str = "") -> list[str]:
     """Lists the libraries that a wheel is known to hold."""
     cudnn = soname_for("cudnn", major, os, version.partition(".")[0] if is_dotted(version) else usual_cudnn(major))
-    known = [*toolkit_sonames(major, os), *filter(None, [cudnn]), *(LASTING_SONAMES if os == "linux" else ())]
+    others = filter(None, [cudnn, soname_for("cupti", major, os)])
+    known = [*toolkit_sonames(major, os), *others, *(LASTING_SONAMES if os == "linux" else ())]
     return [soname for soname in known if holding(soname, major) == distribution]
 
 
@@ -143,6 +146,8 @@ def dropped(gpus: Iterable[Device], soname: str, version: str) -> list[Device]:
 
 def soname_for(name: str, major: int, os: str, number: str | None = None) -> str | None:
     """Returns what a library such as cublasLt is opened as. `number` is for one with a version of its own."""
+    if name == "cupti":  # whose name had the minor too before CUDA 12, and has a date on Windows
+        number = str(major) if os == "linux" and major >= _FIRST_WITH_ONE_CUPTI else None
     on_linux, on_windows = SONAME_NUMBERS.get(name.lower(), {}).get(major, (number, number))
     if not on_linux:
         return None

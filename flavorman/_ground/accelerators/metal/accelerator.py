@@ -10,6 +10,7 @@ from flavorman._ground.base import documents
 from flavorman._ground.base.deadline import Deadline
 from flavorman._ground.base.documents import Table
 from flavorman._ground.base.sysctl import sysctl
+from flavorman._ground.base.versions import older
 from flavorman._ground.binary.reader import Library
 from flavorman._ground.model.fit import Coverage, Misfit
 from flavorman._ground.model.fixes import RunWithGpu, UseLesserDevice
@@ -59,12 +60,14 @@ class Rules(AnyDriverWillDo):
         return str(self.misfits(GpuCode(NAME), {}, host)[0]).replace("It needs Apple's GPU.", "Apple's GPU would do.")
 
     def coverage(self, code: GpuCode, device: Device, host: Host) -> Coverage:
-        return Coverage.MACHINE_CODE
+        """Metal comes with macOS, so the oldest driver that code needs is a version of that."""
+        return Coverage.TOO_NEW_FOR_DRIVER if older(host.os_version, code.min_driver) else Coverage.MACHINE_CODE
 
     def misfits(self, code: GpuCode, coverage: Mapping[Device, Coverage], host: Host) -> list[Misfit]:
         needs = "It needs Apple's GPU."
         if coverage:
-            return []
+            is_covered = any(each.runs for each in coverage.values())
+            return [] if is_covered else [self.why_left_out(code, next(iter(coverage)), host)]
         if problems := problems_of(host, NAME):
             return [Misfit("no-gpu", " ".join([needs, *(problem.message for problem in problems)]), ())]
         if self.devices(host):
@@ -72,7 +75,8 @@ class Rules(AnyDriverWillDo):
         return [Misfit("no-gpu", f"{needs} This machine has no Apple silicon.", (RunWithGpu(),))]
 
     def why_left_out(self, code: GpuCode, device: Device, host: Host) -> Misfit:
-        return Misfit("gpu-architecture", f"{device} is not one of Metal's.")
+        problem = f"It uses Apple's GPU only from macOS {code.min_driver}, and this is macOS {host.os_version}."
+        return Misfit("driver-too-old", problem, ())
 
 
 class Entries(OneFlavor):

@@ -14,7 +14,7 @@ from flavorman._ground.model.host import Host, HostLibrary
 
 HIP = "amdhip64"
 STEMS = (
-    *(HIP, "hsa-runtime64", "amd_comgr", "hiprtc", "miopen", "rccl", "roctx64", "roctracer64"),
+    *(HIP, "hsa-runtime64", "amd_comgr", "hiprtc", "miopen", "rccl", "roctx64", "roctracer64", "migraphx_c"),
     *("rocblas", "rocfft", "rocrand", "rocsolver", "rocsparse"),
     *("hipblas", "hipblaslt", "hipfft", "hiprand", "hipsolver", "hipsparse", "hipsparselt"),
 )

@@ -1,0 +1,56 @@
+"""Searches a library's constant data, which tells what it may open or do as it runs."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from flavorman._ground.binary.library import reading
+from flavorman._ground.binary.reader import Library
+
+_SECTIONS = (".rodata", ".lrodata", ".rdata")  # how their names start
+_STEP, _OVERLAP = 1 << 22, 256
+_ENDINGS = {"linux": b".so", "windows": b".dll", "macos": b".dylib"}
+_LAST_PART_OF_A_PATH = re.compile(rb"(?:^|[/\\])([\w+-]+(?:\.[\w+-]+)+)$")
+
+
+def library_names_in(path: str, library: Library) -> set[str]:
+    """Returns the file names of the libraries that it has as whole strings, and not as a part of a message."""
+    names = set()
+    for chunk in _chunks_of(path, library):
+        for place in _places_of(_ENDINGS[library.os], chunk):
+            start, end = chunk.rfind(0, max(0, place - _OVERLAP), place) + 1, chunk.find(0, place, place + _OVERLAP)
+            is_whole = end > 0 and (start > 0 or place < _OVERLAP)
+            if is_whole and (name := _LAST_PART_OF_A_PATH.search(chunk[start:end])):
+                names.add(name[1].decode())
+    return names
+
+
+def texts_among(texts: Collection[str], path: str, library: Library) -> set[str]:
+    """Returns those of these texts that it holds."""
+    return {text for chunk in _chunks_of(path, library) for text in texts if text.encode() in chunk}
+
+
+def text_after(start: str, path: str, library: Library) -> str | None:
+    """Returns the rest of the first string that has this text."""
+    for chunk in _chunks_of(path, library):
+        for place in _places_of(start.encode(), chunk):
+            rest, end, _ = chunk[place + len(start) : place + _OVERLAP].partition(b"\0")
+            if end:
+                return rest.decode(errors="replace")
+    return None
+
+
+def _chunks_of(path: str, library: Library) -> Iterator[bytes]:
+    """A file whose sections are not listed, as on macOS, is searched whole."""
+    with reading(path) as reader:
+        spans = [span for name, span in library.sections.items() if name.startswith(_SECTIONS)]
+        is_listed = library.sections and library.os != "macos"
+        for start, size in spans if is_listed else [(0, reader.size)]:
+            for offset in range(start, start + size, _STEP):
+                yield reader.read(offset, min(_STEP + 2 * _OVERLAP, start + size - offset), "its data")
+
+
+def _places_of(text: bytes, chunk: bytes) -> Iterator[int]:
+    place = chunk.find(text)
+    while place >= 0:
+        yield place
+        place = chunk.find(text, place + 1)

@@ -1,0 +1,77 @@
+"""The way to a GPU build where flavorman cannot install one, from manifests/packages/advice.toml."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from types import MappingProxyType
+from typing import NamedTuple
+
+from flavorman._ground.accelerators.cuda import targets
+from flavorman._ground.base import words
+from flavorman._ground.base.versions import major
+from flavorman._packages.families.rules import matches, read_data
+from flavorman._packages.model.distribution import Distribution
+from flavorman._packages.model.target import Target
+
+_USUAL_CUDA = 12
+_TOOLKITS = {"rocm": "ROCm", "vulkan": "the Vulkan SDK", "metal": "Xcode's command line tools"}
+
+
+class Recipe(NamedTuple):
+    """How to build a kind of package from its source, for each API."""
+
+    distributions: Sequence[str] = ()  # shell patterns
+    files: Sequence[str] = ()  # likewise, for a library that all of its kind have
+    variables: Mapping[str, Mapping[str, str]] = MappingProxyType({})
+    options: str = ""  # for pip
+    downloads_a_wheel: bool = False  # unless its variables are set
+
+
+@cache
+def _recipes() -> dict[str, Recipe]:
+    return {name: Recipe(**keys) for name, keys in read_data("advice")["recipes"].items()}
+
+
+def recipe_for(distribution: Distribution, is_a_torch_extension: bool = False) -> Recipe | None:
+    recipes = _recipes().values()
+    by_name = (each for each in recipes if matches(distribution.name, each.distributions))
+    by_file = (each for each in recipes if any(matches(binary.name, each.files) for binary in distribution.binaries))
+    return next(by_name, None) or next(by_file, None) or (_recipes()["torch"] if is_a_torch_extension else None)
+
+
+def has_other_builds(project: str) -> bool:
+    return project in read_data("advice")["builds"]
+
+
+def other_build_of(project: str, target: Target) -> str:
+    """Returns sentences on what is published for this machine's GPU; nothing if that is not known."""
+    known, os = read_data("advice")["builds"].get(project, {}), target.host.os
+    keys = [key for card in target.cards for key in (f"{os}/{card.api}", os, card.api)]
+    return next((str(known[key]).format(**_values_for(target)) for key in keys if key in known), "")
+
+
+def how_to_build(recipe: Recipe, name: str, target: Target, cuda: str | None = None) -> str:
+    """Returns a sentence, which holds for any shell. `cuda` is the release that it must be built with."""
+    api = next((card.api for card in target.cards if card.api in recipe.variables), None)
+    if not api:
+        return ""
+    values = _values_for(target)
+    settings = [f'{variable} to "{value.format(**values)}"' for variable, value in recipe.variables[api].items()]
+    toolkit = f"the CUDA toolkit {cuda or values['cuda_major']}" if api == "cuda" else _TOOLKITS[api]
+    options = " ".join(filter(None, ["--force-reinstall --no-deps --no-cache-dir", recipe.options]))
+    return (
+        f"To build it for this machine's GPU, install {toolkit}, set {words.join(settings)}, and run "
+        f"`pip install {options} --no-binary {name} {name}`, or the same on its source folder."
+    )
+
+
+def _values_for(target: Target) -> dict[str, object]:
+    host = target.host
+    capabilities = sorted({targets.parse(gpu.sm).capability for gpu in host.gpus})
+    compiled = [cuda for cuda, lowest in targets.COMPILED_FOR.items() if min(capabilities, default=999) >= lowest[0]]
+    of_the_driver = major(host.driver.cuda) if host.driver and host.driver.cuda else _USUAL_CUDA
+    return {
+        "cuda_major": min(of_the_driver, major(compiled[-1])) if compiled else of_the_driver,
+        "architectures": ";".join(map(str, capabilities)),
+        "dotted_architectures": ";".join(f"{each // 10}.{each % 10}" for each in capabilities),
+        "gfx": ";".join(dict.fromkeys(card.target for card in target.cards if card.api == "rocm")),
+    }

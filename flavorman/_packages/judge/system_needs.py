@@ -1,0 +1,48 @@
+"""Whether the libraries that a package leaves to the operating system are there."""
+
+from collections.abc import Iterable
+
+from flavorman._ground.base import system_libraries, words
+from flavorman._ground.model.fixes import InstallPackage
+from flavorman._packages.families.package import Package
+from flavorman._packages.families.rules import matches
+from flavorman._packages.model.findings import Effect, Finding
+from flavorman._packages.model.target import Target
+
+
+def findings(unfound: Iterable[str], package: Package, target: Target) -> list[Finding]:
+    """A machine that is only named is taken to have the usual ones, unless its profile says that it lacks them."""
+    inventory, listed = package.inventory, {each.soname for each in target.host.libraries}
+    sonames = [name for name in unfound if not inventory.copies_of(name) and name not in listed]
+    is_searched = bool(target.system_folders)
+    absent = [
+        name
+        for name in sonames
+        if name in target.host.missing_libraries or (is_searched and not system_libraries.is_base(name))
+    ]
+    if absent:
+        return [_absent(absent, Effect.NO_GPU)]
+    unusual = [name for name in sonames if not system_libraries.is_usual(name)]
+    if not unusual or package.name in inventory.awaiting_dependencies:
+        return []
+    problem = f"It needs {words.join(unusual)}. Run the check on {target} itself to learn whether that is there."
+    return [Finding("not-tested", problem, Effect.UNTESTED)]
+
+
+def known_to_be_absent(package: Package, target: Target) -> list[Finding]:
+    """Looks at a package that has no main library to follow. Only what the machine is known to lack counts."""
+    libraries = [each for each in package.libraries if not matches(each.inner, package.project.optional)]
+    needed = dict.fromkeys(name for each in libraries if each.library for name in each.library.needed)
+    absent = [name for name in needed if name in target.host.missing_libraries and not _is_near(name, package, target)]
+    return [_absent(absent, Effect.DAMAGED)] if absent else []
+
+
+def _is_near(soname: str, package: Package, target: Target) -> bool:
+    in_pythons_folders = (target.binary_at(f"{folder}/{soname}") for folder in target.pythons_folders)
+    return bool(package.inventory.copies_of(soname)) or any(in_pythons_folders)
+
+
+def _absent(sonames: list[str], effect: Effect) -> Finding:
+    advice = " ".join(str(InstallPackage(soname)) for soname in sonames)
+    problem = f"It needs {words.join(sonames)}, which the loader does not find. {advice}"
+    return Finding("missing-library", problem, effect)

@@ -1,0 +1,90 @@
+"""What can be said of a package in which no GPU code was found. Finding none does not make it a CPU build."""
+
+import re
+
+from flavorman._ground.accelerators.cuda import wheels
+from flavorman._ground.base import words
+from flavorman._packages.families import advice, apis, interest, torch
+from flavorman._packages.families.package import Package, apis_linked_by, is_a_runtime_wheel
+from flavorman._packages.families.rules import matches, project_of, projects
+from flavorman._packages.model.findings import Effect, Finding, UnfitRelease
+
+_TOO_LARGE_FOR_A_SCRIPT = 1 << 12  # a linker script is named like a library, and cannot be read as one
+_FOR_ITS_DEVELOPERS = re.compile(r"""extra *== *['"][\w-]*(test|dev|doc|bench|lint|example)""")
+
+
+def finding_for(package: Package) -> Finding:
+    if doubt := _why_it_may_use_a_gpu(package):
+        return Finding("no-gpu-code", doubt, Effect.NONE)
+    if package.name not in torch.COMPANIONS and package.name != torch.NAME and torch.linked_to_torch(package):
+        return Finding(
+            "cpu-build", "It was compiled with no GPU code, so its operators run only on the CPU.", Effect.NONE
+        )
+    cause = UnfitRelease() if interest.has_known_variants(package) else None
+    return Finding("cpu-build", "It is a CPU build.", Effect.NONE, cause)
+
+
+def accelerator_of(package: Package) -> str | None:
+    """Returns the one API that it is named after or links to, if there is such."""
+    shown = [package.gpu_api] if package.gpu_api else _linked_apis(package)
+    named = {apis.apis()[name].accelerator for name in shown} - {None}
+    return named.pop() if len(named) == 1 else None
+
+
+def _why_it_may_use_a_gpu(package: Package) -> str | None:
+    project, distribution = package.project, package.distribution
+    if is_a_runtime_wheel(distribution):
+        return "It is one of NVIDIA's own, and no installed package with GPU code uses it."
+    if package.plugins:
+        return f"It may use a GPU through {words.join(package.plugins)}, which flavorman cannot judge."
+    if not package.binaries:
+        return "It has no native code, so the packages that it calls decide."
+    if package.gpu_api:
+        title = distribution.variant or apis.apis()[package.gpu_api].title
+        return f"It is built for {title}, and flavorman finds no code in it that tells which GPUs it can use."
+    if linked := _linked_apis(package):
+        return f"It links to {words.join(apis.titles_of(linked))}, so it may use a GPU. Which GPUs was not tested."
+    if _is_known_as_a_cpu_build(package):
+        return None
+    if project.name in interest.INSTALLABLE:
+        return f"It is a variant of {project.name} that flavorman does not know, and may use a GPU in its own way."
+    if shown := {api for each in package.libraries for api in each.apis}:
+        return f"It has no kernels that flavorman can read, but may use {words.join(apis.titles_of(shown))} as it runs."
+    if project.compiles:
+        return "It has no GPU code of its own, but may compile some as it runs."
+    sizes = {each.inner: each.recorded_size for each in package.binaries if not each.library}
+    if unread := [inner for inner, size in sizes.items() if (size or 0) > _TOO_LARGE_FOR_A_SCRIPT]:
+        return f"flavorman cannot read its {unread[0]}, which may have GPU code."
+    return _through_other_files(package) if not advice.recipe_for(distribution) else None
+
+
+def _through_other_files(package: Package) -> str | None:
+    """An extension of torch's has the source of its kernels, and requires torch, however it was compiled."""
+    distribution, is_an_extension = package.distribution, bool(torch.linked_to_torch(package))
+    if distribution.kernel_files and not is_an_extension:
+        return f"It has {words.join(distribution.kernel_files)} files, which it may compile or load as it runs."
+    for_its_users = [each for each in distribution.requirements if not _FOR_ITS_DEVELOPERS.search(str(each))]
+    through = [each.name for each in for_its_users if _can_use_a_gpu(each.name) and each.name != package.name]
+    if through := [name for name in through if not is_an_extension or name not in (torch.NAME, *torch.COMPANIONS)]:
+        return (
+            f"It has no GPU code of its own, but may use a GPU through {words.join(list(dict.fromkeys(through))[:3])}."
+        )
+    return None
+
+
+def _can_use_a_gpu(distribution: str) -> bool:
+    return (
+        project_of(distribution).name in projects()
+        or wheels.is_nvidias(distribution)
+        or bool(apis.named_by([distribution]))
+    )
+
+
+def _is_known_as_a_cpu_build(package: Package) -> bool:
+    project, name = package.project, package.name
+    is_catalogued = interest.has_known_variants(package) and matches(name, [*project.distributions, *project.parts])
+    return is_catalogued or name in project.cpu_distributions or name.endswith("-cpu")
+
+
+def _linked_apis(package: Package) -> set[str]:
+    return {api for each in package.libraries for api in apis_linked_by(each)}

@@ -1,0 +1,66 @@
+"""What to tell the user about a package that the planner has no fix for."""
+
+from packaging.specifiers import SpecifierSet
+
+from flavorman._ground.accelerators.cuda import wheels
+from flavorman._ground.base import words
+from flavorman._ground.base.versions import major
+from flavorman._packages.families import advice, interest, torch
+from flavorman._packages.judge.assessment import Assessment
+from flavorman._packages.model.findings import Absent, Effect, ForAnotherTorch, ThroughTorch, UnfitRelease
+from flavorman._packages.model.target import Target
+from flavorman._packages.plan.planner import Planner
+
+
+def way_to_a_gpu_build(assessment: Assessment, target: Target) -> str:
+    """Names another build, or says how to compile one. Returns nothing if neither would help."""
+    package, causes = assessment.package, [finding.cause for finding in assessment.findings]
+    if assessment.devices or not target.cards or ThroughTorch() in causes:
+        return ""
+    codes = {finding.code for finding in assessment.findings}
+    has_a_plugin = assessment.verdict == "unknown" and interest.has_known_variants(package)
+    has_none_for_it = bool(codes & {"cpu-build", "no-gpu", "wrong-vendor"}) or (
+        "no-gpu-code" in codes and not has_a_plugin and not package.plugins
+    )
+    if has_none_for_it and (published := advice.other_build_of(package.project.name, target)):
+        return published
+    is_an_extension = torch.is_torch_extension(package, target.markers) and not interest.has_known_variants(package)
+    recipe = advice.recipe_for(package.distribution, is_an_extension)
+    is_unfit = any(isinstance(cause, UnfitRelease | ForAnotherTorch) for cause in causes)
+    if not recipe or not (
+        "cpu-build" in codes
+        or (has_none_for_it and not is_an_extension)
+        or (is_unfit and package.distribution.was_built_here)
+    ):
+        return ""
+    its_torch = package.inventory.by_name.get(torch.NAME) if is_an_extension else None
+    return advice.how_to_build(recipe, package.name, target, its_torch.cuda if its_torch else None)
+
+
+def why_no_fix(assessment: Assessment, planner: Planner, target: Target) -> str:
+    package, causes = assessment.package, [finding.cause for finding in assessment.findings]
+    if package.name in torch.COMPANIONS and any(isinstance(cause, ForAnotherTorch) for cause in causes):
+        return f"Install it from where {package.inventory.by_name[torch.NAME]} came from, in the release for that."
+    if UnfitRelease() not in causes or ThroughTorch() in causes or package.name in torch.COMPANIONS:
+        return _about_absent_wheels(assessment)
+    if not interest.has_known_variants(package):
+        hint = "`flavorman check FILE.whl` tells whether one fits before it is installed."
+        return f"flavorman knows no other release of {package.name}. {hint}" if assessment.verdict != "cpu" else ""
+    if assessment.devices:
+        return "No one release serves more of these GPUs without losing one that it uses now."
+    if not target.cards and assessment.verdict != "broken":
+        return ""
+    return planner.candidates.why_none(package.project.name, SpecifierSet(), target, but_for=package.version)
+
+
+def _about_absent_wheels(assessment: Assessment) -> str:
+    toolkit = assessment.code.toolkit if assessment.code and assessment.code.accelerator == "cuda" else None
+    absent = [each.cause for each in assessment.findings if each.effect is Effect.NO_GPU]
+    sonames = [soname for cause in absent if isinstance(cause, Absent) for soname in cause.sonames]
+    wanted = dict.fromkeys(wheels.requirement_for(soname, major(toolkit or "0")) for soname in sonames)
+    if not wanted or None in wanted:
+        return ""
+    return (
+        f"That takes {words.join(wanted)}, which cannot be installed beside the other packages here. Install another "
+        f"release of {assessment.package.name}, or give it an environment of its own."
+    )
