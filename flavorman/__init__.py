@@ -40,6 +40,7 @@ __all__ = [
     "FlavormanError",
     "Gpu",
     "Host",
+    "InstallResult",
     "PackageReport",
     "Resolution",
     "check_packages",
@@ -63,6 +64,7 @@ _HOMES = {
     "Gpu": "_ground.model.host",
     "Host": "_ground.model.host",
     "PackageReport": "_packages.report",
+    "InstallResult": "_packages.install_job",
     "Resolution": "_engines.resolver.resolution",
 }
 

@@ -9,6 +9,7 @@ from flavorman._ground.base import stderr, words
 from flavorman._ground.base.errors import FallbackWarning
 from flavorman._ground.model.host import all_devices
 from flavorman._packages.facts.targets import Machines
+from flavorman._packages.facts.users_environment import environment_for_a_command
 from flavorman._packages.install import Result
 from flavorman._packages.model.change import name_in
 from flavorman._packages.report import planned_as_json
@@ -49,11 +50,16 @@ class Person:
         if result.kept and not self._arguments.json:
             folder, size = result.kept
             print()
+            if result.also_replaced:
+                screen.say(f"The installer also had to move {words.join(result.also_replaced)}.")
             kept = (
-                f"What was replaced ({words.size(size)}) is kept in {folder} until the next install. " if size else ""
+                f"What was replaced ({words.size(size)}) is kept in {folder} until another install replaces a package. "
+                if size
+                else ""
             )
             screen.say(f"{kept}To take this back:")
-            python = ["--python", self._arguments.python] if self._arguments.python else []
+            is_the_default = environment_for_a_command(None).prefix == result.environment.prefix
+            python = [] if is_the_default else ["--python", self._arguments.python or result.environment.executable]
             screen.verbatim(packages.as_typed(["install", "--undo", *python]))
 
 
@@ -65,7 +71,10 @@ def is_agreed(arguments: Namespace) -> bool:
         screen.say("Nothing was changed. To go ahead with no terminal, give --yes.", stream=sys.stderr)
         return False
     print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    if sys.stdin.readline().strip().lower() in ("y", "yes"):
+        return True
+    screen.say("Nothing was changed.", stream=sys.stderr)
+    return False
 
 
 def tell(text: str) -> None:
@@ -93,6 +102,10 @@ def _show_the_change(result: Result) -> None:
     }
     print()
     screen.fields([(label, text) for label, text in rows.items() if text], indent=2)
+    if result.gives_up:
+        screen.say(
+            f"After this, the last install can no longer be undone: its copy in {result.gives_up} is deleted.", "  "
+        )
     if result.differences:
         screen.say(fix.note, "  ")
     for line in result.differences:

@@ -91,7 +91,9 @@ def as_typed(arguments: Sequence[str]) -> str:
 
 
 def size_in_words(fix: PackageFix) -> str:
-    return f"up to about {words.size(fix.download_size)}" if fix.download_size else "its size is not known"
+    if fix.download_size is None:
+        return "of a size that is not known"
+    return f"up to about {words.size(max(fix.download_size, 10**6))}"
 
 
 def _show_reasons(report: PackageReport, names_hosts: bool) -> None:

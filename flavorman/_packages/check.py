@@ -13,7 +13,7 @@ from flavorman._packages.facts.installed import read_environment
 from flavorman._packages.facts.targets import Machines, targets_for
 from flavorman._packages.families import interest, torch
 from flavorman._packages.families.package import is_a_runtime_wheel
-from flavorman._packages.families.rules import project_of
+from flavorman._packages.families.rules import matches, project_of
 from flavorman._packages.fixes import PackageFix, fix_of
 from flavorman._packages.judge.assessment import Assessment
 from flavorman._packages.judge.judge import Judgement
@@ -101,7 +101,8 @@ def _cure_for(names: list[str], scope: Scope, planner: Planner) -> _Cure:
     project_names = {name: planner.now.judgements[0].of(name).package.project.name for name in names}
     outcome = planner.fix(list(dict.fromkeys(project_names.values()))) if scope.is_installed else planner.now
     cured = {name: project for name, project in project_names.items() if outcome.has_cured(project, planner.now)}
-    intent = Fix(list(dict.fromkeys(cured.values())), list(cured))
+    lasting = (project if matches(name, project_of(project).distributions) else name for name, project in cured.items())
+    intent = Fix(list(dict.fromkeys(cured.values())), list(dict.fromkeys(lasting)))
     can_be_made = outcome.proposal.change and scope.environment.executable
     fix = fix_of(outcome, scope.inventory, scope.environment, intent.arguments) if can_be_made else None
     return _Cure(outcome, intent, fix)
@@ -132,6 +133,8 @@ def _is_worth_showing(assessment: Assessment, judgement: Judgement) -> bool:
         return False
     if not torch.linked_to_torch(package):
         return True
+    if not package.distribution.was_built_here and "cpu" not in package.version.partition("+")[2]:
+        return False  # many a published extension is meant for the CPU
     has_a_gpu_torch = torch.NAME in judgement.inventory.by_name and judgement.of(torch.NAME).devices
     return bool(has_a_gpu_torch) and torch.is_torch_extension(package, judgement.target.markers)
 

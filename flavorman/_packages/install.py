@@ -1,7 +1,7 @@
 """`install` and `check --fix`: plans, asks, takes the environment's turn, makes the change, and checks it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from flavorman._ground.base import settings
@@ -38,6 +38,8 @@ class Result:
     checked: list[PackageReport] | None = None  # None unless the change has been made
     kept: tuple[str, int] | None = None  # the folder that holds what was replaced, and its bytes
     modules: list[str] = field(default_factory=list)  # that have changed
+    also_replaced: list[str] = field(default_factory=list)  # dependencies, each with its old and its new version
+    gives_up: str | None = None  # the folder that holds what the last install replaced, which this one will delete
 
     def as_json(self) -> dict[str, Any]:
         document = {
@@ -125,13 +127,18 @@ class Installation:
         if fix._is_flavormans:
             self._site = destination.site_for(environment, inventory, [*change.names, *change.preload])
             differences = uv_project.differences(edits_for(environment, plan.outcome))
-        return Result(environment, plan, fix, warnings, differences)
+        journal, replaces = undo.last_journal(environment), any(name in inventory.by_name for name in change.names)
+        gives_up = journal.folder if journal and journal.is_finished and replaces and journal.size else None
+        return Result(environment, plan, fix, warnings, differences, gives_up=gives_up)
 
     def _is_to_be_done(self) -> bool:
         plan, environment, inventory = self._result.plan, self._environment, self._planner.inventory
         if manager := managers.manager_of(plan.outcome, inventory, environment):
             raise FlavormanError("managed-environment", f"{manager.why} Nothing was changed; the fix says what to run.")
         if not self._result.fix._is_flavormans:
+            installed = [each for each in inventory if project_of(each.name).name in plan.projects and each.hidden_by]
+            for each in installed:
+                destination.require_nothing_to_hide([project_of(each.name).name], environment, each.site, [])
             return False
         self._require_this_platform()
         # It is better to learn of these before the download. The swap looks for the rest.
@@ -151,13 +158,19 @@ class Installation:
             agreed, plan = self._result, obtaining.obtain(self._result.plan, self._site)
             self._result = self._result_for(plan)
             if plan.outcome.proposal.change == agreed.plan.outcome.proposal.change:
-                self._result.fix = agreed.fix
+                self._result.fix = replace(self._result.fix, download_size=agreed.fix.download_size)
             else:
                 user.tell("What could be had calls for another plan. It has been downloaded, and has passed.")
                 user.show(self._result)
                 if not self._is_to_be_done():
                     return
             self._result.modules = transaction.swap_in(stage, plan.outcome)
+            self._result.also_replaced = [
+                f"{each.name} from {before.version} to {each.version}"
+                for each in stage.unpacked.values()
+                if (before := self._planner.inventory.by_name.get(each.name))
+                and each.name not in plan.outcome.proposal.change.names
+            ]
             self._result.checked = self._checked_again(plan)
             self._result.kept = transaction.journal.folder, transaction.journal.size
             transaction.keep()

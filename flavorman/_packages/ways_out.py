@@ -22,7 +22,12 @@ def way_to_a_gpu_build(assessment: Assessment, target: Target) -> str:
     has_none_for_it = bool(codes & {"cpu-build", "no-gpu", "wrong-vendor"}) or (
         "no-gpu-code" in codes and not has_a_plugin and not package.plugins
     )
-    if has_none_for_it and (published := advice.other_build_of(package.project.name, target)):
+    is_a_variant_that_may_work = assessment.verdict == "unknown" and package.gpu_api
+    if (
+        has_none_for_it
+        and not is_a_variant_that_may_work
+        and (published := advice.other_build_of(package.project.name, target))
+    ):
         return published
     is_an_extension = torch.is_torch_extension(package, target.markers) and not interest.has_known_variants(package)
     recipe = advice.recipe_for(package.distribution, is_an_extension)

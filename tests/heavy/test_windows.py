@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,9 @@ from make import build_acme, build_driver
 from support.llama import generate
 from support.llama_builds import VERSION, cross_built, real_package
 from support.machine import ROOT, Machine, codes, warning
+from support.real_site import UV
 from support.shop import at_load
+from support.site import files_under, told, words_of
 
 from flavorman._ground.base.onnx_model import small_model
 
@@ -129,6 +132,40 @@ def test_pip_runs_there(windows):
     stock(windows, "xgboost")
     pip = {"PIP_NO_INDEX": 1, "PIP_FIND_LINKS": in_wine(windows.folder / "mirror"), "PIP_CERT": None}
     assert windows.json("load", "xgboost", FLAVORMAN_MIRROR=None, **pip)["version"] == "3.4.1"
+
+
+def test_check_fix_and_undo_on_real_windows_wheels(windows, driver, work):
+    driver("cu129/sm_86")
+    windows.execute(*windows.interpreter, "-m", "venv", "--without-pip", "env")
+    site, python = windows.work / "env/Lib/site-packages", ["--python", "env"]
+    for_windows = ["--python-version=3.12", "--python-platform=x86_64-pc-windows-msvc", "--no-deps", "--no-build"]
+    pins = ["torch==2.10.0", "torchvision==0.24.1", "ctranslate2==4.5.0", "onnxruntime-directml==1.24.4"]
+    pins += ["xgboost-cpu==3.2.0", "tensorflow-intel==2.18.0"]
+    Machine(windows.folder / "linux").execute(
+        UV, "pip", "install", "--target", site, *for_windows, *pins, UV_CACHE_DIR=work / "uv"
+    )
+    windows.set(FLAVORMAN_TORCH_INDEX=in_wine(windows.folder / "no such index"))
+
+    reports = {each["name"]: each for each in windows.json("check", *python, status=1)["packages"]}
+    assert {name: told(each) for name, each in reports.items()} == {
+        "torch": ("cpu", ["cpu-build"]),
+        "torchvision": ("broken", ["companion-mismatch"]),
+        "ctranslate2": ("broken", ["missing-library"]),
+        "onnxruntime-directml": ("unknown", ["no-gpu-code"]),
+        "xgboost-cpu": ("cpu", ["cpu-build"]),
+        "tensorflow-intel": ("cpu", ["cpu-build"]),
+    }
+    assert "cudnn_ops64_9.dll" in words_of(reports["ctranslate2"]) and "WSL" in words_of(reports["tensorflow-intel"])
+
+    index = windows.folder / "index"
+    download = [sys.executable, "-m", "pip", "download", "--dest", index, "--only-binary=:all:", "--platform=win_amd64"]
+    Machine(windows.folder / "linux").execute(*download, "--python-version=3.12", "xgboost==3.2.0")
+    before = files_under(site)
+    pip = {"PIP_NO_INDEX": 1, "PIP_FIND_LINKS": in_wine(index), "PIP_CERT": None}
+    assert [told(each) for each in windows.json("check", "xgboost", "--fix", "--yes", *python, **pip)["packages"]] == [
+        ("gpu", [])
+    ]
+    assert windows.json("install", "--undo", "--yes", *python)["undone"] and files_under(site) == before
 
 
 @pytest.fixture

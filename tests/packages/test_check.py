@@ -41,7 +41,7 @@ def test_a_package_that_no_table_knows(site, wheels, host, ptx, verdict, gpus):
 
 
 def test_too_few_kernels_are_partly_and_no_error(site, wheels):
-    data = ",".join(map(str, fatbin([80, 90]) * 2 + fatbin([70, 80, 90])))
+    data = ",".join(map(str, fatbin([80, 90], [90]) * 2 + fatbin([70, 80, 90], [90])))
     source = f'__attribute__((used, section(".nv_fatbin"))) static const unsigned char code[] = {{{data}}};'
     report = site.add(kernels(wheels, source=source)).check("cu126/sm_70")["kernels"]
     assert (told(report), report["gpus"]) == (("partly", ["gpu-architecture"]), [0])
@@ -179,7 +179,7 @@ def test_a_library_of_the_system_that_is_missing(site, wheels, driver):
     driver(ADA)
     report = site.add(kernels(wheels, sass=OLD_GPUS, links=(wheels.library("libverbs.so.7"),))).check(None, status=1)
     assert told(report["kernels"]) == ("broken", ["missing-library"])
-    assert told(site.check(ADA)["kernels"]) == ("gpu", [])  # another machine may have it
+    assert told(site.check(ADA)["kernels"]) == ("unknown", ["not-tested"])  # another machine may have it
 
 
 def test_an_older_c_library(site, wheels, tmp_path):

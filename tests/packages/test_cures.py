@@ -162,7 +162,9 @@ def test_conda_is_told_and_never_changed(site, wheels):
     (site.folder / "xgboost-3.2.0.dist-info/INSTALLER").write_text("conda")
     (site.prefix / "lib/libxgboost.so").write_bytes(wheels.library("libxgboost.so").read_bytes())
     command = site.check(PASCAL, status=1)["xgboost"]["fix"]["command"]
-    assert command.startswith("conda install") and command.endswith("'libxgboost=*=cuda*' cuda-version=12")
+    assert command.startswith("env CONDA_OVERRIDE_CUDA=13.0 conda install") and command.endswith(
+        "'libxgboost=*=cuda*' cuda-version=12"
+    )
     assert site.install(PASCAL, "xgboost", "--yes", status=1)["error"]["code"] == "managed-environment"
     (site.prefix / "lib/libxgboost.so").write_bytes(wheels.library("libxgboost.so", OLD_GPUS).read_bytes())
     assert told(site.check(PASCAL)["xgboost"]) == CLEAN
@@ -176,7 +178,7 @@ def test_condas_package_does_not_stand_in_the_way_of_anothers_fix(site, wheels):
     wheels.xgboost("xgboost", "3.2.0", "12.9", OLD_GPUS), wheels.nvidia("nccl", 12, "2.32.7", "libnccl.so.2")
     left = site.fix(PASCAL, status=1)
     assert [(each["name"], each["verdict"]) for each in left["packages"]] == [("torch", "cpu"), ("xgboost", "gpu")]
-    assert left["fix"]["command"].startswith("conda install")
+    assert left["fix"]["command"].startswith("env CONDA_OVERRIDE_CUDA=13.0 conda install")
     assert site.fix(PASCAL, status=1)["error"]["code"] == "managed-environment"
 
 

@@ -31,15 +31,13 @@ class Wheels:
         flags = [f"-Wl,--{'disable' if tag == 'RPATH' else 'enable'}-new-dtags,-rpath,{rpath}"] if rpath else []
         return self.shop.library(name, f"{code}\n{source}", links, flags)
 
-    def wheel(self, name, version, files=(), requires=(), extras=(), folder=None):
+    def wheel(self, name, version, files=(), requires=(), extras=(), folder=None, tag="py3-none-any"):
         stem = f"{name.replace('-', '_')}-{version}"
         header = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {each}" for each in requires)]
         header += [f"Provides-Extra: {extra}" for extra in extras]
-        members = {
-            path: each.read_bytes() if isinstance(each, Path) else each.encode() for path, each in dict(files).items()
-        }
+        members = {path: _bytes_of(each) for path, each in dict(files).items()}
         members[f"{stem}.dist-info/METADATA"] = "\n".join(["Metadata-Version: 2.1", *header, ""]).encode()
-        members[f"{stem}.dist-info/WHEEL"] = b"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-any\n"
+        members[f"{stem}.dist-info/WHEEL"] = f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n".encode()
         record = [f"{path},sha256={_digest(data)},{len(data)}" for path, data in members.items()]
         members[f"{stem}.dist-info/RECORD"] = "\n".join([*record, f"{stem}.dist-info/RECORD,,", ""]).encode()
         path = (folder or self.folder) / f"{stem}-py3-none-any.whl"
@@ -157,6 +155,16 @@ def files_under(folder):
 
 def told(report):
     return report["verdict"], [reason["code"] for reason in report["reasons"]]
+
+
+def words_of(report):
+    return " ".join(reason["message"] for reason in report["reasons"])
+
+
+def _bytes_of(content):
+    return (
+        content.read_bytes() if isinstance(content, Path) else content.encode() if isinstance(content, str) else content
+    )
 
 
 def _digest(data):

@@ -46,6 +46,8 @@ def _fix(results: list[Checked], arguments: Namespace, machines: Machines) -> in
     person = Person(arguments, machines)
     result = Installation(before.intent, before.environment, machines, person).carry_out()
     made = {"warnings": list(map(coded_as_json, result.warnings))}
+    if result.checked is None and not result.fix.command:  # another install has done it meanwhile
+        return _report([check_again(before, before.environment, machines, (), arguments.run)], arguments, machines)
     if result.checked is None:
         if arguments.json:
             screen.emit(_as_json(results) | made)

@@ -2,17 +2,23 @@ import os
 from argparse import Namespace
 
 from flavorman._cli import screen
-from flavorman._engines.publish.inspect import inspect_file
+from flavorman._engines.publish.inspect import survey_with_modules
 from flavorman._ground.accelerators import registry
+from flavorman._ground.host.supported_cards import Support, supported_by
 
 
 def run(arguments: Namespace) -> int:
-    found = inspect_file(os.path.expanduser(arguments.file), tuple(arguments.ignore)).survey
+    found = survey_with_modules(os.path.expanduser(arguments.file), tuple(arguments.ignore))
+    supports = [each for code in found.gpu_code for each in supported_by(code, found.os, found.arch)]
     partly = [target for code in found.gpu_code for target in code.partial_code]
     if arguments.json:
         platform = {"os": found.os, "arch": found.arch, "os_version": found.os_version}
         needs = {"needs": found.needs, "glibc": found.glibc, "glibcxx": found.glibcxx}
-        more = {"partly": partly, "executable_stack": found.executable_stack}
+        more = {
+            "partly": partly,
+            "executable_stack": found.executable_stack,
+            "supports": [each._asdict() for each in supports],
+        }
         screen.emit(platform | needs | registry.keys_of(found.requirements) | more)
         return 0
     screen.heading(os.path.basename(arguments.file))
@@ -34,4 +40,13 @@ def run(arguments: Namespace) -> int:
     if not found.gpu_code:
         rows.append(("GPU code", "none"))
     screen.fields(rows, indent=2)
+    if supports:
+        print()
+        screen.table(("Supports", "Such as", "Oldest driver"), list(map(_row, supports)))
     return 0
+
+
+def _row(support: Support) -> list[str]:
+    cards = dict.fromkeys([*support.cards[:1], *support.cards[len(support.cards) // 2 :][:1], *support.cards[-1:]])
+    compiled = ", which compiles it at first use" if support.jit else ""
+    return [support.target, ", ".join(cards), f"{support.driver or 'not known'}{compiled}"]

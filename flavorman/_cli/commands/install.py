@@ -61,4 +61,4 @@ def _undo(arguments: Namespace) -> int:
         screen.emit(document | {"warnings": warnings, "environment": environment_as_json(environment)})
     elif is_undone:
         screen.heading("The environment is as it was before that install.", "good")
-    return 0
+    return 0 if is_undone or arguments.dry_run else 1

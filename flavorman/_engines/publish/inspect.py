@@ -7,18 +7,20 @@ from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, NamedTuple
 
+from flavorman._ground.accelerators import registry
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.base.paths import on_disk
-from flavorman._ground.base.system_libraries import comparable
+from flavorman._ground.base.system_libraries import comparable, original_name
 from flavorman._ground.binary import elf
 from flavorman._ground.binary.library import is_text, read_library
 from flavorman._ground.libraries.survey import Survey, survey, survey_needs
-from flavorman._ground.store.archives.selection import HEADER_PATTERNS, Selection, is_library
+from flavorman._ground.store.archives.selection import HEADER_PATTERNS, Selection, is_library, matches
 from flavorman._ground.store.faults import Unavailable
 
 if TYPE_CHECKING:
     from flavorman._ground.store.archives.unpack import Unpacked
 
+_MODULES = ("*.so", "*.pyd")
 _MANY = 200  # libraries; of more, only the one that was named is followed alone
 
 
@@ -30,11 +32,26 @@ class Inspection(NamedTuple):
     links_of: dict[str, list[str]] = {}  # noqa: RUF012  by path, what must be there for it to load
 
 
-def inspect_file(path: str, ignore: tuple[str, ...] = ()) -> Inspection:
+def inspect_file(path: str) -> Inspection:
     if not is_archive(path):
         return Inspection(survey([path]), {})
-    with unpacked(path, Selection(ignore=(*ignore, *HEADER_PATTERNS))) as (root, content):
+    with unpacked(path, Selection(ignore=HEADER_PATTERNS)) as (root, content):
         return inspect_unpacked(root, content)
+
+
+def survey_with_modules(path: str, ignore: tuple[str, ...] = ()) -> Survey:
+    """Unlike an engine's build, a wheel may have its GPU code in a Python extension module."""
+    if not is_archive(path):
+        return survey([path])
+    with unpacked(path, Selection(keep=_MODULES, ignore=(*ignore, *HEADER_PATTERNS))) as (root, content):
+        names = [name for name in [*content.files, *content.links] if is_library(name) or matches(name, _MODULES)]
+        files = [on_disk(root, name) for name in names if not matches(name, (*ignore, "._*"))]
+        files = sorted((each for each in files if os.path.isfile(each) and not is_text(each)), key=os.path.getsize)
+        if not files:
+            raise Unavailable("it holds no shared library")
+        # The vendors' libraries that it brings have their own targets, which say nothing of its own.
+        own = [each for each in files if not registry.is_vendors(original_name(os.path.basename(each)))]
+        return survey((own or files)[::-1], files)
 
 
 def is_archive(path: str) -> bool:

@@ -68,6 +68,11 @@ def comparable(soname: str) -> str:
     return soname.lower() if soname.lower().endswith(".dll") else soname
 
 
+def original_name(file_name: str) -> str:
+    """Takes away the hash that auditwheel or delvewheel adds to the name of a library that a wheel brings."""
+    return re.sub(r"-[0-9a-f]{8,32}(?=\.)", "", file_name)
+
+
 def soname_by_convention(file_name: str) -> str:
     """libgomp.so.1.0.0 answers to libgomp.so.1, whose link conda keeps in another package."""
     return re.sub(r"(\.so\.[0-9]+)\.[0-9]+\.[0-9.]+$", r"\1", comparable(file_name))

@@ -1,5 +1,6 @@
 """Windows DLLs."""
 
+import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from struct import Struct
@@ -81,7 +82,8 @@ def _opened(path: str) -> Iterator[Any]:
     import pefile
 
     try:
-        with pefile.PE(path, fast_load=True) as image:
-            yield image
+        # Given a path, pefile runs the garbage collector whenever it closes one, which takes longer than the rest.
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            yield pefile.PE(data=data, fast_load=True)
     except Exception as error:  # pefile lets struct and index errors out on damaged files
         raise Malformed(f"it is a damaged Windows file ({error})") from None

@@ -42,7 +42,7 @@ def survey(paths: list[str], bundled: Iterable[str] = ()) -> Survey:
     found, needs = _follow(paths, bundled)
     # A vendor's library that is brought along has its own targets, which say nothing of the engine's.
     starts = {os.path.realpath(path) for path in paths}
-    own = {path: found[path] for path in found if path in starts or not registry.is_vendors(os.path.basename(path))}
+    own = {path: found[path] for path in found if path in starts or not _is_a_vendors(path)}
     gpu_code = [accelerator.reader.read_gpu_code(own) for accelerator in registry.ACCELERATORS]
     first = next(iter(found.values()))
     return Survey(
@@ -81,6 +81,10 @@ def _follow(paths: list[str], bundled: Iterable[str]) -> tuple[dict[str, Library
     for path in paths:
         walk.visit(_real_path(path))
     return walk.reached, list(needs)
+
+
+def _is_a_vendors(path: str) -> bool:
+    return registry.is_vendors(system_libraries.original_name(os.path.basename(path)))
 
 
 def _real_path(path: str) -> str:

@@ -17,14 +17,15 @@ def find_spec(name: str) -> "ModuleSpec | None":
     specs = (finder.find_spec(name, None) for finder in finders if hasattr(finder, "find_spec"))
     spec = next(filter(None, specs), None)
     if spec and spec.loader and spec.origin:
-        create_module = spec.loader.create_module
+        loader, create_module = spec.loader, spec.loader.create_module
 
         def open_and_create(created: ModuleSpec) -> object:
             if created.name == name:
+                loader.create_module = create_module  # type: ignore[method-assign]
                 _open_or_warn(name)
             return create_module(created)
 
-        spec.loader.create_module = open_and_create  # type: ignore[method-assign, assignment]
+        loader.create_module = open_and_create  # type: ignore[method-assign, assignment]
     elif spec:  # a namespace package, which has no loader to wait for
         _open_or_warn(name)
     return spec

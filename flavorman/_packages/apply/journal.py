@@ -6,6 +6,7 @@ It is a numbered folder in `site-packages/.flavorman`. What is in it tells how f
     new/N          What the installer's Nth run has unpacked.
     old/N          The Nth file or folder that has been set aside.
     saved/N        The Nth file that is edited in place, as it was.
+    temporary      Names the installer's temporary folder, where that is elsewhere.
     placed         New files may be in the environment.
     finished       The change is complete, and has passed its check.
 
@@ -25,8 +26,11 @@ from flavorman._ground.base import words
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.base.saving import save_file
 from flavorman._packages.apply import moves
+from flavorman._packages.facts.records import files_of
+from flavorman._packages.model.distribution import Distribution
 
 FOLDER_NAME = ".flavorman"
+TEMPORARY_PREFIX = "flavorman-download-"
 _SCHEMA = 1
 
 
@@ -42,6 +46,7 @@ class Entries:
     added: list[str]  # files
     new_folders: list[str]
     edited: dict[str, str]  # for each file, the SHA-256 of what was written to it
+    records: dict[str, str] = field(default_factory=dict)  # by new distribution, a digest of its files' digests
     time: float = field(default_factory=time.time)
     schema: int = _SCHEMA
 
@@ -97,6 +102,7 @@ class Journal:
             return Entries(**document)
         except (OSError, ValueError, TypeError, KeyError) as error:
             message = f"Cannot read {path}: {words.cause(error)}. What was set aside is in {self._part('old')}."
+            message += f" To go on with the environment as it is, move {self.folder} elsewhere."
             raise FlavormanError("install-failed", message) from None
 
     def relative(self, paths: Iterable[str]) -> list[str]:
@@ -104,6 +110,9 @@ class Journal:
 
     def absolute(self, paths: Iterable[str]) -> list[str]:
         return [os.path.normpath(os.path.join(self.site, path)) for path in paths]
+
+    def note_temporary_folder(self, folder: str) -> None:
+        self._part("temporary").write_bytes(os.fsencode(folder))
 
     def write_ahead(self, entries: Entries) -> None:
         """Call it before any change."""
@@ -127,9 +136,9 @@ class Journal:
             moves.move(source, destination)
 
     def finish(self) -> None:
-        """Only now is the journal before this one given up."""
+        """Only now are the journals before this one given up, and only if it has replaced a package itself."""
         self._part("finished").touch()
-        for earlier in journals_in(self.site):
+        for earlier in journals_in(self.site) if self.entries().removed else ():
             if earlier.folder != self.folder:
                 earlier.discard()
 
@@ -154,11 +163,20 @@ class Journal:
             for number, path in enumerate(self.absolute(entries.set_aside)):
                 if os.path.lexists(old := self._part("old", number)):
                     moves.move(str(old), path)
-            for number, path in enumerate(self.absolute(entries.edited)):
+            for number, path in enumerate(self.files_to_restore()):
                 save_file(path, self._part("saved", number).read_bytes())
         self.discard()
 
+    def files_to_restore(self) -> list[str]:
+        """Lists the edited files; none if they have all gone, as when the environment has been moved away."""
+        paths = self.absolute(self.entries().edited)
+        return paths if any(map(os.path.exists, paths)) else []
+
     def discard(self) -> None:
+        if self._part("temporary").exists():
+            folder = os.fsdecode(self._part("temporary").read_bytes())
+            if os.path.basename(folder).startswith(TEMPORARY_PREFIX):
+                moves.remove_folder(folder)
         self._part("journal.json").unlink(missing_ok=True)
         self._part("finished").unlink(missing_ok=True)
         moves.remove_folder(self.folder)
@@ -191,6 +209,17 @@ def _remove(files: Sequence[str], new_folders: Iterable[str]) -> None:
     for folder in sorted({*new_folders, *map(os.path.dirname, compiled)}, reverse=True):
         with suppress(OSError):
             os.rmdir(folder)
+
+
+def digest_of_record(distribution: Distribution) -> str:
+    """Tells two builds of one version apart. What an installer adds about itself does not count."""
+    own = os.path.join(distribution.metadata_path, "")
+    digests = sorted(
+        digest
+        for path, digest in files_of(distribution).items()
+        if digest and moves.is_below(path, [distribution.site]) and not path.startswith(own)
+    )
+    return hashlib.sha256("\n".join(digests).encode()).hexdigest()
 
 
 def _digest(path: str) -> str:

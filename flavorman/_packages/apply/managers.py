@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from flavorman._ground.base import words
+from flavorman._ground.base.versions import parts
 from flavorman._packages.apply import commands, destination, uv_project
 from flavorman._packages.apply.installers import Command, find_uv, own_pip_for
 from flavorman._packages.facts.environment import Environment
@@ -73,9 +74,16 @@ def _for_conda(outcome: Outcome, names: list[str], environment: Environment) -> 
     specs = [spec for name in names for spec in project_of(name).conda or [name]]
     if majors:
         # conda-forge builds other CUDA minors than the wheels have, and the major decides the driver and the GPUs.
-        return [*start, *dict.fromkeys(specs), f"cuda-version={majors[0]}"]
+        return [*_as_if_there(outcome), *start, *dict.fromkeys(specs), f"cuda-version={majors[0]}"]
     plain = dict.fromkeys(spec.partition("=")[0] for spec in specs)
     return [*start, *(["--force-reinstall"] if outcome.proposal.change.reinstall else []), *plain]
+
+
+def _as_if_there(outcome: Outcome) -> Command:
+    """conda refuses a GPU build on a machine with no driver, such as a login node, unless it is told of one."""
+    cudas = [each.host.driver.cuda for each in outcome.targets if each.name and each.host.driver]
+    oldest = min(filter(None, cudas), key=parts, default=None)
+    return ["env", f"CONDA_OVERRIDE_CUDA={oldest}"] if oldest and os.name != "nt" else []
 
 
 def _in_a_new_environment(change: Change, environment: Environment) -> list[Command]:

@@ -7,7 +7,7 @@ from flavorman._ground.base import words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._packages.apply.installer_run import InstallerFailed
 from flavorman._packages.apply.managers import condas_among
-from flavorman._packages.apply.stage import PytorchIndexFailed, Stage
+from flavorman._packages.apply.stage import PytorchIndexFailed, Stage, WouldBreakAnother
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.releases import Release, releases_of
 from flavorman._packages.families import torch
@@ -36,7 +36,7 @@ class Obtaining:
     ) -> None:
         self._intent, self._planner, self._environment = intent, planner, environment
         self._stage, self._warn = stage, warn
-        self._misfits = 0
+        self._misfits, self._first_cause = 0, ""
         self._lacking: list[Release] = []  # that the user's index could not give
 
     def obtain(self, plan: Plan, site: str) -> Plan:
@@ -49,13 +49,15 @@ class Obtaining:
                 continue
             if judged.outcome.proposal.change == plan.outcome.proposal.change:
                 if more := self._lacking[1:]:
-                    self._warn(FallbackWarning("release-skipped", f"Nor could the installer get {words.join(more)}."))
+                    self._warn(
+                        FallbackWarning("release-skipped", f"The installer could not get {words.join(more)} either.")
+                    )
                 return judged
             plan = judged  # the real files call for further steps
         raise FlavormanError("unavailable", f"None of {_MOST_ROUNDS} plans could be met.")
 
     def _judged(self, plan: Plan, site: str) -> Plan:
-        self._stage.fill(plan.outcome.proposal)
+        self._stage.fill(plan.outcome.proposal, plan.outcome.targets[0].markers)
         if of_conda := condas_among(self._stage.unpacked, self._planner.inventory, self._environment):
             message = f"This would change {words.join(of_conda)}, which conda installed."
             advice = "Update that with conda, or use a virtual environment."
@@ -66,7 +68,7 @@ class Obtaining:
     def _next_after(self, plan: Plan, why: InstallerFailed | BrokenPromise) -> Plan:
         """Only a fault of a package is a reason to do without it. One of the network or the disk would recur."""
         proposal = plan.outcome.proposal
-        if isinstance(why, BrokenPromise):
+        if isinstance(why, BrokenPromise | WouldBreakAnother):
             self._misfits += 1
         elif why.is_disk_full:
             raise FlavormanError("install-failed", f"There is not enough disk space for this install. {why}")
@@ -88,12 +90,13 @@ class Obtaining:
                     self._warn(FallbackWarning("release-skipped", message))
                 return following
         is_a_failure = isinstance(why, InstallerFailed) and not why.is_unresolved
-        if release:  # the warning has said why
-            raise FlavormanError("unavailable", "No other release that would do better can be had.")
+        if release:
+            raise FlavormanError("unavailable", f"No release that would do better can be had. {self._first_cause}")
         raise FlavormanError("install-failed" if is_a_failure else "unavailable", str(why))
 
     def _pass_over(self, release: Release, why: InstallerFailed | BrokenPromise) -> None:
         self._planner.unavailable.add(release)
+        self._first_cause = self._first_cause or f"The first choice was {release}. {why}"
         if release.is_from_pytorch:
             do_without_pytorchs_index(self._planner)
         elif isinstance(why, InstallerFailed):

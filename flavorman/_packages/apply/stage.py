@@ -12,6 +12,10 @@ from functools import cached_property
 from glob import glob
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
+from flavorman._ground.accelerators.cuda import wheels
+from flavorman._ground.base import words
 from flavorman._ground.model.releases import as_version
 from flavorman._packages.apply import moves
 from flavorman._packages.apply.commands import pytorch_pages
@@ -23,7 +27,7 @@ from flavorman._packages.facts.metadata import distributions_in, text_in
 from flavorman._packages.facts.records import are_intact, files_of
 from flavorman._packages.model.change import name_in
 from flavorman._packages.model.distribution import Distribution
-from flavorman._packages.model.inventory import Inventory
+from flavorman._packages.model.inventory import Inventory, Markers, requirements_of
 from flavorman._packages.plan.proposal import Proposal
 
 _STAND_IN = "flavorman-stand-in"
@@ -32,6 +36,17 @@ _NEWER_THAN_ANY = "9999"
 
 class PytorchIndexFailed(InstallerFailed):
     pass
+
+
+class WouldBreakAnother(InstallerFailed):
+    def __init__(self, limits: Mapping[str, str]) -> None:
+        """`limits` has the package that each requirement comes from."""
+        super().__init__(["ResolutionImpossible"])
+        self._limits = limits
+
+    def __str__(self) -> str:
+        asked = words.join(f"{user} requires {requirement}" for requirement, user in self._limits.items())
+        return f"It would break another package, as {asked}. Upgrade or uninstall that package first."
 
 
 class Stage:
@@ -52,7 +67,7 @@ class Stage:
     def _installer(self) -> Installer:
         return installer_for(self._environment, self._inventory)
 
-    def fill(self, proposal: Proposal) -> None:
+    def fill(self, proposal: Proposal, markers: Markers) -> None:
         """Gets what the proposal needs, and is not unpacked yet. Raises InstallerFailed."""
         change = proposal.change
         again = [each for each in change.reinstall if not self._is_intact(proposal.restored[each])]
@@ -77,6 +92,7 @@ class Stage:
             self._get(change.install, staying)
             if self._drop_unwanted():
                 self._get(change.install, staying)
+            self._keep_to_what_others_require(proposal, staying, markers)
         if rest := [each for each in again if name_in(each) not in self.unpacked]:
             self._get(rest, {}, "--no-deps")
 
@@ -87,6 +103,29 @@ class Stage:
     def clear(self) -> None:
         self.unpacked = {}
         moves.remove_folder(self._folder)
+
+    def _keep_to_what_others_require(
+        self, proposal: Proposal, staying: Mapping[str, Distribution], markers: Markers
+    ) -> None:
+        """Installers move a dependency whatever others ask of it, and the planner has weighed only its own moves."""
+        planned = {*proposal.change.names, *(each.distribution.name for each in proposal.arriving)}
+        limits: dict[str, str] = {}
+        while unmet := [
+            (user, requirement)
+            for user in staying.values()
+            if user.name not in self.unpacked and user.name not in self._unwanted
+            for requirement in requirements_of(user, markers)
+            if requirement.name not in planned and not wheels.is_nvidias(requirement.name)
+            if _is_newly_unmet(requirement, staying, self.unpacked)
+            and f"{requirement.name}{requirement.specifier}" not in limits
+        ]:
+            for user, requirement in unmet:
+                self.unpacked.pop(requirement.name, None)
+                limits[f"{requirement.name}{requirement.specifier}"] = user.name
+            try:
+                self._get([*proposal.change.install, *limits], staying)
+            except InstallerFailed as failure:
+                raise WouldBreakAnother(limits) if failure.is_unresolved else failure from None
 
     def _is_intact(self, restored: Distribution) -> bool:
         """One that only shares files with a distribution that leaves needs no download, as those files are spared."""
@@ -133,6 +172,13 @@ class Stage:
         for name in spoilt:
             del self.unpacked[name]
         return bool(spoilt)
+
+
+def _is_newly_unmet(
+    requirement: Requirement, before: Mapping[str, Distribution], new: Mapping[str, Distribution]
+) -> bool:
+    name, versions = requirement.name, str(requirement.specifier)
+    return name in before and name in new and before[name].is_among(versions) and not new[name].is_among(versions)
 
 
 def _write_stand_ins(distributions: Iterable[Distribution], site: str) -> None:

@@ -12,7 +12,7 @@ from flavorman._ground.base.stderr import Display
 from flavorman._packages.apply import commands, destination, lasting_preload, uv_project
 from flavorman._packages.apply.installer_run import run_installer
 from flavorman._packages.apply.installers import Command
-from flavorman._packages.apply.journal import Entries, Journal
+from flavorman._packages.apply.journal import TEMPORARY_PREFIX, Entries, Journal, digest_of_record
 from flavorman._packages.apply.signals import one_interruption
 from flavorman._packages.apply.stage import Stage
 from flavorman._packages.apply.swap import swap_for, unpacked_files
@@ -38,8 +38,9 @@ class Transaction:
             try:
                 try:
                     place = destination.folder_for_downloads(self.journal.folder, download_size)
-                    with tempfile.TemporaryDirectory("", "flavorman-", place, ignore_cleanup_errors=True) as temporary:
-                        self._temporary = temporary
+                    with tempfile.TemporaryDirectory("", TEMPORARY_PREFIX, place, ignore_cleanup_errors=True) as folder:
+                        self._temporary = folder
+                        self.journal.note_temporary_folder(folder)
                         yield
                 finally:
                     ignore_signals()
@@ -87,6 +88,7 @@ class Transaction:
                 added=journal.relative(swap.added),
                 new_folders=journal.relative(swap.new_folders),
                 edited=dict.fromkeys(journal.relative(edited), ""),
+                records={str(each): digest_of_record(each) for each in stage.unpacked.values()},
             )
         )
         if edits:

@@ -10,12 +10,13 @@ from typing import NamedTuple
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._packages.apply import commands, turns
-from flavorman._packages.apply.journal import Entries, Journal, journals_in
+from flavorman._packages.apply.journal import Entries, Journal, digest_of_record, journals_in
 from flavorman._packages.apply.signals import one_interruption
 from flavorman._packages.apply.swap import installed_in
 from flavorman._packages.facts.environment import Environment
-from flavorman._packages.facts.records import files_of
+from flavorman._packages.facts.records import changed_among, files_of
 from flavorman._packages.model.distribution import Distribution
+from flavorman._packages.model.inventory import requirements_of
 
 
 class Undoing(NamedTuple):
@@ -64,7 +65,8 @@ def undo(environment: Environment, agrees: Callable[[Undoing], bool], tell: Call
         with turns.turn_at(journal.site, tell):
             if journal != last_journal(environment):  # the install that we waited for has ended
                 continue
-            edited = {path: _unused_name(f"{path}.before-undo") for path in journal.edited_since()}
+            changed = [*journal.edited_since(), *_changed_by_hand(journal, environment)]
+            edited = {path: _unused_name(f"{path}.before-undo") for path in changed}
             if not agrees(_undoing(journal, environment, edited)):
                 return False
             _roll_back(journal, edited)
@@ -94,12 +96,18 @@ def _undoing(journal: Journal, environment: Environment, edited: dict[str, str])
         )
     entries = journal.entries()
     newcomers = _installed_since(journal, entries, environment)
-    added = set(map(_name_in, entries.installed))
+    added = set(map(_name_in, entries.installed)) - set(map(_name_in, entries.removed))
+    markers = {"python_version": environment.short_version, "python_full_version": environment.version}
     warnings = [
         FallbackWarning("package-mismatch", f"{each} has been installed since, and requires {words.join(needed)}.")
         for each in newcomers
-        if (needed := sorted(added & {requirement.name for requirement in each.requirements if not requirement.marker}))
+        if (needed := sorted(added & {requirement.name for requirement in requirements_of(each, markers)}))
     ]
+    if entries.edited and not journal.files_to_restore():
+        message = (
+            "The environment has left its uv project, so that project's pyproject.toml and uv.lock stay as they are."
+        )
+        warnings.append(FallbackWarning("files-differ", message))
     warnings += [
         FallbackWarning("files-differ", f"{path} has been edited since. What it holds now is kept as {copy}.")
         for path, copy in edited.items()
@@ -108,7 +116,7 @@ def _undoing(journal: Journal, environment: Environment, edited: dict[str, str])
     return Undoing(
         f"This takes back the install of {when}{'' if journal.is_finished else ', which was cut off'}.",
         [*entries.installed, *(f"the import hook for {name}" for name in entries.preloaded)],
-        [*entries.removed, *journal.absolute(entries.edited)],
+        [*entries.removed, *journal.files_to_restore()],
         warnings,
     )
 
@@ -117,7 +125,9 @@ def _installed_since(journal: Journal, entries: Entries, environment: Environmen
     """Fails if another installer has since changed what the journal would, since the two would be mixed."""
     now = installed_in(environment)
     known = {*entries.untouched, *entries.installed, *(() if journal.is_finished else entries.removed)}
-    newcomers = [each for each in now if str(each) not in known]
+    ours = entries.records if journal.is_finished else {}
+    other_builds = [each for each in now if str(each) in ours and ours[str(each)] != digest_of_record(each)]
+    newcomers = [each for each in now if str(each) not in known or each in other_builds]
     names, added = set(map(_name_in, entries.removed + entries.installed)), set(journal.absolute(entries.added))
     rivals = [each for each in newcomers if each.name in names or any(map(_has_content, added & files_of(each).keys()))]
     if rivals:
@@ -127,6 +137,17 @@ def _installed_since(journal: Journal, entries: Entries, environment: Environmen
             f"that first; or, to keep things as they are, delete {journal.folder}. Nothing was changed.",
         )
     return newcomers
+
+
+def _changed_by_hand(journal: Journal, environment: Environment) -> list[str]:
+    """Lists the install's files that hold something else by now, such as a library that the user has built."""
+    if not journal.is_finished:
+        return []
+    entries = journal.entries()
+    _installed_since(journal, entries, environment)  # which fails sooner, if an installer has done that
+    added = set(journal.absolute(entries.added))
+    installed = [each for each in installed_in(environment) if str(each) in entries.installed]
+    return [path for each in installed for path in changed_among(files_of(each)) if path in added]
 
 
 def _name_in(label: str) -> str:

@@ -81,17 +81,21 @@ class _Editor:
         self._leaving = [name for name in removed if name not in outcome.inventory.by_name]
 
     def edit(self) -> None:
+        self._require_no_choice_by_extras()
         replaced = [(listed, placed) for listed in self._dependency_lists() if (placed := self._replace_in(listed))]
         placed_anywhere = {each for _, placed in replaced for each in placed}
         # What a dependency brings can be kept out only by an override, and its successor must then be asked for.
         brought = [name for name in self._leaving if name in self._change.evict or self._is_required(name)]
         successors = [each for name in brought for each in self._successors_of(name)]
-        unplaced = [each for each in self._change.install if each not in placed_anywhere]
-        for listed in [listed for listed, _ in replaced] or ([self._main_list()] if unplaced else []):
+        unplaced = [each for each in self._change.install if each not in (*placed_anywhere, *successors)]
+        homes = [listed for listed, _ in replaced] or [
+            each for name in brought for each in self._lists_that_bring(name)
+        ]
+        for listed in homes or ([self._main_list()] if unplaced else []):
             self._append(listed, unplaced)
-        if successors:
-            self._append(self._main_list(), successors)
         for name in brought:
+            for listed in self._lists_that_bring(name) if self._successors_of(name) else ():
+                self._append(listed, self._successors_of(name))
             overrides = _table(self._root, "tool", "uv").setdefault("override-dependencies", [])
             overrides.append(f"{name}; {self._where.elsewhere()}")
         for requirement in self._change.install:
@@ -102,6 +106,36 @@ class _Editor:
             project, uv = file.get("project", {}), file.get("tool", {}).get("uv", {})
             yield from (project.get("dependencies", []), *project.get("optional-dependencies", {}).values())
             yield from (*file.get("dependency-groups", {}).values(), uv.get("dev-dependencies", []))
+
+    def _require_no_choice_by_extras(self) -> None:
+        """A project that keeps a CPU and a GPU variant in rival extras or groups means them to stay apart."""
+        for file in self._files:
+            lists = {
+                "extra": file.get("project", {}).get("optional-dependencies", {}),
+                "group": file.get("dependency-groups", {}),
+            }
+            for rivals in file.get("tool", {}).get("uv", {}).get("conflicts", []):
+                named = [(kind, each[kind]) for each in rivals for kind in lists if kind in each]
+                entries = filter(
+                    None, (_requirement_in(entry) for kind, name in named for entry in lists[kind].get(name, []))
+                )
+                if chosen := {canonicalize_name(each.name) for each in entries} & {*self._coming, *self._leaving}:
+                    options = words.join(f"--{kind} {name}" for kind, name in named)
+                    raise CannotEdit(
+                        f"It chooses {words.join(sorted(chosen))} by {options}, so sync with the one for this GPU."
+                    )
+
+    def _lists_that_bring(self, name: str) -> list[Any]:
+        """Lists those with an entry that depends on a distribution; the main one if none is found."""
+        inventory = self._outcome.inventory
+
+        def brings_it(entry: Requirement | None) -> bool:
+            package = inventory.by_name.get(canonicalize_name(entry.name)) if entry else None
+            required = inventory.required_by(package, self._markers, entry.extras) if entry and package else []
+            return any(each.name == name for each in required)
+
+        lists = [listed for listed in self._dependency_lists() if any(map(brings_it, map(_requirement_in, listed)))]
+        return lists or [self._main_list()]
 
     def _main_list(self) -> Any:
         project = self._root.get("project")

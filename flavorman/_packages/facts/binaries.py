@@ -10,7 +10,7 @@ from flavorman._ground.accelerators.cuda import installed
 from flavorman._ground.accelerators.cuda import libraries as cuda_libraries
 from flavorman._ground.base import recorded
 from flavorman._ground.base.errors import FlavormanError
-from flavorman._ground.base.system_libraries import is_python_extension
+from flavorman._ground.base.system_libraries import is_python_extension, original_name
 from flavorman._ground.binary import constants
 from flavorman._ground.binary.library import read_library
 from flavorman._ground.binary.symbols import symbols_of
@@ -22,7 +22,6 @@ from flavorman._packages.families.package import (
     apis_linked_by,
     is_a_runtime_wheel,
     main_libraries,
-    original_name,
     other_backends,
     own_libraries,
 )

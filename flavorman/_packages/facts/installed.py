@@ -25,6 +25,7 @@ def list_environment(environment: Environment, first_folders: Iterable[str] = ()
             is_a_twin = earlier is not distribution and earlier.site == site
             if is_a_twin and _files_as_recorded(distribution) > _files_as_recorded(earlier):
                 by_name[distribution.name] = distribution
+    by_name |= {each.name: _with_any_copy_before_it(each, environment) for each in by_name.values() if each.binaries}
     return Inventory(by_name, environment.site, preload_list.opened_first_in(environment.import_folders))
 
 
@@ -36,6 +37,18 @@ def with_facts_read(listed: Inventory, named: Collection[str] = ()) -> Inventory
 
 def read_environment(environment: Environment) -> Inventory:
     return with_facts_read(list_environment(environment))
+
+
+def _with_any_copy_before_it(distribution: Distribution, environment: Environment) -> Distribution:
+    folders = environment.import_folders
+    earlier = folders[: folders.index(distribution.site)] if distribution.site in folders else []
+    name = project_of(distribution.name).name.replace("-", "_")
+    copies = (os.path.join(folder, name) for folder in earlier)
+    copy = next((each for each in copies if os.path.isfile(os.path.join(each, "__init__.py"))), None)
+    is_itself = copy and any(
+        os.path.realpath(each.path).startswith(os.path.realpath(copy)) for each in distribution.binaries
+    )
+    return replace(distribution, hidden_by=copy) if copy and not is_itself else distribution
 
 
 def _is_hidden_by_a_variant(distribution: Distribution, earlier: Mapping[str, Distribution]) -> bool:

@@ -74,9 +74,16 @@ def _distribution(site: str, folder_name: str, prefix: str) -> Distribution:
         is_condas=is_condas,
         metadata_path=folder,
         kernel_files=tuple(ending for ending in _endings_of_kernels() if f"{ending}," in listing),
-        was_built_here=bool(binaries and re.search(r"(?m)^Tag: .*-linux_\w+\s*$", text_in(folder, "WHEEL"))),
+        was_built_here=bool(binaries) and _is_from_source(folder, origin),
         archive_url=str(origin.get("url")) if "archive_info" in origin else None,
+        is_from_an_index=not origin,
     )
+
+
+def _is_from_source(folder: str, origin: dict[str, Any]) -> bool:
+    """No index should have a wheel that is tagged for plain Linux, though some do."""
+    has_a_local_tag = re.search(r"(?m)^Tag: .*-linux_\w+\s*$", text_in(folder, "WHEEL"))
+    return bool(has_a_local_tag) or "vcs_info" in origin or "dir_info" in origin
 
 
 def _endings_of_kernels() -> list[str]:

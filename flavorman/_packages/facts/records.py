@@ -37,6 +37,11 @@ def are_intact(files: Mapping[str, str]) -> bool:
     return any(files.values()) and all(_has_digest(path, digest) for path, digest in files.items() if digest)
 
 
+def changed_among(files: Mapping[str, str]) -> list[str]:
+    """Reads them all, and lists those that are there with other bytes than were recorded."""
+    return [path for path, digest in files.items() if digest and os.path.isfile(path) and not _has_digest(path, digest)]
+
+
 def _files_under(path: str) -> Iterator[str]:
     if os.path.isfile(path):
         yield path

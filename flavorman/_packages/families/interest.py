@@ -46,7 +46,8 @@ def is_of_interest(package: Package) -> bool:
     is_a_part = matches(package.name, project.parts) and project.name in package.inventory.by_name
     if is_a_part or is_a_runtime_wheel(package.distribution):
         return False
-    return is_listed(package) or is_built_to_order(package) or _has_a_gpu_name(package)
+    is_damaged = any(each.state == "damaged" for each in package.binaries)  # and may have had GPU code
+    return is_listed(package) or is_built_to_order(package) or _has_a_gpu_name(package) or is_damaged
 
 
 def is_built_to_order(package: Package) -> bool:

@@ -7,14 +7,13 @@ from functools import cached_property
 from flavorman._ground.accelerators import registry
 from flavorman._ground.accelerators.cuda import libraries as cuda_libraries
 from flavorman._ground.accelerators.cuda import wheels
-from flavorman._ground.base.system_libraries import is_python_extension
+from flavorman._ground.base.system_libraries import is_python_extension, original_name
 from flavorman._ground.base.versions import major
 from flavorman._packages.families import apis
 from flavorman._packages.families.rules import Project, matches, project_for
 from flavorman._packages.model.distribution import Binary, Distribution
 from flavorman._packages.model.inventory import Inventory, Markers, requirements_of
 
-_ADDED_BY_AUDITWHEEL = re.compile(r"-[0-9a-f]{8,32}(?=\.)")
 _BACKEND_IN_A_NAME = re.compile("cuda|hip|rocm")
 
 
@@ -149,11 +148,6 @@ def is_a_runtime_wheel(distribution: Distribution) -> bool:
     """Returns whether it only holds libraries of NVIDIA's. A product of NVIDIA's, such as DALI, has modules too."""
     is_a_module = (is_python_extension(each.inner) or each.inner.endswith(".pyd") for each in distribution.binaries)
     return wheels.is_nvidias(distribution.name) and not any(is_a_module)
-
-
-def original_name(file_name: str) -> str:
-    """Takes away the hash that auditwheel adds to the name of a library that a wheel brings."""
-    return _ADDED_BY_AUDITWHEEL.sub("", file_name)
 
 
 def _without_digits(binary: Binary) -> str:

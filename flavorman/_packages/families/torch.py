@@ -67,7 +67,7 @@ def mismatch(package: Package, torch: Package | None, markers: Markers) -> Findi
     """Finds whether a package was built for another torch than the one that is installed."""
     linked, is_companion = linked_to_torch(package), package.name in COMPANIONS
     brings_its_own = any(is_its_library(each.name) for each in package.binaries)
-    if brings_its_own or not (linked or is_companion):
+    if brings_its_own or not (linked or is_companion or (package.project.chosen_by and not torch)):
         return None
     if not torch:
         if package.name in package.inventory.awaiting_dependencies:

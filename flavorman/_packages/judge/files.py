@@ -13,6 +13,9 @@ from flavorman._packages.model.inventory import Inventory
 
 def about_its_own(package: Package) -> list[Finding]:
     findings = []
+    if copy := package.distribution.hidden_by:
+        problem = f"Python imports {copy} in its place, as that comes first on its path. That copy was not tested."
+        findings.append(Finding("library-shadowed", problem, Effect.UNTESTED))
     for owner in (package.distribution, *package.parts):
         needed = [binary for binary in owner.binaries if not matches(binary.inner, package.project.optional)]
         lost = [binary for binary in needed if binary.state != "whole" and binary.recorded_size is not None]

@@ -69,6 +69,7 @@ class Judgement:
         assessment.verdict = self._verdict_on(assessment)
         if assessment.verdict == "broken":
             assessment.devices = []
+            assessment.findings = [each for each in assessment.findings if each.code != "not-tested"]
         return assessment
 
     def _about_its_torch(self, assessment: Assessment, its_torch: Assessment | None) -> list[Finding]:

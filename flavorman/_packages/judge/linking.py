@@ -13,7 +13,7 @@ from flavorman._ground.base.versions import major
 from flavorman._ground.binary.reader import Library
 from flavorman._ground.libraries.walk import Dependency, Walk
 from flavorman._packages.families import torch
-from flavorman._packages.families.package import Package, original_name
+from flavorman._packages.families.package import Package
 from flavorman._packages.families.rules import matches
 from flavorman._packages.model.distribution import Binary
 from flavorman._packages.model.target import Target
@@ -90,7 +90,7 @@ class Linking:
         delayed = [name for name in binary.library.delayed if registry.is_vendors(name)] if binary.library else []
         if any(wheels.is_nvidias(owner.name) for owner, _ in self._inventory.owners_of(binary.path)):
             return delayed
-        return delayed + cuda_libraries.parts_among(binary.names, original_name(binary.name))
+        return delayed + cuda_libraries.parts_among(binary.names, system_libraries.original_name(binary.name))
 
     def _library_at(self, path: str) -> Library | None:
         binary = self.binary_at(path)

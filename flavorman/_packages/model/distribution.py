@@ -63,7 +63,9 @@ class Distribution:
     kernel_files: tuple[str, ...] = ()  # the endings of those of its files that hold GPU code, or the source of some
     is_condas: bool = False
     metadata_path: str = ""  # its .dist-info or .egg-info
-    was_built_here: bool = False  # as far as its wheel's tag tells
+    was_built_here: bool = False  # as far as its wheel's tag and its origin tell
+    is_from_an_index: bool = True
+    hidden_by: str | None = None  # a copy that is no distribution, and that Python imports in its place
     archive_url: str | None = None  # that it was installed from, if that was no index
     # These are for one that is not installed yet.
     is_declared: bool = False  # its files are inferred from the catalogue, and are not listed from a wheel

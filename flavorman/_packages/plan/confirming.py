@@ -26,6 +26,10 @@ def confirmed(
     by_name = {each.name: each for each in arriving}
     restored = {pin: by_name.get(each.name, each) for pin, each in promised.proposal.restored.items()}
     proposal = replace(promised.proposal, arrivals={}, resolved=tuple(arriving), restored=restored)
+    if proposal.supplied:  # the real files may do with the libraries that are installed
+        unsupplied = Outcome(planner.inventory, planner.targets, replace(proposal, supplied=frozenset()))
+        if passes(unsupplied) and not any(_lacks_a_library(name, unsupplied) for name in proposal.supplied):
+            return unsupplied
     for may_use_the_cache in (False, True):
         if outcome := Repairs(planner.inventory, planner.now, projects, passes, may_use_the_cache).of(proposal):
             return outcome
@@ -41,6 +45,11 @@ def shortfall_of(after: Planner, promised: Outcome, before: Outcome, projects: C
     outcome = Outcome(after.inventory, after.targets, Proposal(left_to_the_shell, supplied=proposal.supplied))
     failing = _failing(outcome, promised, before, projects)
     return outcome.what_ails(failing[0]) if failing else ""
+
+
+def _lacks_a_library(name: str, outcome: Outcome) -> bool:
+    assessments = [judgement.of(name) for judgement in outcome.judgements if name in outcome.inventory.by_name]
+    return any(each.about_libraries or not each.code for each in assessments)
 
 
 def _failing(outcome: Outcome, promised: Outcome, before: Outcome, projects: Collection[str]) -> list[str]:

@@ -9,7 +9,7 @@ from flavorman._packages.plan.goal import Goal
 from flavorman._packages.plan.installing import plan_install
 from flavorman._packages.plan.outcome import Outcome
 from flavorman._packages.plan.planner import Planner
-from flavorman._packages.plan.warnings import about_preloading, require_a_gpu, warnings_for
+from flavorman._packages.plan.warnings import about_preloading, about_removals, require_a_gpu, warnings_for
 
 
 class Plan(NamedTuple):
@@ -52,7 +52,7 @@ class Install(NamedTuple):
 
 class Fix(NamedTuple):
     projects: Sequence[str]
-    names: Sequence[str]  # of the distributions that it cures
+    names: Sequence[str]  # that `check` finds those packages by, before the fix and after it
 
     def plan(self, planner: Planner) -> Plan:
         return self.told(planner, planner.fix(self.projects))
@@ -60,7 +60,9 @@ class Fix(NamedTuple):
     def told(self, planner: Planner, outcome: Outcome) -> Plan:
         cured = [project for project in self.projects if outcome.has_cured(project, planner.now)]
         replaced = [release.project for release in outcome.proposal.releases]
-        return Plan(outcome, list(dict.fromkeys([*cured, *replaced])), about_preloading(outcome))
+        return Plan(
+            outcome, list(dict.fromkeys([*cured, *replaced])), about_preloading(outcome) + about_removals(outcome)
+        )
 
     @property
     def arguments(self) -> list[str]:

@@ -86,14 +86,17 @@ class Remedies:
         if extras and not package.distribution.is_declared and not would_move:
             with_extras = package.distribution.pin.replace(package.name, f"{package.name}[{','.join(extras)}]", 1)
             yield proposal.installing(with_extras, arrivals)
-        for soname in cause.sonames:
-            proposal = requests.with_wheel(proposal, soname, self._cuda, "", self._inventory, self._host) or proposal
+        for name in dict.fromkeys(wheels.holding(soname, self._cuda) for soname in cause.sonames):
+            held = [soname for soname in cause.sonames if wheels.holding(soname, self._cuda) == name]
+            proposal = requests.with_wheel(proposal, held, self._cuda, "", self._inventory, self._host) or proposal
         yield proposal
 
     def _for_a_wrong_version(self, cause: findings.Unsuited) -> Iterator[Proposal]:
         installed = self._inventory.by_name.get(wheels.holding(cause.soname, self._cuda) or "")
         versions = cause.versions or (f">{installed.version}" if installed and not installed.is_declared else "")
-        proposal = requests.with_wheel(self._proposal, cause.soname, self._cuda, versions, self._inventory, self._host)
+        proposal = requests.with_wheel(
+            self._proposal, [cause.soname], self._cuda, versions, self._inventory, self._host
+        )
         if not proposal:
             return
         is_pinned = self._package.distribution.is_among(self._package.project.pins_wheels)
@@ -110,7 +113,7 @@ class Remedies:
         package, its_torch = self._package, self._inventory.by_name[torch.NAME]
         unread = facts_of_extension(package.name, UNKNOWN_VERSION, its_torch, self._host, bool(package.mains))
         recipe = advice.recipe_for(package.distribution)
-        is_from_an_index = not package.distribution.archive_url and "+" not in package.version
+        is_from_an_index = package.distribution.is_from_an_index and "+" not in package.version
         can_be_rebuilt = (
             is_from_an_index and not package.project.uses_torch and not (recipe and recipe.downloads_a_wheel)
         )

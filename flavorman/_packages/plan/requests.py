@@ -1,6 +1,6 @@
 """What to ask an installer for, to get a release, a companion or a wheel of NVIDIA's; and what would then arrive."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
@@ -61,15 +61,14 @@ def with_companion(
 
 
 def with_wheel(
-    proposal: Proposal, soname: str, cuda: int, versions: str, inventory: Inventory, host: Host
+    proposal: Proposal, sonames: Sequence[str], cuda: int, versions: str, inventory: Inventory, host: Host
 ) -> Proposal | None:
-    """Asks for the wheel of NVIDIA's that has a library. `versions` is a specifier, or empty. None if there is none."""
+    """Asks for the one wheel of NVIDIA's that has these libraries, if there is one. `versions` may be a specifier."""
+    soname = sonames[0]
     name, usual = wheels.holding(soname, cuda), wheels.requirement_for(soname, cuda)
     if not name or not usual:
         return None
-    arrival = Arrival(
-        declared_wheel(name, cuda, inventory.site, host, _likeliest(soname, versions), [soname]), versions
-    )
+    arrival = Arrival(declared_wheel(name, cuda, inventory.site, host, _likeliest(soname, versions), sonames), versions)
     if not versions or (not versions.startswith("<") and usual != name):
         proposal = proposal.installing(usual, [arrival])
     return proposal.installing(name + versions, [arrival]) if versions else proposal

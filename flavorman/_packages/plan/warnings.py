@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from flavorman._ground.accelerators.cuda import wheels
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._ground.model.host import problems_of
 from flavorman._packages.families.package import variants_of
 from flavorman._packages.families.rules import project_of
 from flavorman._packages.judge.assessment import Assessment
+from flavorman._packages.model.inventory import requirements_of
 from flavorman._packages.model.target import Target
 from flavorman._packages.plan.goal import Goal
 from flavorman._packages.plan.outcome import Outcome
@@ -23,7 +25,7 @@ def warnings_for(planner: Planner, goals: Sequence[Goal], outcome: Outcome) -> l
         warnings += _about_an_unseen_change(planner.now, goal, outcome)
         warnings += _about_other_variants(planner, goal, outcome) + _about_dependants(planner, goal, outcome)
     warnings += _about_harm(planner.now, outcome)
-    return warnings + about_preloading(outcome)
+    return warnings + about_preloading(outcome) + about_removals(outcome)
 
 
 def require_a_gpu(planner: Planner, goals: Sequence[Goal], outcome: Outcome, required_by: str) -> None:
@@ -148,6 +150,22 @@ def _about_harm(now: Outcome, outcome: Outcome) -> list[FallbackWarning]:
             message = f"This request leaves no way to spare {package}. {outcome.what_ails(project)}"
             warnings.append(FallbackWarning("package-mismatch" if is_about_releases else "files-contested", message))
     return warnings
+
+
+def about_removals(outcome: Outcome) -> list[FallbackWarning]:
+    """Another variant serves a package as well as the one that it names, but installers do not know that."""
+    inventory, markers = outcome.inventory, outcome.targets[0].markers
+    gone = {name for name in outcome.proposal.change.uninstall if name not in inventory.by_name}
+    return [
+        FallbackWarning(
+            "package-mismatch",
+            f"{user} requires {each.name} by name. `pip check` will say that it is missing, and installing "
+            f"{user.name} again would bring it back.",
+        )
+        for user in (inventory if gone else ())
+        for each in requirements_of(user, markers)
+        if each.name in gone and not wheels.is_nvidias(each.name)
+    ]
 
 
 def about_preloading(outcome: Outcome) -> list[FallbackWarning]:

@@ -10,9 +10,9 @@ import sys
 import time
 
 import pytest
-from support.machine import COMMAND, codes, wait_until
+from support.machine import COMMAND, codes, squeezed, wait_until
 from support.server import Handler, Server
-from support.site import files_under
+from support.site import files_under, told
 
 HOST = "cu130/sm_61"
 BUILD = "import xgboost, helper; print(xgboost.BUILD, helper.VERSION)"
@@ -144,12 +144,78 @@ def test_undo_after_a_kill_during_the_download_leaves_the_install_before_it(on_t
     assert site.undo()["undone"] and site.output(BUILD) == "xgboost-cpu 1"
 
 
-def test_only_the_last_install_is_kept(on_the_cpu, wheels):
+def test_an_install_is_kept_until_a_later_one_replaces_a_package(on_the_cpu, wheels):
+    site, before = on_the_cpu.with_uv(), on_the_cpu.files()
+    wheels.onnxruntime("1.25.0"), wheels.onnxruntime("1.26.0")
+    site.install(HOST, "xgboost", "--yes")
+    site.install("cpu", "onnxruntime==1.25.0", "--yes")
+    assert site.undo()["undone"] and site.undo()["undone"] and site.files() == before
+
+    site.install(HOST, "xgboost", "--yes")
+    site.install("cpu", "onnxruntime==1.25.0", "--yes")
+    site.install("cpu", "onnxruntime==1.26.0", "--yes")
+    assert os.listdir(site.folder / ".flavorman") == ["3"]
+
+
+def test_undo_refuses_to_remove_another_build_of_the_same_version(on_the_cpu, wheels, tmp_path):
     site = on_the_cpu.with_uv()
     site.install(HOST, "xgboost", "--yes")
-    wheels.onnxruntime("1.26.0")
-    site.install("cpu", "onnxruntime==1.26.0", "--yes")
-    assert os.listdir(site.folder / ".flavorman") == ["2"]
+    after = site.add(
+        wheels.wheel("xgboost", "3.2.0", {"xgboost/__init__.py": "BUILD = 'mine'"}, folder=tmp_path)
+    ).files()
+    assert "xgboost 3.2.0 has been installed over it" in site.undo(status=1)["error"]["message"]
+    assert site.files() == after
+
+
+def test_undo_keeps_a_file_that_was_changed_by_hand(on_the_cpu):
+    site, library = on_the_cpu.with_uv(), on_the_cpu.folder / "xgboost/lib/libxgboost.so"
+    site.install(HOST, "xgboost", "--yes")
+    library.write_text("my own build")
+    assert (
+        site.machine.run("install", "--undo", "--python", site.python, status=1)
+        and library.read_text() == "my own build"
+    )
+    assert codes(site.undo()) == ["files-differ"] and site.output(BUILD) == "xgboost-cpu 1"
+    assert library.with_name("libxgboost.so.before-undo").read_text() == "my own build"
+
+
+@pytest.mark.parametrize("has_uv", [False, True])
+def test_a_dependency_stays_in_the_range_that_another_package_requires(on_the_cpu, wheels, has_uv):
+    site = on_the_cpu.with_uv() if has_uv else on_the_cpu
+    wheels.wheel("helper", "3", {"helper.py": "VERSION = 3"})
+    before = site.add(wheels.wheel("legacy", "1", requires=["helper<2"])).files()
+    assert "legacy requires helper<2" in site.fix(HOST, status=1)["error"]["message"] and site.files() == before
+
+    site.add(wheels.wheel("legacy", "1", requires=["helper<3; python_version > '3'", "xgboost-cpu"]))
+    result = site.machine.run("check", site.prefix, "--fix", "--yes", "--host", HOST)
+    assert site.output(BUILD) == "xgboost 2" and "legacy 1 requires xgboost-cpu by name" in squeezed(result.stderr)
+    assert "move helper from 1 to 2" in result.stdout and f"--undo --python '{site.python}'" in result.stdout
+
+
+def test_the_fixs_command_can_be_run_twice(on_the_cpu):
+    report = on_the_cpu.with_uv().check(HOST, status=1)["xgboost-cpu"]
+    on_the_cpu.paste(report, then=report["fix"]["command"])
+    assert on_the_cpu.output(BUILD) == "xgboost 2"
+
+
+def test_a_copy_that_hides_an_installed_package(on_the_cpu, tmp_path):
+    on_the_cpu.with_uv().install(HOST, "xgboost", "--yes")
+    (tmp_path / "first/xgboost").mkdir(parents=True)
+    (tmp_path / "first/xgboost/__init__.py").touch()
+    on_the_cpu.machine.set(PYTHONPATH=tmp_path / "first")
+    assert told(on_the_cpu.check(HOST)["xgboost"]) == ("unknown", ["library-shadowed"])
+    assert "first/xgboost" in on_the_cpu.install(HOST, "xgboost", "--yes", status=1)["error"]["message"]
+
+
+def test_undo_clears_the_downloads_of_an_install_that_was_killed(on_the_cpu, index, tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    on_the_cpu.machine.set(TMPDIR=temporary)
+    killed = []
+    index.for_a_wheel = lambda request: wait_until(lambda: killed)
+    with start(on_the_cpu) as install:
+        wait_until(lambda: any(each.path.endswith(".whl") for each in index.requests))
+        killed.append(os.killpg(install.pid, signal.SIGKILL))
+    assert os.listdir(temporary) and on_the_cpu.undo()["undone"] and not os.listdir(temporary)
 
 
 def test_each_wheel_comes_once(on_the_cpu, index):
@@ -225,7 +291,10 @@ def test_a_record_cannot_reach_outside_the_environment(on_the_cpu, tmp_path):
 def test_undo_keeps_what_has_come_since_and_refuses_to_mix_installs(on_the_cpu, wheels):
     site = on_the_cpu.with_uv()
     site.install(HOST, "xgboost", "--yes")
-    site.add(wheels.nvidia("cudnn", 12, "9.1", "libcudnn.so.9"), wheels.wheel("user", "1", requires=["xgboost"]))
+    site.add(
+        wheels.nvidia("cudnn", 12, "9.1", "libcudnn.so.9"),
+        wheels.wheel("user", "1", requires=["xgboost; sys_platform == 'linux'"]),
+    )
     (site.folder / "xgboost/include/mine.h").write_text("mine")
     after = site.add(wheels.wheel("rival", "1", {"helper.py": "VERSION = 9"})).files()
     assert "rival 1 has been installed over it" in site.undo(status=1)["error"]["message"] and site.files() == after
@@ -240,7 +309,7 @@ def test_a_journal_of_schema_1_in_an_environment_that_has_moved(on_the_cpu, tmp_
     site.install(HOST, "xgboost", "--yes")
     path = site.folder / ".flavorman/1/journal.json"
     journal = json.loads(path.read_text())
-    keys = "removed installed untouched preloaded set_aside added new_folders edited time schema"
+    keys = "removed installed untouched preloaded set_aside added new_folders edited records time schema"
     assert (list(journal), journal["schema"]) == (keys.split(), 1)
     for text, said in (("{", "Cannot read"), (json.dumps(journal | {"schema": 2}), "newer flavorman")):
         path.write_text(text)

@@ -101,6 +101,21 @@ def test_a_variant_that_a_dependency_brings_is_kept_out(site, project, wheels):
     assert "xgboost-cpu" not in site.installed()
 
 
+def test_what_only_a_group_brings_stays_in_that_group(site, project, wheels):
+    wheels.wheel("model", "1", requires=["xgboost-cpu"])
+    root = project('dependencies = []\n[dependency-groups]\nml = ["model"]\n', "--group=ml")
+    site.fix(HOST)
+    assert read(root)["project"]["dependencies"] == []
+    assert_it_lasts(site, project, "--group=ml")
+
+
+def test_rival_extras_are_left_to_their_owner(site, project):
+    text = 'dependencies = []\n[project.optional-dependencies]\ncpu = ["xgboost-cpu"]\ngpu = ["xgboost"]\n'
+    root = project(text + '[tool.uv]\nconflicts = [[{ extra = "cpu" }, { extra = "gpu" }]]\n', "--extra=cpu")
+    before, error = files_under(root), site.fix(HOST, status=1)["error"]
+    assert error["code"] == "managed-environment" and "--extra gpu" in error["message"] and files_under(root) == before
+
+
 @pytest.mark.parametrize("from_pytorch", [False, True])
 def test_a_torch_that_is_tied_to_the_cpu_index(site, project, wheels, machine, tmp_path, from_pytorch):
     version = "2.14.1" if from_pytorch else "2.7.1"

@@ -133,8 +133,8 @@ def test_a_missing_torch_comes_in_the_version_that_is_asked_for():
 
 
 def test_an_extra_that_pins_wheels_is_left_out_beside_another_user_of_them():
-    beside = environment(*installed(release("torch", "2.8.0", "cu128")))
-    assert install(beside, "a100", "tensorflow==2.19.0")[0].install == ("tensorflow==2.19.0",)
+    beside, with_libdevice = environment(*installed(release("torch", "2.8.0", "cu128"))), "nvidia-cuda-nvcc-cu12"
+    assert install(beside, "a100", "tensorflow==2.19.0")[0].install == ("tensorflow==2.19.0", with_libdevice)
     assert install(environment(), "a100", "tensorflow==2.19.0")[0].install == ("tensorflow[and-cuda]==2.19.0",)
 
 

@@ -45,6 +45,20 @@ FIRST_MINOR_COMPATIBLE = 11
 # GPUs below this capability (Fermi; Kepler; Maxwell to Volta) have no driver branch after this one.
 _LAST_BRANCH = ((30, "390"), (50, "470"), (75, "580"))
 
+# From each capability, the first toolkit that knew it.
+_FIRST_TOOLKIT = {
+    60: "8.0",
+    70: "9.0",
+    75: "10.0",
+    80: "11.0",
+    86: "11.1",
+    89: "11.8",
+    100: "12.8",
+    103: "12.9",
+    120: "12.8",
+    121: "13.0",
+}
+
 STUB_LIBRARY = 34
 NO_DEVICE = 100
 SYSTEM_DRIVER_MISMATCH = 803
@@ -89,6 +103,12 @@ def toolkit_of(driver: str, os: str) -> str | None:
 
 def last_branch(capability: int) -> str | None:
     return next((branch for below, branch in _LAST_BRANCH if capability < below), None)
+
+
+def first_for(capability: int, os: str) -> str | None:
+    """Returns the oldest driver that drives such a GPU, unless that is older than all that are known."""
+    reached = [cuda for lowest, cuda in _FIRST_TOOLKIT.items() if capability >= lowest]
+    return released_with(reached[-1], os) if reached else None
 
 
 def newest_for(capability: int, os: str) -> str:

@@ -95,7 +95,7 @@ def driver_wanted(code: GpuCode, host: Host) -> str | None:
         is_too_old = is_too_old or not is_minor_compatible or older(version, floor)
     if not is_too_old:
         return None
-    oldest = _oldest_driver(code, host, to_compile_ptx=False)
+    oldest = oldest_driver(code, host, to_compile_ptx=False)
     return f"driver {oldest} or newer" if oldest else f"a driver for CUDA {code.toolkit}"
 
 
@@ -104,7 +104,7 @@ def is_newer_than_driver(code: GpuCode, host: Host) -> bool:
 
 
 def with_driver_for(code: GpuCode, host: Host) -> Host:
-    return _with_driver(host, _oldest_driver(code, host, to_compile_ptx=False), None)
+    return _with_driver(host, oldest_driver(code, host, to_compile_ptx=False), None)
 
 
 def can_share_a_process(toolkit: str, other: str) -> bool:
@@ -159,7 +159,7 @@ def _no_code(code: GpuCode, coverage: Mapping[Device, Coverage]) -> Misfit:
     return Misfit("gpu-architecture", f"{problem}.")
 
 
-def _oldest_driver(code: GpuCode, host: Host, to_compile_ptx: bool) -> str | None:
+def oldest_driver(code: GpuCode, host: Host, to_compile_ptx: bool) -> str | None:
     if not code.toolkit:
         return code.min_driver
     own = drivers.released_with(code.toolkit, host.os)
@@ -174,7 +174,7 @@ def _with_driver(host: Host, version: str | None, cuda: str | None) -> Host:
 
 def _upgrade(code: GpuCode, host: Host, to_compile_ptx: bool) -> tuple[Fix, ...] | None:
     """Returns an upgrade, if there is one that still drives a GPU here that the code runs on."""
-    wanted = _oldest_driver(code, host, to_compile_ptx)
+    wanted = oldest_driver(code, host, to_compile_ptx)
     upgraded = _with_driver(host, wanted, code.toolkit if to_compile_ptx or not wanted else None)
     gpus = [gpu for gpu in host.gpus if coverage(code, gpu, upgraded).runs]
     last_series = [series for gpu in gpus if (series := drivers.last_branch(_capability(gpu)))]
