@@ -5,8 +5,9 @@ import shutil
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from flavorman._ground.accelerators.cuda import drivers, targets
 from flavorman._ground.base import words
-from flavorman._ground.base.versions import parts
+from flavorman._ground.base.versions import newest, parts
 from flavorman._packages.apply import commands, destination, uv_project
 from flavorman._packages.apply.installers import Command, find_uv, own_pip_for
 from flavorman._packages.facts.environment import Environment
@@ -17,6 +18,7 @@ from flavorman._packages.model.inventory import Inventory
 from flavorman._packages.plan.outcome import Outcome
 
 _NEW_ENVIRONMENT = "gpu-venv"
+_OLDEST_CUDA = "11.0"
 
 
 class Manager(NamedTuple):
@@ -73,8 +75,10 @@ def _for_conda(outcome: Outcome, names: list[str], environment: Environment) -> 
     majors = [release.cuda_major for release in outcome.proposal.releases if release.cuda_major]
     specs = [spec for name in names for spec in project_of(name).conda or [name]]
     if majors:
-        # conda-forge builds other CUDA minors than the wheels have, and the major decides the driver and the GPUs.
-        return [*_as_if_there(outcome), *start, *dict.fromkeys(specs), f"cuda-version={majors[0]}"]
+        # conda-forge builds for other CUDAs than the wheels. Any will do that knows the GPUs, up to the wheel's major.
+        gpus = [gpu for target in outcome.targets for gpu in target.host.gpus]
+        oldest = newest(_OLDEST_CUDA, *(drivers.first_toolkit_for(targets.parse(gpu.sm).capability) for gpu in gpus))
+        return [*_as_if_there(outcome), *start, *dict.fromkeys(specs), f"cuda-version>={oldest},<{majors[0] + 1}"]
     plain = dict.fromkeys(spec.partition("=")[0] for spec in specs)
     return [*start, *(["--force-reinstall"] if outcome.proposal.change.reinstall else []), *plain]
 

@@ -107,8 +107,13 @@ def last_branch(capability: int) -> str | None:
 
 def first_for(capability: int, os: str) -> str | None:
     """Returns the oldest driver that drives such a GPU, unless that is older than all that are known."""
+    cuda = first_toolkit_for(capability)
+    return released_with(cuda, os) if cuda else None
+
+
+def first_toolkit_for(capability: int) -> str | None:
     reached = [cuda for lowest, cuda in _FIRST_TOOLKIT.items() if capability >= lowest]
-    return released_with(reached[-1], os) if reached else None
+    return reached[-1] if reached else None
 
 
 def newest_for(capability: int, os: str) -> str:
