@@ -133,7 +133,7 @@ def _is_worth_showing(assessment: Assessment, judgement: Judgement) -> bool:
         return False
     if not torch.linked_to_torch(package):
         return True
-    if not package.distribution.was_built_here and "cpu" not in package.version.partition("+")[2]:
+    if not package.distribution.may_be_rebuilt:
         return False  # many a published extension is meant for the CPU
     has_a_gpu_torch = torch.NAME in judgement.inventory.by_name and judgement.of(torch.NAME).devices
     return bool(has_a_gpu_torch) and torch.is_torch_extension(package, judgement.target.markers)

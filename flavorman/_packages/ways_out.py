@@ -30,7 +30,7 @@ def way_to_a_gpu_build(assessment: Assessment, target: Target) -> str:
     ):
         return published
     is_an_extension = torch.is_torch_extension(package, target.markers) and not interest.has_known_variants(package)
-    recipe = advice.recipe_for(package.distribution, is_an_extension)
+    recipe = advice.recipe_for(package.distribution, is_an_extension and package.distribution.may_be_rebuilt)
     is_unfit = any(isinstance(cause, UnfitRelease | ForAnotherTorch) for cause in causes)
     if not recipe or not (
         "cpu-build" in codes

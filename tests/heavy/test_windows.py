@@ -159,7 +159,9 @@ def test_check_fix_and_undo_on_real_windows_wheels(windows, driver, work):
 
     index = windows.folder / "index"
     download = [sys.executable, "-m", "pip", "download", "--dest", index, "--only-binary=:all:", "--platform=win_amd64"]
-    Machine(windows.folder / "linux").execute(*download, "--python-version=3.12", "xgboost==3.2.0")
+    Machine(windows.folder / "linux").execute(
+        *download, "--python-version=3.12", "--no-deps", "xgboost==3.2.0", "numpy", "scipy"
+    )
     before = files_under(site)
     pip = {"PIP_NO_INDEX": 1, "PIP_FIND_LINKS": in_wine(index), "PIP_CERT": None}
     assert [told(each) for each in windows.json("check", "xgboost", "--fix", "--yes", *python, **pip)["packages"]] == [

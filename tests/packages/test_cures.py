@@ -163,7 +163,7 @@ def test_conda_is_told_and_never_changed(site, wheels):
     (site.prefix / "lib/libxgboost.so").write_bytes(wheels.library("libxgboost.so").read_bytes())
     command = site.check(PASCAL, status=1)["xgboost"]["fix"]["command"]
     assert command.startswith("env CONDA_OVERRIDE_CUDA=13.0 conda install") and command.endswith(
-        "'libxgboost=*=cuda*' cuda-version=12"
+        "'libxgboost=*=cuda*' 'cuda-version>=11.0,<13'"
     )
     assert site.install(PASCAL, "xgboost", "--yes", status=1)["error"]["code"] == "managed-environment"
     (site.prefix / "lib/libxgboost.so").write_bytes(wheels.library("libxgboost.so", OLD_GPUS).read_bytes())

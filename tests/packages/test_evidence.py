@@ -129,6 +129,13 @@ def test_a_back_end_for_another_api_beside_one_that_fails(site, wheels):
     assert told(site.check(ADA)["acme"]) == ("unknown", ["missing-library", "not-tested"])
 
 
+def test_gpu_support_that_must_be_asked_for(site, wheels):
+    files = {"acme/_cuda.so": wheels.library("_cuda.so", OLD_GPUS, links=(wheels.library("libcublas.so.12"),))}
+    report = site.add(wheels.wheel("acme", "1", files, ["pool; extra == 'gpu'"], ["gpu"])).check(ADA)["acme"]
+    assert report["verdict"] == "unknown" and "install `acme[gpu]`" in words_of(report)
+    assert told(site.add(wheels.wheel("pool", "1")).check(ADA, status=1)["acme"]) == ("broken", ["missing-library"])
+
+
 @pytest.mark.parametrize(("sign", "verdict"), [("CUSOLVERDN_LOG_MASK", "broken"), ("nothing", "gpu")])
 def test_nvidias_statically_linked_kernels_are_not_its_own(site, wheels, sign, verdict):
     code = with_fatbins(fatbin([80, 90], [90]), fatbin(OLD_GPUS, [90]) * 5)

@@ -2,13 +2,12 @@
 
 from functools import cached_property
 
-from flavorman._ground.accelerators.cuda import targets
 from flavorman._ground.base import words
 from flavorman._ground.base.versions import major
 from flavorman._ground.model.host import all_devices
-from flavorman._packages.families import apis, bitsandbytes, interest, torch
-from flavorman._packages.families.package import Package, apis_linked_by, other_backends
-from flavorman._packages.judge import compiling, files, system_needs, without_code
+from flavorman._packages.families import bitsandbytes, interest, torch
+from flavorman._packages.families.package import Package
+from flavorman._packages.judge import compiling, files, optional_code, system_needs, without_code
 from flavorman._packages.judge.assessment import Assessment, Verdict
 from flavorman._packages.judge.gpu_code import devices_and_findings
 from flavorman._packages.judge.linking import Linking
@@ -48,16 +47,15 @@ class Judgement:
             own += system_needs.known_to_be_absent(package, self.target)
         if not ways and self.target.host.gpus and not interest.has_known_variants(package):
             assessment.findings += compiling.findings(package, None, self.target)
-        if self.target.cards and (doubt := _has_another_backend(assessment)):
-            told = [
-                each._replace(effect=Effect.NONE, cause=None) for each in assessment.findings if each.code != "ptx-jit"
-            ]
-            assessment = Assessment(package, findings=[*told, doubt])
+        if self.target.cards and (doubt := optional_code.why_it_may_do_without(assessment, self.target.markers)):
+            told = [each for each in assessment.findings if each.code != "ptx-jit"]
+            harmless = [each._replace(effect=Effect.NONE, cause=None) for each in told]
+            assessment = Assessment(package, findings=[*harmless, doubt])
 
         own = files.about_its_own(package) + own + _about_its_parts(package)
         if is_an_extension and not (its_torch and its_torch.has(Effect.DAMAGED)):
             own += self._about_its_torch(assessment, its_torch)
-        if _does_without_its_code(assessment, own):
+        if optional_code.is_only_a_fast_path(assessment, own):
             why = "Its own GPU code does not fit here, but is only a fast path that it may do without."
             return Assessment(package, findings=[Finding("no-gpu-code", why, Effect.NONE)])
         if any(each.effect is Effect.DAMAGED and not isinstance(each.cause, Contested) for each in own):
@@ -139,35 +137,11 @@ def _limit_to(its_torch: Assessment, assessment: Assessment) -> None:
     assessment.findings.append(Finding(causes[0].code if causes else "no-gpu", problem, effect, ThroughTorch()))
 
 
-def _does_without_its_code(assessment: Assessment, own: list[Finding]) -> bool:
-    """Code for one kind of GPU alone, such as sm_90a, is a fast path."""
-    codes = {each.code for each in [*assessment.findings, *own] if each.effect in (Effect.NO_GPU, Effect.DAMAGED)}
-    if assessment.package.project.has_optional_code:
-        return bool(codes) and not any(code.startswith("files-") for code in codes)
-    code = assessment.code
-    return codes == {"gpu-architecture"} and code is not None and all(map(targets.is_for_one_gpu, code.targets))
-
-
 def _about_its_parts(package: Package) -> list[Finding]:
     if len({part.version.partition("+")[0] for part in package.parts}) < 2:
         return []
     problem = f"Its parts are of different releases, so its GPU plugin is not used: {words.join(package.parts)}."
     return [Finding("companion-mismatch", problem, Effect.NO_GPU, UnfitRelease())]
-
-
-def _has_another_backend(assessment: Assessment) -> Finding | None:
-    """Finds whether a package whose code does not run here has a library for another API beside that one."""
-    package, main = assessment.package, assessment.main
-    codes = {each.code for each in assessment.findings if each.effect in (Effect.NO_GPU, Effect.DAMAGED)}
-    has_failed = bool(codes) or not assessment.devices
-    if not main or not main.code or not has_failed or package.project.main or package.project.chosen_by:
-        return None
-    others = other_backends(main, package.libraries)
-    shown = {api for each in others for api in (*each.apis, *apis_linked_by(each))} - {main.code.accelerator}
-    if not shown or any(code.startswith("files-") for code in codes):
-        return None
-    why = f"It also has a back end for {words.join(apis.titles_of(shown))}, which was not tested."
-    return Finding("not-tested", why, Effect.UNTESTED)
 
 
 def _merit(assessment: Assessment) -> tuple[bool, int, int]:

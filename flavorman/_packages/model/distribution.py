@@ -80,6 +80,11 @@ class Distribution:
     def pin(self) -> str:
         return f"{self.name}=={self.version}" if as_version(self.version) and not self.is_version_guessed else self.name
 
+    @property
+    def may_be_rebuilt(self) -> bool:
+        """Returns whether it was compiled to order. Many a published build has no source to be had."""
+        return self.was_built_here or "cpu" in self.version.partition("+")[2]
+
     @cached_property
     def requirements(self) -> list[Requirement]:
         """Leaves out those that cannot be parsed."""
