@@ -41,7 +41,7 @@ def sizes_for(release, platform):
 
 def main():
     newest = {}
-    releases = [each for project in INSTALLABLE for each in releases_of(project) if not each.is_from_pytorch]
+    releases = [each for project in INSTALLABLE for each in releases_of(project) if not each.index]
     for release in sorted(releases, key=lambda each: each.version):
         for platform, (tags, _) in PLATFORMS.items():
             if re.fullmatch(tags, release.requirements.platform):

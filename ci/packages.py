@@ -3,6 +3,8 @@
 python ci/packages.py            lists what pip's index has, and reads the series that the file lacks
 python ci/packages.py --all      reads every series again (about 30 GB of downloads, one wheel at a time)
 
+It then adds what is new on PyTorch's and AMD's own indexes to pytorch.toml, unless --without-makers is given.
+
 Of each minor series, the newest wheel is read, and its earlier patches are taken to have the same GPU code.
 """
 
@@ -18,6 +20,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 import tomlkit
+import torch_variants
 from packaging.specifiers import SpecifierSet
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
@@ -88,7 +91,7 @@ def wheels_of(distribution):
         for tag in tags if not (version.is_prerelease or version.local) else ():
             for platform, pattern in PLATFORMS.items():
                 for minor in PYTHONS if re.fullmatch(pattern, tag.platform) else ():
-                    is_for_it = tag.interpreter == "py3" or tag.interpreter == tag.abi == f"cp3{minor}"
+                    is_for_it = tag.interpreter in ("py3", f"cp3{minor}") and tag.abi in ("none", f"cp3{minor}")
                     if is_for_it and SpecifierSet(limit[1] if limit else "").contains(f"3.{minor}.9"):
                         found[version, platform].setdefault(minor, set()).add(tag.platform)
     return found
@@ -180,12 +183,16 @@ def line_for(row):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--all", action="store_true")
-    known = {} if parser.parse_args().all else already_read()
+    parser.add_argument("--without-makers", action="store_true")
+    arguments = parser.parse_args()
+    known = {} if arguments.all else already_read()
     lines = defaultdict(dict)
     for source in SOURCES:
         lines[source.project] |= dict.fromkeys(map(line_for, rows_of(source, known)))
     tables = "".join(f"\n{project} = [\n{''.join(rows)}]\n" for project, rows in lines.items())
     TARGET.write_text(f"# Written by ci/packages.py from the wheels themselves. Do not edit.\n{tables}")
+    if not arguments.without_makers:
+        torch_variants.main()
 
 
 if __name__ == "__main__":

@@ -113,9 +113,8 @@ def _show_the_change(result: Result) -> None:
 
 
 def _row(package: dict[str, Any], names_hosts: bool) -> list[str]:
-    where = (
-        f"on {screen.on_gpus(package['devices'], package['accelerator'])}" if package["accelerator"] else "not judged"
-    )
+    is_judged = package["devices"] or package["accelerator"] == "cpu"
+    where = f"on {screen.on_gpus(package['devices'], package['accelerator'])}" if is_judged else "not judged"
     return [
         package["name"],
         package["version"],

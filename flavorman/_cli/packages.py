@@ -14,13 +14,13 @@ from flavorman._packages.apply.commands import for_a_shell
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.targets import Machines
 from flavorman._packages.facts.users_environment import own_command, runs_as_a_tool
+from flavorman._packages.families.indexes import indexes
 from flavorman._packages.fixes import PackageFix
 from flavorman._packages.report import PackageReport
 
 _FOR_THIS_SHELL = (
     'The loader path lasts for this shell. In a program, call `flavorman.preload("{}")` before the import.'
 )
-_FROM_PYTORCH = "That is on PyTorch's own index. If it cannot be had, the best release from your own index is taken."
 
 
 def title_for(environment: Environment, machines: Machines) -> str:
@@ -31,7 +31,8 @@ def title_for(environment: Environment, machines: Machines) -> str:
 
 def _with_its_cards(host: Host) -> str:
     names = dict.fromkeys(card.name for card in registry.devices(host, with_integrated=True) if card.name)
-    return f"{', '.join(names)} ({host})" if names else str(host)
+    short = f"windows/{host}" if host.os == "windows" and os.name != "nt" else str(host)
+    return f"{', '.join(names)} ({short})" if names else short
 
 
 def show_table(reports: Sequence[PackageReport], hosts: Sequence[str | None] = (None,)) -> None:
@@ -66,7 +67,8 @@ def show_causes(
             continue
         replacements = [(report, *report._replacement) for report in group if report._replacement]
         gains = [
-            f"{release} runs on {screen.on_gpus(gpus)}{f' of {report.host}' if names_hosts else ''}. "
+            f"{release} runs on {screen.on_gpus(gpus, release.api or 'cuda')}"
+            f"{f' of {report.host}' if names_hosts else ''}. "
             for report, release, gpus in replacements
             if gpus
         ]
@@ -74,8 +76,8 @@ def show_causes(
         show_fix(fix, f"{''.join(dict.fromkeys(gains))}To fix it:", short)
         for name in fix._preloaded_in_the_shell:
             screen.say(_FOR_THIS_SHELL.format(name), "  ")
-        if fix._is_flavormans and any(not release.was_read for _, release, _ in replacements):
-            screen.say(_FROM_PYTORCH, "  ")
+        for name in {release.index for _, release, _ in replacements if release.index and fix._is_flavormans}:
+            screen.say(f"That is on {indexes()[name].title}. If it cannot be had, the next best is taken.", "  ")
 
 
 def _command_to_fix(arguments: Namespace) -> str:
@@ -113,7 +115,7 @@ def show_fix(fix: PackageFix, lead: str, in_short: str = "") -> None:
 
 
 def _in_brief(report: PackageReport) -> str:
-    where = [f"on {screen.on_gpus(report.gpus)}"] if report.gpus else []
+    where = [f"on {screen.on_gpus(report.gpus, report.accelerator or 'cuda')}"] if report.gpus else []
     tests = [f"test on {gpu}: {result}" for gpu, result in (report.tests or {}).items()]
     return ", ".join([*where, *dict.fromkeys(reason.code for reason in report.reasons), *tests])
 
@@ -128,7 +130,7 @@ def summary_of(reports: Sequence[PackageReport]) -> tuple[str, str]:
         return f"{words.count(idle, 'package')} will run only on the CPU", "warning"
     if unknown := sum(any(reason.code == "not-tested" for reason in report.reasons) for report in reports):
         return f"{words.count(unknown, 'package')} could not be fully tested", "warning"
-    return "nothing is wrong" if reports else "no package has GPU code", "good"
+    return "nothing is wrong" if reports else "no GPU code was found in any package", "good"
 
 
 def point_to_another_python(arguments: Namespace) -> None:

@@ -40,7 +40,7 @@ def variables_to_show(engines: list[str]) -> dict[str, str]:
 
 def _shown(variable: str, value: str) -> str:
     """The screen takes the credentials out of a URL, but cannot tell one that lacks its scheme from a path."""
-    if variable in ("FLAVORMAN_MIRROR", "FLAVORMAN_TORCH_INDEX"):
+    if variable in ("FLAVORMAN_MIRROR", "FLAVORMAN_TORCH_INDEX", "FLAVORMAN_AMD_INDEX"):
         entries = [entry.strip(" '\"") for entry in urls.split_at_commas(value)]
         return ",".join(_NOT_SHOWN if urls.is_url_without_scheme(each) else urls.well_formed(each) for each in entries)
     has_a_url = urls.start_of_url(value.strip(" '\""), os.pathsep) is not None

@@ -157,7 +157,8 @@ def _with_its_fix(
             return _with_advice(replace(report, _is_a_problem=True), advice)
         target = planner.targets[position]
         if way_out := way_to_a_gpu_build(assessment, target):
-            return _with_advice(replace(report, _has_advice=True), way_out)
+            is_a_problem = report._is_a_problem or any(each.code == "wrong-vendor" for each in report.reasons)
+            return _with_advice(replace(report, _has_advice=True, _is_a_problem=is_a_problem), way_out)
         return _with_advice(report, why_no_fix(assessment, planner, target))
     gpus = sorted(device.index for machine, device in (after.gpus if after else ()) if machine == position)
     release = fixed.proposal.release_of(project)

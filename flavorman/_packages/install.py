@@ -9,13 +9,14 @@ from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._ground.base.stderr import Display
 from flavorman._ground.model.reasons import coded_as_json
 from flavorman._packages.apply import destination, managers, turns, undo, uv_project
-from flavorman._packages.apply.obtaining import Obtaining, do_without_pytorchs_index
+from flavorman._packages.apply.obtaining import Obtaining, do_without_an_index
 from flavorman._packages.apply.swap import installed_in
 from flavorman._packages.apply.transaction import Transaction, edits_for
 from flavorman._packages.check import check_scope
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.installed import read_environment
 from flavorman._packages.facts.targets import Machines, targets_for
+from flavorman._packages.families.indexes import indexes
 from flavorman._packages.families.rules import project_of
 from flavorman._packages.fixes import PackageFix, fix_as_json, fix_of
 from flavorman._packages.plan.confirming import shortfall_of
@@ -84,14 +85,14 @@ class Installation:
         environment = self._environment
         self._as_planned_for = _fingerprint_of(environment)
         self._planner = Planner(read_environment(environment), targets_for(environment, self._machines))
-        is_offline = settings.offline() and "://" in (settings.torch_index() or "://")
-        if is_offline:
-            do_without_pytorchs_index(self._planner)
+        out_of_reach = [name for name, index in indexes().items() if settings.offline() and "://" in index.location]
+        for name in out_of_reach:
+            do_without_an_index(name, self._planner)
         try:
             plan = self._intent.plan(self._planner)
         except FlavormanError as error:
-            if error.code == "unavailable" and is_offline:
-                hint = "PyTorch's own index has one, but FLAVORMAN_OFFLINE is set."
+            if error.code == "unavailable" and out_of_reach:
+                hint = "Its maker's own index has one, but FLAVORMAN_OFFLINE is set."
                 raise FlavormanError("unavailable", f"{error} {hint}") from None
             raise
         self._result = self._result_for(plan)

@@ -5,7 +5,7 @@ from typing import Any
 
 from flavorman._ground.model.reasons import Reason, coded_as_json
 from flavorman._packages.facts.environment import Environment
-from flavorman._packages.facts.releases import Release
+from flavorman._packages.facts.release import Release
 from flavorman._packages.fixes import PackageFix, fix_as_json
 from flavorman._packages.judge import without_code
 from flavorman._packages.judge.assessment import Assessment

@@ -39,7 +39,7 @@ def way_to_a_gpu_build(assessment: Assessment, target: Target) -> str:
     ):
         return ""
     its_torch = package.inventory.by_name.get(torch.NAME) if is_an_extension else None
-    return advice.how_to_build(recipe, package.name, target, its_torch.cuda if its_torch else None)
+    return advice.how_to_build(recipe, package.distribution, target, its_torch.cuda if its_torch else None)
 
 
 def why_no_fix(assessment: Assessment, planner: Planner, target: Target) -> str:

@@ -134,6 +134,35 @@ def test_pip_runs_there(windows):
     assert windows.json("load", "xgboost", FLAVORMAN_MIRROR=None, **pip)["version"] == "3.4.1"
 
 
+def test_cards_that_are_planted_in_the_registry(windows):
+    cards = {
+        "VEN_1002&DEV_747E": "AMD Radeon(TM) Graphics",
+        "VEN_8086&DEV_E20B": "Intel(R) Graphics",
+        "VEN_8086&DEV_9A49": "Iris Xe",
+    }
+    keys = {
+        rf"HKLM\SYSTEM\CurrentControlSet\Enum\PCI\{ids}&SUBSYS_00000000&REV_C8": name for ids, name in cards.items()
+    }
+    display = "{4d36e968-e325-11ce-bfc1-08002be10318}"
+    try:
+        for key, name in keys.items():
+            for value, text in {
+                "ClassGUID": display,
+                "Class": "Display",
+                "DeviceDesc": name,
+                "Driver": rf"{display}\0001",
+            }.items():
+                windows.execute("wine", "reg", "add", rf"{key}\0001", "/v", value, "/d", text, "/f")
+        devices = windows.json("detect")["devices"]
+        planned = windows.json("install", "torch", "--dry-run")["packages"]
+    finally:
+        for key in keys:
+            windows.execute("wine", "reg", "delete", key, "/f")
+    found = [(each["api"], each.get("target"), each["kind"]) for each in devices if each["api"] != "vulkan"]
+    assert found == [("rocm", "gfx1101", "discrete"), ("xpu", "bmg", "discrete"), ("xpu", None, "integrated")]
+    assert devices[0]["name"] == "AMD Radeon(TM) Graphics" and planned[0]["accelerator"] == "xpu"
+
+
 def test_check_fix_and_undo_on_real_windows_wheels(windows, driver, work):
     driver("cu129/sm_86")
     windows.execute(*windows.interpreter, "-m", "venv", "--without-pip", "env")

@@ -47,7 +47,7 @@ def profile(tmp_path):
         ({"links": "libsycl.so.8"}, "oneAPI", "xpu"),
         ({"more": {"acme/kernel.cu": ""}}, ".cu files", None),
         ({"more": {"acme/packed.so": "\0" * 5000}}, "cannot read", None),
-        ({"requires": ["cupy-cuda12x; extra == 'fast'"]}, "through cupy-cuda12x", None),
+        ({"requires": ["cupy-cuda12x"]}, "through cupy-cuda12x", None),
     ],
 )
 def test_a_sign_of_a_gpu_is_not_a_cpu_build(site, wheels, sign, said, accelerator):
@@ -58,7 +58,13 @@ def test_a_sign_of_a_gpu_is_not_a_cpu_build(site, wheels, sign, said, accelerato
 
 
 def test_a_message_or_a_test_dependency_is_no_sign(site, wheels):
-    site.add(package(wheels, source=with_strings("cannot open libcuda.so.1"), requires=["torch; extra == 'tests'"]))
+    site.add(
+        package(
+            wheels,
+            source=with_strings("cannot open libcuda.so.1"),
+            requires=["torch; extra == 'tests'", "jax; extra == 'more'"],
+        )
+    )
     assert told(site.check(ADA, "acme")["acme"]) == ("cpu", ["cpu-build"])
 
 
@@ -109,6 +115,21 @@ def test_a_profiles_cudnn_is_held_to_its_version(site, wheels, profile, version,
     assert told(site.check(host, status=int(verdict[0] == "broken"))["acme"]) == verdict
 
 
+@pytest.mark.parametrize("name", ["libcupti.so.12", "libnvvm.so.4", "libnvrtc.so", "libcudnn.so", "libcutensor.so.2"])
+def test_other_libraries_that_it_may_open(site, wheels, name):
+    assert told(site.add(package(wheels, sass=OLD_GPUS, source=with_strings(name))).check(ADA)["acme"]) == UNTESTED
+
+
+def test_the_module_over_a_library_of_kernels_is_judged_too(site, wheels):
+    kernels = wheels.library("libkernels.so", OLD_GPUS)
+    more, calls = {"acme/libkernels.so": kernels}, "void _ZN3c105otherEv(void); void call(void) { _ZN3c105otherEv(); }"
+    site.add(package(wheels, links=(kernels, wheels.library("libcudnn.so.9")), more=more))
+    assert told(site.check(ADA, status=1)["acme"]) == ("broken", ["missing-library"])
+    site.add(package(wheels, source=calls, links=(kernels, wheels.library("libtorch_cpu.so")), more=more))
+    report = site.add(*wheels.torch("2.7.1", "12.6", OLD_GPUS)).check(ADA, status=1)["acme"]
+    assert told(report) == ("broken", ["companion-mismatch"])
+
+
 def test_a_gpu_variant_with_no_kernels_is_held_to_its_libraries(site, wheels, profile):
     site.add(package(wheels, "acme-rocm", links=(wheels.library("libamdhip64.so.7"),)))
     assert told(site.check("gfx1100", status=1)["acme-rocm"]) == ("broken", ["missing-library"])
@@ -153,6 +174,8 @@ def test_a_build_from_source_with_no_gpu_code(site, wheels):
     report = site.check("cu130/sm_61")["speech"]
     assert told(report) == ("cpu", ["cpu-build"]) and site.check("cpu") == {}
     assert 'toolkit 12, set CMAKE_ARGS to "-DGGML_CUDA=on -DCMAKE_CUDA_ARCHITECTURES=61"' in words_of(report)
+    said = words_of(site.check("cu129/sm_120")["speech"])
+    assert "toolkit 12.8 or later" in said and "--no-binary speech speech==1.0`" in said
     assert "-DGPU_TARGETS=gfx1100" in site.machine.run("check", "--python", site.python, "--host", "gfx1100").stdout
 
 
@@ -252,7 +275,7 @@ class TestWindows:
     @pytest.mark.parametrize("how", ["imports", "delayed"])
     @pytest.mark.parametrize("called", ["?dim@at@@", "?later@at@@", f"{LONG_NAME}1", f"{LONG_NAME}2"], ids=range(4))
     def test_an_extensions_imports_are_held_against_torchs_exports(self, site, wheels, how, called):
-        tables = {"imports": {"torch_cpu.dll": ["?dim@at@@"]}} | {how: {"torch_cpu.dll": [called]}}
+        tables = {how: {"torch_cpu.dll": [called]}}
         site.add(self.torch(wheels), wheels.wheel("acme", "1", {"acme/_C.pyd": dll(**tables, gpu_code=self.CODE)}))
         fits = called.endswith(("dim@at@@", "1"))
         assert told(site.check(WINDOWS, status=int(not fits))["acme"]) == (
@@ -269,6 +292,14 @@ class TestWindows:
         cpu_torch = wheels.wheel("torch", "2.4.0", {"torch/lib/fbgemm.dll": dll({"libomp140.x86_64.dll": ["f"]})})
         report = site.add(cpu_torch).check(host, status=1)["torch"]
         assert report["verdict"] == "broken" and "libomp140" in words_of(report)
+        assert "libomp140" in words_of(site.check("windows/cpu")["torch"])
+
+    def test_a_plugin_that_brings_torch_onto_a_gpu(self, site, wheels):
+        site.add(
+            wheels.wheel("torch", "2.4.1", {"torch/lib/torch_cpu.dll": dll()}), wheels.wheel("torch-directml", "1")
+        )
+        site.add(wheels.wheel("torchvision", "0.19.1", {"torchvision/_C.pyd": dll({"torch_cpu.dll": []})}))
+        assert {each["verdict"] for each in site.check(WINDOWS).values()} == {"unknown"}
 
     def test_directml_is_no_cpu_build_and_is_not_replaced_by_one(self, site, wheels):
         module = "onnxruntime/capi/state.pyd"
@@ -284,6 +315,8 @@ class TestWindows:
         site.add(wheels.wheel("tensorflow-intel", "2.13.0", {"tensorflow/internal.pyd": dll()}))
         shown = site.machine.run("check", "--python", site.python, "--host", WINDOWS).stdout
         assert "2 packages will run only on the CPU" in shown and shown.count("WSL") == 2
+        site.add(wheels.wheel("tensorflow", "2.13.0", requires=["tensorflow-intel"]))
+        assert site.check(WINDOWS, "tensorflow")["tensorflow-intel"]["verdict"] == "cpu"
 
 
 @pytest.mark.parametrize(

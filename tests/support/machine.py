@@ -28,6 +28,7 @@ class Machine:
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self.set(FLAVORMAN_CACHE_DIR=self.cache, TMPDIR=self.folder / "tmp", no_proxy="127.0.0.1,localhost")
         self.set(VK_DRIVER_FILES=self.folder / "no-vulkan.json", FLAVORMAN_TORCH_INDEX=self.folder / "no such index")
+        self.set(FLAVORMAN_AMD_INDEX=self.folder / "no such index")
 
     def set(self, **variables):
         self.env = self.environment(variables)

@@ -38,7 +38,7 @@ def run(arguments: Namespace) -> int:
     if found.executable_stack:
         rows.append(("Stack", "executable, which glibc refuses from 2.41"))
     if not found.gpu_code:
-        rows.append(("GPU code", "none"))
+        rows.append(("GPU code", "none that flavorman can read; `flavorman check` also looks for signs of other APIs"))
     screen.fields(rows, indent=2)
     if supports:
         print()

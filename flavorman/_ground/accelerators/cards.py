@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from flavorman._ground.model.host import Device, Host, all_devices
+from flavorman._ground.model.host import Device, Host, all_devices, problems_of
 
 # Integrated GPUs that are known to beat their own processor: NVIDIA's, Apple's, and AMD's Strix Halo.
 _STRONG_APIS = ("cuda", "metal")
@@ -47,6 +47,11 @@ def worth_using(devices: Sequence[Device], host: Host, with_integrated: bool, is
 
 
 def _is_strong(device: Device, host: Host) -> bool:
+    if device.api == "xpu":  # one that PyTorch supports, unless the machine has a card, or a driver for one
+        has_a_card = (
+            any(each.kind == "discrete" for each in all_devices(host)) or host.driver or problems_of(host, "cuda")
+        )
+        return bool(device.target) and not has_a_card
     views = [each for each in all_devices(host) if is_same_card(device, each, host)]
     return any(
         each.api in _STRONG_APIS or each.target in _STRONG_TARGETS or _STRONG_NAMES.search(each.name) for each in views

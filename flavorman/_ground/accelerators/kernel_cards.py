@@ -7,6 +7,7 @@ import glob
 import os
 from collections.abc import Iterator
 
+from flavorman._ground.accelerators import pci_ids
 from flavorman._ground.accelerators.cuda.drivers import HIDES_ALL_GPUS
 from flavorman._ground.accelerators.rocm import probe_child as topology
 from flavorman._ground.accelerators.rocm import targets
@@ -35,7 +36,8 @@ def _on_the_bus() -> Iterator[KernelCard]:
         is_a_card = topology.text_of(f"{folder}/class").startswith(_DISPLAY_CLASS)
         maker = MAKERS.get(_number_in(f"{folder}/vendor")) if is_a_card else None
         if maker and not os.path.realpath(f"{folder}/driver").endswith("vfio-pci"):
-            yield KernelCard(maker, os.path.basename(folder), _is_integrated(maker, folder))
+            family = pci_ids.target_of(pci_ids.INTEL, _number_in(f"{folder}/device")) if maker == "Intel" else ""
+            yield KernelCard(maker, os.path.basename(folder), _is_integrated(maker, folder), family)
 
 
 def _is_integrated(maker: str, folder: str) -> bool:

@@ -9,11 +9,12 @@ from flavorman._ground.accelerators.metal.accelerator import METAL
 from flavorman._ground.accelerators.protocol import Accelerator, LibraryKind
 from flavorman._ground.accelerators.rocm.accelerator import ROCM
 from flavorman._ground.accelerators.vulkan.accelerator import VULKAN
+from flavorman._ground.accelerators.xpu.accelerator import XPU
 from flavorman._ground.binary.reader import Library
 from flavorman._ground.model.host import Device, Host
 from flavorman._ground.model.requirements import GpuCode, Requirements
 
-ACCELERATORS = [CUDA, ROCM, METAL, VULKAN]
+ACCELERATORS = [CUDA, ROCM, METAL, XPU, VULKAN]
 
 
 def accelerator_of(code: GpuCode) -> Accelerator:

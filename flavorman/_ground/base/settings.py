@@ -15,7 +15,8 @@ VARIABLES = tuple(
     f"FLAVORMAN_{name}"
     for name in (
         *("FLAVOR", "REQUIRE_GPU", "MANIFEST_PATH", "CACHE_DIR", "SHARED_CACHE", "MIRROR", "OFFLINE", "PYTHON"),
-        *("PROBE_TIMEOUT", "TRIAL_TIMEOUT", "NETWORK_TIMEOUT", "BIND_TIMEOUT", "STALL_TIMEOUT", "TORCH_INDEX"),
+        *("PROBE_TIMEOUT", "TRIAL_TIMEOUT", "NETWORK_TIMEOUT", "BIND_TIMEOUT", "STALL_TIMEOUT"),
+        *("TORCH_INDEX", "AMD_INDEX"),
         *("INTEGRATED_GPU", "LOCK", "MAX_DOWNLOAD"),
     )
 )
@@ -126,12 +127,13 @@ def mirrors() -> list[str]:
     return [urls.well_formed(entry) if "://" in entry else recorded.absolute(entry) for entry in entries]
 
 
-def torch_index() -> str | None:
+def makers_index(variable: str) -> str | None:
+    """Returns the mirror of PyTorch's or AMD's index that a variable names."""
     from flavorman._ground.base import urls
 
-    value = text("FLAVORMAN_TORCH_INDEX")
+    value = text(variable)
     if value and urls.is_url_without_scheme(value):
-        raise FlavormanError("bad-setting", "FLAVORMAN_TORCH_INDEX has credentials; start it with https://.")
+        raise FlavormanError("bad-setting", f"{variable} has credentials; start it with https://.")
     return value and (urls.well_formed(value) if "://" in value else recorded.absolute(value))
 
 

@@ -46,7 +46,9 @@ COMMON = {
         ("vcruntime140.dll", "vcruntime140_1.dll", "msvcp140.dll", "msvcp140_1.dll", "vcomp140.dll"), _VISUAL_CPP
     ),
 }
-_UNCOMMON = {"libomp140.x86_64.dll": "install Visual Studio's C++ tools, which alone have it, or take another release"}
+OFTEN_MISSING = {
+    "libomp140.x86_64.dll": "install Visual Studio's C++ tools, which alone have it, or take another release"
+}
 ONLY_ON = {"libquadmath.so.0": "x86_64", "libarmpl_lp64_mp.so": "aarch64"}
 
 CPP_LIBRARY = "libstdc++.so.6"
@@ -92,7 +94,7 @@ def is_part_of_libc(soname: str) -> bool:
 
 
 def how_to_get(soname: str) -> str | None:
-    return next((known[soname] for known in (*COMMON.values(), _UNCOMMON) if soname in known), None)
+    return next((known[soname] for known in (*COMMON.values(), OFTEN_MISSING) if soname in known), None)
 
 
 def is_library_name(name: str) -> bool:

@@ -8,20 +8,19 @@ from flavorman._ground.binary.reader import Library
 
 _SECTIONS = (".rodata", ".lrodata", ".rdata")  # how their names start
 _STEP, _OVERLAP = 1 << 22, 256
-_ENDINGS = {"linux": b".so", "windows": b".dll", "macos": b".dylib"}
-_LAST_PART_OF_A_PATH = re.compile(rb"(?:^|[/\\])([\w+-]+(?:\.[\w+-]+)+)$")
+_ENDINGS = {"linux": ".so", "windows": ".dll", "macos": ".dylib"}
+_LAST_PART_OF_A_PATH = re.compile(r"(?:^|[/\\])([\w+-]+(?:\.[\w+-]+)+)$")
 
 
 def library_names_in(path: str, library: Library) -> set[str]:
     """Returns the file names of the libraries that it has as whole strings, and not as a part of a message."""
-    names = set()
-    for chunk in _chunks_of(path, library):
-        for place in _places_of(_ENDINGS[library.os], chunk):
-            start, end = chunk.rfind(0, max(0, place - _OVERLAP), place) + 1, chunk.find(0, place, place + _OVERLAP)
-            is_whole = end > 0 and (start > 0 or place < _OVERLAP)
-            if is_whole and (name := _LAST_PART_OF_A_PATH.search(chunk[start:end])):
-                names.add(name[1].decode())
-    return names
+    names = map(_LAST_PART_OF_A_PATH.search, _strings_with(_ENDINGS[library.os], path, library))
+    return {name[1] for name in names if name}
+
+
+def string_like(pattern: re.Pattern[str], part: str, path: str, library: Library) -> str | None:
+    """Returns the first whole string that matches. Only those that have `part` are tried, which is far quicker."""
+    return next(filter(pattern.fullmatch, _strings_with(part, path, library)), None)
 
 
 def texts_among(texts: Collection[str], path: str, library: Library) -> set[str]:
@@ -29,14 +28,12 @@ def texts_among(texts: Collection[str], path: str, library: Library) -> set[str]
     return {text for chunk in _chunks_of(path, library) for text in texts if text.encode() in chunk}
 
 
-def text_after(start: str, path: str, library: Library) -> str | None:
-    """Returns the rest of the first string that has this text."""
+def _strings_with(part: str, path: str, library: Library) -> Iterator[str]:
     for chunk in _chunks_of(path, library):
-        for place in _places_of(start.encode(), chunk):
-            rest, end, _ = chunk[place + len(start) : place + _OVERLAP].partition(b"\0")
-            if end:
-                return rest.decode(errors="replace")
-    return None
+        for place in _places_of(part.encode(), chunk):
+            start, end = chunk.rfind(0, max(0, place - _OVERLAP), place) + 1, chunk.find(0, place, place + _OVERLAP)
+            if end > 0 and (start > 0 or place < _OVERLAP):
+                yield chunk[start:end].decode(errors="replace")
 
 
 def _chunks_of(path: str, library: Library) -> Iterator[bytes]:

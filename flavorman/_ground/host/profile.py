@@ -158,6 +158,8 @@ def _device(table: Table) -> ApiDevice:
     table.allow(("api", "index", "name", "kind", "target", "features", "version", *_IDENTITY))
     api = table.require("api", read.one_of({name: name for name in API_NAMES if name != "cuda"}))
     target = table.require("target", gfx.parse_value) if api == "rocm" else gfx.Target("")
+    if api == "xpu":
+        target = gfx.Target(table.get("target", read.lower_string) or "")
     modes = table.each("features", lambda value: gfx.parse(f"gfx900:{read.string(value)}").features[0])
     return ApiDevice(
         api,

@@ -6,21 +6,30 @@ Such a machine has this one's platform, unless its name says otherwise or its GP
 import re
 from dataclasses import replace
 
+from flavorman._ground.accelerators.card_names import (
+    CUDA_OF_JETSONS,
+    INTELS_CARDS,
+    ON_ARM,
+    card_named,
+    cards_by_key,
+    key_for,
+)
 from flavorman._ground.accelerators.cuda import drivers, entries, targets
+from flavorman._ground.accelerators.rocm import detector as rocm
 from flavorman._ground.accelerators.rocm import targets as gfx
+from flavorman._ground.accelerators.xpu import accelerator as xpu
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.base.versions import is_dotted, older
-from flavorman._ground.host.card_names import CARDS, CUDA_OF_JETSONS, ON_ARM
 from flavorman._ground.host.detect import detect_platform
-from flavorman._ground.model.host import ApiDevice, Driver, Gpu, Host
+from flavorman._ground.model.host import ApiDevice, Driver, Gpu, Host, devices_of
 
 _OF_CUDA = re.compile(r"cu(?:da)?([0-9]{1,2}?)\.?([0-9]|(?<=[0-9.]{2})[0-9]{2})\s*/([^/]+)")
-_MAKERS = re.compile(r"nvidia|geforce|tesla|jetson|amd|radeon(?!.?vii)|instinct|[\s_-]")
-_EDITION = re.compile(r"\b(sxm[0-9]?|pcie|nvl[0-9]*|hbm[0-9]e?|[0-9]+gb?)\b|\(nvgpu\)")  # as nvidia-smi adds to a name
+_OF_APPLE = re.compile(r"(?:metal|(?:apple )?(m[1-9](?: pro| max| ultra)?))\s*(?:/\s*(.+))?")
 _SYSTEMS = ("linux", "windows")
 _OLDEST_CUDA = 8
 _VULKAN = "1.3"
+_NEWEST_MACOS = "26"
 
 
 def from_short_form(given: str) -> Host | None:
@@ -32,27 +41,38 @@ def from_short_form(given: str) -> Host | None:
             return _platform(os) if os else detect_platform()
         if text == "vulkan":
             return replace(_platform(os), devices=[ApiDevice(text, 0, version=_VULKAN)])
-        if text == "metal" and not os:
-            return Host(os="macos", arch="aarch64", devices=[ApiDevice(text, 0, kind="integrated")])
+        if (match := _OF_APPLE.fullmatch(text)) and not os:
+            return _of_a_mac(f"Apple {match[1].title()}" if match[1] else "", match[2] or _NEWEST_MACOS)
+        if all(name and name in INTELS_CARDS for name in text.split(",")):
+            return _of_intel([("", family) for family in text.split(",")], os)
         if match := _OF_CUDA.fullmatch(text):
             return _of_cuda(int(match[1]), int(match[2]), match[3].split(","), os)
         if re.fullmatch(r"gfx[\w:+, -]*", text):
             return _of_amd([("", name) for name in text.split(",")], os)
         name, _, driver = text.partition("/")
-        plain = _MAKERS.sub("", _EDITION.sub("", name))
-        card = _cards().get(_MAKERS.sub("", name)) or _cards().get(plain) or _cards().get(f"rtx{plain}")
+        card = card_named(name)
         return _of_a_card(*card, driver.strip(), os) if card else None
     except ValueError as error:
         raise FlavormanError("bad-profile", f"The host '{given}': {error}.") from None
 
 
 def suggestion_for(given: str) -> str:
-    near = words.nearest(_MAKERS.sub("", given.lower().partition("/")[0]), _cards(), words.NEARLY_THE_SAME)
-    return f" Did you mean '{_cards()[near][0]}'?" if near else ""
+    name = next((part for part in given.lower().split("/") if part not in _SYSTEMS), "")
+    near = words.nearest(key_for(name), cards_by_key(), words.NEARLY_THE_SAME)
+    return f" Did you mean '{cards_by_key()[near][0]}'?" if near else ""
 
 
-def _cards() -> dict[str, tuple[str, str]]:
-    return {_MAKERS.sub("", name.lower()): (name, target) for target, names in CARDS.items() for name in names}
+def with_cards_known_by_name(host: Host) -> Host:
+    """Adds Intel's cards, and on Windows AMD's, to a profile that shows them only through Vulkan."""
+    added: list[ApiDevice] = []
+    for shown in devices_of(host, "vulkan"):
+        _, target = card_named(shown.name) or ("", "sm")
+        api = "rocm" if target.startswith("gfx") and host.os == "windows" else "xpu" if target in INTELS_CARDS else ""
+        if api and not devices_of(host, api):
+            index = sum(each.api == api for each in added)
+            device = (rocm if api == "rocm" else xpu).device_of(index, shown.name, target, shown.pci)
+            added.append(replace(device, uuid=shown.uuid))
+    return replace(host, devices=[*host.devices, *added])
 
 
 def _platform(os: str = "", is_arm: bool = False) -> Host:
@@ -94,11 +114,24 @@ def _of_amd(cards: list[tuple[str, str]], os: str) -> Host:
     return replace(_platform(os), devices=sorted(devices, key=lambda device: device.api))
 
 
+def _of_intel(cards: list[tuple[str, str]], os: str) -> Host:
+    """Each is seen through XPU and through Vulkan."""
+    seen = [xpu.device_of(index, *card, pci=f"0000:{index + 3:02x}:00.0") for index, card in enumerate(cards)]
+    through_vulkan = [replace(each, api="vulkan", target="", version=_VULKAN) for each in seen]
+    return replace(_platform(os), devices=[*seen, *through_vulkan])
+
+
+def _of_a_mac(name: str, macos: str) -> Host:
+    if not is_dotted(macos):
+        raise ValueError(f"'{macos}' is not a version of macOS, such as 14 or 15.5")
+    return Host(os="macos", arch="aarch64", os_version=macos, devices=[ApiDevice("metal", 0, name, "integrated")])
+
+
 def _of_a_card(name: str, target: str, driver: str, os: str) -> Host:
-    if target.startswith("gfx"):
+    if not target.startswith("sm_"):
         if driver:
             raise ValueError("only NVIDIA's cards take a driver")
-        return _of_amd([(name, target)], os)
+        return (_of_amd if target.startswith("gfx") else _of_intel)([(name, target)], os)
     here, capability = _platform_for([Gpu(0, name, target)], os), targets.parse(target).capability
     if here.jetson:
         if driver:

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from flavorman._ground.accelerators import registry
+from flavorman._ground.accelerators.card_names import CARDS, ON_ARM
 from flavorman._ground.accelerators.cuda import drivers, targets
 from flavorman._ground.accelerators.cuda import rules as cuda_rules
 from flavorman._ground.base.versions import newest, older
-from flavorman._ground.host.card_names import CARDS, ON_ARM
 from flavorman._ground.model.fit import Coverage
 from flavorman._ground.model.host import ApiDevice, Gpu, Host
 from flavorman._ground.model.requirements import GpuCode

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 ARCH_SPELLINGS = {"x86_64": "x86_64", "amd64": "x86_64", "x64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
-API_NAMES = {"cuda": "CUDA", "rocm": "ROCm", "metal": "Metal", "vulkan": "Vulkan"}
+API_NAMES = {"cuda": "CUDA", "rocm": "ROCm", "metal": "Metal", "xpu": "XPU", "vulkan": "Vulkan"}
 OS_NAMES = {"linux": "Linux", "macos": "macOS", "windows": "Windows"}
 
 
@@ -56,13 +56,13 @@ class Gpu:
 
 @dataclass(frozen=True)
 class ApiDevice:
-    """A GPU as ROCm, Vulkan or Metal shows it. `pci` and `uuid` tell one card that is seen through two APIs."""
+    """A GPU as ROCm, XPU, Vulkan or Metal shows it. `pci` and `uuid` tell one card that is seen through two APIs."""
 
     api: str
     index: int  # in that API's own order
     name: str = ""
     kind: str = "discrete"  # or integrated, or software
-    target: str = ""  # ROCm's, such as gfx1100
+    target: str = ""  # ROCm's, such as gfx1100; or Intel's family, such as bmg
     features: tuple[str, ...] = ()  # the modes that it is in, such as xnack-
     version: str | None = None  # of Vulkan
     memory: int | None = None
@@ -139,6 +139,7 @@ class Host:
         """The short form: `cu112/sm_61`, `gfx1100`, `vulkan`, `metal` or `cpu`."""
         if not self.gpus:
             real = [device for device in self.devices if device.kind == "discrete" or device.api == "metal"]
+            real = [device for device in real if device.api != "xpu" or not devices_of(self, "rocm")]
             return ",".join(device.target for device in real if device.target) or (real[0].api if real else "cpu")
         cuda = (self.driver and self.driver.cuda) or "?"
         return f"cu{cuda.replace('.', '')}/{','.join(gpu.sm for gpu in self.gpus)}"

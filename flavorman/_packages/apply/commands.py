@@ -4,14 +4,14 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from flavorman._ground.base import documents, settings, words
+from flavorman._ground.base import documents, words
 from flavorman._packages.apply.installers import Command, from_source, own_pip_for, uses_uv
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.users_environment import own_python
-from flavorman._packages.families.rules import read_data
-from flavorman._packages.families.torch import COMPANIONS
+from flavorman._packages.families import indexes
 from flavorman._packages.model.change import Change, name_in
 from flavorman._packages.model.inventory import Inventory
 from flavorman._packages.model.target import Target
@@ -47,14 +47,20 @@ def program_for(environment: Environment, inventory: Inventory) -> Program:
 
 
 def steps_of(change: Change, program: Program) -> list[Command]:
-    def sources(requirements: tuple[str, ...]) -> list[str]:
-        return [word for page in pytorch_pages(requirements) for word in ("--find-links", page)]
+    def sources(requirements: Sequence[str]) -> list[str]:
+        return [word for page in indexes.pages_for(requirements) for word in ("--find-links", page)]
 
     steps = []
     if change.uninstall:
         steps.append(program.uninstall(change.uninstall))
-    if change.install:
-        steps.append(program.install(change.install, *sources(change.install)))
+    # AMD's and Intel's builds need projects that only their own index has, so they take everything from there.
+    by_source = {each: indexes.source_of(each) for each in change.install}
+    of_makers = {each: source for each, source in by_source.items() if source and source.has_dependencies_of_its_own}
+    for root in dict.fromkeys(source.root for source in of_makers.values()):
+        option = "--default-index" if program.is_uv else "--index-url"
+        steps.append(program.install(of_makers, option, root if "://" in root else Path(root).as_uri()))
+    if others := [each for each in change.install if each not in of_makers]:
+        steps.append(program.install(others, *sources(others)))
     if change.evict:
         steps.append(program.uninstall(change.evict))
     if change.reinstall:
@@ -85,15 +91,6 @@ def preloading(packages: Iterable[str], environment: Environment) -> list[str]:
     return [f"{line} | Invoke-Expression" if os.name == "nt" else f'eval "$({line} || echo false)"'] if named else []
 
 
-def pytorch_pages(requirements: Iterable[str]) -> list[str]:
-    """A project's own page adds no source for any other name, as an extra index would."""
-    index = (settings.torch_index() or read_data("pytorch")["index"]).rstrip("/")
-    named = filter(
-        None, (re.fullmatch(r"([\w-]+)==[^+]+\+(cpu|cu[0-9]+|rocm[0-9.]+|xpu)", each) for each in requirements)
-    )
-    return [f"{index}/{match[2]}/{match[1]}/" for match in named if match[1] in ("torch", *COMPANIONS)]
-
-
 def for_a_shell(command: Command) -> str:
     return " ".join(map(_quoted, command))
 
@@ -107,10 +104,10 @@ def _from_anywhere(target: Target) -> str:
 
 
 def _quoted(word: str) -> str:
-    index = (settings.torch_index() or "").rstrip("/")
-    if "://" in index and word.startswith(index) and words.redacted(index) != index:  # its credentials stay unseen
-        rest = word.removeprefix(index)
-        return f'"%FLAVORMAN_TORCH_INDEX%{rest}"' if os.name == "nt" else f'"${{FLAVORMAN_TORCH_INDEX%/}}{rest}"'
+    for index in indexes.indexes().values():
+        if word.startswith(index.location) and words.redacted(index.location) != index.location:
+            rest = word.removeprefix(index.location)  # its credentials stay unseen
+            return f'"%{index.variable}%{rest}"' if os.name == "nt" else f'"${{{index.variable}%/}}{rest}"'
     if os.name == "nt":
         return word if re.fullmatch(r"[\w:/\\.+-]+", word) else f'"{word}"'
     return shlex.quote(word)

@@ -7,9 +7,10 @@ from flavorman._ground.base import words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._packages.apply.installer_run import InstallerFailed
 from flavorman._packages.apply.managers import condas_among
-from flavorman._packages.apply.stage import PytorchIndexFailed, Stage, WouldBreakAnother
+from flavorman._packages.apply.stage import MakersIndexFailed, Stage, WouldBreakAnother
 from flavorman._packages.facts.environment import Environment
-from flavorman._packages.facts.releases import Release, releases_of
+from flavorman._packages.facts.release import Release
+from flavorman._packages.facts.releases import releases_of
 from flavorman._packages.families import torch
 from flavorman._packages.families.rules import project_of
 from flavorman._packages.model.change import name_in
@@ -21,8 +22,8 @@ _MOST_MISFITS = 3  # each has cost a download
 _MOST_ROUNDS = 50
 
 
-def do_without_pytorchs_index(planner: Planner) -> None:
-    planner.unavailable.update(each for each in releases_of(torch.NAME) if each.is_from_pytorch)
+def do_without_an_index(name: str, planner: Planner) -> None:
+    planner.unavailable.update(each for each in releases_of(torch.NAME) if each.index == name)
 
 
 class Obtaining:
@@ -72,7 +73,7 @@ class Obtaining:
             self._misfits += 1
         elif why.is_disk_full:
             raise FlavormanError("install-failed", f"There is not enough disk space for this install. {why}")
-        elif why.is_about_the_network and not isinstance(why, PytorchIndexFailed):
+        elif why.is_about_the_network and not isinstance(why, MakersIndexFailed):
             raise FlavormanError("unavailable", str(why))
 
         named = [each for each in proposal.change.requirements if _is_named(name_in(each), why)]
@@ -97,21 +98,24 @@ class Obtaining:
     def _pass_over(self, release: Release, why: InstallerFailed | BrokenPromise) -> None:
         self._planner.unavailable.add(release)
         self._first_cause = self._first_cause or f"The first choice was {release}. {why}"
-        if release.is_from_pytorch:
-            do_without_pytorchs_index(self._planner)
+        # The user's own index can stand in for builds for CUDA and the CPU, but has none for other makers' GPUs.
+        is_unreachable = isinstance(why, InstallerFailed) and why.is_about_the_network
+        if release.index and (is_unreachable or release.api in (None, "cuda")):
+            do_without_an_index(release.index, self._planner)
         elif isinstance(why, InstallerFailed):
             self._planner.unavailable.update(_not_on_offer(release, why))
             self._lacking.append(release)
             if self._lacking[1:]:  # an index that lags may lack many, which are then told together
                 return
-        rest = "Going on to the best from your own index." if release.is_from_pytorch else "Going on to the next best."
+        is_cudas = release.index and release.api in (None, "cuda")
+        rest = "Going on to the best from your own index." if is_cudas else "Going on to the next best."
         self._warn(FallbackWarning("release-skipped", f"{release} is passed over. {why} {rest}"))
 
 
 def _release_at_fault(releases: Sequence[Release], named: list[str], why: Exception) -> Release | None:
     """`named` are the requirements that the failure speaks of."""
-    if isinstance(why, PytorchIndexFailed):
-        return next((each for each in releases if each.is_from_pytorch), None)
+    if isinstance(why, MakersIndexFailed):
+        return next((each for each in releases if each.index), None)
     if isinstance(why, InstallerFailed) and not why.is_unresolved:
         return None
     projects = [project_of(name_in(each)).name for each in named]
@@ -130,6 +134,6 @@ def _not_on_offer(release: Release, failure: InstallerFailed) -> list[Release]:
     return [
         each
         for each in (releases_of(release.project) if on_offer is not None else ())
-        if each.distribution == release.distribution and not each.is_from_pytorch
-        if str(each.version) not in (on_offer or ())
+        if (each.distribution, each.index) == (release.distribution, release.index)
+        if (not each.index or each.flavor == release.flavor) and each.full_version not in (on_offer or ())
     ]

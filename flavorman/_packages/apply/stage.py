@@ -7,6 +7,7 @@ metadata, with no files. So one run resolves, downloads and unpacks, and what it
 import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from glob import glob
@@ -18,13 +19,14 @@ from flavorman._ground.accelerators.cuda import wheels
 from flavorman._ground.base import words
 from flavorman._ground.model.releases import as_version
 from flavorman._packages.apply import moves
-from flavorman._packages.apply.commands import pytorch_pages
 from flavorman._packages.apply.installer_run import InstallerFailed
 from flavorman._packages.apply.installers import Command, Installer, from_source, installer_for
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.installed import with_facts_read
 from flavorman._packages.facts.metadata import distributions_in, text_in
 from flavorman._packages.facts.records import are_intact, files_of
+from flavorman._packages.families.indexes import Source, source_of
+from flavorman._packages.families.rules import matches
 from flavorman._packages.model.change import name_in
 from flavorman._packages.model.distribution import Distribution
 from flavorman._packages.model.inventory import Inventory, Markers, requirements_of
@@ -32,9 +34,10 @@ from flavorman._packages.plan.proposal import Proposal
 
 _STAND_IN = "flavorman-stand-in"
 _NEWER_THAN_ANY = "9999"
+_BUILD_TOOL = "setuptools>=70.1"
 
 
-class PytorchIndexFailed(InstallerFailed):
+class MakersIndexFailed(InstallerFailed):
     pass
 
 
@@ -78,11 +81,9 @@ class Stage:
         }
         self._drop_unwanted()
 
-        at_hand = {each.pin for each in (*staying.values(), *self.unpacked.values())}
-        if from_pytorch := [
-            each for each in (*change.install, *again) if pytorch_pages([each]) and each not in at_hand
-        ]:
-            self._get_from_pytorch(from_pytorch)
+        for requirement in (*change.install, *again):
+            if source := source_of(requirement):
+                self._get_from_its_maker(Requirement(requirement), source, staying, markers)
         for requirement in again:
             if url := self._url_for(proposal.restored[requirement]):
                 self._get([f"{name_in(requirement)} @ {url}"], {}, "--no-deps")
@@ -140,22 +141,57 @@ class Stage:
         is_the_same = installed and (installed.version, installed.variant) == (restored.version, restored.variant)
         return installed.archive_url if installed and is_the_same and restored.name not in self.unpacked else None
 
-    def _get_from_pytorch(self, requirements: Sequence[str]) -> None:
-        links = [word for page in pytorch_pages(requirements) for word in ("--find-links", page)]
-        options = ["--no-deps", "--no-index", "--only-binary=:all:", *self._installer.impatience(), *links]
-        try:
-            self._get(requirements, {}, *options)
-        except InstallerFailed as failure:
-            raise PytorchIndexFailed(*failure.args) from None
+    def _get_from_its_maker(
+        self, wanted: Requirement, source: Source, staying: Mapping[str, Distribution], markers: Markers
+    ) -> None:
+        """Gets it, and all that it needs of that index's own, each from its own page with no other index in sight."""
+        waiting, seen = [wanted], set()
+        for requirement in waiting:  # which grows
+            have = self.unpacked.get(requirement.name) or staying.get(requirement.name)
+            if not have or (requirement.specifier and not have.is_among(str(requirement.specifier))):
+                try:
+                    self._get_from_a_page(f"{requirement.name}{requirement.specifier}", source)
+                except InstallerFailed as failure:
+                    raise MakersIndexFailed(*failure.args) from None
+                have = self.unpacked[requirement.name]
+            for each in requirements_of(have, markers, requirement.extras):
+                if matches(each.name, source.index.publishes) and str(each) not in seen:
+                    seen.add(str(each))
+                    waiting.append(each)
 
-    def _get(self, requirements: Sequence[str], staying: Mapping[str, Distribution], *options: str) -> None:
+    def _get_from_a_page(self, requirement: str, source: Source) -> None:
+        name = name_in(requirement)
+        options = ["--no-deps", "--no-index", *self._installer.impatience(), "--find-links", source.page_of(name)]
+        try:
+            self._get([requirement], {}, *options, "--only-binary=:all:")
+        except InstallerFailed as failure:
+            if not failure.is_unresolved or name not in source.index.only_as_source:
+                raise
+            self._get([requirement], {}, *options, "--no-build-isolation", PYTHONPATH=self._build_tools())
+
+    def _build_tools(self) -> str:
+        """Returns a path that has setuptools. An isolated build could get that only with the user's index in sight."""
+        prefix = os.path.join(self._folder, "tools")
+        site = os.path.join(prefix, self._environment.site_in_a_prefix)
+        os.makedirs(site, exist_ok=True)
+        command = [*self._installer.unpack_command(prefix, site), "--no-deps", "--only-binary=:all:", _BUILD_TOOL]
+        with suppress(InstallerFailed):  # the environment may have its own
+            self._run(command, self._installer.variables())
+        return os.pathsep.join(_sites_in(prefix))
+
+    def _get(
+        self, requirements: Sequence[str], staying: Mapping[str, Distribution], *options: str, **variables: str
+    ) -> None:
         self._runs += 1
         prefix = os.path.join(self._folder, str(self._runs))
         site = os.path.join(prefix, self._environment.site_in_a_prefix)
         os.makedirs(site)
         if "--no-deps" not in options:
             _write_stand_ins({**self._unwanted, **staying, **self.unpacked}.values(), site)
-        self._run([*self._installer.unpack_command(prefix, site), *options, *requirements], self._installer.variables())
+        self._run(
+            [*self._installer.unpack_command(prefix, site), *options, *requirements],
+            self._installer.variables() | variables,
+        )
         for its_site in _sites_in(prefix):
             for distribution in distributions_in(its_site):
                 if text_in(distribution.metadata_path, "INSTALLER") == _STAND_IN:

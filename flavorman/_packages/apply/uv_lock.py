@@ -8,10 +8,10 @@ from flavorman._ground.accelerators.cuda import wheels
 from flavorman._ground.base import urls
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._packages.apply import uv_project
-from flavorman._packages.apply.commands import pytorch_pages
 from flavorman._packages.apply.installer_run import InstallerFailed
 from flavorman._packages.apply.installers import Command, find_uv
 from flavorman._packages.facts.environment import Environment
+from flavorman._packages.families.indexes import pages_for
 from flavorman._packages.model.change import Change, name_in
 from flavorman._packages.model.distribution import Distribution
 
@@ -42,7 +42,7 @@ def lock_again(
 def _credentials_for(change: Change) -> dict[str, str]:
     """A mirror's password is not written in the project, so uv gets it from the variables that it has for that."""
     variables: dict[str, str] = {}
-    for page in filter(urls.is_web_url, pytorch_pages(change.install)):
+    for page in filter(urls.is_web_url, pages_for(change.install)):
         parts, name = urlsplit(urls.well_formed(page)), re.sub(r"\W", "_", uv_project.index_for(page)["name"]).upper()
         given = {"USERNAME": parts.username, "PASSWORD": parts.password}
         variables |= {f"UV_INDEX_{name}_{key}": unquote(value) for key, value in given.items() if value}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
-from flavorman._packages.facts.releases import Release
+from flavorman._packages.facts.release import Release
 from flavorman._packages.model.target import Target
 
 _OPPOSITES = {"==": "!=", ">=": "<", "<": ">="}

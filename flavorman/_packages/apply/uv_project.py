@@ -16,8 +16,8 @@ from packaging.utils import canonicalize_name
 
 from flavorman._ground.base import documents, urls, words
 from flavorman._ground.base.errors import FlavormanError
-from flavorman._packages.apply.commands import pytorch_pages
 from flavorman._packages.apply.uv_markers import where_it_holds
+from flavorman._packages.families.indexes import pages_for, source_of
 from flavorman._packages.families.rules import project_of
 from flavorman._packages.model.change import name_in
 from flavorman._packages.plan.outcome import Outcome
@@ -36,6 +36,10 @@ def edits_for(project: str, outcome: Outcome) -> dict[str, str]:
     change = outcome.proposal.change
     if not (change.install or change.uninstall or change.evict):
         return {}
+    for source in filter(None, map(source_of, change.install)):
+        if source.has_dependencies_of_its_own:
+            advice = "uv's guide to PyTorch shows how to name each in tool.uv.sources."
+            raise CannotEdit(f"This build requires projects that only {source.index.title} has. {advice}")
     try:
         lock = read_lock(project)
         texts = {path: _text_of(path) for path in _project_files(project, lock)}
@@ -187,7 +191,7 @@ class _Editor:
     def _set_the_source_of(self, requirement: str) -> None:
         import tomlkit
 
-        name, pages = name_in(requirement), pytorch_pages([requirement])
+        name, pages = name_in(requirement), pages_for([requirement])
         if not pages and not self._outcome.proposal.brings(name):  # it is only held where it is
             return
         ours = [{"index": self._add_index(index_for(page)), "marker": self._where.here()} for page in pages]

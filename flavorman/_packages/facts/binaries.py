@@ -10,7 +10,7 @@ from flavorman._ground.accelerators.cuda import installed
 from flavorman._ground.accelerators.cuda import libraries as cuda_libraries
 from flavorman._ground.base import recorded
 from flavorman._ground.base.errors import FlavormanError
-from flavorman._ground.base.system_libraries import is_python_extension, original_name
+from flavorman._ground.base.system_libraries import original_name
 from flavorman._ground.binary import constants
 from flavorman._ground.binary.library import read_library
 from flavorman._ground.binary.symbols import symbols_of
@@ -20,6 +20,7 @@ from flavorman._packages.families import advice, apis, torch
 from flavorman._packages.families.interest import INSTALLABLE
 from flavorman._packages.families.package import (
     apis_linked_by,
+    is_a_module,
     is_a_runtime_wheel,
     main_libraries,
     other_backends,
@@ -27,6 +28,9 @@ from flavorman._packages.families.package import (
 )
 from flavorman._packages.families.rules import Project, matches, project_for, project_of
 from flavorman._packages.model.distribution import Binary, Distribution
+
+_HAS_A_VERSION = re.compile(r"\D*([0-9]+\.[0-9]+).*", re.DOTALL)
+_LIST_OF_INTELS_TARGETS = re.compile(r"(pvc|bmg|dg2|ats|arl|mtl|lnl|ptl|xe)[\w-]*([, ][a-z][\w-]+)+")
 
 
 def with_binaries_read(distribution: Distribution, is_named: bool = False) -> Distribution:
@@ -54,9 +58,11 @@ def _reaching_a_gpu(own: list[Binary], distribution: Distribution, project: Proj
     """
     judged = {accelerator.name for accelerator in registry.ACCELERATORS}
     users = [each for each in own if apis_linked_by(each) & judged]
-    modules = [each for each in own if is_python_extension(each.inner) or each.inner.endswith(".pyd")]
+    modules = [each for each in own if is_a_module(each)]
     if project.main or project.compiles:
-        return [each for each in users if matches(each.inner, project.main)][:1]
+        return [
+            each for each in own if (each in users or apis.api_of(each.name)) and matches(each.inner, project.main)
+        ][:1]
     if apis.named_by([distribution.name, distribution.version]) or advice.recipe_for(distribution):
         return sorted(users, key=lambda each: each not in modules)[:1]
     needs_a_runtime = all(each in users and apis_linked_by(each) & {"cuda", "rocm"} for each in modules)
@@ -132,16 +138,32 @@ def _with_its_code(binary: Binary, distribution: Distribution, project: Project)
             filter(None, (each.reader.read_gpu_code({binary.path: library}) for each in registry.ACCELERATORS))
         )
         code = max(codes, key=lambda each: bool(each.targets), default=None)
+        if not code and (api := _api_with_no_trace(binary)):
+            code = GpuCode(api, machine_code=_intels_targets(distribution) if api == "xpu" else ())
         if code and code.accelerator == "metal" and project.names_its_macos:
-            oldest = re.search(
-                r"[0-9]+\.[0-9]+", constants.text_after(project.names_its_macos, binary.path, library) or ""
-            )
-            code = code._replace(min_driver=oldest[0] if oldest else None)
+            said = constants.string_like(_HAS_A_VERSION, project.names_its_macos, binary.path, library)
+            oldest = _HAS_A_VERSION.fullmatch(said or "")
+            code = code._replace(min_driver=oldest[1] if oldest else None)
     except FlavormanError:
         return _unreadable(binary)
     if binary.code_size and not (code and code.targets) and not _has_its_digest(binary):  # as when it is full of zeros
         return _unreadable(binary)
     return replace(binary, code=code and _completed(code, distribution))
+
+
+def _api_with_no_trace(binary: Binary) -> str | None:
+    """The readers find nothing of XPU's code, nor of ROCm's where that is kept in files of its own."""
+    return next((api for api in ("rocm", "xpu") if api in {apis.api_of(binary.name), *apis_linked_by(binary)}), None)
+
+
+def _intels_targets(distribution: Distribution) -> tuple[str, ...]:
+    """torch has them in one string, for its get_arch_list."""
+    for binary in distribution.binaries:
+        if torch.is_its_library(binary.name) and re.search("python|xpu", binary.name):
+            listed = constants.string_like(_LIST_OF_INTELS_TARGETS, "mtl", binary.path, read_library(binary.path))
+            if listed:
+                return tuple(re.split("[, ]", listed))
+    return ()
 
 
 def _completed(code: GpuCode, distribution: Distribution) -> GpuCode:

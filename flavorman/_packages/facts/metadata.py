@@ -18,6 +18,7 @@ from flavorman._packages.families.rules import project_of
 from flavorman._packages.model.distribution import Binary, Distribution
 
 _MAY_NAME_A_BINARY = re.compile(r"\.(so|dll|pyd|dylib)", re.IGNORECASE)
+_KERNEL_PACK = re.compile(r"^(\w+/\.kpack/[\w-]+\.kpack),", re.MULTILINE)
 _CONDA_INSTALLERS = ("conda", "mamba", "micromamba", "rattler", "pixi")
 _LARGEST_VERSION_MODULE = 1 << 16
 
@@ -48,7 +49,7 @@ def _distribution(site: str, folder_name: str, prefix: str) -> Distribution:
     installer = text_in(folder, "INSTALLER").strip().lower()
     is_condas = installer in _CONDA_INSTALLERS or (not installer and _is_listed_by_conda(name, folder_name, prefix))
     origin, listing = _origin_of(folder), text_in(folder, "RECORD")
-    record = listing.splitlines()
+    record, packs = listing.splitlines(), _KERNEL_PACK.findall(listing) if ".kpack," in listing else []
 
     binaries = list(_recorded_binaries(site, record))
     for root in _source_folders(origin) if record else [site]:
@@ -74,6 +75,7 @@ def _distribution(site: str, folder_name: str, prefix: str) -> Distribution:
         is_condas=is_condas,
         metadata_path=folder,
         kernel_files=tuple(ending for ending in _endings_of_kernels() if f"{ending}," in listing),
+        kernel_packs=tuple(each for each in packs if os.path.isfile(os.path.join(site, each))),
         was_built_here=bool(binaries) and _is_from_source(folder, origin),
         archive_url=str(origin.get("url")) if "archive_info" in origin else None,
         is_from_an_index=not origin,

@@ -13,6 +13,7 @@ from flavorman._ground.base import recorded
 from flavorman._ground.host.detect import Detection, detect_machine
 from flavorman._ground.host.process import this_process
 from flavorman._ground.host.profile import host_from
+from flavorman._ground.host.short_forms import with_cards_known_by_name
 from flavorman._ground.host.systems import facts
 from flavorman._ground.model.host import GivenHost
 from flavorman._packages.facts import images
@@ -37,7 +38,7 @@ def machines_named(hosts: Sequence[GivenHost]) -> Machines:
         if host is None:  # each package's own libraries are found by their links
             machines[None] = detect_machine(this_process(), with_libraries=False)
         else:
-            detection = Detection(host_from(host))
+            detection = Detection(with_cards_known_by_name(host_from(host)))
             machines[os.fspath(host) if isinstance(host, os.PathLike) else str(host)] = detection
     return machines
 

@@ -5,9 +5,10 @@ from functools import cache
 from types import MappingProxyType
 from typing import NamedTuple
 
-from flavorman._ground.accelerators.cuda import targets
+from flavorman._ground.accelerators.cuda import drivers, targets
 from flavorman._ground.base import words
-from flavorman._ground.base.versions import major
+from flavorman._ground.base.versions import major, newest, older
+from flavorman._ground.model.host import devices_of
 from flavorman._packages.families.rules import matches, read_data
 from flavorman._packages.model.distribution import Distribution
 from flavorman._packages.model.target import Target
@@ -22,6 +23,7 @@ class Recipe(NamedTuple):
     distributions: Sequence[str] = ()  # shell patterns
     files: Sequence[str] = ()  # likewise, for a library that all of its kind have
     variables: Mapping[str, Mapping[str, str]] = MappingProxyType({})
+    systems: Sequence[str] = ("linux", "macos", "windows")  # on which it can be built so
     options: str = ""  # for pip
     downloads_a_wheel: bool = False  # unless its variables are set
 
@@ -38,30 +40,45 @@ def recipe_for(distribution: Distribution, is_a_torch_extension: bool = False) -
     return next(by_name, None) or next(by_file, None) or (_recipes()["torch"] if is_a_torch_extension else None)
 
 
-def has_other_builds(project: str) -> bool:
-    return project in read_data("advice")["builds"]
-
-
 def other_build_of(project: str, target: Target) -> str:
-    """Returns sentences on what is published for this machine's GPU; nothing if that is not known."""
-    known, os = read_data("advice")["builds"].get(project, {}), target.host.os
+    """Returns sentences on what is published for this machine's GPU, or on why nothing is. It may know of neither."""
+    return _looked_up("limits", project, target) or _looked_up("builds", project, target)
+
+
+def has_another_build(project: str, target: Target) -> bool:
+    return bool(_looked_up("builds", project, target)) and not _looked_up("limits", project, target)
+
+
+def _looked_up(table: str, project: str, target: Target) -> str:
+    known, os = read_data("advice")[table].get(project, {}), target.host.os
     keys = [key for card in target.cards for key in (f"{os}/{card.api}", os, card.api)]
     return next((str(known[key]).format(**_values_for(target)) for key in keys if key in known), "")
 
 
-def how_to_build(recipe: Recipe, name: str, target: Target, cuda: str | None = None) -> str:
+def how_to_build(recipe: Recipe, distribution: Distribution, target: Target, cuda: str | None = None) -> str:
     """Returns a sentence, which holds for any shell. `cuda` is the release that it must be built with."""
-    api = next((card.api for card in target.cards if card.api in recipe.variables), None)
-    if not api:
+    shown = [*(card.api for card in target.cards), *("vulkan" for _ in devices_of(target.host, "vulkan"))]
+    api = next((api for api in shown if api in recipe.variables), None)
+    if not api or target.host.os not in recipe.systems:
         return ""
     values = _values_for(target)
     settings = [f'{variable} to "{value.format(**values)}"' for variable, value in recipe.variables[api].items()]
-    toolkit = f"the CUDA toolkit {cuda or values['cuda_major']}" if api == "cuda" else _TOOLKITS[api]
-    options = " ".join(filter(None, ["--force-reinstall --no-deps --no-cache-dir", recipe.options]))
-    return (
-        f"To build it for this machine's GPU, install {toolkit}, set {words.join(settings)}, and run "
-        f"`pip install {options} --no-binary {name} {name}`, or the same on its source folder."
+    toolkit = (
+        f"the CUDA toolkit {cuda or _toolkit_for(target, str(values['cuda_major']))}"
+        if api == "cuda"
+        else _TOOLKITS[api]
     )
+    options = " ".join(filter(None, ["--force-reinstall --no-deps --no-cache-dir", recipe.options]))
+    name, version = distribution.name, distribution.version.partition("+")[0]
+    command = f"`pip install {options} .` in its source folder"
+    if distribution.is_from_an_index and (recipe.distributions or recipe.files):  # so its source is there too
+        command = f"`pip install {options} --no-binary {name} {name}=={version}`"
+    return f"To build it for this machine's GPU, install {toolkit}, set {words.join(settings)}, and run {command}."
+
+
+def _toolkit_for(target: Target, cuda_major: str) -> str:
+    first = newest(*(drivers.first_toolkit_for(targets.parse(gpu.sm).capability) for gpu in target.host.gpus))
+    return f"{first} or later" if first and not older(first, cuda_major) else cuda_major
 
 
 def _values_for(target: Target) -> dict[str, object]:

@@ -4,7 +4,7 @@ from packaging.utils import canonicalize_name
 
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FlavormanError
-from flavorman._packages.families import advice, apis, torch
+from flavorman._packages.families import advice, apis, indexes, torch
 from flavorman._packages.families.package import Package, is_a_runtime_wheel
 from flavorman._packages.families.rules import matches, project_of
 from flavorman._packages.model.distribution import Distribution
@@ -32,9 +32,7 @@ def distributions_named(given: str, inventory: Inventory, python: str) -> list[D
 def behind(package: Package, markers: Markers) -> list[Package]:
     """Lists the packages with GPU code that one with none requires, as faster-whisper does CTranslate2."""
     inventory = package.inventory
-    requirements = (
-        [] if package.mains or has_known_variants(package) else inventory.required_by(package.distribution, markers)
-    )
+    requirements = [] if package.mains or is_listed(package) else inventory.required_by(package.distribution, markers)
     names = [name for name in dict.fromkeys(each.name for each in requirements) if name in inventory.by_name]
     required = [Package(inventory.by_name[name], inventory) for name in names]
     return [each for each in required if is_of_interest(each) and is_listed(each)]
@@ -44,7 +42,7 @@ def is_of_interest(package: Package) -> bool:
     """Returns whether it has GPU code or a known GPU variant, or can be built with some."""
     project = package.project
     is_a_part = matches(package.name, project.parts) and project.name in package.inventory.by_name
-    if is_a_part or is_a_runtime_wheel(package.distribution):
+    if is_a_part or indexes.is_a_part_of_rocm(package.name) or is_a_runtime_wheel(package.distribution):
         return False
     is_damaged = any(each.state == "damaged" for each in package.binaries)  # and may have had GPU code
     return is_listed(package) or is_built_to_order(package) or _has_a_gpu_name(package) or is_damaged
@@ -69,4 +67,4 @@ def _has_a_gpu_name(package: Package) -> bool:
     """Its library with the GPU code may be the very file that has gone."""
     project = package.project
     has_rules = project.main or project.opens or project.chosen_by or project.needs_files
-    return bool(has_rules or apis.named_by([package.name, package.version]))
+    return bool(has_rules or apis.named_by([package.name, package.version])) and not project.comes_with_torch

@@ -7,13 +7,24 @@ from functools import cached_property
 from flavorman._ground.accelerators import registry
 from flavorman._ground.accelerators.cuda import libraries as cuda_libraries
 from flavorman._ground.accelerators.cuda import wheels
-from flavorman._ground.base.system_libraries import is_python_extension, original_name
+from flavorman._ground.base.system_libraries import comparable, is_python_extension, original_name
 from flavorman._ground.base.versions import major
 from flavorman._packages.families import apis
 from flavorman._packages.families.rules import Project, matches, project_for
 from flavorman._packages.model.distribution import Binary, Distribution
 from flavorman._packages.model.inventory import Inventory, Markers, requirements_of
 
+# The runtime's name stands in whatever links that statically, and the others serve only several GPUs, or a profiler.
+_NAMED_BUT_RARELY_NEEDED = (
+    "cudart",
+    "nccl",
+    "nvshmem_host",
+    "cufile",
+    "nvtoolsext",
+    "nvtx3interop",
+    "nvjitlink",
+    "nvfatbin",
+)
 _BACKEND_IN_A_NAME = re.compile("cuda|hip|rocm")
 
 
@@ -36,6 +47,16 @@ class Package:
     def mains(self) -> list[Binary]:
         """The libraries that decide. Where none has kernels, they are those through which it reaches a GPU."""
         return main_libraries(self.libraries, self.project) or [each for each in self.libraries if each.code]
+
+    def modules_over(self, main: Binary) -> list[Binary]:
+        """Returns the module through which Python reaches a library; nothing if there are several to choose from."""
+        names = {comparable(main.name), main.library.soname if main.library else None}
+        modules = [
+            each
+            for each in self.libraries
+            if is_a_module(each) and each.library and names.intersection(each.library.needed)
+        ]
+        return modules[:1] if len({each.inner.partition(".")[0] for each in modules}) == 1 else []
 
     @property
     def plugins(self) -> list[str]:
@@ -78,11 +99,20 @@ class Package:
         code, library = main.code, main.library
         if self.project.opens or not code or not library or not code.toolkit:
             return []
-        # The runtime's name stands in whatever links that statically.
-        usual = set(wheels.toolkit_sonames(major(code.toolkit), library.os))
-        wanted = [name for name in main.names if name in usual or re.fullmatch(r"(lib)?cudnn(\.so\.|64_)[0-9].*", name)]
-        known = {"cudart", *map(cuda_libraries.stem, [*library.needed, *library.delayed])}
-        return sorted(name for name in wanted if cuda_libraries.stem(name) not in known)
+        cuda, wanted = major(code.toolkit), set()
+        known = {*_NAMED_BUT_RARELY_NEEDED, *map(cuda_libraries.stem, [*library.needed, *library.delayed])}
+        for name in main.names:
+            stem = cuda_libraries.stem(name)
+            spelt = name.removeprefix("lib").partition(".")[0] if library.os == "linux" else stem
+            usual = wheels.soname_for(
+                spelt, cuda, library.os, self._cudnn_major(code.toolkit) if stem == "cudnn" else None
+            )
+            has_a_version = bool(cuda_libraries.soname_number(name))
+            if stem not in known and has_a_version and (name == usual or cuda_libraries.kind_of(name) == "standalone"):
+                wanted.add(name)
+            elif stem not in known and usual and not has_a_version:
+                wanted.add(usual)
+        return sorted(wanted)
 
     def sound_wheels(self, markers: Markers) -> set[str]:
         """Names the wheels of NVIDIA's that it or its extras require, and whose files are there and theirs alone."""
@@ -146,8 +176,11 @@ def apis_linked_by(binary: Binary) -> set[str]:
 
 def is_a_runtime_wheel(distribution: Distribution) -> bool:
     """Returns whether it only holds libraries of NVIDIA's. A product of NVIDIA's, such as DALI, has modules too."""
-    is_a_module = (is_python_extension(each.inner) or each.inner.endswith(".pyd") for each in distribution.binaries)
-    return wheels.is_nvidias(distribution.name) and not any(is_a_module)
+    return wheels.is_nvidias(distribution.name) and not any(map(is_a_module, distribution.binaries))
+
+
+def is_a_module(binary: Binary) -> bool:
+    return is_python_extension(binary.inner) or binary.inner.endswith(".pyd")
 
 
 def _without_digits(binary: Binary) -> str:

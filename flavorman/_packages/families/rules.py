@@ -30,6 +30,7 @@ class Project:
     optional: Sequence[str] = ()  # libraries that it does without
     has_optional_code: bool = False  # it does without its GPU code, where that does not fit
     compiles: bool = False  # most of its kernels are compiled as it runs
+    comes_with_torch: bool = False  # each variant of torch requires the variant of it that it needs
     uses_torch: bool = False  # it imports torch first, even if it does not link to it
     opens: Sequence[str] = ()  # CUDA libraries that it opens as it runs, and needs
     may_open: Sequence[str] = ()  # those that only some operations need

@@ -15,9 +15,10 @@ from flavorman._packages.model.inventory import Markers, requirements_of
 
 NAME = "torch"
 COMPANIONS = ("torchvision", "torchaudio")
-LIBRARIES, CUDA_LIBRARIES = ("c10", "torch", "torch_cpu", "torch_python"), ("c10_cuda", "torch_cuda")
+LIBRARIES = ("c10", "torch", "torch_cpu", "torch_python")
+GPU_LIBRARIES = {"cuda": ("c10_cuda", "torch_cuda"), "rocm": ("c10_hip", "torch_hip"), "xpu": ("c10_xpu", "torch_xpu")}
 
-_ITS_LIBRARY = re.compile(r"(lib)?(torch(_cpu|_cuda|_hip|_python)?|c10(_cuda|_hip)?)\.(so|dll|dylib)")
+_ITS_LIBRARY = re.compile(r"(lib)?(torch(_cpu|_cuda|_hip|_xpu|_python)?|c10(_cuda|_hip|_xpu)?)\.(so|dll|dylib)")
 _ITS_SYMBOL = re.compile(rb"_Z(T[ISV])?N?K?(3c10|2at|5torch|4c10d|6caffe2)|aoti_torch_|THP")
 _OF_THE_NEW_ABI, _OLD_STRING = b"__cxx11", re.compile(rb"(RK|E)Ss")  # as std::string is mangled in each
 
@@ -41,12 +42,20 @@ def variant_in(version_module: bytes, version: str) -> tuple[str, str | None]:
 
 
 def companion_versions(torch_version: str) -> dict[str, str]:
-    found: dict[str, str] = read_data("pytorch")["companions"].get(torch_version.partition("+")[0], {})
-    return found
+    known: dict[str, dict[str, str]] = read_data("pytorch")["companions"]
+    return known.get(torch_version) or known.get(torch_version.partition("+")[0], {})
 
 
 def linked_to_torch(package: Package) -> list[Binary]:
-    return [each for each in package.libraries if each.library and any(map(is_its_library, each.library.needed))]
+    libraries = ((each, each.library) for each in package.libraries if each.library)
+    return [each for each, library in libraries if any(map(is_its_library, [*library.needed, *library.delayed]))]
+
+
+def _deciding(package: Package) -> list[Binary]:
+    """Lists its main libraries that link to torch, or else the modules over them that do."""
+    linked = linked_to_torch(package)
+    mains = [each for each in package.mains if each in linked]
+    return mains or [each for main in package.mains for each in package.modules_over(main) if each in linked]
 
 
 def is_torch_extension(package: Package, markers: Markers) -> bool:
@@ -58,7 +67,7 @@ def is_torch_extension(package: Package, markers: Markers) -> bool:
     if package.name == NAME or package.project.uses_torch or not linked:
         return package.project.uses_torch
     if package.mains:
-        return any(each in linked for each in package.mains)
+        return bool(_deciding(package))
     is_required = any(each.name == NAME for each in requirements_of(package.distribution, markers))
     return is_required or len(linked) == len(package.libraries)
 
@@ -75,7 +84,7 @@ def mismatch(package: Package, torch: Package | None, markers: Markers) -> Findi
         return Finding("missing-library", "It needs torch, which is not installed.", Effect.DAMAGED, TorchAbsent())
 
     # Without GPU code it has no main library, and some packages bring a module for each of several torches.
-    deciding = [each for each in package.mains if each in linked] if package.mains else linked
+    deciding = _deciding(package) if package.mains else linked
     reasons = [_why_not_loadable(package, each, torch) for each in deciding]
     unmet_pin = _unmet_pin(package, torch, markers)
     why = reasons[0] if reasons and all(reasons) else None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from flavorman._ground.accelerators import registry
+from flavorman._ground.accelerators.cuda import libraries
 from flavorman._ground.base.versions import is_dotted
 from flavorman._packages.families import toolkit_files
 from flavorman._packages.families.package import Package
@@ -15,7 +16,10 @@ def findings(package: Package, cuda: int | None, target: Target) -> Iterator[Fin
     """`cuda` is the major that it is built for, or None if it can use any."""
     if package.name in package.inventory.awaiting_dependencies:
         return
-    for file in toolkit_files.needed_by(package.project, package.version):
+    needed = toolkit_files.needed_by(package.project, package.version)
+    stems = {libraries.stem(name) for main in package.mains for name in main.names}
+    named = [file for name, file in toolkit_files.toolkit_files().items() if name in stems and file not in needed]
+    for file in (*needed, *named):
         majors = [each for each in file.wheel if cuda is None or each == str(cuda)]
         if not majors or any(_is_in_a_wheel(file, each, package) for each in majors) or _is_elsewhere(file, target):
             continue
@@ -24,6 +28,10 @@ def findings(package: Package, cuda: int | None, target: Target) -> Iterator[Fin
             yield Finding("not-tested", problem, Effect.UNTESTED)
             continue
         wanted = AbsentWheel(file.wheel[majors[0]], _versions(file, majors[0], package)) if cuda else None
+        if file in named:
+            problem = f"It names {file.title}, which is not installed. Only running it can tell whether it needs that."
+            yield Finding("not-tested", problem, Effect.UNTESTED, wanted)
+            continue
         effect, fails = (Effect.NO_GPU, "nothing") if file.stops_everything else (Effect.PARTLY, "only some operations")
         source = f"{wanted.name}{wanted.versions}" if wanted else "the CUDA toolkit"
         problem = f"It can compile {fails} without {file.title} from {source}, which is not installed."

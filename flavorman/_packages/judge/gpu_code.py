@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from flavorman._ground.accelerators import registry
 from flavorman._ground.accelerators.cuda import drivers
-from flavorman._ground.base import system_libraries
+from flavorman._ground.base import system_libraries, words
 from flavorman._ground.base.versions import newest
 from flavorman._ground.fit.judge import Judge
 from flavorman._ground.model.fit import Coverage, Misfit
@@ -12,10 +12,14 @@ from flavorman._ground.model.host import Device, Host, devices_of
 from flavorman._ground.model.machine import Machine
 from flavorman._ground.model.platforms import tag_for
 from flavorman._ground.model.requirements import GpuCode, Requirements
+from flavorman._packages.families import advice, interest, torch
 from flavorman._packages.families.package import Package
 from flavorman._packages.judge.linking import Linking
 from flavorman._packages.model.findings import Effect, Finding, UnfitRelease
 from flavorman._packages.model.target import Target
+
+_MAKERS = {"cuda": "NVIDIA's", "rocm": "AMD's", "xpu": "Intel's"}
+_INTELS_DRIVER = "libze_intel_gpu.so.1"
 
 
 def devices_and_findings(
@@ -28,8 +32,8 @@ def devices_and_findings(
     at_best = judge.verdict(requirements._replace(gpu_code=(_with_every_target(code),)))
     if at_best.misfits:
         misfits = verdict.misfits if len(at_best.covered) == len(verdict.covered) else at_best.misfits
-        return [], [_finding_of(misfit, code, target) for misfit in misfits]
-    findings = [] if package.distribution.is_declared else _untested(code, target.host)
+        return [], [_finding_of(misfit, package, code, target) for misfit in misfits]
+    findings = [] if package.distribution.is_declared else _untested(code, target)
     for device in at_best.coverage:
         why = rules.why_left_out(code, device, target.host)
         if device not in at_best.covered:
@@ -42,10 +46,14 @@ def devices_and_findings(
     return at_best.covered, findings
 
 
-def _untested(code: GpuCode, host: Host) -> list[Finding]:
+def _untested(code: GpuCode, target: Target) -> list[Finding]:
     """Lists the tests that were passed only because a fact was missing."""
-    doubts = []
-    if code.accelerator in ("cuda", "rocm") and not code.targets:
+    doubts, host = [], target.host
+    if code.accelerator == "xpu" and host.os == "linux" and not target.name and not _has_intels_driver(target):
+        doubts.append(
+            f"It needs Intel's driver for computing ({_INTELS_DRIVER}), which was not found in the usual places."
+        )
+    if code.accelerator in ("cuda", "rocm", "xpu") and not code.targets:
         title = registry.accelerator_of(code).title
         doubts.append(f"It uses {title}, but has no kernels in it that tell which GPUs it supports.")
     if code.accelerator == "cuda" and not (host.driver and host.driver.cuda):
@@ -62,6 +70,11 @@ def _untested(code: GpuCode, host: Host) -> list[Finding]:
     if code.accelerator == "vulkan" and code.toolkit == "1.0":
         doubts.append("It uses Vulkan, and asks only as it runs for the version and the features that it needs.")
     return [Finding("not-tested", doubt, Effect.UNTESTED) for doubt in doubts]
+
+
+def _has_intels_driver(target: Target) -> bool:
+    folders = (*target.loader_path, *target.system_folders)
+    return any(target.binary_at(f"{folder}/{_INTELS_DRIVER}") for folder in folders)
 
 
 def _with_every_target(code: GpuCode) -> GpuCode:
@@ -94,7 +107,22 @@ def _requirements(package: Package, code: GpuCode, linking: Linking, host: Host)
     )
 
 
-def _finding_of(misfit: Misfit, code: GpuCode, target: Target) -> Finding:
+def _is_for_another_maker(package: Package, code: GpuCode, target: Target) -> bool:
+    """Returns whether the machine's GPUs are another maker's, for which the package has a build too."""
+    of_others = {card.api for card in target.cards} & (_MAKERS.keys() - {code.accelerator})
+    is_torchs = package.name in (torch.NAME, *torch.COMPANIONS)
+    is_catalogued = is_torchs or ("cuda" in of_others and interest.has_known_variants(package))
+    has_a_build = is_catalogued or advice.has_another_build(package.project.name, target)
+    return bool(of_others) and code.accelerator in _MAKERS and has_a_build
+
+
+def _finding_of(misfit: Misfit, package: Package, code: GpuCode, target: Target) -> Finding:
+    if misfit.code == "no-gpu" and _is_for_another_maker(package, code, target):
+        problem = f"It is built for {_MAKERS[code.accelerator]} GPUs, and this machine has {words.join(target.cards)}."
+        return Finding("wrong-vendor", problem, Effect.NONE, UnfitRelease())
+    if misfit.code == "gpu-architecture" and code.accelerator == "xpu":
+        doubt = f"{misfit} Intel's driver may be able to compile its kernels all the same."
+        return Finding("not-tested", doubt, Effect.UNTESTED, UnfitRelease())
     if misfit.code == "no-gpu" and target.cards and code.accelerator == "vulkan":
         if target.name and not devices_of(target.host, "vulkan"):
             return Finding(

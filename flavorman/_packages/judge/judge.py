@@ -7,7 +7,7 @@ from flavorman._ground.base.versions import major
 from flavorman._ground.model.host import all_devices
 from flavorman._packages.families import bitsandbytes, interest, torch
 from flavorman._packages.families.package import Package
-from flavorman._packages.judge import compiling, files, optional_code, system_needs, without_code
+from flavorman._packages.judge import compiling, device_wheels, files, optional_code, system_needs, without_code
 from flavorman._packages.judge.assessment import Assessment, Verdict
 from flavorman._packages.judge.gpu_code import devices_and_findings
 from flavorman._packages.judge.linking import Linking
@@ -42,7 +42,7 @@ class Judgement:
         ways = [self._through(main, package, its_torch) for main in mains if main.code]
         assessment = max(ways, key=_merit) if ways else Assessment(package)
         if not ways and not own:
-            assessment.findings.append(without_code.finding_for(package))
+            assessment.findings.append(without_code.finding_for(package, its_torch))
         if not ways and interest.is_listed(package):
             own += system_needs.known_to_be_absent(package, self.target)
         if not ways and self.target.host.gpus and not interest.has_known_variants(package):
@@ -99,7 +99,10 @@ class Judgement:
         loaded = its_torch.linking.found if its_torch and its_torch.linking else self.target.loaded
         linking = Linking(package, main, self.target, loaded)
         needs = Needs(package, main, linking, self.target, its_torch.package.distribution if its_torch else None)
-        devices, findings = devices_and_findings(package, main.code, linking, self.target)
+        code = device_wheels.with_targets_on_offer(package, main.code)
+        devices, findings = devices_and_findings(package, code, linking, self.target)
+        devices, about_kernels = device_wheels.devices_and_findings(package, main.code, devices)
+        findings += about_kernels
         about_libraries = needs.findings()
         if main.code.accelerator == "cuda" and main.code.toolkit:
             about_libraries += compiling.findings(package, major(main.code.toolkit), self.target)

@@ -12,7 +12,7 @@ from flavorman._ground.base import system_libraries
 from flavorman._ground.base.versions import major
 from flavorman._ground.binary.reader import Library
 from flavorman._ground.libraries.walk import Dependency, Walk
-from flavorman._packages.families import torch
+from flavorman._packages.families import apis, torch
 from flavorman._packages.families.package import Package
 from flavorman._packages.families.rules import matches
 from flavorman._packages.model.distribution import Binary
@@ -40,7 +40,8 @@ class Linking:
         self.links: dict[str, Link] = {}
         self._walk = Walk(self._library_at, self._find, identity=os.path.normpath)
         self._when: tuple[bool, bool] = _AT_ONCE
-        self._walk.visit(main.path)
+        for binary in (*package.modules_over(main), main):
+            self._walk.visit(binary.path)
         opener = next((each for each in package.libraries if matches(each.inner, [self._project.opened_from])), main)
         assert opener.library
         for soname in package.opened_later(self._project.opens, main):
@@ -87,7 +88,9 @@ class Linking:
 
     def _opened_later_by(self, binary: Binary) -> list[str]:
         """Lists a DLL's delayed imports, and the parts of a cuDNN. Those of NVIDIA's own wheel lie beside it."""
-        delayed = [name for name in binary.library.delayed if registry.is_vendors(name)] if binary.library else []
+        delayed = (
+            [name for name in binary.library.delayed if apis.api_of(name) in ("cuda", "rocm")] if binary.library else []
+        )
         if any(wheels.is_nvidias(owner.name) for owner, _ in self._inventory.owners_of(binary.path)):
             return delayed
         return delayed + cuda_libraries.parts_among(binary.names, system_libraries.original_name(binary.name))

@@ -1,5 +1,6 @@
 """Whether the libraries that a package leaves to the operating system are there."""
 
+import os
 from collections.abc import Iterable
 
 from flavorman._ground.base import system_libraries, words
@@ -30,16 +31,22 @@ def findings(unfound: Iterable[str], package: Package, target: Target) -> list[F
 
 
 def known_to_be_absent(package: Package, target: Target) -> list[Finding]:
-    """Looks at a package that has no main library to follow. Only what the machine is known to lack counts."""
+    """Looks at a package that has no main library to follow, and only for libraries that are often missing."""
     libraries = [each for each in package.libraries if not matches(each.inner, package.project.optional)]
     needed = dict.fromkeys(name for each in libraries if each.library for name in each.library.needed)
-    absent = [name for name in needed if name in target.host.missing_libraries and not _is_near(name, package, target)]
-    return [_absent(absent, Effect.DAMAGED)] if absent else []
+    suspects = [
+        name for name in needed if name in target.host.missing_libraries or name in system_libraries.OFTEN_MISSING
+    ]
+    unfound = [name for name in suspects if not _is_found(name, target)]
+    return [
+        each._replace(effect=Effect.DAMAGED) if each.effect is Effect.NO_GPU else each
+        for each in findings(unfound, package, target)
+    ]
 
 
-def _is_near(soname: str, package: Package, target: Target) -> bool:
-    in_pythons_folders = (target.binary_at(f"{folder}/{soname}") for folder in target.pythons_folders)
-    return bool(package.inventory.copies_of(soname)) or any(in_pythons_folders)
+def _is_found(soname: str, target: Target) -> bool:
+    folders = (*target.pythons_folders, *target.loader_path, *target.system_folders)
+    return any(target.binary_at(os.path.join(folder, soname)) for folder in folders)
 
 
 def _absent(sonames: list[str], effect: Effect) -> Finding:

@@ -7,13 +7,23 @@ from flavorman._ground.base import words
 from flavorman._packages.families import advice, apis, interest, torch
 from flavorman._packages.families.package import Package, apis_linked_by, is_a_runtime_wheel
 from flavorman._packages.families.rules import matches, project_of, projects
+from flavorman._packages.judge.assessment import Assessment
 from flavorman._packages.model.findings import Effect, Finding, UnfitRelease
 
 _TOO_LARGE_FOR_A_SCRIPT = 1 << 12  # a linker script is named like a library, and cannot be read as one
 _FOR_ITS_DEVELOPERS = re.compile(r"""extra *== *['"][\w-]*(test|dev|doc|bench|lint|example)""")
 
 
-def finding_for(package: Package) -> Finding:
+def finding_for(package: Package, its_torch: Assessment | None) -> Finding:
+    if (
+        its_torch
+        and its_torch.code
+        and its_torch.code.accelerator in ("metal", "xpu")
+        and package.name in torch.COMPANIONS
+    ):
+        return Finding(
+            "no-gpu-code", f"It has no kernels of its own for this GPU, and uses {its_torch.package}'s.", Effect.NONE
+        )
     if doubt := _why_it_may_use_a_gpu(package):
         return Finding("no-gpu-code", doubt, Effect.NONE)
     if package.name not in torch.COMPANIONS and package.name != torch.NAME and torch.linked_to_torch(package):
@@ -64,6 +74,7 @@ def _through_other_files(package: Package) -> str | None:
     if distribution.kernel_files and not is_an_extension:
         return f"It has {words.join(distribution.kernel_files)} files, which it may compile or load as it runs."
     for_its_users = [each for each in distribution.requirements if not _FOR_ITS_DEVELOPERS.search(str(each))]
+    for_its_users = [each for each in for_its_users if not each.marker or each.name in package.inventory.by_name]
     through = [each.name for each in for_its_users if _can_use_a_gpu(each.name) and each.name != package.name]
     if through := [name for name in through if not is_an_extension or name not in (torch.NAME, *torch.COMPANIONS)]:
         return (

@@ -54,6 +54,13 @@ class AbsentWheel(Cause):
 
 
 @dataclass(frozen=True)
+class AbsentKernels(Cause):
+    """The wheels that have its kernels for these AMD GPUs are missing."""
+
+    targets: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class NotSearched(Cause):
     """Good copies of its libraries are installed, and the loader does not take them."""
 

@@ -12,7 +12,9 @@ from flavorman._ground.fit.platform_rules import is_for_this_platform, platform_
 from flavorman._ground.model.fit import Coverage
 from flavorman._ground.model.host import target_of
 from flavorman._ground.model.requirements import Requirements
-from flavorman._packages.facts.releases import Release, releases_of
+from flavorman._packages.facts.release import Release
+from flavorman._packages.facts.releases import releases_newer_than_known, releases_of
+from flavorman._packages.families import advice
 from flavorman._packages.model.target import Target
 
 
@@ -20,6 +22,7 @@ class Rank(NamedTuple):
     """Compared field by field. The greater wins."""
 
     gpus_covered: int
+    is_for_nvidia: bool  # where GPUs of two makers tie, since most packages can use only NVIDIA's
     keeps_a_gpu_build: bool  # that is installed, and that no GPU in view can speak for
     keeps_the_flavor: bool  # of such a build
     dependants_accept_it: bool
@@ -51,6 +54,16 @@ class Fit(NamedTuple):
     compiled: int  # those of them for which the driver must compile its code
 
 
+def _fit_of(release: Release, verdicts: list[Verdict]) -> Fit | None:
+    """`verdicts` are those of the machines that it runs on."""
+    coverage = [has for verdict in verdicts for has in verdict.coverage.values()]
+    if release.has_a_wheel_for_each_gpu:
+        if not (targets := {device.target for verdict in verdicts for device in verdict.covered}):
+            return None
+        release = release.for_only(targets)
+    return Fit(release, sum(has.runs for has in coverage), coverage.count(Coverage.COMPILED_BY_DRIVER))
+
+
 class Candidates:
     def __init__(self, targets: Sequence[Target]) -> None:
         self._targets = targets
@@ -59,15 +72,12 @@ class Candidates:
 
     def fitting(self, project: str, versions: SpecifierSet) -> list[Fit]:
         """Lists the releases that can be installed for this Python, and imported on every machine."""
-        fits = []
-        for release in releases_of(project):
+        fits: list[Fit] = []
+        for release in [*releases_of(project), *releases_newer_than_known(project, versions)]:
             if release.version in versions and self._is_for_the_python(release):
                 verdicts = [self._verdict(release, target) for target in self._targets]
                 if all(misfit.code in GPU_MISFITS for verdict in verdicts for misfit in verdict.misfits):
-                    coverage = [has for verdict in verdicts if not verdict.misfits for has in verdict.coverage.values()]
-                    fits.append(
-                        Fit(release, sum(has.runs for has in coverage), coverage.count(Coverage.COMPILED_BY_DRIVER))
-                    )
+                    fits += filter(None, [_fit_of(release, [each for each in verdicts if not each.misfits])])
         return fits
 
     def why_none(self, project: str, versions: SpecifierSet, target: Target, but_for: str = "") -> str:
@@ -80,13 +90,11 @@ class Candidates:
         if not asked:
             known = sorted({each.version for each in here if self._is_for_the_python(each)}, reverse=True)
             return f"No release that flavorman knows meets {project}{versions}. It knows {words.join(known[:40])}."
-        if target.cards and not host.gpus:
-            return (
-                f"flavorman knows builds of {project} only for NVIDIA's GPUs, and not for {words.join(target.cards)}."
-            )
-        useful = [each for each in asked if each.code or not host.gpus]
+        apis = {card.api for card in target.cards}
+        useful = [each for each in asked if each.api in apis or not apis]
         if not useful:
-            return f"It has no GPU build for {platform} that flavorman knows."
+            for_what = f"{words.join(target.cards)} on {platform}"
+            return advice.other_build_of(project, target) or f"flavorman knows no build of {project} for {for_what}."
         fitting = [each for each in useful if not self._verdict(each, target).misfits]
         if usable := [each for each in fitting if self._is_for_the_python(each)]:
             return f"{max(usable, key=lambda each: each.version)} would run, but not beside the other packages here."
@@ -100,7 +108,7 @@ class Candidates:
             verdict = self._verdict(release, target)
             return self._is_for_the_python(release), verdict.can_be_fixed, -len(verdict.misfits), release.version
 
-        nearest, gpus = max(releases, key=nearness), dict.fromkeys(map(target_of, target.host.gpus))
+        nearest, gpus = max(releases, key=nearness), dict.fromkeys(map(target_of, target.cards))
         none = f"No release that flavorman knows can run{f' on {words.join(gpus)}' if gpus else ''} here."
         misfits = " ".join(map(str, self._verdict(nearest, target).misfits))
         return none if nearest.full_version == but_for else f"{none} The nearest is {nearest}. {misfits}"

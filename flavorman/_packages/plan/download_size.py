@@ -1,8 +1,10 @@
 """Estimates what a plan downloads, from manifests/packages/sizes.toml."""
 
 from flavorman._ground.accelerators.cuda import wheels
-from flavorman._packages.facts.releases import Release, release_named
+from flavorman._packages.facts.release import Release
+from flavorman._packages.facts.releases import release_named
 from flavorman._packages.families import torch
+from flavorman._packages.families.indexes import indexes
 from flavorman._packages.families.rules import matches, project_of, read_data
 from flavorman._packages.model.change import name_in
 from flavorman._packages.model.inventory import Inventory
@@ -24,7 +26,7 @@ def download_size(outcome: Outcome, before: Inventory) -> int | None:
             continue
         planned = next((each for each in proposal.releases if each.distribution == name), None)
         if release := planned or release_named(name, distribution.version, host):
-            size = sizes.get(release.series) if _is_like_the_ordinary_one(release, host.os) else None
+            size = _megabytes_of(release, sizes, host.os)
         else:
             is_counted_or_small = name in torch.COMPANIONS or matches(name, project_of(name).parts) or name == "numpy"
             size = 0 if is_counted_or_small else sizes.get(name) if wheels.is_nvidias(name) else None
@@ -34,6 +36,8 @@ def download_size(outcome: Outcome, before: Inventory) -> int | None:
     return total * _MEGABYTE
 
 
-def _is_like_the_ordinary_one(release: Release, os: str) -> bool:
+def _megabytes_of(release: Release, sizes: dict[str, int], os: str) -> int | None:
     """PyTorch's own builds for CUDA on Linux are packed as the ordinary index's are. Its others have not been sized."""
-    return not release.is_from_pytorch or (os == "linux" and bool(release.code))
+    if release.has_a_wheel_for_each_gpu:
+        return indexes()[release.index].megabytes_for_a_target
+    return sizes.get(release.series) if not release.index or (os == "linux" and release.cuda_major) else None

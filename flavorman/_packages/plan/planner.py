@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 from packaging.specifiers import SpecifierSet
 
-from flavorman._packages.facts.releases import Release, releases_of
+from flavorman._packages.facts.release import Release
+from flavorman._packages.facts.releases import releases_of
 from flavorman._packages.families import torch
 from flavorman._packages.families.package import variants_of
 from flavorman._packages.families.rules import matches, project_of

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from flavorman._ground.binary.reader import Library
-from flavorman._packages.facts.releases import Release
+from flavorman._packages.facts.release import Release
 from flavorman._packages.model.change import Change, name_in
 from flavorman._packages.model.distribution import Binary, Distribution
 from flavorman._packages.model.inventory import Inventory

@@ -48,6 +48,8 @@ class Remedies:
             case findings.AbsentWheel(name=name, versions=versions):
                 wheel = declared_wheel(name, self._cuda, self._inventory.site, self._host)
                 yield proposal.installing(name + versions, [Arrival(wheel)])
+            case findings.AbsentKernels(targets=targets):
+                yield requests.with_kernels(proposal, self._package.distribution, targets)
             case findings.Unsuited():
                 yield from self._for_a_wrong_version(cause)
             case findings.NotSearched():
@@ -94,8 +96,10 @@ class Remedies:
     def _for_a_wrong_version(self, cause: findings.Unsuited) -> Iterator[Proposal]:
         installed = self._inventory.by_name.get(wheels.holding(cause.soname, self._cuda) or "")
         versions = cause.versions or (f">{installed.version}" if installed and not installed.is_declared else "")
+        name, links = wheels.holding(cause.soname, self._cuda), self._assessment.linking
+        held = [each for each in (links.links if links else ()) if wheels.holding(each, self._cuda) == name]
         proposal = requests.with_wheel(
-            self._proposal, [cause.soname], self._cuda, versions, self._inventory, self._host
+            self._proposal, [cause.soname, *held], self._cuda, versions, self._inventory, self._host
         )
         if not proposal:
             return

@@ -7,10 +7,11 @@ from packaging.specifiers import SpecifierSet
 
 from flavorman._ground.accelerators.cuda import wheels
 from flavorman._ground.base.versions import parts
-from flavorman._ground.model.host import Host
+from flavorman._ground.model.host import Host, devices_of
 from flavorman._ground.model.releases import as_version
 from flavorman._packages.facts.nvidia_wheels import UNKNOWN_VERSION, declared_wheel
-from flavorman._packages.facts.releases import Release, facts_of, facts_of_extension
+from flavorman._packages.facts.release import Release
+from flavorman._packages.facts.releases import facts_of, facts_of_extension
 from flavorman._packages.families import torch
 from flavorman._packages.families.package import parts_of, variants_of
 from flavorman._packages.families.rules import project_of, projects
@@ -30,9 +31,9 @@ def with_release(
     for leaving in (*variants_of(project, inventory), *parts_of(project, inventory)):
         if leaving.name not in [each.name for each in arriving]:
             proposal = proposal.removing(leaving.name)
-    if release.extras and would_move_wheels(arriving[0], release.wheels(host), inventory):
+    if release.cuda_major and release.extras and would_move_wheels(arriving[0], release.wheels(host), inventory):
         with_wheels = False
-    extras = release.extras if with_wheels else ()
+    extras = release.extras if with_wheels or release.has_a_wheel_for_each_gpu else ()
     if release.extras and not with_wheels and project.extra_without_wheels:
         extras = (project.extra_without_wheels.format(major=cuda),)
     brought = release.wheels(host) if with_wheels or not release.extras else {}
@@ -40,6 +41,8 @@ def with_release(
     arrivals = [*map(Arrival, arriving), *(_wheel(*each, cuda, inventory, host, version) for each in brought.items())]
     proposal = _asking_for(arriving[0], extras, arrivals, proposal, inventory)
     if release.project == torch.NAME:
+        for name in _tritons_in_the_way(release, inventory):
+            proposal = proposal.removing(name)
         for name in torch.COMPANIONS:
             if name in companions or name in inventory.by_name:
                 proposal = with_companion(proposal, name, arriving[0], inventory, host) or proposal
@@ -57,7 +60,43 @@ def with_companion(
     if not version:
         return None
     companion = facts_of_extension(name, f"{version}+{local}" if local else version, its_torch, host)
-    return _asking_for(companion, (), [Arrival(companion)], proposal, inventory)
+    # torchaudio has no wheels of kernels. A torch that is installed offers those for every GPU.
+    for_this_machine = [f"device-{device.target}" for device in devices_of(host, "rocm")]
+    on_offer = [extra for extra in its_torch.extras if extra.startswith("device-") and name == "torchvision"]
+    extras = [extra for extra in on_offer if its_torch.is_declared or extra in for_this_machine]
+    return _asking_for(companion, extras, [Arrival(companion)], proposal, inventory)
+
+
+def with_kernels(proposal: Proposal, user: Distribution, targets: Iterable[str]) -> Proposal:
+    """Asks for the wheels that have a package's kernels, and those of ROCm's libraries, for these AMD GPUs."""
+    wheels_for = {
+        target: (
+            Distribution(
+                f"amd-{user.name}-device-{target}",
+                user.version,
+                user.site,
+                kernel_packs=(f"{user.name}/.kpack/{user.name}_{target}.kpack",),
+                is_declared=True,
+            ),
+            Distribution(
+                f"rocm-sdk-device-{target}", UNKNOWN_VERSION, user.site, is_declared=True, is_version_guessed=True
+            ),
+        )
+        for target in targets
+    }
+    extras = ",".join(f"device-{target}" for target in wheels_for)
+    arrivals = [Arrival(wheel) for each in wheels_for.values() for wheel in each]
+    return proposal.installing(f"{user.name}[{extras}]=={user.version}", arrivals)
+
+
+def _tritons_in_the_way(release: Release, inventory: Inventory) -> list[str]:
+    """Each maker's torch requires its own Triton, and they all own the same files."""
+    tritons = [each for each in inventory if project_of(each.name).comes_with_torch and each.name != "triton-windows"]
+    installed = inventory.by_name.get(torch.NAME)
+    flavors = {release.flavor, installed.variant if installed else ""}
+    is_another_makers = any(flavor.startswith(("rocm", "xpu")) for flavor in flavors)
+    is_replaced = not installed or installed.version != release.full_version
+    return [each.name for each in tritons] if release.code and is_another_makers and is_replaced else []
 
 
 def with_wheel(

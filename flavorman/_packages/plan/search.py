@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from flavorman._ground.base.versions import parts
 from flavorman._ground.model.releases import as_version
-from flavorman._packages.facts.releases import Release
+from flavorman._packages.facts.release import Release
 from flavorman._packages.families import torch
 from flavorman._packages.model.inventory import Inventory
 from flavorman._packages.plan import requests
@@ -58,7 +58,7 @@ class Search:
 
     def _is_worth_trying(self, fit: Fit) -> bool:
         goal, standing, release = self._goal, self._standing, fit.release
-        if not _has_the_companions(str(release.version), goal):
+        if not _has_the_companions(release.full_version, goal):
             return False
         if standing and standing.is_whole and goal.purpose is not Purpose.NEWEST and not goal.is_narrowed:
             return fit.gpus > len(standing.gpus)  # nothing less is a reason to replace what nobody has asked about
@@ -72,6 +72,7 @@ class Search:
         is_newest_wanted = self._goal.purpose is Purpose.NEWEST and not goes_by_the_installed
         return Rank(
             gpus_covered=gpus,
+            is_for_nvidia=bool(gpus) and gpu_api == "cuda",
             keeps_a_gpu_build=not goes_by_the_installed or gpu_api == before,
             keeps_the_flavor=not goes_by_the_installed or bool(installed and installed.flavor == flavor),
             dependants_accept_it=all(limit.contains(version, prereleases=True) for limit in self._limits),
@@ -136,7 +137,7 @@ class Search:
             is_of_the_installed_flavor=bool(release and self._installed and self._installed.flavor == release.flavor),
             overwrites_nothing=not change.evict,
             has_no_unused_gpu_code=not code or candidate.rank.gpus_covered > 0,
-            is_from_the_users_index=not (release and release.is_from_pytorch),
+            is_from_the_users_index=not (release and release.index),
             removes_nothing=not change.uninstall,
             toolkit=parts(code.toolkit or "0") if code else (),
         )
@@ -155,4 +156,6 @@ def _in_order_of_trial(ranked: list[Candidate]) -> Iterator[tuple[list[Candidate
 
 def _has_the_companions(torch_version: str, goal: Goal) -> bool:
     known = torch.companion_versions(torch_version)
-    return all(name in known and versions.contains(known[name]) for name, versions in goal.companions.items())
+    return all(
+        name in known and versions.contains(known[name], prereleases=True) for name, versions in goal.companions.items()
+    )

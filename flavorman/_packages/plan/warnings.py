@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from flavorman._ground.accelerators import registry
 from flavorman._ground.accelerators.cuda import wheels
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
@@ -82,6 +83,10 @@ def _about_drivers(target: Target) -> str:
     """Returns sentences if the machine has a GPU that shows only to the kernel, or whose driver does not work."""
     if problems := problems_of(target.host, "cuda") + problems_of(target.host, "rocm"):
         return " ".join(problem.message for problem in problems)
+    if weak := registry.devices(target.host, with_integrated=True):
+        is_served = any(each.api == "rocm" or each.target for each in weak)
+        how = "It is left idle unless FLAVORMAN_INTEGRATED_GPU is 1." if is_served else "No build supports it."
+        return f"{weak[0]} is integrated. {how}"
     cards = [card for card in target.machine.kernel_cards if not card.is_weak]
     return f"This machine has {words.join(cards)}, but no driver for it; `flavorman doctor` says more." if cards else ""
 
@@ -164,7 +169,7 @@ def about_removals(outcome: Outcome) -> list[FallbackWarning]:
         )
         for user in (inventory if gone else ())
         for each in requirements_of(user, markers)
-        if each.name in gone and not wheels.is_nvidias(each.name)
+        if each.name in gone and not wheels.is_nvidias(each.name) and not project_of(each.name).comes_with_torch
     ]
 
 

@@ -1,5 +1,6 @@
 """A card that the kernel shows, and that no driver makes usable, is never left idle in silence."""
 
+import json
 import shlex
 import shutil
 
@@ -26,6 +27,24 @@ def plug_in(machine, unshare, tmp_path, no_real_driver):
             (bus / address / "driver").symlink_to(f"../../drivers/{driver}")
 
     return plug_in
+
+
+@pytest.mark.parametrize(
+    ("address", "device", "seen"),
+    [
+        ("0000:03:00.0", 0x56A0, ("dg2", "discrete")),
+        ("0000:00:02.0", 0x64A0, ("lnl", "integrated")),
+        ("0000:00:02.0", 0x9A49, (None, "integrated")),
+    ],
+)
+def test_intels_family_is_told_by_its_id(machine, plug_in, tmp_path, address, device, seen):
+    plug_in(INTEL, address)
+    (tmp_path / "bus/pci/devices" / address / "device").write_text(f"{device:#06x}\n")
+    profile = machine.json("detect")
+    assert [(each["api"], each.get("target"), each["kind"]) for each in profile["devices"]] == [("xpu", *seen)]
+    (tmp_path / "saved.json").write_text(json.dumps(profile))
+    planned = machine.json("install", "torch", "--dry-run", "--host", tmp_path / "saved.json")["packages"]
+    assert planned[0]["accelerator"] == ("xpu" if seen[0] else "cpu")
 
 
 @pytest.mark.parametrize(

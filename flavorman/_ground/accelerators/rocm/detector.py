@@ -1,4 +1,4 @@
-"""Finds AMD's GPUs from the kernel's topology, with no ROCm installed, and sees them as HIP would."""
+"""Finds AMD's GPUs with no ROCm installed: on Linux from the kernel's topology, as HIP would see them."""
 
 import errno
 import os
@@ -6,9 +6,12 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from flavorman._ground.accelerators import pci_ids
+from flavorman._ground.accelerators.card_names import card_named
 from flavorman._ground.accelerators.protocol import Probed, SearchPath
 from flavorman._ground.accelerators.rocm import libraries, probe_child, targets
 from flavorman._ground.accelerators.rocm.probe_child import KFD
+from flavorman._ground.accelerators.windows_cards import windows_cards
 from flavorman._ground.base import export_note, questions, recorded, settings
 from flavorman._ground.base.codes import ProblemCode
 from flavorman._ground.base.deadline import Deadline
@@ -51,6 +54,8 @@ class _Unusable(Exception):
 
 
 def watches(os: str) -> "list[Watch]":
+    if os == "windows":  # the GPUs that each of its drivers has
+        return [("kernel fact", rf"Services\{driver}\Enum") for driver in ("amdkmdag", "amdwddmg")]
     if os != "linux":
         return []
     return [
@@ -65,6 +70,8 @@ def depends_on() -> list[str]:
 
 
 def probe(host: Host, search: SearchPath, deadline: Deadline) -> Probed:
+    if host.os == "windows":
+        return Probed(replace(host, devices=[*host.devices, *_on_windows()]), [], [])
     topology = next(filter(_has_nodes, TOPOLOGIES), None) if host.os == "linux" else None
     if not topology:
         return Probed(host, [], [])
@@ -76,6 +83,20 @@ def probe(host: Host, search: SearchPath, deadline: Deadline) -> Probed:
         return Probed(replace(host, problems=[*host.problems, unusable.problem]), [], [])
     problems = [*host.problems, *dict.fromkeys(map(_about_the_override, misled))]
     return Probed(replace(host, devices=[*host.devices, *devices], problems=problems), [], [])
+
+
+def device_of(index: int, name: str, target: str, pci: str | None = None) -> ApiDevice:
+    return ApiDevice(NAME, index, name, "integrated" if target in targets.INTEGRATED else "discrete", target, pci=pci)
+
+
+def _on_windows() -> list[ApiDevice]:
+    """A card that is too new for the table of ids may be known by its name."""
+    devices: list[ApiDevice] = []
+    for card in windows_cards(pci_ids.AMD):
+        _, by_its_name = card_named(card.name) or ("", "")
+        if target := pci_ids.target_of(card.vendor, card.device) or by_its_name:
+            devices.append(device_of(len(devices), card.name, target, card.pci))
+    return devices
 
 
 def _has_nodes(topology: str) -> bool:

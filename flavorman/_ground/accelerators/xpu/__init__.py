@@ -1,0 +1,1 @@
+"""Intel's GPUs, as PyTorch's XPU builds use them. No engine is built for them yet."""
