@@ -29,6 +29,9 @@ class Installer(Protocol):
     def variables(self) -> dict[str, str]:
         """Returns those that make its output plain, whatever the user's settings are."""
 
+    def without_other_sources(self, page: str) -> tuple[Command, dict[str, str]]:
+        """Returns the options and variables that put a page in place of the user's own find-links."""
+
     def impatience(self) -> Command:
         """Returns the options that make it give up soon on an index that this machine may not be able to reach."""
 
@@ -53,6 +56,9 @@ class Pip:
         # With its `python` setting, pip would otherwise start again in an interpreter that sees the real distributions.
         return plain | {"PYTHONIOENCODING": "utf-8", "PYTHONPYCACHEPREFIX": "", "_PIP_RUNNING_IN_SUBPROCESS": "1"}
 
+    def without_other_sources(self, page: str) -> tuple[Command, dict[str, str]]:
+        return [], {"PIP_FIND_LINKS": page if "://" in page else Path(page).as_uri()}  # it splits at spaces
+
     def impatience(self) -> Command:
         return ["--retries=1", f"--timeout={settings.network_timeout():g}"]
 
@@ -69,6 +75,9 @@ class Uv:
 
     def variables(self) -> dict[str, str]:
         return {"NO_COLOR": "1", "UV_NO_PROGRESS": "1"}
+
+    def without_other_sources(self, page: str) -> tuple[Command, dict[str, str]]:
+        return [f"--config-file={os.devnull}"], {"UV_FIND_LINKS": page}
 
     def impatience(self) -> Command:
         return []

@@ -162,12 +162,16 @@ class Stage:
     def _get_from_a_page(self, requirement: str, source: Source) -> None:
         name = name_in(requirement)
         options = ["--no-deps", "--no-index", *self._installer.impatience(), "--find-links", source.page_of(name)]
+        variables: dict[str, str] = {}
+        if "+" not in requirement:  # so another source could have something else under this very name and version
+            more, variables = self._installer.without_other_sources(source.page_of(name))
+            options += more
         try:
-            self._get([requirement], {}, *options, "--only-binary=:all:")
+            self._get([requirement], {}, *options, "--only-binary=:all:", **variables)
         except InstallerFailed as failure:
             if not failure.is_unresolved or name not in source.index.only_as_source:
                 raise
-            self._get([requirement], {}, *options, "--no-build-isolation", PYTHONPATH=self._build_tools())
+            self._get([requirement], {}, *options, "--no-build-isolation", PYTHONPATH=self._build_tools(), **variables)
 
     def _build_tools(self) -> str:
         """Returns a path that has setuptools. An isolated build could get that only with the user's index in sight."""

@@ -18,7 +18,12 @@ def is_only_a_fast_path(assessment: Assessment, own: list[Finding]) -> bool:
     if assessment.package.project.has_optional_code:
         return bool(codes) and not any(code.startswith("files-") for code in codes)
     code = assessment.code
-    return codes == {"gpu-architecture"} and code is not None and all(map(targets.is_for_one_gpu, code.targets))
+    return (
+        codes == {"gpu-architecture"}
+        and code is not None
+        and bool(code.targets)
+        and all(map(targets.is_for_one_gpu, code.targets))
+    )
 
 
 def why_it_may_do_without(assessment: Assessment, markers: Markers) -> Finding | None:
