@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from flavorman._ground.base.errors import EngineError, FallbackWarning, FlavormanError
     from flavorman._ground.model.host import ApiDevice, Driver, Gpu, Host
     from flavorman._packages.install_job import InstallResult
-    from flavorman._packages.report import PackageReport
+    from flavorman._packages.public import PackageReport
 else:
     del TYPE_CHECKING
 
@@ -63,7 +63,7 @@ _HOMES = {
     "FlavormanError": "_ground.base.errors",
     "Gpu": "_ground.model.host",
     "Host": "_ground.model.host",
-    "PackageReport": "_packages.report",
+    "PackageReport": "_packages.public",
     "InstallResult": "_packages.install_job",
     "Resolution": "_engines.resolver.resolution",
 }
@@ -177,19 +177,17 @@ def check_packages(
 ) -> "list[PackageReport]":
     """Says whether installed packages can use the GPUs, why not, and what would fix it. Imports none of them.
 
-    `names` are packages, folders or wheels; with none, it takes every package with GPU code or a known GPU variant.
+    `names` are packages, folders, wheels, locks or requirements; with none, it takes every package that bears on GPUs.
+    The work is done in another process, and the answer for installed packages is kept until something changes.
     `host` is another machine, as for `resolve`, or a list of them. `python` is another environment's interpreter.
     Raises FlavormanError, with the code `unknown-package` for a name that is not installed.
     """
     with _defer_forks:
-        from flavorman._packages.check import check
-        from flavorman._packages.facts.environment import environment_of
-        from flavorman._packages.facts.targets import machines_named
+        from flavorman._packages import checking
 
-    machines = machines_named(host if isinstance(host, list | tuple) else [host])
-    results = check(names, environment_of(python), machines)
-    _issue([warning for checked in results for warning in checked.warnings])
-    return [report for checked in results for report in checked.reports]
+    reports, warnings = checking.check_packages(names, host, python)
+    _issue(warnings)
+    return reports
 
 
 def install(

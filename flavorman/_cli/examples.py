@@ -17,6 +17,8 @@ EXAMPLES = {
         "check",
         "check --fix",
         "check torch --python ~/venv/bin/python",
+        "check uv.lock --host v100 --host t4/535 --host 'windows/RTX 4070'",
+        "check --with requirements.txt",
         "check dist/kernels.whl --host cu124/sm_70",
     ],
     "install": ["install torch torchvision", "install 'xgboost<3.3' --host a100.json --dry-run", "install --undo"],

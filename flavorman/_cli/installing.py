@@ -7,7 +7,7 @@ from typing import Any
 from flavorman._cli import packages, screen
 from flavorman._ground.base import stderr, words
 from flavorman._ground.base.errors import FallbackWarning
-from flavorman._ground.model.host import all_devices
+from flavorman._ground.model.host import all_devices, words_for
 from flavorman._packages.facts.targets import Machines
 from flavorman._packages.facts.users_environment import environment_for_a_command
 from flavorman._packages.install import Result
@@ -114,7 +114,7 @@ def _show_the_change(result: Result) -> None:
 
 def _row(package: dict[str, Any], names_hosts: bool) -> list[str]:
     is_judged = package["devices"] or package["accelerator"] == "cpu"
-    where = f"on {screen.on_gpus(package['devices'], package['accelerator'])}" if is_judged else "not judged"
+    where = f"on {words_for(package['devices'], package['accelerator'])}" if is_judged else "not judged"
     return [
         package["name"],
         package["version"],

@@ -5,28 +5,28 @@ import shutil
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 
 from flavorman._cli import screen
 from flavorman._ground.accelerators import registry
 from flavorman._ground.base import words
-from flavorman._ground.model.host import Host
+from flavorman._ground.model.host import Host, words_for
 from flavorman._packages.apply.commands import for_a_shell
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.targets import Machines
 from flavorman._packages.facts.users_environment import own_command, runs_as_a_tool
-from flavorman._packages.families.indexes import indexes
-from flavorman._packages.fixes import PackageFix
-from flavorman._packages.report import PackageReport
+from flavorman._packages.public import PackageFix, PackageReport
 
 _FOR_THIS_SHELL = (
     'The loader path lasts for this shell. In a program, call `flavorman.preload("{}")` before the import.'
 )
 
 
-def title_for(environment: Environment, machines: Machines) -> str:
+def title_for(environment: Environment, machines: Machines, subject: str | None = None) -> str:
     """Names the cards and the environment, so that nobody takes a verdict for another's."""
     hosts = [_with_its_cards(detection.host) for detection in machines.values()]
-    return f"{words.join(hosts)}, Python {environment.short_version} in {environment.prefix}"
+    where = f"for {subject}" if subject else f"in {environment.prefix}"
+    return f"{words.join(hosts)}, Python {environment.short_version} {where}"
 
 
 def _with_its_cards(host: Host) -> str:
@@ -44,7 +44,7 @@ def show_table(reports: Sequence[PackageReport], hosts: Sequence[str | None] = (
     verdicts: dict[tuple[str, str], dict[str | None, str]] = {}
     for report in reports:
         verdicts.setdefault((report._file or report.name, report.version), {})[report.host] = report.verdict
-    rows = [[*package, *(by_host[host] for host in hosts)] for package, by_host in verdicts.items()]
+    rows = [[*package, *(by_host.get(host, "-") for host in hosts)] for package, by_host in verdicts.items()]
     screen.table(("Package", "Version", *map(str, hosts)), rows)
 
 
@@ -65,19 +65,42 @@ def show_causes(
             _show_reasons(report, names_hosts)
         if not with_the_fix:
             continue
-        replacements = [(report, *report._replacement) for report in group if report._replacement]
-        gains = [
-            f"{release} runs on {screen.on_gpus(gpus, release.api or 'cuda')}"
-            f"{f' of {report.host}' if names_hosts else ''}. "
-            for report, release, gpus in replacements
-            if gpus
-        ]
+        gains = [f"{each._gain}{f' of {each.host}' if names_hosts else ''}. " for each in group if each._gain]
         short = " && ".join([*fix._before, _command_to_fix(arguments), *fix._after]) if fix._is_flavormans else ""
         show_fix(fix, f"{''.join(dict.fromkeys(gains))}To fix it:", short)
         for name in fix._preloaded_in_the_shell:
             screen.say(_FOR_THIS_SHELL.format(name), "  ")
-        for name in {release.index for _, release, _ in replacements if release.index and fix._is_flavormans}:
-            screen.say(f"That is on {indexes()[name].title}. If it cannot be had, the next best is taken.", "  ")
+        for index in {report._index for report in group if report._index and fix._is_flavormans}:
+            screen.say(f"That is on {index}. If it cannot be had, the next best is taken.", "  ")
+
+
+def show_each_reason(reports: Sequence[PackageReport], names_hosts: bool) -> None:
+    """Machines on which a package has the very same reasons are told together."""
+    hosts: dict[tuple[object, ...], list[PackageReport]] = {}
+    for report in (each for each in reports if each.reasons):
+        hosts.setdefault((report.name, report.version, *report.reasons), []).append(report)
+    for alike in hosts.values():
+        print()
+        _show_reasons(replace(alike[0], host=words.join(each.host for each in alike)), names_hosts)
+
+
+def show_unread(unread: Sequence[tuple[str, str]]) -> None:
+    if unread:
+        print()
+        names = words.join(dict.fromkeys(name for name, _ in unread))
+        screen.say(f"Not read: {names}. --download reads those that have a wheel, each only once.")
+
+
+def show_lines_for_a_project(fix: PackageFix, arguments: Namespace | None = None) -> None:
+    """Given the user's arguments, it also shows the command that makes the change."""
+    lead, *lines = fix.note.split("\n")
+    print()
+    screen.say(lead)
+    for line in lines:
+        screen.verbatim(line)
+    if fix.command and arguments:
+        screen.say("This command does both:")
+        screen.verbatim(_command_to_fix(arguments))
 
 
 def _command_to_fix(arguments: Namespace) -> str:
@@ -115,7 +138,7 @@ def show_fix(fix: PackageFix, lead: str, in_short: str = "") -> None:
 
 
 def _in_brief(report: PackageReport) -> str:
-    where = [f"on {screen.on_gpus(report.gpus, report.accelerator or 'cuda')}"] if report.gpus else []
+    where = [f"on {words_for(report.gpus, report.accelerator or 'cuda')}"] if report.gpus else []
     tests = [f"test on {gpu}: {result}" for gpu, result in (report.tests or {}).items()]
     return ", ".join([*where, *dict.fromkeys(reason.code for reason in report.reasons), *tests])
 
@@ -128,7 +151,10 @@ def summary_of(reports: Sequence[PackageReport]) -> tuple[str, str]:
         return f"{words.count(in_part, 'package')} can use the GPUs only in part", "warning"
     if idle := sum(report._has_advice and report.verdict == "cpu" for report in reports):
         return f"{words.count(idle, 'package')} will run only on the CPU", "warning"
-    if unknown := sum(any(reason.code == "not-tested" for reason in report.reasons) for report in reports):
+    if unknown := sum(
+        report.verdict == "unknown" and any(reason.code == "not-tested" for reason in report.reasons)
+        for report in reports
+    ):
         return f"{words.count(unknown, 'package')} could not be fully tested", "warning"
     return "nothing is wrong" if reports else "no GPU code was found in any package", "good"
 

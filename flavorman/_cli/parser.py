@@ -11,7 +11,10 @@ from flavorman._ground.base.words import printable
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "": 86400}
 _ENGINE = "an engine's name, with a specifier if you like: 'mxnet<2'"
-_CHECKABLE = "a name, a wheel, or the folder of a package, an environment, an image or wheels; default: all"
+_CHECKABLE = (
+    "a name, a wheel, a lock, requirements, or the folder of a package, an environment, an image or wheels; "
+    "default: all that is installed"
+)
 _INSTALLABLE = "a package such as torch, onnxruntime or jax, with a specifier if you like: 'torch<2.8'"
 _MANIFEST = "take the builds from this manifest: a path, or a URL that ends in #sha256=HASH"
 _PYTHON = "another environment's Python; it need not have flavorman or pip"
@@ -82,10 +85,17 @@ def build_parser(only: str = "") -> argparse.ArgumentParser:
 
 
 def _check(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("packages", nargs="*", metavar="PACKAGE", help=_CHECKABLE)
+    parser.add_argument("packages", nargs="*", metavar="WHAT", help=_CHECKABLE)
     parser.add_argument("--python", metavar="EXE", help=_PYTHON)
     parser.add_argument("--host", action="append", metavar="H", help=f"{_HOST}; may be repeated")
-    parser.add_argument("--strict", action="store_true", help="also fail if a package leaves any GPU idle")
+    summary = "judge the environment as it would be with this requirement or file installed; may be repeated"
+    parser.add_argument("--with", action="append", dest="added", metavar="WHAT", help=summary)
+    parser.add_argument(
+        "--download", action="store_true", help="fetch and read the wheels that flavorman has no facts on"
+    )
+    parser.add_argument(
+        "--strict", action="store_true", help="also fail if a package leaves any GPU idle, or is unread"
+    )
     parser.add_argument("--run", action="store_true", help="also run an operation on each GPU")
     parser.add_argument("--fix", action="store_true", help="cure what can be cured, after asking, and check again")
     parser.add_argument("-y", "--yes", action="store_true", help="with --fix, do not ask")

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from flavorman._ground.base.words import printable, redacted
-from flavorman._ground.model.host import API_NAMES
 
 _STYLES = {"bold": "1", "good": "1;32", "warning": "1;33", "error": "1;31"}
 _KEPT_SPACE = "\0"  # which `printable` has removed from the text
@@ -100,11 +99,6 @@ def warn(code: str, message: str) -> None:
 def complain(code: str, message: str) -> None:
     sys.stdout.flush()
     say(message, f"error [{code}]: ", "error", sys.stderr, hang=2)
-
-
-def on_gpus(indexes: Sequence[int], accelerator: str = "cuda") -> str:
-    noun = "GPU" if accelerator == "cuda" else f"{API_NAMES.get(accelerator)} device"
-    return f"{noun}{'s' if len(indexes) > 1 else ''} {', '.join(map(str, indexes))}" if indexes else "the CPU"
 
 
 def _width(stream: TextIO) -> int:

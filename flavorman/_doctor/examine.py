@@ -31,7 +31,7 @@ from flavorman._ground.store.cache.housekeeping import list_entries
 from flavorman._packages.check import check
 from flavorman._packages.facts.users_environment import environment_for_a_command
 from flavorman._packages.families.rules import project_of
-from flavorman._packages.report import PackageReport
+from flavorman._packages.public import PackageReport
 
 
 @dataclass

@@ -1,10 +1,12 @@
 """`check`: a report on each package for each machine, and the one change that cures as many of them as can be cured."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from flavorman._ground.base.errors import FallbackWarning
+from flavorman._ground.base.stderr import Display
+from flavorman._ground.model.host import words_for
 from flavorman._ground.model.reasons import Reason
 from flavorman._packages.apply import undo
 from flavorman._packages.apply.managers import condas_among
@@ -12,18 +14,21 @@ from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.installed import read_environment
 from flavorman._packages.facts.targets import Machines, targets_for
 from flavorman._packages.families import interest, torch
+from flavorman._packages.families.indexes import indexes
 from flavorman._packages.families.package import is_a_runtime_wheel
 from flavorman._packages.families.rules import matches, project_of
-from flavorman._packages.fixes import PackageFix, fix_of
+from flavorman._packages.fixes import fix_of
 from flavorman._packages.judge.assessment import Assessment
 from flavorman._packages.judge.judge import Judgement
 from flavorman._packages.plan.intents import Fix
 from flavorman._packages.plan.outcome import Outcome
 from flavorman._packages.plan.planner import Planner
-from flavorman._packages.report import PackageReport, report_of
+from flavorman._packages.public import PackageFix, PackageReport
+from flavorman._packages.report import report_of
 from flavorman._packages.scopes import Scope, scopes_of
 from flavorman._packages.ways_out import way_to_a_gpu_build, why_no_fix
 
+_NO_ONE_RELEASE = "No one release serves all these machines, but there is one for this machine alone."
 _ORDER = ("broken", "partly", "cpu", "unknown", "gpu")
 
 
@@ -34,6 +39,10 @@ class Checked(NamedTuple):
     intent: Fix | None = None  # to make that fix
     warnings: tuple[FallbackWarning, ...] = ()
     is_half_changed: bool = False  # by an install that was cut off
+    # These are for what is not installed yet.
+    subject: str | None = None  # that was judged
+    unread: tuple[tuple[str, str], ...] = ()  # names and versions
+    make_the_change: Callable[[Display], None] | None = None  # in a project's files
 
 
 class _Cure(NamedTuple):
@@ -48,7 +57,7 @@ def check(given: Sequence[object], environment: Environment, machines: Machines,
     for scope in scopes_of(given, environment):
         new = check_scope(scope, machines, run)
         earlier = by_prefix.setdefault(new.environment.prefix, new._replace(reports=[]))
-        reports = sorted(earlier.reports + new.reports, key=_order)
+        reports = in_order(earlier.reports + new.reports)
         by_prefix[new.environment.prefix] = (earlier if earlier.fix else new)._replace(reports=reports)
     results = list(by_prefix.values()) or [Checked(environment, [], None)]
     return list(map(_with_any_unfinished_install, results))
@@ -75,7 +84,7 @@ def _with_any_unfinished_install(checked: Checked) -> Checked:
 def check_scope(scope: Scope, machines: Machines, run: bool = False) -> Checked:
     planner = Planner(scope.inventory, targets_for(scope.environment, machines))
     judgements = planner.now.judgements
-    names = list(dict.fromkeys(name for judgement in judgements for name in _names_to_report(scope, judgement)))
+    names = list(dict.fromkeys(name for judgement in judgements for name in names_to_report(scope, judgement)))
     can_be_run = scope.is_installed and bool(scope.environment.executable)
     # conda's packages get a fix of their own, so that they do not stand in the way of the others'.
     of_conda = condas_among(names, scope.inventory, scope.environment)
@@ -87,14 +96,14 @@ def check_scope(scope: Scope, machines: Machines, run: bool = False) -> Checked:
             report = replace(report_of(assessment, judgement.target), _file=scope.files.get(assessment.package.name))
             if scope.is_installed:
                 cure = condas if report.name in of_conda else ours
-                report = _with_its_fix(report, assessment, position, planner, cure.outcome, cure.fix)
+                report = with_its_fix(report, assessment, position, planner, cure.outcome, cure.fix)
             if run:
                 from flavorman._packages.running import with_tests
 
                 report = with_tests(report, assessment, judgement.target, scope.environment if can_be_run else None)
             reports.append(report)
     first = ours if ours.fix else condas
-    return Checked(scope.environment, sorted(reports, key=_order), first.fix, first.intent if first.fix else None)
+    return Checked(scope.environment, in_order(reports), first.fix, first.intent if first.fix else None)
 
 
 def _cure_for(names: list[str], scope: Scope, planner: Planner) -> _Cure:
@@ -108,11 +117,11 @@ def _cure_for(names: list[str], scope: Scope, planner: Planner) -> _Cure:
     return _Cure(outcome, intent, fix)
 
 
-def _order(report: PackageReport) -> tuple[bool, int, str]:
-    return not report._is_a_problem, _ORDER.index(report.verdict), report.name
+def in_order(reports: list[PackageReport]) -> list[PackageReport]:
+    return sorted(reports, key=lambda each: (not each._is_a_problem, _ORDER.index(each.verdict), each.name))
 
 
-def _names_to_report(scope: Scope, judgement: Judgement) -> list[str]:
+def names_to_report(scope: Scope, judgement: Judgement) -> list[str]:
     among = set(scope.among)
     worth_showing = [each for each in judgement.of_interest if _is_worth_showing(each, judgement)]
     names = [each.package.name for each in worth_showing if each.package.name in among]
@@ -139,7 +148,7 @@ def _is_worth_showing(assessment: Assessment, judgement: Judgement) -> bool:
     return bool(has_a_gpu_torch) and torch.is_torch_extension(package, judgement.target.markers)
 
 
-def _with_its_fix(
+def with_its_fix(
     report: PackageReport,
     assessment: Assessment,
     position: int,
@@ -153,8 +162,7 @@ def _with_its_fix(
         return report
     if not fixed.has_cured(project, planner.now):
         if _could_be_served_alone(assessment, planner, position):
-            advice = "No one release serves all these machines, but there is one for this machine alone."
-            return _with_advice(replace(report, _is_a_problem=True), advice)
+            return _with_advice(replace(report, _is_a_problem=True), _NO_ONE_RELEASE)
         target = planner.targets[position]
         if way_out := way_to_a_gpu_build(assessment, target):
             is_a_problem = report._is_a_problem or any(each.code == "wrong-vendor" for each in report.reasons)
@@ -170,7 +178,11 @@ def _with_its_fix(
     is_a_problem = report._is_a_problem or len(gpus) > len(assessment.devices)
     if release and not fix:
         report = _with_advice(report, f"{release} would do better.")
-    return replace(report, fix=fix, _is_a_problem=is_a_problem, _replacement=(release, gpus) if release else None)
+    if not gpus and _could_be_served_alone(assessment, planner, position):
+        report, is_a_problem = _with_advice(report, _NO_ONE_RELEASE), True
+    gain = f"{release} runs on {words_for(gpus, release.api or 'cuda')}" if release and gpus else ""
+    index = indexes()[release.index].title if release and release.index else ""
+    return replace(report, fix=fix, _is_a_problem=is_a_problem, _gain=gain, _index=index)
 
 
 def _could_be_served_alone(assessment: Assessment, planner: Planner, position: int) -> bool:

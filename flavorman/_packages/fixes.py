@@ -1,7 +1,6 @@
 """The public form of a plan: what it changes, and the one command that makes the change."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from flavorman._packages.apply import commands, managers
@@ -9,22 +8,7 @@ from flavorman._packages.facts.environment import Environment
 from flavorman._packages.model.inventory import Inventory
 from flavorman._packages.plan.download_size import download_size
 from flavorman._packages.plan.outcome import Outcome
-
-
-@dataclass(frozen=True)
-class PackageFix:
-    uninstall: list[str]
-    install: list[str]  # one that is installed already is to be installed again
-    preload: bool
-    command: str
-    note: str = ""  # what to know before the command
-    steps: list[list[str]] = field(default_factory=list)  # for a launcher that runs the installer itself
-    download_size: int | None = None  # an estimate in bytes; None where it is not known
-    _is_flavormans: bool = field(default=False, repr=False)  # `command` is flavorman's own
-    # These are the parts of `command` that only a shell can do, and that last only as long as it does.
-    _before: tuple[str, ...] = field(default=(), repr=False)
-    _after: tuple[str, ...] = field(default=(), repr=False)
-    _preloaded_in_the_shell: tuple[str, ...] = field(default=(), repr=False)  # packages
+from flavorman._packages.public import PackageFix
 
 
 def fix_of(outcome: Outcome, inventory: Inventory, environment: Environment, arguments: Sequence[str]) -> PackageFix:

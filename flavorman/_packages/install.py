@@ -18,12 +18,13 @@ from flavorman._packages.facts.installed import read_environment
 from flavorman._packages.facts.targets import Machines, targets_for
 from flavorman._packages.families.indexes import indexes
 from flavorman._packages.families.rules import project_of
-from flavorman._packages.fixes import PackageFix, fix_as_json, fix_of
+from flavorman._packages.fixes import fix_as_json, fix_of
 from flavorman._packages.plan.confirming import shortfall_of
 from flavorman._packages.plan.installing import goals_from
 from flavorman._packages.plan.intents import Install, Intent, Plan
 from flavorman._packages.plan.planner import Planner
-from flavorman._packages.report import PackageReport, as_json, environment_as_json, planned_as_json
+from flavorman._packages.public import PackageFix, PackageReport
+from flavorman._packages.report import as_json, environment_as_json, planned_as_json
 from flavorman._packages.scopes import Scope
 
 

@@ -1,38 +1,16 @@
 """The public form of a package's verdict. Attributes are the keys of `flavorman check --json`."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 from flavorman._ground.model.reasons import Reason, coded_as_json
 from flavorman._packages.facts.environment import Environment
-from flavorman._packages.facts.release import Release
-from flavorman._packages.fixes import PackageFix, fix_as_json
+from flavorman._packages.fixes import fix_as_json
 from flavorman._packages.judge import without_code
 from flavorman._packages.judge.assessment import Assessment
 from flavorman._packages.model.findings import Effect
 from flavorman._packages.model.target import Target
 from flavorman._packages.plan.intents import Plan
-
-
-@dataclass(frozen=True)
-class PackageReport:
-    """Whether one package can use the GPUs, why not, and what would make it."""
-
-    name: str
-    version: str
-    verdict: str
-    gpus: list[int]
-    reasons: list[Reason]
-    fix: PackageFix | None
-    tests: dict[str, str] | None = None  # by GPU, with `--run`
-    host: str | None = None  # as it was given; None for this machine
-    accelerator: str | None = None  # None where that is not known
-    devices: list[int] = field(default_factory=list)  # in that accelerator's API
-    _leaves_a_gpu_idle: bool = field(default=False, repr=False)
-    _file: str | None = field(default=None, repr=False)  # the name of the wheel that it was read from
-    _is_a_problem: bool = field(default=False, repr=False)
-    _has_advice: bool = field(default=False, repr=False)  # on how to get a GPU build
-    _replacement: tuple[Release, list[int]] | None = field(default=None, repr=False, compare=False)  # and its GPUs
+from flavorman._packages.public import PackageReport
 
 
 def report_of(assessment: Assessment, target: Target) -> PackageReport:

@@ -13,7 +13,7 @@ from flavorman._packages.facts.script import NoAnswer, answer_of
 from flavorman._packages.families import operations_child
 from flavorman._packages.judge.assessment import Assessment
 from flavorman._packages.model.target import Target
-from flavorman._packages.report import PackageReport
+from flavorman._packages.public import PackageReport
 
 _TIME_FOR_A_GPU = 10  # times a trial's, since the driver may have code to compile
 # These would otherwise take most of the GPU's memory, or report home.

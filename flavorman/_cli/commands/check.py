@@ -2,12 +2,18 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
+from packaging.utils import canonicalize_name
+
 from flavorman._cli import packages, screen
+from flavorman._ground.base import stderr
 from flavorman._ground.model.host import all_devices
 from flavorman._ground.model.reasons import coded_as_json
 from flavorman._packages.check import Checked, check, check_again
+from flavorman._packages.check_anything import check_anything, is_a_project
+from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.targets import Machines, machines_named
 from flavorman._packages.facts.users_environment import environment_for_a_command
+from flavorman._packages.families.rules import project_of
 from flavorman._packages.fixes import fix_as_json
 from flavorman._packages.report import as_json, environment_as_json
 
@@ -15,21 +21,59 @@ from flavorman._packages.report import as_json, environment_as_json
 def run(arguments: Namespace) -> int:
     if arguments.run and arguments.host:
         arguments.usage_error("--run needs this machine's own GPUs, so it cannot go with --host")
+    if (arguments.run or arguments.fix) and arguments.added:
+        arguments.usage_error("--with changes and runs nothing, so it cannot go with --fix or --run")
+    if arguments.run and any(map(is_a_project, arguments.packages)):
+        arguments.usage_error("--run needs packages that are installed")
     if arguments.yes and not arguments.fix:
         arguments.usage_error("--yes goes with --fix")
     environment, machines = environment_for_a_command(arguments.python), machines_named(arguments.host or [])
-    results = check(arguments.packages, environment, machines, arguments.run and not arguments.fix)
-    if arguments.fix:
-        return _fix(results, arguments, machines)
-    return _report(results, arguments, machines)
+    results = _check(arguments, environment, machines)
+    if not arguments.fix:
+        return _report(results, arguments, machines)
+    if len(results) > 1:
+        arguments.usage_error("--fix changes one environment or project at a time")
+    return _fix_a_project(results[0], arguments, machines) if results[0].subject else _fix(results, arguments, machines)
+
+
+def _check(arguments: Namespace, environment: Environment, machines: Machines) -> list[Checked]:
+    display = stderr.own_display()
+    if not arguments.added:
+        run = arguments.run and not arguments.fix
+        return check_anything(arguments.packages, environment, machines, display, run, arguments.download)
+    from flavorman._packages.check_projects import check_with
+
+    checked = check_with(arguments.added, environment, machines, arguments.download, display)
+    wanted = {project_of(canonicalize_name(name)).name for name in arguments.packages}
+    return [
+        checked._replace(
+            reports=[each for each in checked.reports if not wanted or project_of(each.name).name in wanted]
+        )
+    ]
+
+
+def _fix_a_project(before: Checked, arguments: Namespace, machines: Machines) -> int:
+    from flavorman._cli.installing import is_agreed, tell
+
+    if not before.make_the_change or not before.fix:
+        if before.fix:
+            tell("flavorman edits only the pyproject.toml of a project, so this change is left to you.")
+        return _report([before], arguments, machines)
+    if not arguments.json:
+        _show(before, arguments, machines, with_the_fix=False)
+        packages.show_lines_for_a_project(before.fix)
+    if not is_agreed(arguments):
+        return _report([before], arguments, machines) if arguments.json else 1
+    before.make_the_change(stderr.own_display())
+    print(end="" if arguments.json else "\n")
+    after = _check(arguments, environment_for_a_command(arguments.python), machines)
+    return _report(after, arguments, machines, {"fixed": fix_as_json(before.fix)})
 
 
 def _fix(results: list[Checked], arguments: Namespace, machines: Machines) -> int:
     from flavorman._cli.installing import Person
     from flavorman._packages.install import Installation, require_no_unfinished_install
 
-    if len(results) > 1:
-        arguments.usage_error("--fix changes one environment at a time")
     (before,) = results
     require_no_unfinished_install(before.environment)
     if not before.intent or not before.fix or not (before.fix._is_flavormans or before.fix.steps):
@@ -81,21 +125,29 @@ def _report(
         _show_the_machines(machines, has_reports=bool(reports))
     for warning in warnings:
         screen.warn(warning.code, warning.message)
-    if not more:
+    if not more and not all(checked.subject for checked in results):
         packages.point_to_another_python(arguments)
-    is_half_changed = any(checked.is_half_changed for checked in results)
-    return int(is_half_changed or any(report._is_a_problem and report.name not in excused for report in reports))
+    has_failed = any(checked.is_half_changed or (arguments.strict and checked.unread) for checked in results)
+    return int(has_failed or any(report._is_a_problem and report.name not in excused for report in reports))
 
 
 def _as_json(results: list[Checked]) -> dict[str, Any]:
     entries = [
-        as_json(report) | ({"environment": environment_as_json(checked.environment)} if len(results) > 1 else {})
+        as_json(report) | (_where(checked) if len(results) > 1 else {})
         for checked in results
         for report in checked.reports
     ]
     fix, warnings = results[0].fix, [coded_as_json(each) for checked in results for each in checked.warnings]
-    document = {"packages": entries, "environment": environment_as_json(results[0].environment)}
+    document: dict[str, Any] = {"packages": entries, "environment": environment_as_json(results[0].environment)}
+    unread = dict.fromkeys(each for checked in results for each in checked.unread)
+    document["unread"] = [{"name": name, "version": version} for name, version in unread]
     return document | {"fix": fix and fix_as_json(fix)} | ({"warnings": warnings} if warnings else {})
+
+
+def _where(checked: Checked) -> dict[str, Any]:
+    return {"environment": environment_as_json(checked.environment)} | (
+        {"file": checked.subject} if checked.subject else {}
+    )
 
 
 def _strictly(checked: Checked) -> Checked:
@@ -107,10 +159,19 @@ def _show(checked: Checked, arguments: Namespace, machines: Machines, with_the_f
     summary, style = packages.summary_of(checked.reports)
     if checked.is_half_changed:
         summary, style = "an install was cut off", "error"
-    screen.heading(f"{packages.title_for(checked.environment, machines)}: {summary}", style)
+    if checked.unread and style == "good":
+        summary = "nothing is wrong in what is known"
+    screen.heading(f"{packages.title_for(checked.environment, machines, checked.subject)}: {summary}", style)
     if checked.reports:
         packages.show_table(checked.reports, list(machines))
-    packages.show_causes(checked.reports, arguments, names_hosts=len(machines) > 1, with_the_fix=with_the_fix)
+    names_hosts = len(machines) > 1
+    if not checked.subject:
+        packages.show_causes(checked.reports, arguments, names_hosts, with_the_fix)
+        return
+    packages.show_each_reason(checked.reports, names_hosts)
+    packages.show_unread(checked.unread)
+    if checked.fix and with_the_fix:
+        packages.show_lines_for_a_project(checked.fix, arguments)
 
 
 def _show_the_machines(machines: Machines, has_reports: bool) -> None:

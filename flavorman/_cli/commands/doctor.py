@@ -9,6 +9,7 @@ from flavorman._doctor.examine import Report, examine
 from flavorman._engines.loader.offers import manifest_at
 from flavorman._ground.base import words
 from flavorman._ground.host.profile import profile_of
+from flavorman._ground.model.host import words_for
 from flavorman._packages.report import as_json
 
 
@@ -83,7 +84,7 @@ def _show(report: Report, arguments: Namespace) -> None:
 
 
 def _summary(engine: EngineReport) -> str:
-    where = f", on {screen.on_gpus(engine.devices, engine.accelerator)}" if engine.is_judged else ""
+    where = f", on {words_for(engine.devices, engine.accelerator)}" if engine.is_judged else ""
     lines = [f"{engine.choice or 'no build'}{where}: {engine.reason}"]
     if engine.path:
         lines.append(engine.path)

@@ -5,6 +5,7 @@ from flavorman import _start
 from flavorman._cli import screen
 from flavorman._cli.flags import engine_and_flags
 from flavorman._engines.model.options import NO_OPTIONS
+from flavorman._ground.model.host import words_for
 
 
 def run(arguments: Namespace) -> int:
@@ -29,7 +30,7 @@ def run(arguments: Namespace) -> int:
             }
         )
     else:
-        where = screen.on_gpus(engine.devices, engine.accelerator)
+        where = words_for(engine.devices, engine.accelerator)
         screen.heading(f"{engine.name} {engine.version} {engine.flavor}, on {where}", "good")
         screen.fields([("File", engine.path), ("Source", engine.source)], indent=2)
     return 0

@@ -19,7 +19,7 @@ from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.base.saving import is_stream, save_file
 from flavorman._ground.host.detect import Detection
 from flavorman._ground.host.process import this_process
-from flavorman._ground.model.host import Host
+from flavorman._ground.model.host import Host, words_for
 from flavorman._ground.model.manifest import Manifest
 from flavorman._ground.store.cache.own_entries import entry_of_headers
 
@@ -102,7 +102,7 @@ def _show(name: str, locked: Locked) -> None:
     counts = f"{words.count(len(locked.builds), 'build')} and {words.count(len(locked.runtimes), 'runtime')}"
     screen.heading(f"{name} {locked.version}: {counts} ({size})", "good")
     rows = [
-        (label, f"{each.build.flavor}, on {screen.on_gpus(each.devices, each.accelerator)}")
+        (label, f"{each.build.flavor}, on {words_for(each.devices, each.accelerator)}")
         for label, each in locked.chosen.items()
     ]
     screen.fields(rows, indent=2)

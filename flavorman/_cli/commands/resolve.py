@@ -11,6 +11,7 @@ from flavorman._ground.base import words
 from flavorman._ground.fit.judge import Verdict
 from flavorman._ground.fit.platform_rules import is_for_this_platform
 from flavorman._ground.model.fit import Misfit
+from flavorman._ground.model.host import words_for
 
 _MOST_NAMED = 3
 
@@ -37,7 +38,7 @@ def _show_answer(situation: Situation, override: Override | None) -> None:
     name, best = situation.name, next(iter(situation.outcome.ranked), None)
     rows = [("Host", str(situation.host))]
     if override and override.library:
-        where = f", on {screen.on_gpus(override._runs_on[1], override._runs_on[0])}" if override._runs_on else ""
+        where = f", on {words_for(override._runs_on[1], override._runs_on[0])}" if override._runs_on else ""
         screen.heading(f"{name} custom{where}", "good")
         rows.append(("Override", f"{override.variable} leads to {override.library}"))
         rows.append(("Without it", f"{best.build}, on {_where(best)}" if best else "no build fits"))
@@ -59,7 +60,7 @@ def _show_answer(situation: Situation, override: Override | None) -> None:
 
 
 def _where(verdict: Verdict) -> str:
-    return screen.on_gpus(verdict.devices, verdict.accelerator)
+    return words_for(verdict.devices, verdict.accelerator)
 
 
 def _show_the_rest(outcome: Outcome, verbose: bool) -> None:

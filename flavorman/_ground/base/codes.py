@@ -57,6 +57,7 @@ WarningCode = Literal[
     "install-unfinished",
     "disk-space",
     "restart-needed",
+    "extras-left-out",
 ]
 
 # Why a build was rejected. A build's reasons are listed in this order.

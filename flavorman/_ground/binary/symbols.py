@@ -47,7 +47,15 @@ class DllSymbols:
         return frozenset().union(*self.called_in.values())
 
 
-Symbols = ElfSymbols | DllSymbols
+@dataclass(frozen=True, repr=False)
+class ListedSymbols:
+    """An ELF library's, as they were saved."""
+
+    called: frozenset[bytes]
+    defined: frozenset[bytes]
+
+
+Symbols = ElfSymbols | DllSymbols | ListedSymbols
 
 
 def symbols_of(path: str, library: Library) -> Symbols | None:

@@ -5,6 +5,7 @@ Such a machine has this one's platform, unless its name says otherwise or its GP
 
 import re
 from dataclasses import replace
+from functools import cache
 
 from flavorman._ground.accelerators.card_names import (
     CUDA_OF_JETSONS,
@@ -75,9 +76,12 @@ def with_cards_known_by_name(host: Host) -> Host:
     return replace(host, devices=[*host.devices, *added])
 
 
+_this_platform = cache(detect_platform)  # which starts a process, and would do so for each machine of a fleet
+
+
 def _platform(os: str = "", is_arm: bool = False) -> Host:
     """Returns this machine if it is of that kind, and else one of which nothing more is known. No Mac has a card."""
-    here = replace(detect_platform(), jetson=False)
+    here = replace(_this_platform(), jetson=False)
     if is_arm and os == "windows":
         raise ValueError("that GPU comes only with Linux on Arm")
     os = os or ("linux" if is_arm or here.os == "macos" else here.os)

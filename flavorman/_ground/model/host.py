@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -91,6 +92,12 @@ class KernelCard:
     def __str__(self) -> str:
         about = ", ".join(filter(None, [self.model, self.pci and f"PCI {self.pci}"]))
         return f"an {self.maker} GPU" + (f" ({about})" if about else "")
+
+
+def words_for(indexes: Sequence[int], api: str = "cuda") -> str:
+    """Names some devices of one API, as in `GPUs 0, 1`."""
+    noun = "GPU" if api == "cuda" else f"{API_NAMES.get(api)} device"
+    return f"{noun}{'s' if len(indexes) > 1 else ''} {', '.join(map(str, indexes))}" if indexes else "the CPU"
 
 
 def target_of(device: Device) -> str:

@@ -25,7 +25,7 @@ _TELLING = re.compile(r"ERROR: (?!Could not find a version|ResolutionImpossible|
 class InstallerFailed(Exception):
     def __init__(self, lines: list[str]) -> None:
         super().__init__(lines)
-        self._lines, self._text = lines, " ".join(" ".join(lines).split())
+        self._lines, self.text = lines, " ".join(" ".join(lines).split())
 
     def __str__(self) -> str:
         """Returns a sentence that quotes the lines which tell most."""
@@ -36,27 +36,32 @@ class InstallerFailed(Exception):
 
     @property
     def is_disk_full(self) -> bool:
-        return bool(_DISK_FULL.search(self._text))
+        return bool(_DISK_FULL.search(self.text))
 
     @property
     def is_about_the_network(self) -> bool:
-        return bool(_UNREACHABLE.search(self._text))
+        return bool(_UNREACHABLE.search(self.text))
 
     @property
     def is_unresolved(self) -> bool:
         """Tells whether the index has answered, and has nothing that meets the requirements."""
-        return bool(_UNRESOLVED.search(self._text)) and not self.is_about_the_network
+        return bool(_UNRESOLVED.search(self.text)) and not self.is_about_the_network
 
     def versions_on_offer(self, name: str) -> list[str] | None:
         """Returns those that the index has of a distribution; None if the installer has not said."""
-        if f"{name} was not found in the" in self._text:
+        if f"{name} was not found in the" in self.text:
             return []
-        listed = re.search(rf"the requirement {re.escape(name)}[\[=]\S* \(from versions: ([^)]*)\)", self._text)
+        listed = re.search(rf"the requirement {re.escape(name)}[\[=]\S* \(from versions: ([^)]*)\)", self.text)
         return listed[1].split(", ") if listed else None
 
 
-def run_installer(command: Command, variables: Mapping[str, str], display: Display, lock: int) -> None:
-    """Raises InstallerFailed. The child holds the lock too, so nobody gets a turn while it may still be writing."""
+def run_installer(
+    command: Command, variables: Mapping[str, str], display: Display, lock: int | None = None
+) -> list[str]:
+    """Returns what it has printed, or raises InstallerFailed.
+
+    The child holds the lock too, so nobody gets a turn while it may still be writing.
+    """
     try:
         child = subprocess.Popen(
             command,
@@ -66,7 +71,7 @@ def run_installer(command: Command, variables: Mapping[str, str], display: Displ
             env={**os.environ, **variables},
             encoding="utf-8",
             errors="replace",
-            pass_fds=[] if sys.platform == "win32" else [lock],
+            pass_fds=[] if sys.platform == "win32" or lock is None else [lock],
         )
     except OSError as error:
         raise FlavormanError("system", f"Cannot start {command[0]}: {words.cause(error)}.") from None
@@ -80,6 +85,7 @@ def run_installer(command: Command, variables: Mapping[str, str], display: Displ
         if child.wait():
             raise InstallerFailed(lines or [f"nothing, and it ended with status {child.returncode}"])
         downloads.complete()
+        return lines
     finally:
         child.kill()
         child.wait()

@@ -191,7 +191,7 @@ class Stage:
         site = os.path.join(prefix, self._environment.site_in_a_prefix)
         os.makedirs(site)
         if "--no-deps" not in options:
-            _write_stand_ins({**self._unwanted, **staying, **self.unpacked}.values(), site)
+            write_stand_ins({**self._unwanted, **staying, **self.unpacked}.values(), site)
         self._run(
             [*self._installer.unpack_command(prefix, site), *options, *requirements],
             self._installer.variables() | variables,
@@ -221,7 +221,7 @@ def _is_newly_unmet(
     return name in before and name in new and before[name].is_among(versions) and not new[name].is_among(versions)
 
 
-def _write_stand_ins(distributions: Iterable[Distribution], site: str) -> None:
+def write_stand_ins(distributions: Iterable[Distribution], site: str) -> None:
     for distribution in distributions:
         version = as_version(distribution.version)
         if not version or not distribution.name.replace("-", "").isalnum():  # an installer would stop at it

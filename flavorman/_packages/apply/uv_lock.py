@@ -25,7 +25,7 @@ def lock_again(
     project, uv = environment.uv_project, find_uv()
     assert project and uv
     # With either of these set, uv would leave the lock as it is.
-    variables = {"UV_FROZEN": "0", "UV_LOCKED": "0", "NO_COLOR": "1", **_credentials_for(change)}
+    variables = {"UV_FROZEN": "0", "UV_LOCKED": "0", "NO_COLOR": "1", **credentials_for(change)}
     try:
         run([uv, f"--directory={project}", "lock", f"--python={environment.executable}"], variables)
     except InstallerFailed as failure:
@@ -39,7 +39,7 @@ def lock_again(
             raise FlavormanError("install-failed", message)
 
 
-def _credentials_for(change: Change) -> dict[str, str]:
+def credentials_for(change: Change) -> dict[str, str]:
     """A mirror's password is not written in the project, so uv gets it from the variables that it has for that."""
     variables: dict[str, str] = {}
     for page in filter(urls.is_web_url, pages_for(change.install)):

@@ -7,6 +7,8 @@ import difflib
 import os
 import re
 from collections.abc import Iterator, Mapping
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import tomli
@@ -29,11 +31,11 @@ class CannotEdit(Exception):
     """Its text is a sentence."""
 
 
-def edits_for(project: str, outcome: Outcome) -> dict[str, str]:
+def edits_for(project: str, *outcomes: Outcome) -> dict[str, str]:
     """Returns the new text of each pyproject.toml that must change. Raises CannotEdit."""
     import tomlkit
 
-    change = outcome.proposal.change
+    change = reduce(or_, (each.proposal.change for each in outcomes))
     if not (change.install or change.uninstall or change.evict):
         return {}
     for source in filter(None, map(source_of, change.install)):
@@ -44,7 +46,8 @@ def edits_for(project: str, outcome: Outcome) -> dict[str, str]:
         lock = read_lock(project)
         texts = {path: _text_of(path) for path in _project_files(project, lock)}
         parsed = {path: tomlkit.parse(text) for path, text in texts.items()}
-        _Editor(list(parsed.values()), lock, outcome).edit()
+        for outcome in outcomes:  # one for each platform
+            _Editor(list(parsed.values()), lock, outcome).edit()
     except FlavormanError as error:
         raise CannotEdit(error.message) from None
     except (ValueError, TypeError, AttributeError, LookupError, tomlkit.exceptions.TOMLKitError) as error:
@@ -62,7 +65,11 @@ def differences(edits: Mapping[str, str]) -> list[str]:
 
 
 def read_lock(project: str) -> dict[str, Any]:
-    return tomli.loads(_text_of(os.path.join(project, "uv.lock")))
+    """A project that has not been locked yet has, as it were, an empty lock."""
+    if not os.path.exists(path := os.path.join(project, "uv.lock")):
+        about = tomli.loads(_text_of(os.path.join(project, "pyproject.toml"))).get("project", {})
+        return {"requires-python": about.get("requires-python", "")}
+    return tomli.loads(_text_of(path))
 
 
 def index_for(page: str) -> dict[str, Any]:

@@ -39,6 +39,15 @@ def binaries_under(root: str, name: str) -> Iterator[Binary]:
                     yield Binary(path, os.path.relpath(path, root).replace(os.sep, "/"))
 
 
+def folders_without_a_record(distribution: Distribution) -> list[str]:
+    """Lists those in which its binaries are looked for, as an editable or an old install has not recorded them."""
+    folder = distribution.metadata_path
+    roots = (
+        _source_folders(_origin_of(folder)) if os.path.isfile(os.path.join(folder, "RECORD")) else [distribution.site]
+    )
+    return [os.path.join(root, name) for root in roots for name in distribution.import_names]
+
+
 def _distribution(site: str, folder_name: str, prefix: str) -> Distribution:
     folder, in_name = os.path.join(site, folder_name), os.path.splitext(folder_name)[0].split("-")
     text = text_in(folder, "METADATA") or text_in(folder, "PKG-INFO") or text_in(site, folder_name)

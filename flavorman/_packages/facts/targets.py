@@ -1,9 +1,9 @@
 """Makes a target of this machine, or of one that is named. Nothing of this machine goes into another's."""
 
-import glob
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from fnmatch import fnmatch
 from functools import cache
 
 from flavorman._ground.accelerators import registry
@@ -16,6 +16,7 @@ from flavorman._ground.host.profile import host_from
 from flavorman._ground.host.short_forms import with_cards_known_by_name
 from flavorman._ground.host.systems import facts
 from flavorman._ground.model.host import GivenHost
+from flavorman._ground.model.process import Process
 from flavorman._packages.facts import images
 from flavorman._packages.facts.binaries import binary_of_the_machine
 from flavorman._packages.facts.environment import Environment
@@ -31,12 +32,12 @@ _USUAL_TOOLKITS = ("/usr/local/cuda", "/opt/cuda", "/usr")
 _CONDAS_FOLDERS = ("lib", "Library/bin", "bin")
 
 
-def machines_named(hosts: Sequence[GivenHost]) -> Machines:
-    """No host means this machine."""
+def machines_named(hosts: Sequence[GivenHost], process: Process | None = None) -> Machines:
+    """No host means this machine, as this process or the one that is given sees it."""
     machines: dict[str | None, Detection] = {}
     for host in hosts or [None]:
         if host is None:  # each package's own libraries are found by their links
-            machines[None] = detect_machine(this_process(), with_libraries=False)
+            machines[None] = detect_machine(process or this_process(), with_libraries=False)
         else:
             detection = Detection(with_cards_known_by_name(host_from(host)))
             machines[os.fspath(host) if isinstance(host, os.PathLike) else str(host)] = detection
@@ -99,4 +100,12 @@ def _target(
 
 
 def _finder_under(roots: Sequence[str]) -> Callable[[str], bool]:
-    return cache(lambda pattern: any(glob.glob(pattern, root_dir=root) for root in dict.fromkeys(roots)))
+    return cache(lambda pattern: any(_paths_like(pattern, root) for root in dict.fromkeys(roots)))
+
+
+def _paths_like(pattern: str, root: str) -> list[str]:
+    paths = [root]
+    for step in pattern.split("/"):
+        listed = ((path, name) for path in paths for name in recorded.names_in(path, [step.partition("*")[0]]))
+        paths = [os.path.join(path, name) for path, name in listed if fnmatch(name, step)]
+    return paths

@@ -12,7 +12,8 @@ from flavorman._packages.facts.metadata import binaries_under, distributions_in
 from flavorman._packages.model.distribution import Distribution
 
 _WORTH_UNPACKING = Selection(
-    keep=("*.so", "*.pyd", "*.dist-info/METADATA", "*.dist-info/RECORD", "*/version.py"), ignore=HEADER_PATTERNS
+    keep=("*.so", "*.pyd", "*.dist-info/METADATA", "*.dist-info/RECORD", "*/version.py", "*.kpack"),
+    ignore=HEADER_PATTERNS,
 )
 
 

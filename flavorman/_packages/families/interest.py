@@ -56,7 +56,8 @@ def is_built_to_order(package: Package) -> bool:
 def is_listed(package: Package) -> bool:
     """Returns whether a check of the whole environment shows it even when nothing is wrong with it."""
     has_a_gpu_variant = has_known_variants(package) or package.name in package.project.cpu_distributions
-    return bool((has_a_gpu_variant and package.binaries) or package.mains)
+    is_likely = package.distribution.is_unread and (has_a_gpu_variant or _has_a_gpu_name(package))
+    return bool((has_a_gpu_variant and package.binaries) or package.mains or is_likely)
 
 
 def has_known_variants(package: Package) -> bool:

@@ -115,6 +115,9 @@ def _untested(package: Package, deciding: list[Binary], torch: Package, unmet_pi
     """A release that is only planned has no symbols yet, and is judged again when it has come."""
     of_torch = [each for each in torch.libraries if is_its_library(each.name)]
     is_planned = package.distribution.is_declared or torch.distribution.is_declared
+    if is_planned and package.inventory.is_a_forecast and not package.distribution.is_declared:
+        pins = [each for each in package.distribution.requirements if each.name == NAME and "==" in str(each.specifier)]
+        is_planned = bool(pins) and not unmet_pin  # its makers have then tested it with this very release
     is_compared = of_torch and all(each.symbols for each in (*of_torch, *deciding))
     if is_planned or is_compared or not package.mains or (package.name in COMPANIONS and not unmet_pin):
         return None

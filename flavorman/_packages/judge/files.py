@@ -51,7 +51,8 @@ def _contests(
     findings = []
     for rival, files in shared.items():
         if lost := [binary for binary in files if binary.state != "whole"]:
-            problem = f"{rival} has overwritten {whose} {lost[0].inner}{_and_more(len(lost))}, as both own that file."
+            does = "may overwrite" if inventory.is_a_forecast else "has overwritten"
+            problem = f"{rival} {does} {whose} {lost[0].inner}{_and_more(len(lost))}, as both own that file."
         else:
             problem = f"{rival} also owns {whose} {files[0].inner}, which goes if that is uninstalled or reinstalled."
         first, second = (owner, rival) if is_needed else sorted((owner, rival), key=_worth_keeping, reverse=True)

@@ -39,6 +39,8 @@ def accelerator_of(package: Package) -> str | None:
 
 def _why_it_may_use_a_gpu(package: Package) -> str | None:
     project, distribution = package.project, package.distribution
+    if any(each.is_unread for each in (distribution, *package.parts)):
+        return "flavorman has no facts about this wheel. With --download, it is read."
     if is_a_runtime_wheel(distribution):
         return "It is one of NVIDIA's own, and no installed package with GPU code uses it."
     if package.plugins:

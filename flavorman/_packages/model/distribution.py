@@ -70,6 +70,7 @@ class Distribution:
     archive_url: str | None = None  # that it was installed from, if that was no index
     # These are for one that is not installed yet.
     is_declared: bool = False  # its files are inferred from the catalogue, and are not listed from a wheel
+    is_unread: bool = False  # nothing is known of its files
     is_version_guessed: bool = False  # the installer will choose it
     brought_by: str | None = None  # a package whose requirements lead to it
     replaces: str | None = None  # the version that is installed now

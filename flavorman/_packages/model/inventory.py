@@ -33,6 +33,7 @@ class Inventory:
     unset: frozenset[str] = frozenset()  # variables
     preloaded: frozenset[str] = frozenset()  # packages that would be given the libraries that are installed
     supplied: frozenset[str] = frozenset()  # those of them that would also get libraries from flavorman's cache
+    is_a_forecast: bool = False  # it comes from a lock, and will not be judged again
     awaiting_dependencies: frozenset[str] = frozenset()  # wheels, which an installer would complete
 
     def __iter__(self) -> Iterator[Distribution]:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from packaging.markers import Marker
+
 from flavorman._ground.accelerators import registry
 from flavorman._ground.model.host import Device, Host
 from flavorman._ground.model.machine import Machine
@@ -42,6 +44,9 @@ class Target:
     def cards(self) -> list[Device]:
         """Lists the GPUs of any maker that are worth using, each once."""
         return registry.devices(self.host, with_integrated=self.machine.allows_integrated)
+
+    def meets(self, marker: Marker) -> bool:
+        return marker.evaluate(self.markers)
 
     @cached_property
     def markers(self) -> dict[str, str]:

@@ -13,6 +13,7 @@ _FIRST_WITH_WHEELS = 11
 _FIRST_WITH_ONE_CUPTI = 12
 _FIRST_WITHOUT_SUFFIX = 13  # from here the toolkit's wheels have no -cu13, and a folder of their own
 _PREFIXED = ("runtime", "nvrtc", "cupti", "nvcc")  # nvidia-cuda-runtime, but nvidia-cublas
+_WITHOUT_A_LIBRARY = ("nvcc", "cccl", "crt")
 _OF_NVIDIA = re.compile(r"(nvidia|cuda|cutensor|cuquantum|custatevec|cutensornet|tensorrt)(-.*)?")
 
 
@@ -28,6 +29,14 @@ class Wheel(NamedTuple):
 def is_nvidias(distribution: str) -> bool:
     """Goes by its name alone, which NVIDIA's products share with the wheels of its libraries."""
     return _OF_NVIDIA.fullmatch(distribution) is not None
+
+
+def holds_libraries(distribution: str) -> bool:
+    """Returns whether it is one of the wheels that the CUDA toolkit, cuDNN and their like are published in."""
+    wheel = parse(distribution)
+    short = (wheel.family if wheel else distribution).removeprefix("nvidia-").removeprefix("cuda-")
+    known = {*(record.wheel or record.stem for record in RECORDS.values()), *_WITHOUT_A_LIBRARY}
+    return distribution.startswith(("nvidia-", "cutensor")) and short in known
 
 
 def parse(distribution: str) -> Wheel | None:

@@ -11,6 +11,7 @@ v1/tmp/<name>/               work in progress, private to one process
                 publishing-<id>   there from just before an entry appears until its process has a lease on it
 v1/links/<hash>/             links to libraries and programs, under the names that `env` and `run` need
 v1/locks/<id>.<n>            they only save duplicate downloads; the cache is right without them
+v1/facts/<sha256>-<n>.json   what `check --download` has read of a wheel
 v1/receipts/<user>-<node>/   what a warm start reads
 """
 

@@ -1,0 +1,69 @@
+"""`check_packages` with no receipt: the caller's side, and the helper's job. It is light, as the caller imports it."""
+
+import os
+import sys
+from typing import Any, NamedTuple
+
+from flavorman._ground import defer_forks
+from flavorman._ground.base import recorded
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.base.stderr import Display
+from flavorman._ground.host.process import this_process
+from flavorman._ground.model.host import Host
+from flavorman._ground.model.process import Process
+from flavorman._ground.starts import receipt_writer
+from flavorman._ground.starts.helper import ask_helper, first_observations
+from flavorman._ground.starts.like_start import LikeStart
+from flavorman._ground.starts.messages import Done
+
+Answer = dict[str, list[Any]]  # plain data, which a receipt can store
+
+
+class CheckJob(NamedTuple):
+    names: tuple[Any, ...]
+    hosts: list[Any]
+    python: str | None
+    is_the_callers: bool
+    process: Process
+
+    def drivers_to_ask(self) -> None:
+        return None
+
+    def run(self, display: Display) -> Done[Answer]:
+        from dataclasses import asdict, replace
+
+        from flavorman._packages.check_anything import check_anything
+        from flavorman._packages.facts import watching
+        from flavorman._packages.facts.environment import environment_of
+        from flavorman._packages.facts.targets import machines_named
+
+        recorded.forbid_portable_receipt()
+        environment = environment_of(self.python)
+        if self.is_the_callers:
+            environment = replace(environment, import_folders=self.process.import_folders)
+        watching.watch_environment(environment, self.names, is_the_callers=self.is_the_callers)
+        results = check_anything(self.names, environment, machines_named(self.hosts, self.process), display)
+        reports = [report for checked in results for report in checked.reports]
+        warnings = [(each.code, each.message) for checked in results for each in checked.warnings]
+        if warnings:  # they tell of things that pass, such as an install that is running
+            recorded.forbid_receipt()
+        if any(report.fix for report in reports):
+            watching.watch_what_a_fix_depends_on(environment)
+        return Done({"reports": list(map(asdict, reports)), "warnings": warnings})
+
+
+def ask_for_a_check(names: tuple[Any, ...], hosts: list[Any], python: Any, like: LikeStart) -> Answer:
+    if python is not None and not isinstance(python, str | os.PathLike):
+        raise FlavormanError("bad-setting", f"python must be a path, not {python!r}.")
+    for host in hosts:
+        if host is not None and not isinstance(host, Host | str | os.PathLike):
+            raise FlavormanError("bad-profile", f"A host is a Host, a path or a short form, not {host!r}.")
+    own = None if getattr(sys, "frozen", False) else sys.executable or None
+    seen = first_observations()
+    with defer_forks:
+        job = CheckJob(
+            names, hosts, own if python is None else os.fspath(python), python is None, this_process(like.view[1])
+        )
+    done = ask_helper(job, seen, answers=like.hand_over(seen))
+    receipt_writer.write(like.keys, like.view, done.answer, done.leases, done.observations)
+    return done.answer

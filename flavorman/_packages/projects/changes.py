@@ -1,0 +1,112 @@
+"""The fix for a project: the pins that would serve every machine, and the edit that puts them in its files."""
+
+import os
+from collections.abc import Sequence
+
+from flavorman._ground.accelerators.cuda import wheels
+from flavorman._ground.base import words
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.base.saving import save_file
+from flavorman._ground.base.stderr import Display
+from flavorman._packages.apply import commands, uv_project
+from flavorman._packages.apply.installer_run import InstallerFailed, run_installer
+from flavorman._packages.apply.installers import find_uv
+from flavorman._packages.apply.signals import one_interruption
+from flavorman._packages.apply.uv_lock import credentials_for
+from flavorman._packages.apply.uv_markers import where_it_holds
+from flavorman._packages.facts.environment import Environment
+from flavorman._packages.families import indexes
+from flavorman._packages.model.target import Target
+from flavorman._packages.plan.outcome import Outcome
+from flavorman._packages.projects.given import Given
+from flavorman._packages.public import PackageFix
+
+
+class ProjectChange:
+    def __init__(
+        self, given: Given, outcomes: Sequence[Outcome], environment: Environment, targets: Sequence[Target]
+    ) -> None:
+        """There is an outcome for each platform that needs a change."""
+        self._given, self._outcomes, self._environment, self._targets = given, outcomes, environment, targets
+        self._folder = os.path.dirname(given.path or "")
+        self.edits: dict[str, str] = {}
+        self._why_not = ""
+        if given.is_uvs and os.path.isfile(os.path.join(self._folder, "pyproject.toml")):
+            try:
+                self.edits = uv_project.edits_for(self._folder, *outcomes)
+            except uv_project.CannotEdit as why:
+                self._why_not = f"flavorman cannot edit this project. {why} "
+
+    @property
+    def fix(self) -> PackageFix:
+        changes = [each.proposal.change for each in self._outcomes]
+        has_one_platform = len({(each.host.os, each.host.arch) for each in self._targets}) == 1
+        pins = [
+            requirement
+            if has_one_platform
+            else f"{requirement}; {where_it_holds(outcome.targets[0], (), f'=={outcome.targets[0].python}').here()}"
+            for outcome in self._outcomes
+            for requirement in outcome.proposal.change.install
+        ]
+        leaving = [name for outcome in self._outcomes for name in _to_be_left_out(outcome)]
+        if self.edits:
+            lead, lines = "Change the project so, and lock it again:", uv_project.differences(self.edits)
+        else:
+            without = f", and leave out {words.join(dict.fromkeys(leaving))}" if leaving else ""
+            lead = f"{self._why_not}Require these in place of what is required of the same packages now{without}:"
+            requirements = [each for change in changes for each in change.install]
+            sources = filter(None, map(indexes.source_of, requirements))
+            of_makers = dict.fromkeys(each.root for each in sources if each.has_dependencies_of_its_own)
+            options = [f"--extra-index-url {root}" for root in of_makers] or [
+                f"--find-links {page}" for page in indexes.pages_for(requirements)
+            ]
+            lines = [*map(words.redacted, options), *pins]
+        arguments = ["check", os.path.join(self._folder, os.path.basename(self._given.label)), "--fix"]
+        command = commands.flavorman_command(arguments, self._environment, self._targets) if self.edits else ""
+        return PackageFix(
+            list(dict.fromkeys(leaving)),
+            pins,
+            False,
+            command,
+            "\n".join([lead, *lines]),
+            _is_flavormans=bool(self.edits),
+        )
+
+    def carry_out(self, display: Display) -> None:
+        """Edits the files, and locks again where there is a lock. A failure puts them all back."""
+        lock, uv = os.path.join(self._folder, "uv.lock"), find_uv()
+        if os.path.isfile(lock) and not uv:
+            raise FlavormanError(
+                "managed-environment",
+                "uv is not on PATH, so the lock cannot be brought up to date. Nothing was changed.",
+            )
+        before = {}
+        for path in filter(os.path.isfile, [*self.edits, lock]):
+            with open(path, "rb") as file:
+                before[path] = file.read()
+        variables = {"UV_FROZEN": "0", "UV_LOCKED": "0", "NO_COLOR": "1"}
+        for outcome in self._outcomes:
+            variables |= credentials_for(outcome.proposal.change)
+        with one_interruption() as ignore_signals:
+            try:
+                for path, text in self.edits.items():
+                    save_file(path, text)
+                if uv and lock in before:
+                    run_installer([uv, f"--directory={self._folder}", "lock"], variables, display)
+            except BaseException as error:
+                ignore_signals()
+                for path, data in before.items():
+                    save_file(path, data)
+                if isinstance(error, InstallerFailed):
+                    raise FlavormanError(
+                        "install-failed",
+                        f"uv cannot lock the project with this change, so it has been put back. {error}",
+                    ) from None
+                raise
+
+
+def _to_be_left_out(outcome: Outcome) -> list[str]:
+    """NVIDIA's wheels for a release that is replaced go with it, and need no mention."""
+    change, replaces = outcome.proposal.change, bool(outcome.proposal.releases)
+    removed = [name for name in change.uninstall if not (replaces and wheels.is_nvidias(name))]
+    return [name for name in (*removed, *change.evict) if name not in outcome.inventory.by_name]

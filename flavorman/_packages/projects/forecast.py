@@ -1,0 +1,67 @@
+"""Makes an environment's facts of a lock's packages, and says which of them are not known."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from flavorman._ground.model.host import Host
+from flavorman._packages.families import apis
+from flavorman._packages.families.rules import project_of, projects
+from flavorman._packages.model.distribution import Distribution
+from flavorman._packages.model.inventory import Inventory
+from flavorman._packages.plan.proposal import Arrival, Proposal, after
+from flavorman._packages.projects.known_facts import Catalogue
+from flavorman._packages.projects.locked import Locked
+from flavorman._packages.projects.reading import WheelReader
+
+_LARGEST_PURE_WHEEL = 20 * 10**6
+
+
+class Forecast(NamedTuple):
+    inventory: Inventory
+    unread: list[Locked]  # whose wheels nothing is known of, or only what their makers declare
+    uninstallable: list[Locked]  # that have no wheel for this machine, and no source
+
+
+def forecast_of(packages: Sequence[Locked], before: Inventory, host: Host, reader: WheelReader) -> Forecast:
+    """`before` is the environment that they would go into."""
+    installed = {each.name: Locked(each.name, each.version) for each in before}
+    catalogue = Catalogue(installed | {each.name: each for each in packages}, before.site, host)
+    arriving, unread = [], []
+    for package in (each for each in packages if each.is_installable):
+        known, was_read = catalogue.facts_of(package)
+        is_wanted = not (known and was_read) and not _is_pure_python(package)
+        read = reader.facts_of(package.wheel, is_wanted) if package.wheel else None
+        if is_wanted and not read:
+            unread.append(package)
+        bare = Distribution(package.name, package.version, before.site, requires=package.requires, is_unread=is_wanted)
+        arriving.append(read or known or bare)
+    inventory = replace(after(before, Proposal().installing("the lock", map(Arrival, arriving))), is_a_forecast=True)
+    return Forecast(
+        _with_contests_open(inventory, arriving), unread, [each for each in packages if not each.is_installable]
+    )
+
+
+def _is_pure_python(package: Locked) -> bool:
+    """Some wheels with GPU code are tagged as if they were for any platform."""
+    wheel = package.wheel
+    if not wheel or any(tag.platform != "any" for tag in wheel.tags):
+        return False
+    project = project_of(package.name)
+    is_suspect = (project.name in projects() and not project.parts) or apis.named_by([package.name, package.version])
+    return (wheel.size or 0) <= _LARGEST_PURE_WHEEL and not (is_suspect and not package.name.startswith("cuda-"))
+
+
+def _with_contests_open(inventory: Inventory, arriving: Sequence[Distribution]) -> Inventory:
+    """Of two new packages that own one file, either may be the one that an installer writes last."""
+    new = {each.name for each in arriving}
+
+    def at_risk(distribution: Distribution) -> Distribution:
+        binaries = []
+        for binary in distribution.binaries:
+            rivals = [theirs for owner, theirs in inventory.owners_of(binary.path) if owner.name in new]
+            is_contested = any(theirs.digest != binary.digest for theirs in rivals)
+            binaries.append(replace(binary, state="overwritten", recorded_size=0) if is_contested else binary)
+        return replace(distribution, binaries=tuple(binaries))
+
+    return replace(inventory, by_name={each.name: at_risk(each) if each.name in new else each for each in inventory})

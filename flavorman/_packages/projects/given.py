@@ -1,0 +1,101 @@
+"""Tells a project's files and requirements from the other things that `check` takes, and opens them."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
+
+from flavorman._ground.base.errors import FlavormanError
+from flavorman._ground.base.stderr import Display
+from flavorman._packages.facts.environment import Environment
+from flavorman._packages.model.target import Target
+from flavorman._packages.projects.lock_file import LockFile
+from flavorman._packages.projects.locked import Locked
+from flavorman._packages.projects.pylock import StandardLock
+from flavorman._packages.projects.requirements import Requirements
+from flavorman._packages.projects.resolving import Resolver, platform_for_uv
+from flavorman._packages.projects.uv_lock import UvLock
+
+_WITH_EXTRAS = re.compile(r"(.*)\[([\w., -]*)\]")
+
+
+class Given(NamedTuple):
+    label: str  # as the user wrote it
+    path: str | None  # None for requirements that stand on the command line
+    extras: tuple[str, ...] = ()
+    requirements: tuple[str, ...] = ()
+
+    @property
+    def is_uvs(self) -> bool:
+        """Returns whether it is a file of a project that uv can lock."""
+        return bool(self.path) and (self.is_a_uv_lock or os.path.basename(self.path or "") == "pyproject.toml")
+
+    @property
+    def is_a_uv_lock(self) -> bool:
+        return bool(self.path and self.path.endswith("uv.lock"))
+
+    @property
+    def is_a_standard_lock(self) -> bool:
+        return bool(re.fullmatch(r"pylock.*\.toml", os.path.basename(self.path or "")))
+
+
+def projects_among(given: Sequence[str]) -> list[Given]:
+    """All the requirements among them are taken together."""
+    files = list(map(_file_in, given))
+    loose = tuple(text for text, file in zip(given, files, strict=True) if not file)
+    return [*filter(None, files), *([Given(" ".join(loose), None, requirements=loose)] if loose else [])]
+
+
+def _file_in(text: str) -> Given | None:
+    with_extras = None if os.path.exists(text) else _WITH_EXTRAS.fullmatch(text)
+    path = os.path.expanduser(with_extras[1] if with_extras else text)
+    if not os.path.exists(path) or os.path.isdir(path) or path.endswith(".whl"):
+        if text.endswith((".txt", ".toml", ".lock")):
+            raise FlavormanError("unknown-package", f"{text} does not exist.")
+        return None
+    extras = tuple(filter(None, map(str.strip, with_extras[2].split(",")))) if with_extras else ()
+    return Given(text, os.path.abspath(path), extras)
+
+
+def requirements_in(projects: Sequence[Given]) -> Requirements:
+    requirements = Requirements()
+    for given in projects:
+        name = os.path.basename(given.path or "")
+        if name.endswith((".lock", ".toml")) and name != "pyproject.toml" and not name.startswith("requirements"):
+            advice = "Export it as pylock.toml or as requirements; --with takes only requirements."
+            raise FlavormanError("bad-lock", f"{given.label} cannot be read here. {advice}")
+        if given.path and given.is_uvs:
+            requirements.add_project(given.path, given.extras)
+            requirements.project, requirements.extras = given.path if len(projects) == 1 else None, given.extras
+        elif given.path:
+            requirements.add_file(given.path)
+        for text in given.requirements:
+            requirements.add_requirement(text)
+    return requirements
+
+
+class Unlocked:
+    """Requirements, which are resolved once for each platform."""
+
+    def __init__(self, given: Given, environment: Environment, display: Display) -> None:
+        self._resolver = Resolver(requirements_in([given]), environment, display)
+        self._resolved: dict[tuple[str, str | None], list[Locked]] = {}
+        project = LockFile(given.path).data["project"] if given.path and given.is_uvs else {}
+        self.requires_python = SpecifierSet(project.get("requires-python", ""))
+        self.left_out = [name for name in project.get("optional-dependencies", {}) if name not in given.extras]
+
+    def packages_for(self, target: Target) -> list[Locked]:
+        platform = platform_for_uv(target), target.host.os_version
+        if platform not in self._resolved:
+            self._resolved[platform] = self._resolver.afresh(target)
+        return self._resolved[platform]
+
+
+def opened(given: Given, environment: Environment, display: Display) -> UvLock | StandardLock | Unlocked:
+    if given.path and given.is_a_uv_lock:
+        return UvLock(given.path, given.extras)
+    if given.path and given.is_a_standard_lock:
+        return StandardLock(given.path, given.extras)
+    return Unlocked(given, environment, display)

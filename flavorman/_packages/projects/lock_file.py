@@ -1,0 +1,35 @@
+"""What the readers of locks share: the file's text, and errors that name its line."""
+
+import os
+import re
+from typing import Any, NoReturn
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+import tomli
+
+from flavorman._ground.base import documents
+from flavorman._ground.base.errors import FlavormanError
+
+
+class LockFile:
+    def __init__(self, path: str) -> None:
+        self.path, self.text = path, documents.read_text(path, "bad-lock")
+        try:
+            self.data: dict[str, Any] = tomli.loads(self.text)
+        except (tomli.TOMLDecodeError, RecursionError) as error:
+            raise FlavormanError("bad-lock", f"{path} is not valid TOML: {error}.") from None
+
+    def refuse(self, problem: str, line_like: str = "", number: int = 0) -> NoReturn:
+        """The error names the line on which the pattern `line_like` matches for the Nth time, counted from 0."""
+        found = list(re.finditer(rf"(?m)^[ \t]*{line_like}", self.text))
+        line = self.text.count("\n", 0, found[number].start()) + 1 if number < len(found) else 1
+        raise FlavormanError("bad-lock", f"{self.path}: line {line}: {problem.rstrip('.')}.")
+
+    def located(self, url: str | None, path: str | None) -> str:
+        """Returns a URL, or an absolute path for a file of this machine."""
+        return location_of(url) if url else os.path.abspath(os.path.join(os.path.dirname(self.path), path or ""))
+
+
+def location_of(url: str) -> str:
+    return url2pathname(urlsplit(url).path) if url.startswith("file:") else url
