@@ -1,4 +1,4 @@
-"""`flavorman check` and `check_packages` on a CUDA torch environment, beside `import torch`. It downloads about 3 GB."""
+"""`flavorman check` and `check_packages` with a CUDA torch, beside `import torch`. It downloads about 3 GB."""
 
 from bench import bench, in_turns, medians
 from make import build_driver

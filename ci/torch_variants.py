@@ -1,4 +1,4 @@
-"""Adds to manifests/packages/pytorch.toml the variants of torch that its makers' indexes have, and that it lacks.
+"""Adds to manifests/packages/pytorch.toml the variants of torch on its makers' indexes that have not been read yet.
 
 ci/packages.py runs this last. Of each minor series one wheel is read, and its other patches are taken to be alike.
 FLAVORMAN_TORCH_INDEX and FLAVORMAN_AMD_INDEX name mirrors.
@@ -76,9 +76,11 @@ def keys_of(package):
 
 def new_rows(index, known):
     def is_known(version, platform):
-        alike = [row for row in known if row["flavor"] == version.local and platform in row["on"]]
+        alike = [row for row in known if row.get("read") and row["flavor"] == version.local and platform in row["on"]]
         return any(version.public in SpecifierSet(row["releases"]) for row in alike)
 
+    if not wheels_on(index, torch.NAME):
+        sys.exit(f"{indexes.indexes()[index].title} lists no torch, or cannot be reached. Nothing was changed.")
     series = defaultdict(list)
     for version, platform in sorted(wheels_on(index, torch.NAME), reverse=True):
         if version.public in SpecifierSet(f">={OLDEST}", prereleases=False) and not is_known(version, platform):

@@ -32,6 +32,11 @@ def title_for(environment: Environment, machines: Machines, subject: str | None 
 def _with_its_cards(host: Host) -> str:
     names = dict.fromkeys(card.name for card in registry.devices(host, with_integrated=True) if card.name)
     short = f"windows/{host}" if host.os == "windows" and os.name != "nt" else str(host)
+    if names and not host.gpus:  # whose short form adds nothing
+        return ", ".join(names) + {
+            "windows": " on Windows",
+            "macos": f" on macOS {host.os_version or ''}".rstrip(),
+        }.get(host.os, "")
     return f"{', '.join(names)} ({short})" if names else short
 
 

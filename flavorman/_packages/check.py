@@ -26,7 +26,7 @@ from flavorman._packages.plan.planner import Planner
 from flavorman._packages.public import PackageFix, PackageReport
 from flavorman._packages.report import report_of
 from flavorman._packages.scopes import Scope, scopes_of
-from flavorman._packages.ways_out import way_to_a_gpu_build, why_no_fix
+from flavorman._packages.ways_out import has_a_release_for, way_to_a_gpu_build, why_no_fix
 
 _NO_ONE_RELEASE = "No one release serves all these machines, but there is one for this machine alone."
 _ORDER = ("broken", "partly", "cpu", "unknown", "gpu")
@@ -167,6 +167,13 @@ def with_its_fix(
         if way_out := way_to_a_gpu_build(assessment, target):
             is_a_problem = report._is_a_problem or any(each.code == "wrong-vendor" for each in report.reasons)
             return _with_advice(replace(report, _has_advice=True, _is_a_problem=is_a_problem), way_out)
+        if any(each.code == "wrong-vendor" for each in report.reasons):
+            is_served = has_a_release_for(assessment, planner)
+            reasons = [
+                each if is_served or each.code != "wrong-vendor" else replace(each, code="no-gpu")
+                for each in report.reasons
+            ]
+            report = replace(report, reasons=reasons, _is_a_problem=report._is_a_problem or is_served)
         return _with_advice(report, why_no_fix(assessment, planner, target))
     gpus = sorted(device.index for machine, device in (after.gpus if after else ()) if machine == position)
     release = fixed.proposal.release_of(project)

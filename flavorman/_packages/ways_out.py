@@ -9,6 +9,7 @@ from flavorman._packages.families import advice, interest, torch
 from flavorman._packages.judge.assessment import Assessment
 from flavorman._packages.model.findings import Absent, Effect, ForAnotherTorch, ThroughTorch, UnfitRelease
 from flavorman._packages.model.target import Target
+from flavorman._packages.plan.goal import Goal, Purpose
 from flavorman._packages.plan.planner import Planner
 
 
@@ -42,6 +43,12 @@ def way_to_a_gpu_build(assessment: Assessment, target: Target) -> str:
     return advice.how_to_build(recipe, package.distribution, target, its_torch.cuda if its_torch else None)
 
 
+def has_a_release_for(assessment: Assessment, planner: Planner) -> bool:
+    """Returns whether the catalogue has one for these GPUs, whatever else is installed."""
+    project = torch.NAME if assessment.package.name in torch.COMPANIONS else assessment.package.project.name
+    return any(fit.gpus for fit in planner.candidates.fitting(project, SpecifierSet()))
+
+
 def why_no_fix(assessment: Assessment, planner: Planner, target: Target) -> str:
     package, causes = assessment.package, [finding.cause for finding in assessment.findings]
     if package.name in torch.COMPANIONS and any(isinstance(cause, ForAnotherTorch) for cause in causes):
@@ -55,6 +62,18 @@ def why_no_fix(assessment: Assessment, planner: Planner, target: Target) -> str:
         return "No one release serves more of these GPUs without losing one that it uses now."
     if not target.cards and assessment.verdict != "broken":
         return ""
+    if has_a_release_for(assessment, planner):
+        harmful = planner.meet(Goal(package.project.name, Purpose.FIX, may_harm=True), planner.now)
+        release = harmful.proposal.release_of(package.project.name) if harmful else None
+        if harmful and release and (harmed := harmful.harmed_since(planner.now)):
+            cure = "Uninstall that, or use another environment."
+            return f"{release} would run, but would break {words.join(harmed)}. {cure}"
+    elif (
+        package.gpu_api != "cuda"
+        and package.name != torch.NAME
+        and package.gpu_api in {each.api for each in target.cards}
+    ):
+        return f"flavorman knows no other release of {package.name}."
     return planner.candidates.why_none(package.project.name, SpecifierSet(), target, but_for=package.version)
 
 

@@ -10,11 +10,13 @@ SCRIPT = """
 import sys
 sys.path[:0] = {folders!r}
 started = []
-sys.addaudithook(lambda event, details: event in ("subprocess.Popen", "os.posix_spawn", "os.fork") and started.append(event))
+STARTS = "subprocess.Popen", "os.posix_spawn", "os.fork"
+sys.addaudithook(lambda event, details: event in STARTS and started.append(event))
 
 def libraries():
-    return {{line.split()[-1] for line in open("/proc/self/maps") if "/lib" in line and "lib-dynload" not in line}}
+    return {{line.split()[-1] for line in open("/proc/self/maps") if "/lib" in line and "cpython" not in line}}
 
+import _ctypes  # a start may import Python's own modules, as `load` does, and these have their own libraries
 before = libraries()
 import flavorman
 reports = flavorman.check_packages({names})
@@ -77,8 +79,8 @@ def test_a_profile_or_a_lock_that_is_edited(launch, tmp_path):
             json.dumps({"os": "linux", "arch": "x86_64", "driver": {"cuda": "12.6"}, "gpus": [{"sm": sm}]})
         )
         assert launch(f'"torch", host={str(tmp_path / "node.json")!r}')[0] == {"torch": verdict}
-    lock = 'lock-version = "1.0"\ncreated-by = "us"\npackages = [{name = "xgboost-cpu", version = "3.2.0", wheels = [WHEEL]}]'
-    wheel = '{path = "xgboost_cpu-3.2.0-py3-none-manylinux_2_28_x86_64.whl", hashes = {md5 = "0"}}'
-    for text, verdicts in ((lock.replace("WHEEL", wheel), {"xgboost-cpu": "cpu"}), (lock.partition("[")[0] + "[]", {})):
-        (tmp_path / "pylock.toml").write_text(text)
+    package = '[[packages]]\nname = "xgboost-cpu"\nversion = "3.2.0"\n'
+    package += 'wheels = [{path = "xgboost_cpu-3.2.0-py3-none-manylinux_2_28_x86_64.whl", hashes = {md5 = "0"}}]'
+    for text, verdicts in ((package, {"xgboost-cpu": "cpu"}), ("packages = []", {})):
+        (tmp_path / "pylock.toml").write_text(f'lock-version = "1.0"\ncreated-by = "us"\n{text}')
         assert launch(repr(str(tmp_path / "pylock.toml")))[0] == verdicts

@@ -1,6 +1,7 @@
 """torch for AMD's, Intel's and Apple's GPUs."""
 
 import json
+import shutil
 import sys
 
 import pytest
@@ -132,6 +133,45 @@ class TestInstalls:
         assert told(report) == ("broken", ["gpu-architecture"]) and "amd-torch-device-gfx1031" in words_of(report)
         assert [told(each) for each in site.fix("RX 6700 XT")["packages"]] == [("gpu", [])]
         assert site.installed()["amd-torch-device-gfx1201"] == AMDS
+
+
+@pytest.mark.parametrize(
+    "lost", ["torch/.kpack", "rocm_sdk_core-10.1.0.dist-info", "rocm_sdk_device_gfx1031-10.1.0.dist-info"]
+)
+def test_a_part_of_amds_build_that_is_lost_comes_back(site, makers, wheels, lost):
+    common, kernels = makers.of_amds()
+    shutil.rmtree(site.add(*common, *kernels["gfx1031"], wheels.wheel("helper", "1")).folder / lost)
+    assert site.check("RX 6700 XT", status=1)["torch"]["verdict"] == "broken"
+    assert [(each["version"], told(each)) for each in site.fix("RX 6700 XT")["packages"]] == [(AMDS, ("gpu", []))]
+
+
+def test_an_upgrade_keeps_amds_index_and_every_card(site, makers):
+    common, kernels = makers.of_amds("2.13.0+rocm10.0.0")
+    site.add(*common, *kernels["gfx1031"], *kernels["gfx1201"])
+    document = site.install("RX 9070", "torch", "--dry-run")
+    assert document["fix"]["install"] == [f"torch[device-gfx1031,device-gfx1201]=={AMDS}"] and codes(document) == []
+    assert "rocm-sdk-core" in site.install("a100", "torch", "--dry-run")["fix"]["uninstall"]
+
+
+def test_an_installed_rocm_build_is_judged_on_an_integrated_radeon(site, makers):
+    common, kernels = makers.of_amds(targets=("gfx1103", "gfx1150"))
+    site.add(*common, *kernels["gfx1150"])
+    assert told(site.check("Radeon 890M")["torch"]) == ("gpu", [])
+    assert told(site.check("Radeon 780M", status=1)["torch"]) == ("broken", ["gpu-architecture"])
+
+
+def test_companions_move_with_torch_and_an_extension_is_named_as_in_the_way(site, wheels):
+    site.add(*wheels.torch("2.14.1", "12.6", OLD_GPUS), wheels.extension("torchvision", "0.29.1", "12.6", OLD_GPUS))
+    assert site.check("Arc B580", status=1)["torch"]["fix"]["install"] == [
+        "torch==2.14.1+xpu",
+        "torchvision==0.29.1+xpu",
+    ]
+    assert told(site.check("RX 580")["torch"]) == ("cpu", ["no-gpu"])
+    library = wheels.library("_C.so", OLD_GPUS, links=(wheels.library("libtorch_cuda.so"),))
+    report = site.add(wheels.wheel("attention", "1", {"attention/_C.so": library})).check("RX 7800 XT", status=1)[
+        "torch"
+    ]
+    assert told(report) == ("cpu", ["wrong-vendor"]) and "would break attention" in words_of(report)
 
 
 def test_an_index_that_lacks_the_first_choice(site, makers):

@@ -122,7 +122,8 @@ def test_markers_extras_and_wheel_tags_are_each_machines(site, project):
     text = f'dependencies = ["kernels", "xgboost; {LINUX}"]\n[project.optional-dependencies]\n'
     project(
         text
-        + 'old = ["torch==2.10.0"]\nnew = ["torch==2.14.1"]\n[tool.uv]\nconflicts = [[{ extra = "old" }, { extra = "new" }]]\n'
+        + 'old = ["torch==2.10.0"]\nnew = ["torch==2.14.1"]\n'
+        + '[tool.uv]\nconflicts = [[{ extra = "old" }, { extra = "new" }]]\n'
     )
     document = check(site, "uv.lock", hosts=(V100, WINDOWS), status=1)
     assert cells(document) == {("xgboost", V100): ("gpu", []), ("kernels", WINDOWS): ("broken", ["platform"])}
@@ -153,7 +154,8 @@ def test_a_wheel_is_unread_until_it_is_downloaded_and_is_read_once(site, machine
 
 def test_what_is_only_declared_says_so(site, machine):
     wheel = '{ url = "https://example.invalid/torch-2.14.1%2Bcu126-cp311-cp311-win_amd64.whl", hashes = { md5 = "0" } }'
-    lock = f'lock-version = "1.0"\ncreated-by = "us"\n[[packages]]\nname = "torch"\nversion = "2.14.1+cu126"\nwheels = [{wheel}]'
+    lock = 'lock-version = "1.0"\ncreated-by = "us"\n[[packages]]\nname = "torch"\nversion = "2.14.1+cu126"\n'
+    lock += f"wheels = [{wheel}]"
     (machine.work / "pylock.gpu.toml").write_text(lock)
     document = check(site, "pylock.gpu.toml", hosts=[WINDOWS])
     assert cells(document) == {("torch", WINDOWS): ("gpu", ["not-tested"])} and document["unread"][0]["name"] == "torch"

@@ -64,21 +64,22 @@ CARDS = {
     "sm_121": ("GB10", "DGX Spark"),
     "gfx803": ("RX 470", "RX 480", "RX 570", "RX 580", "RX 590"),
     "gfx900": ("RX Vega 56", "RX Vega 64"),
-    "gfx906": ("MI50", "Radeon VII"),
+    "gfx906": ("MI50", "MI60", "Radeon VII"),
     "gfx908": ("MI100",),
     "gfx90a": ("MI210", "MI250", "MI250X"),
-    "gfx942": ("MI300X", "MI325X"),
+    "gfx942": ("MI300X", "MI300A", "MI325X"),
     "gfx950": ("MI350X", "MI355X"),
-    "gfx1010": ("RX 5600 XT", "RX 5700", "RX 5700 XT"),
+    "gfx1010": ("RX 5600 XT", "RX 5600M", "RX 5700", "RX 5700 XT"),
     "gfx1012": ("RX 5500", "RX 5500 XT", "RX 5500M"),
     "gfx1030": ("RX 6800", "RX 6800 XT", "RX 6900 XT", "RX 6950 XT", "PRO W6800"),
-    "gfx1031": ("RX 6700", "RX 6700 XT", "RX 6750 XT", "RX 6700M", "RX 6800M"),
-    "gfx1032": ("RX 6600", "RX 6600 XT", "RX 6650 XT", "RX 6600M", "RX 6700S", "RX 6800S"),
+    "gfx1031": ("RX 6700", "RX 6700 XT", "RX 6750 XT", "RX 6750 GRE", "RX 6850M XT", "RX 6700M", "RX 6800M"),
+    "gfx1032": ("RX 6600", "RX 6600 XT", "RX 6650 XT", "RX 6600M", "RX 6650M", "RX 6700S", "RX 6800S"),
     "gfx1034": ("RX 6400", "RX 6500 XT", "RX 6500M"),
     "gfx1035": ("Radeon 660M", "Radeon 680M"),
+    "gfx1036": ("Radeon 610M",),
     "gfx1100": ("RX 7900 XT", "RX 7900 XTX", "RX 7900 GRE", "RX 7900M", "PRO W7800", "PRO W7900"),
     "gfx1101": ("RX 7700 XT", "RX 7800 XT", "RX 7700", "RX 7800M", "PRO W7700"),
-    "gfx1102": ("RX 7600", "RX 7600 XT", "RX 7600M", "RX 7600M XT", "RX 7600S", "RX 7700S"),
+    "gfx1102": ("RX 7600", "RX 7600 XT", "RX 7650 GRE", "PRO W7600", "RX 7600M", "RX 7600M XT", "RX 7600S", "RX 7700S"),
     "gfx1103": ("Radeon 740M", "Radeon 760M", "Radeon 780M"),
     "gfx1150": ("Radeon 880M", "Radeon 890M"),
     "gfx1151": ("Radeon 8050S", "Radeon 8060S"),
@@ -113,18 +114,14 @@ _MAKERS = re.compile(r"nvidia|geforce|tesla|jetson|amd|radeon(?!.?vii)|instinct|
 # What drivers and shops add to a name.
 _EDITION = re.compile(
     r"\b(sxm[0-9]?|pcie|nvl[0-9]*|hbm[0-9]e?|[0-9]+gb?|laptop|mobile|(with )?max-q( design)?"
-    r"|super|gpu|graphics|generation)\b|\((?!r\)|tm\))[^)]*\)"
+    r"|super|series|gpu|graphics|generation)\b|\((?!r\)|tm\))[^)]*\)"
 )
 
 
 def card_named(name: str) -> tuple[str, str] | None:
     """Returns its usual name and its target."""
-    plain = key_for(name)
-    return (
-        cards_by_key().get(_MAKERS.sub("", name.lower()))
-        or cards_by_key().get(plain)
-        or cards_by_key().get(f"rtx{plain}")
-    )
+    keys = (start + key_for(name) for start in ("", "rtx", "arc"))
+    return next(filter(None, map(cards_by_key().get, keys)), None)
 
 
 def key_for(name: str) -> str:

@@ -2,15 +2,17 @@
 
 AMD, INTEL = 0x1002, 0x8086
 
-# From AMD's GPUOpen-Tools/device_info, January 2026. 73FF is left out, as cards of two targets have it.
+# From AMD's GPUOpen-Tools/device_info, January 2026. A few cards with 73FF are gfx1031, and are told by their names.
 _GFX_TARGETS = {
+    "gfx803": "67DF",
+    "gfx900": "687F",
     "gfx1010": "7310-731F",
     "gfx1012": "7340-734F",
     "gfx1030": "73A0-73A3 73A5 73AB 73AE 73AF 73BF",
     "gfx1031": "73C0 73C1 73C3 73CE 73DF",
-    "gfx1032": "73E0 73E1 73E3 73EF",
+    "gfx1032": "73E0 73E1 73E3 73EF 73FF",
     "gfx1033": "163F",
-    "gfx1034": "7420-7423 743F",
+    "gfx1034": "7420-7424 743F",
     "gfx1035": "164D 1681",
     "gfx1036": "13C0 1506 164E",
     "gfx1100": "73A8 7448-744C 745E",

@@ -95,8 +95,8 @@ def host_from(given: "Host | str | os.PathLike[str]") -> Host:
             raise FlavormanError(
                 "bad-profile",
                 f"The host '{given}' is neither a file nor a short form such as cu112/sm_61, "
-                f"cu124/sm_61,sm_86, gfx1100, vulkan, a100 or cpu.{suggestion_for(given)} `flavorman detect --json` "
-                "writes a file.",
+                f"cu124/sm_61,sm_86, gfx1100, a100, 'RX 7800 XT', metal/14 or cpu.{suggestion_for(given)} "
+                "`flavorman detect --json` writes a file.",
             )
     return read_profile(os.path.expanduser(given))
 

@@ -18,7 +18,7 @@ from flavorman._packages.families.rules import project_of
 from flavorman._packages.model.distribution import Binary, Distribution
 
 _MAY_NAME_A_BINARY = re.compile(r"\.(so|dll|pyd|dylib)", re.IGNORECASE)
-_KERNEL_PACK = re.compile(r"^(\w+/\.kpack/[\w-]+\.kpack),", re.MULTILINE)
+_KERNEL_PACK = re.compile(r"^([^,\n]+\.kpack),", re.MULTILINE)
 _CONDA_INSTALLERS = ("conda", "mamba", "micromamba", "rattler", "pixi")
 _LARGEST_VERSION_MODULE = 1 << 16
 
@@ -84,7 +84,8 @@ def _distribution(site: str, folder_name: str, prefix: str) -> Distribution:
         is_condas=is_condas,
         metadata_path=folder,
         kernel_files=tuple(ending for ending in _endings_of_kernels() if f"{ending}," in listing),
-        kernel_packs=tuple(each for each in packs if os.path.isfile(os.path.join(site, each))),
+        kernel_packs=tuple(packs),
+        has_lost_a_kernel_pack=not all(os.path.isfile(os.path.join(site, each)) for each in packs),
         was_built_here=bool(binaries) and _is_from_source(folder, origin),
         archive_url=str(origin.get("url")) if "archive_info" in origin else None,
         is_from_an_index=not origin,

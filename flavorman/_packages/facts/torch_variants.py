@@ -20,7 +20,9 @@ def with_its_variants(ordinary: list[Release]) -> list[Release]:
     on_a_mac = (
         _with_metal(each) if re.fullmatch("macosx.*arm64", each.requirements.platform) else each for each in ordinary
     )
-    return [*on_a_mac, *(each for row in read_data("pytorch")["variants"] for each in _releases_in(row, ordinary))]
+    variants = (each for row in read_data("pytorch")["variants"] for each in _releases_in(row, ordinary))
+    # A row that was read comes later than one that was only declared, and takes its place.
+    return [*on_a_mac, *{(each.full_version, each.requirements.platform): each for each in variants}.values()]
 
 
 def _with_metal(release: Release) -> Release:

@@ -14,6 +14,7 @@ from flavorman._packages.model.distribution import Distribution
 from flavorman._packages.model.target import Target
 
 _USUAL_CUDA = 12
+_DROPPED_BY_ROCM = ("gfx803", "gfx900", "gfx906")
 _TOOLKITS = {"rocm": "ROCm", "vulkan": "the Vulkan SDK", "metal": "Xcode's command line tools"}
 
 
@@ -51,7 +52,8 @@ def has_another_build(project: str, target: Target) -> bool:
 
 def _looked_up(table: str, project: str, target: Target) -> str:
     known, os = read_data("advice")[table].get(project, {}), target.host.os
-    keys = [key for card in target.cards for key in (f"{os}/{card.api}", os, card.api)]
+    cards = [card for card in target.cards if card.target not in _DROPPED_BY_ROCM]
+    keys = [key for card in cards for key in (f"{os}/{card.api}", os, card.api)]
     return next((str(known[key]).format(**_values_for(target)) for key in keys if key in known), "")
 
 

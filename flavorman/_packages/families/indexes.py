@@ -63,8 +63,12 @@ def source_of(requirement: str) -> Source | None:
     pin = _PIN.fullmatch(requirement)
     if not pin or pin[1] not in _PROJECTS:
         return None
-    rocm = re.fullmatch(r"rocm([0-9]+\.[0-9]+)\.[0-9]+", pin[2])
-    return Source(indexes()[AMD if rocm and not older(rocm[1], _FIRST_ROCM_OF_AMDS) else PYTORCH], pin[2])
+    return Source(indexes()[AMD if is_amds(pin[2]) else PYTORCH], pin[2])
+
+
+def is_amds(flavor: str) -> bool:
+    rocm = re.fullmatch(r"rocm([0-9]+\.[0-9]+)\.[0-9]+", flavor)
+    return bool(rocm and not older(rocm[1], _FIRST_ROCM_OF_AMDS))
 
 
 def pages_for(requirements: Iterable[str]) -> list[str]:

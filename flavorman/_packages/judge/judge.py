@@ -101,9 +101,9 @@ class Judgement:
         needs = Needs(package, main, linking, self.target, its_torch.package.distribution if its_torch else None)
         code = device_wheels.with_targets_on_offer(package, main.code)
         devices, findings = devices_and_findings(package, code, linking, self.target)
-        devices, about_kernels = device_wheels.devices_and_findings(package, main.code, devices)
+        devices, about_kernels = device_wheels.devices_and_findings(package, main.code, devices, self.target.markers)
         findings += about_kernels
-        about_libraries = needs.findings()
+        about_libraries = [] if about_kernels else needs.findings()  # those wheels may bring what it lacks
         if main.code.accelerator == "cuda" and main.code.toolkit:
             about_libraries += compiling.findings(package, major(main.code.toolkit), self.target)
 

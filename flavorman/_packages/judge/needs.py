@@ -93,7 +93,7 @@ class Needs:
         if not all(wheels.holding(soname, self._major or 0) for soname in sonames):
             owner = registry.owner_of(sonames[0])
             advice = owner.rules.toolkit_fix(self._main.code, list(map(Need, sonames)), self._host) if owner else ""
-            problem += f" No wheel has all that. {advice}"
+            problem += f" flavorman knows no wheel for that. {advice}"
         return [Finding("missing-library", problem, Effect.NO_GPU, Absent(sonames))]
 
     def _perhaps_absent(self) -> list[Finding]:
@@ -139,8 +139,11 @@ class Needs:
         )
 
     def _is_found_elsewhere(self, soname: str) -> bool:
-        """Another machine's profile may list it. And a torch that is not read yet is taken to bring its whole CUDA."""
+        """Another machine's profile may list it. A torch or a ROCm that is not read yet is taken to bring it."""
         if self._in_the_profile(soname):
+            return True
+        core, owner = self._inventory.by_name.get("rocm-sdk-core"), registry.owner_of(soname)
+        if core and core.is_declared and owner and owner.name == "rocm":
             return True
         torch = self._torch
         return bool(torch and torch.is_declared and torch.cuda and wheels.holding(soname, major(torch.cuda)))

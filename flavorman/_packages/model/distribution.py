@@ -61,7 +61,8 @@ class Distribution:
     variant: str = ""  # such as cu126, cpu or rocm6.3, which an index's metadata may not show
     cuda: str | None = None  # that it says it was built with
     kernel_files: tuple[str, ...] = ()  # the endings of those of its files that hold GPU code, or the source of some
-    kernel_packs: tuple[str, ...] = ()  # the files that are there and hold another distribution's kernels for one GPU
+    kernel_packs: tuple[str, ...] = ()  # the files that hold another distribution's kernels for one GPU
+    has_lost_a_kernel_pack: bool = False
     is_condas: bool = False
     metadata_path: str = ""  # its .dist-info or .egg-info
     was_built_here: bool = False  # as far as its wheel's tag and its origin tell

@@ -58,6 +58,7 @@ class AbsentKernels(Cause):
     """The wheels that have its kernels for these AMD GPUs are missing."""
 
     targets: tuple[str, ...]
+    wheels: tuple[str, ...]  # that are absent, damaged or of another release
 
 
 @dataclass(frozen=True)

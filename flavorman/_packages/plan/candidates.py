@@ -94,6 +94,9 @@ class Candidates:
         useful = [each for each in asked if each.api in apis or not apis]
         if not useful:
             for_what = f"{words.join(target.cards)} on {platform}"
+            if others := [each for each in here if each.api in apis]:
+                newest = max(others, key=lambda each: each.version)
+                return f"The newest build that flavorman knows for {for_what} is {newest}."
             return advice.other_build_of(project, target) or f"flavorman knows no build of {project} for {for_what}."
         fitting = [each for each in useful if not self._verdict(each, target).misfits]
         if usable := [each for each in fitting if self._is_for_the_python(each)]:
@@ -111,7 +114,11 @@ class Candidates:
         nearest, gpus = max(releases, key=nearness), dict.fromkeys(map(target_of, target.cards))
         none = f"No release that flavorman knows can run{f' on {words.join(gpus)}' if gpus else ''} here."
         misfits = " ".join(map(str, self._verdict(nearest, target).misfits))
-        return none if nearest.full_version == but_for else f"{none} The nearest is {nearest}. {misfits}"
+        return (
+            none
+            if nearest.full_version == but_for or nearest.api == "rocm"
+            else f"{none} The nearest is {nearest}. {misfits}"
+        )
 
     def _is_for_the_python(self, release: Release) -> bool:
         return SpecifierSet(release.python).contains(self._targets[0].python)

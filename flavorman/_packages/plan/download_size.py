@@ -39,5 +39,5 @@ def download_size(outcome: Outcome, before: Inventory) -> int | None:
 def _megabytes_of(release: Release, sizes: dict[str, int], os: str) -> int | None:
     """PyTorch's own builds for CUDA on Linux are packed as the ordinary index's are. Its others have not been sized."""
     if release.has_a_wheel_for_each_gpu:
-        return indexes()[release.index].megabytes_for_a_target
+        return (indexes()[release.index].megabytes_for_a_target or 0) * len(release.extras)
     return sizes.get(release.series) if not release.index or (os == "linux" and release.cuda_major) else None

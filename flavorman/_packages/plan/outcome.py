@@ -22,6 +22,7 @@ class Standing(NamedTuple):
     flaws: int  # findings that it works in spite of
     has_its_libraries: bool  # whether or not a GPU is in view
     gpu_api: str | None  # that it is built for
+    is_for_these_gpus: bool = False  # that API is theirs, though flavorman may not be able to read its code
 
     @property
     def merit(self) -> tuple[bool, int, int, int]:
@@ -39,7 +40,7 @@ class Standing(NamedTuple):
 
     def has_lost_its_build(self, before: "Standing") -> bool:
         """A build for other GPUs than those in view, as on a login node, may give way only to one that uses them."""
-        return before.gpu_api not in (None, self.gpu_api) and not self.gpus
+        return before.gpu_api not in (None, self.gpu_api) and not self.gpus and not self.is_for_these_gpus
 
     def is_worse_than(self, before: "Standing") -> bool:
         if not before.gpus <= self.gpus or self.is_whole < before.is_whole or self.has_lost_its_build(before):
@@ -62,7 +63,8 @@ class Outcome:
 
     @cached_property
     def standings(self) -> dict[str, Standing]:
-        return {project: _standing(assessments) for project, assessments in self._by_project.items()}
+        apis = {card.api for target in self.targets for card in target.cards}
+        return {project: _standing(assessments, apis) for project, assessments in self._by_project.items()}
 
     def has_cured(self, project: str, earlier: "Outcome") -> bool:
         before, now = earlier.standings.get(project), self.standings.get(project)
@@ -116,7 +118,7 @@ def _is_a_flaw(finding: Finding) -> bool:
     return finding.effect is Effect.PARTLY or isinstance(finding.cause, Contested) or is_a_doubt_to_remove
 
 
-def _standing(assessments: list[tuple[int, Assessment]]) -> Standing:
+def _standing(assessments: list[tuple[int, Assessment]], apis: set[str]) -> Standing:
     each_one = [assessment for _, assessment in assessments]
     findings = [finding for assessment in each_one for finding in assessment.findings]
     about_libraries = [finding for assessment in each_one for finding in assessment.about_libraries]
@@ -127,4 +129,5 @@ def _standing(assessments: list[tuple[int, Assessment]]) -> Standing:
         flaws=sum(map(_is_a_flaw, findings)),
         has_its_libraries=not any(each.effect in (Effect.NO_GPU, Effect.DAMAGED) for each in about_libraries),
         gpu_api=next(filter(None, (assessment.package.gpu_api for assessment in each_one)), None),
+        is_for_these_gpus=any(each.is_a_mystery and each.package.gpu_api in apis for each in each_one),
     )

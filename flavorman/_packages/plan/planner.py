@@ -1,9 +1,11 @@
 """The one planner, for `check` and `install`. It tries candidates in rank, and takes the first that passes."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
 
+from flavorman._ground.model.host import devices_of
 from flavorman._packages.facts.release import Release
 from flavorman._packages.facts.releases import releases_of
 from flavorman._packages.families import torch
@@ -21,6 +23,7 @@ from flavorman._packages.plan.search import Search
 
 class Planner:
     def __init__(self, inventory: Inventory, targets: Sequence[Target]) -> None:
+        targets = [_as_its_torch_sees_it(target, inventory) for target in targets]
         self.inventory, self.targets = inventory, targets
         self.now = Outcome(inventory, targets, Proposal())
         self.candidates = Candidates(targets)
@@ -47,7 +50,7 @@ class Planner:
         """Returns, by distribution, the versions of a project that others ask for."""
         rules, markers = project_of(project), self.targets[0].markers
         installed = [each.name for each in variants_of(rules, self.inventory)]
-        moving_with_it = [*rules.parts, *torch.COMPANIONS] if installed else []
+        moving_with_it = [*rules.parts, *torch.COMPANIONS, "amd-*-device-*"] if installed else []
         return {
             other.name: requirement.specifier
             for other in self.inventory
@@ -64,6 +67,14 @@ class Planner:
                 continue
             if any(outcome.has_cured(each, earlier) for each in (project, *projects)):
                 yield outcome
+
+
+def _as_its_torch_sees_it(target: Target, inventory: Inventory) -> Target:
+    """Whoever has installed torch for ROCm on a machine with only an integrated Radeon means to use that."""
+    its_torch = inventory.by_name.get(torch.NAME)
+    if not its_torch or not its_torch.variant.startswith("rocm") or target.cards or not devices_of(target.host, "rocm"):
+        return target
+    return replace(target, machine=target.machine._replace(allows_integrated=True))
 
 
 def _in_order_of_mending(projects: Collection[str], outcome: Outcome) -> list[str]:

@@ -48,8 +48,8 @@ class Remedies:
             case findings.AbsentWheel(name=name, versions=versions):
                 wheel = declared_wheel(name, self._cuda, self._inventory.site, self._host)
                 yield proposal.installing(name + versions, [Arrival(wheel)])
-            case findings.AbsentKernels(targets=targets):
-                yield requests.with_kernels(proposal, self._package.distribution, targets)
+            case findings.AbsentKernels():
+                yield requests.with_kernels(proposal, self._package.distribution, cause, self._inventory)
             case findings.Unsuited():
                 yield from self._for_a_wrong_version(cause)
             case findings.NotSearched():

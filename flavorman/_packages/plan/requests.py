@@ -11,11 +11,14 @@ from flavorman._ground.model.host import Host, devices_of
 from flavorman._ground.model.releases import as_version
 from flavorman._packages.facts.nvidia_wheels import UNKNOWN_VERSION, declared_wheel
 from flavorman._packages.facts.release import Release
-from flavorman._packages.facts.releases import facts_of, facts_of_extension
+from flavorman._packages.facts.releases import facts_of, facts_of_extension, releases_of
 from flavorman._packages.families import torch
+from flavorman._packages.families.indexes import is_a_part_of_rocm
 from flavorman._packages.families.package import parts_of, variants_of
 from flavorman._packages.families.rules import project_of, projects
+from flavorman._packages.judge.device_wheels import installed_targets
 from flavorman._packages.model.distribution import Distribution
+from flavorman._packages.model.findings import AbsentKernels
 from flavorman._packages.model.inventory import Inventory
 from flavorman._packages.plan.proposal import Arrival, Proposal
 
@@ -27,6 +30,8 @@ def with_release(
 ) -> Proposal:
     """Puts a release in place of the project's other variants. `with_wheels` asks for its optional CUDA libraries."""
     project, cuda = projects()[release.project], release.cuda_major or 0
+    if release.code and release.has_a_wheel_for_each_gpu and (old := inventory.by_name.get(release.distribution)):
+        release = release.for_only({*release.code.targets, *installed_targets(old, inventory)})
     arriving = facts_of(release, inventory.site, host)
     for leaving in (*variants_of(project, inventory), *parts_of(project, inventory)):
         if leaving.name not in [each.name for each in arriving]:
@@ -41,7 +46,7 @@ def with_release(
     arrivals = [*map(Arrival, arriving), *(_wheel(*each, cuda, inventory, host, version) for each in brought.items())]
     proposal = _asking_for(arriving[0], extras, arrivals, proposal, inventory)
     if release.project == torch.NAME:
-        for name in _tritons_in_the_way(release, inventory):
+        for name in (*_tritons_in_the_way(release, inventory), *_parts_of_the_old_rocm(release, inventory)):
             proposal = proposal.removing(name)
         for name in torch.COMPANIONS:
             if name in companions or name in inventory.by_name:
@@ -57,7 +62,8 @@ def with_companion(
 ) -> Proposal | None:
     """Asks for the release that goes with that torch, from the same variant. Returns None if that is not known."""
     version, local = torch.companion_versions(its_torch.version).get(name), its_torch.version.partition("+")[2]
-    if not version:
+    is_from_elsewhere = local.count(".") == 2 and all(each.flavor != local for each in releases_of(torch.NAME))
+    if not version or is_from_elsewhere:  # as AMD's older builds are
         return None
     companion = facts_of_extension(name, f"{version}+{local}" if local else version, its_torch, host)
     # torchaudio has no wheels of kernels. A torch that is installed offers those for every GPU.
@@ -67,26 +73,39 @@ def with_companion(
     return _asking_for(companion, extras, [Arrival(companion)], proposal, inventory)
 
 
-def with_kernels(proposal: Proposal, user: Distribution, targets: Iterable[str]) -> Proposal:
-    """Asks for the wheels that have a package's kernels, and those of ROCm's libraries, for these AMD GPUs."""
-    wheels_for = {
-        target: (
-            Distribution(
-                f"amd-{user.name}-device-{target}",
-                user.version,
-                user.site,
-                kernel_packs=(f"{user.name}/.kpack/{user.name}_{target}.kpack",),
-                is_declared=True,
-            ),
-            Distribution(
-                f"rocm-sdk-device-{target}", UNKNOWN_VERSION, user.site, is_declared=True, is_version_guessed=True
-            ),
-        )
-        for target in targets
-    }
-    extras = ",".join(f"device-{target}" for target in wheels_for)
-    arrivals = [Arrival(wheel) for each in wheels_for.values() for wheel in each]
+def with_kernels(proposal: Proposal, user: Distribution, lacking: AbsentKernels, inventory: Inventory) -> Proposal:
+    """Asks for the wheels that have a package's kernels for some AMD GPUs, and for the parts of ROCm that it needs."""
+    for name in (name for name in lacking.wheels if name in inventory.by_name):
+        proposal = proposal.removing(name)
+    names = [*lacking.wheels, *(f"rocm-sdk-device-{target}" for target in lacking.targets)]
+    names += ["rocm-sdk-core"] if "rocm" in lacking.wheels else []
+    arrivals = [
+        Arrival(Distribution(name, user.version, user.site, is_declared=True, is_version_guessed=True), "")
+        for name in names
+    ]
+    extras = ",".join(f"device-{target}" for target in lacking.targets)
     return proposal.installing(f"{user.name}[{extras}]=={user.version}", arrivals)
+
+
+def _parts_of_the_old_rocm(release: Release, inventory: Inventory) -> list[str]:
+    """They are tied to the release of torch that leaves. ROCm's own stay if another package requires them."""
+    installed = inventory.by_name.get(torch.NAME)
+    if (
+        not installed
+        or installed.version == release.full_version
+        or not any(each.name == "rocm" for each in installed.requirements)
+    ):
+        return []
+    others = [
+        each
+        for each in inventory
+        if each.name not in (torch.NAME, *torch.COMPANIONS) and not is_a_part_of_rocm(each.name)
+    ]
+    is_wanted = any(is_a_part_of_rocm(requirement.name) for each in others for requirement in each.requirements)
+    stays = is_wanted or release.has_a_wheel_for_each_gpu
+    return [
+        each.name for each in inventory if is_a_part_of_rocm(each.name) and (each.name.startswith("amd-") or not stays)
+    ]
 
 
 def _tritons_in_the_way(release: Release, inventory: Inventory) -> list[str]:

@@ -11,6 +11,7 @@ from flavorman._ground.base.versions import parts
 from flavorman._ground.model.releases import as_version
 from flavorman._packages.facts.release import Release
 from flavorman._packages.families import torch
+from flavorman._packages.families.indexes import is_amds
 from flavorman._packages.model.inventory import Inventory
 from flavorman._packages.plan import requests
 from flavorman._packages.plan.candidates import Fit, Rank, Simplicity
@@ -70,11 +71,13 @@ class Search:
         # With no GPU in view, as on a login node, only the build that is installed tells what its machines can run.
         goes_by_the_installed = bool(before) and not gpus
         is_newest_wanted = self._goal.purpose is Purpose.NEWEST and not goes_by_the_installed
+        # AMD's own builds have a newer ROCm than PyTorch's, which one patch release of torch does not make up for.
+        keeps_its_maker = not (installed and is_amds(installed.flavor)) or gpu_api != "rocm" or is_amds(flavor)
         return Rank(
             gpus_covered=gpus,
             is_for_nvidia=bool(gpus) and gpu_api == "cuda",
             keeps_a_gpu_build=not goes_by_the_installed or gpu_api == before,
-            keeps_the_flavor=not goes_by_the_installed or bool(installed and installed.flavor == flavor),
+            keeps_the_flavor=installed.flavor == flavor if installed and goes_by_the_installed else keeps_its_maker,
             dependants_accept_it=all(limit.contains(version, prereleases=True) for limit in self._limits),
             gpus_without_jit=gpus - compiled,
             is_the_installed_version=version == self._version and not is_newest_wanted,

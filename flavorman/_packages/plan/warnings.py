@@ -6,7 +6,7 @@ from flavorman._ground.accelerators import registry
 from flavorman._ground.accelerators.cuda import wheels
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
-from flavorman._ground.model.host import problems_of
+from flavorman._ground.model.host import devices_of, problems_of
 from flavorman._packages.families.package import variants_of
 from flavorman._packages.families.rules import project_of
 from flavorman._packages.judge.assessment import Assessment
@@ -34,7 +34,11 @@ def require_a_gpu(planner: Planner, goals: Sequence[Goal], outcome: Outcome, req
     for goal in goals:
         for assessment, target in _results(goal, outcome):
             if not assessment.devices and not (assessment.verdict == "unknown" and target.cards):
-                why = _why_on_the_cpu(planner, goal, assessment, target) if target.cards else "No GPU is in view."
+                why = (
+                    _why_on_the_cpu(planner, goal, assessment, target)
+                    if target.cards
+                    else _about_drivers(target) or "No GPU is in view."
+                )
                 problem = f"{assessment.package.project.name} would run on the CPU, which {required_by} forbids."
                 raise FlavormanError("gpu-required", f"{_on(target, outcome)}{problem} {why}")
 
@@ -71,6 +75,11 @@ def _about_the_gpus(
         found.append(FallbackWarning("gpu-left-out", message))
     elif not target.cards and (trouble := _about_drivers(target)):
         found.append(FallbackWarning("cpu-fallback", f"{label} will run on the CPU. {trouble}"))
+    first = next(iter(devices_of(target.host, "rocm")), None)
+    if first and assessment.devices and assessment.devices[0].api == "rocm" and first not in target.cards:
+        cure = f"Set HIP_VISIBLE_DEVICES={assessment.devices[0].index}."
+        message = f"{label} cannot use {first}, but takes it by default. {cure}"
+        found.append(FallbackWarning("gpu-left-out", message))
     compiled = [finding for finding in assessment.findings if finding.code == "ptx-jit"]
     return found + [FallbackWarning("ptx-jit", f"{label}: {finding.message}") for finding in compiled]
 
@@ -84,7 +93,7 @@ def _about_drivers(target: Target) -> str:
     if problems := problems_of(target.host, "cuda") + problems_of(target.host, "rocm"):
         return " ".join(problem.message for problem in problems)
     if weak := registry.devices(target.host, with_integrated=True):
-        is_served = any(each.api == "rocm" or each.target for each in weak)
+        is_served = any(each.target and not each.target.startswith("gfx9") for each in weak)
         how = "It is left idle unless FLAVORMAN_INTEGRATED_GPU is 1." if is_served else "No build supports it."
         return f"{weak[0]} is integrated. {how}"
     cards = [card for card in target.machine.kernel_cards if not card.is_weak]

@@ -45,7 +45,7 @@ class Catalogue:
         return facts and replace(facts, version=package.version), release.was_read
 
     def _is_linked(self, wheel: str, release: Release) -> bool:
-        """The catalogue lists more wheels than a release may need, but each needs cuBLAS, and any cuDNN that it names."""
+        """The catalogue lists more wheels than a release may need, but each needs cuBLAS and its cuDNN."""
         is_rare = release.project != torch.NAME and ("cusolver" in wheel or "cusparse" in wheel)
         return "cublas" in wheel or "cudnn" in wheel or (wheel in self._locked and not is_rare)
 

@@ -90,11 +90,11 @@ def device_of(index: int, name: str, target: str, pci: str | None = None) -> Api
 
 
 def _on_windows() -> list[ApiDevice]:
-    """A card that is too new for the table of ids may be known by its name."""
+    """A name tells apart the few cards that share an id, but many are called only "Radeon Graphics"."""
     devices: list[ApiDevice] = []
     for card in windows_cards(pci_ids.AMD):
         _, by_its_name = card_named(card.name) or ("", "")
-        if target := pci_ids.target_of(card.vendor, card.device) or by_its_name:
+        if target := by_its_name or pci_ids.target_of(card.vendor, card.device):
             devices.append(device_of(len(devices), card.name, target, card.pci))
     return devices
 
