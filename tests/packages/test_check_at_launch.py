@@ -14,9 +14,9 @@ STARTS = "subprocess.Popen", "os.posix_spawn", "os.fork"
 sys.addaudithook(lambda event, details: event in STARTS and started.append(event))
 
 def libraries():
-    return {{line.split()[-1] for line in open("/proc/self/maps") if "/lib" in line and "cpython" not in line}}
+    return {{line.split()[-1] for line in open("/proc/self/maps") if line.rpartition("/")[2].startswith("lib")}}
 
-import _ctypes  # a start may import Python's own modules, as `load` does, and these have their own libraries
+import _cffi_backend  # as for `load`, flavorman calls the C library through cffi, whose module links libpthread
 before = libraries()
 import flavorman
 reports = flavorman.check_packages({names})
