@@ -89,11 +89,12 @@ def show_each_reason(reports: Sequence[PackageReport], names_hosts: bool) -> Non
         _show_reasons(replace(alike[0], host=words.join(each.host for each in alike)), names_hosts)
 
 
-def show_unread(unread: Sequence[tuple[str, str]]) -> None:
+def show_unread(unread: Sequence[tuple[str, str]], has_downloaded: bool) -> None:
     if unread:
         print()
         names = words.join(dict.fromkeys(name for name, _ in unread))
-        screen.say(f"Not read: {names}. --download reads those that have a wheel, each only once.")
+        why = "No wheel of these could be downloaded." if has_downloaded else "To read their wheels, add --download."
+        screen.say(f"Not read: {names}. {why}")
 
 
 def show_lines_for_a_project(fix: PackageFix, arguments: Namespace | None = None) -> None:

@@ -42,7 +42,7 @@ class Checked(NamedTuple):
     # These are for what is not installed yet.
     subject: str | None = None  # that was judged
     unread: tuple[tuple[str, str], ...] = ()  # names and versions
-    make_the_change: Callable[[Display], None] | None = None  # in a project's files
+    make_the_change: Callable[[Display], list[str]] | None = None  # in a project's files
 
 
 class _Cure(NamedTuple):

@@ -20,6 +20,7 @@ def check_anything(
     display: Display,
     run: bool = False,
     download: bool = False,
+    names_python: bool = False,
 ) -> list[Checked]:
     texts = [
         os.fsdecode(each) for each in given if isinstance(each, str | os.PathLike) and is_a_project(os.fsdecode(each))
@@ -30,7 +31,10 @@ def check_anything(
         from flavorman._packages.check_projects import check_project
         from flavorman._packages.projects.given import projects_among
 
-        results += [check_project(each, environment, machines, download, display) for each in projects_among(texts)]
+        results += [
+            check_project(each, environment, machines, display, download, names_python)
+            for each in projects_among(texts)
+        ]
     return results
 
 

@@ -42,7 +42,13 @@ class CheckJob(NamedTuple):
         if self.is_the_callers:
             environment = replace(environment, import_folders=self.process.import_folders)
         watching.watch_environment(environment, self.names, is_the_callers=self.is_the_callers)
-        results = check_anything(self.names, environment, machines_named(self.hosts, self.process), display)
+        results = check_anything(
+            self.names,
+            environment,
+            machines_named(self.hosts, self.process),
+            display,
+            names_python=not self.is_the_callers,
+        )
         reports = [report for checked in results for report in checked.reports]
         warnings = [(each.code, each.message) for checked in results for each in checked.warnings]
         if warnings:  # they tell of things that pass, such as an install that is running

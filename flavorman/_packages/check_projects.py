@@ -3,20 +3,21 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-
-from packaging.specifiers import SpecifierSet
+from pathlib import Path
 
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._ground.base.stderr import Display
 from flavorman._ground.fit.platform_rules import platform_name
 from flavorman._ground.model.reasons import Reason
+from flavorman._ground.store.transports import uv_settings
 from flavorman._packages.apply.obtaining import do_without_an_index
 from flavorman._packages.check import Checked, in_order, names_to_report, with_its_fix
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.installed import read_environment
 from flavorman._packages.facts.targets import Machines, targets_for
 from flavorman._packages.families.indexes import indexes
+from flavorman._packages.families.interest import INSTALLABLE, distributions_named
 from flavorman._packages.families.rules import project_of
 from flavorman._packages.model.inventory import Inventory
 from flavorman._packages.model.target import Target
@@ -25,26 +26,32 @@ from flavorman._packages.plan.planner import Planner
 from flavorman._packages.plan.proposal import Proposal
 from flavorman._packages.projects.changes import ProjectChange
 from flavorman._packages.projects.forecast import Forecast, forecast_of
-from flavorman._packages.projects.given import Given, opened, projects_among, requirements_in
+from flavorman._packages.projects.given import Given, Unlocked, opened, projects_among, requirements_in
 from flavorman._packages.projects.locked import Locked
+from flavorman._packages.projects.pylock import StandardLock
+from flavorman._packages.projects.pythons import python_for, versions_in, with_version
 from flavorman._packages.projects.reading import WheelReader
 from flavorman._packages.projects.resolving import Resolver
+from flavorman._packages.projects.uv_lock import UvLock
 from flavorman._packages.public import PackageReport
 from flavorman._packages.report import report_of
 from flavorman._packages.scopes import Scope
 
+_MOST_PYTHONS = 6  # counted from the oldest that a lock allows
 _ONLY_DECLARED = "This goes by what its makers declare. With --download, its wheel is read."
 
 
 def check_project(
-    given: Given, environment: Environment, machines: Machines, download: bool, display: Display
+    given: Given, environment: Environment, machines: Machines, display: Display, download: bool, names_python: bool
 ) -> Checked:
-    source = opened(given, environment, display)
-    environment, warnings = _with_a_python_for(source.requires_python, given, environment)
+    """Judges the environment that a lock or some requirements would make on each machine."""
+    source = opened(given, display)
+    environment, warnings = python_for(given, source.requires_python, environment, names_python)
     if source.left_out:
         example = f"{given.label.partition('[')[0]}[{source.left_out[0]}]"
         message = (
-            f"Its {words.join(source.left_out)} would not be installed by default. To judge one too, check '{example}'."
+            f"These extras or groups are not installed by default, so they were not judged: "
+            f"{words.join(source.left_out)}. To judge one too, check '{example}'."
         )
         warnings.append(FallbackWarning("extras-left-out", message))
     # Nothing that is installed here counts, so the packages are imagined in a folder that does not exist.
@@ -52,9 +59,16 @@ def check_project(
     elsewhere = replace(environment, prefix=os.path.dirname(site), import_folders=[site], site=site)
     alike: dict[tuple[str, str, tuple[Locked, ...]], list[Target]] = {}
     for target in targets_for(elsewhere, machines):
-        alike.setdefault((target.host.os, target.host.arch, tuple(source.packages_for(target))), []).append(target)
+        found = (
+            source.resolved_for(target, environment) if isinstance(source, Unlocked) else source.packages_for(target)
+        )
+        alike.setdefault((target.host.os, target.host.arch, tuple(found)), []).append(target)
+    if not isinstance(source, Unlocked) and not names_python:
+        warnings += _about_other_pythons(source, elsewhere, machines)
 
-    reader, judged = WheelReader(site, download, display), []
+    indexes = uv_settings.index_urls(Path(given.path).parent if given.path else Path.cwd())
+    indexes += source.requirements.index_urls if isinstance(source, Unlocked) else []
+    reader, judged = WheelReader(site, download, display, indexes), []
     for (*_, packages), targets in alike.items():
         forecast = forecast_of(packages, Inventory({}, site), targets[0].host, reader)
         planner, fixed = _best_change(forecast.inventory, targets)
@@ -92,16 +106,24 @@ def check_project(
 
 
 def check_with(
-    added: Sequence[str], environment: Environment, machines: Machines, download: bool, display: Display
+    added: Sequence[str],
+    names: Sequence[str],
+    environment: Environment,
+    machines: Machines,
+    display: Display,
+    download: bool,
 ) -> Checked:
-    """Judges an environment as it would be after an install."""
+    """Judges an environment as it would be after an install. With `names`, it reports only on those packages."""
     now, targets = read_environment(environment), targets_for(environment, machines)
     if other := next((each for each in targets if not environment.is_for(each.host)), None):
         raise FlavormanError(
             "bad-setting", f"{other} is of another platform than this environment, so --with cannot be judged for it."
         )
-    packages = Resolver(requirements_in(projects_among(added)), environment, display).beside(now, targets[0])
-    reader = WheelReader(environment.site, download, display)
+    requirements = requirements_in(projects_among(added))
+    packages = Resolver(requirements, environment, display).beside(now, targets[0])
+    reader = WheelReader(
+        environment.site, download, display, [*requirements.index_urls, *uv_settings.index_urls(Path.cwd())]
+    )
     forecast = forecast_of(packages, now, targets[0].host, reader)
     before, planner = Outcome(now, targets, Proposal()), Planner(forecast.inventory, targets)
     harmed = planner.now.harmed_since(before)
@@ -113,22 +135,37 @@ def check_with(
                 replace(report, _is_a_problem=report._is_a_problem or assessment.package.project.name in harmed)
             )
         reports += [_uninstallable(each, judgement.target) for each in forecast.uninstallable]
+    if names:
+        named = [
+            each for name in names for each in distributions_named(name, forecast.inventory, environment.executable)
+        ]
+        wanted = {project_of(each.name).name for each in named}
+        reports = [each for each in reports if project_of(each.name).name in wanted]
     warnings = [*(_about_harm(project, before, planner.now) for project in harmed), *reader.warnings]
     unread = tuple((each.name, each.version) for each in forecast.unread)
     subject = f"{environment.prefix} with {words.join(added)}"
     return Checked(environment, in_order(reports), None, warnings=tuple(warnings), subject=subject, unread=unread)
 
 
-def _with_a_python_for(
-    allowed: SpecifierSet, given: Given, environment: Environment
-) -> tuple[Environment, list[FallbackWarning]]:
-    if environment.version in allowed:
-        return environment, []
-    versions = (f"3.{minor}.{patch}" for minor in range(8, 30) for patch in (0, 99))
-    oldest = next((version for version in versions if version in allowed), environment.version)
-    judged = f"so it is judged for {oldest.rpartition('.')[0]}. --python names another"
-    message = f"{given.label} is for Python {allowed}, {judged}."
-    return replace(environment, version=oldest), [FallbackWarning("versions-differ", message)]
+def _about_other_pythons(
+    lock: UvLock | StandardLock, environment: Environment, machines: Machines
+) -> list[FallbackWarning]:
+    """Warns where the lock has another release of a well-known GPU package for another Python."""
+
+    def releases_for(version: str) -> set[str]:
+        target = targets_for(with_version(environment, version), dict(list(machines.items())[:1]))[0]
+        known = [each for each in lock.packages_for(target) if project_of(each.name).name in INSTALLABLE and each.wheel]
+        return {f"{each.name} {each.version}" for each in known}
+
+    judged = releases_for(environment.version)
+    for version in versions_in(lock.requires_python)[:_MOST_PYTHONS]:
+        if others := releases_for(version) - judged:
+            short = version.rpartition(".")[0]
+            message = (
+                f"For Python {short} the lock has {words.join(sorted(others))}. To judge that, give --python {short}."
+            )
+            return [FallbackWarning("versions-differ", message)]
+    return []
 
 
 def _best_change(inventory: Inventory, targets: list[Target]) -> tuple[Planner, Outcome]:
@@ -160,10 +197,12 @@ def _as_far_as_it_was_read(report: PackageReport, forecast: Forecast) -> Package
 
 def _uninstallable(package: Locked, target: Target) -> PackageReport:
     platform = platform_name(target.host.os, target.host.arch)
-    reason = Reason(
-        "platform",
-        f"It has no wheel for Python {target.python.rpartition('.')[0]} on this {platform}, so the install would fail.",
-    )
+    there = f"Python {target.python.rpartition('.')[0]} on {platform}"
+    if package.missing_extra:
+        message = f"No release can be installed with the extra '{package.missing_extra}' for {there}."
+        reason = Reason("platform", f"{message} An installer would take this one, which lacks that extra.")
+    else:
+        reason = Reason("platform", f"It has no wheel for {there}, so the install would fail.")
     return PackageReport(
         package.name, package.version, "broken", [], [reason], None, host=target.name, _is_a_problem=True
     )

@@ -92,8 +92,6 @@ def _at(path: str, listed: Inventory, environment: Environment) -> list[Scope]:
     binaries = list(binaries_under(*os.path.split(path)))
     if wheels := places.wheels_in(path, at_any_depth=not binaries):
         return list(_of_wheels(wheels, environment, are_named=False))
-    if not binaries and not any(name.endswith(".py") for name in os.listdir(path)):
-        raise FlavormanError("unknown-package", f"{path} holds no environment, package, wheel or library to check.")
     return [_loose(path, binaries, environment)]
 
 

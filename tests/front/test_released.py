@@ -113,7 +113,8 @@ def test_every_json_key_is_still_there_with_its_type(machine, release, no_real_d
 
 def test_every_public_parameter_is_still_there(machine, release):
     today = machine.value(SIGNATURES)
-    for name, parameters in printed(release, "signatures").items():
+    for name, recorded in printed(release, "signatures").items():
+        parameters = [each for each in recorded if " _" not in each]  # The reference says that these are private.
         assert [parameter for parameter in today[name] if parameter in parameters] == parameters, name
         assert all("=" in parameter for parameter in today[name] if parameter not in parameters), name
 

@@ -1,5 +1,6 @@
 """`check` of locks and requirements, before anything is installed."""
 
+import base64
 import codecs
 import hashlib
 import shutil
@@ -45,9 +46,9 @@ def project(site, machine, index):
     """Writes a project in the working folder, and locks it."""
     site.with_uv()
 
-    def lock(text):
+    def lock(text, python="==3.11.*"):
         (machine.work / "pyproject.toml").write_text(
-            f'[project]\nname = "p"\nversion = "1"\nrequires-python = "==3.11.*"\n{text}'
+            f'[project]\nname = "p"\nversion = "1"\nrequires-python = "{python}"\n{text}'
         )
         machine.execute("uv", "lock", "--python", sys.executable)
 
@@ -127,7 +128,7 @@ def test_markers_extras_and_wheel_tags_are_each_machines(site, project):
     )
     document = check(site, "uv.lock", hosts=(V100, WINDOWS), status=1)
     assert cells(document) == {("xgboost", V100): ("gpu", []), ("kernels", WINDOWS): ("broken", ["platform"])}
-    assert "new and old would not be installed" in warning(document, "extras-left-out")
+    assert "were not judged: new and old" in warning(document, "extras-left-out")
     assert cells(check(site, "uv.lock[old]"))["torch", V100] == ("gpu", [])
     assert cells(check(site, "uv.lock[new]", status=1))["torch", V100][0] == "broken"
     assert "Did you mean 'new'" in check(site, "uv.lock[neww]", status=1)["error"]["message"]
@@ -207,10 +208,13 @@ def test_no_build_code_is_run(site, machine, index, without_uv, has_uv):
     (machine.work / "theirs").mkdir()
     (machine.work / "theirs/setup.py").write_text(f"open({str(machine.work / 'ran')!r}, 'w')")
     (machine.work / "requirements.txt").write_text(
-        "-e ./theirs\nxgboost\nother @ git+https://example.invalid/other.git"
+        "-e ./theirs\nxgboost\ngit+https://example.invalid/other.git@feature/x\ngit+https://me:secret@example.invalid\n"
+        "mac @ git+https://example.invalid/mac.git ; sys_platform == 'darwin'"
     )
     document = check(site, "requirements.txt")
-    assert [each["name"] for each in document["unread"]] == ["theirs", "other"] and not (machine.work / "ran").exists()
+    assert [each["name"] for each in document["unread"]] == ["theirs", "other", "unnamed"] and not (
+        machine.work / "ran"
+    ).exists()
 
 
 @pytest.mark.parametrize(
@@ -219,13 +223,14 @@ def test_no_build_code_is_run(site, machine, index, without_uv, has_uv):
         ("uv.lock", lambda text: text.replace("[[package]]", "<<<<<<< HEAD\n[[package]]", 1), "line 5"),
         ("uv.lock", lambda text: text.replace("version = 1\n", "version = 2\n", 1), "line 1: its version is 2"),
         ("uv.lock", lambda text: text.replace('name = "xgboost"\n', 'name = "lost"\n'), "which the lock lacks"),
+        ("uv.lock", lambda text: text.partition("[[package]]")[0], "cut short"),
+        ("uv.lock", lambda text: text.replace('version = "3.2.0"', "version = 3.2"), "must be a string"),
+        ("uv.lock", lambda text: "manifest = 3\n" + text, "line 1: manifest must be a table"),
+        ("pyproject.toml", lambda text: text.replace('"==3.11.*"', '"3.11"'), "line 4: Invalid specifier"),
+        ("pyproject.toml", lambda text: text.replace('["xgboost"]', "3"), "line 5: project.dependencies must be"),
         ("pylock.toml", lambda text: text.replace('name = "xgboost"', "name = 7"), "packages[1].name"),
         ("requirements.txt", lambda text: "xgboost\n\ntorch=2.1", "line 3: 'torch=2.1' is not a requirement"),
-        (
-            "requirements.txt",
-            lambda text: "-r requirements.txt",
-            "line 1: requirements.txt is no file here, or includes",
-        ),
+        ("requirements.txt", lambda text: "-r requirements.txt", "line 1: requirements.txt includes this file"),
         (
             "pyproject.toml",
             lambda text: text.replace('dependencies = ["xgboost"]', 'dynamic = ["dependencies"]'),
@@ -248,8 +253,84 @@ def test_with_tells_what_an_install_would_replace(site, machine, wheels, index, 
     site.add(*wheels.torch("2.10.0", "12.6", OLD_GPUS, local=True, folder=machine.folder))
     wheels.wheel("mild", "1", requires=["torch"]), wheels.wheel("plugin", "1", requires=["torch>=2.12"])
     before = site.files()
-    assert cells(check(site, "--with", "mild")) == {("torch", V100): ("gpu", [])}
+    assert check(site, "troch", "--with", "mild", status=1)["error"]["code"] == "unknown-package"
+    assert cells(check(site, "torch", "--with", "mild")) == {("torch", V100): ("gpu", [])}
     (machine.work / "plugin.txt").write_text("plugin")
     document = check(site, "--with", "mild", "--with", "plugin.txt", status=1)
     assert cells(document)["torch", V100][0] == "broken" and site.files() == before
     assert codes(document) == ["gpu-build-removed"] and "torch==2.10.0+cu126" in warning(document, "gpu-build-removed")
+
+
+def test_the_python_is_the_projects_own_or_the_one_that_is_named(machine, project, site):
+    forked = ["torch==2.10.0; python_version < '3.12'", "torch==2.14.1; python_version >= '3.12'"]
+    project(f"dependencies = {forked!r}\n", python=">=3.11,<3.13")
+    document = machine.json("check", "uv.lock", "--host", V100)
+    assert "For Python 3.12 the lock has torch 2.14.1" in warning(document, "versions-differ")
+    named = machine.json("check", "uv.lock", "--host", V100, "--python", "3.12", status=1)
+    (machine.work / ".python-version").write_text("# pinned\r\ncpython-3.12\r\n")
+    pinned = machine.json("check", "uv.lock", "--host", V100, status=1)
+    assert cells(named) == cells(pinned) == {("torch", V100): ("broken", ["gpu-architecture"])}
+    assert "--python 3.12 " in pinned["fix"]["command"]
+
+
+def test_a_workspaces_members_are_judged_and_are_locked_with_the_root(site, machine, project):
+    (machine.work / "m").mkdir()
+    member = '[project]\nname = "m"\nversion = "1"\nrequires-python = "==3.11.*"\ndependencies = ["torch"]\n'
+    (machine.work / "m/pyproject.toml").write_text(member)
+    project('dependencies = []\n[tool.uv.workspace]\nmembers = ["m"]\n')
+    assert cells(check(site, "uv.lock", status=1))["torch", V100][0] == "broken"
+    shown = machine.run("check", "m/pyproject.toml", "--fix", "--yes", "--host", V100).stdout
+    assert "torch: 2.14.1 -> " in shown and cells(check(site, "uv.lock")) == {("torch", V100): ("gpu", [])}
+
+
+@pytest.mark.parametrize("file", ["uv.lock", "pyproject.toml"])
+def test_dependency_groups(site, project, file):
+    groups = 'dev = [{include-group = "boost"}]\nboost = ["xgboost"]\ntrain = ["torch==2.10.0"]\n'
+    project(f"dependencies = []\n[dependency-groups]\n{groups}")
+    document = check(site, file)
+    assert list(cells(document)) == [("xgboost", V100)] and "train" in warning(document, "extras-left-out")
+    assert ("torch", V100) in cells(check(site, f"{file}[train]"))
+
+
+def test_a_scripts_lock(site, machine, project):
+    (machine.work / "job.py").write_text('# /// script\n# dependencies = ["torch==2.14.1"]\n# ///\n')
+    machine.execute("uv", "lock", "--script", "job.py", "--python", sys.executable)
+    assert cells(check(site, "job.py.lock", status=1))["torch", V100][0] == "broken"
+
+
+@pytest.mark.parametrize("has_uv", [False, True])
+def test_a_release_that_lacks_the_gpu_extra_is_a_problem(site, wheels, without_uv, has_uv):
+    site.with_uv() if has_uv else without_uv()
+    wheels.wheel("jax", "0.4.21")
+    assert cells(check(site, "jax[cuda12]", status=1)) == {("jax", V100): ("broken", ["platform"])}
+
+
+def test_a_variant_is_kept_out_on_every_platform_that_the_fix_is_for(site, machine, wheels, project):
+    for platform in ("manylinux_2_28_x86_64", "win_amd64"):
+        for_platform(wheels.wheel("xgboost-cpu", "3.2.0"), platform)
+    wheels.wheel("wrapper", "1", requires=["xgboost-cpu"])
+    project('dependencies = ["wrapper"]\n')
+    after = check(site, "uv.lock", "--fix", "--yes", hosts=(V100, WINDOWS))
+    assert cells(after) == {("xgboost", V100): ("gpu", []), ("xgboost", WINDOWS): ("gpu", [])}
+
+
+def test_download_has_the_password_of_the_projects_index(site, machine, index):
+    wheel = next(index.glob("kernels-*"))
+    with Server(index) as server:
+        password = "Basic " + base64.b64encode(b"me:s3cret").decode()
+        server.always = lambda handler: (
+            handler.serve() if handler.headers["Authorization"] == password else handler.reply(401)
+        )
+        lock = 'lock-version = "1.0"\ncreated-by = "us"\n[[packages]]\nname = "kernels"\nversion = "1"\n'
+        lock += f'wheels = [{{ url = "{server.url}/{wheel.name}", hashes = {{ md5 = "0" }} }}]\n'
+        (machine.work / "pylock.toml").write_text(lock)
+        (machine.work / "uv.toml").write_text(f'[[index]]\nname = "corp"\nurl = "{server.url}"\nexplicit = true\n')
+        refused = warning(check(site, "pylock.toml", "--download"), "release-skipped")
+        assert "401" in refused and "auth.py" not in refused
+        secrets = {"UV_INDEX_CORP_USERNAME": "me", "UV_INDEX_CORP_PASSWORD": "s3cret", "PIP_NO_INDEX": None}
+        assert cells(check(site, "pylock.toml", "--download", status=1, **secrets))["kernels", V100][0] == "broken"
+
+
+def test_a_folder_with_nothing_to_check_gets_no_verdict(site, machine):
+    (machine.work / "empty").mkdir()
+    assert cells(check(site, "empty")) == {("empty", V100): ("unknown", ["no-gpu-code"])}

@@ -1,19 +1,18 @@
+import os
+import re
 from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
-from packaging.utils import canonicalize_name
-
 from flavorman._cli import packages, screen
-from flavorman._ground.base import stderr
+from flavorman._ground.base import stderr, words
 from flavorman._ground.model.host import all_devices
 from flavorman._ground.model.reasons import coded_as_json
 from flavorman._packages.check import Checked, check, check_again
 from flavorman._packages.check_anything import check_anything, is_a_project
-from flavorman._packages.facts.environment import Environment
+from flavorman._packages.facts.environment import Environment, environment_of
 from flavorman._packages.facts.targets import Machines, machines_named
 from flavorman._packages.facts.users_environment import environment_for_a_command
-from flavorman._packages.families.rules import project_of
 from flavorman._packages.fixes import fix_as_json
 from flavorman._packages.report import as_json, environment_as_json
 
@@ -25,9 +24,11 @@ def run(arguments: Namespace) -> int:
         arguments.usage_error("--with changes and runs nothing, so it cannot go with --fix or --run")
     if arguments.run and any(map(is_a_project, arguments.packages)):
         arguments.usage_error("--run needs packages that are installed")
+    if arguments.added and any(map(is_a_project, arguments.packages)):
+        arguments.usage_error("--with adds to an installed environment, so it cannot go with a lock or requirements")
     if arguments.yes and not arguments.fix:
         arguments.usage_error("--yes goes with --fix")
-    environment, machines = environment_for_a_command(arguments.python), machines_named(arguments.host or [])
+    environment, machines = _environment(arguments), machines_named(arguments.host or [])
     results = _check(arguments, environment, machines)
     if not arguments.fix:
         return _report(results, arguments, machines)
@@ -36,20 +37,26 @@ def run(arguments: Namespace) -> int:
     return _fix_a_project(results[0], arguments, machines) if results[0].subject else _fix(results, arguments, machines)
 
 
+def _environment(arguments: Namespace) -> Environment:
+    """For what is not installed yet, --python may be a bare version."""
+    is_a_version = re.fullmatch(r"3\.\d+(\.\d+)?", arguments.python or "") and not os.path.exists(arguments.python)
+    if is_a_version and arguments.packages and all(map(is_a_project, arguments.packages)):
+        from flavorman._packages.projects.pythons import with_version
+
+        return with_version(environment_of(None), arguments.python)
+    return environment_for_a_command(arguments.python)
+
+
 def _check(arguments: Namespace, environment: Environment, machines: Machines) -> list[Checked]:
     display = stderr.own_display()
     if not arguments.added:
         run = arguments.run and not arguments.fix
-        return check_anything(arguments.packages, environment, machines, display, run, arguments.download)
+        return check_anything(
+            arguments.packages, environment, machines, display, run, arguments.download, bool(arguments.python)
+        )
     from flavorman._packages.check_projects import check_with
 
-    checked = check_with(arguments.added, environment, machines, arguments.download, display)
-    wanted = {project_of(canonicalize_name(name)).name for name in arguments.packages}
-    return [
-        checked._replace(
-            reports=[each for each in checked.reports if not wanted or project_of(each.name).name in wanted]
-        )
-    ]
+    return [check_with(arguments.added, arguments.packages, environment, machines, display, arguments.download)]
 
 
 def _fix_a_project(before: Checked, arguments: Namespace, machines: Machines) -> int:
@@ -64,9 +71,13 @@ def _fix_a_project(before: Checked, arguments: Namespace, machines: Machines) ->
         packages.show_lines_for_a_project(before.fix)
     if not is_agreed(arguments):
         return _report([before], arguments, machines) if arguments.json else 1
-    before.make_the_change(stderr.own_display())
+    moved = before.make_the_change(stderr.own_display())
+    if moved and not arguments.json:
+        screen.say("These versions have changed in the lock:")
+        for line in moved:
+            screen.verbatim(line)
     print(end="" if arguments.json else "\n")
-    after = _check(arguments, environment_for_a_command(arguments.python), machines)
+    after = _check(arguments, _environment(arguments), machines)
     return _report(after, arguments, machines, {"fixed": fix_as_json(before.fix)})
 
 
@@ -137,7 +148,8 @@ def _as_json(results: list[Checked]) -> dict[str, Any]:
         for checked in results
         for report in checked.reports
     ]
-    fix, warnings = results[0].fix, [coded_as_json(each) for checked in results for each in checked.warnings]
+    fix = next((checked.fix for checked in results if checked.fix), None)
+    warnings = [coded_as_json(each) for checked in results for each in checked.warnings]
     document: dict[str, Any] = {"packages": entries, "environment": environment_as_json(results[0].environment)}
     unread = dict.fromkeys(each for checked in results for each in checked.unread)
     document["unread"] = [{"name": name, "version": version} for name, version in unread]
@@ -160,7 +172,12 @@ def _show(checked: Checked, arguments: Namespace, machines: Machines, with_the_f
     if checked.is_half_changed:
         summary, style = "an install was cut off", "error"
     if checked.unread and style == "good":
-        summary = "nothing is wrong in what is known"
+        summary = "nothing is wrong in the packages that were read"
+        if arguments.strict:
+            summary, style = (
+                f"{words.count(len(checked.unread), 'package')} not read, which --strict does not allow",
+                "error",
+            )
     screen.heading(f"{packages.title_for(checked.environment, machines, checked.subject)}: {summary}", style)
     if checked.reports:
         packages.show_table(checked.reports, list(machines))
@@ -169,9 +186,9 @@ def _show(checked: Checked, arguments: Namespace, machines: Machines, with_the_f
         packages.show_causes(checked.reports, arguments, names_hosts, with_the_fix)
         return
     packages.show_each_reason(checked.reports, names_hosts)
-    packages.show_unread(checked.unread)
+    packages.show_unread(checked.unread, arguments.download)
     if checked.fix and with_the_fix:
-        packages.show_lines_for_a_project(checked.fix, arguments)
+        packages.show_lines_for_a_project(checked.fix, Namespace(**vars(arguments) | {"packages": [checked.subject]}))
 
 
 def _show_the_machines(machines: Machines, has_reports: bool) -> None:

@@ -74,7 +74,16 @@ def flavorman_command(arguments: Iterable[str], environment: Environment, target
     """Returns one that asks nothing, and that means the same in any shell and any folder."""
     hosts = [word for target in targets if target.name for word in ("--host", _from_anywhere(target))]
     return for_a_shell(
-        [own_python(), "-m", "flavorman", *arguments, "--yes", "--python", environment.executable, *hosts]
+        [
+            own_python(),
+            "-m",
+            "flavorman",
+            *arguments,
+            "--yes",
+            "--python",
+            environment.executable or environment.short_version,
+            *hosts,
+        ]
     )
 
 

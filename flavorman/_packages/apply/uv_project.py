@@ -107,10 +107,25 @@ class _Editor:
         for name in brought:
             for listed in self._lists_that_bring(name) if self._successors_of(name) else ():
                 self._append(listed, self._successors_of(name))
-            overrides = _table(self._root, "tool", "uv").setdefault("override-dependencies", [])
-            overrides.append(f"{name}; {self._where.elsewhere()}")
+            self._keep_out(name)
         for requirement in self._change.install:
             self._set_the_source_of(requirement)
+
+    def _keep_out(self, name: str) -> None:
+        """uv takes every override that applies, so one that is there already is narrowed, and gets no second."""
+        overrides = _table(self._root, "tool", "uv").setdefault("override-dependencies", [])
+        entries = {position: _requirement_in(entry) for position, entry in enumerate(overrides)}
+        earlier = {position: old for position, old in entries.items() if old and canonicalize_name(old.name) == name}
+        if not earlier:
+            overrides.append(f"{name}; {self._where.elsewhere()}")
+        for position, old in earlier.items():
+            if self._applies(old.marker):
+                overrides[position] = self._only_elsewhere(old)
+
+    def _only_elsewhere(self, requirement: Requirement) -> str:
+        bare = Requirement(str(requirement))
+        bare.marker = None
+        return f"{bare}{' ' if bare.url else ''}; {self._where.elsewhere(requirement.marker)}"
 
     def _dependency_lists(self) -> Iterator[Any]:
         for file in self._files:
@@ -162,11 +177,11 @@ class _Editor:
             name = canonicalize_name(old.name) if old else ""
             if not old or name not in (*self._coming, *self._leaving) or not self._applies(old.marker):
                 continue
-            marker, old.marker = old.marker, None
+            marker = old.marker
             if self._where.is_all_of(marker):
                 del listed[position]
             else:
-                listed[position] = f"{old}{' ' if old.url else ''}; {self._where.elsewhere(marker)}"
+                listed[position] = self._only_elsewhere(old)
             for successor in self._successors_of(name):
                 new = Requirement(successor)
                 new.extras |= {extra for extra in old.extras if not _CHOOSES_A_VARIANT.fullmatch(extra)}

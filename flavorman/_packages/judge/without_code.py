@@ -20,6 +20,11 @@ def finding_for(package: Package, its_torch: Assessment | None) -> Finding:
         return Finding(
             "no-gpu-code", f"It has no kernels of its own for this GPU, and uses {its_torch.package}'s.", Effect.NONE
         )
+    if not package.binaries and package.version == "unknown" and not package.distribution.is_unread:
+        message = (
+            "This folder holds no environment, wheel or library. For a project that is not installed, name its lock."
+        )
+        return Finding("no-gpu-code", message, Effect.NONE)
     if doubt := _why_it_may_use_a_gpu(package):
         return Finding("no-gpu-code", doubt, Effect.NONE)
     if package.name not in torch.COMPANIONS and package.name != torch.NAME and torch.linked_to_torch(package):

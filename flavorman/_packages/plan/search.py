@@ -63,8 +63,9 @@ class Search:
             return False
         if standing and standing.is_whole and goal.purpose is not Purpose.NEWEST and not goal.is_narrowed:
             return fit.gpus > len(standing.gpus)  # nothing less is a reason to replace what nobody has asked about
-        replaces_its_like = bool(standing and release.code and standing.gpu_api == release.code.accelerator)
-        return bool(fit.gpus) or release.runs_on_the_cpu or replaces_its_like
+        # Where the installed GPU build uses no GPU in view, it may be meant for other machines, as its successor is.
+        is_for_elsewhere = standing and not standing.gpus and release.api == standing.gpu_api
+        return bool(fit.gpus or release.runs_on_the_cpu or is_for_elsewhere)
 
     def _rank(self, gpus: int, compiled: int, gpu_api: str | None, flavor: str, version: Version) -> Rank:
         before, installed = self._standing.gpu_api if self._standing else None, self._installed

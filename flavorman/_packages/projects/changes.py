@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from flavorman._ground.accelerators.cuda import wheels
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.base.saving import save_file
 from flavorman._ground.base.stderr import Display
+from flavorman._ground.store.transports import uv_workspace
 from flavorman._packages.apply import commands, uv_project
 from flavorman._packages.apply.installer_run import InstallerFailed, run_installer
-from flavorman._packages.apply.installers import find_uv
 from flavorman._packages.apply.signals import one_interruption
 from flavorman._packages.apply.uv_lock import credentials_for
 from flavorman._packages.apply.uv_markers import where_it_holds
@@ -19,6 +20,7 @@ from flavorman._packages.families import indexes
 from flavorman._packages.model.target import Target
 from flavorman._packages.plan.outcome import Outcome
 from flavorman._packages.projects.given import Given
+from flavorman._packages.projects.resolving import uv_for_projects
 from flavorman._packages.public import PackageFix
 
 
@@ -29,6 +31,8 @@ class ProjectChange:
         """There is an outcome for each platform that needs a change."""
         self._given, self._outcomes, self._environment, self._targets = given, outcomes, environment, targets
         self._folder = os.path.dirname(given.path or "")
+        if given.is_uvs and os.path.isfile((root := uv_workspace.root_for(Path(self._folder))) / "uv.lock"):
+            self._folder = str(root)  # A member of a workspace is locked with the root.
         self.edits: dict[str, str] = {}
         self._why_not = ""
         if given.is_uvs and os.path.isfile(os.path.join(self._folder, "pyproject.toml")):
@@ -54,6 +58,8 @@ class ProjectChange:
         else:
             without = f", and leave out {words.join(dict.fromkeys(leaving))}" if leaving else ""
             lead = f"{self._why_not}Require these in place of what is required of the same packages now{without}:"
+            if self._given.path:
+                lead = f"If this file is generated, change its source and generate it again. {lead}"
             requirements = [each for change in changes for each in change.install]
             sources = filter(None, map(indexes.source_of, requirements))
             of_makers = dict.fromkeys(each.root for each in sources if each.has_dependencies_of_its_own)
@@ -61,7 +67,11 @@ class ProjectChange:
                 f"--find-links {page}" for page in indexes.pages_for(requirements)
             ]
             lines = [*map(words.redacted, options), *pins]
-        arguments = ["check", os.path.join(self._folder, os.path.basename(self._given.label)), "--fix"]
+        arguments = [
+            "check",
+            os.path.join(os.path.dirname(self._given.path or ""), os.path.basename(self._given.label)),
+            "--fix",
+        ]
         command = commands.flavorman_command(arguments, self._environment, self._targets) if self.edits else ""
         return PackageFix(
             list(dict.fromkeys(leaving)),
@@ -72,15 +82,18 @@ class ProjectChange:
             _is_flavormans=bool(self.edits),
         )
 
-    def carry_out(self, display: Display) -> None:
-        """Edits the files, and locks again where there is a lock. A failure puts them all back."""
-        lock, uv = os.path.join(self._folder, "uv.lock"), find_uv()
+    def carry_out(self, display: Display) -> list[str]:
+        """Edits the files, and locks again where there is a lock. A failure puts them all back.
+
+        Returns a line for each package whose versions in the lock have changed.
+        """
+        lock, uv = os.path.join(self._folder, "uv.lock"), uv_for_projects()
         if os.path.isfile(lock) and not uv:
             raise FlavormanError(
                 "managed-environment",
                 "uv is not on PATH, so the lock cannot be brought up to date. Nothing was changed.",
             )
-        before = {}
+        before, versions_before = {}, _versions_locked_in(self._folder)
         for path in filter(os.path.isfile, [*self.edits, lock]):
             with open(path, "rb") as file:
                 before[path] = file.read()
@@ -103,6 +116,18 @@ class ProjectChange:
                         f"uv cannot lock the project with this change, so it has been put back. {error}",
                     ) from None
                 raise
+        return [
+            f"{name}: {words.join(versions_before[name])} -> {words.join(versions)}"
+            for name, versions in _versions_locked_in(self._folder).items()
+            if versions_before.get(name, versions) != versions and not wheels.is_nvidias(name)
+        ]
+
+
+def _versions_locked_in(folder: str) -> dict[str, list[str]]:
+    versions: dict[str, list[str]] = {}
+    for package in uv_project.read_lock(folder).get("package", []):
+        versions.setdefault(package["name"], []).append(package.get("version", ""))
+    return versions
 
 
 def _to_be_left_out(outcome: Outcome) -> list[str]:

@@ -28,7 +28,7 @@ def forecast_of(packages: Sequence[Locked], before: Inventory, host: Host, reade
     installed = {each.name: Locked(each.name, each.version) for each in before}
     catalogue = Catalogue(installed | {each.name: each for each in packages}, before.site, host)
     arriving, unread = [], []
-    for package in (each for each in packages if each.is_installable):
+    for package in filter(_can_be_installed, packages):
         known, was_read = catalogue.facts_of(package)
         is_wanted = not (known and was_read) and not _is_pure_python(package)
         read = reader.facts_of(package.wheel, is_wanted) if package.wheel else None
@@ -38,8 +38,14 @@ def forecast_of(packages: Sequence[Locked], before: Inventory, host: Host, reade
         arriving.append(read or known or bare)
     inventory = replace(after(before, Proposal().installing("the lock", map(Arrival, arriving))), is_a_forecast=True)
     return Forecast(
-        _with_contests_open(inventory, arriving), unread, [each for each in packages if not each.is_installable]
+        _with_contests_open(inventory, arriving), unread, [each for each in packages if not _can_be_installed(each)]
     )
+
+
+def _can_be_installed(package: Locked) -> bool:
+    """A package whose GPU code comes only through an extra, as JAX's does, is of no use without that extra."""
+    lacks_its_gpu_code = project_of(package.name).parts and apis.named_by([package.missing_extra])
+    return package.is_installable and not lacks_its_gpu_code
 
 
 def _is_pure_python(package: Locked) -> bool:

@@ -11,8 +11,8 @@ from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.base.stderr import Display
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.model.target import Target
-from flavorman._packages.projects.lock_file import LockFile
 from flavorman._packages.projects.locked import Locked
+from flavorman._packages.projects.project_file import ProjectFile
 from flavorman._packages.projects.pylock import StandardLock
 from flavorman._packages.projects.requirements import Requirements
 from flavorman._packages.projects.resolving import Resolver, platform_for_uv
@@ -30,11 +30,11 @@ class Given(NamedTuple):
     @property
     def is_uvs(self) -> bool:
         """Returns whether it is a file of a project that uv can lock."""
-        return bool(self.path) and (self.is_a_uv_lock or os.path.basename(self.path or "") == "pyproject.toml")
+        return os.path.basename(self.path or "") in ("uv.lock", "pyproject.toml")
 
     @property
     def is_a_uv_lock(self) -> bool:
-        return bool(self.path and self.path.endswith("uv.lock"))
+        return bool(self.path and self.path.endswith(("uv.lock", ".py.lock")))
 
     @property
     def is_a_standard_lock(self) -> bool:
@@ -60,15 +60,19 @@ def _file_in(text: str) -> Given | None:
 
 
 def requirements_in(projects: Sequence[Given]) -> Requirements:
+    """Reads them all into one set of requirements."""
     requirements = Requirements()
     for given in projects:
         name = os.path.basename(given.path or "")
         if name.endswith((".lock", ".toml")) and name != "pyproject.toml" and not name.startswith("requirements"):
-            advice = "Export it as pylock.toml or as requirements; --with takes only requirements."
-            raise FlavormanError("bad-lock", f"{given.label} cannot be read here. {advice}")
+            is_known = given.is_a_uv_lock or given.is_a_standard_lock
+            problem = (
+                "is a lock, which --with does not take" if is_known else "is in a format that flavorman does not read"
+            )
+            raise FlavormanError("bad-lock", f"{given.label} {problem}. Export it as a requirements file.")
         if given.path and given.is_uvs:
             requirements.add_project(given.path, given.extras)
-            requirements.project, requirements.extras = given.path if len(projects) == 1 else None, given.extras
+            requirements.project, requirements.chosen = given.path if len(projects) == 1 else None, given.extras
         elif given.path:
             requirements.add_file(given.path)
         for text in given.requirements:
@@ -79,23 +83,27 @@ def requirements_in(projects: Sequence[Given]) -> Requirements:
 class Unlocked:
     """Requirements, which are resolved once for each platform."""
 
-    def __init__(self, given: Given, environment: Environment, display: Display) -> None:
-        self._resolver = Resolver(requirements_in([given]), environment, display)
+    def __init__(self, given: Given, display: Display) -> None:
+        self.requires_python, self.left_out = SpecifierSet(), list[str]()
+        if given.path and given.is_uvs:
+            project = ProjectFile(given.path)
+            given = given._replace(extras=(*given.extras, *project.default_groups))
+            self.requires_python = project.requires_python
+            self.left_out = [name for name in (*project.extras, *project.groups) if name not in given.extras]
+        self.requirements = requirements_in([given])
+        self._display = display
         self._resolved: dict[tuple[str, str | None], list[Locked]] = {}
-        project = LockFile(given.path).data["project"] if given.path and given.is_uvs else {}
-        self.requires_python = SpecifierSet(project.get("requires-python", ""))
-        self.left_out = [name for name in project.get("optional-dependencies", {}) if name not in given.extras]
 
-    def packages_for(self, target: Target) -> list[Locked]:
+    def resolved_for(self, target: Target, environment: Environment) -> list[Locked]:
         platform = platform_for_uv(target), target.host.os_version
         if platform not in self._resolved:
-            self._resolved[platform] = self._resolver.afresh(target)
+            self._resolved[platform] = Resolver(self.requirements, environment, self._display).afresh(target)
         return self._resolved[platform]
 
 
-def opened(given: Given, environment: Environment, display: Display) -> UvLock | StandardLock | Unlocked:
+def opened(given: Given, display: Display) -> UvLock | StandardLock | Unlocked:
     if given.path and given.is_a_uv_lock:
         return UvLock(given.path, given.extras)
     if given.path and given.is_a_standard_lock:
         return StandardLock(given.path, given.extras)
-    return Unlocked(given, environment, display)
+    return Unlocked(given, display)

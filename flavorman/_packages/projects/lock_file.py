@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -10,6 +10,9 @@ import tomli
 
 from flavorman._ground.base import documents
 from flavorman._ground.base.errors import FlavormanError
+
+_Value = TypeVar("_Value")
+_KINDS: dict[type, str] = {dict: "a table", list: "a list", str: "a string"}
 
 
 class LockFile:
@@ -19,6 +22,14 @@ class LockFile:
             self.data: dict[str, Any] = tomli.loads(self.text)
         except (tomli.TOMLDecodeError, RecursionError) as error:
             raise FlavormanError("bad-lock", f"{path} is not valid TOML: {error}.") from None
+
+    def value(self, kind: type[_Value], *keys: str) -> _Value:
+        """Returns the value under a path of keys, or an empty one if it is absent. One of another type is an error."""
+        found: Any = self.value(dict, *keys[:-1]) if len(keys) > 1 else self.data
+        found = found.get(keys[-1], kind())
+        if not isinstance(found, kind):
+            self.refuse(f"{'.'.join(keys)} must be {_KINDS[kind]}", rf"[\[\w.-]*\b{re.escape(keys[-1])}\b")
+        return found
 
     def refuse(self, problem: str, line_like: str = "", number: int = 0) -> NoReturn:
         """The error names the line on which the pattern `line_like` matches for the Nth time, counted from 0."""

@@ -44,6 +44,7 @@ class Locked(NamedTuple):
     is_installable: bool = True
     is_from_an_index: bool = True  # and so is the release that everyone knows by this name and version
     requires: tuple[str, ...] = ()  # names, where the lock tells them
+    missing_extra: str = ""  # one that was asked for, and that this release does not have
 
 
 def locked_for(target: Target, name: str, version: str, wheels: Sequence[Wheel], has_source: bool) -> Locked:

@@ -3,9 +3,10 @@
 import os
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
 
-from flavorman._ground.base import settings, words
+from flavorman._ground.base import settings, urls, words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._ground.base.stderr import Display
 from flavorman._ground.store.transfer import sha256_of_file
@@ -17,8 +18,9 @@ from flavorman._packages.projects.locked import Wheel
 
 
 class WheelReader:
-    def __init__(self, site: str, may_download: bool, display: Display) -> None:
-        self._site, self._may_download, self._display = site, may_download, display
+    def __init__(self, site: str, may_download: bool, display: Display, indexes: Sequence[str]) -> None:
+        """`indexes` are the addresses of the project's own. pip takes a wheel's password from the one on its host."""
+        self._site, self._may_download, self._display, self._indexes = site, may_download, display, indexes
         self._known: dict[tuple[Wheel, bool], Distribution | None] = {}
         self.warnings: list[FallbackWarning] = []
 
@@ -51,7 +53,10 @@ class WheelReader:
         tag = min(wheel.tags, key=str)
         as_there = [f"--platform={tag.platform}", f"--abi={tag.abi}", "--ignore-requires-python", "--only-binary=:all:"]
         as_there += [f"--implementation={tag.interpreter[:2]}", f"--python-version={tag.interpreter[2:]}"]
-        command = [sys.executable, "-m", "pip", "download", "--no-deps", "--no-index", "--progress-bar=raw", *as_there]
+        command = [sys.executable, "-m", "pip", "download", "--no-deps", "--no-input", "--progress-bar=raw", *as_there]
         plain = {"PIP_QUIET": "0", "PIP_VERBOSE": "0", "PIP_REQUIRE_HASHES": "0", "PIP_CONSTRAINT": os.devnull}
+        plain["PIP_DISABLE_PIP_VERSION_CHECK"] = "1"
+        if with_passwords := [urls.well_formed(url) for url in self._indexes if "@" in url]:
+            plain["PIP_EXTRA_INDEX_URL"] = " ".join([*with_passwords, os.environ.get("PIP_EXTRA_INDEX_URL", "")])
         run_installer([*command, f"--dest={folder}", "--", wheel.location], plain, self._display)
         return os.path.join(folder, os.listdir(folder)[0])

@@ -5,18 +5,19 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
+from urllib.parse import urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 
-from flavorman._ground.base import documents, words
+from flavorman._ground.base import documents, urls, words
 from flavorman._ground.base.errors import FlavormanError
-from flavorman._packages.projects.lock_file import LockFile
+from flavorman._packages.projects.project_file import ProjectFile, project_in
 
 _OPTION = re.compile(r"(--[\w-]+|-\w)[= \t]*(.*)")
 _PASSED_ON = ("-i", "--index-url", "--extra-index-url", "--no-index", "--pre", "--trusted-host")
 _OF_NO_EFFECT = ("--no-binary", "--only-binary", "--prefer-binary", "--require-hashes", "--use-feature")
 _COMMENT, _OWN_OPTIONS = re.compile(r"(^|\s)#.*"), re.compile(r"\s+(--hash|--config-settings|--global-option|-C)\b.*")
+_VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _WITH_EXTRAS = re.compile(r"(.*?)(?:\[([^]]*)\])?")
 
 
@@ -25,9 +26,14 @@ class Requirements:
     lines: list[str] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
     options: list[str] = field(default_factory=list)  # as lines
-    of_source: list[str] = field(default_factory=list)  # the names of those that would have to be built
+    of_source: list[Requirement] = field(default_factory=list)  # those that would have to be built
     project: str | None = None  # a pyproject.toml, which uv can read for its sources too
-    extras: tuple[str, ...] = ()  # of that
+    chosen: tuple[str, ...] = ()  # the extras and groups of that project
+    _projects_read: set[tuple[str, tuple[str, ...]]] = field(default_factory=set)
+
+    @property
+    def index_urls(self) -> list[str]:
+        return [os.path.expandvars(line.partition(" ")[2]) for line in self.options if "://" in line]
 
     def add_requirement(self, text: str) -> None:
         self._add(text, os.getcwd(), "", is_a_constraint=False)
@@ -44,22 +50,26 @@ class Requirements:
                 )
             whole = ""
 
-    def add_project(self, path: str, extras: tuple[str, ...] = ()) -> None:
-        file = LockFile(path)
-        project = file.data.get("project")
-        if not isinstance(project, dict) or "dependencies" in project.get("dynamic", []):
+    def add_project(self, path: str, chosen: tuple[str, ...] = ()) -> None:
+        """`chosen` are extras or dependency groups."""
+        file = ProjectFile(path)
+        if not file.tells_its_dependencies:
             problem = "only building the project could tell its dependencies, so check its lock or its requirements"
-            file.refuse(problem, "dynamic" if project else "")
-        optional = project.get("optional-dependencies", {})
-        if unknown := [name for name in extras if name not in optional]:
-            raise FlavormanError(
-                "bad-setting", f"{path} has no extra named '{unknown[0]}'.{words.suggestion(unknown[0], optional)}"
-            )
-        for text in [*project.get("dependencies", []), *(each for name in extras for each in optional[name])]:
+            file.refuse(problem, "dynamic" if "project" in file.data else "")
+        on_offer = [*file.extras, *file.groups, *file.default_groups]
+        if unknown := [name for name in chosen if name not in on_offer]:
+            hint = words.suggestion(unknown[0], on_offer)
+            raise FlavormanError("bad-setting", f"{path} has no extra or group named '{unknown[0]}'.{hint}")
+        if (os.path.realpath(path), chosen) in self._projects_read:
+            return
+        self._projects_read.add((os.path.realpath(path), chosen))
+        for text in file.requirements(chosen):
             line = file.text.count("\n", 0, max(0, file.text.find(str(text)))) + 1
             self._add(str(text), os.path.dirname(path), f"{path}: line {line}: ", is_a_constraint=False)
 
     def _add_line(self, line: str, path: str, place: str, is_a_constraint: bool, within: tuple[str, ...]) -> None:
+        if "://" not in line:  # In a URL, a variable is often a password, so it is left for the resolver to fill in.
+            line = _VARIABLE.sub(lambda found: os.environ.get(found[1], found[0]), line)
         folder, option = os.path.dirname(path), _OPTION.fullmatch(line)
         if not option:
             self._add(_OWN_OPTIONS.sub("", line), folder, place, is_a_constraint)
@@ -67,8 +77,12 @@ class Requirements:
         name, value = option[1], option[2].strip("\"'")
         if name in ("-r", "--requirement", "-c", "--constraint"):
             other = os.path.join(folder, value)
-            if not os.path.isfile(other) or os.path.realpath(other) in within:
-                _refuse(place, f"{words.redacted(value)} is no file here, or includes this one in turn")
+            if "://" in value:
+                _refuse(place, f"{words.redacted(value)} is not fetched. Save it as a file, and name that")
+            if not os.path.isfile(other):
+                _refuse(place, f"{value} does not exist")
+            if os.path.realpath(other) in within:
+                _refuse(place, f"{value} includes this file in turn")
             self.add_file(other, is_a_constraint or "c" in name[:3], within)
         elif name in ("-e", "--editable"):
             self._add(value, folder, place, is_a_constraint)
@@ -94,7 +108,7 @@ class Requirements:
         except InvalidRequirement as error:
             _refuse(place, f"'{words.redacted(text)}' is not a requirement: {str(error).splitlines()[0]}")
         if requirement.url and not _is_a_wheel(requirement.url):
-            self.of_source.append(canonicalize_name(requirement.name))
+            self.of_source.append(requirement)
         else:
             (self.constraints if is_a_constraint else self.lines).append(text)
 
@@ -105,12 +119,20 @@ class Requirements:
         if _is_a_wheel(where):
             name = os.path.basename(where).partition("-")[0] + (f"[{','.join(extras)}]" if extras else "")
             self.lines.append(f"{name} @ {path.as_uri() if path else where}" + (f" ;{marker}" if marker else ""))
-        elif path and _tells_its_dependencies(path / "pyproject.toml"):
-            self.add_project(str(path / "pyproject.toml"), extras)
+        elif path and (project := project_in(str(path))) and project.tells_its_dependencies:
+            self.add_project(project.path, extras)
         else:
-            egg = re.search(r"egg=([\w.-]+)", where)
-            last = path.resolve().name if path else re.split("[@#]", where.rstrip("/").rpartition("/")[2])[0]
-            self.of_source.append(canonicalize_name(egg[1] if egg else last.removesuffix(".git")))
+            name = _name_of_source(str(path.resolve()) if path else where)
+            self._add(f"{name} @ file:" + (f" ;{marker}" if marker else ""), folder, place, is_a_constraint=False)
+
+
+def _name_of_source(location: str) -> str:
+    """Guesses it from the last part of a path or a URL, since only a build could tell."""
+    if egg := re.search(r"egg=([\w.-]+)", location):
+        return egg[1]
+    path = urlsplit(urls.well_formed(location.partition("+")[2] or location)).path if "://" in location else location
+    last = os.path.basename((path.partition("@")[0] if "://" in location else path).rstrip("/")).removesuffix(".git")
+    return "-".join(re.findall("[A-Za-z0-9]+", last)) or "unnamed"
 
 
 def _found_from(folder: str, path: str) -> Path:
@@ -121,11 +143,6 @@ def _found_from(folder: str, path: str) -> Path:
 
 def _is_a_wheel(location: str) -> bool:
     return re.split("[?#]", location)[0].endswith(".whl")
-
-
-def _tells_its_dependencies(path: Path) -> bool:
-    project = LockFile(str(path)).data.get("project") if path.is_file() else None
-    return isinstance(project, dict) and "dependencies" not in project.get("dynamic", [])
 
 
 def _refuse(place: str, problem: str) -> NoReturn:

@@ -25,31 +25,35 @@ from flavorman._packages.model.inventory import Inventory
 from flavorman._packages.model.target import Target
 from flavorman._packages.projects.lock_file import location_of
 from flavorman._packages.projects.locked import Locked, Wheel
+from flavorman._packages.projects.project_file import ProjectFile
 from flavorman._packages.projects.pylock import StandardLock
 from flavorman._packages.projects.requirements import Requirements
 
 _MOST_LEFT_OUT = 25
 _GLIBCS_OF_UV = (17, 28, *range(31, 41))
 _WITHOUT_A_WHEEL = re.compile(r"Wheels are (required|available) for `([\w.-]+)`")
+_WITHOUT_AN_EXTRA = re.compile(
+    r"([\w.-]+)(?:==| )[0-9]\S* does not (?:have an|provide the) extra (?:named )?.([\w.-]+)"
+)
 _PIPS_SETTINGS = {"index-url": "UV_DEFAULT_INDEX", "extra-index-url": "UV_INDEX", "find-links": "UV_FIND_LINKS"}
 
 
 class Resolver:
     def __init__(self, requirements: Requirements, environment: Environment, display: Display) -> None:
         self._requirements, self._environment, self._display = requirements, environment, display
-        self._uv = find_uv() or _uv_of_the_extra()
+        self._uv = uv_for_projects()
 
     def afresh(self, target: Target) -> list[Locked]:
         """Returns what they would put in an empty environment on that machine."""
         with self._files() as folder:
             found = self._by_uv(target, folder) if self._uv else self._by_pip(target, folder, Inventory({}))
-        return found + self._of_source()
+        return found + self._of_source(target)
 
     def beside(self, installed: Inventory, target: Target) -> list[Locked]:
         """Returns what they would add to an environment, or replace in it."""
         with self._files() as folder:
-            if not self._uv or not self._is_for_uv(installed):
-                return self._by_pip(target, folder, installed) + self._of_source()
+            if not self._uv:
+                return self._by_pip(target, folder, installed) + self._of_source(target)
             site = folder / "prefix" / self._environment.site_in_a_prefix
             site.mkdir(parents=True)
             write_stand_ins(installed, str(site))
@@ -62,13 +66,15 @@ class Resolver:
             by_url = [line for line in self._requirements.lines if " @ " in line]
             (folder / "requirements.txt").write_text("\n".join([*self._requirements.options, *pins, *by_url]), "utf-8")
             found = self._by_uv(target, folder, [str(folder / "requirements.txt"), "--no-deps"]) if pins else []
-        return found + left_out + self._of_source()
+        return found + left_out + self._of_source(target)
 
-    def _is_for_uv(self, installed: Inventory) -> bool:
-        return self._environment.is_made_by_uv or "pip" not in installed.by_name
+    def _of_source(self, target: Target) -> list[Locked]:
+        needed = [each for each in self._requirements.of_source if not each.marker or target.meets(each.marker)]
+        return [Locked(canonicalize_name(each.name), "unknown", is_from_an_index=False) for each in needed]
 
-    def _of_source(self) -> list[Locked]:
-        return [Locked(name, "unknown", is_from_an_index=False) for name in self._requirements.of_source]
+    def _version_asked_of(self, name: str) -> str:
+        pins = (re.match(r"([\w.-]+)[^=;@]*== *([\w.+!]+)", line) for line in self._requirements.lines)
+        return next((pin[2] for pin in pins if pin and canonicalize_name(pin[1]) == name), "unknown")
 
     @contextmanager
     def _files(self) -> Iterator[Path]:
@@ -83,21 +89,23 @@ class Resolver:
     def _input(self, folder: Path) -> list[str]:
         given = self._requirements
         if given.project and not given.of_source:
-            project = [f"--project={os.path.dirname(given.project)}"]
-            return [given.project, *project, *(f"--extra={name}" for name in given.extras)]
+            file = ProjectFile(given.project)
+            extras = [f"--extra={name}" for name in given.chosen if name in file.extras]
+            groups = [f"--group={given.project}:{name}" for name in given.chosen if name in file.groups]
+            return [given.project, f"--project={os.path.dirname(given.project)}", *extras, *groups]
         return [str(folder / "requirements.txt")]
 
     def _by_uv(self, target: Target, folder: Path, source: list[str] | None = None) -> list[Locked]:
         assert self._uv
         output = folder / "pylock.toml"
-        command = [self._uv, "pip", "compile", *(source or self._input(folder)), f"--output-file={output}", "--quiet"]
+        command = [self._uv, "pip", "compile", *(source or self._input(folder)), f"--output-file={output}"]
         command += [
             f"--python={sys.executable}",
             f"--python-version={target.python}",
             f"--python-platform={platform_for_uv(target)}",
         ]
-        _, left_out = self._run_uv(command, folder, {"MACOSX_DEPLOYMENT_TARGET": target.host.os_version or "26"})
-        return StandardLock(str(output)).packages_for(target) + left_out
+        said, left_out = self._run_uv(command, folder, {"MACOSX_DEPLOYMENT_TARGET": target.host.os_version or "26"})
+        return _with_missing_extras(StandardLock(str(output)).packages_for(target), said) + left_out
 
     def _run_uv(
         self, command: Command, folder: Path, variables: dict[str, str] | None = None
@@ -114,7 +122,9 @@ class Resolver:
                 lacking = _WITHOUT_A_WHEEL.search(failure.text)
                 if not lacking or lacking[2] in left_out or len(left_out) == _MOST_LEFT_OUT:
                     raise _unresolved(failure) from None
-                left_out[lacking[2]] = Locked(lacking[2], "unknown", is_installable=lacking[1] == "required")
+                left_out[lacking[2]] = Locked(
+                    lacking[2], self._version_asked_of(lacking[2]), is_installable=lacking[1] == "required"
+                )
             else:
                 return said, list(left_out.values())
 
@@ -138,9 +148,9 @@ class Resolver:
 
     def _by_pip(self, target: Target, folder: Path, installed: Inventory) -> list[Locked]:
         environment = self._environment
-        pip = pip_for(environment, installed)
+        pip = pip_for(environment, installed) if environment.executable else None
         if not pip or not pip.reports_progress or not environment.is_for(target.host):
-            message = f"Only uv can work out what requirements come to on {target}."
+            message = f"Only uv can resolve requirements for Python {environment.short_version} on {target}."
             raise FlavormanError("bad-setting", f"{message} Install flavorman[uv], put uv on PATH, or check a lock.")
         (stand_ins := folder / "installed").mkdir()
         write_stand_ins(installed, str(stand_ins))
@@ -153,10 +163,10 @@ class Resolver:
             *(["--no-index"] if settings.offline() else []),
         ]
         try:
-            run_installer(command, pip.variables(), self._display)
+            said = run_installer(command, pip.variables(), self._display)
         except InstallerFailed as failure:
             raise _unresolved(failure) from None
-        return list(map(_locked_in, json.loads(report.read_bytes())["install"]))
+        return _with_missing_extras(list(map(_locked_in, json.loads(report.read_bytes())["install"])), said)
 
 
 def platform_for_uv(target: Target) -> str:
@@ -194,7 +204,16 @@ def _pips_settings() -> dict[str, str]:
     }
 
 
-def _uv_of_the_extra() -> str | None:
+def _with_missing_extras(packages: list[Locked], said: list[str]) -> list[Locked]:
+    """Where an extra cannot be installed, both installers go back to a release that has no such extra, and warn."""
+    missing = {canonicalize_name(found[1]): found[2] for found in map(_WITHOUT_AN_EXTRA.search, said) if found}
+    return [each._replace(missing_extra=missing.get(canonicalize_name(each.name), "")) for each in packages]
+
+
+def uv_for_projects() -> str | None:
+    """Returns the user's own uv, or else the one that the extra `flavorman[uv]` has installed."""
+    if found := find_uv():
+        return found
     with suppress(ImportError, FileNotFoundError):
         import uv
 

@@ -1,4 +1,4 @@
-"""Reads uv.lock, and follows it from the project as `uv sync` does."""
+"""Reads uv.lock, and follows it from the project as `uv sync --all-packages` does."""
 
 import os
 import re
@@ -13,6 +13,7 @@ from flavorman._ground.base.errors import FlavormanError
 from flavorman._packages.model.target import Target
 from flavorman._packages.projects.lock_file import LockFile
 from flavorman._packages.projects.locked import Locked, Wheel, locked_for
+from flavorman._packages.projects.project_file import project_in
 
 _VERSION = 1
 _A_PACKAGE = r"\[\[package\]\]"
@@ -36,38 +37,36 @@ class UvLock:
             self.requires_python = SpecifierSet(file.data.get("requires-python", ""))
         except _FAULTS as error:
             file.refuse(str(error), "requires-python")
-        self._packages: list[Table] = file.data.get("package", [])
+        self._packages: list[Table] = file.value(list, "package")
         self._by_name: dict[str, list[Table]] = {}
         for number, package in enumerate(self._packages):
-            if not (
-                isinstance(package, dict)
-                and isinstance(package.get("name"), str)
-                and isinstance(package.get("source"), dict)
-            ):
-                file.refuse("a package needs a name and a source", _A_PACKAGE, number)
+            if not _is_well_formed(package):
+                file.refuse("a package needs a name and a source, and its version must be a string", _A_PACKAGE, number)
             self._by_name.setdefault(package["name"], []).append(package)
-        self._manifest: Table = file.data.get("manifest", {})
-        members = [each for each in self._packages if each["name"] in self._manifest.get("members", [])]
-        self._roots = [each for each in self._packages if "." in each["source"].values()] or members
-        on_offer = [name for root in self._roots for name in _optional_lists_of(root)]
-        on_offer += self._manifest.get("dependency-groups", {})
+        members = file.value(list, "manifest", "members")
+        self._roots = [each for each in self._packages if "." in each["source"].values() or each["name"] in members]
+        # A script, and a workspace whose root is no project, have their requirements in the lock's manifest.
+        self._loose = {"": file.value(list, "manifest", "requirements")}
+        for name in file.value(dict, "manifest", "dependency-groups"):
+            self._loose[name] = file.value(list, "manifest", "dependency-groups", name)
+        if not self._roots and not any(self._loose.values()):
+            file.refuse("it does not list the project itself, so it is cut short or damaged", _A_PACKAGE)
+        on_offer = [*(name for root in self._roots for name in _optional_lists_of(root)), *filter(None, self._loose)]
         if unknown := [name for name in chosen if name not in on_offer]:
             message = f"{path} has no extra or group named '{unknown[0]}'.{words.suggestion(unknown[0], on_offer)}"
             raise FlavormanError("bad-setting", message)
-        self._chosen = {*chosen, *_default_groups(path, self._roots)}
+        project = project_in(os.path.dirname(path))  # The lock does not say which groups are the default.
+        self._chosen = {*chosen, *(project.default_groups if project else ["dev"])}
         self.left_out = [name for name in dict.fromkeys(on_offer) if name not in self._chosen]
 
     def packages_for(self, target: Target) -> list[Locked]:
-        groups = self._manifest.get("dependency-groups", {})
-        of_the_workspace = [
-            each["name"] for name in self._chosen for each in groups.get(name, []) if self._applies(each, target)
-        ]
         waiting = [(root, name) for root in self._roots for name in ("", *sorted(self._chosen))]
-        waiting += [(self._by_name[name][0], "") for name in of_the_workspace if name in self._by_name]
         requires: dict[int, list[str]] = {}
         followed = set()
-        package: Table = {}
+        package: Table = {"name": "its manifest"}
         try:
+            for entry in (entry for name in ("", *sorted(self._chosen)) for entry in self._loose.get(name, [])):
+                waiting += self._meant_by(entry, target)
             for package, extra in waiting:  # which grows
                 if (id(package), extra) not in followed:
                     followed.add((id(package), extra))
@@ -81,23 +80,30 @@ class UvLock:
                 )
         except _FAULTS as error:
             problem = f"{package['name']} is not as uv writes a package ({type(error).__name__}: {error})"
-            self._file.refuse(problem, _A_PACKAGE, self._packages.index(package))
+            self._file.refuse(problem, _A_PACKAGE, self._packages.index(package) if "source" in package else 0)
         return found
 
     def _needs_of(self, package: Table, extra: str, target: Target) -> Iterator[tuple[Table, str]]:
         is_a_root = any(package is each for each in self._roots)
         optional = _optional_lists_of(package) if is_a_root else package.get("optional-dependencies", {})
         for entry in optional.get(extra, []) if extra else package.get("dependencies", []):
-            if self._applies(entry, target):
-                alike = self._by_name.get(entry["name"], [])
-                meant = [
-                    each
-                    for each in alike
-                    if all(each.get(key) == entry[key] for key in ("version", "source") if key in entry)
-                ]
-                if not meant:
-                    raise ValueError(f"it depends on {entry['name']}, which the lock lacks")
-                yield from ((meant[0], name) for name in ("", *entry.get("extra", [])))
+            yield from self._meant_by(entry, target)
+
+    def _meant_by(self, entry: Table, target: Target) -> list[tuple[Table, str]]:
+        """Returns the package that a dependency names, once for itself and once for each of its extras."""
+        if not self._applies(entry, target):
+            return []
+        alike = [
+            each
+            for each in self._by_name.get(entry["name"], [])
+            if all(each.get(key) == entry[key] for key in ("version", "source") if key in entry)
+        ]
+        if not alike:
+            raise ValueError(f"it depends on {entry['name']}, which the lock lacks")
+        # A manifest's entry has no version. Where the lock has several, each says for which machines it is.
+        fitting = (each for each in alike if any(map(target.meets, map(Marker, each.get("resolution-markers", [])))))
+        meant = next(fitting, alike[0]) if len(alike) > 1 else alike[0]
+        return [(meant, name) for name in ("", *entry.get("extra", []), *entry.get("extras", []))]
 
     def _applies(self, entry: Table, target: Target) -> bool:
         def decided(about: re.Match[str]) -> str:
@@ -131,9 +137,8 @@ def _optional_lists_of(root: Table) -> Table:
     return {**root.get("optional-dependencies", {}), **root.get("dev-dependencies", {})}
 
 
-def _default_groups(lock: str, roots: list[Table]) -> list[str]:
-    """The lock does not say which they are, but the project's file does."""
-    project = os.path.join(os.path.dirname(lock), "pyproject.toml")
-    settings = LockFile(project).data.get("tool", {}).get("uv", {}) if os.path.isfile(project) else {}
-    groups = settings.get("default-groups", ["dev"])
-    return [name for root in roots for name in root.get("dev-dependencies", {})] if groups == "all" else list(groups)
+def _is_well_formed(package: object) -> bool:
+    kinds = {"name": str, "source": dict, "version": str, "optional-dependencies": dict, "dev-dependencies": dict}
+    if not isinstance(package, dict) or "name" not in package or "source" not in package:
+        return False
+    return all(isinstance(package[key], kind) for key, kind in kinds.items() if key in package)

@@ -66,7 +66,7 @@ def test_release_and_variant_are_chosen_together(site, pytorch, host, newest, fr
         ("xgboost", "cpu", ["xgboost-cpu==3.2.0"], False),
         ("onnxruntime", PASCAL, ["onnxruntime-gpu[cuda,cudnn]==1.26.0", "nvidia-cudnn-cu12<9.11"], True),
         ("onnxruntime", "cu130/sm_100", ["onnxruntime-gpu[cuda,cudnn]==1.28.0"], True),
-        ("tensorflow", ADA, ["tensorflow[and-cuda]==2.22.0"], False),
+        ("tensorflow", ADA, ["tensorflow[and-cuda]==2.22.1"], False),
         ("jax", ADA, ["jax[cuda13]==0.10.2"], False),
         ("jax", "cpu", ["jax==0.10.2"], False),
         ("cupy", "cu122/sm_75", ["cupy-cuda12x[ctk]==14.3.0"], False),

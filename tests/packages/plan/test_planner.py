@@ -32,7 +32,7 @@ def fix(inventory, *hosts):
 @pytest.mark.parametrize(
     ("torch", "host", "torchvision"),
     [
-        ([facts.rocm_torch()], RADEON, "0.24.1+rocm6.4"),
+        (installed(release("torch", "2.9.1", "rocm6.4")), RADEON, "0.24.1+rocm6.4"),
         ([facts.rocm_torch()], "cpu", "0.24.1+rocm6.4"),
         (installed(release("torch", "2.9.1", "cu126")), "cpu", "0.24.1+cu126"),
     ],
@@ -51,10 +51,11 @@ def test_a_login_node_leaves_a_gpu_build_as_it_is(project, version, flavor):
 
 
 def test_a_gpu_build_goes_only_where_the_versions_leave_no_choice():
-    inventory = environment(facts.rocm_torch())
-    assert not install(inventory, RADEON, "torch")[0]
-    change, warnings = install(inventory, RADEON, "torch<2.8")
-    assert change.install == ("torch==2.7.1+cpu",) and {"gpu-build-removed", "cpu-fallback"} <= set(warnings)
+    inventory = environment(*installed(release("torch", "2.9.1", "rocm6.4")))
+    assert not install(inventory, "gfx1201", "torch<2.10")[0]
+    assert install(inventory, RADEON, "torch<2.8")[0].install == ("torch==2.7.1+rocm6.3",)
+    change, warnings = install(inventory, "gfx1201", "torch<2.6")
+    assert change.install == ("torch==2.5.1+cpu",) and {"gpu-build-removed", "cpu-fallback"} <= set(warnings)
 
 
 @pytest.mark.parametrize("host", [RADEON, "cpu", "cu114/sm_35"])
@@ -66,7 +67,10 @@ def test_a_required_gpu_is_never_traded_for_the_cpu(host):
 
 def test_a_card_of_another_maker_is_not_left_idle_in_silence():
     change, warnings = install(environment(), RADEON, "xgboost")
-    assert change.install == ("xgboost-cpu==3.2.0",) and "only for NVIDIA's GPUs" in warnings["cpu-fallback"]
+    assert (
+        change.install == ("xgboost-cpu==3.2.0",)
+        and "no build of xgboost for ROCm device 0" in warnings["cpu-fallback"]
+    )
 
 
 def test_a_fleet_gets_the_variant_that_serves_most_and_the_loser_is_named():
@@ -147,7 +151,9 @@ def test_the_python_version_counts():
 
 @pytest.mark.parametrize("host", ["cpu", RADEON, ADA])
 def test_a_sound_environment_is_judged_once(host, monkeypatch):
-    inventory = environment(*installed(release("torch", "2.14.1", "cu130" if host == ADA else "cpu")))
+    inventory = environment(
+        *installed(release("torch", "2.14.1", {ADA: "cu130", RADEON: "rocm7.2", "cpu": "cpu"}[host]))
+    )
     judged, judge = [], Outcome.__init__
     monkeypatch.setattr(Outcome, "__init__", lambda *arguments: (judged.append(1), judge(*arguments))[1])
     assert not fix(inventory, host) and len(judged) == 1

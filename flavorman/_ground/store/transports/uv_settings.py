@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -53,6 +54,17 @@ def pip_options() -> list[str]:
     if (os.environ.get("UV_KEYRING_PROVIDER") or _first(tables, "keyring-provider")) == "subprocess":
         options.append("--keyring-provider=subprocess")
     return options
+
+
+def index_urls(project: Path) -> list[str]:
+    """Returns the address of every index that uv knows for a project, with the credentials that uv has for it."""
+    indexes = list(_indexes_in_variables())
+    with suppress(Unavailable, AttributeError, KeyError, TypeError):  # they are only a source of passwords
+        own = _first_with_settings([project / "uv.toml", project / "pyproject.toml"])
+        for _, table in filter(None, [own, *_configuration()]):
+            indexes += [_Index(index["url"], str(index.get("name", ""))) for index in table.get("index", [])]
+            indexes += _indexes_in_table(table, project)
+    return list(map(_with_credentials, indexes))
 
 
 def _first(tables: list[_Table], key: str) -> object:

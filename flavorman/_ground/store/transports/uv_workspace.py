@@ -16,7 +16,11 @@ def working_folder() -> Path:
 
 def start_of_search() -> Path:
     """Returns the root of the workspace or project that uv would be in, since a member's settings do not count."""
-    here = Path(os.path.abspath(working_folder() / os.environ.get("UV_PROJECT", "")))
+    return root_for(Path(os.path.abspath(working_folder() / os.environ.get("UV_PROJECT", ""))))
+
+
+def root_for(here: Path) -> Path:
+    """Returns the root of the workspace or project that a folder lies in, or else that folder."""
     project, *above = [folder for folder in (here, *here.parents) if (folder / "pyproject.toml").is_file()] or [here]
     settings = _settings_in(project)
     if "workspace" in _table(settings, "tool", "uv"):
