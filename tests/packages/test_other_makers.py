@@ -12,6 +12,8 @@ from support.makers import AMDS, Makers, with_listings
 from support.server import Server
 from support.site import OLD_GPUS, told, words_of
 
+from flavorman._ground.accelerators.card_names import card_named
+
 pytestmark = pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="other Pythons get other releases")
 
 
@@ -247,3 +249,8 @@ def test_the_script_adds_what_the_indexes_have_gained(machine, makers, tmp_path)
         ("rocm10.2.0", "amd", "gfx1031 gfx1201"),
     ]
     assert document["companions"]["2.15.0+rocm10.2.0"] == {"torchvision": "0.29.2a0"}
+
+
+@pytest.mark.parametrize("name", ["AMD Radeon(TM) Graphics", "Intel(R) Graphics", "NVIDIA GPU"])
+def test_a_name_with_no_model_stands_for_no_card(name):
+    assert card_named(name) is None and card_named("Intel(R) Arc(TM) Graphics") == ("Arc Graphics", "mtl")

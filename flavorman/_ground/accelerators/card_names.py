@@ -119,7 +119,9 @@ _EDITION = re.compile(
 
 
 def card_named(name: str) -> tuple[str, str] | None:
-    """Returns its usual name and its target."""
+    """Returns a card's usual name and its target, or None for a name with no model, such as "Radeon Graphics"."""
+    if not key_for(name):
+        return None
     keys = (start + key_for(name) for start in ("", "rtx", "arc"))
     return next(filter(None, map(cards_by_key().get, keys)), None)
 
