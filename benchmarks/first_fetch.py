@@ -17,7 +17,7 @@ LARGEST = ["fetch", "tensorflow", "--host", "cu129/sm_90"]
 # Fetches the given artifacts one call at a time, with no file split in two.
 ONE_AFTER_ANOTHER = """
 from flavorman._ground.base.stderr import own_display
-from flavorman._engines.loader.situation import assess_here
+from flavorman._engines.loader.context import assess_here
 from flavorman._ground.store.cache.cache import Cache
 from flavorman._ground.store.fetcher import Fetcher
 from flavorman._ground.store.transports import web

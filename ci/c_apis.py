@@ -17,7 +17,7 @@ from pycparser import CParser, c_ast, c_generator
 from flavorman._engines.binding.headers import declare_headers
 from flavorman._engines.binding.preprocessor import Preprocessor
 from flavorman._engines.binding.statements import statements_in
-from flavorman._ground.store.archives.selection import Selection
+from flavorman._ground.store.archives.selection import MemberFilter
 from flavorman._ground.store.archives.unpack import unpack
 from flavorman._ground.store.transports import conda
 
@@ -69,7 +69,7 @@ def header_of(file, name, folder):
             unpack(
                 conda.download("conda-forge", "linux-64", file, scratch),
                 str(root),
-                Selection(keep=("*.tpp",), libraries=False),
+                MemberFilter(keep=("*.tpp",), libraries=False),
             )
     return next(root.rglob(name))
 

@@ -115,10 +115,13 @@ def keys_of_its_wheel(source, version, platform):
 
 
 def keys_of(package, source, platform):
-    code = package.mains and package.mains[0].code
+    code = package.primary_libraries and package.primary_libraries[0].code
     if not code:
         return {}
-    main, keys = package.mains[0], {"cuda": code.toolkit, "sass": code.machine_code, "ptx": code.portable_code}
+    main, keys = (
+        package.primary_libraries[0],
+        {"cuda": code.toolkit, "sass": code.machine_code, "ptx": code.portable_code},
+    )
     extras = [source.extra] if source.extra else package.extras_for(code.toolkit)
     system = {"sys_platform": "win32", "platform_system": "Windows"} if platform == "windows" else {}
     system |= {"platform_machine": "aarch64"} if platform == "arm" else {}

@@ -67,7 +67,7 @@ def package_in(index, project, version, platform):
 
 
 def keys_of(package):
-    if not package.mains or not (code := package.mains[0].code):
+    if not package.primary_libraries or not (code := package.primary_libraries[0].code):
         return {}
     toolkit = package.distribution.cuda or package.distribution.variant.removeprefix("rocm").removeprefix("xpu")
     targets = " ".join(with_targets_on_offer(package, code).targets)

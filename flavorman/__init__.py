@@ -139,8 +139,8 @@ def resolve(
     request, manifest, lock or host that is wrong.
     """
     with _defer_forks:
+        from flavorman._engines.loader.context import assess_here
         from flavorman._engines.loader.forecast import forecast
-        from flavorman._engines.loader.situation import assess_here
         from flavorman._engines.model.options import options_of
 
     return forecast(assess_here(name, options_of(version, flavor, require_gpu, manifest, lock), host=host))[0]
@@ -257,15 +257,17 @@ def _start(
 
     with _defer_forks:
         from flavorman._engines.starts.start_lock import one_start_at_a_time
-        from flavorman._ground.base.children.spawn import Spare
-        from flavorman._ground.starts.like_start import LikeStart
-    with LikeStart(*missed) as like:
+        from flavorman._ground.base.children.spawn import PrestartedChild
+        from flavorman._ground.starts.portable_start import PortableStart
+    with PortableStart(*missed) as like:
         with one_start_at_a_time(name):
             is_new = name not in _engines.open_engines and like.adopt(_engines.open_if_possible)
         if is_new:
             _engines.log_start(name, "the receipt of a like machine")
         else:
-            with Spare("flavorman._ground.starts.helper", role="helper", is_wanted=name not in _engines.open_engines):
+            with PrestartedChild(
+                "flavorman._ground.starts.helper", role="helper", is_wanted=name not in _engines.open_engines
+            ):
                 with _defer_forks:
                     from flavorman._engines.starts import cold as cold
                 is_new = cold.load(name, arguments, flags, download, like, progress, is_command)

@@ -15,7 +15,7 @@ from flavorman._packages.model.change import name_in
 from flavorman._packages.report import planned_as_json
 
 
-class Person:
+class TerminalUser:
     """The user of the command."""
 
     def __init__(self, arguments: Namespace, machines: Machines) -> None:

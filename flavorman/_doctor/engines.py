@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from flavorman._doctor.findings import Finding, note, problem
-from flavorman._engines.loader.attempt import Stage, Tried
+from flavorman._doctor.findings import DoctorFinding, note, problem
+from flavorman._engines.loader.attempt import AttemptDepth, TrialResult
+from flavorman._engines.loader.context import LoadContext
 from flavorman._engines.loader.custom import CUSTOM
-from flavorman._engines.loader.origins import Selection, select
+from flavorman._engines.loader.origins import OriginSearch, select
 from flavorman._engines.loader.plans import plan_of
-from flavorman._engines.loader.situation import Situation
 from flavorman._engines.loader.trial import TrialFailed, run_trial
 from flavorman._engines.resolver.idle_cards import without_a_driver
 from flavorman._ground.accelerators import registry
@@ -41,14 +41,14 @@ class EngineReport:
     is_judged: bool = False  # whether `devices` is known
 
 
-def examine_engine(situation: Situation, run_it: bool) -> tuple[EngineReport, list[Finding]]:
+def examine_engine(situation: LoadContext, run_it: bool) -> tuple[EngineReport, list[DoctorFinding]]:
     if run_it:
-        selection = select(situation, Stage.TRY, Fetcher(Cache(), stderr.own_display()))
+        selection = select(situation, AttemptDepth.TRY, Fetcher(Cache(), stderr.own_display()))
         warnings = plan_of(selection)["warnings"]
     elif _was_never_built_for_this_platform(situation):  # nobody asked for it, so that is nothing wrong
         return EngineReport(situation.name, reason="it has no build for this platform"), []
     else:
-        selection = select(situation, Stage.JUDGE)
+        selection = select(situation, AttemptDepth.JUDGE)
         warnings = [(warning._code, warning.message) for warning in selection.warnings]
 
     report, findings = _report_of(selection), []
@@ -66,10 +66,10 @@ def examine_engine(situation: Situation, run_it: bool) -> tuple[EngineReport, li
     return report, findings
 
 
-def forecast_for(situation: Situation) -> EngineReport:
+def forecast_for(situation: LoadContext) -> EngineReport:
     """Says what an engine that nobody uses here would get. Nothing about it is a problem."""
     if situation.outcome.ranked:
-        return _report_of(select(situation, Stage.JUDGE))
+        return _report_of(select(situation, AttemptDepth.JUDGE))
     if situation.outcome.with_a_network:
         return EngineReport(situation.name, reason="no cache or mirror here has a build that can run")
     is_foreign = _was_never_built_for_this_platform(situation)
@@ -78,14 +78,17 @@ def forecast_for(situation: Situation) -> EngineReport:
     )
 
 
-def _was_never_built_for_this_platform(situation: Situation) -> bool:
+def _was_never_built_for_this_platform(situation: LoadContext) -> bool:
     outcome = situation.outcome
     if outcome.ranked or situation.request.override or outcome.manifest.future_builds:
         return False
-    return all(any(misfit.code == "platform" for misfit in verdict.misfits) for verdict in outcome.rejected)
+    return all(
+        any(incompatibility.code == "platform" for incompatibility in verdict.incompatibilities)
+        for verdict in outcome.rejected
+    )
 
 
-def _report_of(selection: Selection) -> EngineReport:
+def _report_of(selection: OriginSearch) -> EngineReport:
     name, attempt = selection.situation.name, selection.attempt
     runs_on = (attempt.summary["accelerator"], attempt.summary["devices"]) if attempt else ("cpu", [])
     if not attempt or (selection.found and not attempt.tried):
@@ -96,7 +99,7 @@ def _report_of(selection: Selection) -> EngineReport:
     return EngineReport(name, choice, *runs_on, reason, attempt.path, is_judged=True)
 
 
-def _reason(situation: Situation, accelerator: str, indexes: list[int]) -> str:
+def _reason(situation: LoadContext, accelerator: str, indexes: list[int]) -> str:
     flavor = situation.request.flavor
     if flavor:
         return f"{flavor.set_by} forces {flavor.value}"
@@ -115,7 +118,7 @@ def _reason(situation: Situation, accelerator: str, indexes: list[int]) -> str:
     return "no GPU can be used"
 
 
-def _test_on_gpus(report: EngineReport, tried: Tried) -> list[Finding]:
+def _test_on_gpus(report: EngineReport, tried: TrialResult) -> list[DoctorFinding]:
     report.tests, findings = {"cpu": "passed"}, []
     for gpu in report.devices:
         try:

@@ -8,13 +8,13 @@ from typing import Any
 from flavorman import __version__
 from flavorman._doctor import shadows
 from flavorman._doctor.engines import EngineReport, examine_engine, forecast_for
-from flavorman._doctor.findings import Finding, note, problem, problem_from
+from flavorman._doctor.findings import DoctorFinding, note, problem, problem_from
 from flavorman._doctor.variables import variables_to_show
-from flavorman._engines.catalogue.find import Offer, engine_names
+from flavorman._engines.catalogue.find import KnownEngine, engine_names
 from flavorman._engines.catalogue.registration import registration_of
+from flavorman._engines.loader.context import LoadContext, detect_for, situation_of
 from flavorman._engines.loader.offers import offer_for
 from flavorman._engines.loader.request import request_for
-from flavorman._engines.loader.situation import Situation, detect_for, situation_of
 from flavorman._engines.model.options import NO_OPTIONS, Options
 from flavorman._engines.model.request import Request
 from flavorman._engines.sources.holdings import Holdings
@@ -35,21 +35,21 @@ from flavorman._packages.public import PackageReport
 
 
 @dataclass
-class Report:
+class DoctorReport:
     host: Host
     python: dict[str, str]
     variables: dict[str, str]
     packages: list[PackageReport] = field(default_factory=list)
     engines: list[EngineReport] = field(default_factory=list)
     cache: dict[str, Any] = field(default_factory=dict)
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[DoctorFinding] = field(default_factory=list)
 
 
-def examine(names: list[str], flags: Options, run_them: bool, python: str | None = None) -> Report:
+def examine(names: list[str], flags: Options, run_them: bool, python: str | None = None) -> DoctorReport:
     """No names means every engine. Unless `run_them`, nothing is downloaded or loaded."""
     are_named, environment = bool(names), environment_for_a_command(python)
     names, process = names or engine_names(), this_process()
-    offers: dict[str, tuple[Request, Offer]] = {}
+    offers: dict[str, tuple[Request, KnownEngine]] = {}
     errors: dict[str, FlavormanError] = {}
     for name in names:
         try:
@@ -62,7 +62,7 @@ def examine(names: list[str], flags: Options, run_them: bool, python: str | None
     detection = detect_for([offer for _, offer in offers.values()], process)
 
     about = {"executable": environment.executable, "version": environment.version, "flavorman": __version__}
-    report = Report(detection.host, about, variables_to_show(names))
+    report = DoctorReport(detection.host, about, variables_to_show(names))
     (checked,) = check([], environment, {None: detection})
     report.packages = [each for each in checked.reports if not are_named or project_of(each.name).name in names]
     about_installs = problem if checked.is_half_changed else note
@@ -89,20 +89,20 @@ def examine(names: list[str], flags: Options, run_them: bool, python: str | None
     return report
 
 
-def _about_a_driver(found: Problem, host: Host) -> Finding:
+def _about_a_driver(found: Problem, host: Host) -> DoctorFinding:
     """A Vulkan driver that does not load costs nothing where the card is used through its maker's own API."""
     is_harmless = found.code == "driver-unusable" and registry.devices(host)
     return problem_from(found)._replace(severity="note") if is_harmless else problem_from(found)
 
 
-def _about_integrated_gpus(host: Host) -> list[Finding]:
+def _about_integrated_gpus(host: Host) -> list[DoctorFinding]:
     if registry.devices(host) or settings.integrated_gpu():
         return []
     idle = registry.devices(host, with_integrated=True)
     return [note("gpu-idle", f"{device} is integrated. {UseLesserDevice('integrated', device.api)}") for device in idle]
 
 
-def _is_in_use(situation: Situation) -> bool:
+def _is_in_use(situation: LoadContext) -> bool:
     """An engine's Python package alone does not count, as that has a verdict of its own."""
     request, manifest, cache = situation.request, situation.offer.manifest, Cache()
     is_asked_for = request.override or request.flavor or request.bounds or request.gpu_required_by
@@ -110,7 +110,7 @@ def _is_in_use(situation: Situation) -> bool:
     return bool(is_asked_for or not is_shipped or any(cache.find(id_of(build)) for build in manifest.builds))
 
 
-def _examine_cache(report: Report) -> None:
+def _examine_cache(report: DoctorReport) -> None:
     cache = Cache()
     report.cache = {"path": cache.own, "shared": cache.shared, "entries": 0, "size": 0, "free": None}
     try:

@@ -5,11 +5,11 @@ import os
 import site
 from collections.abc import Iterator
 
-from flavorman._doctor.findings import Finding, note
+from flavorman._doctor.findings import DoctorFinding, note
+from flavorman._engines.loader.context import LoadContext
 from flavorman._engines.loader.custom import plugins_beside
 from flavorman._engines.loader.custom_search import find_directly_in, find_in_entries
 from flavorman._engines.loader.request import is_under
-from flavorman._engines.loader.situation import Situation
 from flavorman._ground.accelerators import registry
 from flavorman._ground.base import settings
 from flavorman._ground.base.errors import FlavormanError
@@ -26,7 +26,7 @@ _SITE_FOLDERS = (
 )
 
 
-def other_copies(situation: Situation) -> Iterator[Finding]:
+def other_copies(situation: LoadContext) -> Iterator[DoctorFinding]:
     name, manifest, here = situation.name, situation.offer.manifest, system.working_folder()
     own_sites = [folder for folder in situation.process.import_folders if folder != here and os.path.isdir(folder)]
     places = [
@@ -50,7 +50,7 @@ def other_copies(situation: Situation) -> Iterator[Finding]:
             yield note("other-copy", f"{package} hides any installed {name} from programs started here. Rename it.")
 
 
-def shadowed_libraries(situation: Situation) -> Iterator[Finding]:
+def shadowed_libraries(situation: LoadContext) -> Iterator[DoctorFinding]:
     """Copies that the loader would take for a soname that flavorman supplies from elsewhere."""
     best = next(iter(situation.outcome.ranked), None)
     providers = best.supply.providers if best else {}

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from flavorman._engines.calls.errors import StatusChecker
     from flavorman._engines.model.options import GivenOptions
-    from flavorman._engines.model.plan import Plan
+    from flavorman._engines.model.plan import LoadPlan
     from flavorman._ground.base.errors import FallbackWarning
 
 open_engines: "dict[str, Engine]" = {}  # a process holds one build of each
@@ -31,7 +31,7 @@ _answered: "set[object]" = set()  # the requests that the open engines are known
 class Engine:
     """A native engine that is open in this process. `flavorman.load` makes one."""
 
-    def __init__(self, plan: "Plan") -> None:
+    def __init__(self, plan: "LoadPlan") -> None:
         summary = plan["summary"]
         self._plan = plan
         self._checker: StatusChecker | None = None
@@ -48,9 +48,9 @@ class Engine:
         self.ffi: Any = _cffi_backend.FFI(self.name, **plan["binding"]["tables"])
         self.lib: Any = self.ffi.dlopen(system.for_cffi(self.path), system.OPEN_FLAGS)
         if more := plan["opening"]["more_libraries"]:
-            from flavorman._engines.calls.libraries import Libraries
+            from flavorman._engines.calls.libraries import CombinedLibraries
 
-            self.lib = Libraries(
+            self.lib = CombinedLibraries(
                 [self.lib, *(self.ffi.dlopen(system.for_cffi(path), system.OPEN_FLAGS) for path in more)], self.ffi
             )
         self.warnings: list[FallbackWarning] = []
@@ -136,7 +136,7 @@ def _with_variables(request: object, engine: Engine) -> object:
     return request, tuple(map(os.environ.get, engine._plan["request_variables"]))
 
 
-def open_engine(plan: "Plan") -> None:
+def open_engine(plan: "LoadPlan") -> None:
     """Adds the engine to `open_engines`. Raises OSError if the loader refuses."""
     opening = plan["opening"]
     if rivals := global_rivals(plan):
@@ -150,7 +150,7 @@ def open_engine(plan: "Plan") -> None:
     open_engines[engine.name] = engine
 
 
-def open_if_possible(plan: "Plan") -> bool:
+def open_if_possible(plan: "LoadPlan") -> bool:
     """Returns whether this call opened the engine of a receipt's plan. A cold start will find out why not."""
     if plan["summary"]["name"] in open_engines:
         return False
@@ -161,7 +161,7 @@ def open_if_possible(plan: "Plan") -> bool:
     return True
 
 
-def global_rivals(plan: "Plan") -> "list[str]":
+def global_rivals(plan: "LoadPlan") -> "list[str]":
     """Lists the loaded libraries whose functions would take the place of the engine's own."""
     if sys.platform == "win32":  # where each import names its library
         return []

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     Hardware = tuple[list[tuple[str, bool]], list[tuple[str, object]]]
 
     # A question to a driver is the module that asks it in a child, and that module's order.
-    Question = tuple[str, tuple[Any, ...]]
+    ProbeRequest = tuple[str, tuple[Any, ...]]
     Facts = dict[str, Any]
 
     # A process's variables, the libraries that it has mapped, and its working folder.

@@ -20,23 +20,23 @@ from flavorman._packages.families.rules import matches, project_of
 from flavorman._packages.fixes import fix_of
 from flavorman._packages.judge.assessment import Assessment
 from flavorman._packages.judge.judge import Judgement
-from flavorman._packages.plan.intents import Fix
+from flavorman._packages.plan.intents import FixIntent
 from flavorman._packages.plan.outcome import Outcome
 from flavorman._packages.plan.planner import Planner
 from flavorman._packages.public import PackageFix, PackageReport
 from flavorman._packages.report import report_of
-from flavorman._packages.scopes import Scope, scopes_of
+from flavorman._packages.scopes import CheckScope, scopes_of
 from flavorman._packages.ways_out import has_a_release_for, way_to_a_gpu_build, why_no_fix
 
 _NO_ONE_RELEASE = "No one release serves all these machines, but there is one for this machine alone."
 _ORDER = ("broken", "partly", "cpu", "unknown", "gpu")
 
 
-class Checked(NamedTuple):
+class CheckResult(NamedTuple):
     environment: Environment
     reports: list[PackageReport]
     fix: PackageFix | None
-    intent: Fix | None = None  # to make that fix
+    intent: FixIntent | None = None  # to make that fix
     warnings: tuple[FallbackWarning, ...] = ()
     is_half_changed: bool = False  # by an install that was cut off
     # These are for what is not installed yet.
@@ -47,41 +47,43 @@ class Checked(NamedTuple):
 
 class _Cure(NamedTuple):
     outcome: Outcome
-    intent: Fix
+    intent: FixIntent
     fix: PackageFix | None
 
 
-def check(given: Sequence[object], environment: Environment, machines: Machines, run: bool = False) -> list[Checked]:
+def check(
+    given: Sequence[object], environment: Environment, machines: Machines, run: bool = False
+) -> list[CheckResult]:
     """Returns one result for each environment that was asked about."""
-    by_prefix: dict[str, Checked] = {}
+    by_prefix: dict[str, CheckResult] = {}
     for scope in scopes_of(given, environment):
         new = check_scope(scope, machines, run)
         earlier = by_prefix.setdefault(new.environment.prefix, new._replace(reports=[]))
         reports = in_order(earlier.reports + new.reports)
         by_prefix[new.environment.prefix] = (earlier if earlier.fix else new)._replace(reports=reports)
-    results = list(by_prefix.values()) or [Checked(environment, [], None)]
+    results = list(by_prefix.values()) or [CheckResult(environment, [], None)]
     return list(map(_with_any_unfinished_install, results))
 
 
 def check_again(
-    before: Checked, environment: Environment, machines: Machines, projects: Collection[str], run: bool
-) -> Checked:
+    before: CheckResult, environment: Environment, machines: Machines, projects: Collection[str], run: bool
+) -> CheckResult:
     """Checks the same projects after a fix, which may have put other distributions in their place, and added some."""
     wanted, inventory = (
         {*projects, *(project_of(each.name).name for each in before.reports)},
         read_environment(environment),
     )
     names = [each.name for each in inventory if project_of(each.name).name in wanted]
-    return check_scope(Scope(environment, inventory, among=names, is_installed=True), machines, run)
+    return check_scope(CheckScope(environment, inventory, among=names, is_installed=True), machines, run)
 
 
-def _with_any_unfinished_install(checked: Checked) -> Checked:
+def _with_any_unfinished_install(checked: CheckResult) -> CheckResult:
     warning = undo.unfinished_install(checked.environment)
     is_half_changed = bool(warning and undo.journal_of_a_half_change(checked.environment))
     return checked._replace(warnings=(warning,) if warning else (), is_half_changed=is_half_changed)
 
 
-def check_scope(scope: Scope, machines: Machines, run: bool = False) -> Checked:
+def check_scope(scope: CheckScope, machines: Machines, run: bool = False) -> CheckResult:
     planner = Planner(scope.inventory, targets_for(scope.environment, machines))
     judgements = planner.now.judgements
     names = list(dict.fromkeys(name for judgement in judgements for name in names_to_report(scope, judgement)))
@@ -103,15 +105,15 @@ def check_scope(scope: Scope, machines: Machines, run: bool = False) -> Checked:
                 report = with_tests(report, assessment, judgement.target, scope.environment if can_be_run else None)
             reports.append(report)
     first = ours if ours.fix else condas
-    return Checked(scope.environment, in_order(reports), first.fix, first.intent if first.fix else None)
+    return CheckResult(scope.environment, in_order(reports), first.fix, first.intent if first.fix else None)
 
 
-def _cure_for(names: list[str], scope: Scope, planner: Planner) -> _Cure:
+def _cure_for(names: list[str], scope: CheckScope, planner: Planner) -> _Cure:
     project_names = {name: planner.now.judgements[0].of(name).package.project.name for name in names}
     outcome = planner.fix(list(dict.fromkeys(project_names.values()))) if scope.is_installed else planner.now
     cured = {name: project for name, project in project_names.items() if outcome.has_cured(project, planner.now)}
     lasting = (project if matches(name, project_of(project).distributions) else name for name, project in cured.items())
-    intent = Fix(list(dict.fromkeys(cured.values())), list(dict.fromkeys(lasting)))
+    intent = FixIntent(list(dict.fromkeys(cured.values())), list(dict.fromkeys(lasting)))
     can_be_made = outcome.proposal.change and scope.environment.executable
     fix = fix_of(outcome, scope.inventory, scope.environment, intent.arguments) if can_be_made else None
     return _Cure(outcome, intent, fix)
@@ -121,7 +123,7 @@ def in_order(reports: list[PackageReport]) -> list[PackageReport]:
     return sorted(reports, key=lambda each: (not each._is_a_problem, _ORDER.index(each.verdict), each.name))
 
 
-def names_to_report(scope: Scope, judgement: Judgement) -> list[str]:
+def names_to_report(scope: CheckScope, judgement: Judgement) -> list[str]:
     among = set(scope.among)
     worth_showing = [each for each in judgement.of_interest if _is_worth_showing(each, judgement)]
     names = [each.package.name for each in worth_showing if each.package.name in among]

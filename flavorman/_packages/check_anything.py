@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from flavorman._ground.base.stderr import Display
-from flavorman._packages.check import Checked, check
+from flavorman._packages.check import CheckResult, check
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.targets import Machines
 
@@ -21,7 +21,7 @@ def check_anything(
     run: bool = False,
     download: bool = False,
     names_python: bool = False,
-) -> list[Checked]:
+) -> list[CheckResult]:
     texts = [
         os.fsdecode(each) for each in given if isinstance(each, str | os.PathLike) and is_a_project(os.fsdecode(each))
     ]

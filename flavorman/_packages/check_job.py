@@ -10,11 +10,11 @@ from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.base.stderr import Display
 from flavorman._ground.host.process import this_process
 from flavorman._ground.model.host import Host
-from flavorman._ground.model.process import Process
+from flavorman._ground.model.process import ProcessState
 from flavorman._ground.starts import receipt_writer
 from flavorman._ground.starts.helper import ask_helper, first_observations
-from flavorman._ground.starts.like_start import LikeStart
-from flavorman._ground.starts.messages import Done
+from flavorman._ground.starts.messages import JobResult
+from flavorman._ground.starts.portable_start import PortableStart
 
 Answer = dict[str, list[Any]]  # plain data, which a receipt can store
 
@@ -24,12 +24,12 @@ class CheckJob(NamedTuple):
     hosts: list[Any]
     python: str | None
     is_the_callers: bool
-    process: Process
+    process: ProcessState
 
     def drivers_to_ask(self) -> None:
         return None
 
-    def run(self, display: Display) -> Done[Answer]:
+    def run(self, display: Display) -> JobResult[Answer]:
         from dataclasses import asdict, replace
 
         from flavorman._packages.check_anything import check_anything
@@ -55,10 +55,10 @@ class CheckJob(NamedTuple):
             recorded.forbid_receipt()
         if any(report.fix for report in reports):
             watching.watch_what_a_fix_depends_on(environment)
-        return Done({"reports": list(map(asdict, reports)), "warnings": warnings})
+        return JobResult({"reports": list(map(asdict, reports)), "warnings": warnings})
 
 
-def ask_for_a_check(names: tuple[Any, ...], hosts: list[Any], python: Any, like: LikeStart) -> Answer:
+def ask_for_a_check(names: tuple[Any, ...], hosts: list[Any], python: Any, like: PortableStart) -> Answer:
     if python is not None and not isinstance(python, str | os.PathLike):
         raise FlavormanError("bad-setting", f"python must be a path, not {python!r}.")
     for host in hosts:

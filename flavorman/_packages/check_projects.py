@@ -12,7 +12,7 @@ from flavorman._ground.fit.platform_rules import platform_name
 from flavorman._ground.model.reasons import Reason
 from flavorman._ground.store.transports import uv_settings
 from flavorman._packages.apply.obtaining import do_without_an_index
-from flavorman._packages.check import Checked, in_order, names_to_report, with_its_fix
+from flavorman._packages.check import CheckResult, in_order, names_to_report, with_its_fix
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.installed import read_environment
 from flavorman._packages.facts.targets import Machines, targets_for
@@ -26,8 +26,14 @@ from flavorman._packages.plan.planner import Planner
 from flavorman._packages.plan.proposal import Proposal
 from flavorman._packages.projects.changes import ProjectChange
 from flavorman._packages.projects.forecast import Forecast, forecast_of
-from flavorman._packages.projects.given import Given, Unlocked, opened, projects_among, requirements_in
-from flavorman._packages.projects.locked import Locked
+from flavorman._packages.projects.given import (
+    ProjectInput,
+    UnresolvedRequirements,
+    opened,
+    projects_among,
+    requirements_in,
+)
+from flavorman._packages.projects.locked import LockedPackage
 from flavorman._packages.projects.pylock import StandardLock
 from flavorman._packages.projects.pythons import python_for, versions_in, with_version
 from flavorman._packages.projects.reading import WheelReader
@@ -35,15 +41,20 @@ from flavorman._packages.projects.resolving import Resolver
 from flavorman._packages.projects.uv_lock import UvLock
 from flavorman._packages.public import PackageReport
 from flavorman._packages.report import report_of
-from flavorman._packages.scopes import Scope
+from flavorman._packages.scopes import CheckScope
 
 _MOST_PYTHONS = 6  # counted from the oldest that a lock allows
 _ONLY_DECLARED = "This goes by what its makers declare. With --download, its wheel is read."
 
 
 def check_project(
-    given: Given, environment: Environment, machines: Machines, display: Display, download: bool, names_python: bool
-) -> Checked:
+    given: ProjectInput,
+    environment: Environment,
+    machines: Machines,
+    display: Display,
+    download: bool,
+    names_python: bool,
+) -> CheckResult:
     """Judges the environment that a lock or some requirements would make on each machine."""
     source = opened(given, display)
     environment, warnings = python_for(given, source.requires_python, environment, names_python)
@@ -57,17 +68,19 @@ def check_project(
     # Nothing that is installed here counts, so the packages are imagined in a folder that does not exist.
     site = os.path.join(os.path.abspath(os.sep), "not installed", "site-packages")
     elsewhere = replace(environment, prefix=os.path.dirname(site), import_folders=[site], site=site)
-    alike: dict[tuple[str, str, tuple[Locked, ...]], list[Target]] = {}
+    alike: dict[tuple[str, str, tuple[LockedPackage, ...]], list[Target]] = {}
     for target in targets_for(elsewhere, machines):
         found = (
-            source.resolved_for(target, environment) if isinstance(source, Unlocked) else source.packages_for(target)
+            source.resolved_for(target, environment)
+            if isinstance(source, UnresolvedRequirements)
+            else source.packages_for(target)
         )
         alike.setdefault((target.host.os, target.host.arch, tuple(found)), []).append(target)
-    if not isinstance(source, Unlocked) and not names_python:
+    if not isinstance(source, UnresolvedRequirements) and not names_python:
         warnings += _about_other_pythons(source, elsewhere, machines)
 
     indexes = uv_settings.index_urls(Path(given.path).parent if given.path else Path.cwd())
-    indexes += source.requirements.index_urls if isinstance(source, Unlocked) else []
+    indexes += source.requirements.index_urls if isinstance(source, UnresolvedRequirements) else []
     reader, judged = WheelReader(site, download, display, indexes), []
     for (*_, packages), targets in alike.items():
         forecast = forecast_of(packages, Inventory({}, site), targets[0].host, reader)
@@ -94,7 +107,7 @@ def check_project(
                 )
             reports += [_uninstallable(each, judgement.target) for each in forecast.uninstallable]
     unread = dict.fromkeys((each.name, each.version) for forecast, _, _ in judged for each in forecast.unread)
-    return Checked(
+    return CheckResult(
         environment,
         in_order(reports),
         fix,
@@ -112,7 +125,7 @@ def check_with(
     machines: Machines,
     display: Display,
     download: bool,
-) -> Checked:
+) -> CheckResult:
     """Judges an environment as it would be after an install. With `names`, it reports only on those packages."""
     now, targets = read_environment(environment), targets_for(environment, machines)
     if other := next((each for each in targets if not environment.is_for(each.host)), None):
@@ -144,7 +157,7 @@ def check_with(
     warnings = [*(_about_harm(project, before, planner.now) for project in harmed), *reader.warnings]
     unread = tuple((each.name, each.version) for each in forecast.unread)
     subject = f"{environment.prefix} with {words.join(added)}"
-    return Checked(environment, in_order(reports), None, warnings=tuple(warnings), subject=subject, unread=unread)
+    return CheckResult(environment, in_order(reports), None, warnings=tuple(warnings), subject=subject, unread=unread)
 
 
 def _about_other_pythons(
@@ -182,7 +195,7 @@ def _best_change(inventory: Inventory, targets: list[Target]) -> tuple[Planner, 
 
 
 def _names_in(forecast: Forecast, environment: Environment, planner: Planner) -> list[str]:
-    scope = Scope(environment, forecast.inventory, among=list(forecast.inventory.by_name))
+    scope = CheckScope(environment, forecast.inventory, among=list(forecast.inventory.by_name))
     return list(
         dict.fromkeys(name for judgement in planner.now.judgements for name in names_to_report(scope, judgement))
     )
@@ -195,7 +208,7 @@ def _as_far_as_it_was_read(report: PackageReport, forecast: Forecast) -> Package
     return replace(report, reasons=[Reason("not-tested", _ONLY_DECLARED), *report.reasons]) if is_declared else report
 
 
-def _uninstallable(package: Locked, target: Target) -> PackageReport:
+def _uninstallable(package: LockedPackage, target: Target) -> PackageReport:
     platform = platform_name(target.host.os, target.host.arch)
     there = f"Python {target.python.rpartition('.')[0]} on {platform}"
     if package.missing_extra:

@@ -12,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from flavorman._ground.starts.like_start import LikeStart
+    from flavorman._ground.starts.portable_start import PortableStart
 
 
 def check_packages(
@@ -23,7 +23,7 @@ def check_packages(
             raise FlavormanError("bad-setting", f"A package is a name or a path, not {name!r}.")
     hosts = list(host) if isinstance(host, list | tuple) else [host]
 
-    def start_cold(like: "LikeStart") -> object:
+    def start_cold(like: "PortableStart") -> object:
         with defer_forks:
             from flavorman._packages.check_job import ask_for_a_check
         return ask_for_a_check(names, hosts, python, like)

@@ -21,11 +21,11 @@ from flavorman._packages.families.rules import project_of
 from flavorman._packages.fixes import fix_as_json, fix_of
 from flavorman._packages.plan.confirming import shortfall_of
 from flavorman._packages.plan.installing import goals_from
-from flavorman._packages.plan.intents import Install, Intent, Plan
+from flavorman._packages.plan.intents import InstallIntent, InstallPlan, Intent
 from flavorman._packages.plan.planner import Planner
 from flavorman._packages.public import PackageFix, PackageReport
 from flavorman._packages.report import as_json, environment_as_json, planned_as_json
-from flavorman._packages.scopes import Scope
+from flavorman._packages.scopes import CheckScope
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Result:
     """A plan as the user sees it, and what has come of it."""
 
     environment: Environment
-    plan: Plan
+    plan: InstallPlan
     fix: PackageFix
     warnings: list[FallbackWarning]
     differences: list[str]  # in a uv project's files, as the lines of a diff
@@ -66,9 +66,9 @@ class User(Protocol):
     def warn(self, warning: FallbackWarning) -> None: ...
 
 
-def intent_to_install(requirements: Sequence[str], gpu_required_by: str | None) -> Install:
+def intent_to_install(requirements: Sequence[str], gpu_required_by: str | None) -> InstallIntent:
     required_by = gpu_required_by or ("FLAVORMAN_REQUIRE_GPU" if settings.require_gpu() else None)
-    return Install(requirements, goals_from(requirements), required_by)
+    return InstallIntent(requirements, goals_from(requirements), required_by)
 
 
 def require_no_unfinished_install(environment: Environment) -> None:
@@ -122,7 +122,7 @@ class Installation:
             raise
         return self._result
 
-    def _result_for(self, plan: Plan) -> Result:
+    def _result_for(self, plan: InstallPlan) -> Result:
         environment, inventory, change = self._environment, self._planner.inventory, plan.outcome.proposal.change
         fix = fix_of(plan.outcome, inventory, environment, self._intent.arguments)
         warnings, differences = [*self._skipped, *plan.warnings], []
@@ -182,7 +182,7 @@ class Installation:
         self._result.warnings.append(warning)
         self._user.warn(warning)
 
-    def _checked_again(self, plan: Plan) -> list[PackageReport]:
+    def _checked_again(self, plan: InstallPlan) -> list[PackageReport]:
         """Fails unless the files that are now in place do all that the plan has promised."""
         environment = self._result.environment = self._environment.with_site(self._site)
         inventory = read_environment(environment)
@@ -190,7 +190,7 @@ class Installation:
         if shortfall := shortfall_of(Planner(inventory, targets), plan.outcome, self._planner.now, plan.projects):
             raise FlavormanError("install-failed", f"Once installed, it does not do what was planned. {shortfall}")
         names = [each.name for each in inventory if project_of(each.name).name in plan.projects]
-        return check_scope(Scope(environment, inventory, among=names, is_installed=True), self._machines).reports
+        return check_scope(CheckScope(environment, inventory, among=names, is_installed=True), self._machines).reports
 
     def _clear_up_after_others(self) -> None:
         """Call it during the turn, when any journal that is not finished belongs to an install that has died."""

@@ -10,9 +10,9 @@ from flavorman._ground.base import words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._ground.base.stderr import Display, OnProgress
 from flavorman._ground.host.process import this_process
-from flavorman._ground.model.process import Process
+from flavorman._ground.model.process import ProcessState
 from flavorman._ground.starts.helper import ask_helper
-from flavorman._ground.starts.messages import Done
+from flavorman._ground.starts.messages import JobResult
 
 if TYPE_CHECKING:
     from flavorman._packages.install import Result
@@ -63,12 +63,12 @@ class InstallJob(NamedTuple):
     is_the_callers: bool
     require_gpu: bool
     dry_run: bool
-    process: Process
+    process: ProcessState
 
     def drivers_to_ask(self) -> None:
         return None
 
-    def run(self, display: Display) -> Done[_Answer]:
+    def run(self, display: Display) -> JobResult[_Answer]:
         from dataclasses import replace
 
         from flavorman._packages.facts.environment import environment_of
@@ -83,7 +83,7 @@ class InstallJob(NamedTuple):
         result = installation.plan() if self.dry_run else installation.carry_out()
         has_changed_here = result.checked is not None and environment.prefix == self.process.python_prefix
         is_hooked = bool(result.plan.outcome.proposal.preloaded_for_good)
-        return Done(
+        return JobResult(
             _Answer(result.as_json(), result.modules if has_changed_here else [], has_changed_here and is_hooked)
         )
 

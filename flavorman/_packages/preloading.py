@@ -5,23 +5,23 @@ from flavorman._ground.starts.ladder import answer_to
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from flavorman._ground.starts.like_start import LikeStart
-    from flavorman._packages.apply.preload_steps import Preloading
+    from flavorman._ground.starts.portable_start import PortableStart
+    from flavorman._packages.apply.preload_steps import PreloadSteps
 
 _done: "dict[str, list[str]]" = {}  # by package
 
 
-def preload(package: str, download: bool) -> "tuple[list[str], Preloading | None]":
+def preload(package: str, download: bool) -> "tuple[list[str], PreloadSteps | None]":
     """Returns the paths, and what was done if this call did it."""
 
-    def start_cold(like: "LikeStart") -> object:
+    def start_cold(like: "PortableStart") -> object:
         with defer_forks:
             from flavorman._packages.apply.preload_job import plan_preloading
         return plan_preloading(package, download, like)
 
     if package in _done:
         return list(_done[package]), None
-    preloading: Preloading = answer_to(("preload", package), start_cold)
+    preloading: PreloadSteps = answer_to(("preload", package), start_cold)
     with defer_forks, opening_lock():
         set_variables(preloading["variables"])
         for path in preloading["paths"]:

@@ -9,7 +9,7 @@ from flavorman._packages.judge import without_code
 from flavorman._packages.judge.assessment import Assessment
 from flavorman._packages.model.findings import Effect
 from flavorman._packages.model.target import Target
-from flavorman._packages.plan.intents import Plan
+from flavorman._packages.plan.intents import InstallPlan
 from flavorman._packages.public import PackageReport
 
 
@@ -39,7 +39,7 @@ def accelerator_of(assessment: Assessment) -> str | None:
     return "cpu" if assessment.verdict == "cpu" else None
 
 
-def planned_as_json(plan: Plan) -> list[dict[str, Any]]:
+def planned_as_json(plan: InstallPlan) -> list[dict[str, Any]]:
     """Returns an entry for each of a plan's packages on each machine."""
     return [
         {

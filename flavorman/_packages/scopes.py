@@ -20,7 +20,7 @@ from flavorman._packages.model.inventory import Inventory
 from flavorman._packages.plan.proposal import Arrival, Proposal, after
 
 
-class Scope(NamedTuple):
+class CheckScope(NamedTuple):
     environment: Environment
     inventory: Inventory
     named: Sequence[str] = ()  # distributions that get a verdict whatever they are
@@ -29,10 +29,10 @@ class Scope(NamedTuple):
     files: Mapping[str, str] = MappingProxyType({})  # by distribution, the name of its wheel
 
 
-def scopes_of(given: Sequence[object], environment: Environment) -> list[Scope]:
+def scopes_of(given: Sequence[object], environment: Environment) -> list[CheckScope]:
     if not given:
         return [_whole(environment)]
-    listed, names, wheels, scopes = list_environment(environment), list[str](), list[str](), list[Scope]()
+    listed, names, wheels, scopes = list_environment(environment), list[str](), list[str](), list[CheckScope]()
     for each in given:
         if installed := _installed_names(each, listed, environment):
             names += installed
@@ -41,13 +41,13 @@ def scopes_of(given: Sequence[object], environment: Environment) -> list[Scope]:
         else:
             scopes += _at(path, listed, environment)
     if names:
-        scopes.insert(0, Scope(environment, with_facts_read(listed, names), names, is_installed=True))
+        scopes.insert(0, CheckScope(environment, with_facts_read(listed, names), names, is_installed=True))
     return scopes + list(_of_wheels(wheels, environment, are_named=True))
 
 
-def _whole(environment: Environment) -> Scope:
+def _whole(environment: Environment) -> CheckScope:
     inventory = read_environment(environment)
-    return Scope(environment, inventory, among=list(inventory.by_name), is_installed=True)
+    return CheckScope(environment, inventory, among=list(inventory.by_name), is_installed=True)
 
 
 def _installed_names(given: object, listed: Inventory, environment: Environment) -> list[str]:
@@ -78,7 +78,7 @@ def _existing_path(given: object) -> str:
     return path
 
 
-def _at(path: str, listed: Inventory, environment: Environment) -> list[Scope]:
+def _at(path: str, listed: Inventory, environment: Environment) -> list[CheckScope]:
     if not os.path.isdir(path):
         read_library(path)  # so that a file of another kind is an error
         return [_loose(path, [Binary(path, os.path.basename(path))], environment)]
@@ -86,7 +86,7 @@ def _at(path: str, listed: Inventory, environment: Environment) -> list[Scope]:
         is_ours = path in environment.import_folders
         elsewhere = replace(environment, prefix=path, import_folders=[path, *environment.import_folders])
         environment = environment if is_ours else elsewhere
-        return [Scope(environment, read_environment(environment), (), [each.name for each in found], is_ours)]
+        return [CheckScope(environment, read_environment(environment), (), [each.name for each in found], is_ours)]
     if environments := places.environments_at(path):
         return list(map(_whole, environments))
     binaries = list(binaries_under(*os.path.split(path)))
@@ -95,19 +95,19 @@ def _at(path: str, listed: Inventory, environment: Environment) -> list[Scope]:
     return [_loose(path, binaries, environment)]
 
 
-def _loose(path: str, binaries: list[Binary], environment: Environment) -> Scope:
+def _loose(path: str, binaries: list[Binary], environment: Environment) -> CheckScope:
     """Judges a package's folder in another environment, or any libraries, as if they were on the import path."""
     parent, name = os.path.split(path)
     beside = replace(environment, import_folders=[parent, *environment.import_folders])
     listed = list_environment(beside)
     owners = [owner.name for binary in binaries for owner, _ in listed.owners_of(binary.path)]
     if owners and os.path.isdir(path):
-        return Scope(beside, with_facts_read(listed, owners[:1]), owners[:1])
+        return CheckScope(beside, with_facts_read(listed, owners[:1]), owners[:1])
     listed = replace(listed, by_name={**listed.by_name, name: Distribution(name, "unknown", parent, tuple(binaries))})
-    return Scope(beside, with_facts_read(listed, [name]), [name])
+    return CheckScope(beside, with_facts_read(listed, [name]), [name])
 
 
-def _of_wheels(paths: list[str], environment: Environment, are_named: bool) -> Iterator[Scope]:
+def _of_wheels(paths: list[str], environment: Environment, are_named: bool) -> Iterator[CheckScope]:
     """Judges each as it would be once installed, beside the others. Of one name, each wheel gets a turn of its own."""
     files = {read_wheel(path, environment.site): os.path.basename(path) for path in paths}
     now = read_environment(environment) if files else Inventory({})
@@ -127,7 +127,7 @@ def _of_wheels(paths: list[str], environment: Environment, are_named: bool) -> I
                 proposal = proposal.removing(installed.name)
         inventory = replace(after(now, proposal), awaiting_dependencies=frozenset(each.name for each in arriving))
         named, among = (list(turn), []) if are_named else ([], list(turn))
-        yield Scope(environment, inventory, named, among, files={name: files[each] for name, each in turn.items()})
+        yield CheckScope(environment, inventory, named, among, files={name: files[each] for name, each in turn.items()})
 
 
 def _requirements_met(wheel: Distribution, beside: Mapping[str, Distribution]) -> int:

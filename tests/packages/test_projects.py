@@ -334,3 +334,14 @@ def test_download_has_the_password_of_the_projects_index(site, machine, index):
 def test_a_folder_with_nothing_to_check_gets_no_verdict(site, machine):
     (machine.work / "empty").mkdir()
     assert cells(check(site, "empty")) == {("empty", V100): ("unknown", ["no-gpu-code"])}
+
+
+@pytest.mark.parametrize(
+    ("torch", "companion", "version", "verdict"),
+    [("2.14.1", "torchvision", "0.29.2", "gpu"), ("2.9.1", "torchaudio", "2.11.0", "broken")],
+)
+def test_a_companion_beside_an_older_torch_than_its_own(site, wheels, project, torch, companion, version, verdict):
+    for_platform(wheels.wheel("torch", "2.9.1", requires=["nvidia-cublas-cu12", "nvidia-cudnn-cu12"]))
+    for_platform(wheels.wheel(companion, version))
+    project(f'dependencies = ["torch=={torch}", "{companion}"]\n')
+    assert cells(check(site, "uv.lock", hosts=[ADA], status=int(verdict == "broken")))[companion, ADA][0] == verdict

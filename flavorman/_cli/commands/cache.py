@@ -12,7 +12,7 @@ from flavorman._ground.base import words
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.store import receipt_files
 from flavorman._ground.store.cache.cache import Cache
-from flavorman._ground.store.cache.housekeeping import Listed, cached_engines, discard, list_entries, prune
+from flavorman._ground.store.cache.housekeeping import ListedEntry, cached_engines, discard, list_entries, prune
 
 
 def run(arguments: Namespace) -> int:
@@ -20,13 +20,13 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _as_json(listed: Listed) -> dict[str, Any]:
+def _as_json(listed: ListedEntry) -> dict[str, Any]:
     last_used = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(listed.last_used))
     facts = {"size": listed.size, "last_used": last_used, "fetched": listed.pinned, "shared": not listed.is_own}
     return {"path": listed.folder, **listed.about, **facts}
 
 
-def _rows(entries: list[Listed]) -> list[tuple[str, ...]]:
+def _rows(entries: list[ListedEntry]) -> list[tuple[str, ...]]:
     return [
         (
             words.size(listed.size).rjust(7),
@@ -37,7 +37,7 @@ def _rows(entries: list[Listed]) -> list[tuple[str, ...]]:
     ]
 
 
-def _total(entries: list[Listed]) -> str:
+def _total(entries: list[ListedEntry]) -> str:
     return f"{words.count(len(entries), 'entry', 'entries')}, {words.size(sum(listed.size for listed in entries))}"
 
 

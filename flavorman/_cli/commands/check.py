@@ -8,7 +8,7 @@ from flavorman._cli import packages, screen
 from flavorman._ground.base import stderr, words
 from flavorman._ground.model.host import all_devices
 from flavorman._ground.model.reasons import coded_as_json
-from flavorman._packages.check import Checked, check, check_again
+from flavorman._packages.check import CheckResult, check, check_again
 from flavorman._packages.check_anything import check_anything, is_a_project
 from flavorman._packages.facts.environment import Environment, environment_of
 from flavorman._packages.facts.targets import Machines, machines_named
@@ -47,7 +47,7 @@ def _environment(arguments: Namespace) -> Environment:
     return environment_for_a_command(arguments.python)
 
 
-def _check(arguments: Namespace, environment: Environment, machines: Machines) -> list[Checked]:
+def _check(arguments: Namespace, environment: Environment, machines: Machines) -> list[CheckResult]:
     display = stderr.own_display()
     if not arguments.added:
         run = arguments.run and not arguments.fix
@@ -59,7 +59,7 @@ def _check(arguments: Namespace, environment: Environment, machines: Machines) -
     return [check_with(arguments.added, arguments.packages, environment, machines, display, arguments.download)]
 
 
-def _fix_a_project(before: Checked, arguments: Namespace, machines: Machines) -> int:
+def _fix_a_project(before: CheckResult, arguments: Namespace, machines: Machines) -> int:
     from flavorman._cli.installing import is_agreed, tell
 
     if not before.make_the_change or not before.fix:
@@ -81,8 +81,8 @@ def _fix_a_project(before: Checked, arguments: Namespace, machines: Machines) ->
     return _report(after, arguments, machines, {"fixed": fix_as_json(before.fix)})
 
 
-def _fix(results: list[Checked], arguments: Namespace, machines: Machines) -> int:
-    from flavorman._cli.installing import Person
+def _fix(results: list[CheckResult], arguments: Namespace, machines: Machines) -> int:
+    from flavorman._cli.installing import TerminalUser
     from flavorman._packages.install import Installation, require_no_unfinished_install
 
     (before,) = results
@@ -98,7 +98,7 @@ def _fix(results: list[Checked], arguments: Namespace, machines: Machines) -> in
         print()
         screen.heading("The fix")
     packages.point_to_another_python(arguments)
-    person = Person(arguments, machines)
+    person = TerminalUser(arguments, machines)
     result = Installation(before.intent, before.environment, machines, person).carry_out()
     made = {"warnings": list(map(coded_as_json, result.warnings))}
     if result.checked is None and not result.fix.command:  # another install has done it meanwhile
@@ -117,7 +117,7 @@ def _fix(results: list[Checked], arguments: Namespace, machines: Machines) -> in
 
 
 def _report(
-    results: list[Checked],
+    results: list[CheckResult],
     arguments: Namespace,
     machines: Machines,
     more: dict[str, Any] | None = None,
@@ -142,7 +142,7 @@ def _report(
     return int(has_failed or any(report._is_a_problem and report.name not in excused for report in reports))
 
 
-def _as_json(results: list[Checked]) -> dict[str, Any]:
+def _as_json(results: list[CheckResult]) -> dict[str, Any]:
     entries = [
         as_json(report) | (_where(checked) if len(results) > 1 else {})
         for checked in results
@@ -156,18 +156,18 @@ def _as_json(results: list[Checked]) -> dict[str, Any]:
     return document | {"fix": fix and fix_as_json(fix)} | ({"warnings": warnings} if warnings else {})
 
 
-def _where(checked: Checked) -> dict[str, Any]:
+def _where(checked: CheckResult) -> dict[str, Any]:
     return {"environment": environment_as_json(checked.environment)} | (
         {"file": checked.subject} if checked.subject else {}
     )
 
 
-def _strictly(checked: Checked) -> Checked:
+def _strictly(checked: CheckResult) -> CheckResult:
     reports = [replace(each, _is_a_problem=each._is_a_problem or each._leaves_a_gpu_idle) for each in checked.reports]
     return checked._replace(reports=reports)
 
 
-def _show(checked: Checked, arguments: Namespace, machines: Machines, with_the_fix: bool = True) -> None:
+def _show(checked: CheckResult, arguments: Namespace, machines: Machines, with_the_fix: bool = True) -> None:
     summary, style = packages.summary_of(checked.reports)
     if checked.is_half_changed:
         summary, style = "an install was cut off", "error"

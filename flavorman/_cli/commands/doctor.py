@@ -5,7 +5,7 @@ from flavorman._cli import packages, screen
 from flavorman._cli.flags import engine_and_flags
 from flavorman._cli.machine import machine_fields
 from flavorman._doctor.engines import EngineReport
-from flavorman._doctor.examine import Report, examine
+from flavorman._doctor.examine import DoctorReport, examine
 from flavorman._engines.loader.offers import manifest_at
 from flavorman._ground.base import words
 from flavorman._ground.host.profile import profile_of
@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> int:
     return 1 if problems else 0
 
 
-def _as_json(report: Report) -> dict[str, Any]:
+def _as_json(report: DoctorReport) -> dict[str, Any]:
     return {
         "packages": [as_json(package) for package in report.packages],
         "host": profile_of(report.host),
@@ -61,7 +61,7 @@ def _engine_as_json(engine: EngineReport) -> dict[str, Any]:
     return always | {key: value for key, value in (("path", engine.path), ("tests", engine.tests)) if value}
 
 
-def _show(report: Report, arguments: Namespace) -> None:
+def _show(report: DoctorReport, arguments: Namespace) -> None:
     if report.packages:
         packages.show_table(report.packages)
         packages.show_causes(report.packages, arguments)

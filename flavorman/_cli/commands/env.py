@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from flavorman._cli import screen
 from flavorman._cli.flags import engines_and_flags
-from flavorman._engines.loader.attempt import Stage
+from flavorman._engines.loader.attempt import AttemptDepth
+from flavorman._engines.loader.context import LoadContext, assess_here
 from flavorman._engines.loader.handover import variables_for
 from flavorman._engines.loader.origins import select
 from flavorman._engines.loader.plans import plan_of
-from flavorman._engines.loader.situation import Situation, assess_here
 from flavorman._engines.model.plan import Opening
 from flavorman._ground.base import export_note, stderr, words
 from flavorman._ground.base.codes import WarningCode
 from flavorman._ground.base.errors import FlavormanError
-from flavorman._ground.model.process import Process
+from flavorman._ground.model.process import ProcessState
 from flavorman._ground.store.cache.cache import Cache
 from flavorman._ground.store.cache.links import fits_on_a_search_path
 from flavorman._ground.store.fetcher import Fetcher
@@ -50,7 +50,7 @@ def handover_for(arguments: Namespace) -> Handover:
     variables = handover.variables
     for name, flags in engines_and_flags(arguments):
         situation = assess_here(name, flags=flags, for_its_package=True)
-        plan = plan_of(select(situation, Stage.TRY, Fetcher(Cache(runs_programs=True), stderr.own_display())))
+        plan = plan_of(select(situation, AttemptDepth.TRY, Fetcher(Cache(runs_programs=True), stderr.own_display())))
         for code, message in plan["warnings"] + _about_its_package(situation) + _about_programs(plan["opening"]):
             screen.warn(code, message)
         _require_to_fit(name, plan["opening"])
@@ -74,7 +74,7 @@ def _require_to_fit(name: str, opening: Opening) -> None:
             )
 
 
-def _about_its_package(situation: Situation) -> list[tuple[WarningCode, str]]:
+def _about_its_package(situation: LoadContext) -> list[tuple[WarningCode, str]]:
     name, registration = situation.name, situation.offer.registration
     if not registration.package_version or registration.package_reads_variable:
         return []
@@ -104,7 +104,7 @@ def _for_a_package(name: str, arguments: Namespace, loader_path: str | None) -> 
     program = next(iter(arguments.program), "")
     is_a_python = re.fullmatch(r"python[0-9.]*(\.exe)?", os.path.basename(program))
     environment = environment_for_a_command(arguments.python or (program if is_a_python else None))
-    process = Process(environment.import_folders, environment.prefix, [], [])
+    process = ProcessState(environment.import_folders, environment.prefix, [], [])
     preloading = preloading_for(name, environment, process, Fetcher(Cache(), stderr.own_display()))
     for code, message in preloading["warnings"]:
         screen.warn(code, message)

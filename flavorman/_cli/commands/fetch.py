@@ -5,9 +5,9 @@ from typing import Any
 
 from flavorman._cli import screen
 from flavorman._cli.flags import engines_and_flags
-from flavorman._engines.loader.attempt import Stage
-from flavorman._engines.loader.prefetch import Wanted, all_of_a_lock, version_for_all, wanted_for
-from flavorman._engines.loader.situation import Situation, assess_here
+from flavorman._engines.loader.attempt import AttemptDepth
+from flavorman._engines.loader.context import LoadContext, assess_here
+from flavorman._engines.loader.prefetch import WantedBuild, all_of_a_lock, version_for_all, wanted_for
 from flavorman._ground.base import settings, stderr, words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._ground.host.detect import detect_platform
@@ -17,7 +17,7 @@ from flavorman._ground.store.cache.cache import Cache
 from flavorman._ground.store.cache.entry import id_of
 from flavorman._ground.store.fetcher import Fetcher
 
-Judged = tuple[str, Situation, list[Wanted]]  # for one engine on one machine, by that machine's label
+Judged = tuple[str, LoadContext, list[WantedBuild]]  # for one engine on one machine, by that machine's label
 
 
 def run(arguments: Namespace) -> int:
@@ -35,7 +35,7 @@ def run(arguments: Namespace) -> int:
         for label, situation in situations.items():
             if mirror:  # it is for other machines, which this one's overrides say nothing of
                 situation = situation.with_a_network()._replace(is_this_machine=False)
-            wanted = wanted_at(situation, Stage.JUDGE, fetcher)
+            wanted = wanted_at(situation, AttemptDepth.JUDGE, fetcher)
             judged.append((label, situation, wanted))
             for warning in wanted[0].warnings:
                 warnings.append((warning.code, f"On {label}, {warning}" if arguments.host else warning.message))
@@ -59,7 +59,7 @@ def run(arguments: Namespace) -> int:
             warnings.append((warning.code, warning.message))
     for label, situation, wanted in judged:
         if not mirror and not arguments.dry_run:
-            wanted = wanted_at(situation, Stage.FETCH, fetcher)
+            wanted = wanted_at(situation, AttemptDepth.FETCH, fetcher)
         document["builds"] += [_as_json(each, situation.name, label) for each in wanted]
     document["warnings"] = [{"code": code, "message": message} for code, message in warnings]
     if arguments.json:
@@ -78,7 +78,7 @@ def _engines_of_the_lock(arguments: Namespace) -> list[str]:
     return list(read_lock(os.path.abspath(str(path))).engines)
 
 
-def _as_json(wanted: Wanted, engine: str, host: str) -> dict[str, Any]:
+def _as_json(wanted: WantedBuild, engine: str, host: str) -> dict[str, Any]:
     return {
         "engine": engine,
         "host": host,
@@ -131,7 +131,7 @@ def _fill_mirror(
     return filled, mirror.warnings + warnings
 
 
-def _about_versions(name: str, situations: dict[str, Situation]) -> list[tuple[str, str]]:
+def _about_versions(name: str, situations: dict[str, LoadContext]) -> list[tuple[str, str]]:
     if len(situations) < 2:
         return []
     versions = {label: situation.outcome.ranked[0].build.version for label, situation in situations.items()}

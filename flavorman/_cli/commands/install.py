@@ -2,7 +2,7 @@ from argparse import Namespace
 
 from flavorman._cli import installing, packages, screen
 from flavorman._ground.model.reasons import coded_as_json
-from flavorman._packages.apply.undo import Undoing, undo, unfinished_install
+from flavorman._packages.apply.undo import UndoSummary, undo, unfinished_install
 from flavorman._packages.facts.targets import machines_named
 from flavorman._packages.facts.users_environment import environment_for_a_command
 from flavorman._packages.install import Installation, intent_to_install
@@ -19,7 +19,7 @@ def run(arguments: Namespace) -> int:
     if not arguments.json:
         screen.heading(packages.title_for(environment, machines))
     packages.point_to_another_python(arguments)
-    person = installing.Person(arguments, machines)
+    person = installing.TerminalUser(arguments, machines)
     if arguments.dry_run and (unfinished := unfinished_install(environment)):
         person.warn(unfinished)
     installation = Installation(intent, environment, machines, person)
@@ -43,7 +43,7 @@ def _undo(arguments: Namespace) -> int:
     environment, shown = environment_for_a_command(arguments.python), []
     packages.point_to_another_python(arguments)
 
-    def agrees(undoing: Undoing) -> bool:
+    def agrees(undoing: UndoSummary) -> bool:
         shown.append(undoing)
         if not arguments.json:
             screen.heading(f"Python {environment.short_version} in {environment.prefix}")

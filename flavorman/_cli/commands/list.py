@@ -3,15 +3,15 @@ from typing import Any
 
 from flavorman._cli import screen
 from flavorman._cli.flags import engine_and_flags
-from flavorman._engines.catalogue.find import Offer, engine_names
+from flavorman._engines.catalogue.find import KnownEngine, engine_names
 from flavorman._engines.catalogue.registration import registration_of
+from flavorman._engines.loader.context import detect_for, situation_of
 from flavorman._engines.loader.offers import manifest_at, offer_for
 from flavorman._engines.loader.request import request_for
-from flavorman._engines.loader.situation import detect_for, situation_of
 from flavorman._engines.model.options import NO_OPTIONS, Options
 from flavorman._engines.model.request import Request, parse_bound
 from flavorman._engines.resolver.explain import needs_upgrade
-from flavorman._engines.resolver.resolve import Outcome, flavors_among
+from flavorman._engines.resolver.resolve import RankedBuilds, flavors_among
 from flavorman._engines.sources.holdings import Holdings
 from flavorman._ground.accelerators import registry
 from flavorman._ground.base import words
@@ -24,7 +24,7 @@ from flavorman._ground.model.manifest import Build, Manifest
 def run(arguments: Namespace) -> int:
     engine = arguments.engine or (arguments.manifest and manifest_at(arguments.manifest).name)
     process, listed = this_process(), dict[str, dict[str, Any]]()
-    offers: dict[str, tuple[Request, Offer, Options]] = {}
+    offers: dict[str, tuple[Request, KnownEngine, Options]] = {}
     for given in [engine] if engine else engine_names():
         name, flags = engine_and_flags(arguments, given)
         try:
@@ -60,9 +60,9 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _here(outcome: Outcome) -> dict[Build, str]:
+def _here(outcome: RankedBuilds) -> dict[Build, str]:
     """Says of each build whether it is `chosen` on this machine, or `runs`, or else the code of the first reason."""
-    here = {verdict.build: str(verdict.misfits[0].code) for verdict in outcome.rejected}
+    here = {verdict.build: str(verdict.incompatibilities[0].code) for verdict in outcome.rejected}
     return here | {verdict.build: "runs" if rank else "chosen" for rank, verdict in enumerate(outcome.ranked)}
 
 

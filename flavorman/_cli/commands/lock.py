@@ -5,7 +5,7 @@ from typing import Any
 from flavorman._cli import screen
 from flavorman._cli.flags import engines_and_flags, hosts_of
 from flavorman._cli.output_file import report_beside
-from flavorman._engines.catalogue.find import Offer
+from flavorman._engines.catalogue.find import KnownEngine
 from flavorman._engines.catalogue.lock import Lock, lock_text, read_lock, require_readable
 from flavorman._engines.catalogue.registration import registration_of
 from flavorman._engines.loader.offers import offer_for
@@ -13,7 +13,7 @@ from flavorman._engines.loader.request import request_for
 from flavorman._engines.model.options import NO_OPTIONS
 from flavorman._engines.model.request import Request, Setting
 from flavorman._engines.publish.lock_table import keys_of_lock
-from flavorman._engines.publish.locking import Locked, about_the_change, lock_engine
+from flavorman._engines.publish.locking import LockedEngine, about_the_change, lock_engine
 from flavorman._ground.base import settings, words
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.base.saving import is_stream, save_file
@@ -28,7 +28,7 @@ def run(arguments: Namespace) -> int:
     output = arguments.output or settings.path("FLAVORMAN_LOCK") or "flavorman.lock"
     path = os.path.abspath(os.path.expanduser(output))
     hosts, offers = hosts_of(arguments), _offers(arguments)
-    results: dict[str, Locked] = {}
+    results: dict[str, LockedEngine] = {}
 
     def new_text() -> str:
         earlier = read_lock(path) if os.path.exists(path) and not is_stream(path) and os.path.getsize(path) else None
@@ -58,7 +58,7 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _offers(arguments: Namespace) -> dict[str, tuple[Request, Offer]]:
+def _offers(arguments: Namespace) -> dict[str, tuple[Request, KnownEngine]]:
     offers = {}
     for name, flags in engines_and_flags(arguments):
         if name in offers:
@@ -71,8 +71,8 @@ def _offers(arguments: Namespace) -> dict[str, tuple[Request, Offer]]:
 
 
 def _lock_one(
-    request: Request, offer: Offer, hosts: dict[str, Host], earlier: Lock | None, before: dict[str, Any]
-) -> tuple[Locked, dict[str, Any]]:
+    request: Request, offer: KnownEngine, hosts: dict[str, Host], earlier: Lock | None, before: dict[str, Any]
+) -> tuple[LockedEngine, dict[str, Any]]:
     """Also returns the engine's table for the lock. `before` is the one that it had."""
     machines = {label: Detection(host).machine() for label, host in hosts.items()}
     held = _as_locked(request.name, earlier, offer) if earlier and before else None
@@ -82,13 +82,13 @@ def _lock_one(
     return locked, keys
 
 
-def _as_locked(name: str, lock: Lock, offer: Offer) -> Manifest:
+def _as_locked(name: str, lock: Lock, offer: KnownEngine) -> Manifest:
     """The lock's headers are unpacked, since a build that only the lock still lists must keep its own."""
     headers = lock.headers(name)
     return lock.manifest(name, offer.manifest.api, entry_of_headers(name, headers).root if headers else None)
 
 
-def _as_json(name: str, locked: Locked) -> dict[str, Any]:
+def _as_json(name: str, locked: LockedEngine) -> dict[str, Any]:
     return {
         "engine": name,
         "version": str(locked.version),
@@ -97,7 +97,7 @@ def _as_json(name: str, locked: Locked) -> dict[str, Any]:
     }
 
 
-def _show(name: str, locked: Locked) -> None:
+def _show(name: str, locked: LockedEngine) -> None:
     size = words.size(sum(each.size for each in (*locked.builds, *locked.runtimes)))
     counts = f"{words.count(len(locked.builds), 'build')} and {words.count(len(locked.runtimes), 'runtime')}"
     screen.heading(f"{name} {locked.version}: {counts} ({size})", "good")

@@ -18,7 +18,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _add(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
-    from flavorman._engines.publish.add import Given, add_entries
+    from flavorman._engines.publish.add import EntryOptions, add_entries
 
     if arguments.url and not arguments.url.endswith("/") and len(arguments.artifacts) > 1:
         arguments.usage_error("with several artifacts, --url must be a folder's, ending in /")
@@ -30,7 +30,7 @@ def _add(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
     values |= {"cpu_features": arguments.cpu_feature, "env": dict(arguments.env)}
     values |= {"programs": arguments.program_pattern, "more_libraries": arguments.more_library}
     corrections = {key: value for key in ("cuda", "rocm", "vulkan", "platform") if (value := getattr(arguments, key))}
-    given = Given(
+    given = EntryOptions(
         runtime=arguments.runtime,
         url=arguments.url,
         from_index=arguments.from_index or bool(arguments.channel),

@@ -2,15 +2,15 @@ from argparse import Namespace
 
 from flavorman._cli import screen
 from flavorman._cli.flags import engine_and_flags
+from flavorman._engines.loader.context import LoadContext, assess_here
 from flavorman._engines.loader.forecast import forecast
-from flavorman._engines.loader.situation import Situation, assess_here
 from flavorman._engines.resolver import explain
 from flavorman._engines.resolver.resolution import Override, as_json
-from flavorman._engines.resolver.resolve import BuildVerdict, Outcome, why_second
+from flavorman._engines.resolver.resolve import JudgedBuild, RankedBuilds, why_second
 from flavorman._ground.base import words
-from flavorman._ground.fit.judge import Verdict
+from flavorman._ground.fit.judge import Compatibility
 from flavorman._ground.fit.platform_rules import is_for_this_platform
-from flavorman._ground.model.fit import Misfit
+from flavorman._ground.model.fit import Incompatibility
 from flavorman._ground.model.host import words_for
 
 _MOST_NAMED = 3
@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _show_answer(situation: Situation, override: Override | None) -> None:
+def _show_answer(situation: LoadContext, override: Override | None) -> None:
     name, best = situation.name, next(iter(situation.outcome.ranked), None)
     rows = [("Host", str(situation.host))]
     if override and override.library:
@@ -59,11 +59,11 @@ def _show_answer(situation: Situation, override: Override | None) -> None:
     screen.fields(rows, indent=2)
 
 
-def _where(verdict: Verdict) -> str:
+def _where(verdict: Compatibility) -> str:
     return words_for(verdict.devices, verdict.accelerator)
 
 
-def _show_the_rest(outcome: Outcome, verbose: bool) -> None:
+def _show_the_rest(outcome: RankedBuilds, verbose: bool) -> None:
     if outcome.ranked[1:]:
         best, *others = outcome.ranked
         screen.heading("\nWould also run")
@@ -77,8 +77,10 @@ def _show_the_rest(outcome: Outcome, verbose: bool) -> None:
     rejections = [(str(verdict.build), _worth_showing(verdict, outcome, verbose)) for verdict in shown]
     rejections += [(str(entry), [explain.needs_upgrade(entry)]) for entry in outcome.manifest.future_builds]
     by_reasons: dict[tuple[tuple[str, str], ...], list[str]] = {}
-    for build, misfits in rejections:
-        by_reasons.setdefault(tuple((misfit.code, str(misfit)) for misfit in misfits), []).append(build)
+    for build, incompatibilities in rejections:
+        by_reasons.setdefault(
+            tuple((incompatibility.code, str(incompatibility)) for incompatibility in incompatibilities), []
+        ).append(build)
     if by_reasons:
         screen.heading("\nRejected")
     for reasons, builds in by_reasons.items():
@@ -90,9 +92,11 @@ def _show_the_rest(outcome: Outcome, verbose: bool) -> None:
         screen.say(f"{words.count(folded, 'build')} for other platforms not shown; -v shows them.")
 
 
-def _worth_showing(verdict: BuildVerdict, outcome: Outcome, verbose: bool) -> list[Misfit]:
+def _worth_showing(verdict: JudgedBuild, outcome: RankedBuilds, verbose: bool) -> list[Incompatibility]:
     """What else is wrong with a build that was not asked for is of no interest."""
-    not_asked_for = [misfit for misfit in verdict.misfits if misfit.code == "version"]
+    not_asked_for = [
+        incompatibility for incompatibility in verdict.incompatibilities if incompatibility.code == "version"
+    ]
     return not_asked_for if not_asked_for and not verbose else explain.reasons(verdict, outcome)
 
 

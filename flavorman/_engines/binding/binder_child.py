@@ -4,25 +4,25 @@ import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from flavorman._engines.binding.tables import Bound
+from flavorman._engines.binding.tables import BoundApi
 
 
-class Order(NamedTuple):
+class BindTask(NamedTuple):
     declarations: str
     headers: list[str]
     extra: str
     include_folders: Sequence[str]
 
 
-class Failed(NamedTuple):
+class BindFailed(NamedTuple):
     cause: str
 
 
-def main(order: Order, send: Callable[[Bound | Failed], None]) -> None:
+def main(order: BindTask, send: Callable[[BoundApi | BindFailed], None]) -> None:
     os.chdir(os.path.abspath(os.sep))  # the preprocessor fails in a working folder that has been deleted
     from flavorman._engines.binding.compile import compile_c
 
     try:
         send(compile_c(order.declarations, order.headers, order.extra, order.include_folders))
     except ValueError as error:
-        send(Failed(str(error)))
+        send(BindFailed(str(error)))

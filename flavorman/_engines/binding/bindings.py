@@ -6,12 +6,12 @@ import time
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
-from flavorman._engines.binding.tables import Bound
+from flavorman._engines.binding.tables import BoundApi
 from flavorman._ground.base import log, recorded, settings, words
 from flavorman._ground.base.children.launch import Child
 from flavorman._ground.base.deadline import Deadline
 from flavorman._ground.base.errors import FlavormanError
-from flavorman._ground.model.manifest import Api
+from flavorman._ground.model.manifest import CApi
 from flavorman._ground.store.cache.cache import Cache
 from flavorman._ground.store.cache.entry import Entry
 from flavorman._ground.store.cache.own_entries import publish_files
@@ -32,11 +32,11 @@ class CSource(NamedTuple):
 
 
 class Bindings(NamedTuple):
-    bound: Bound
+    bound: BoundApi
     entry: Entry | None
 
 
-def c_source_of(api: Api, headers: list[str], identity: str = "") -> CSource:
+def c_source_of(api: CApi, headers: list[str], identity: str = "") -> CSource:
     shapes = ((api.check, "int"), (api.last_error, "const char *"), (api.version, "const char *"))
     return CSource(
         api.declarations, headers, "".join(f"{kind} {name}(void);" for name, kind in shapes if name), identity
@@ -64,14 +64,14 @@ def bindings_for(engine: str, source: CSource, cache: Cache, extra: str = "") ->
     entry_id = f"{digest.hexdigest()[:32]}-api"
     if entry := cache.find(entry_id):
         with open(entry.path(_FILE), encoding="ascii") as stored:
-            return Bindings(Bound(*ast.literal_eval(stored.read())), entry)
+            return Bindings(BoundApi(*ast.literal_eval(stored.read())), entry)
 
     log.info("binding the C API of %s", engine)
     bound = compile_in_child(source.declarations, source.headers, extra)._replace(looked_at=[])
     return Bindings(bound, _kept(bound, engine, cache, entry_id))
 
 
-def _kept(bound: Bound, engine: str, cache: Cache, entry_id: str) -> Entry | None:
+def _kept(bound: BoundApi, engine: str, cache: Cache, entry_id: str) -> Entry | None:
     files, about = {_FILE: ascii(tuple(bound)).encode()}, {"kind": "bindings", "engine": engine}
     try:
         return publish_files(files, about, cache, entry_id)
@@ -80,14 +80,16 @@ def _kept(bound: Bound, engine: str, cache: Cache, entry_id: str) -> Entry | Non
         return None
 
 
-def compile_in_child(declarations: str, headers: list[str], extra: str, include_folders: Sequence[str] = ()) -> Bound:
+def compile_in_child(
+    declarations: str, headers: list[str], extra: str, include_folders: Sequence[str] = ()
+) -> BoundApi:
     """Raises ValueError on C that is wrong, or that takes too long."""
     from flavorman._engines.binding import binder_child
 
     deadline = Deadline(settings.bind_timeout())
-    with Child(binder_child.main, binder_child.Order(declarations, headers, extra, include_folders)) as child:
+    with Child(binder_child.main, binder_child.BindTask(declarations, headers, extra, include_folders)) as child:
         for message in child.messages(deadline):
-            if isinstance(message, binder_child.Failed):
+            if isinstance(message, binder_child.BindFailed):
                 raise ValueError(message.cause)
             return message
         if child.timed_out:
@@ -98,7 +100,7 @@ def compile_in_child(declarations: str, headers: list[str], extra: str, include_
         raise ValueError(f"the parser {child.ending()}.{child.last_words()}")
 
 
-def about_unbound(bound: Bound, exported: Container[str]) -> str | None:
+def about_unbound(bound: BoundApi, exported: Container[str]) -> str | None:
     """Returns sentences on what a library's headers offer and the binding lacks; None if it is whole."""
     unbound = {name: cause for name, cause in bound.unbound.items() if name in exported}
     sentences = []

@@ -9,10 +9,10 @@ import cffi
 from cffi.recompiler import Recompiler  # type: ignore[attr-defined,unused-ignore]
 
 from flavorman._engines.binding.signatures import SignatureParser
-from flavorman._engines.binding.tables import Bound, Tables
+from flavorman._engines.binding.tables import BoundApi, Tables
 
 
-def compile_c(declarations: str, headers: list[str], extra: str, include_folders: Sequence[str] = ()) -> Bound:
+def compile_c(declarations: str, headers: list[str], extra: str, include_folders: Sequence[str] = ()) -> BoundApi:
     """Headers stand in place of the declarations. Raises ValueError, with cffi's words, on C that is wrong."""
     parser = SignatureParser(ffi := cffi.FFI())
     try:
@@ -20,13 +20,13 @@ def compile_c(declarations: str, headers: list[str], extra: str, include_folders
             ffi.cdef(declarations, override=True)
             with suppress(Exception):  # it may need the preprocessor
                 ffi.cdef(extra, override=True)
-                return Bound(_tables_of(ffi), parser.signatures(), {}, [], [])
+                return BoundApi(_tables_of(ffi), parser.signatures(), {}, [], [])
 
         from flavorman._engines.binding.headers import declare_headers
 
         ffi = cffi.FFI()
         reading = declare_headers(ffi, headers, extra, "" if headers else declarations, include_folders)
-        return Bound(_tables_of(ffi), reading.signatures, reading.unbound, reading.doubts, reading.looked_at)
+        return BoundApi(_tables_of(ffi), reading.signatures, reading.unbound, reading.doubts, reading.looked_at)
     except Exception as error:  # cffi and pycparser have no common base for theirs
         raise ValueError(" ".join(str(error).split()) or type(error).__name__) from None
 

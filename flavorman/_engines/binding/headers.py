@@ -15,7 +15,7 @@ _BASIC_TYPES = ("void", "char", "short", "int", "long", "float", "double", "sign
 _UNNAMED_PARAMETER = re.compile(r"[(,] (?:(?:const|volatile) )+(\w+) (?=[,)\[])")
 
 
-class Reading(NamedTuple):
+class HeaderProblems(NamedTuple):
     unbound: dict[str, str]  # by function, why
     doubts: list[str]
     looked_at: list[str]
@@ -24,7 +24,7 @@ class Reading(NamedTuple):
 
 def declare_headers(
     ffi: cffi.FFI, headers: list[str], extra: str, declarations: str = "", include_folders: Sequence[str] = ()
-) -> Reading:
+) -> HeaderProblems:
     preprocessor, parser = Preprocessor(headers, include_folders), Parser(ffi)
     parser.declare(declarations)
     unbound: dict[str, str] = {}
@@ -44,7 +44,7 @@ def declare_headers(
     except Exception:  # cffi and pycparser have no common base for theirs
         _declare_pasted(parser, preprocessor, extra)
     unbound = {name: cause for name, cause in unbound.items() if not parser.is_declared(name)}
-    return Reading(unbound, list(preprocessor.doubts), list(preprocessor.looked_at), parser.signatures())
+    return HeaderProblems(unbound, list(preprocessor.doubts), list(preprocessor.looked_at), parser.signatures())
 
 
 def _declare_pasted(parser: Parser, preprocessor: Preprocessor, text: str) -> None:

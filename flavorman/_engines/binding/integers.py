@@ -30,7 +30,7 @@ class Integer(NamedTuple):
         return f"(({'' if promoted.is_signed else 'u'}int{promoted.bits}_t){self.value % (1 << promoted.bits)}ULL)"
 
 
-class Scope(Protocol):
+class ConstantScope(Protocol):
     """Each method raises ValueError where it has no answer."""
 
     def constant(self, name: str, /) -> Integer: ...
@@ -60,7 +60,7 @@ def smallest_holding(value: int, kinds: list[tuple[int, bool]]) -> Integer:
     raise ValueError(f"{value} fits no integer type")
 
 
-def evaluate(node: Any, scope: Scope) -> Integer:
+def evaluate(node: Any, scope: ConstantScope) -> Integer:
     """Raises ValueError on what is no integer constant, or has no defined value."""
     if isinstance(node, c_ast.Constant):
         return _literal(node.value)
@@ -98,7 +98,7 @@ def _literal(text: str) -> Integer:
     return smallest_holding(value, [(bits, is_signed) for bits in widths for is_signed in signs] + [(64, False)])
 
 
-def _unary(node: Any, scope: Scope) -> Integer:
+def _unary(node: Any, scope: ConstantScope) -> Integer:
     if node.op in ("sizeof", "_Alignof") and isinstance(node.expr, c_ast.Typename):
         size, alignment = scope.size_and_alignment(node.expr.type)
         return Integer(size if node.op == "sizeof" else alignment, target.POINTER_BITS, False)

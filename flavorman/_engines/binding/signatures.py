@@ -6,7 +6,7 @@ from typing import Any
 from cffi import cparser, model  # type: ignore[attr-defined,unused-ignore]
 from pycparser import c_ast
 
-from flavorman._engines.calls.signatures import Declared, Signature, signatures_as_text
+from flavorman._engines.calls.signatures import DeclaredParameter, Signature, signatures_as_text
 
 _cparser: Any = cparser  # its stubs leave out what is used here
 
@@ -24,7 +24,7 @@ class SignatureParser(_cparser.Parser):  # type: ignore[misc]
         for key, name, function in self._functions():
             result, names = self._spellings.get((name, function.args), ("", [""] * len(function.args)))
             pairs = zip(names, function.args, strict=False)  # `void` and `...` are spelt, but are no parameters
-            found[key] = Signature(result, [Declared(each, _points_to_const(kind)) for each, kind in pairs])
+            found[key] = Signature(result, [DeclaredParameter(each, _points_to_const(kind)) for each, kind in pairs])
         return signatures_as_text(found)
 
     def _functions(self) -> Iterator[tuple[str, str, Any]]:

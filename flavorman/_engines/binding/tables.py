@@ -7,7 +7,7 @@ Tables = dict[str, Any]
 _FUNCTION, _VARIABLE, _CONSTANT = 35, 33, 37  # cffi's opcodes for what is looked up in the library
 
 
-class Bound(NamedTuple):
+class BoundApi(NamedTuple):
     tables: Tables
     signatures: str  # as calls/signatures.py writes them
     unbound: dict[str, str]  # the headers' functions that are left out, and why

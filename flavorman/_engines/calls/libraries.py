@@ -5,7 +5,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-class Libraries:
+class CombinedLibraries:
     """Several of cffi's libraries as one. A name is looked for in each in turn."""
 
     def __init__(self, libraries: "list[Any]", ffi: "Any") -> None:

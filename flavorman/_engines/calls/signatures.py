@@ -7,7 +7,7 @@ read it from the receipt without building an object for each, and a call parses 
 _CONST = "const "
 
 
-class Declared:
+class DeclaredParameter:
     """One parameter as it was declared. `is_const` means that it points to memory that the function only reads."""
 
     def __init__(self, name: str = "", is_const: bool = False) -> None:
@@ -17,7 +17,7 @@ class Declared:
 class Signature:
     """`result` is the result's type as it was spelt, which may be the name of a typedef."""
 
-    def __init__(self, result: str, parameters: list[Declared]) -> None:
+    def __init__(self, result: str, parameters: list[DeclaredParameter]) -> None:
         self.result, self.parameters = result, parameters
 
 
@@ -34,6 +34,8 @@ def find_signature(text: str, function: str, parameter_count: int) -> Signature:
     """Returns a function's signature. One that is not on record is taken to write through every pointer."""
     _, is_found, rest = text.partition(f"\n{function},")
     if not is_found:
-        return Signature("", [Declared() for _ in range(parameter_count)])
+        return Signature("", [DeclaredParameter() for _ in range(parameter_count)])
     result, *parameters = rest.partition("\n")[0].split(",")
-    return Signature(result, [Declared(each.removeprefix(_CONST), each.startswith(_CONST)) for each in parameters])
+    return Signature(
+        result, [DeclaredParameter(each.removeprefix(_CONST), each.startswith(_CONST)) for each in parameters]
+    )

@@ -15,14 +15,14 @@ _METADATA_ENDINGS = (".dist-info", ".egg-info")
 _OTHER_ENDINGS = (".egg-link", ".egg", "egg-info")
 
 
-class Distribution(Protocol):
+class MetadataFolder(Protocol):
     def read_text(self, filename: str, /) -> str | None: ...
 
 
 class EntryPoint(NamedTuple):
     name: str
     reference: str
-    distribution: Distribution
+    distribution: MetadataFolder
 
 
 class _InFolder:
@@ -34,7 +34,7 @@ class _InFolder:
             return file.read()
 
 
-def installed(import_folders: list[str]) -> list[Distribution]:
+def installed(import_folders: list[str]) -> list[MetadataFolder]:
     listings = {
         folder: recorded.names_in(folder, ending=_METADATA_ENDINGS + _OTHER_ENDINGS) for folder in import_folders
     }
@@ -55,7 +55,7 @@ def installed(import_folders: list[str]) -> list[Distribution]:
     ]
 
 
-def entry_points(distributions: list[Distribution], group: str) -> Iterator[EntryPoint]:
+def entry_points(distributions: list[MetadataFolder], group: str) -> Iterator[EntryPoint]:
     for distribution in distributions:
         section = None
         for line in map(str.strip, _text(distribution, "entry_points.txt").splitlines()):
@@ -66,7 +66,7 @@ def entry_points(distributions: list[Distribution], group: str) -> Iterator[Entr
                 yield EntryPoint(name.strip(), reference.strip(), distribution)
 
 
-def name_and_version(distribution: Distribution) -> tuple[str, str | None]:
+def name_and_version(distribution: MetadataFolder) -> tuple[str, str | None]:
     # An old .egg-info is itself the file.
     text = _text(distribution, "METADATA") or _text(distribution, "PKG-INFO") or _text(distribution, "")
     lines = [line.partition(":") for line in text.partition("\n\n")[0].splitlines()]
@@ -74,12 +74,12 @@ def name_and_version(distribution: Distribution) -> tuple[str, str | None]:
     return fields.get("name", "").lower().replace("_", "-"), fields.get("version")
 
 
-def stamp(distribution: Distribution, file: str, since: int) -> None:
+def stamp(distribution: MetadataFolder, file: str, since: int) -> None:
     if folder := getattr(distribution, "_path", None):  # importlib has no public name for it
         recorded.stamp_after_reading([os.path.join(str(folder), file)], since)
 
 
-def _text(distribution: Distribution, file: str) -> str:
+def _text(distribution: MetadataFolder, file: str) -> str:
     try:
         return distribution.read_text(file) or ""
     except Exception:  # one package's damaged metadata must not spoil the rest

@@ -14,10 +14,10 @@ from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._ground.manifests.read import read_manifest
 from flavorman._ground.manifests.runtimes import shipped_runtimes
 from flavorman._ground.manifests.shipped import SHIPPED, manifests_in
-from flavorman._ground.model.manifest import Api, Manifest
+from flavorman._ground.model.manifest import CApi, Manifest
 
 
-class Offer(NamedTuple):
+class KnownEngine(NamedTuple):
     """An engine that can be asked for."""
 
     manifest: Manifest
@@ -31,8 +31,8 @@ def find_engine(
     name: str,
     registration: Registration,
     given: str | None = None,
-    read: Callable[[str, Api | None], Manifest] = read_manifest,
-) -> Offer:
+    read: Callable[[str, CApi | None], Manifest] = read_manifest,
+) -> KnownEngine:
     own = _named(name, read_manifest(registration.manifest)) if registration.manifest else None
     paths = [given, *(manifests_in(folder).get(name) for folder in _manifest_folders())]
     manifest = _layered(name, list(dict.fromkeys(filter(None, paths))), own, read)
@@ -44,11 +44,11 @@ def find_engine(
             "give its manifest with --manifest or FLAVORMAN_MANIFEST_PATH.",
         )
     manifest, warnings = with_updates(manifest)
-    return Offer(manifest, registration, own or manifest, tuple(warnings))
+    return KnownEngine(manifest, registration, own or manifest, tuple(warnings))
 
 
 def _layered(
-    name: str, paths: list[str], own: Manifest | None, read: Callable[[str, Api | None], Manifest]
+    name: str, paths: list[str], own: Manifest | None, read: Callable[[str, CApi | None], Manifest]
 ) -> Manifest | None:
     if not paths:
         return own
@@ -66,7 +66,7 @@ def _layered(
     return manifest.over(lower)._replace(hides=lower.hides)
 
 
-def with_shipped_runtimes(offer: Offer) -> Offer:
+def with_shipped_runtimes(offer: KnownEngine) -> KnownEngine:
     """They come after the manifest's own. A lock gets none."""
     manifest = offer.manifest
     hides = manifest.hides and _after_its_own(manifest.hides)
@@ -81,7 +81,7 @@ def _after_its_own(manifest: Manifest) -> Manifest:
     return manifest._replace(runtimes=(*own, *shipped))
 
 
-def headers_beside(api: Api) -> list[str]:
+def headers_beside(api: CApi) -> list[str]:
     """Lists the API's headers that lie beside its manifest, for artifacts that have none."""
     paths = [os.path.join(api.folder, *header.split("/")) for header in api.headers] if api.folder else []
     return list(filter(recorded.is_file, paths))

@@ -13,7 +13,7 @@ from flavorman._ground.base.documents import SCHEMA, Table
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.base.paths import inner_path
 from flavorman._ground.manifests.read import engine_name, manifest_from, parse_toml, read_api
-from flavorman._ground.model.manifest import Api, Manifest
+from flavorman._ground.model.manifest import CApi, Manifest
 
 _HEADING = "# Written by `flavorman lock`. Run that again to change it: an edited lock is refused.\n"
 _STRING_OR_COMMENT = re.compile(r'(?s)"""(?:\\.|[^\\])*?"{3,5}|"(?:\\.|[^"\\])*"|(?P<comment>#[^\n]*)')
@@ -56,7 +56,7 @@ class Lock:
         except ValueError as error:
             table.refuse("", str(error))
 
-    def manifest(self, name: str, default_api: Api | None, headers_folder: str | None = None) -> Manifest:
+    def manifest(self, name: str, default_api: CApi | None, headers_folder: str | None = None) -> Manifest:
         if name not in self._tables:
             raise FlavormanError(
                 "not-locked",
@@ -66,7 +66,7 @@ class Lock:
         table = self._tables[name]
         table.allow(("name", "version", "hosts", "api", "package_api", "headers", "build", "runtime"))
         base = headers_folder or os.path.dirname(self.path)
-        default_api = default_api or read_api(table.table("package_api"), Api(), base)
+        default_api = default_api or read_api(table.table("package_api"), CApi(), base)
         return manifest_from(table, self.path, default_api, base, is_lock=True)
 
 

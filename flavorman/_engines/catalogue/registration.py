@@ -11,7 +11,7 @@ import time
 from typing import NamedTuple
 
 from flavorman._engines.catalogue import distributions
-from flavorman._engines.catalogue.distributions import Distribution
+from flavorman._engines.catalogue.distributions import MetadataFolder
 from flavorman._engines.catalogue.hook_values import HookValues, values_of, values_of_entry_point
 from flavorman._engines.hooks.reading import module_of
 from flavorman._ground.base import recorded
@@ -88,7 +88,7 @@ def _values_from(name: str, reference: str, import_folders: list[str], in_this_p
     return values
 
 
-def _installed_version(package: str, installed: list[Distribution], since: int) -> str | None:
+def _installed_version(package: str, installed: list[MetadataFolder], since: int) -> str | None:
     for distribution in installed:
         name, version = distributions.name_and_version(distribution)
         if re.fullmatch(re.escape(package) + _FLAVORED, name):

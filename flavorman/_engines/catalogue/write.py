@@ -5,18 +5,18 @@ from typing import Any
 
 from flavorman._ground.base.documents import SCHEMA
 from flavorman._ground.base.urls import without_secrets
-from flavorman._ground.model.manifest import Api, Artifact, Build, Manifest
+from flavorman._ground.model.manifest import Artifact, Build, CApi, Manifest
 
 _WIDEST = 100
 
 
-def keys_of_api(api: Api) -> dict[str, Any]:
+def keys_of_api(api: CApi) -> dict[str, Any]:
     keys = {"check": api.check, "last_error": api.last_error, "version": api.version, "headers": list(api.headers)}
     more = {"required": list(api.required), "declarations": api.declarations, "since": dict(api.since)}
     return {key: value for key, value in (keys | more).items() if value}
 
 
-def keys_of_entry(artifact: Artifact, base: Api, url: str | None) -> dict[str, Any]:
+def keys_of_entry(artifact: Artifact, base: CApi, url: str | None) -> dict[str, Any]:
     """`base` is the API of the document that it goes into."""
     keys = {key: value for key, value in artifact.keys.items() if key not in ("url", "api")}
     if url:

@@ -5,26 +5,31 @@ from dataclasses import replace
 from flavorman._engines.binding.bindings import Bindings, CSource, about_unbound, bindings_for, c_source_of
 from flavorman._engines.binding.tables import functions_in, symbols_in, without
 from flavorman._engines.catalogue.find import headers_beside
+from flavorman._engines.loader.borrowed_headers import BorrowedHeaders
 from flavorman._engines.loader.candidate import Candidate, Entries, Headers
-from flavorman._engines.loader.lent_headers import Loan
-from flavorman._engines.loader.situation import Situation
+from flavorman._engines.loader.context import LoadContext
 from flavorman._engines.loader.source_trees import place_for
 from flavorman._engines.model.plan import Binding
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
-from flavorman._ground.model.manifest import Api
+from flavorman._ground.model.manifest import CApi
 from flavorman._ground.store.cache.cache import Cache
 
-_NO_LOAN = Loan()
+_NO_LOAN = BorrowedHeaders()
 
 
 class Apis:
     def __init__(
-        self, candidate: Candidate, entries: Entries, situation: Situation, cache: Cache, loan: Loan = _NO_LOAN
+        self,
+        candidate: Candidate,
+        entries: Entries,
+        situation: LoadContext,
+        cache: Cache,
+        loan: BorrowedHeaders = _NO_LOAN,
     ) -> None:
         self._candidate, self._entries, self._offer, self._cache = candidate, entries, situation.offer, cache
         self.loan = loan
-        self._bound: dict[Api, tuple[CSource, Bindings]] = {}
+        self._bound: dict[CApi, tuple[CSource, Bindings]] = {}
 
     def need_a_loan(self) -> bool:
         """Returns whether this is a custom build with none of the headers that its manifest names."""
@@ -33,14 +38,14 @@ class Apis:
         with_headers = [api for api in self._candidate.apis if api.headers]
         return bool(with_headers) and not any(self._headers(api).paths for api in with_headers)
 
-    def for_the_trial(self) -> Api:
+    def for_the_trial(self) -> CApi:
         """Returns the API that the hooks were written against, which may declare more than this manifest's."""
         own = self.loan.build.api if self.loan.build else self._candidate.apis[0]
         if self._offer.manifest.path == self._offer.hooks_manifest.path:
             return own
         return replace(self._offer.hooks_manifest.api, check=own.check, version=own.version)
 
-    def for_version(self, version: str) -> Api:
+    def for_version(self, version: str) -> CApi:
         lender = self.loan.build
         return lender.api.as_of(lender.version) if lender else self._candidate.api_for(version)
 
@@ -50,14 +55,14 @@ class Apis:
         all_bound = [self.bindings(api).bound for api in apis]
         return sorted({symbol for bound in all_bound for symbol in [*symbols_in(bound.tables), *bound.unbound]})
 
-    def warnings(self, api: Api, absent: set[str]) -> list[FallbackWarning]:
+    def warnings(self, api: CApi, absent: set[str]) -> list[FallbackWarning]:
         lacks = None if self._offer.registration.is_for_programs else self._what_is_not_bound(api, absent)
         return [FallbackWarning("not-bound", f"{words.capitalised(self._candidate.label)} {lacks}")] if lacks else []
 
-    def bindings(self, api: Api) -> Bindings:
+    def bindings(self, api: CApi) -> Bindings:
         return self._bind(api)[1]
 
-    def binding(self, api: Api, absent: set[str] | None = None) -> Binding:
+    def binding(self, api: CApi, absent: set[str] | None = None) -> Binding:
         """Leaves out what is absent."""
         source, bindings = self._bind(api)
         lacking = (absent or set()).intersection(functions_in(bindings.bound.tables))
@@ -71,7 +76,7 @@ class Apis:
             hooks=self._offer.registration.hooks,
         )
 
-    def _what_is_not_bound(self, api: Api, absent: set[str]) -> str | None:
+    def _what_is_not_bound(self, api: CApi, absent: set[str]) -> str | None:
         """Returns sentences, of which the first lacks its subject."""
         source, (bound, _) = self._bind(api)
         if api.headers and not source.headers:
@@ -82,7 +87,7 @@ class Apis:
             return f"has no functions bound: it exports none that {words.join(source.headers, 'or')} declares."
         return None
 
-    def _about_missing_headers(self, api: Api) -> str | None:
+    def _about_missing_headers(self, api: CApi) -> str | None:
         headers, is_published = words.join(api.headers, "or"), self._candidate.build or self.loan.entry
         if is_published and api.declarations:  # which are then all that the publisher offers
             return None
@@ -97,7 +102,7 @@ class Apis:
             cure = f"Save it as {place}, with the headers that it includes."
         return f"lacks the header {api.headers[0]}, so {loss} bound. {cure} {self.loan.why_not}".rstrip()
 
-    def _headers(self, api: Api) -> Headers:
+    def _headers(self, api: CApi) -> Headers:
         own = self._candidate.headers(api, self._entries)
         if own.paths:
             return own
@@ -106,7 +111,7 @@ class Apis:
         lender = self.loan.build
         return Headers(self.loan.paths_of(api), lender.sha256) if lender else own
 
-    def _bind(self, api: Api) -> tuple[CSource, Bindings]:
+    def _bind(self, api: CApi) -> tuple[CSource, Bindings]:
         if api not in self._bound:
             headers = self._headers(api)
             source = c_source_of(api, headers.paths, headers.identity)._replace(include_folders=headers.include_folders)

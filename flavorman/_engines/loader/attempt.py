@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from flavorman._engines.binding.ahead import bind_ahead
 from flavorman._engines.loader.apis import Apis
+from flavorman._engines.loader.borrowed_headers import BorrowedHeaders, borrow_headers
 from flavorman._engines.loader.candidate import Candidate, Entries, GpuUse
-from flavorman._engines.loader.device_trial import DeviceOrder, DevicesRefused, start_devices
-from flavorman._engines.loader.lent_headers import Loan, borrow_headers
+from flavorman._engines.loader.context import LoadContext
+from flavorman._engines.loader.device_trial import DevicesRefused, DeviceTask, start_devices
 from flavorman._engines.loader.opening import (
     OpeningSteps,
     about_global_rivals,
@@ -19,14 +20,13 @@ from flavorman._engines.loader.opening import (
     opening_of,
     variables_to_set,
 )
-from flavorman._engines.loader.situation import Situation
 from flavorman._engines.loader.trial import Trial, TrialFailed, run_trial, with_the_callers_copies
-from flavorman._engines.loader.trial_child import Order
-from flavorman._engines.model.plan import Binding, Opening, Plan, Summary
+from flavorman._engines.loader.trial_child import TrialTask
+from flavorman._engines.model.plan import Binding, LoadPlan, Opening, Summary
 from flavorman._ground.accelerators import registry
 from flavorman._ground.base import log, recorded, words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
-from flavorman._ground.fit.judge import Judge, Verdict, needs_of
+from flavorman._ground.fit.judge import Compatibility, CompatibilityChecker, needs_of
 from flavorman._ground.host.loaded import soname_of
 from flavorman._ground.libraries.survey import survey_needs
 from flavorman._ground.model.fit import Coverage
@@ -38,37 +38,37 @@ from flavorman._ground.store.cache.entry import Entry
 from flavorman._ground.store.fetcher import Fetcher
 
 
-class Stage(IntEnum):
+class AttemptDepth(IntEnum):
     JUDGE = 1  # `resolve`, and the doctor with no engine named: nothing is downloaded or loaded
     FETCH = 2  # `fetch`: nothing is loaded, but to ask a custom build with no headers its version
     TRY = 3  # `load`, `env`, `run`, and the doctor with an engine
 
 
-class Tried(NamedTuple):
+class TrialResult(NamedTuple):
     opening: Opening
     binding: Binding
     leases: list[Lease]
-    order: Order  # of the trial that passed
+    order: TrialTask  # of the trial that passed
     mapped: list[str]
 
 
 class Attempt(NamedTuple):
     candidate: Candidate
-    verdict: Verdict
+    verdict: Compatibility
     summary: Summary
     warnings: list[FallbackWarning]
     path: str | None = None  # of the library, once it is on disk
     entries: Sequence[Entry] = ()  # in the cache, bindings included
-    tried: Tried | None = None
+    tried: TrialResult | None = None
 
 
-def attempt(candidate: Candidate, situation: Situation, stage: Stage, fetcher: Fetcher | None) -> Attempt:
+def attempt(candidate: Candidate, situation: LoadContext, stage: AttemptDepth, fetcher: Fetcher | None) -> Attempt:
     """Raises `load-failed`, `unavailable` or `cache-error` where another candidate could do better.
 
     Raises DevicesRefused where the engine turns out not to work with a device that the choice counted on.
     """
     judge, verdict = candidate.judge, candidate.verdict
-    if stage is Stage.JUDGE:
+    if stage is AttemptDepth.JUDGE:
         use = candidate.gpu_use(verdict)
         path = None if candidate.build else candidate.library({})
         return Attempt(candidate, verdict, _summary(candidate, verdict, use, None, situation), use.warnings, path)
@@ -83,7 +83,9 @@ def attempt(candidate: Candidate, situation: Situation, stage: Stage, fetcher: F
             verdict = with_links
             continue
         try:
-            result = (_fetched if stage is Stage.FETCH else _tried)(candidate, verdict, entries, situation, fetcher)
+            result = (_fetched if stage is AttemptDepth.FETCH else _tried)(
+                candidate, verdict, entries, situation, fetcher
+            )
             return result._replace(warnings=result.warnings + skipped)
         except FlavormanError as error:
             if error.code not in ("load-failed", "bad-binary"):
@@ -99,14 +101,16 @@ def attempt(candidate: Candidate, situation: Situation, stage: Stage, fetcher: F
         suspects = _suspects(verdict, failure)
         judge = _without(suspects, judge)
         retry = judge.verdict(verdict.requirements, candidate.waivers, candidate.ways)
-        if not suspects or retry.misfits:
-            raise FlavormanError("load-failed", " ".join([failure.message, *map(str, verdict.misfits)]))
+        if not suspects or retry.incompatibilities:
+            raise FlavormanError("load-failed", " ".join([failure.message, *map(str, verdict.incompatibilities)]))
         verdict = retry
         skipped.append(_about_skipped(suspects, failure, situation))
         recorded.forbid_receipt()
 
 
-def _with_what_it_links_to(candidate: Candidate, verdict: Verdict, entries: Entries, judge: Judge) -> Verdict:
+def _with_what_it_links_to(
+    candidate: Candidate, verdict: Compatibility, entries: Entries, judge: CompatibilityChecker
+) -> Compatibility:
     """An accelerator's libraries are left out where it is not used. Only the bytes show if they are needed to load."""
     requirements = verdict.requirements
     left_out = set(requirements.needs) - set(needs_of(requirements, verdict.gpu_code))
@@ -116,13 +120,13 @@ def _with_what_it_links_to(candidate: Candidate, verdict: Verdict, entries: Entr
     needs = tuple(need._replace(is_linked=need.soname in linked) for need in requirements.needs)
     ways = candidate.ways._replace(codes=[verdict.gpu_code])
     again = judge.verdict(requirements._replace(needs=needs), candidate.waivers, ways)
-    if again.misfits:
-        raise FlavormanError("load-failed", " ".join(map(str, again.misfits)))
+    if again.incompatibilities:
+        raise FlavormanError("load-failed", " ".join(map(str, again.incompatibilities)))
     return again
 
 
 def _fetched(
-    candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation, fetcher: Fetcher
+    candidate: Candidate, verdict: Compatibility, entries: Entries, situation: LoadContext, fetcher: Fetcher
 ) -> Attempt:
     use = candidate.gpu_use(verdict)
     summary = _summary(candidate, verdict, use, None, situation)
@@ -137,7 +141,9 @@ def _fetched(
     return Attempt(candidate, verdict, summary, use.warnings, candidate.library(entries), in_cache)
 
 
-def _tried(candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation, fetcher: Fetcher) -> Attempt:
+def _tried(
+    candidate: Candidate, verdict: Compatibility, entries: Entries, situation: LoadContext, fetcher: Fetcher
+) -> Attempt:
     in_use, cache = _entries_in_use(candidate, entries), fetcher.cache
     for entry in in_use:
         require_executable(os.path.dirname(entry.folder))
@@ -169,13 +175,13 @@ def _tried(candidate: Candidate, verdict: Verdict, entries: Entries, situation: 
     warnings = use.warnings + steps.warnings + apis.warnings(api, passed.absent) + about_busy
     with_headers = filter(None, [apis.loan.entry and apis.loan.entry.folder, situation.offer.headers_entry])
     leases = [(folder, cache.owns(folder)) for folder in (*(entry.folder for entry in in_use), *with_headers)]
-    tried = Tried(steps.opening, binding, leases, order, passed.mapped)
+    tried = TrialResult(steps.opening, binding, leases, order, passed.mapped)
     return Attempt(candidate, verdict, summary, warnings, steps.opening["library"], in_use, tried)
 
 
-def _order_of_trial(summary: Summary, steps: OpeningSteps, apis: Apis, situation: Situation) -> Order:
+def _order_of_trial(summary: Summary, steps: OpeningSteps, apis: Apis, situation: LoadContext) -> TrialTask:
     api, load_order, detection = apis.for_the_trial(), steps.order, situation.detection
-    plan = Plan(
+    plan = LoadPlan(
         summary=summary,
         opening=steps.opening,
         binding=apis.binding(api),
@@ -186,7 +192,7 @@ def _order_of_trial(summary: Summary, steps: OpeningSteps, apis: Apis, situation
         request_variables=[],
     )
     held = [*load_order.from_process, *detection.held_for_drivers, *map(soname_of, steps.held_globally)]
-    return Order(
+    return TrialTask(
         plan,
         already_loaded=detection.loaded.with_what_they_need(held),
         from_system=load_order.from_system,
@@ -200,8 +206,8 @@ def _order_of_trial(summary: Summary, steps: OpeningSteps, apis: Apis, situation
 
 
 def _loan_for(
-    candidate: Candidate, summary: Summary, steps: OpeningSteps, apis: Apis, situation: Situation, fetcher: Fetcher
-) -> Loan:
+    candidate: Candidate, summary: Summary, steps: OpeningSteps, apis: Apis, situation: LoadContext, fetcher: Fetcher
+) -> BorrowedHeaders:
     """Asks the library its version in a child. If it fails for any cause but its lack of headers, its trial says so."""
     try:
         told = run_trial(_order_of_trial(summary, steps, apis, situation)._replace(only_asks_its_version=True)).version
@@ -211,8 +217,13 @@ def _loan_for(
 
 
 def _device_orders(
-    passed: Order, use: GpuUse, candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation
-) -> list[DeviceOrder]:
+    passed: TrialTask,
+    use: GpuUse,
+    candidate: Candidate,
+    verdict: Compatibility,
+    entries: Entries,
+    situation: LoadContext,
+) -> list[DeviceTask]:
     """Makes an order for each device that is to be started, from that of the trial which passed without them."""
     if not situation.offer.registration.can_start_devices:
         return []
@@ -224,7 +235,7 @@ def _device_orders(
             plan["summary"]["devices"] = [device.index]
             plan["opening"]["variables"] = variables_to_set(candidate, alone, entries, situation).variables
             order = passed._replace(plan=plan, gpu=device.index, only_starts_it=True)
-            orders.append(DeviceOrder(device, order, coverage is Coverage.COMPILED_BY_DRIVER))
+            orders.append(DeviceTask(device, order, coverage is Coverage.COMPILED_BY_DRIVER))
     return orders
 
 
@@ -233,7 +244,7 @@ def _entries_in_use(candidate: Candidate, entries: Entries) -> list[Entry]:
 
 
 def _summary(
-    candidate: Candidate, verdict: Verdict, use: GpuUse, reported_version: str | None, situation: Situation
+    candidate: Candidate, verdict: Compatibility, use: GpuUse, reported_version: str | None, situation: LoadContext
 ) -> Summary:
     gpu_code = verdict.requirements.gpu_code
     flavors = [candidate.flavor]
@@ -255,7 +266,7 @@ def _summary(
     )
 
 
-def _suspects(verdict: Verdict, failure: FlavormanError) -> list[HostLibrary]:
+def _suspects(verdict: Compatibility, failure: FlavormanError) -> list[HostLibrary]:
     """Lists the machine's libraries that may have failed the trial, as narrowly as the failure allows."""
     copies = [copy for copy in verdict.supply.host_copies if copy.soname not in verdict.supply.loaded]
     culprit = failure.culprit if isinstance(failure, TrialFailed) else None
@@ -263,14 +274,14 @@ def _suspects(verdict: Verdict, failure: FlavormanError) -> list[HostLibrary]:
     return [copy for copy in beside_it if copy.path == culprit] or beside_it or copies
 
 
-def _without(suspects: list[HostLibrary], judge: Judge) -> Judge:
+def _without(suspects: list[HostLibrary], judge: CompatibilityChecker) -> CompatibilityChecker:
     machine = judge.machine
     host = replace(machine.host, libraries=[copy for copy in machine.host.libraries if copy not in suspects])
     more_copies = tuple(copy for copy in machine.more_copies if copy not in suspects)
-    return Judge(machine._replace(host=host, more_copies=more_copies), judge.runtimes)
+    return CompatibilityChecker(machine._replace(host=host, more_copies=more_copies), judge.runtimes)
 
 
-def _about_skipped(suspects: list[HostLibrary], failure: FlavormanError, situation: Situation) -> FallbackWarning:
+def _about_skipped(suspects: list[HostLibrary], failure: FlavormanError, situation: LoadContext) -> FallbackWarning:
     places = words.join(dict.fromkeys(registry.installation(copy.soname, copy.path) for copy in suspects))
     return FallbackWarning(
         "library-skipped",

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from flavorman._ground.base.codes import ReasonCode
 from flavorman._ground.base.errors import FallbackWarning
-from flavorman._ground.fit.judge import Judge, Verdict, Ways
-from flavorman._ground.model.manifest import Api, Artifact, Build
+from flavorman._ground.fit.judge import AcceleratorOptions, Compatibility, CompatibilityChecker
+from flavorman._ground.model.manifest import Artifact, Build, CApi
 from flavorman._ground.store.cache.entry import Entry
 
 Entries = dict[Artifact, Entry]
@@ -33,14 +33,14 @@ class Candidate(ABC):
     build: Build | None  # None for a custom build
     like: Build | None  # the published build that tells what its bytes cannot
     key: object  # what `Machine.refusals` knows it by
-    ways: Ways
-    apis: list[Api]  # each that may suit it, the likeliest first
-    judge: Judge
+    ways: AcceleratorOptions
+    apis: list[CApi]  # each that may suit it, the likeliest first
+    judge: CompatibilityChecker
     waivers: frozenset[ReasonCode]
-    verdict: Verdict
+    verdict: Compatibility
 
     @abstractmethod
-    def artifacts(self, verdict: Verdict) -> list[Artifact]:
+    def artifacts(self, verdict: Compatibility) -> list[Artifact]:
         """Lists what must be fetched for it."""
 
     @abstractmethod
@@ -57,14 +57,14 @@ class Candidate(ABC):
     def programs(self, entries: Entries) -> list[str]: ...
 
     @abstractmethod
-    def headers(self, api: Api, entries: Entries) -> Headers: ...
+    def headers(self, api: CApi, entries: Entries) -> Headers: ...
 
     @abstractmethod
     def version(self, reported: str | None) -> str:
         """Returns its version, given the one that it told in its trial. Raises `load-failed` if that rules it out."""
 
     @abstractmethod
-    def api_for(self, version: str) -> Api: ...
+    def api_for(self, version: str) -> CApi: ...
 
     @abstractmethod
-    def gpu_use(self, verdict: Verdict) -> GpuUse: ...
+    def gpu_use(self, verdict: Compatibility) -> GpuUse: ...

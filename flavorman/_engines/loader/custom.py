@@ -7,20 +7,20 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from flavorman._engines.loader.candidate import Candidate, Entries, GpuUse, Headers
+from flavorman._engines.loader.context import LoadContext
 from flavorman._engines.loader.custom_search import is_archive, is_engines_library
 from flavorman._engines.loader.package_version import version_of_package
-from flavorman._engines.loader.situation import Situation
 from flavorman._engines.loader.source_trees import headers_near
 from flavorman._engines.resolver import explain, fallbacks
 from flavorman._ground.accelerators import registry
 from flavorman._ground.base import recorded, words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._ground.binary.library import is_program, is_text, read_library
-from flavorman._ground.fit.judge import CPU, GPU_MISFITS, Judge, Verdict, ways_to_run
+from flavorman._ground.fit.judge import CPU, GPU_INCOMPATIBILITIES, Compatibility, CompatibilityChecker, ways_to_run
 from flavorman._ground.fit.supply import Supply
 from flavorman._ground.libraries.survey import survey
-from flavorman._ground.model.fit import Misfit
-from flavorman._ground.model.manifest import Api, Artifact, Build, Manifest, Runtime
+from flavorman._ground.model.fit import Incompatibility
+from flavorman._ground.model.manifest import Artifact, Build, CApi, Manifest, Runtime
 from flavorman._ground.model.releases import as_version
 from flavorman._ground.model.requirements import GpuCode, Need, Requirements
 from flavorman._ground.store.archives.selection import is_library, matches
@@ -35,7 +35,7 @@ UNKNOWN_VERSION = "unknown"
 class CustomBuild(Candidate):
     """Making one raises `bad-binary` or `load-failed` with the cause; the caller says whose library it was."""
 
-    def __init__(self, found: str, source: str, situation: Situation, fetcher: Fetcher | None) -> None:
+    def __init__(self, found: str, source: str, situation: LoadContext, fetcher: Fetcher | None) -> None:
         manifest = situation.offer.manifest
         self._situation, self._found = situation, found
         if fetcher and source != PROCESS:
@@ -49,14 +49,18 @@ class CustomBuild(Candidate):
         requirements, like = _requirements_of(self._path, self._home, situation)
         self.like, self.key = like, found
         self.ways = ways_to_run(requirements)._replace(refused=situation.outcome.judge.machine.refusals.get(found, {}))
-        self.judge, self.waivers = _judge_for(self._path, situation), GPU_MISFITS
+        self.judge, self.waivers = _judge_for(self._path, situation), GPU_INCOMPATIBILITIES
         self.verdict = self.judge.verdict(requirements, self.waivers, self.ways)
         if source == PROCESS:  # it has found all that it needs
-            self.verdict = replace(self.verdict, supply=Supply(), misfits=[])
-        if wrong := [misfit for misfit in self.verdict.misfits if misfit.code in ("platform", "libc")]:
+            self.verdict = replace(self.verdict, supply=Supply(), incompatibilities=[])
+        if wrong := [
+            incompatibility
+            for incompatibility in self.verdict.incompatibilities
+            if incompatibility.code in ("platform", "libc")
+        ]:
             raise FlavormanError("load-failed", " ".join(map(str, wrong)))
 
-    def artifacts(self, verdict: Verdict) -> list[Artifact]:
+    def artifacts(self, verdict: Compatibility) -> list[Artifact]:
         # Where a need is unmet, the trial has the last word, and nothing is fetched for it.
         return [] if verdict.supply.unmet else [*verdict.supply.runtimes]
 
@@ -80,14 +84,14 @@ class CustomBuild(Candidate):
         ]
         return [path for path in paths if matches(path, names) and not is_library(path) and is_program(path)]
 
-    def headers(self, api: Api, entries: Entries) -> Headers:
+    def headers(self, api: CApi, entries: Entries) -> Headers:
         return headers_near(self._path, api)._replace(identity=self._home.about["sha256"] if self._home else "")
 
     def version(self, reported: str | None) -> str:
         told = as_version(reported) or version_of_package(self._found, self._situation.offer.manifest)
         return str(told or reported or UNKNOWN_VERSION)
 
-    def api_for(self, version: str) -> Api:
+    def api_for(self, version: str) -> CApi:
         """Returns that of the newest published build that is no newer, else of the oldest."""
         manifest, own = self._situation.offer.manifest, as_version(version)
         oldest_first = sorted(manifest.builds, key=lambda build: build.version)
@@ -98,12 +102,16 @@ class CustomBuild(Candidate):
         no_newer = [build for build in oldest_first if build.version.release <= own.release]
         return (no_newer[-1] if no_newer else oldest_first[0]).api.as_of(own)
 
-    def gpu_use(self, verdict: Verdict) -> GpuUse:
+    def gpu_use(self, verdict: Compatibility) -> GpuUse:
         outcome, gpus = self._situation.outcome, self._situation.host.gpus
         whose = "that is already loaded" if self.source == PROCESS else f"from {self.source}"
         label = f"The {self._situation.name} {whose} ({self._path})"
         about_libraries = fallbacks.library_warnings(label, verdict, self.judge.machine)
-        blockers = [misfit for misfit in verdict.waived if misfit.code != "gpu-architecture" or not verdict.covered]
+        blockers = [
+            incompatibility
+            for incompatibility in verdict.waived
+            if incompatibility.code != "gpu-architecture" or not verdict.covered
+        ]
         if verdict.covered and not blockers:
             unusable = {
                 device.index: f"That is {device}. {explain.why_left_out(verdict, device, outcome)}"
@@ -118,19 +126,19 @@ class CustomBuild(Candidate):
         warnings = [FallbackWarning("cpu-fallback", f"{label} will run on the CPU. {why}")] if is_fallback else []
         return GpuUse(CPU, [], {gpu.index: f"That is {gpu}. {why}" for gpu in gpus}, warnings + about_libraries)
 
-    def _why_on_the_cpu(self, blockers: list[Misfit]) -> str:
+    def _why_on_the_cpu(self, blockers: list[Incompatibility]) -> str:
         name, outcome = self._situation.name, self._situation.outcome
         devices = outcome.cards
         why = " ".join(map(str, blockers)) or "It is a CPU-only build."
         if better := next((verdict for verdict in outcome.ranked if verdict.covered), None):
             undo = f"Load {name} through flavorman first" if self.source == PROCESS else f"Unset {self.source}"
             return f"{why} {undo} to get {better.build}, which can use the GPU."
-        if devices and not self.ways.refused and not any(misfit.fixes for misfit in blockers):
+        if devices and not self.ways.refused and not any(incompatibility.fixes for incompatibility in blockers):
             return f"{why} {explain.build_your_own(outcome, devices)}"
         return why if blockers else f"{why} {explain.why_no_gpu(outcome)}"
 
 
-def _unpacked(path: str, situation: Situation, fetcher: Fetcher) -> Entry:
+def _unpacked(path: str, situation: LoadContext, fetcher: Fetcher) -> Entry:
     from flavorman._ground.store.transfer import sha256_of_file
 
     recorded.stamp(path)
@@ -164,7 +172,7 @@ def _library_in(home: Entry, manifest: Manifest) -> str:
     raise FlavormanError("bad-binary", f"It holds no library of {manifest.name}.")
 
 
-def _requirements_of(path: str, home: Entry | None, situation: Situation) -> tuple[Requirements, Build | None]:
+def _requirements_of(path: str, home: Entry | None, situation: LoadContext) -> tuple[Requirements, Build | None]:
     """Also returns the published build that is most like it, which tells what its bytes cannot."""
     registration = situation.offer.registration
     bundled = [home.path(inner) for inner in home.files if is_library(inner)] if home else []
@@ -216,9 +224,11 @@ def _newest(builds: list[Build]) -> Build | None:
     return max(builds, key=lambda build: (not build.version.is_prerelease, build.version), default=None)
 
 
-def _judge_for(path: str, situation: Situation) -> Judge:
+def _judge_for(path: str, situation: LoadContext) -> CompatibilityChecker:
     """Folders that are compiled into the library are where its maker's toolkit is, so their copies come first."""
     judge = situation.outcome.judge
     folders = [entry for entry in read_library(path).search_path if os.path.isabs(entry)]
     copies = [copy for each in registry.ACCELERATORS for copy in each.detector.find_libraries(folders, situation.host)]
-    return Judge(judge.machine._replace(more_copies=(*judge.machine.more_copies, *copies), reach=None), judge.runtimes)
+    return CompatibilityChecker(
+        judge.machine._replace(more_copies=(*judge.machine.more_copies, *copies), reach=None), judge.runtimes
+    )

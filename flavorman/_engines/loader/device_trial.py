@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from flavorman._engines.loader.trial import Trial, TrialFailed, with_the_callers_copies
-from flavorman._engines.loader.trial_child import Order
+from flavorman._engines.loader.trial_child import TrialTask
 from flavorman._ground.base import log, recorded
 from flavorman._ground.base.errors import FallbackWarning
 from flavorman._ground.host.loaded import LoadedLibraries
@@ -20,9 +20,9 @@ _IS_BUSY = re.compile(
 )
 
 
-class DeviceOrder(NamedTuple):
+class DeviceTask(NamedTuple):
     device: Device
-    order: Order  # in which the engine is left this device alone
+    order: TrialTask  # in which the engine is left this device alone
     is_compiled_for: bool  # by the driver, which can take far longer than a trial may
 
 
@@ -33,9 +33,7 @@ class DevicesRefused(Exception):
         self.library, self.reasons = library, reasons
 
 
-def start_devices(
-    orders: list[DeviceOrder], loaded: LoadedLibraries
-) -> tuple[dict[Device, str], list[FallbackWarning]]:
+def start_devices(orders: list[DeviceTask], loaded: LoadedLibraries) -> tuple[dict[Device, str], list[FallbackWarning]]:
     """Returns the engine's reason for each device that it cannot use, and a warning for each that is busy.
 
     Each device has a child of its own, since one may take the process with it. They work side by side.

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from flavorman._engines.loader.situation import Situation
+from flavorman._engines.loader.context import LoadContext
 from flavorman._engines.resolver.out_of_reach import how_to_fetch
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FlavormanError
@@ -17,7 +17,7 @@ class BuildFailure(NamedTuple):
     error: FlavormanError
 
 
-def account_of(failures: list[BuildFailure], situation: Situation, fetcher: Fetcher | None) -> str:
+def account_of(failures: list[BuildFailure], situation: LoadContext, fetcher: Fetcher | None) -> str:
     """Tells each failed trial in full, and the first failure of each other kind: one dead server fails them all."""
     first_of_kind: dict[str, BuildFailure] = {}
     for failure in failures:

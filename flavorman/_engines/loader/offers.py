@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from typing import TypeVar
 
-from flavorman._engines.catalogue.find import Offer, find_engine, with_shipped_runtimes
+from flavorman._engines.catalogue.find import KnownEngine, find_engine, with_shipped_runtimes
 from flavorman._engines.catalogue.registration import Registration
 from flavorman._engines.model.request import Request
 from flavorman._ground.base import documents, recorded
@@ -15,23 +15,23 @@ from flavorman._ground.base.urls import is_web_url, well_formed, without_secrets
 from flavorman._ground.base.versions import older
 from flavorman._ground.manifests.read import parse_manifest, read_manifest
 from flavorman._ground.model.conda import subdir_of
-from flavorman._ground.model.manifest import Api, Artifact, Build, Manifest, Runtime
+from flavorman._ground.model.manifest import Artifact, Build, CApi, Manifest, Runtime
 from flavorman._ground.model.requirements import Need
 
 SomeArtifact = TypeVar("SomeArtifact", bound=Artifact)
 
 
-def offer_for(request: Request, registration: Registration, download: bool = True) -> Offer:
+def offer_for(request: Request, registration: Registration, download: bool = True) -> KnownEngine:
     return with_shipped_runtimes(own_offer_for(request, registration, download))
 
 
-def own_offer_for(request: Request, registration: Registration, download: bool) -> Offer:
+def own_offer_for(request: Request, registration: Registration, download: bool) -> KnownEngine:
     """Leaves out the shipped runtimes, which take longer to read than most manifests."""
     offer = _locked(request, registration, download) if request.lock else _unlocked(request, registration, download)
     return offer._replace(manifest=_as_programs_need_it(offer.manifest)) if registration.is_for_programs else offer
 
 
-def manifest_at(location: str, default_api: Api | None = None, download: bool = True) -> Manifest:
+def manifest_at(location: str, default_api: CApi | None = None, download: bool = True) -> Manifest:
     """Reads the manifest at a path or a pinned URL."""
     if not is_web_url(location):
         return read_manifest(location, default_api)
@@ -43,11 +43,11 @@ def manifest_at(location: str, default_api: Api | None = None, download: bool = 
     return parse_manifest(text, without_secrets(url), default_api, url)
 
 
-def _unlocked(request: Request, registration: Registration, download: bool) -> Offer:
+def _unlocked(request: Request, registration: Registration, download: bool) -> KnownEngine:
     return find_engine(request.name, registration, request.manifest, lambda path, api: manifest_at(path, api, download))
 
 
-def _locked(request: Request, registration: Registration, download: bool) -> Offer:
+def _locked(request: Request, registration: Registration, download: bool) -> KnownEngine:
     from flavorman._engines.catalogue.lock import read_lock
     from flavorman._ground.store.cache.own_entries import entry_of_headers
 
@@ -71,7 +71,7 @@ def _locked(request: Request, registration: Registration, download: bool) -> Off
         hides=usual.manifest if usual else None,
     )
     hooks_manifest = usual.hooks_manifest if usual and registration.manifest else manifest
-    return Offer(manifest, registration, hooks_manifest, headers_entry=entry.folder if entry else None)
+    return KnownEngine(manifest, registration, hooks_manifest, headers_entry=entry.folder if entry else None)
 
 
 def _found_in_its_package(artifact: SomeArtifact, registration: Registration) -> SomeArtifact:

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from flavorman._engines.hooks.reading import own_hooks_of
 from flavorman._engines.loader.candidate import Candidate, Entries
+from flavorman._engines.loader.context import LoadContext
 from flavorman._engines.loader.custom import PROCESS, plugins_beside
 from flavorman._engines.loader.rivals import rivals_of
-from flavorman._engines.loader.situation import Situation
-from flavorman._engines.loader.variables import CHOOSES_DEVICES, Settled, variables_of
+from flavorman._engines.loader.variables import CHOOSES_DEVICES, EngineVariables, variables_of
 from flavorman._engines.model.plan import Opening
 from flavorman._ground.base import recorded, system_libraries, words
 from flavorman._ground.base.errors import FallbackWarning
-from flavorman._ground.fit.judge import Verdict, needs_of
+from flavorman._ground.fit.judge import Compatibility, needs_of
 from flavorman._ground.host.systems import facts
 from flavorman._ground.libraries.load_order import LoadOrder
 from flavorman._ground.model.fixes import LoadFirst
@@ -31,7 +31,7 @@ class OpeningSteps(NamedTuple):
     held_globally: list[str]  # the caller's libraries whose functions take the place of the build's own
 
 
-def opening_of(candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation) -> OpeningSteps:
+def opening_of(candidate: Candidate, verdict: Compatibility, entries: Entries, situation: LoadContext) -> OpeningSteps:
     order = _load_order(candidate, verdict, entries, situation)
     linked, more_libraries = set(order.files), candidate.more_libraries(entries)
     plugin_loader = _plugin_loader(candidate.library(entries), order, situation)
@@ -69,7 +69,7 @@ def opening_of(candidate: Candidate, verdict: Verdict, entries: Entries, situati
     return OpeningSteps(opening, order, warnings, held_globally)
 
 
-def _load_order(candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation) -> LoadOrder:
+def _load_order(candidate: Candidate, verdict: Compatibility, entries: Entries, situation: LoadContext) -> LoadOrder:
     providers = {}
     for soname, provider in verdict.supply.providers.items():
         if isinstance(provider, HostLibrary):
@@ -125,7 +125,7 @@ def about_global_rivals(paths: list[str], order: LoadOrder) -> str:
     )
 
 
-def _about_late_choice(variables: Variables, candidate: Candidate, verdict: Verdict) -> list[FallbackWarning]:
+def _about_late_choice(variables: Variables, candidate: Candidate, verdict: Compatibility) -> list[FallbackWarning]:
     """An engine reads its list of devices once, and a copy that is already loaded may have done so."""
     lists = {name: value for name, value in variables.items() if name.endswith(CHOOSES_DEVICES)}
     late = [f"{name}={value}" for name, value in lists.items() if value != recorded.variable(name)]
@@ -170,7 +170,9 @@ def _is_same_content(path: str, other: str) -> bool:
         return False
 
 
-def variables_to_set(candidate: Candidate, verdict: Verdict, entries: Entries, situation: Situation) -> Settled:
+def variables_to_set(
+    candidate: Candidate, verdict: Compatibility, entries: Entries, situation: LoadContext
+) -> EngineVariables:
     artifacts: list[tuple[Artifact, Entry | None]] = [(each, entries.get(each)) for each in verdict.supply.runtimes]
     artifacts += [(candidate.like, candidate.home(entries))] if candidate.like else []
     adjust = own_hooks_of(situation.offer.registration.hooks).settings
@@ -179,7 +181,7 @@ def variables_to_set(candidate: Candidate, verdict: Verdict, entries: Entries, s
     )
 
 
-def _plugin_loader(library: str, order: LoadOrder, situation: Situation) -> tuple[str, str] | None:
+def _plugin_loader(library: str, order: LoadOrder, situation: LoadContext) -> tuple[str, str] | None:
     """Backends that the library does not link to are loaded by a call."""
     registration = situation.offer.registration
     plugins = plugins_beside(library, registration.plugins) if registration.plugin_loader else []

@@ -5,21 +5,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from flavorman._engines.loader import misspelt
-from flavorman._engines.loader.attempt import Attempt, Stage, attempt
+from flavorman._engines.loader.attempt import Attempt, AttemptDepth, attempt
+from flavorman._engines.loader.context import LoadContext, situation_of
 from flavorman._engines.loader.custom import PROCESS, CustomBuild
 from flavorman._engines.loader.custom_search import find_directly_in, find_in_entries, is_archive, library_stems
 from flavorman._engines.loader.device_trial import DevicesRefused
 from flavorman._engines.loader.failures import BuildFailure, account_of
 from flavorman._engines.loader.published import CACHE, PublishedBuild
 from flavorman._engines.loader.request import is_under, unmet_by
-from flavorman._engines.loader.situation import Situation, situation_of
 from flavorman._engines.loader.source_trees import is_source_tree
 from flavorman._engines.resolver import explain
 from flavorman._engines.resolver.rejections import Rejection, rejection_as_json, rejection_of, rejections_of
 from flavorman._ground.base import log, recorded, settings, words
 from flavorman._ground.base.codes import ReasonCode
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError, keeps_changing
-from flavorman._ground.model.fit import NOT_TRIED, Misfit
+from flavorman._ground.model.fit import NOT_TRIED, Incompatibility
 from flavorman._ground.model.reasons import coded_as_json
 from flavorman._ground.model.releases import as_version
 from flavorman._ground.store.cache.entry import id_of
@@ -33,11 +33,11 @@ _MOST_BUILDS_FOR_A_DEVICE = 3  # each may be a download of gigabytes, and the fa
 
 
 @dataclass
-class Selection:
+class OriginSearch:
     """A walk down the origins, and where it ended."""
 
-    situation: Situation
-    stage: Stage
+    situation: LoadContext
+    stage: AttemptDepth
     fetcher: Fetcher | None
     source: str = CACHE
     found: str | None = None  # the custom library or archive
@@ -62,18 +62,18 @@ class Selection:
         return True
 
 
-def select(situation: Situation, stage: Stage, fetcher: Fetcher | None = None) -> Selection:
+def select(situation: LoadContext, stage: AttemptDepth, fetcher: Fetcher | None = None) -> OriginSearch:
     """Returns the first origin's library that gets through this stage, or raises why there is none.
 
     A trial says nothing about a file that has changed since, as by a build that is still running. So if one has, the
     walk is made again, whether the trial passed or failed.
     """
-    if stage is not Stage.TRY:
+    if stage is not AttemptDepth.TRY:
         return _walk(situation, stage, fetcher)
     with recorded.recording(seen := recorded.current() or recorded.Observations()):
         for walks in range(_MOST_WALKS):
             doubts_before = len(seen.maybe_misread)
-            outcome: Selection | Exception
+            outcome: OriginSearch | Exception
             try:
                 outcome = _walk_past_refusals(situation, fetcher)
             except (FlavormanError, OSError) as error:
@@ -90,11 +90,11 @@ def select(situation: Situation, stage: Stage, fetcher: Fetcher | None = None) -
     raise keeps_changing(changed[0])
 
 
-def _walk_past_refusals(situation: Situation, fetcher: Fetcher | None) -> Selection:
+def _walk_past_refusals(situation: LoadContext, fetcher: Fetcher | None) -> OriginSearch:
     """Chooses again whenever an engine refuses a device. That ends, since no refusal is ever taken back."""
     while True:
         try:
-            return _walk(situation, Stage.TRY, fetcher)
+            return _walk(situation, AttemptDepth.TRY, fetcher)
         except DevicesRefused as refusal:
             known = dict(situation.outcome.judge.machine.refusals)
             known[refusal.library] = {**known.get(refusal.library, {}), **refusal.reasons}
@@ -108,9 +108,9 @@ def _walk_past_refusals(situation: Situation, fetcher: Fetcher | None) -> Select
             situation = situation_of(request, offer, process, detection, situation.holdings, known)
 
 
-def _walk(situation: Situation, stage: Stage, fetcher: Fetcher | None) -> Selection:
+def _walk(situation: LoadContext, stage: AttemptDepth, fetcher: Fetcher | None) -> OriginSearch:
     slips = misspelt.about_hooks(situation.offer.registration) + misspelt.about_variables(situation.name)
-    selection = Selection(situation, stage, fetcher, own_warnings=[*slips, *situation.offer.warnings])
+    selection = OriginSearch(situation, stage, fetcher, own_warnings=[*slips, *situation.offer.warnings])
     try:
         for origin in ORIGINS:
             if origin(selection):
@@ -126,7 +126,7 @@ def _walk(situation: Situation, stage: Stage, fetcher: Fetcher | None) -> Select
     return selection
 
 
-def _about_the_version(selection: Selection) -> list[FallbackWarning]:
+def _about_the_version(selection: OriginSearch) -> list[FallbackWarning]:
     """Refusing such a build would bar it from every framework that bounds the version, as all should."""
     bounds = [bound for bound in selection.situation.request.bounds if bound.specifier]
     is_tried = selection.attempt and selection.attempt.tried
@@ -139,7 +139,7 @@ def _about_the_version(selection: Selection) -> list[FallbackWarning]:
     return [FallbackWarning("version-unknown", message)]
 
 
-def _about_the_lock(selection: Selection) -> list[FallbackWarning]:
+def _about_the_lock(selection: OriginSearch) -> list[FallbackWarning]:
     situation, found = selection.situation, selection.found
     if not situation.request.lock or not found:
         return []
@@ -153,10 +153,10 @@ def _about_the_lock(selection: Selection) -> list[FallbackWarning]:
     return [FallbackWarning("lock-overridden", message)]
 
 
-def _process(selection: Selection) -> bool:
+def _process(selection: OriginSearch) -> bool:
     """A copy that is already loaded. It is no origin for `resolve` and `fetch`, which prepare for a later start."""
     situation = selection.situation
-    path = _loaded_copy(situation) if selection.stage is Stage.TRY else None
+    path = _loaded_copy(situation) if selection.stage is AttemptDepth.TRY else None
     if not path:
         return False
     request, variable = situation.request, settings.override_variable(situation.name)
@@ -179,7 +179,7 @@ def _process(selection: Selection) -> bool:
     return selection.settle_on(PROCESS, path, result)
 
 
-def _override(selection: Selection) -> bool:
+def _override(selection: OriginSearch) -> bool:
     """<ENGINE>_LIBRARY_PATH: this library, or an error."""
     situation = selection.situation
     request, variable = situation.request, settings.override_variable(situation.name)
@@ -194,7 +194,7 @@ def _override(selection: Selection) -> bool:
             f"{'; '.join(causes)}. Correct it or unset it. It may name the library, its folder, a prefix with lib/, "
             "lib64/ or build/, a source tree that has been built, or a wheel.",
         )
-    if is_archive(found) and selection.stage is Stage.JUDGE:
+    if is_archive(found) and selection.stage is AttemptDepth.JUDGE:
         return selection.settle_on(variable, found, None)
     try:
         result = selection.attempt_custom(found, variable)
@@ -219,7 +219,7 @@ def _why_it_holds_none(entry: str) -> str:
     return f"{entry} holds none" if os.path.exists(entry) else f"{entry} does not exist"
 
 
-def _compilers_path(selection: Selection) -> bool:
+def _compilers_path(selection: OriginSearch) -> bool:
     """LIBRARY_PATH. It may be set for a compiler's sake, so its library counts only where it is no worse."""
     situation = selection.situation
     if situation.request.flavor or not situation.is_this_machine:
@@ -246,7 +246,7 @@ def _compilers_path(selection: Selection) -> bool:
     return _pass_over(found, str(unmet), selection)
 
 
-def _pass_over(found: str, why: str, selection: Selection) -> bool:
+def _pass_over(found: str, why: str, selection: OriginSearch) -> bool:
     variable = settings.override_variable(selection.situation.name)
     fix = f"To insist on it, set {variable}; or take its folder off {COMPILERS_PATH}."
     message = f"{found}, on {COMPILERS_PATH}, is passed over: {why}. {fix}"
@@ -254,7 +254,7 @@ def _pass_over(found: str, why: str, selection: Selection) -> bool:
     return False
 
 
-def _catalogue(selection: Selection) -> bool:
+def _catalogue(selection: OriginSearch) -> bool:
     """The manifest's builds, in rank. Only a start goes on to the next: `fetch` would hide what a node will lack."""
     situation = selection.situation
     if not situation.outcome.ranked:
@@ -264,11 +264,15 @@ def _catalogue(selection: Selection) -> bool:
         try:
             result = attempt(PublishedBuild(verdict, situation), situation, selection.stage, selection.fetcher)
         except FlavormanError as error:
-            if selection.stage is not Stage.TRY or error.code not in ("load-failed", "unavailable", "cache-error"):
+            if selection.stage is not AttemptDepth.TRY or error.code not in (
+                "load-failed",
+                "unavailable",
+                "cache-error",
+            ):
                 raise
             failures.append(BuildFailure(verdict.build, error))
             code: ReasonCode = "load-failed" if error.code == "load-failed" else "unavailable"
-            selection.failed.append(rejection_of(verdict.build, [Misfit(code, error.message)]))
+            selection.failed.append(rejection_of(verdict.build, [Incompatibility(code, error.message)]))
             continue
         if failures:
             recorded.forbid_receipt()
@@ -281,16 +285,16 @@ def _catalogue(selection: Selection) -> bool:
 
 
 # Each settles the selection and returns True, returns False to pass it on, or raises.
-ORIGINS: tuple[Callable[[Selection], bool], ...] = (_process, _override, _compilers_path, _catalogue)
+ORIGINS: tuple[Callable[[OriginSearch], bool], ...] = (_process, _override, _compilers_path, _catalogue)
 
 
-def _loaded_copy(situation: Situation) -> str | None:
+def _loaded_copy(situation: LoadContext) -> str | None:
     copies = situation.detection.loaded.starting_with(f"{stem}." for stem in library_stems(situation.offer.manifest))
     other_engines = set(map(os.path.realpath, situation.process.engine_paths))  # whose files may have this name too
     return next((path for path in copies if os.path.realpath(path) not in other_engines), None)
 
 
-def _is_the_override(path: str, situation: Situation) -> bool:
+def _is_the_override(path: str, situation: LoadContext) -> bool:
     """What the variable holds now counts too, as a parent's flavorman may have set it to the library that it found."""
     found = find_in_entries(situation.request.override, situation.offer.manifest)
     named = settings.paths(settings.override_variable(situation.name))

@@ -2,24 +2,24 @@
 
 import json
 
+from flavorman._engines.loader.context import LoadContext
 from flavorman._engines.loader.custom import PROCESS
 from flavorman._engines.loader.handover import note_on_devices, variables_for
-from flavorman._engines.loader.origins import Selection
+from flavorman._engines.loader.origins import OriginSearch
 from flavorman._engines.loader.request import request_variables
-from flavorman._engines.loader.situation import Situation
-from flavorman._engines.model.plan import Plan, Summary
+from flavorman._engines.model.plan import LoadPlan, Summary
 from flavorman._engines.resolver.rejections import rejection_as_json
 from flavorman._ground.base.errors import FallbackWarning
 from flavorman._ground.model.releases import as_version
 
 
-def plan_of(selection: Selection) -> Plan:
+def plan_of(selection: OriginSearch) -> LoadPlan:
     situation, attempt = selection.situation, selection.attempt
     assert attempt and attempt.tried
     tried = attempt.tried
     is_shared_with_package = situation.offer.registration.package_reads_variable and selection.source != PROCESS
     warnings = selection.warnings + (_about_its_package(attempt.summary, situation) if is_shared_with_package else [])
-    return Plan(
+    return LoadPlan(
         summary=attempt.summary,
         opening=tried.opening,
         binding=tried.binding,
@@ -33,7 +33,7 @@ def plan_of(selection: Selection) -> Plan:
     )
 
 
-def _about_its_package(summary: Summary, situation: Situation) -> list[FallbackWarning]:
+def _about_its_package(summary: Summary, situation: LoadContext) -> list[FallbackWarning]:
     theirs, ours = as_version(situation.offer.registration.package_version), as_version(summary["version"])
     if not theirs or not ours or theirs.release == ours.release:
         return []

@@ -8,18 +8,18 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from flavorman._engines.loader.apis import Apis
-from flavorman._engines.loader.attempt import Stage, attempt
+from flavorman._engines.loader.attempt import AttemptDepth, attempt
 from flavorman._engines.loader.candidate import Entries
+from flavorman._engines.loader.context import LoadContext
 from flavorman._engines.loader.custom import CUSTOM, UNKNOWN_VERSION
 from flavorman._engines.loader.offers import runtimes_for_programs
-from flavorman._engines.loader.origins import COMPILERS_PATH, Selection, select
+from flavorman._engines.loader.origins import COMPILERS_PATH, OriginSearch, select
 from flavorman._engines.loader.published import CACHE, PublishedBuild
-from flavorman._engines.loader.situation import Situation
 from flavorman._engines.model.request import Request, parse_bound
-from flavorman._engines.resolver.resolve import BuildVerdict, resolve
+from flavorman._engines.resolver.resolve import JudgedBuild, resolve
 from flavorman._ground.base.errors import FallbackWarning
 from flavorman._ground.base.system_libraries import CPP_LIBRARY
-from flavorman._ground.fit.judge import Judge, Ways
+from flavorman._ground.fit.judge import AcceleratorOptions, CompatibilityChecker
 from flavorman._ground.host.detect import Detection
 from flavorman._ground.model.manifest import Artifact, Runtime
 from flavorman._ground.store.cache import layout
@@ -28,7 +28,7 @@ from flavorman._ground.store.cache.entry import Entry
 from flavorman._ground.store.fetcher import Fetcher
 
 
-class Wanted(NamedTuple):
+class WantedBuild(NamedTuple):
     version: str
     flavor: str
     file: str
@@ -41,14 +41,16 @@ class Wanted(NamedTuple):
         return [artifact for artifact in self.artifacts if isinstance(artifact, Runtime)]
 
 
-def wanted_for(situation: Situation, stage: Stage, fetcher: Fetcher, everything: bool = False) -> list[Wanted]:
+def wanted_for(
+    situation: LoadContext, stage: AttemptDepth, fetcher: Fetcher, everything: bool = False
+) -> list[WantedBuild]:
     """Lists what a load needs, its own library first; at Stage.FETCH, puts it in the cache.
 
     `everything` adds what a fallback on that machine could come to need.
     """
     if not situation.outcome.ranked:  # a download then fails with its own reason, and a dry run lists the files
         situation = situation.with_a_network()
-    selection = select(situation, stage, fetcher if stage is Stage.FETCH else None)
+    selection = select(situation, stage, fetcher if stage is AttemptDepth.FETCH else None)
     wanted = [_wanted(selection, fetcher)]
     best = next(iter(situation.outcome.ranked), None)
     # A library on LIBRARY_PATH is passed over if it fails its trial.
@@ -59,7 +61,7 @@ def wanted_for(situation: Situation, stage: Stage, fetcher: Fetcher, everything:
         spare += _runtimes_of_a_bare_machine(best, situation) if everything else []
         spare = [runtime for runtime in dict.fromkeys(spare) if runtime not in wanted[-1].artifacts]
         wanted[-1] = wanted[-1]._replace(artifacts=wanted[-1].artifacts + list(spare))
-        if stage is Stage.FETCH:
+        if stage is AttemptDepth.FETCH:
             into_cache(situation.name, f"{situation.name} {best.build}", spare, fetcher)
     if best and everything and (on_cpu := _cpu_build_beside(best, situation)):
         wanted.append(_published(on_cpu, situation, stage, fetcher))
@@ -72,13 +74,13 @@ def into_cache(engine: str, label: str, artifacts: Sequence[Artifact], fetcher: 
     return entries
 
 
-def all_of_a_lock(situation: Situation, stage: Stage, fetcher: Fetcher) -> list[Wanted]:
+def all_of_a_lock(situation: LoadContext, stage: AttemptDepth, fetcher: Fetcher) -> list[WantedBuild]:
     """Lists each build, whatever machine it is for. The runtimes go with the one that needs most."""
-    manifest, wanted = situation.offer.manifest, list[Wanted]()
+    manifest, wanted = situation.offer.manifest, list[WantedBuild]()
     neediest = max(manifest.builds, key=lambda build: len(build.requirements.needs), default=None)
     for build in manifest.builds:
         artifacts, path = [build, *(manifest.runtimes if build is neediest else ())], None
-        if stage is Stage.FETCH:
+        if stage is AttemptDepth.FETCH:
             entries = into_cache(manifest.name, f"{manifest.name} {build}", artifacts, fetcher)
             verdict = next(
                 each for each in (*situation.outcome.ranked, *situation.outcome.rejected) if each.build is build
@@ -88,26 +90,26 @@ def all_of_a_lock(situation: Situation, stage: Stage, fetcher: Fetcher) -> list[
             )
             _pin([bindings.entry] if bindings.entry else [], fetcher)
             path = entries[build].path(build.library)
-        wanted.append(Wanted(str(build.version), build.flavor, build.file, artifacts, path, []))
+        wanted.append(WantedBuild(str(build.version), build.flavor, build.file, artifacts, path, []))
     return wanted
 
 
-def _published(verdict: BuildVerdict, situation: Situation, stage: Stage, fetcher: Fetcher) -> Wanted:
+def _published(verdict: JudgedBuild, situation: LoadContext, stage: AttemptDepth, fetcher: Fetcher) -> WantedBuild:
     result = attempt(PublishedBuild(verdict, situation), situation, stage, fetcher)
-    return _wanted(Selection(situation, stage, fetcher, attempt=result), fetcher)._replace(warnings=[])
+    return _wanted(OriginSearch(situation, stage, fetcher, attempt=result), fetcher)._replace(warnings=[])
 
 
-def _wanted(selection: Selection, fetcher: Fetcher) -> Wanted:
+def _wanted(selection: OriginSearch, fetcher: Fetcher) -> WantedBuild:
     result, found = selection.attempt, os.path.basename(selection.found or "")
     if not result:
-        return Wanted(UNKNOWN_VERSION, CUSTOM, found, [], None, selection.warnings)
+        return WantedBuild(UNKNOWN_VERSION, CUSTOM, found, [], None, selection.warnings)
     _pin(result.entries, fetcher)
-    return Wanted(
+    return WantedBuild(
         result.summary["version"],
         result.summary["flavor"],
         result.candidate.build.file if result.candidate.build else found,
         result.candidate.artifacts(result.verdict),
-        result.path if selection.stage is Stage.FETCH else None,
+        result.path if selection.stage is AttemptDepth.FETCH else None,
         selection.warnings,
     )
 
@@ -117,32 +119,34 @@ def _pin(entries: Sequence[Entry], fetcher: Fetcher) -> None:
         mark(entry.folder, layout.PINNED)
 
 
-def _runtimes_for_its_programs(best: BuildVerdict, situation: Situation) -> list[Runtime]:
+def _runtimes_for_its_programs(best: JudgedBuild, situation: LoadContext) -> list[Runtime]:
     """Leaves out what this machine is known to have, but for a C++ library, whose version may be too old."""
     present = situation.detection.found_by_loader - {CPP_LIBRARY} if situation.is_this_machine else frozenset()
     runtimes = runtimes_for_programs(best.build, situation.offer.manifest)
     return [runtime for runtime in runtimes if not present.issuperset(runtime.sonames)]
 
 
-def _runtimes_of_a_bare_machine(best: BuildVerdict, situation: Situation) -> list[Runtime]:
+def _runtimes_of_a_bare_machine(best: JudgedBuild, situation: LoadContext) -> list[Runtime]:
     bare = replace(situation.host, libraries=[], missing_libraries=situation.offer.manifest.supplied)
-    judge = Judge(Detection(bare).machine(), situation.offer.manifest.runtimes)
+    judge = CompatibilityChecker(Detection(bare).machine(), situation.offer.manifest.runtimes)
     return judge.verdict(
-        best.requirements, situation.outcome.waivers_for(best.build), Ways([best.gpu_code], is_forced=True)
+        best.requirements,
+        situation.outcome.waivers_for(best.build),
+        AcceleratorOptions([best.gpu_code], is_forced=True),
     ).supply.runtimes
 
 
-def _cpu_build_beside(best: BuildVerdict, situation: Situation) -> BuildVerdict | None:
+def _cpu_build_beside(best: JudgedBuild, situation: LoadContext) -> JudgedBuild | None:
     same_version = Request(situation.name, bounds=(parse_bound(str(best.build.version), "--all"),))
     ranked = resolve(Detection(situation.host).machine(), situation.offer.manifest, same_version).ranked
     on_cpu = next((verdict for verdict in ranked if not verdict.gpu_code), None)
     return on_cpu if on_cpu and on_cpu.build is not best.build else None
 
 
-def version_for_all(situations: list[Situation]) -> Version | None:
+def version_for_all(situations: list[LoadContext]) -> Version | None:
     """Returns the newest version that lets every machine use as many GPUs as its own best build does."""
 
-    def as_good(situation: Situation) -> set[Version]:
+    def as_good(situation: LoadContext) -> set[Version]:
         ranked = situation.outcome.ranked
         return {verdict.build.version for verdict in ranked if len(verdict.covered) == len(ranked[0].covered)}
 

@@ -4,15 +4,15 @@ import os
 
 from flavorman._engines.hooks.reading import own_hooks_of
 from flavorman._engines.loader.candidate import Candidate, Entries, GpuUse, Headers
-from flavorman._engines.loader.situation import Situation
+from flavorman._engines.loader.context import LoadContext
 from flavorman._engines.resolver import explain
 from flavorman._engines.resolver.fallbacks import warnings_for
-from flavorman._engines.resolver.resolve import BuildVerdict
+from flavorman._engines.resolver.resolve import JudgedBuild
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._ground.binary.library import is_program
-from flavorman._ground.fit.judge import Verdict
+from flavorman._ground.fit.judge import Compatibility
 from flavorman._ground.model.host import Device
-from flavorman._ground.model.manifest import Api, Artifact, Build
+from flavorman._ground.model.manifest import Artifact, Build, CApi
 from flavorman._ground.model.releases import as_version
 from flavorman._ground.store.archives.selection import matches
 from flavorman._ground.store.cache.entry import Entry
@@ -23,7 +23,7 @@ CACHE = "cache"
 class PublishedBuild(Candidate):
     build: Build
 
-    def __init__(self, verdict: BuildVerdict, situation: Situation) -> None:
+    def __init__(self, verdict: JudgedBuild, situation: LoadContext) -> None:
         self._outcome = situation.outcome
         self.build = self.key = verdict.build
         self.source, self.label, self.flavor = CACHE, f"{situation.name} {verdict.build}", verdict.build.flavor
@@ -32,7 +32,7 @@ class PublishedBuild(Candidate):
         self._hooks = situation.offer.registration.hooks
         self.judge, self.waivers, self.verdict = self._outcome.judge, self._outcome.waivers_for(verdict.build), verdict
 
-    def artifacts(self, verdict: Verdict) -> list[Artifact]:
+    def artifacts(self, verdict: Compatibility) -> list[Artifact]:
         return [self.build, *verdict.supply.runtimes]
 
     def home(self, entries: Entries) -> Entry:
@@ -53,7 +53,7 @@ class PublishedBuild(Candidate):
         ]
         return list(filter(is_program, map(home.path, named)))
 
-    def headers(self, api: Api, entries: Entries) -> Headers:
+    def headers(self, api: CApi, entries: Entries) -> Headers:
         paths = map(self.home(entries).path, self.build.spellings_of(api.headers))
         return Headers(list(filter(os.path.isfile, paths)), self.build.sha256)
 
@@ -66,10 +66,10 @@ class PublishedBuild(Candidate):
             raise FlavormanError("load-failed", f"It calls itself version {own}, which is outside {bound}.")
         return str(own)
 
-    def api_for(self, version: str) -> Api:
+    def api_for(self, version: str) -> CApi:
         return self.apis[0]
 
-    def gpu_use(self, verdict: Verdict) -> GpuUse:
+    def gpu_use(self, verdict: Compatibility) -> GpuUse:
         unusable = {
             device.index: f"That is {device}. {self._why_unusable(device, verdict)}"
             for device in self._outcome.host.gpus
@@ -81,7 +81,7 @@ class PublishedBuild(Candidate):
             warnings.append(FallbackWarning("slow-cpu-build", f"{self.label} is slow on the CPU: {why}"))
         return GpuUse(verdict.accelerator, verdict.devices, unusable, warnings)
 
-    def _why_unusable(self, device: Device, verdict: Verdict) -> str:
+    def _why_unusable(self, device: Device, verdict: Compatibility) -> str:
         if verdict.accelerator not in ("cuda", "cpu"):
             return f"This build is used through {verdict.accelerator}, which numbers its devices apart; see `devices`."
         if verdict.gpu_code:

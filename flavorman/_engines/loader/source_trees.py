@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from flavorman._engines.loader.candidate import Headers
 from flavorman._ground.base import recorded
-from flavorman._ground.model.manifest import Api
+from flavorman._ground.model.manifest import CApi
 
 _CMAKE_CACHE = "CMakeCache.txt"
 _SOURCE_FOLDER = re.compile(rb"^CMAKE_HOME_DIRECTORY:INTERNAL=([^\r\n]+)", re.MULTILINE)
@@ -26,7 +26,7 @@ def build_folders_in(folder: str) -> list[str]:
     return [os.path.dirname(path) for pattern in patterns for path in sorted(recorded.glob(folder, pattern))]
 
 
-def headers_near(library: str, api: Api) -> Headers:
+def headers_near(library: str, api: CApi) -> Headers:
     """An artifact's `mxnet/include/mxnet/c_api.h` is `include/mxnet/c_api.h` in a source tree or a prefix."""
     for root in _roots_of(library) if api.headers else ():
         if paths := _headers_under(root, api.headers):

@@ -4,11 +4,11 @@ import os
 import time
 
 from flavorman._engines.loader import trial_child
-from flavorman._engines.loader.trial_child import Doing, Failed, Order, Passed
+from flavorman._engines.loader.trial_child import Passed, StepFailed, StepStarted, TrialTask
 from flavorman._ground.accelerators.registry import ACCELERATORS
 from flavorman._ground.base import settings, system_libraries, words
 from flavorman._ground.base.children.launch import Child
-from flavorman._ground.base.children.spawn import Spare
+from flavorman._ground.base.children.spawn import PrestartedChild
 from flavorman._ground.base.deadline import Deadline
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.host.loaded import LoadedLibraries
@@ -35,7 +35,7 @@ class Trial:
     With no `gpu` in the order they are all hidden: a busy GPU must not push a job onto the CPU.
     """
 
-    def __init__(self, order: Order) -> None:
+    def __init__(self, order: TrialTask) -> None:
         self.order, self.since = order, time.time_ns()
         opening = order.plan["opening"]
         files = [opening["library"], *opening["preload"], *order.already_loaded.values()]
@@ -54,12 +54,12 @@ class Trial:
 
     def result(self) -> Passed:
         """Raises TrialFailed."""
-        child, deadline, doing = self._child, Deadline(self._seconds), Doing("starting")
+        child, deadline, doing = self._child, Deadline(self._seconds), StepStarted("starting")
         # Only a message counts: an engine with its own crash handler can exit with any status.
         for message in child.messages(deadline):
             if isinstance(message, Passed):
                 return message
-            if isinstance(message, Failed):
+            if isinstance(message, StepFailed):
                 cause = _failure_message(message)
                 if self.order.only_starts_it:  # engines often print their reason, and return only that they failed
                     child.ending()
@@ -79,17 +79,17 @@ class Trial:
         raise TrialFailed(cause, doing.library, child.output(), child.timed_out)
 
 
-def spare_for_a_trial() -> Spare:
-    return Spare(trial_child.__name__, _ONE_THREAD | _NO_GPUS)
+def spare_for_a_trial() -> PrestartedChild:
+    return PrestartedChild(trial_child.__name__, _ONE_THREAD | _NO_GPUS)
 
 
-def run_trial(order: Order) -> Passed:
+def run_trial(order: TrialTask) -> Passed:
     """Raises TrialFailed."""
     with Trial(order) as trial:
         return trial.result()
 
 
-def with_the_callers_copies(trial: Trial, loaded: LoadedLibraries) -> tuple[Order, Passed]:
+def with_the_callers_copies(trial: Trial, loaded: LoadedLibraries) -> tuple[TrialTask, Passed]:
     """Awaits a trial, and makes it again if it took a library of which the caller has loaded another copy.
 
     That happens with a dependency of a system library, or one that is opened at run time, which no walk shows.
@@ -109,14 +109,14 @@ def with_the_callers_copies(trial: Trial, loaded: LoadedLibraries) -> tuple[Orde
             raise TrialFailed(message, failure.culprit, failure.engines_words, failure.timed_out) from None
 
 
-def _without_gpus(order: Order) -> Order:
+def _without_gpus(order: TrialTask) -> TrialTask:
     plan, opening = order.plan.copy(), order.plan["opening"].copy()
     opening["variables"] = {name: value for name, value in opening["variables"].items() if name not in _NO_GPUS}
     plan["opening"] = opening
     return order._replace(plan=plan)
 
 
-def _failure_message(failed: Failed) -> str:
+def _failure_message(failed: StepFailed) -> str:
     sentences = [failed.cause.rstrip(".") + "."]
     if "executable stack" in failed.cause:
         sentences.append(str(AllowExecutableStack()))

@@ -9,14 +9,14 @@ import _cffi_backend
 
 from flavorman._engines import Engine, has_function, load_plugins, on_trial
 from flavorman._engines.hooks.reading import Hooks, hooks_of
-from flavorman._engines.model.plan import Plan
+from flavorman._engines.model.plan import LoadPlan
 from flavorman._ground import open_library, set_variables
 from flavorman._ground.base.words import shortened
 from flavorman._ground.system import system
 
 
-class Order(NamedTuple):
-    plan: Plan  # with the tables that the hooks expect
+class TrialTask(NamedTuple):
+    plan: LoadPlan  # with the tables that the hooks expect
     already_loaded: dict[str, str]  # by soname, what the caller has, in an order that loads
     from_system: list[str]  # sonames
     on_demand: list[str]  # those of them that nothing links to
@@ -30,12 +30,12 @@ class Order(NamedTuple):
     only_asks_its_version: bool = False
 
 
-class Doing(NamedTuple):
+class StepStarted(NamedTuple):
     what: str
     library: str | None = None  # that is being opened
 
 
-class Failed(NamedTuple):
+class StepFailed(NamedTuple):
     cause: str
     missing: list[str]
     in_full: str = ""  # the exception's type and its whole text
@@ -49,20 +49,20 @@ class Passed(NamedTuple):
     mapped_by_python: list[str]  # those of them that were there before the trial
 
 
-def main(order: Order, send: Callable[[Doing | Failed | Passed], None]) -> None:
+def main(order: TrialTask, send: Callable[[StepStarted | StepFailed | Passed], None]) -> None:
     mapped_by_python = system.mapped_libraries()
     try:
         library = _open(order, send)
     except OSError as error:
         missing = [soname for soname in order.from_system if not _can_open(soname)]  # the loader stops at the first
-        send(Failed(f"The loader says: {_loaders_words(error)}", missing))
+        send(StepFailed(f"The loader says: {_loaders_words(error)}", missing))
         return
 
     sys.path += order.import_folders  # a child leaves out the working folder, but the hooks may be there
     engine = on_trial[order.plan["summary"]["name"]] = Engine(order.plan)
     libraries = [library, *map(open_library, order.plan["opening"]["more_libraries"])]
     absent = {name for name in order.symbols if not any(has_function(each, name) for each in libraries)}
-    doing = Doing("telling its version")
+    doing = StepStarted("telling its version")
     try:
         hooks = hooks_of(order.plan["binding"]["hooks"])
         load_plugins(engine)
@@ -72,35 +72,35 @@ def main(order: Order, send: Callable[[Doing | Failed | Passed], None]) -> None:
             send(Passed(version, absent, bool(hooks.self_test), [], []))
             return
         if order.check_function and not order.only_starts_it:
-            doing = Doing(f"calling {order.check_function}")
+            doing = StepStarted(f"calling {order.check_function}")
             send(doing)
             _check(engine, order.check_function)
         if hooks.start_device and order.only_starts_it and order.gpu is not None:
-            doing = Doing("starting the device")
+            doing = StepStarted("starting the device")
             send(doing)
             hooks.start_device(engine, order.gpu)
         elif hooks.self_test:
-            doing = Doing("running a small operation")
+            doing = StepStarted("running a small operation")
             send(doing)
             hooks.self_test(engine, order.gpu)
     except Exception as error:  # the engine's hooks may raise anything
         cause = shortened(" ".join(str(error).split()), 600) or type(error).__name__
-        send(Failed(f"It failed while {doing.what}: {cause}", [], f"{type(error).__name__}: {error}"))
+        send(StepFailed(f"It failed while {doing.what}: {cause}", [], f"{type(error).__name__}: {error}"))
         return
     send(Passed(version, absent, bool(hooks.self_test), system.mapped_libraries(), mapped_by_python))
 
 
-def _open(order: Order, send: Callable[[Doing], None]) -> Any:
+def _open(order: TrialTask, send: Callable[[StepStarted], None]) -> Any:
     opening = order.plan["opening"]
     as_the_caller = [path for soname, path in order.already_loaded.items() if not system.is_loaded(soname)]
     set_variables(opening["variables"])
     first = [*as_the_caller, *opening["system_libraries"], *opening["preload"]]
     for path in [*first, opening["library"]]:
-        send(Doing(f"opening {path}", path))
+        send(StepStarted(f"opening {path}", path))
         open_library(path)
         if path in order.held_globally and sys.platform != "win32":
             _cffi_backend.load_library(path, system.OPEN_FLAGS | os.RTLD_GLOBAL)
-    send(Doing("opening the system's libraries"))
+    send(StepStarted("opening the system's libraries"))
     for soname in order.on_demand:
         open_library(soname)
     return open_library(opening["library"])
@@ -119,7 +119,7 @@ def _loaders_words(error: OSError) -> str:
     return text.partition("': ")[2] if text.startswith("cannot load library") and os.name == "posix" else text
 
 
-def _version_of(engine: Engine, order: Order, hooks: Hooks) -> str | None:
+def _version_of(engine: Engine, order: TrialTask, hooks: Hooks) -> str | None:
     if order.version_function:
         return str(engine.ffi.string(getattr(engine.lib, order.version_function)()).decode(errors="replace"))
     version = hooks.version(engine) if hooks.version else None

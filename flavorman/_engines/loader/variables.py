@@ -15,14 +15,14 @@ _LIST_OF_FLAGS = "_FLAGS"  # how the names end of variables such as XLA_FLAGS, w
 CHOOSES_DEVICES = "_VISIBLE_DEVICES"
 
 
-class Settled(NamedTuple):
+class EngineVariables(NamedTuple):
     variables: Variables
     warnings: list[FallbackWarning]
 
 
 def variables_of(
     artifacts: Iterable[tuple[Artifact, Entry | None]], settings: dict[str, Setting], parents: dict[str, str]
-) -> Settled:
+) -> EngineVariables:
     """The user's own value stands. `parents` has what a parent's flavorman set, which is not the user's word."""
     wanted: dict[str, str] = {}
     appended: dict[str, list[str]] = {}
@@ -53,7 +53,7 @@ def variables_of(
     warnings = [
         FallbackWarning("engine-setting", why) for name, (_, why) in settings.items() if why and name in variables
     ]
-    return Settled(variables, warnings)
+    return EngineVariables(variables, warnings)
 
 
 def _through(users: str, indexes: str) -> str:

@@ -41,7 +41,7 @@ class Binding(TypedDict):
     hooks: str | None
 
 
-class Plan(TypedDict):
+class LoadPlan(TypedDict):
     summary: Summary
     opening: Opening
     binding: Binding

@@ -20,7 +20,7 @@ class Setting(NamedTuple):
     set_by: str  # a flag, a variable or "the program"
 
 
-class Bound(NamedTuple):
+class VersionLimit(NamedTuple):
     specifier: "SpecifierSet"
     set_by: str
 
@@ -32,7 +32,7 @@ class Request(NamedTuple):
     """All that flags, variables, the program's arguments and a parent's note ask of one engine."""
 
     name: str
-    bounds: tuple[Bound, ...] = ()
+    bounds: tuple[VersionLimit, ...] = ()
     flavor: Setting | None = None
     gpu_required_by: str | None = None
     manifest: str | None = None
@@ -41,7 +41,7 @@ class Request(NamedTuple):
     inherited: ExportNote = ExportNote()
     to_repeat: ExportNote = ExportNote()  # what a child needs to make the same request
 
-    def bound_against(self, version: Version) -> Bound | None:
+    def bound_against(self, version: Version) -> VersionLimit | None:
         return next((b for b in self.bounds if not b.specifier.contains(version, prereleases=True)), None)
 
     def names_a_prerelease(self) -> bool:
@@ -60,13 +60,13 @@ class Request(NamedTuple):
         )
 
 
-def parse_bound(text: str, set_by: str) -> Bound:
+def parse_bound(text: str, set_by: str) -> VersionLimit:
     from packaging.specifiers import SpecifierSet
 
     text = text.strip()
     clauses = text if not text or text.startswith(tuple("<>=!~")) else f"=={text}"
     try:
-        return Bound(SpecifierSet(_BEFORE_A_BUILD_NUMBER.sub(r"\1", clauses)), set_by)
+        return VersionLimit(SpecifierSet(_BEFORE_A_BUILD_NUMBER.sub(r"\1", clauses)), set_by)
     except ValueError:
         raise FlavormanError(
             "bad-setting", f"'{text}' (from {set_by}) is not a version or a specifier such as 1.9.1 or >=1.9,<2."

@@ -23,7 +23,7 @@ from flavorman._ground.manifests.read import need, parse_manifest
 from flavorman._ground.model.conda import ENDINGS as CONDA_ENDINGS
 from flavorman._ground.model.conda import opened_later_by
 from flavorman._ground.model.manifest import Manifest
-from flavorman._ground.store.archives.selection import HEADER_PATTERNS, Selection, is_library
+from flavorman._ground.store.archives.selection import HEADER_PATTERNS, MemberFilter, is_library
 from flavorman._ground.store.transfer import sha256_of_file
 
 _CORRECTED = "corrected"
@@ -31,7 +31,7 @@ _WIDEST = 100
 
 
 @dataclass
-class Given:
+class EntryOptions:
     """What the binaries cannot tell, or tell wrongly."""
 
     runtime: bool = False
@@ -54,7 +54,7 @@ class _Written(NamedTuple):
     line: str
 
 
-def add_entries(path: str, name: str | None, artifacts: list[str], given: Given) -> list[str]:
+def add_entries(path: str, name: str | None, artifacts: list[str], given: EntryOptions) -> list[str]:
     """Returns a line on each artifact. The manifest is replaced only once all of it is valid."""
     report: list[str] = []
 
@@ -72,7 +72,7 @@ def add_entries(path: str, name: str | None, artifacts: list[str], given: Given)
     return report
 
 
-def _with_entries(path: str, name: str | None, artifacts: list[str], given: Given) -> tuple[str, list[str]]:
+def _with_entries(path: str, name: str | None, artifacts: list[str], given: EntryOptions) -> tuple[str, list[str]]:
     """Returns the manifest's new text, and a line on each artifact."""
     if os.path.lexists(path) and not is_stream(path):
         text = read_text(path, "bad-manifest")
@@ -122,13 +122,13 @@ def _add_closures(document: tomlkit.TOMLDocument, path: str, files: list[str], k
                 earlier = [each for each in as_it_stands().runtimes if each.file == os.path.basename(supplier.path)]
                 provides = [*(earlier[0].provides if earlier else ()), *supplier.provides]
                 values = {"channel": build.channel, "provides": provides}
-                given = Given(runtime=True, from_index=True, values=values, needs=opened_later_by(unmet[0]))
+                given = EntryOptions(runtime=True, from_index=True, values=values, needs=opened_later_by(unmet[0]))
                 report += [each.line for each in _add(runtimes, as_it_stands().name, supplier.path, folder, given)]
                 left_to_the_system.append(unmet[0])  # so that it is asked for once, whatever its file is called
     return report
 
 
-def _add(entries: AoT, engine: str, artifact: str, folder: str, given: Given) -> list[_Written]:
+def _add(entries: AoT, engine: str, artifact: str, folder: str, given: EntryOptions) -> list[_Written]:
     """One file may serve several flavors, each with a library of its own."""
     _require_an_archive(artifact)
     new = NewArtifact(artifact, sha256_of_file(artifact), folder, given.url)
@@ -164,7 +164,7 @@ def _require_an_archive(artifact: str) -> None:
         raise FlavormanError("bad-binary", f"{artifact} is a bare library; pack it in a wheel, zip or tar file.")
 
 
-def _renews(new: NewArtifact, entry: dict[str, Any], engine: str, given: Given) -> bool:
+def _renews(new: NewArtifact, entry: dict[str, Any], engine: str, given: EntryOptions) -> bool:
     if not new.has_the_name_of(entry):
         return False
     if new.has_the_bytes_of(entry) or new.is_in_the_place_of(entry):
@@ -176,7 +176,7 @@ def _renews(new: NewArtifact, entry: dict[str, Any], engine: str, given: Given) 
     return new.is_the_build_of(entry, found, "" if given.runtime else describe.flavor_of(new.name, inspection, found))
 
 
-def _entries_meant(of_the_file: list[Table], given: Given) -> list[Table]:
+def _entries_meant(of_the_file: list[Table], given: EntryOptions) -> list[Table]:
     if library := given.values.get("library"):
         return [entry for entry in of_the_file if entry.get("library") == library]
     return [entry for entry in of_the_file if entry.get("flavor") == given.values.get("flavor")] or of_the_file
@@ -186,7 +186,7 @@ def _inspect(
     engine: str, artifact: str, ignore: list[str], library: str | None, is_certain: bool, provides: list[str]
 ) -> Inspection:
     """Where the engine's library is plain from its name, the others are taken for its parts, and count too."""
-    with unpacked(artifact, Selection(ignore=(*ignore, *HEADER_PATTERNS))) as (root, content):
+    with unpacked(artifact, MemberFilter(ignore=(*ignore, *HEADER_PATTERNS))) as (root, content):
         names = [name for name in [*content.files, *content.links] if is_library(name)]
         if provides:
             return inspect_unpacked(
@@ -206,7 +206,7 @@ def _write(
     engine: str,
     new: NewArtifact,
     listed_as: str,
-    given: Given,
+    given: EntryOptions,
     inspection: Inspection,
 ) -> tuple[Table, str]:
     """Returns the entry, and a line on what became of it."""
@@ -271,7 +271,7 @@ def _merged_needs(*lists: list[str]) -> list[str]:
         raise FlavormanError("bad-manifest", f"needs: {error}.") from None
 
 
-def _url(new: NewArtifact, entry: Table | None, given: Given) -> str | None:
+def _url(new: NewArtifact, entry: Table | None, given: EntryOptions) -> str | None:
     if given.from_index and not given.url:
         return None
     if entry is None or given.url:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from functools import cached_property
 
 from flavorman._engines.binding.bindings import about_unbound, c_source_of, compile_in_child
-from flavorman._engines.binding.tables import Bound, functions_in, symbols_in
+from flavorman._engines.binding.tables import BoundApi, functions_in, symbols_in
 from flavorman._engines.catalogue.find import headers_beside
 from flavorman._engines.publish.header_search import fewest_declaring
 from flavorman._ground.accelerators import registry
@@ -33,7 +33,7 @@ class BuildContents:
         return [on_disk(self._root, inner) for inner in self.own_headers] or headers_beside(self.build.api)
 
     @cached_property
-    def bound(self) -> Bound:
+    def bound(self) -> BoundApi:
         """Raises ValueError on C that is wrong."""
         source = c_source_of(self.build.api.as_of(self.build.version), self.headers)
         return compile_in_child(source.declarations, source.headers, source.named)

@@ -10,10 +10,10 @@ from flavorman._ground.base import settings
 from flavorman._ground.base.children.launch import Child
 from flavorman._ground.base.deadline import Deadline
 from flavorman._ground.base.errors import FlavormanError
-from flavorman._ground.model.manifest import Api
+from flavorman._ground.model.manifest import CApi
 
 
-def headers_to_carry(api: Api) -> dict[str, str]:
+def headers_to_carry(api: CApi) -> dict[str, str]:
     """Returns the text of the API's headers and of all that they include, by their paths from the API's folder."""
     texts = {path: header_text(path) for path in headers_beside(api)}
     if any("include" in text for text in texts.values()):

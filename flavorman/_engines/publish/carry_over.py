@@ -10,8 +10,8 @@ from typing import Any
 from packaging.version import Version
 
 from flavorman._engines.catalogue.write import keys_of_entry, manifest_text
-from flavorman._engines.publish.add import Given, add_entries
-from flavorman._engines.publish.releases import Release, cuda_in_name, variant_of
+from flavorman._engines.publish.add import EntryOptions, add_entries
+from flavorman._engines.publish.releases import PublishedFile, cuda_in_name, variant_of
 from flavorman._ground.accelerators import registry
 from flavorman._ground.accelerators.cuda import libraries, wheels
 from flavorman._ground.base.documents import read_text
@@ -26,7 +26,7 @@ _CARRIED = ("keep", "env", "env_append", "cpu_features", "programs")
 _NAMING_FILES = ("library", "more_libraries")  # whose paths may hold the version
 
 
-def nearest_build(release: Release, builds: Sequence[Build]) -> Build | None:
+def nearest_build(release: PublishedFile, builds: Sequence[Build]) -> Build | None:
     """Prefers the same package and variant; then the last release before it, else the first after it."""
 
     def likeness(build: Build) -> tuple[bool, bool]:
@@ -44,7 +44,7 @@ def nearest_build(release: Release, builds: Sequence[Build]) -> Build | None:
 
 
 def build_entry(
-    path: str, release: Release, nearest: Build | None, manifest: Manifest, folder: str
+    path: str, release: PublishedFile, nearest: Build | None, manifest: Manifest, folder: str
 ) -> tuple[Keys, list[Keys]]:
     """Also returns the entries of the conda packages that it links to, which are left under `folder`."""
     old = nearest.keys if nearest else {}
@@ -56,7 +56,7 @@ def build_entry(
     values |= {"channel": release.channel} if release.channel else {}
     toolkits = {name: str(old[name]) for name in (nearest.accelerators if nearest else ()) if name in old}
     in_name = cuda_in_name(release.file) if release.file else None
-    given = Given(
+    given = EntryOptions(
         from_index=True,
         values=values,
         corrections={"cuda": in_name} if in_name else {},
@@ -76,7 +76,7 @@ def build_entry(
     return {key: value for key, value in entry.items() if value}, runtimes
 
 
-def read_entries(path: str, given: Given, manifest: Manifest, folder: str) -> Keys:
+def read_entries(path: str, given: EntryOptions, manifest: Manifest, folder: str) -> Keys:
     """Runs `manifest add` on a draft, which has the conda runtimes that need not be found again."""
     draft = os.path.join(tempfile.mkdtemp(dir=folder), "draft.toml")
     of_channels = {each.file: each for each in manifest.runtimes if each.channel and given.values.get("channel")}

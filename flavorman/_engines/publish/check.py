@@ -19,7 +19,7 @@ from flavorman._ground.store.archives.selection import selection_of
 from flavorman._ground.store.transfer import sha256_of_file
 
 
-class Checked(NamedTuple):
+class ManifestCheck(NamedTuple):
     manifest: Manifest
     verified: int  # artifacts that were at hand
     unbound: list[str]  # sentences on each build that is bound in part, or not at all
@@ -29,7 +29,7 @@ class _Fault(Exception):
     """A key of an entry, a colon, and what is wrong with it."""
 
 
-def check_manifest(path: str) -> Checked:
+def check_manifest(path: str) -> ManifestCheck:
     """Raises `bad-manifest` with every fault at once."""
     text = read_text(path, "bad-manifest")
     manifest = parse_manifest(text, path, inherited_api(parse_manifest(text, path).name, path))
@@ -63,7 +63,7 @@ def check_manifest(path: str) -> Checked:
         raise FlavormanError(
             "bad-manifest", "\n".join(f"{path}: {fault.rstrip('.')}.".replace("?.", "?") for fault in faults)
         )
-    return Checked(manifest, len(local), unbound)
+    return ManifestCheck(manifest, len(local), unbound)
 
 
 def _verify(artifact: Artifact) -> str | None:

@@ -19,7 +19,7 @@ from flavorman._ground.store.transports.conda_child import Record
 _MOST_GUESSES = 6  # packages that are opened in search of one library
 
 
-class Supplier(NamedTuple):
+class ProvidingPackage(NamedTuple):
     path: str  # of the package, while the iteration lasts
     provides: list[str]
 
@@ -59,11 +59,11 @@ class Closure:
             ) from None
         self._records = [record for record in solved if record.subdir == self._subdir and record.file != build.file]
 
-    def supplier_of(self, soname: str) -> Supplier | None:
+    def supplier_of(self, soname: str) -> ProvidingPackage | None:
         for record in self._likeliest(soname):
             path, libraries = self._opened(record)
             if inner := libraries.get(system_libraries.comparable(soname)):
-                return Supplier(path, [inner])
+                return ProvidingPackage(path, [inner])
         return None
 
     def _likeliest(self, soname: str) -> list[Record]:

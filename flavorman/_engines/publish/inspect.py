@@ -14,7 +14,7 @@ from flavorman._ground.base.system_libraries import comparable, original_name
 from flavorman._ground.binary import elf
 from flavorman._ground.binary.library import is_text, read_library
 from flavorman._ground.libraries.survey import Survey, survey, survey_needs
-from flavorman._ground.store.archives.selection import HEADER_PATTERNS, Selection, is_library, matches
+from flavorman._ground.store.archives.selection import HEADER_PATTERNS, MemberFilter, is_library, matches
 from flavorman._ground.store.faults import Unavailable
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Inspection(NamedTuple):
 def inspect_file(path: str) -> Inspection:
     if not is_archive(path):
         return Inspection(survey([path]), {})
-    with unpacked(path, Selection(ignore=HEADER_PATTERNS)) as (root, content):
+    with unpacked(path, MemberFilter(ignore=HEADER_PATTERNS)) as (root, content):
         return inspect_unpacked(root, content)
 
 
@@ -43,7 +43,7 @@ def survey_with_modules(path: str, ignore: tuple[str, ...] = ()) -> Survey:
     """Unlike an engine's build, a wheel may have its GPU code in a Python extension module."""
     if not is_archive(path):
         return survey([path])
-    with unpacked(path, Selection(keep=_MODULES, ignore=(*ignore, *HEADER_PATTERNS))) as (root, content):
+    with unpacked(path, MemberFilter(keep=_MODULES, ignore=(*ignore, *HEADER_PATTERNS))) as (root, content):
         names = [name for name in [*content.files, *content.links] if is_library(name) or matches(name, _MODULES)]
         files = [on_disk(root, name) for name in names if not matches(name, (*ignore, "._*"))]
         files = sorted((each for each in files if os.path.isfile(each) and not is_text(each)), key=os.path.getsize)
@@ -67,7 +67,7 @@ def is_archive(path: str) -> bool:
 
 
 @contextmanager
-def unpacked(path: str, selection: Selection) -> "Iterator[tuple[str, Unpacked]]":
+def unpacked(path: str, selection: MemberFilter) -> "Iterator[tuple[str, Unpacked]]":
     """Unpacks to a temporary folder. Errors name the archive in place of that."""
     import tempfile
 
@@ -111,7 +111,7 @@ def inspect_unpacked(
 
 def libraries_by_soname(archive: str) -> dict[str, str]:
     """Returns the path of each library in it; nothing if it has none."""
-    with unpacked(archive, Selection(ignore=HEADER_PATTERNS)) as (root, content):
+    with unpacked(archive, MemberFilter(ignore=HEADER_PATTERNS)) as (root, content):
         paths = {name: on_disk(root, name) for name in [*content.files, *content.links] if is_library(name)}
         return _by_soname({name: path for name, path in paths.items() if os.path.isfile(path) and not is_text(path)})
 

@@ -4,19 +4,19 @@ import os
 from pathlib import Path
 from typing import Any
 
-from flavorman._engines.catalogue.find import Offer
+from flavorman._engines.catalogue.find import KnownEngine
 from flavorman._engines.catalogue.write import keys_of_api, keys_of_entry
 from flavorman._engines.publish.carried_headers import headers_to_carry
-from flavorman._engines.publish.locking import Locked
+from flavorman._engines.publish.locking import LockedEngine
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.base.urls import is_ambiguous, without_secrets
 from flavorman._ground.model.host import Host
-from flavorman._ground.model.manifest import Api, Artifact
+from flavorman._ground.model.manifest import Artifact, CApi
 
 _OF_INSTALLED_PACKAGES = ("site-packages", "dist-packages")
 
 
-def keys_of_lock(locked: Locked, offer: Offer, hosts: list[Host], before: dict[str, Any]) -> dict[str, Any]:
+def keys_of_lock(locked: LockedEngine, offer: KnownEngine, hosts: list[Host], before: dict[str, Any]) -> dict[str, Any]:
     """An API that flavorman or a package brings grows with that, so the lock does not fix it.
 
     A package's is copied all the same, for machines that do not have the package.
@@ -37,7 +37,7 @@ def keys_of_lock(locked: Locked, offer: Offer, hosts: list[Host], before: dict[s
     return {key: value for key, value in keys.items() if value}
 
 
-def _headers(apis: list[Api]) -> dict[str, str]:
+def _headers(apis: list[CApi]) -> dict[str, str]:
     carried: dict[str, str] = {}
     for api in {(api.folder, api.headers): api for api in apis}.values():
         for inner, text in headers_to_carry(api).items():
@@ -50,7 +50,7 @@ def _headers(apis: list[Api]) -> dict[str, str]:
     return carried
 
 
-def _entry(artifact: Artifact, offer: Offer) -> dict[str, Any]:
+def _entry(artifact: Artifact, offer: KnownEngine) -> dict[str, Any]:
     if is_ambiguous(artifact.url or "") or is_ambiguous(artifact.channel or ""):
         raise FlavormanError(
             "bad-manifest",

@@ -9,7 +9,7 @@ from flavorman._engines.loader.offers import runtimes_for_programs
 from flavorman._engines.model.request import Request, Setting, parse_bound
 from flavorman._engines.resolver import explain
 from flavorman._engines.resolver.fallbacks import warnings_for
-from flavorman._engines.resolver.resolve import BuildVerdict, Outcome, flavors_among, resolve
+from flavorman._engines.resolver.resolve import JudgedBuild, RankedBuilds, flavors_among, resolve
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._ground.fit.judge import CPU
@@ -17,16 +17,18 @@ from flavorman._ground.model.machine import Machine
 from flavorman._ground.model.manifest import Build, Manifest, Runtime
 
 
-class Locked(NamedTuple):
+class LockedEngine(NamedTuple):
     version: Version
     newest: Version  # that would serve as well
-    chosen: dict[str, BuildVerdict]  # by machine
+    chosen: dict[str, JudgedBuild]  # by machine
     builds: list[Build]
     runtimes: list[Runtime]
     warnings: list[FallbackWarning]
 
 
-def lock_engine(request: Request, manifest: Manifest, machines: dict[str, Machine], earlier: Manifest | None) -> Locked:
+def lock_engine(
+    request: Request, manifest: Manifest, machines: dict[str, Machine], earlier: Manifest | None
+) -> LockedEngine:
     """`earlier` is what the lock holds now. Its version, and its files, stay while nothing serves more."""
     replaced = _replaced_files(manifest, earlier) if earlier and not request.pins_a_version() else set()
     if earlier:
@@ -49,7 +51,7 @@ def lock_engine(request: Request, manifest: Manifest, machines: dict[str, Machin
     kept = [build.version for build in earlier.builds if build.version in as_good] if earlier else []
     version = kept[0] if kept else max(as_good)
 
-    locked = Locked(version, max(as_good), {}, [], [], [])
+    locked = LockedEngine(version, max(as_good), {}, [], [], [])
     pinned = request._replace(
         bounds=(*request.bounds, parse_bound(f">={version.public},<={version.public}", "the lock"))
     )
@@ -83,7 +85,7 @@ def lock_engine(request: Request, manifest: Manifest, machines: dict[str, Machin
     )
 
 
-def _no_one_version(request: Request, label: str, version: Version, free: Outcome) -> FlavormanError:
+def _no_one_version(request: Request, label: str, version: Version, free: RankedBuilds) -> FlavormanError:
     message = (
         f"No one version of {request.name} meets this request on all these machines. {version} serves most, but not "
         f"{label}, where {free.ranked[0].build} would do. Give that machine a lock of its own."
@@ -141,9 +143,9 @@ def _bare(machine: Machine, manifest: Manifest) -> Machine:
     return machine._replace(host=host, prefers_runtimes=True)
 
 
-def _merits_of_versions(outcomes: list[Outcome]) -> dict[Version, tuple[int, int, int]]:
+def _merits_of_versions(outcomes: list[RankedBuilds]) -> dict[Version, tuple[int, int, int]]:
     """Counts the machines that each version serves, the GPUs that it covers, and how well."""
-    served: dict[Version, list[BuildVerdict]] = {}
+    served: dict[Version, list[JudgedBuild]] = {}
     for outcome in outcomes:
         best_of_each = {verdict.build.version: verdict for verdict in reversed(outcome.ranked)}
         for version, verdict in best_of_each.items():
@@ -154,8 +156,8 @@ def _merits_of_versions(outcomes: list[Outcome]) -> dict[Version, tuple[int, int
     }
 
 
-def _best(outcome: Outcome, earlier: Manifest | None) -> BuildVerdict | None:
-    def service(verdict: BuildVerdict) -> tuple[int, int]:
+def _best(outcome: RankedBuilds, earlier: Manifest | None) -> JudgedBuild | None:
+    def service(verdict: JudgedBuild) -> tuple[int, int]:
         return verdict.tier, len(verdict.covered)
 
     as_good = [verdict for verdict in outcome.ranked if service(verdict) == service(outcome.ranked[0])]
@@ -164,7 +166,7 @@ def _best(outcome: Outcome, earlier: Manifest | None) -> BuildVerdict | None:
     )
 
 
-def _warnings(label: str, version: Version, best: BuildVerdict | None, free: Outcome) -> list[FallbackWarning]:
+def _warnings(label: str, version: Version, best: JudgedBuild | None, free: RankedBuilds) -> list[FallbackWarning]:
     name, own_best = free.manifest.name, free.ranked[0]
     if best and len(best.covered) >= len(own_best.covered):
         return [FallbackWarning(each._code, f"On {label}, {each}") for each in warnings_for(best.build, best, free)]

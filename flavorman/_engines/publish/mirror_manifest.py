@@ -9,7 +9,7 @@ from typing import Any
 import tomlkit
 from tomlkit.items import AoT
 
-from flavorman._engines.catalogue.find import Offer
+from flavorman._engines.catalogue.find import KnownEngine
 from flavorman._engines.catalogue.write import keys_of_api, keys_of_entry, manifest_text, toml_text
 from flavorman._engines.publish.carried_headers import headers_to_carry
 from flavorman._engines.publish.mirror import Mirror
@@ -19,7 +19,7 @@ from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._ground.base.saving import save_file
 from flavorman._ground.manifests.read import parse_manifest
 from flavorman._ground.manifests.runtimes import shipped_runtimes
-from flavorman._ground.model.manifest import Api, Artifact, Build, Manifest
+from flavorman._ground.model.manifest import Artifact, Build, CApi, Manifest
 
 Keys = dict[str, Any]
 
@@ -27,7 +27,7 @@ Keys = dict[str, Any]
 class MirrorManifest:
     """One that flavorman wrote is renewed. One that somebody has written or edited only gains the new entries."""
 
-    def __init__(self, mirror: Mirror, offer: Offer) -> None:
+    def __init__(self, mirror: Mirror, offer: KnownEngine) -> None:
         self._mirror, self._offer, self._source = mirror, offer, offer.manifest
         self._path = os.path.join(mirror.folder, f"{offer.manifest.name}.toml")
         self._header_folders: dict[tuple[str | None, tuple[str, ...]], Keys] = {}
@@ -100,7 +100,7 @@ class MirrorManifest:
             for artifact in artifacts
         ]
 
-    def _entries(self, artifacts: list[Artifact], base: Api) -> tuple[list[Keys], list[Keys]]:
+    def _entries(self, artifacts: list[Artifact], base: CApi) -> tuple[list[Keys], list[Keys]]:
         """Returns the tables of the builds and those of the runtimes. `base` is the API that they inherit."""
         builds, runtimes = [], []
         for artifact in artifacts:
@@ -114,7 +114,7 @@ class MirrorManifest:
             builds.append(keys)
         return builds, runtimes
 
-    def _where_headers_are(self, api: Api) -> Keys:
+    def _where_headers_are(self, api: CApi) -> Keys:
         """Copies those beside the manifest to a folder named by their hash, and returns the key for that."""
         if (api.folder, api.headers) not in self._header_folders:
             headers = headers_to_carry(api)

@@ -18,14 +18,14 @@ from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.base.paths import on_disk
 from flavorman._ground.host.process import this_process
 from flavorman._ground.manifests.read import parse_manifest, read_manifest
-from flavorman._ground.model.manifest import Api, Artifact, Build, Manifest
+from flavorman._ground.model.manifest import Artifact, Build, CApi, Manifest
 from flavorman._ground.store.archives.selection import selection_of
 from flavorman._ground.store.transfer import sha256_of_file
 
 _FIRST_TABLE = re.compile(r"^(?:#.*\n)*[ \t]*\[", re.MULTILINE)
 
 
-def inherited_api(engine: str, path: str) -> Api | None:
+def inherited_api(engine: str, path: str) -> CApi | None:
     """Returns the API that a manifest with none of its own gets from flavorman's, or from an installed package's."""
     with suppress(FlavormanError, OSError):
         other = registration_of(engine, this_process().import_folders).manifest

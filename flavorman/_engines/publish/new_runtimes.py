@@ -4,9 +4,9 @@ import posixpath
 from collections.abc import Callable, Sequence
 
 from flavorman._engines.publish import releases
-from flavorman._engines.publish.add import Given
+from flavorman._engines.publish.add import EntryOptions
 from flavorman._engines.publish.carry_over import Keys, cuda_major_of, needs_for, read_entries
-from flavorman._engines.publish.releases import Release
+from flavorman._engines.publish.releases import PublishedFile
 from flavorman._ground.accelerators.cuda import libraries, wheels
 from flavorman._ground.base.versions import major
 from flavorman._ground.fit.platform_rules import is_for_this_platform
@@ -14,7 +14,7 @@ from flavorman._ground.manifests.read import need
 from flavorman._ground.model.host import Host
 from flavorman._ground.model.manifest import Manifest, Runtime
 
-Download = Callable[[Release, int | None], str]  # takes a guess at the size, and returns the path
+Download = Callable[[PublishedFile, int | None], str]  # takes a guess at the size, and returns the path
 
 
 def runtimes_for(build: Keys, manifest: Manifest, host: Host, download: Download, folder: str) -> list[Keys]:
@@ -49,7 +49,7 @@ def runtimes_for(build: Keys, manifest: Manifest, host: Host, download: Download
     return entries
 
 
-def _newest(package: str, first_number: int | None, host: Host, folder: str) -> Release | None:
+def _newest(package: str, first_number: int | None, host: Host, folder: str) -> PublishedFile | None:
     listed = next(releases.listings(package, host, [], folder))
     fitting = [each for each in listed if first_number in (None, each.version.major) and not each.version.is_prerelease]
     return max(fitting, key=lambda release: release.version, default=None)
@@ -63,7 +63,7 @@ def _nearest(soname: str, runtimes: Sequence[Runtime]) -> Runtime | None:
 def _entry(path: str, cuda: str, like: Runtime | None, manifest: Manifest, folder: str) -> Keys:
     code = like and like.requirements.code_for("cuda")
     fits_any_gpu: Keys = {"sass": [], "ptx": []} if code and not code.targets else {}
-    given = Given(runtime=True, from_index=True, corrections={"cuda": cuda, **fits_any_gpu})
+    given = EntryOptions(runtime=True, from_index=True, corrections={"cuda": cuda, **fits_any_gpu})
     entry: Keys = read_entries(path, given, manifest, folder)["runtime"][0]
     if like:
         entry["needs"] = entry.get("needs", []) + needs_for(cuda, like, entry.get("needs", []), manifest)

@@ -21,7 +21,7 @@ from flavorman._ground.store.transports.conda_child import Record
 _PYTHONS = tuple(dict.fromkeys(["3.13", f"3.{sys.version_info.minor}", "3.11", "3.9"]))
 
 
-class Release(NamedTuple):
+class PublishedFile(NamedTuple):
     """One file of a package, before it is downloaded."""
 
     package: str
@@ -35,7 +35,7 @@ class Release(NamedTuple):
         return self.package.rpartition("::")[0]
 
 
-def listings(package: str, host: Host, known: Sequence[Build], folder: str) -> Iterator[list[Release]]:
+def listings(package: str, host: Host, known: Sequence[Build], folder: str) -> Iterator[list[PublishedFile]]:
     """Yields the releases for each Python in turn, as asking takes time. Raises Unavailable."""
     channel, _, name = package.rpartition("::")
     if channel:
@@ -43,10 +43,10 @@ def listings(package: str, host: Host, known: Sequence[Build], folder: str) -> I
         return
     for python in _PYTHONS:
         versions = index.versions_of(name, platforms.tags_of(host), python, tempfile.mkdtemp(dir=folder))
-        yield [Release(package, version, python) for version in filter(None, map(as_version, versions))]
+        yield [PublishedFile(package, version, python) for version in filter(None, map(as_version, versions))]
 
 
-def download(release: Release, host: Host, folder: str) -> str:
+def download(release: PublishedFile, host: Host, folder: str) -> str:
     """Returns the file's path. Raises Unavailable."""
     folder = tempfile.mkdtemp(dir=folder)
     if release.channel:
@@ -66,7 +66,7 @@ def cuda_in_name(file: str) -> str | None:
     return f"{match[1]}.{match[2]}" if match else None
 
 
-def _of_a_channel(channel: str, name: str, host: Host, known: Sequence[Build], folder: str) -> list[Release]:
+def _of_a_channel(channel: str, name: str, host: Host, known: Sequence[Build], folder: str) -> list[PublishedFile]:
     """Takes the last build of each variant that is wanted. The smallest come first, and so win a tie."""
     subdir, package = subdir_for(host.os, host.arch), f"{channel}::{name}"
     ours = [build for build in known if build.package == package]
@@ -79,7 +79,7 @@ def _of_a_channel(channel: str, name: str, host: Host, known: Sequence[Build], f
     for version, records in records_by_version.items():
         kinds = _kinds_to_take(_kinds_of(records), _kinds_of(here), _kinds_of(ours))
         for record in _last_builds([each for each in records if _kinds_of([each]) <= kinds], subdir):
-            releases.append(Release(package, version, "", record.file, record.size))
+            releases.append(PublishedFile(package, version, "", record.file, record.size))
     return sorted(releases, key=lambda release: release.size or 0)
 
 

@@ -6,17 +6,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from flavorman._engines.catalogue.find import Offer
+from flavorman._engines.catalogue.find import KnownEngine
 from flavorman._engines.catalogue.updates import folder_of
 from flavorman._engines.catalogue.write import toml_text
-from flavorman._engines.loader.attempt import Stage, attempt
+from flavorman._engines.loader.attempt import AttemptDepth, attempt
+from flavorman._engines.loader.context import detect_for, situation_of
 from flavorman._engines.loader.published import PublishedBuild
-from flavorman._engines.loader.situation import detect_for, situation_of
 from flavorman._engines.model.request import Request, Setting, parse_bound
 from flavorman._engines.publish import releases
 from flavorman._engines.publish.carry_over import Keys, build_entry, nearest_build
 from flavorman._engines.publish.new_runtimes import runtimes_for
-from flavorman._engines.publish.releases import Release
+from flavorman._engines.publish.releases import PublishedFile
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._ground.base.saving import save_file
@@ -35,7 +35,7 @@ class Update:
     """Of one engine, for one platform."""
 
     def __init__(
-        self, request: Request, offer: Offer, host: Host, fetcher: Fetcher, say: Callable[[str], None]
+        self, request: Request, offer: KnownEngine, host: Host, fetcher: Fetcher, say: Callable[[str], None]
     ) -> None:
         self._request, self._offer, self._host, self._fetcher, self._say = request, offer, host, fetcher, say
         self._manifest, self._name = offer.manifest, request.name
@@ -60,7 +60,7 @@ class Update:
             self._publish(text)
         return list(added.builds)
 
-    def _newest(self) -> list[Release]:
+    def _newest(self) -> list[PublishedFile]:
         """Returns the files of the newest release that meets the request, from every package that has it."""
         request, found, others = self._request, [], set()
         for package in self._manifest.packages:
@@ -89,14 +89,14 @@ class Update:
         self.version = str(newest)
         return [release for release in found if release.version == newest]
 
-    def _is_known(self, release: Release) -> bool:
+    def _is_known(self, release: PublishedFile) -> bool:
         return any(
             (build.package, build.version) == (release.package, release.version)
             and (not release.file or releases.variant_of(build.file) == releases.variant_of(release.file))
             for build in self._here
         )
 
-    def _entries_of(self, new: list[Release]) -> str:
+    def _entries_of(self, new: list[PublishedFile]) -> str:
         nearest = {release: nearest_build(release, self._here) for release in new}
         sizes = [release.size or (like.size if like else 0) for release, like in nearest.items()]
         self._announce(f"{words.count(len(new), 'build')} of {self._name} {self.version}", sum(sizes), all(sizes))
@@ -118,7 +118,7 @@ class Update:
             builds = [{key: value for key, value in entry.items() if key != "cpu"} for entry in builds]
         return self._text(builds, runtimes)
 
-    def _from_elsewhere(self, release: Release) -> Build | None:
+    def _from_elsewhere(self, release: PublishedFile) -> Build | None:
         """Another platform's release tells what to leave out and to set, but not what the files are called."""
         like = nearest_build(release, self._manifest.builds)
         if not like:
@@ -128,7 +128,7 @@ class Update:
         keys = {key: value for key, value in like.keys.items() if key in carried}
         return replace(like, keys=keys, requirements=like.requirements._replace(needs=()))
 
-    def _download_runtime(self, release: Release, size: int | None) -> str:
+    def _download_runtime(self, release: PublishedFile, size: int | None) -> str:
         self._announce(f"{release.package} {release.version}, which it needs", size or 0, bool(size))
         return releases.download(release, self._host, self._folder)
 
@@ -156,7 +156,7 @@ class Update:
         verdict = next((each for each in situation.outcome.ranked if each.build in added.builds), None)
         try:
             if verdict:
-                attempt(PublishedBuild(verdict, situation), situation, Stage.TRY, self._fetcher)
+                attempt(PublishedBuild(verdict, situation), situation, AttemptDepth.TRY, self._fetcher)
         except FlavormanError as error:
             if error.code == "load-failed":
                 raise FlavormanError(

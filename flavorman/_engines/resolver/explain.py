@@ -6,15 +6,15 @@ from dataclasses import replace
 
 from flavorman._engines.resolver.idle_cards import how_to_drive, without_a_driver
 from flavorman._engines.resolver.out_of_reach import better_build, what_is_lacking
-from flavorman._engines.resolver.resolve import BuildVerdict, Outcome, resolve
+from flavorman._engines.resolver.resolve import JudgedBuild, RankedBuilds, resolve
 from flavorman._ground.accelerators import cards, registry
 from flavorman._ground.base import settings, words
 from flavorman._ground.base.codes import ErrorCode, ReasonCode
 from flavorman._ground.base.errors import FlavormanError
-from flavorman._ground.fit.judge import CPU, Verdict
+from flavorman._ground.fit.judge import CPU, Compatibility
 from flavorman._ground.fit.platform_rules import is_for_this_platform, platform_name, platform_name_of
 from flavorman._ground.model.conda import subdir_for
-from flavorman._ground.model.fit import NOT_TRIED, Misfit, cannot_start
+from flavorman._ground.model.fit import NOT_TRIED, Incompatibility, cannot_start
 from flavorman._ground.model.fixes import BuildFromSource, Fix, UpgradeFlavorman, UseBuild
 from flavorman._ground.model.host import Device, all_devices, problems_of, target_of
 from flavorman._ground.model.manifest import Build, FutureEntry
@@ -34,23 +34,26 @@ _USUAL_COST = 5
 _MOST_REFUSALS_TOLD = 3
 
 
-def reasons(verdict: BuildVerdict, outcome: Outcome) -> list[Misfit]:
+def reasons(verdict: JudgedBuild, outcome: RankedBuilds) -> list[Incompatibility]:
     """Returns a rejected build's misfits. Where one has no fix, the others' are no use, and a way round is given."""
     if verdict.can_be_fixed:
-        return verdict.misfits
+        return verdict.incompatibilities
     best = outcome.ranked[0] if outcome.ranked else None
     devices = outcome.cards if verdict.gpu_code else []
     instead = UseBuild(str(best.build)) if best and (best.devices or not devices) else build_your_own(outcome, devices)
-    last = [misfit for misfit in verdict.misfits if misfit.fixes is None][-1]
-    return [misfit._replace(fixes=(instead,) if misfit is last else None) for misfit in verdict.misfits]
+    last = [incompatibility for incompatibility in verdict.incompatibilities if incompatibility.fixes is None][-1]
+    return [
+        incompatibility._replace(fixes=(instead,) if incompatibility is last else None)
+        for incompatibility in verdict.incompatibilities
+    ]
 
 
-def needs_upgrade(entry: FutureEntry) -> Misfit:
+def needs_upgrade(entry: FutureEntry) -> Incompatibility:
     problem = f"It requires {words.join(entry.features)}, which this flavorman lacks."
-    return Misfit("needs-upgrade", problem, (UpgradeFlavorman(),))
+    return Incompatibility("needs-upgrade", problem, (UpgradeFlavorman(),))
 
 
-def about_future_builds(outcome: Outcome) -> str:
+def about_future_builds(outcome: RankedBuilds) -> str:
     """Returns sentences, with a leading space, on the builds that need a later flavorman; nothing if none does."""
     entries = outcome.manifest.future_builds
     if not entries:
@@ -60,7 +63,7 @@ def about_future_builds(outcome: Outcome) -> str:
     return f" This flavorman cannot judge {names}, for lack of {features}. {UpgradeFlavorman()}"
 
 
-def why_left_out(verdict: Verdict, card: Device, outcome: Outcome) -> str:
+def why_left_out(verdict: Compatibility, card: Device, outcome: RankedBuilds) -> str:
     assert verdict.gpu_code
     accelerator, host = registry.accelerator_of(verdict.gpu_code), outcome.host
     if refused := {each: why for each, why in verdict.refused.items() if cards.is_same_card(each, card, host)}:
@@ -70,13 +73,15 @@ def why_left_out(verdict: Verdict, card: Device, outcome: Outcome) -> str:
     device = next((each for each in verdict.coverage if cards.is_same_card(each, card, host)), None)
     why = f"It is used through {accelerator.title}, which does not drive that."
     if device:
-        misfit = accelerator.rules.why_left_out(verdict.gpu_code, device, host)
-        if misfit.fixes or misfit.code == "driver-too-old":
-            return str(misfit)
-        why = str(misfit)
+        incompatibility = accelerator.rules.why_left_out(verdict.gpu_code, device, host)
+        if incompatibility.fixes or incompatibility.code == "driver-too-old":
+            return str(incompatibility)
+        why = str(incompatibility)
     for other in (each for each in outcome.ranked if not each.waived):
         for way in (
-            way for way in (other, *other.others) if not way.misfits and cards.is_among(card, way.covered, host)
+            way
+            for way in (other, *other.others)
+            if not way.incompatibilities and cards.is_among(card, way.covered, host)
         ):
             if way.accelerator == accelerator.name:
                 variable = accelerator.visibility_variable
@@ -90,7 +95,7 @@ def why_left_out(verdict: Verdict, card: Device, outcome: Outcome) -> str:
     return f"{why} {build_your_own(outcome, [card])}{about_future_builds(outcome)}"
 
 
-def why_not_its_own_api(card: Device, outcome: Outcome) -> str | None:
+def why_not_its_own_api(card: Device, outcome: RankedBuilds) -> str | None:
     """Says why a card is not used through CUDA, ROCm or Metal; None if no build is for an API that shows it."""
     host = outcome.host
     ways = [
@@ -107,7 +112,7 @@ def why_not_its_own_api(card: Device, outcome: Outcome) -> str | None:
     return _account(nearest) if nearest else None
 
 
-def about_hidden_builds(outcome: Outcome) -> str | None:
+def about_hidden_builds(outcome: RankedBuilds) -> str | None:
     """Says so if the manifest or lock in use hides a build that would use more GPUs than any of its own."""
     manifest, machine = outcome.manifest, outcome.judge.machine._replace(reach=None)
     if not manifest.hides or not all_devices(machine.host):
@@ -122,7 +127,7 @@ def about_hidden_builds(outcome: Outcome) -> str | None:
     return f"{best.build} would use {words.join(best.covered)}, but {manifest.path} hides {manifest.hides.path}. {fix}"
 
 
-def about_refusals(outcome: Outcome, but_for: Build | None = None) -> str:
+def about_refusals(outcome: RankedBuilds, but_for: Build | None = None) -> str:
     """Returns sentences on the builds that could not start a device in their trial; nothing if there are none."""
     builds_by_cause: dict[str, list[Build]] = {}
     refusals = outcome.judge.machine.refusals
@@ -138,14 +143,14 @@ def about_refusals(outcome: Outcome, but_for: Build | None = None) -> str:
     return " ".join([*sentences, NOT_TRIED] if has_given_up else sentences)
 
 
-def why_no_gpu(outcome: Outcome) -> str:
+def why_no_gpu(outcome: RankedBuilds) -> str:
     hidden = about_hidden_builds(outcome)
     if hidden and (outcome.manifest.is_lock or not outcome.manifest.accelerators):
         return hidden
     return " ".join(filter(None, [_why_no_gpu(outcome), hidden]))
 
 
-def _why_no_gpu(outcome: Outcome) -> str:
+def _why_no_gpu(outcome: RankedBuilds) -> str:
     host, devices = outcome.host, outcome.cards
     if refusals := about_refusals(outcome):
         return refusals + _through_vulkan(outcome)
@@ -173,19 +178,21 @@ def _why_no_gpu(outcome: Outcome) -> str:
     return f"It has no {titles} build for {host.os} on {host.arch}.{advice}"
 
 
-def _through_vulkan(outcome: Outcome) -> str:
+def _through_vulkan(outcome: RankedBuilds) -> str:
     """Returns sentences, with a leading space, if a build would use the card, given its Vulkan driver."""
     if any(device.api == "vulkan" and device.kind != "software" for device in outcome.host.devices):
         return ""
     ways = [each for each in outcome.gpu_rejections if each.gpu_code and each.gpu_code.accelerator == "vulkan"]
-    nearest = _nearest([each for each in ways if [misfit.code for misfit in each.misfits] == ["no-gpu"]])
+    nearest = _nearest(
+        [each for each in ways if [incompatibility.code for incompatibility in each.incompatibilities] == ["no-gpu"]]
+    )
     if not nearest or outcome.host.os == "macos":
         return ""
     in_container = " In a container, add `graphics` to NVIDIA_DRIVER_CAPABILITIES." if outcome.host.gpus else ""
     return f" {nearest.build} could use it through Vulkan: install its Vulkan driver.{in_container}"
 
 
-def failure(outcome: Outcome) -> FlavormanError:
+def failure(outcome: RankedBuilds) -> FlavormanError:
     """Returns the error for an outcome with no build."""
     name, request = outcome.manifest.name, outcome.request
     if outcome.with_a_network:
@@ -194,7 +201,11 @@ def failure(outcome: Outcome) -> FlavormanError:
         return FlavormanError("unavailable", f"{problem}, but {what_is_lacking(best, outcome)}")
     code: ErrorCode = "gpu-required" if request.gpu_required_by else "no-build"
     here = _for_this_platform(outcome, outcome.rejected)
-    asked_for = [each for each in here if not any(misfit.code in ("version", "flavor") for misfit in each.misfits)]
+    asked_for = [
+        each
+        for each in here
+        if not any(incompatibility.code in ("version", "flavor") for incompatibility in each.incompatibilities)
+    ]
     if not request.gpu_required_by or (outcome.cards and not asked_for):
         return FlavormanError(code, (_why_no_build(outcome, here, asked_for) + about_future_builds(outcome)).strip())
     if request.flavor and asked_for and not any(verdict.gpu_code for verdict in asked_for):
@@ -204,12 +215,12 @@ def failure(outcome: Outcome) -> FlavormanError:
     return FlavormanError(code, f"{name} cannot run on a GPU here, and {request.gpu_required_by} requires one. {why}")
 
 
-def build_your_own(outcome: Outcome, devices: Sequence[Device]) -> Fix:
+def build_your_own(outcome: RankedBuilds, devices: Sequence[Device]) -> Fix:
     name = outcome.manifest.name
     return BuildFromSource(name, tuple(dict.fromkeys(map(target_of, devices))), settings.override_variable(name))
 
 
-def _why_no_build(outcome: Outcome, here: list[BuildVerdict], asked_for: list[BuildVerdict]) -> str:
+def _why_no_build(outcome: RankedBuilds, here: list[JudgedBuild], asked_for: list[JudgedBuild]) -> str:
     manifest, request = outcome.manifest, outcome.request
     if not manifest.builds:
         return "" if manifest.future_builds else f"{manifest.path} lists no builds of {manifest.name}."
@@ -243,7 +254,7 @@ def _what_was_meant(asked: str, flavors: list[str]) -> str:
     return f" Did you mean '{near}'?" if near else ""
 
 
-def _how_to_get_one_for_this_platform(outcome: Outcome) -> str:
+def _how_to_get_one_for_this_platform(outcome: RankedBuilds) -> str:
     """Names `update` first, if one of the manifest's packages could be for this platform."""
     host, manifest, from_source = outcome.host, outcome.manifest, str(build_your_own(outcome, []))
     # conda's Linux packages all need glibc.
@@ -257,7 +268,7 @@ def _how_to_get_one_for_this_platform(outcome: Outcome) -> str:
     return f"{update} For another machine, add its --host. Failing that, {from_source[0].lower()}{from_source[1:]}"
 
 
-def _where_to_get_more(outcome: Outcome) -> str:
+def _where_to_get_more(outcome: RankedBuilds) -> str:
     manifest, request = outcome.manifest, outcome.request
     wanted = manifest.name + ",".join(str(bound.specifier) for bound in request.bounds)
     if manifest.is_lock:
@@ -268,7 +279,7 @@ def _where_to_get_more(outcome: Outcome) -> str:
     return ""
 
 
-def _not_for_this_platform(outcome: Outcome) -> str:
+def _not_for_this_platform(outcome: RankedBuilds) -> str:
     host, manifest = outcome.host, outcome.manifest
     with_any_libc = replace(host, libc=None)
     if like := _nearest([each for each in outcome.rejected if is_for_this_platform(each.requirements, with_any_libc)]):
@@ -282,18 +293,18 @@ def _not_for_this_platform(outcome: Outcome) -> str:
     return f"{manifest.name} has no build for {platform_name(host.os, host.arch)}, only for {words.join(names)}."
 
 
-def _for_this_platform(outcome: Outcome, verdicts: list[BuildVerdict]) -> list[BuildVerdict]:
+def _for_this_platform(outcome: RankedBuilds, verdicts: list[JudgedBuild]) -> list[JudgedBuild]:
     return [verdict for verdict in verdicts if is_for_this_platform(verdict.requirements, outcome.host)]
 
 
-def _with_a_device_first(verdicts: list[BuildVerdict]) -> list[BuildVerdict]:
+def _with_a_device_first(verdicts: list[JudgedBuild]) -> list[JudgedBuild]:
     """A build for another maker's GPUs is not near, however cheap it is to say so."""
     return [verdict for verdict in verdicts if verdict.coverage] or verdicts
 
 
-def _nearest(verdicts: list[BuildVerdict]) -> BuildVerdict | None:
-    def distance(verdict: BuildVerdict) -> tuple[bool, int]:
-        cost = sum(_COST.get(misfit.code, _USUAL_COST) for misfit in _worth_telling(verdict))
+def _nearest(verdicts: list[JudgedBuild]) -> JudgedBuild | None:
+    def distance(verdict: JudgedBuild) -> tuple[bool, int]:
+        cost = sum(_COST.get(incompatibility.code, _USUAL_COST) for incompatibility in _worth_telling(verdict))
         return not verdict.can_be_fixed, cost + verdict.build.version.is_prerelease
 
     # Among equals, the newest build is the one that users ask about.
@@ -301,9 +312,13 @@ def _nearest(verdicts: list[BuildVerdict]) -> BuildVerdict | None:
     return min(reversed(oldest_first), key=distance, default=None)
 
 
-def _worth_telling(verdict: BuildVerdict) -> list[Misfit]:
-    return [misfit for misfit in verdict.misfits if verdict.can_be_fixed or misfit.fixes is None]
+def _worth_telling(verdict: JudgedBuild) -> list[Incompatibility]:
+    return [
+        incompatibility
+        for incompatibility in verdict.incompatibilities
+        if verdict.can_be_fixed or incompatibility.fixes is None
+    ]
 
 
-def _account(verdict: BuildVerdict) -> str:
+def _account(verdict: JudgedBuild) -> str:
     return f"The nearest is {verdict.build}. {' '.join(map(str, _worth_telling(verdict)))}"

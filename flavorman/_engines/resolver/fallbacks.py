@@ -2,12 +2,12 @@
 
 from flavorman._engines.resolver import explain
 from flavorman._engines.resolver.idle_cards import how_to_drive, without_a_driver
-from flavorman._engines.resolver.resolve import Outcome
+from flavorman._engines.resolver.resolve import RankedBuilds
 from flavorman._ground.accelerators import cards, registry
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FallbackWarning
 from flavorman._ground.base.versions import is_dotted, older
-from flavorman._ground.fit.judge import Verdict
+from flavorman._ground.fit.judge import Compatibility
 from flavorman._ground.fit.missing import already_loaded
 from flavorman._ground.fit.supply import code_of, name_of
 from flavorman._ground.model.fit import Coverage
@@ -18,7 +18,7 @@ from flavorman._ground.model.manifest import Build
 from flavorman._ground.model.requirements import GpuCode
 
 
-def warnings_for(build: Build, verdict: Verdict, outcome: Outcome) -> list[FallbackWarning]:
+def warnings_for(build: Build, verdict: Compatibility, outcome: RankedBuilds) -> list[FallbackWarning]:
     flavor = outcome.request.flavor
     label = f"{outcome.manifest.name} {build}"
     found = []
@@ -27,7 +27,7 @@ def warnings_for(build: Build, verdict: Verdict, outcome: Outcome) -> list[Fallb
         message = f"{label} is used in place of {displaced.build}, since {why}. {LoadFirst()}"
         found.append(FallbackWarning("build-skipped", message))
     if verdict.waived and flavor:
-        problems = " ".join(dict.fromkeys(misfit.problem for misfit in verdict.waived))
+        problems = " ".join(dict.fromkeys(incompatibility.problem for incompatibility in verdict.waived))
         message = f"{label} is used only because its flavor is forced. {problems}"
         found.append(FallbackWarning("forced", f"{message} Drop {flavor.set_by} to get a build that fits."))
     elif verdict.gpu_code:
@@ -43,14 +43,14 @@ def warnings_for(build: Build, verdict: Verdict, outcome: Outcome) -> list[Fallb
     return found + library_warnings(label, verdict, outcome.judge.machine)
 
 
-def expects_a_gpu(outcome: Outcome) -> bool:
+def expects_a_gpu(outcome: RankedBuilds) -> bool:
     manifest, apis = outcome.manifest, [accelerator.name for accelerator in outcome.accelerators]
     has_had_one = any(problem.code != "gpus-hidden" and problem.api in apis for problem in outcome.host.problems)
     has_one = outcome.cards or has_had_one or without_a_driver(outcome)
     return bool(has_one and (manifest.future_builds or manifest.accelerators))
 
 
-def gpu_warnings(label: str, verdict: Verdict, outcome: Outcome) -> list[FallbackWarning]:
+def gpu_warnings(label: str, verdict: Compatibility, outcome: RankedBuilds) -> list[FallbackWarning]:
     assert verdict.gpu_code
     found, host, is_forced = [], outcome.host, bool(outcome.request.flavor)
     # A forced flavor is the user's word on the cards of other makers.
@@ -81,7 +81,7 @@ def gpu_warnings(label: str, verdict: Verdict, outcome: Outcome) -> list[Fallbac
     return found
 
 
-def library_warnings(label: str, verdict: Verdict, machine: Machine) -> list[FallbackWarning]:
+def library_warnings(label: str, verdict: Compatibility, machine: Machine) -> list[FallbackWarning]:
     """A process has one copy under each soname: the engine may get another's, or another package the engine's."""
     found = []
     if outdated := verdict.supply.outdated:
@@ -103,7 +103,7 @@ def library_warnings(label: str, verdict: Verdict, machine: Machine) -> list[Fal
     return found
 
 
-def _can_stand_in(ours: Copy, theirs: HostLibrary, verdict: Verdict) -> bool:
+def _can_stand_in(ours: Copy, theirs: HostLibrary, verdict: Compatibility) -> bool:
     """A library serves what was built for an older release of it, within one family of toolkits."""
     if ours.version and theirs.version and is_dotted(ours.version) and older(ours.version, theirs.version):
         return False

@@ -1,6 +1,6 @@
 """Finds the cards that a build could use if they had the right driver, and says what to install."""
 
-from flavorman._engines.resolver.resolve import Outcome
+from flavorman._engines.resolver.resolve import RankedBuilds
 from flavorman._ground.accelerators import cards, registry
 from flavorman._ground.accelerators.protocol import Accelerator
 from flavorman._ground.base import words
@@ -21,7 +21,7 @@ _TO_INSTALL = {
 }
 
 
-def without_a_driver(outcome: Outcome) -> list[KernelCard]:
+def without_a_driver(outcome: RankedBuilds) -> list[KernelCard]:
     """Lists the cards that are worth using, that some build is for, and that none of its accelerators shows."""
     machine = outcome.judge.machine
     if machine.chosen:
@@ -33,12 +33,12 @@ def without_a_driver(outcome: Outcome) -> list[KernelCard]:
     return [card for card in wanted if not _has_a_driver(card.maker, wanted, outcome)]
 
 
-def how_to_drive(idle: list[KernelCard], outcome: Outcome) -> str:
+def how_to_drive(idle: list[KernelCard], outcome: RankedBuilds) -> str:
     makers = dict.fromkeys(card.maker for card in idle)
     return " ".join(_how_to_drive([card for card in idle if card.maker == maker], outcome) for maker in makers)
 
 
-def _how_to_drive(idle: list[KernelCard], outcome: Outcome) -> str:
+def _how_to_drive(idle: list[KernelCard], outcome: RankedBuilds) -> str:
     ways = _ways_to_drive(idle[0], outcome)
     has = f"This machine has {words.join(idle[:4])}, which {words.join([way.title for way in ways], 'and')}"
     has += " does not show." if len(ways) == 1 else " do not show."
@@ -47,7 +47,7 @@ def _how_to_drive(idle: list[KernelCard], outcome: Outcome) -> str:
     return f"{has} Install {', or '.join(_TO_INSTALL[way.name, idle[0].maker] for way in ways)}."
 
 
-def _seen_by_other_accelerators(outcome: Outcome) -> list[KernelCard]:
+def _seen_by_other_accelerators(outcome: RankedBuilds) -> list[KernelCard]:
     """A saved profile has only the devices that some driver showed."""
     return [
         KernelCard(
@@ -59,13 +59,13 @@ def _seen_by_other_accelerators(outcome: Outcome) -> list[KernelCard]:
     ]
 
 
-def _ways_to_drive(card: KernelCard, outcome: Outcome) -> list[Accelerator]:
+def _ways_to_drive(card: KernelCard, outcome: RankedBuilds) -> list[Accelerator]:
     builds = [build for build in outcome.manifest.builds if is_for_this_platform(build.requirements, outcome.host)]
     offered = {name for build in builds for name in build.accelerators}
     return [each for each in outcome.accelerators if each.name in offered and card.maker in each.makers]
 
 
-def _has_a_driver(maker: str, wanted: list[KernelCard], outcome: Outcome) -> bool:
+def _has_a_driver(maker: str, wanted: list[KernelCard], outcome: RankedBuilds) -> bool:
     """A driver that shows one of a maker's cards lacks the others only because this job was not given them."""
     addresses = {card.pci for card in wanted if card.maker == maker and card.pci}
     for accelerator in (each for each in outcome.accelerators if maker in each.makers):

@@ -2,19 +2,19 @@
 
 import os
 
-from flavorman._engines.resolver.resolve import BuildVerdict, Outcome
+from flavorman._engines.resolver.resolve import JudgedBuild, RankedBuilds
 from flavorman._ground.base import words
 from flavorman._ground.model.manifest import Build
 
 
-def what_is_lacking(best: BuildVerdict, outcome: Outcome) -> str:
+def what_is_lacking(best: JudgedBuild, outcome: RankedBuilds) -> str:
     reach = outcome.judge.machine.reach
     assert reach
     lacking = next(artifact for artifact in best.artifacts if not reach.has(artifact))
     return f"{lacking.file} {reach.why_not}. {how_to_fetch(best.build, outcome, reach.cache, reach.mirror)}"
 
 
-def better_build(outcome: Outcome, devices_in_use: int = 0) -> str | None:
+def better_build(outcome: RankedBuilds, devices_in_use: int = 0) -> str | None:
     """Returns sentences if the best build would use more GPUs, and cannot be had."""
     best = outcome.with_a_network.ranked[0] if outcome.with_a_network else None
     if not best or len(best.covered) <= devices_in_use:
@@ -22,7 +22,7 @@ def better_build(outcome: Outcome, devices_in_use: int = 0) -> str | None:
     return f"{best.build} would use {words.join(best.covered)}, but {what_is_lacking(best, outcome)}"
 
 
-def how_to_fetch(build: Build, outcome: Outcome, cache: str | None, mirror: str | None = None) -> str:
+def how_to_fetch(build: Build, outcome: RankedBuilds, cache: str | None, mirror: str | None = None) -> str:
     request = outcome.request
     command = ["flavorman", "fetch", f"{request.name}=={build.version}", "--host", str(outcome.host)]
     command += ["--flavor", build.flavor] if request.flavor else []

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from flavorman._engines.resolver import explain
-from flavorman._engines.resolver.resolve import Outcome
-from flavorman._ground.model.fit import Misfit
+from flavorman._engines.resolver.resolve import RankedBuilds
+from flavorman._ground.model.fit import Incompatibility
 from flavorman._ground.model.manifest import Build, FutureEntry
 from flavorman._ground.model.reasons import Reason, coded_as_json
 
@@ -18,13 +18,13 @@ class Rejection:
     reasons: list[Reason]
 
 
-def rejections_of(outcome: Outcome) -> list[Rejection]:
+def rejections_of(outcome: RankedBuilds) -> list[Rejection]:
     judged = [rejection_of(verdict.build, explain.reasons(verdict, outcome)) for verdict in outcome.rejected]
     return judged + [rejection_of(entry, [explain.needs_upgrade(entry)]) for entry in outcome.manifest.future_builds]
 
 
-def rejection_of(build: Build | FutureEntry, misfits: list[Misfit]) -> Rejection:
-    reasons = [Reason(misfit.code, str(misfit)) for misfit in misfits]
+def rejection_of(build: Build | FutureEntry, incompatibilities: list[Incompatibility]) -> Rejection:
+    reasons = [Reason(incompatibility.code, str(incompatibility)) for incompatibility in incompatibilities]
     return Rejection(str(build.version), build.flavor, build.file, reasons)
 
 

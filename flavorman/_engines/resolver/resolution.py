@@ -5,7 +5,7 @@ from typing import Any
 
 from flavorman._engines.resolver.fallbacks import warnings_for
 from flavorman._engines.resolver.rejections import Rejection, rejection_as_json, rejections_of
-from flavorman._engines.resolver.resolve import BuildVerdict, Outcome
+from flavorman._engines.resolver.resolve import JudgedBuild, RankedBuilds
 from flavorman._ground.base.errors import FallbackWarning
 from flavorman._ground.model.reasons import coded_as_json
 
@@ -47,7 +47,7 @@ class Resolution:
     override: Override | None = None
 
 
-def resolution_of(outcome: Outcome) -> Resolution:
+def resolution_of(outcome: RankedBuilds) -> Resolution:
     choices = [_choice_of(verdict) for verdict in outcome.ranked]
     return Resolution(
         engine=outcome.manifest.name,
@@ -58,7 +58,7 @@ def resolution_of(outcome: Outcome) -> Resolution:
     )
 
 
-def _choice_of(verdict: BuildVerdict) -> Choice:
+def _choice_of(verdict: JudgedBuild) -> Choice:
     build = verdict.build
     runtimes = sorted(runtime.file for runtime in verdict.supply.runtimes)
     return Choice(

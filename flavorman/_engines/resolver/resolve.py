@@ -9,9 +9,16 @@ from flavorman._ground.accelerators.protocol import Accelerator
 from flavorman._ground.base import words
 from flavorman._ground.base.codes import ReasonCode
 from flavorman._ground.base.versions import parts
-from flavorman._ground.fit.judge import CPU, GPU_MISFITS, Judge, Verdict, Ways, ways_to_run
+from flavorman._ground.fit.judge import (
+    CPU,
+    GPU_INCOMPATIBILITIES,
+    AcceleratorOptions,
+    Compatibility,
+    CompatibilityChecker,
+    ways_to_run,
+)
 from flavorman._ground.fit.platform_rules import is_for_this_platform
-from flavorman._ground.model.fit import Coverage, Misfit
+from flavorman._ground.model.fit import Coverage, Incompatibility
 from flavorman._ground.model.fixes import AllowCpu, ForceFlavor, PinVersion, UpgradeFlavorman, WidenSpecifier
 from flavorman._ground.model.host import Device, Host
 from flavorman._ground.model.machine import Machine, nothing_loaded
@@ -21,7 +28,7 @@ _ORDER_OF_REASONS = {code: position for position, code in enumerate(get_args(Rea
 
 
 @dataclass(frozen=True)
-class BuildVerdict(Verdict):
+class JudgedBuild(Compatibility):
     build: Build
 
     @property
@@ -29,16 +36,16 @@ class BuildVerdict(Verdict):
         return [self.build, *self.supply.runtimes]
 
 
-class Outcome(NamedTuple):
-    judge: Judge
+class RankedBuilds(NamedTuple):
+    judge: CompatibilityChecker
     manifest: Manifest
     request: Request
     accelerators: list[Accelerator]  # that the engine has builds for; CUDA, if it has none
     forced: set[str]  # the flavors that a forced one names
-    ranked: list[BuildVerdict]  # best first
-    rejected: list[BuildVerdict]  # in the manifest's order
-    displaced: BuildVerdict | None = None  # the build that would win, but for what the process has loaded
-    with_a_network: "Outcome | None" = None  # what it would be, if the machine cannot get the best build
+    ranked: list[JudgedBuild]  # best first
+    rejected: list[JudgedBuild]  # in the manifest's order
+    displaced: JudgedBuild | None = None  # the build that would win, but for what the process has loaded
+    with_a_network: "RankedBuilds | None" = None  # what it would be, if the machine cannot get the best build
 
     @property
     def host(self) -> Host:
@@ -55,13 +62,13 @@ class Outcome(NamedTuple):
         return cards.once_each([*chosen, *machine.chosen], self.host)
 
     @property
-    def gpu_rejections(self) -> list[BuildVerdict]:
+    def gpu_rejections(self) -> list[JudgedBuild]:
         """Each way of running on a GPU that does not fit, those of builds that run in another way included."""
         return [
-            BuildVerdict(**vars(way), build=verdict.build)
+            JudgedBuild(**vars(way), build=verdict.build)
             for verdict in (*self.rejected, *self.ranked)
             for way in _ways_of(verdict)
-            if way.gpu_code and way.misfits
+            if way.gpu_code and way.incompatibilities
         ]
 
     def is_forced(self, build: Build) -> bool:
@@ -70,18 +77,18 @@ class Outcome(NamedTuple):
     def meets_the_flavor(self, build: Build) -> bool:
         return self.is_forced(build) or (self._forces_the_cpu and build.requirements.runs_on_cpu)
 
-    def ways_for(self, build: Build) -> Ways:
+    def ways_for(self, build: Build) -> AcceleratorOptions:
         return self._ways_asked_for(build)._replace(refused=self.judge.machine.refusals.get(build, {}))
 
-    def _ways_asked_for(self, build: Build) -> Ways:
+    def _ways_asked_for(self, build: Build) -> AcceleratorOptions:
         requirements, flavor = build.requirements, self.request.flavor
         if self._forces_the_cpu and requirements.runs_on_cpu and not self.request.gpu_required_by:
-            return Ways([None])
+            return AcceleratorOptions([None])
         if flavor and self.is_forced(build) and requirements.gpu_code:
             named = [code for code in requirements.gpu_code if flavor.value.lower() in registry.flavor_families([code])]
-            return Ways([*(named or requirements.gpu_code)], is_forced=True)
+            return AcceleratorOptions([*(named or requirements.gpu_code)], is_forced=True)
         if self.request.gpu_required_by and requirements.gpu_code:
-            return Ways([*requirements.gpu_code])
+            return AcceleratorOptions([*requirements.gpu_code])
         return ways_to_run(requirements)
 
     @property
@@ -92,19 +99,19 @@ class Outcome(NamedTuple):
         if not self.is_forced(build):
             return frozenset()
         # With no GPU at all, even a forced flavor ends on the CPU, which a required GPU forbids.
-        return GPU_MISFITS - {"no-gpu"} if self.request.gpu_required_by else GPU_MISFITS
+        return GPU_INCOMPATIBILITIES - {"no-gpu"} if self.request.gpu_required_by else GPU_INCOMPATIBILITIES
 
 
-def resolve(machine: Machine, manifest: Manifest, request: Request) -> Outcome:
+def resolve(machine: Machine, manifest: Manifest, request: Request) -> RankedBuilds:
     names = manifest.accelerators or {"cuda"}
     accelerators = [accelerator for accelerator in registry.ACCELERATORS if accelerator.name in names]
-    judge, forced = Judge(machine, manifest.runtimes), _forced(machine, manifest, request)
-    outcome = Outcome(judge, manifest, request, accelerators, forced, [], [])
+    judge, forced = CompatibilityChecker(machine, manifest.runtimes), _forced(machine, manifest, request)
+    outcome = RankedBuilds(judge, manifest, request, accelerators, forced, [], [])
     verdicts = [_verdict(build, outcome) for build in manifest.builds]
-    accepted = [verdict for verdict in verdicts if not verdict.misfits]
+    accepted = [verdict for verdict in verdicts if not verdict.incompatibilities]
     # The sort is stable, reversed too, so the manifest's order breaks ties.
     accepted.sort(key=lambda verdict: merits(verdict, machine.host), reverse=True)
-    outcome = outcome._replace(ranked=accepted, rejected=[verdict for verdict in verdicts if verdict.misfits])
+    outcome = outcome._replace(ranked=accepted, rejected=[verdict for verdict in verdicts if verdict.incompatibilities])
 
     if accepted and any(verdict.supply.loaded_refusals for verdict in verdicts):
         fresh = resolve(machine._replace(loaded_copy=nothing_loaded), manifest, request).ranked
@@ -129,55 +136,64 @@ def flavors_among(asked: str, builds: list[Build]) -> set[str]:
     return flavors_meant(asked, on_offer) | by_accelerator
 
 
-def _ways_of(verdict: BuildVerdict) -> list[Verdict]:
-    own = Verdict(**{name: value for name, value in vars(verdict).items() if name != "build"})
+def _ways_of(verdict: JudgedBuild) -> list[Compatibility]:
+    own = Compatibility(**{name: value for name, value in vars(verdict).items() if name != "build"})
     return [own, *verdict.others]
 
 
-def _verdict(build: Build, outcome: Outcome) -> BuildVerdict:
+def _verdict(build: Build, outcome: RankedBuilds) -> JudgedBuild:
     verdict = outcome.judge.verdict(build.requirements, outcome.waivers_for(build), outcome.ways_for(build))
     of_the_request = _request_misfits(build, outcome)
     reach = outcome.judge.machine.reach
-    if reach and not verdict.misfits and not of_the_request and not reach.has(build):
-        of_the_request = [Misfit("unavailable", f"It {reach.why_not}.", ())]
+    if reach and not verdict.incompatibilities and not of_the_request and not reach.has(build):
+        of_the_request = [Incompatibility("unavailable", f"It {reach.why_not}.", ())]
 
-    def completed(way: Verdict) -> Verdict:
-        misfits = _with_future_runtimes(way, outcome.manifest) + of_the_request
-        return replace(way, misfits=sorted(misfits, key=lambda misfit: _ORDER_OF_REASONS[misfit.code]))
+    def completed(way: Compatibility) -> Compatibility:
+        incompatibilities = _with_future_runtimes(way, outcome.manifest) + of_the_request
+        return replace(
+            way,
+            incompatibilities=sorted(
+                incompatibilities, key=lambda incompatibility: _ORDER_OF_REASONS[incompatibility.code]
+            ),
+        )
 
     verdict = replace(completed(verdict), others=tuple(map(completed, verdict.others)))
-    return BuildVerdict(**vars(verdict), build=build)
+    return JudgedBuild(**vars(verdict), build=build)
 
 
-def _with_future_runtimes(verdict: Verdict, manifest: Manifest) -> list[Misfit]:
+def _with_future_runtimes(verdict: Compatibility, manifest: Manifest) -> list[Incompatibility]:
     """Where runtimes that this flavorman cannot read hold all that is missing, an upgrade is the fix."""
     unmet = {need.soname for need in verdict.supply.unmet}
     runtimes = [runtime for runtime in manifest.future_runtimes if unmet.intersection(runtime.sonames)]
     if not runtimes:
-        return verdict.misfits
+        return verdict.incompatibilities
     provided = unmet.intersection(soname for runtime in runtimes for soname in runtime.sonames)
     features = words.join(dict.fromkeys(feature for runtime in runtimes for feature in runtime.features))
     problem = f"It needs {words.join(sorted(provided))}, whose runtime requires {features}, which this flavorman lacks."
-    rest = [misfit for misfit in verdict.misfits if misfit.code != "missing-library" or provided != unmet]
-    return [Misfit("needs-upgrade", problem, (UpgradeFlavorman(),)), *rest]
+    rest = [
+        incompatibility
+        for incompatibility in verdict.incompatibilities
+        if incompatibility.code != "missing-library" or provided != unmet
+    ]
+    return [Incompatibility("needs-upgrade", problem, (UpgradeFlavorman(),)), *rest]
 
 
-def _request_misfits(build: Build, outcome: Outcome) -> list[Misfit]:
-    request, misfits = outcome.request, []
+def _request_misfits(build: Build, outcome: RankedBuilds) -> list[Incompatibility]:
+    request, incompatibilities = outcome.request, []
     pin = (PinVersion(outcome.manifest.name, str(build.version)),)
     if bound := request.bound_against(build.version):
-        misfits.append(Misfit("version", f"Its version is outside {bound}.", (WidenSpecifier(),)))
+        incompatibilities.append(Incompatibility("version", f"Its version is outside {bound}.", (WidenSpecifier(),)))
     elif build.version.is_prerelease and not (request.names_a_prerelease() or outcome.manifest.is_lock):
-        misfits.append(Misfit("version", "It is a pre-release, and none was asked for.", pin))
+        incompatibilities.append(Incompatibility("version", "It is a pre-release, and none was asked for.", pin))
     if build.yanked and (bound or not (request.pins_a_version() or outcome.manifest.is_lock)):
-        misfits.append(Misfit("yanked", f"It was withdrawn: {build.yanked}.", pin))
+        incompatibilities.append(Incompatibility("yanked", f"It was withdrawn: {build.yanked}.", pin))
     if request.flavor and not outcome.meets_the_flavor(build):
         problem = f"Its flavor is not {request.flavor.value}, which {request.flavor.set_by} forces."
-        misfits.append(Misfit("flavor", problem, (ForceFlavor(build.flavor),)))
+        incompatibilities.append(Incompatibility("flavor", problem, (ForceFlavor(build.flavor),)))
     if request.gpu_required_by and not build.accelerators:
         problem = f"It is a CPU build, and {request.gpu_required_by} requires a GPU."
-        misfits.append(Misfit("gpu-required", problem, (AllowCpu(),)))
-    return misfits
+        incompatibilities.append(Incompatibility("gpu-required", problem, (AllowCpu(),)))
+    return incompatibilities
 
 
 # Why a build lost, for each of `merits` in turn.
@@ -197,7 +213,7 @@ DEMERITS = (
 )
 
 
-def merits(verdict: BuildVerdict, host: Host) -> tuple[object, ...]:
+def merits(verdict: JudgedBuild, host: Host) -> tuple[object, ...]:
     code = verdict.gpu_code
     return (
         not verdict.waived,
@@ -215,7 +231,7 @@ def merits(verdict: BuildVerdict, host: Host) -> tuple[object, ...]:
     )
 
 
-def why_second(verdict: BuildVerdict, best: BuildVerdict, host: Host) -> str:
+def why_second(verdict: JudgedBuild, best: JudgedBuild, host: Host) -> str:
     toolkit = registry.accelerator_of(verdict.gpu_code).title if verdict.gpu_code else "toolkit"
     for demerit, ours, theirs in zip(DEMERITS, merits(verdict, host), merits(best, host), strict=True):
         if ours != theirs:

@@ -6,7 +6,7 @@ if TYPE_CHECKING:
 
     from flavorman._engines import Engine
     from flavorman._engines.hooks.reading import Setting
-    from flavorman._ground.fit.judge import Verdict
+    from flavorman._ground.fit.judge import Compatibility
     from flavorman._ground.model.host import Host
     from flavorman._ground.model.manifest import Build
 
@@ -20,7 +20,7 @@ _SIDE = 64  # from 32, ggml hands a product to BLAS, which opens more libraries 
 _F32 = 0
 
 
-def _settings(verdict: "Verdict", host: "Host") -> "dict[str, Setting]":
+def _settings(verdict: "Compatibility", host: "Host") -> "dict[str, Setting]":
     """ggml takes every device that it finds, integrated ones and those that it has no code for included."""
     settings: dict[str, Setting] = {}
     used = verdict.accelerator

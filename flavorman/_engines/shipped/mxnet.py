@@ -5,7 +5,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from flavorman._engines import Engine
-    from flavorman._ground.fit.judge import Verdict
+    from flavorman._ground.fit.judge import Compatibility
     from flavorman._ground.model.host import Host
 
 package = "mxnet"
@@ -65,7 +65,7 @@ def self_test(engine: "Engine", gpu: "int | None") -> None:
     expect([30], "Convolution", image, one_to_four(1, 1, 2, 2), kernel="(2, 2)", num_filter="1", no_bias="True")
 
 
-def _settings(verdict: "Verdict", host: "Host") -> "dict[str, tuple[str, str]]":
+def _settings(verdict: "Compatibility", host: "Host") -> "dict[str, tuple[str, str]]":
     """MXNet fuses operators through NVRTC's PTX, which a driver older than NVRTC cannot read."""
     from flavorman._ground.accelerators.cuda import libraries, rules
     from flavorman._ground.fit.supply import code_of

@@ -6,7 +6,7 @@ if TYPE_CHECKING:
 
     from flavorman._engines import Engine
     from flavorman._engines.hooks.reading import Setting
-    from flavorman._ground.fit.judge import Verdict
+    from flavorman._ground.fit.judge import Compatibility
     from flavorman._ground.model.host import Host
 
 package = "tensorflow"
@@ -26,7 +26,7 @@ def error(engine: "Engine", status: "Any") -> "str | None":
     return str(engine.ffi.string(engine.lib.TF_Message(status)).decode(errors="replace")) if failed else None
 
 
-def _settings(verdict: "Verdict", host: "Host") -> "dict[str, Setting]":
+def _settings(verdict: "Compatibility", host: "Host") -> "dict[str, Setting]":
     """TensorFlow would leave out a small GPU that has a larger one beside it, and number the rest anew."""
     return {"TF_MIN_GPU_MULTIPROCESSOR_COUNT": ("1", None)} if len(verdict.devices) > 1 else {}
 

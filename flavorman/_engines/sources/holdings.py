@@ -5,7 +5,7 @@ import os
 
 from flavorman._ground.base import log, recorded, settings, words
 from flavorman._ground.base.errors import FlavormanError
-from flavorman._ground.model.machine import Reach
+from flavorman._ground.model.machine import AvailableArtifacts
 from flavorman._ground.model.manifest import Artifact
 from flavorman._ground.store.cache import layout
 from flavorman._ground.store.cache.cache import Cache
@@ -29,7 +29,7 @@ class Holdings:
         self._known: dict[Artifact, bool] = {}
 
     @property
-    def reach(self) -> Reach | None:
+    def reach(self) -> AvailableArtifacts | None:
         """Returns None for a machine that may download from anywhere."""
         if not self._barred_by and not self._mirrors:
             return None
@@ -38,7 +38,7 @@ class Holdings:
             why = f"is in neither the cache nor the mirror {words.join(usable, 'or')}"
         else:
             why = f"is not in the cache, and {self._barred_by}"
-        return Reach(self.has, why, self._cache.own, usable[0] if usable else None)
+        return AvailableArtifacts(self.has, why, self._cache.own, usable[0] if usable else None)
 
     def has(self, artifact: Artifact) -> bool:
         if artifact not in self._known:

@@ -20,7 +20,7 @@ from flavorman._ground.base.stderr import OnProgress
 from flavorman._ground.host.process import this_process
 from flavorman._ground.starts import receipt_writer
 from flavorman._ground.starts.helper import ask_helper, first_observations
-from flavorman._ground.starts.like_start import LikeStart
+from flavorman._ground.starts.portable_start import PortableStart
 from flavorman._ground.system import system
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def load(
     arguments: GivenOptions,
     flags: GivenOptions,
     download: bool,
-    like: LikeStart,
+    like: PortableStart,
     progress: OnProgress | None,
     is_command: bool,
 ) -> bool:
@@ -104,7 +104,7 @@ def fetch(
     return path, [FallbackWarning(code, message) for code, message in warnings]
 
 
-def bind_more(engine: Engine, declarations: object, like: LikeStart) -> Binding:
+def bind_more(engine: Engine, declarations: object, like: PortableStart) -> Binding:
     if not isinstance(declarations, str):
         raise FlavormanError("bad-setting", f"The declarations given for {engine.name} must be text.")
     seen = first_observations()

@@ -7,13 +7,13 @@ from flavorman._ground.starts.ladder import answer_to
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from flavorman._engines.model.plan import Binding
-    from flavorman._ground.starts.like_start import LikeStart
+    from flavorman._ground.starts.portable_start import PortableStart
 
 _engines: "dict[tuple[Engine, str], Engine]" = {}
 
 
 def with_declarations(engine: Engine, declarations: str) -> Engine:
-    def start_cold(like: "LikeStart") -> "Binding":
+    def start_cold(like: "PortableStart") -> "Binding":
         with defer_forks:
             from flavorman._engines.starts import cold as cold
         return cold.bind_more(engine, declarations, like)

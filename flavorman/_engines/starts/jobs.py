@@ -6,20 +6,20 @@ from flavorman._engines.binding.tables import Tables
 from flavorman._engines.catalogue.registration import Registration
 from flavorman._engines.loader.glance import accelerators_at_a_glance
 from flavorman._engines.model.options import NO_OPTIONS, Options
-from flavorman._engines.model.plan import Plan
+from flavorman._engines.model.plan import LoadPlan
 from flavorman._ground.base import documents
 from flavorman._ground.base.codes import WarningCode
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.base.stderr import Display
-from flavorman._ground.model.process import Process
-from flavorman._ground.starts.messages import Done
+from flavorman._ground.model.process import ProcessState
+from flavorman._ground.starts.messages import JobResult
 
 if TYPE_CHECKING:
     from flavorman._ground.model.host import Host
 
 
 class Planned(NamedTuple):
-    plan: Plan
+    plan: LoadPlan
     mapped_by_trial: list[str]
 
 
@@ -28,7 +28,7 @@ class Load(NamedTuple):
     arguments: Options
     flags: Options
     registration: Registration
-    process: Process
+    process: ProcessState
     download: bool
     documents: dict[str, bytes]  # that only the caller can read, by path
 
@@ -36,12 +36,12 @@ class Load(NamedTuple):
         manifests = self.registration.manifest, self.arguments.manifest, self.flags.manifest
         return accelerators_at_a_glance(self.name, *manifests), self.process.python_prefix
 
-    def run(self, display: Display) -> Done[Planned]:
-        from flavorman._engines.loader.attempt import Stage
+    def run(self, display: Display) -> JobResult[Planned]:
+        from flavorman._engines.loader.attempt import AttemptDepth
+        from flavorman._engines.loader.context import assess
         from flavorman._engines.loader.origins import select
         from flavorman._engines.loader.plans import plan_of
         from flavorman._engines.loader.request import request_for
-        from flavorman._engines.loader.situation import assess
         from flavorman._engines.loader.trial import spare_for_a_trial
         from flavorman._ground.store.cache.cache import Cache
         from flavorman._ground.store.fetcher import Fetcher
@@ -50,17 +50,17 @@ class Load(NamedTuple):
         request = request_for(self.name, self.arguments, self.flags)
         with spare_for_a_trial():
             situation = assess(request, self.registration, self.process, download=self.download)
-            selection = select(situation, Stage.TRY, Fetcher(Cache(), display, self.download))
+            selection = select(situation, AttemptDepth.TRY, Fetcher(Cache(), display, self.download))
         assert selection.attempt and selection.attempt.tried
         plan = plan_of(selection)
-        return Done(Planned(plan, selection.attempt.tried.mapped), plan["leases"])
+        return JobResult(Planned(plan, selection.attempt.tried.mapped), plan["leases"])
 
 
 class Fetch(NamedTuple):
     name: str
     arguments: Options
     registration: Registration
-    process: Process
+    process: ProcessState
     host: "Host | str | None"
     documents: dict[str, bytes]
 
@@ -70,21 +70,21 @@ class Fetch(NamedTuple):
         manifests = self.registration.manifest, self.arguments.manifest
         return accelerators_at_a_glance(self.name, *manifests), self.process.python_prefix
 
-    def run(self, display: Display) -> Done[tuple[str, list[tuple[WarningCode, str]]]]:
+    def run(self, display: Display) -> JobResult[tuple[str, list[tuple[WarningCode, str]]]]:
         """Answers with the library's path, and the warnings."""
         from flavorman._engines.loader import prefetch
-        from flavorman._engines.loader.attempt import Stage
+        from flavorman._engines.loader.attempt import AttemptDepth
+        from flavorman._engines.loader.context import assess
         from flavorman._engines.loader.request import request_for
-        from flavorman._engines.loader.situation import assess
         from flavorman._ground.store.cache.cache import Cache
         from flavorman._ground.store.fetcher import Fetcher
 
         documents.handed_over.update(self.documents)
         request = request_for(self.name, self.arguments, NO_OPTIONS)
         situation = assess(request, self.registration, self.process, self.host)
-        fetched = prefetch.wanted_for(situation, Stage.FETCH, Fetcher(Cache(), display))[0]
+        fetched = prefetch.wanted_for(situation, AttemptDepth.FETCH, Fetcher(Cache(), display))[0]
         assert fetched.path
-        return Done((fetched.path, [(warning._code, warning.message) for warning in fetched.warnings]))
+        return JobResult((fetched.path, [(warning._code, warning.message) for warning in fetched.warnings]))
 
 
 class BindMore(NamedTuple):
@@ -95,7 +95,7 @@ class BindMore(NamedTuple):
     def drivers_to_ask(self) -> None:
         return None
 
-    def run(self, display: Display) -> Done[tuple[Tables, str]]:
+    def run(self, display: Display) -> JobResult[tuple[Tables, str]]:
         """Answers with cffi's tables, and the functions' signatures."""
         from flavorman._engines.binding.bindings import CSource, bindings_for
         from flavorman._ground.store.cache.cache import Cache
@@ -105,4 +105,4 @@ class BindMore(NamedTuple):
         except (ValueError, OSError) as error:
             message = f"The declarations given for {self.name} cannot be bound: {error}"
             raise FlavormanError("bad-setting", message) from None
-        return Done((bound.tables, bound.signatures))
+        return JobResult((bound.tables, bound.signatures))

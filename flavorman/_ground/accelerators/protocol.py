@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 from flavorman._ground.base.deadline import Deadline
 from flavorman._ground.base.documents import Table
 from flavorman._ground.binary.reader import Library
-from flavorman._ground.model.fit import Coverage, Misfit
+from flavorman._ground.model.fit import Coverage, Incompatibility
 from flavorman._ground.model.fixes import Fix
 from flavorman._ground.model.host import ApiDevice, Device, Host, HostLibrary, KernelCard
 from flavorman._ground.model.requirements import GpuCode, Need
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 LibraryKind = Literal["driver", "toolkit", "standalone", "part"]
 
 
-class Libraries(Protocol):
+class VendorLibraries(Protocol):
     """What the names and places of the vendor's libraries tell."""
 
     def kind_of(self, soname: str) -> LibraryKind | None: ...
@@ -57,10 +57,12 @@ class Rules(Protocol):
 
     def coverage(self, code: GpuCode, device: Device, host: Host) -> Coverage: ...
 
-    def misfits(self, code: GpuCode, coverage: Mapping[Device, Coverage], host: Host) -> list[Misfit]:
+    def incompatibilities(
+        self, code: GpuCode, coverage: Mapping[Device, Coverage], host: Host
+    ) -> list[Incompatibility]:
         """Returns `no-gpu`, `driver-too-old` and `gpu-architecture`, where they apply."""
 
-    def why_left_out(self, code: GpuCode, device: Device, host: Host) -> Misfit:
+    def why_left_out(self, code: GpuCode, device: Device, host: Host) -> Incompatibility:
         """Says why code that runs on some of the GPUs does not on this one."""
 
     def compile_warning(self, devices: Sequence[Device]) -> str:
@@ -85,7 +87,7 @@ class Rules(Protocol):
     def toolkit_fix(self, code: GpuCode | None, needs: Sequence[Need], host: Host) -> Fix: ...
 
 
-class Entries(Protocol):
+class ManifestKeys(Protocol):
     """The accelerator's keys in a manifest's entries, and its flavors' names."""
 
     @property
@@ -126,7 +128,7 @@ class SearchPath(NamedTuple):
     kernel_cards: Sequence[KernelCard] = ()
 
 
-class Probed(NamedTuple):
+class ProbeResult(NamedTuple):
     host: Host  # with this accelerator's driver, devices and problems added
     preload: list[str]  # the working driver, where the loader would not find it by name
     mapped: list[str]  # every file that a probe mapped
@@ -150,7 +152,7 @@ class Detector(Protocol):
     def depends_on(self) -> list[str]:
         """Names the accelerators that must be probed before it, as things are."""
 
-    def probe(self, host: Host, search: SearchPath, deadline: Deadline) -> Probed: ...
+    def probe(self, host: Host, search: SearchPath, deadline: Deadline) -> ProbeResult: ...
 
     def library_folders(self, search: SearchPath) -> LibraryFolders: ...
 
@@ -163,9 +165,9 @@ class Detector(Protocol):
 class Accelerator(NamedTuple):
     name: str  # also the manifest's key for the toolkit's version
     title: str  # in sentences
-    libraries: Libraries
+    libraries: VendorLibraries
     rules: Rules
-    entries: Entries
+    entries: ManifestKeys
     reader: CodeReader
     detector: Detector
     visibility_variable: str | None  # that chooses the devices; a trial sets it to -1, which hides them all

@@ -17,7 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from flavorman._ground.stamping import Facts, FileStamp, Hardware, Listing, Question, Watch, Watches
+    from flavorman._ground.stamping import Facts, FileStamp, Hardware, Listing, ProbeRequest, Watch, Watches
 
     NameFilter = tuple[tuple[str, ...], tuple[str, ...]]
 
@@ -34,7 +34,7 @@ class Observations:
         self.hardware: list[tuple[Watches, Hardware]] = []  # as it was when it was first watched
         self.not_loaded: set[str] = set()  # sonames that the caller's process did not have
         self.time_asleep = system.time_asleep()
-        self.answers: dict[Question, Facts] = {}  # of drivers
+        self.answers: dict[ProbeRequest, Facts] = {}  # of drivers
         self.answered: set[Watch] = set()  # device nodes and variables that only stand in for asking a driver again
         self.maybe_misread: list[str] = []  # files that changed at about the time when a child read them
         self.is_lasting = True  # False once something that may pass has shaped the outcome
@@ -104,7 +104,7 @@ def forbid_portable_receipt() -> None:
         seen.is_portable = False
 
 
-def answer(question: "Question", facts: "Facts", in_place_of: "Iterable[Watch]") -> None:
+def answer(question: "ProbeRequest", facts: "Facts", in_place_of: "Iterable[Watch]") -> None:
     if seen := _current.get():
         seen.answers[question] = facts
         seen.answered.update(in_place_of)

@@ -10,7 +10,7 @@ from struct import Struct
 
 from flavorman._ground.base.cpp_library import glibcxx_of_symbols
 from flavorman._ground.base.versions import is_dotted, newest
-from flavorman._ground.binary.reader import Library, Malformed, Reader
+from flavorman._ground.binary.reader import ByteReader, Library, Malformed
 
 MAGIC = b"\x7fELF"
 
@@ -33,7 +33,7 @@ _MOST_RECORDS = 4096
 _LONGEST_SECTION_NAME = 64
 
 
-def read(reader: Reader) -> Library:
+def read(reader: ByteReader) -> Library:
     if reader.read(4, 2, "the ELF header") != b"\x02\x01":
         raise Malformed("it is a 32-bit or big-endian ELF file; engines are 64-bit and little-endian")
     kind, machine, segments_at, sections_at, _, segment_count, _, section_count, names_index = reader.unpack(
@@ -60,7 +60,7 @@ def read(reader: Reader) -> Library:
     def text(index: int) -> str:
         return reader.string(strings_at + index, "a name")
 
-    def versions(tag: int, walk: Callable[[Reader, int], Iterator[int]]) -> list[str]:
+    def versions(tag: int, walk: Callable[[ByteReader, int], Iterator[int]]) -> list[str]:
         return [text(index) for index in walk(reader, offset_of(tags[tag]))] if tag in tags else []
 
     wanted = versions(_VERSION_NEEDS, _needed_versions)
@@ -84,7 +84,7 @@ def read(reader: Reader) -> Library:
     )
 
 
-def _dynamic_entries(reader: Reader, segments: list[tuple[int, ...]]) -> list[tuple[int, int]]:
+def _dynamic_entries(reader: ByteReader, segments: list[tuple[int, ...]]) -> list[tuple[int, int]]:
     for kind, offset, _, size in segments:
         if kind == _DYNAMIC_SEGMENT:
             length = min(size // _DYNAMIC.size, _MOST_RECORDS) * _DYNAMIC.size
@@ -93,7 +93,7 @@ def _dynamic_entries(reader: Reader, segments: list[tuple[int, ...]]) -> list[tu
     raise Malformed("it has no dynamic section, so it cannot be loaded")
 
 
-def _needed_versions(reader: Reader, offset: int) -> Iterator[int]:
+def _needed_versions(reader: ByteReader, offset: int) -> Iterator[int]:
     total = 0
     for _ in range(_MOST_RECORDS):
         count, first, following = reader.unpack(_VERSION_NEED, offset, "a needed version")
@@ -110,7 +110,7 @@ def _needed_versions(reader: Reader, offset: int) -> Iterator[int]:
         offset += following
 
 
-def _defined_versions(reader: Reader, offset: int) -> Iterator[int]:
+def _defined_versions(reader: ByteReader, offset: int) -> Iterator[int]:
     for _ in range(_MOST_RECORDS):
         first, following = reader.unpack(_VERSION_DEFINITION, offset, "a version")
         yield reader.unpack(_WORD, offset + first, "a version")[0]
@@ -123,7 +123,7 @@ def _newest_version(names: list[str], prefix: str) -> str | None:
     return newest(*filter(is_dotted, (name.removeprefix(prefix) for name in names if name.startswith(prefix))))
 
 
-def _sections(reader: Reader, table_at: int, count: int, names_index: int) -> dict[str, tuple[int, int]]:
+def _sections(reader: ByteReader, table_at: int, count: int, names_index: int) -> dict[str, tuple[int, int]]:
     if not table_at or names_index >= count:
         return {}
     headers = list(_SECTION.iter_unpack(reader.read(table_at, count * _SECTION.size, "the table of sections")))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from flavorman._ground.base import recorded, words
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.binary import elf, macho, pe
-from flavorman._ground.binary.reader import Library, Malformed, Reader
+from flavorman._ground.binary.reader import ByteReader, Library, Malformed
 from flavorman._ground.stamping import stamp_of
 
 if TYPE_CHECKING:
@@ -78,13 +78,13 @@ def on_search_path(soname: str, path: str, library: Library) -> str | None:
 
 
 @contextmanager
-def reading(path: str) -> Iterator[Reader]:
+def reading(path: str) -> Iterator[ByteReader]:
     """Opens a binary, and turns whatever is wrong with it into `bad-binary`."""
     recorded.stamp(path)
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
             raise Malformed("it is not a regular file")
         with open(path, "rb", buffering=0) as file:
-            yield Reader(file)
+            yield ByteReader(file)
     except (Malformed, OSError) as error:
         raise FlavormanError("bad-binary", f"Cannot read {path}: {words.cause(error)}.") from None

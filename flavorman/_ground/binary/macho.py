@@ -4,7 +4,7 @@ import posixpath
 from struct import Struct
 
 from flavorman._ground.base.system_libraries import PART_OF_MACOS
-from flavorman._ground.binary.reader import Library, Malformed, Reader
+from flavorman._ground.binary.reader import ByteReader, Library, Malformed
 
 _THIN, _UNIVERSAL = b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"
 MAGICS = (_THIN, _UNIVERSAL)
@@ -26,7 +26,7 @@ _LOAD_IF_THERE, _SYMTAB, _SIZE_OF_A_SYMBOL = 0x80000018, 0x2, 16
 _MOST_COMMANDS = 4096
 
 
-def read(reader: Reader) -> Library:
+def read(reader: ByteReader) -> Library:
     if reader.read(0, 4, "the header") == _THIN:
         return _read_slice(reader, 0)
     (count,) = reader.unpack(_SLICE_COUNT, 0, "the header")
@@ -37,7 +37,7 @@ def read(reader: Reader) -> Library:
     return slices[0]._replace(arch="universal2") if len({s.arch for s in slices}) > 1 else slices[0]
 
 
-def _read_slice(reader: Reader, start: int) -> Library:
+def _read_slice(reader: ByteReader, start: int) -> Library:
     magic, machine, kind, count = reader.unpack(_HEADER, start, "the header")
     if magic != _THIN or kind not in (_DYLIB, _BUNDLE) or count > _MOST_COMMANDS:
         raise Malformed("it is a macOS file, but not a 64-bit library")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from struct import Struct
 from typing import Any
 
-from flavorman._ground.binary.reader import Library, Malformed, Reader
+from flavorman._ground.binary.reader import ByteReader, Library, Malformed
 
 MAGIC = b"MZ"
 
@@ -17,7 +17,7 @@ _ADDRESS = Struct("<I")
 _LONGEST_NAME = 1 << 13
 
 
-def read(reader: Reader, path: str) -> Library:
+def read(reader: ByteReader, path: str) -> Library:
     with _opened(path) as image:
         image.parse_data_directories([_IMPORTS, _DELAYED_IMPORTS], import_dllnames_only=True)
         machine, is_dll = image.FILE_HEADER.Machine, image.FILE_HEADER.IMAGE_FILE_DLL
@@ -59,7 +59,7 @@ def imported_names(path: str) -> dict[str, frozenset[bytes]]:
         return names
 
 
-def exported_names(reader: Reader, path: str) -> frozenset[bytes]:
+def exported_names(reader: ByteReader, path: str) -> frozenset[bytes]:
     """Reads their table directly, as pefile takes seconds over torch's."""
     with _opened(path) as image:
         address = image.OPTIONAL_HEADER.DATA_DIRECTORY[_EXPORTS].VirtualAddress

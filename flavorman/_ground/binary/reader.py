@@ -28,7 +28,7 @@ class Library(NamedTuple):
     delayed: tuple[str, ...] = ()  # DLLs that Windows loads at the first call into them
 
 
-class Reader:
+class ByteReader:
     """Reads by offset. The file is not mapped: that would count as resident, and crash if it shrank."""
 
     def __init__(self, file: BinaryIO) -> None:

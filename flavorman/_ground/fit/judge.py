@@ -16,7 +16,7 @@ from flavorman._ground.fit.platform_rules import (
     stack_misfits,
 )
 from flavorman._ground.fit.supply import Supplier, Supply
-from flavorman._ground.model.fit import Coverage, Misfit, cannot_start
+from flavorman._ground.model.fit import Coverage, Incompatibility, cannot_start
 from flavorman._ground.model.host import Device, Driver
 from flavorman._ground.model.machine import Machine
 from flavorman._ground.model.manifest import Runtime
@@ -25,18 +25,20 @@ from flavorman._ground.model.requirements import GpuCode, Need, Requirements
 CPU = "cpu"
 
 # What a user may overrule, by forcing a flavor or naming a library.
-GPU_MISFITS: frozenset[ReasonCode] = frozenset({"no-gpu", "driver-too-old", "gpu-architecture"})
+GPU_INCOMPATIBILITIES: frozenset[ReasonCode] = frozenset({"no-gpu", "driver-too-old", "gpu-architecture"})
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Compatibility:
     requirements: Requirements
     gpu_code: GpuCode | None  # for the accelerator that it would be used through; None on the CPU
     coverage: dict[Device, Coverage]
     supply: Supply
-    misfits: list[Misfit]
-    waived: list[Misfit]
-    others: "tuple[Verdict, ...]" = field(default=(), kw_only=True)  # through the accelerators that were passed over
+    incompatibilities: list[Incompatibility]
+    waived: list[Incompatibility]
+    others: "tuple[Compatibility, ...]" = field(
+        default=(), kw_only=True
+    )  # through the accelerators that were passed over
     refused: Mapping[Device, str] = field(default_factory=dict, kw_only=True)  # with the engine's own reasons
     obeys_the_user: bool = field(default=False, kw_only=True)  # it runs only on cards that the user has chosen
 
@@ -62,28 +64,30 @@ class Verdict:
 
     @property
     def can_be_fixed(self) -> bool:
-        return all(misfit.fixes is not None for misfit in self.misfits)
+        return all(incompatibility.fixes is not None for incompatibility in self.incompatibilities)
 
 
-class Ways(NamedTuple):
+class AcceleratorOptions(NamedTuple):
     codes: list[GpuCode | None]  # None is the CPU
     is_forced: bool = False
     refused: Mapping[Device, str] = MappingProxyType({})  # the devices that it has failed to start
 
 
-def ways_to_run(requirements: Requirements) -> Ways:
-    return Ways([*requirements.gpu_code, *([None] if requirements.runs_on_cpu or not requirements.gpu_code else [])])
+def ways_to_run(requirements: Requirements) -> AcceleratorOptions:
+    return AcceleratorOptions(
+        [*requirements.gpu_code, *([None] if requirements.runs_on_cpu or not requirements.gpu_code else [])]
+    )
 
 
-class Judge:
+class CompatibilityChecker:
     def __init__(self, machine: Machine, runtimes: Sequence[Runtime] = ()) -> None:
         self.machine, self.runtimes = machine, runtimes
         self._supplier = Supplier(machine, runtimes)
         self._suppliers_after_upgrade: dict[Driver | None, Supplier] = {}
 
     def verdict(
-        self, requirements: Requirements, waive: Collection[ReasonCode] = (), ways: Ways | None = None
-    ) -> Verdict:
+        self, requirements: Requirements, waive: Collection[ReasonCode] = (), ways: AcceleratorOptions | None = None
+    ) -> Compatibility:
         """Judges each way in which the code can run, and returns the best that fits, or else the nearest."""
         ways = ways or ways_to_run(requirements)
         verdicts = [self._through(code, requirements, waive, ways) for code in ways.codes]
@@ -91,12 +95,12 @@ class Judge:
         return replace(best, others=tuple(each for each in verdicts if each is not best and each.gpu_code))
 
     def _through(
-        self, code: GpuCode | None, requirements: Requirements, waive: Collection[ReasonCode], ways: Ways
-    ) -> Verdict:
+        self, code: GpuCode | None, requirements: Requirements, waive: Collection[ReasonCode], ways: AcceleratorOptions
+    ) -> Compatibility:
         host = self.machine.host
         cpp_runtime = self._supplier.cpp_runtime(requirements.glibcxx)
-        misfits = platform_misfits(requirements._replace(glibcxx=None) if cpp_runtime else requirements, host)
-        misfits += stack_misfits(requirements, self.machine) + processor_misfits(requirements, host)
+        incompatibilities = platform_misfits(requirements._replace(glibcxx=None) if cpp_runtime else requirements, host)
+        incompatibilities += stack_misfits(requirements, self.machine) + processor_misfits(requirements, host)
         coverage, refused, chosen = {}, {}, self.machine.chosen
         if code:
             rules = registry.accelerator_of(code).rules
@@ -107,9 +111,9 @@ class Judge:
             refused = {device: ways.refused[device] for device in usable if device in ways.refused}
             coverage = {device: rules.coverage(code, device, host) for device in usable if device not in refused}
             if refused and not any(each.runs for each in coverage.values()):
-                misfits.append(Misfit("no-gpu", cannot_start(refused), ()))
+                incompatibilities.append(Incompatibility("no-gpu", cannot_start(refused), ()))
             else:
-                misfits += rules.misfits(code, coverage, host)
+                incompatibilities += rules.incompatibilities(code, coverage, host)
 
         covered = [device for device, each in coverage.items() if each.runs]
         supply = Supply()
@@ -119,20 +123,23 @@ class Judge:
         if cpp_runtime:  # first, so that whatever else links to libstdc++ gets this one
             supply = replace(supply, providers={CPP_LIBRARY: cpp_runtime, **supply.providers})
         if supply.unmet:
-            needs_driver = any(misfit.code == "driver-too-old" for misfit in misfits)
+            needs_driver = any(incompatibility.code == "driver-too-old" for incompatibility in incompatibilities)
             if code and needs_driver and self._upgrade_would_supply(requirements, code, covered):
                 title = registry.accelerator_of(code).title
                 problem = f"The {title} libraries that flavorman would fetch for it need that newer driver too."
-                misfits.append(Misfit("missing-library", problem, ()))
+                incompatibilities.append(Incompatibility("missing-library", problem, ()))
             else:
-                misfits.append(missing_libraries(requirements, supply, host))
-        return Verdict(
+                incompatibilities.append(missing_libraries(requirements, supply, host))
+        return Compatibility(
             requirements,
             code,
             coverage,
             supply,
-            misfits=[misfit for misfit in misfits if misfit.code not in waive],
-            waived=[misfit for misfit in misfits if misfit.code in waive] + supply.waived,
+            incompatibilities=[
+                incompatibility for incompatibility in incompatibilities if incompatibility.code not in waive
+            ],
+            waived=[incompatibility for incompatibility in incompatibilities if incompatibility.code in waive]
+            + supply.waived,
             refused=refused,
             obeys_the_user=bool(covered) and all(cards.is_among(device, chosen, host) for device in covered),
         )
@@ -144,11 +151,11 @@ class Judge:
         return not self._suppliers_after_upgrade[host.driver].supply(requirements.needs, code, devices, False).unmet
 
 
-def _merit(verdict: Verdict) -> tuple[object, ...]:
+def _merit(verdict: Compatibility) -> tuple[object, ...]:
     """Among ways that do not fit, one for which the machine has a device is the one to tell about."""
     has_a_device = bool(verdict.coverage or verdict.refused)
     return (
-        not verdict.misfits,
+        not verdict.incompatibilities,
         not verdict.waived,
         verdict.obeys_the_user,
         verdict.tier,

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from flavorman._ground.accelerators import registry
 from flavorman._ground.base import words
 from flavorman._ground.fit.supply import Refusal, Supply, name_of
-from flavorman._ground.model.fit import Misfit
+from flavorman._ground.model.fit import Incompatibility
 from flavorman._ground.model.fixes import Fix, InstallPackage, LoadFirst
 from flavorman._ground.model.host import Host
 from flavorman._ground.model.manifest import Runtime
 from flavorman._ground.model.requirements import Need, Requirements
 
 
-def missing_libraries(requirements: Requirements, supply: Supply, host: Host) -> Misfit:
+def missing_libraries(requirements: Requirements, supply: Supply, host: Host) -> Incompatibility:
     problems: list[str] = []
     to_install: list[Need] = []
     can_be_fixed, is_blocked_by_process = True, False
@@ -32,7 +32,7 @@ def missing_libraries(requirements: Requirements, supply: Supply, host: Host) ->
             can_be_fixed = False
 
     fixes = _install_fixes(to_install, requirements, host) + ([LoadFirst()] if is_blocked_by_process else [])
-    return Misfit("missing-library", " ".join(problems), tuple(fixes) if can_be_fixed else None)
+    return Incompatibility("missing-library", " ".join(problems), tuple(fixes) if can_be_fixed else None)
 
 
 def already_loaded(refusals: Sequence[Refusal]) -> str:

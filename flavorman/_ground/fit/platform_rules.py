@@ -3,7 +3,7 @@
 from flavorman._ground.base import words
 from flavorman._ground.base.versions import older, parts
 from flavorman._ground.model import platforms
-from flavorman._ground.model.fit import Misfit
+from flavorman._ground.model.fit import Incompatibility
 from flavorman._ground.model.fixes import AllowExecutableStack, UpgradeCppLibrary, UpgradeSystem
 from flavorman._ground.model.host import OS_NAMES, Host
 from flavorman._ground.model.machine import Machine
@@ -12,7 +12,7 @@ from flavorman._ground.model.requirements import Requirements
 _NO_EXECUTABLE_STACK_FROM = "2.41"
 
 
-def platform_misfits(requirements: Requirements, host: Host) -> list[Misfit]:
+def platform_misfits(requirements: Requirements, host: Host) -> list[Incompatibility]:
     offered = platforms.parse(requirements.platform)
     suited = [platform for platform in offered if _is_same_kind(platform, host)]
     if not suited:
@@ -20,37 +20,37 @@ def platform_misfits(requirements: Requirements, host: Host) -> list[Misfit]:
         has_other_libc = bool(offered[0].libc and libc and offered[0].libc != libc)
         wanted = platform_name_of(requirements, with_libc=has_other_libc)
         have = platform_name(host.os, host.arch, libc if has_other_libc else None)
-        return [Misfit("platform", f"It is built for {wanted}; this machine is {have}.")]
+        return [Incompatibility("platform", f"It is built for {wanted}; this machine is {have}.")]
 
-    misfits = []
+    incompatibilities = []
     is_mac = host.os == "macos"
     libc_version = host.libc.version if host.libc else None
     version = host.os_version if is_mac else libc_version
     if all(older(version, platform.minimum) for platform in suited):
         least = min((platform.minimum for platform in suited if platform.minimum), key=parts)
         problem = f"It needs {suited[0].libc or 'macOS'} {least} or newer; this machine has {version}."
-        misfits.append(Misfit("platform" if is_mac else "libc", problem, (UpgradeSystem(host.os),)))
+        incompatibilities.append(Incompatibility("platform" if is_mac else "libc", problem, (UpgradeSystem(host.os),)))
     if older(host.glibcxx, requirements.glibcxx):
         problem = f"It needs a libstdc++ with GLIBCXX_{requirements.glibcxx}; this machine's stops at {host.glibcxx}."
-        misfits.append(Misfit("libc", problem, (UpgradeCppLibrary(),)))
-    return misfits
+        incompatibilities.append(Incompatibility("libc", problem, (UpgradeCppLibrary(),)))
+    return incompatibilities
 
 
-def stack_misfits(requirements: Requirements, machine: Machine) -> list[Misfit]:
+def stack_misfits(requirements: Requirements, machine: Machine) -> list[Incompatibility]:
     libc = machine.host.libc
     is_strict = libc and libc.name == "glibc" and libc.version and not older(libc.version, _NO_EXECUTABLE_STACK_FROM)
     if not (requirements.executable_stack and is_strict) or machine.allows_executable_stack:
         return []
     problem = f"It asks for an executable stack, which glibc refuses from {_NO_EXECUTABLE_STACK_FROM}."
-    return [Misfit("libc", problem, (AllowExecutableStack(),))]
+    return [Incompatibility("libc", problem, (AllowExecutableStack(),))]
 
 
-def processor_misfits(requirements: Requirements, host: Host) -> list[Misfit]:
+def processor_misfits(requirements: Requirements, host: Host) -> list[Incompatibility]:
     lacking = [feature for feature in requirements.cpu_features if feature not in host.cpu_features]
     if not lacking:
         return []
     problem = f"It needs a processor with {words.join(lacking)}; this one lacks that, or a hypervisor hides it."
-    return [Misfit("cpu-feature", problem)]
+    return [Incompatibility("cpu-feature", problem)]
 
 
 def is_for_this_platform(requirements: Requirements, host: Host) -> bool:

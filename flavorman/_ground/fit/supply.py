@@ -12,7 +12,7 @@ from flavorman._ground.base.cpp_library import glibcxx_of_release
 from flavorman._ground.base.system_libraries import COMMON, CPP_LIBRARY, OF_CONDA_PROGRAMS
 from flavorman._ground.base.versions import older
 from flavorman._ground.fit.platform_rules import is_for_this_platform, platform_misfits, stack_misfits
-from flavorman._ground.model.fit import Misfit
+from flavorman._ground.model.fit import Incompatibility
 from flavorman._ground.model.host import Device, HostLibrary, target_of
 from flavorman._ground.model.machine import Copy, Machine
 from flavorman._ground.model.manifest import Runtime
@@ -33,7 +33,7 @@ class Refusal(NamedTuple):
 class Supply:
     providers: dict[str, Copy] = field(default_factory=dict)  # by soname, dependencies first
     unmet: dict[Need, list[Refusal]] = field(default_factory=dict)
-    waived: list[Misfit] = field(default_factory=list)
+    waived: list[Incompatibility] = field(default_factory=list)
     loaded: set[str] = field(default_factory=set)  # the sonames whose providers the process already has
     outdated: list[Refusal] = field(default_factory=list)  # those of them that would be refused, if they could be
 
@@ -215,8 +215,14 @@ class Supplier:
         if isinstance(copy, Runtime) and self._machine.reach and not self._machine.reach.has(copy):
             return self._machine.reach.why_not
         if isinstance(copy, Runtime):
-            misfits = platform_misfits(copy.requirements, self._host) + stack_misfits(copy.requirements, self._machine)
-            return misfits[0].problem.removeprefix("It ").rstrip(".") if misfits else self._why_outdated(copy, demand)
+            incompatibilities = platform_misfits(copy.requirements, self._host) + stack_misfits(
+                copy.requirements, self._machine
+            )
+            return (
+                incompatibilities[0].problem.removeprefix("It ").rstrip(".")
+                if incompatibilities
+                else self._why_outdated(copy, demand)
+            )
         if why := self._why_outdated(copy, demand):
             return why
         if registry.kind_of(copy.soname) == "toolkit" and _installation_of(copy) != demand.installation:
@@ -234,16 +240,18 @@ class Supplier:
         title = registry.accelerator_of(own).title
         return f"is from {title} {own.toolkit}, older than the build's {demand.code.toolkit}"
 
-    def _waivable_misfit(self, copy: Copy, demand: _Demand) -> Misfit | None:
+    def _waivable_misfit(self, copy: Copy, demand: _Demand) -> Incompatibility | None:
         own = demand.code and code_of(copy, demand.code)
         if not own or not demand.devices:
             return None
         rules = registry.accelerator_of(own).rules
         if isinstance(copy, Runtime) and (wanted := rules.driver_wanted(own, self._host)):
-            return Misfit("driver-too-old", f"needs {wanted}")
+            return Incompatibility("driver-too-old", f"needs {wanted}")
         left_out = [target_of(each) for each in demand.devices if not rules.coverage(own, each, self._host).runs]
         return (
-            Misfit("gpu-architecture", f"has no code for {words.join(dict.fromkeys(left_out))}") if left_out else None
+            Incompatibility("gpu-architecture", f"has no code for {words.join(dict.fromkeys(left_out))}")
+            if left_out
+            else None
         )
 
 

@@ -6,28 +6,28 @@ from typing import TYPE_CHECKING
 
 from flavorman._ground.accelerators.cuda import places
 from flavorman._ground.accelerators.cuda.probe import question_to
-from flavorman._ground.accelerators.vulkan import question as vulkan
-from flavorman._ground.base import questions, recorded
-from flavorman._ground.base.children.spawn import Spare
+from flavorman._ground.accelerators.vulkan import probe_request as vulkan
+from flavorman._ground.base import probes, recorded
+from flavorman._ground.base.children.spawn import PrestartedChild
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.system import system
 
 if TYPE_CHECKING:
-    from flavorman._ground.stamping import Question
+    from flavorman._ground.stamping import ProbeRequest
 
 
-def _to_cuda(python_prefix: str) -> "Question":
+def _to_cuda(python_prefix: str) -> "ProbeRequest":
     recorded.watch(places.WATCHES["linux"])
     return question_to(places.LINUX_DRIVER, [places.LINUX_NVML])
 
 
-def _to_vulkan(python_prefix: str) -> "Question | None":
+def _to_vulkan(python_prefix: str) -> "ProbeRequest | None":
     recorded.watch(vulkan.watches("linux"))
     return vulkan.on_linux(python_prefix)
 
 
 # On Linux, the first question to each slow driver is known with next to no look at the machine.
-FIRST_QUESTIONS: "dict[str, Callable[[str], Question | None]]" = {"cuda": _to_cuda, "vulkan": _to_vulkan}
+FIRST_QUESTIONS: "dict[str, Callable[[str], ProbeRequest | None]]" = {"cuda": _to_cuda, "vulkan": _to_vulkan}
 
 
 @contextmanager
@@ -37,10 +37,10 @@ def detecting_ahead(accelerators: Collection[str], python_prefix: str) -> Iterat
         for name in accelerators if system.NAME == "linux" else ():
             with suppress(FlavormanError, OSError):  # the detection will meet it too, and tell it
                 question = FIRST_QUESTIONS[name](python_prefix)
-                if question and question not in questions.handed_over:
-                    questions.ahead[question] = questions.Asking(question)
-        with Spare("flavorman._ground.host.locate_child"):
+                if question and question not in probes.handed_over:
+                    probes.ahead[question] = probes.RunningProbe(question)
+        with PrestartedChild("flavorman._ground.host.locate_child"):
             yield
     finally:
-        while questions.ahead:
-            questions.ahead.popitem()[1].end()
+        while probes.ahead:
+            probes.ahead.popitem()[1].end()

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from flavorman._ground.accelerators.cuda.places import is_jetson
 from flavorman._ground.accelerators.kernel_cards import kernel_cards
-from flavorman._ground.accelerators.protocol import Accelerator, Probed, SearchPath
+from flavorman._ground.accelerators.protocol import Accelerator, ProbeResult, SearchPath
 from flavorman._ground.accelerators.registry import ACCELERATORS
-from flavorman._ground.base import export_note, questions, recorded, settings, system_libraries
+from flavorman._ground.base import export_note, probes, recorded, settings, system_libraries
 from flavorman._ground.base.children.launch import Child
 from flavorman._ground.base.deadline import Deadline
 from flavorman._ground.base.errors import FlavormanError
@@ -20,14 +20,14 @@ from flavorman._ground.host.loader_watch import watch_loading
 from flavorman._ground.host.systems import facts
 from flavorman._ground.model.host import ARCH_SPELLINGS, ApiDevice, Device, Host, KernelCard
 from flavorman._ground.model.machine import Machine
-from flavorman._ground.model.process import Process
+from flavorman._ground.model.process import ProcessState
 from flavorman._ground.system import system
 
 # These hold until something that a receipt watches changes.
 _LASTING_PROBLEMS = ("no-device", "gpus-hidden", "rosetta", "driver-unusable", "wrong-override")
 
 
-class Located(NamedTuple):
+class LocatedLibraries(NamedTuple):
     paths: dict[str, str | None]  # by soname; None if it is missing
     mapped: list[str]
 
@@ -44,7 +44,7 @@ class Detection(NamedTuple):
     hidden_drivers: Mapping[str, list[str]] = MappingProxyType({})
     hidden_libraries: Mapping[str, str] = MappingProxyType({})
     kernel_cards: tuple[KernelCard, ...] = ()
-    # As in `Probed`, for all the accelerators together.
+    # As in `ProbeResult`, for all the accelerators together.
     chosen: tuple[Device, ...] = ()
     not_to_be_started: tuple[Device, ...] = ()
     held_for_drivers: tuple[str, ...] = ()
@@ -69,17 +69,17 @@ class Detection(NamedTuple):
 
 
 def detect_machine(
-    process: Process,
+    process: ProcessState,
     also_look_for: Iterable[str] = (),
     with_libraries: bool = True,
     only: Collection[str] | None = None,
 ) -> Detection:
     """`only` names the accelerators that are of interest; by default, all are."""
-    accelerators, since = _with_their_dependencies(only), questions.earliest()
+    accelerators, since = _with_their_dependencies(only), probes.earliest()
     host, loaded = _bare_platform(), LoadedLibraries(process.mapped)
     search = _search_path(process, loaded, kernel_cards() if host.os == "linux" and accelerators else [])
     sonames = [*_common_libraries(host), *also_look_for]
-    probed: dict[str, Probed] = {}
+    probed: dict[str, ProbeResult] = {}
     with _start_locating(sonames) as child:  # it works meanwhile
         for accelerator in accelerators:
             recorded.watch(accelerator.detector.watches(host.os))
@@ -140,7 +140,7 @@ def _bare_platform() -> Host:
     return replace(host, jetson=is_jetson(host))
 
 
-def _search_path(process: Process, loaded: LoadedLibraries, cards: list[KernelCard]) -> SearchPath:
+def _search_path(process: ProcessState, loaded: LoadedLibraries, cards: list[KernelCard]) -> SearchPath:
     def callers_copies(mapped: Sequence[str]) -> tuple[dict[str, str], str]:
         sonames = loaded.other_copies_of(mapped)
         files = loaded.with_what_they_need(sonames)
@@ -174,12 +174,12 @@ def _start_locating(sonames: list[str]) -> Child[Any]:
     return Child("flavorman._ground.host.locate_child", order, {system.LOADER_PATH: own_path} if handed_down else {})
 
 
-def _finish_locating(child: Child[Any]) -> Located:
+def _finish_locating(child: Child[Any]) -> LocatedLibraries:
     """A library that crashes or hangs the child, and those after it, count as not asked about."""
     messages = list(child.messages(Deadline(settings.probe_timeout())))
     if not messages and not child.timed_out:
         raise child.never_started()
-    return Located(*messages[-1]) if messages else Located({}, [])
+    return LocatedLibraries(*messages[-1]) if messages else LocatedLibraries({}, [])
 
 
 def _may_pass(host: Host) -> bool:
@@ -188,7 +188,7 @@ def _may_pass(host: Host) -> bool:
     return any(problem.code not in ("stub-driver", "driver-mismatch") or not host.gpus for problem in problems)
 
 
-def _with_system_libraries(host: Host, located: Located, loaded: LoadedLibraries) -> Host:
+def _with_system_libraries(host: Host, located: LocatedLibraries, loaded: LoadedLibraries) -> Host:
     """A copy that the process has already loaded is the one that an engine will get."""
     cpp_library = located.paths.get(system_libraries.CPP_LIBRARY)
     if system_libraries.CPP_LIBRARY in located.paths:

@@ -157,9 +157,9 @@ def _gpu(table: Table, position: int) -> Gpu:
 def _device(table: Table) -> ApiDevice:
     table.allow(("api", "index", "name", "kind", "target", "features", "version", *_IDENTITY))
     api = table.require("api", read.one_of({name: name for name in API_NAMES if name != "cuda"}))
-    target = table.require("target", gfx.parse_value) if api == "rocm" else gfx.Target("")
+    target = table.require("target", gfx.parse_value) if api == "rocm" else gfx.GfxTarget("")
     if api == "xpu":
-        target = gfx.Target(table.get("target", read.lower_string) or "")
+        target = gfx.GfxTarget(table.get("target", read.lower_string) or "")
     modes = table.each("features", lambda value: gfx.parse(f"gfx900:{read.string(value)}").features[0])
     return ApiDevice(
         api,

@@ -18,7 +18,7 @@ from flavorman._ground.base.urls import is_web_url
 from flavorman._ground.manifests import values
 from flavorman._ground.model import wheel_names
 from flavorman._ground.model.conda import parse_file_name
-from flavorman._ground.model.manifest import Api, Build, FutureEntry, Manifest, Runtime
+from flavorman._ground.model.manifest import Build, CApi, FutureEntry, Manifest, Runtime
 from flavorman._ground.model.requirements import GpuCode, Need, Requirements
 
 # The features that an entry may name in `requires`. None has a name yet.
@@ -33,11 +33,11 @@ _BUILD_KEYS = ("version", "flavor", "library", "api", "cpu_features", "yanked", 
 _RUNTIME_KEYS = ("provides", "version")
 
 
-def read_manifest(path: str, default_api: Api | None = None) -> Manifest:
+def read_manifest(path: str, default_api: CApi | None = None) -> Manifest:
     return parse_manifest(read.read_text(path, "bad-manifest"), path, default_api)
 
 
-def parse_manifest(text: str, path: str, default_api: Api | None = None, url: str | None = None) -> Manifest:
+def parse_manifest(text: str, path: str, default_api: CApi | None = None, url: str | None = None) -> Manifest:
     """`url` is where it came from, if not from `path`."""
     table = Table(parse_toml(text, path, "bad-manifest"), path, "bad-manifest")
     table.check_schema(required=True)
@@ -57,10 +57,10 @@ def parse_toml(text: str, path: str, code: ErrorCode) -> dict[str, Any]:
         raise FlavormanError(code, f"{path} is not valid TOML: {error}.") from None
 
 
-def manifest_from(table: Table, path: str, default_api: Api | None, base: str, is_lock: bool = False) -> Manifest:
+def manifest_from(table: Table, path: str, default_api: CApi | None, base: str, is_lock: bool = False) -> Manifest:
     """`base` is the folder or URL that its relative URLs start from."""
     name, extends = table.require("name", engine_name), bool(table.get("extends", read.boolean))
-    inherited = default_api if default_api and (extends or not table.has("api")) else Api()
+    inherited = default_api if default_api and (extends or not table.has("api")) else CApi()
     api = read_api(table.table("api"), inherited, base)
     builds, future_builds = _sort_out(table.tables("build"))
     runtimes, future_runtimes = _sort_out(table.tables("runtime"))
@@ -111,7 +111,7 @@ def _specifier(text: str) -> str:
     return str(SpecifierSet(text))
 
 
-def read_api(table: Table | None, inherited: Api, base: str) -> Api:
+def read_api(table: Table | None, inherited: CApi, base: str) -> CApi:
     if table is None:
         return inherited
     table.allow(_API_KEYS)
@@ -162,7 +162,7 @@ def _allow_keys(table: Table, own: tuple[str, ...]) -> None:
     table.allow([*own, *_ARTIFACT_KEYS, *_MORE_ARTIFACT_KEYS, *_SYSTEM_KEYS, *of_accelerators])
 
 
-def _build(table: Table, api: Api, base: str) -> Build:
+def _build(table: Table, api: CApi, base: str) -> Build:
     _allow_keys(table, _BUILD_KEYS)
     flavor = table.require("flavor", values.flavor)
     return Build(

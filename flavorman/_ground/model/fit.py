@@ -25,7 +25,7 @@ class Coverage(Enum):
         return self in (Coverage.MACHINE_CODE, Coverage.COMPILED_BY_DRIVER)
 
 
-class Misfit(NamedTuple):
+class Incompatibility(NamedTuple):
     code: ReasonCode
     problem: str  # what it needs, and what the machine has
     fixes: tuple[Fix, ...] | None = None  # None where nothing can help; empty where it is told elsewhere

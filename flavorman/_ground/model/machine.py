@@ -19,7 +19,7 @@ def nothing_loaded(soname: str) -> Copy | None:
     return None
 
 
-class Reach(NamedTuple):
+class AvailableArtifacts(NamedTuple):
     """What a machine can get, if it is limited to its caches, local files and mirrors."""
 
     has: Callable[[Artifact], bool]
@@ -40,7 +40,7 @@ class Machine(NamedTuple):
     kernel_cards: tuple[KernelCard, ...] = ()
     chosen: tuple[Device, ...] = ()  # that the user has named in a variable of the engine's
     refusals: Refusals = NO_REFUSALS
-    reach: Reach | None = None
+    reach: AvailableArtifacts | None = None
 
     @property
     def copies(self) -> list[HostLibrary]:

@@ -15,7 +15,7 @@ from flavorman._ground.model.wheel_names import project_name
 
 
 @dataclass(frozen=True)
-class Api:
+class CApi:
     declarations: str = ""
     headers: tuple[str, ...] = ()
     check: str | None = None
@@ -34,7 +34,7 @@ class Api:
         may_lack_some = has_headers or self.required
         return sorted(lacking.intersection([self.last_error, *self.required]) if may_lack_some else lacking)
 
-    def as_of(self, version: Version) -> "Api":
+    def as_of(self, version: Version) -> "CApi":
         """Cuts each table of functions where that version's ends: a call past its end would crash."""
         text = self.declarations
         for place, added_in in self.since:
@@ -79,7 +79,7 @@ class Build(Artifact):
     version: Version
     flavor: str
     library: str
-    api: Api = Api()
+    api: CApi = CApi()
     yanked: str | None = None
     more_libraries: tuple[str, ...] = ()  # whose functions are bound too
     programs: tuple[str, ...] = ()  # patterns
@@ -138,7 +138,7 @@ class FutureEntry:
 class Manifest(NamedTuple):
     name: str
     path: str
-    api: Api
+    api: CApi
     builds: tuple[Build, ...]
     runtimes: tuple[Runtime, ...]
     future_builds: tuple[FutureEntry, ...] = ()

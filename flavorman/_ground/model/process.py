@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Process(NamedTuple):
+class ProcessState(NamedTuple):
     import_folders: list[str]
     python_prefix: str
     mapped: list[str]  # the libraries that it has loaded

@@ -8,17 +8,27 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from flavorman._ground import PACKAGE_FOLDER, defer_forks, receipts
-from flavorman._ground.base import heartbeat, questions, recorded, settings, stderr
+from flavorman._ground.base import heartbeat, probes, recorded, settings, stderr
 from flavorman._ground.base.children.launch import Child
 from flavorman._ground.base.deadline import Deadline
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.base.recorded import Observations
 from flavorman._ground.base.stderr import OnProgress
-from flavorman._ground.starts.messages import Done, Failed, Heartbeat, Job, Log, Message, Order, Progressed, Show
+from flavorman._ground.starts.messages import (
+    Heartbeat,
+    HelperTask,
+    Job,
+    JobFailed,
+    JobResult,
+    Log,
+    Message,
+    Progressed,
+    StandardErrorText,
+)
 from flavorman._ground.system import system
 
 if TYPE_CHECKING:
-    from flavorman._ground.stamping import Question
+    from flavorman._ground.stamping import ProbeRequest
 
 T = TypeVar("T")
 
@@ -39,11 +49,11 @@ def ask_helper(
     job: Job[T],
     observations: Observations | None = None,
     progress: OnProgress | None = None,
-    answers: "dict[Question, questions.Answer] | None" = None,
+    answers: "dict[ProbeRequest, probes.ProbeAnswer] | None" = None,
     seconds_to_clear_up: float = _SECONDS_TO_CLEAR_UP,
-) -> Done[T]:
+) -> JobResult[T]:
     """Runs a job in a new helper, and relays its progress, its logs and the caller's Ctrl-C."""
-    order = Order(job, observations, stderr.terminal(), _log_level(), progress is not None, answers or {})
+    order = HelperTask(job, observations, stderr.terminal(), _log_level(), progress is not None, answers or {})
     while True:
         caller = os.getpid()
         try:
@@ -53,7 +63,7 @@ def ask_helper(
                 raise
 
 
-def _ask(order: Order, progress: OnProgress | None, seconds_to_clear_up: float) -> Done[Any]:
+def _ask(order: HelperTask, progress: OnProgress | None, seconds_to_clear_up: float) -> JobResult[Any]:
     silence = Deadline(settings.stall_timeout())
     with Child(main, order, role="helper") as child:
         try:
@@ -61,13 +71,13 @@ def _ask(order: Order, progress: OnProgress | None, seconds_to_clear_up: float) 
         except BaseException:
             child.stop(seconds_to_clear_up)
             raise
-        if isinstance(answer, Done):
+        if isinstance(answer, JobResult):
             receipts.take_leases(answer.leases)  # while the helper still has its own
-    if isinstance(answer, Failed):
+    if isinstance(answer, JobFailed):
         error = FlavormanError(answer.code, answer.message)
         error._details = answer.details
         raise error
-    assert isinstance(answer, Done)
+    assert isinstance(answer, JobResult)
     return answer
 
 
@@ -75,7 +85,7 @@ def _listen(child: Child[Message], silence: Deadline, progress: OnProgress | Non
     has_started = False
     for message in child.messages(silence):
         has_started = True
-        if isinstance(message, Show):
+        if isinstance(message, StandardErrorText):
             stderr.write(message.text)
         elif isinstance(message, Progressed):
             assert progress is not None
@@ -109,13 +119,13 @@ def _log_level() -> int | None:
     return logging.getLogger("flavorman").getEffectiveLevel()
 
 
-def main(order: Order, send: Callable[[Message], None]) -> None:
+def main(order: HelperTask, send: Callable[[Message], None]) -> None:
     """Runs in the helper."""
     from flavorman._ground.host.ahead import detecting_ahead
 
     send(Heartbeat())
     heartbeat.listen(lambda: send(Heartbeat()))
-    questions.handed_over.update(order.answers)
+    probes.handed_over.update(order.answers)
     with recorded.recording(order.observations):
         ahead = order.job.drivers_to_ask()
         with detecting_ahead(*ahead) if ahead else nullcontext():

@@ -7,10 +7,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from flavorman._ground.starts.like_start import LikeStart
+    from flavorman._ground.starts.portable_start import PortableStart
 
 
-def answer_to(request: object, start_cold: "Callable[[LikeStart], Any]") -> "Any":
+def answer_to(request: object, start_cold: "Callable[[PortableStart], Any]") -> "Any":
     """`start_cold` works the answer out, and writes the receipts. `load` takes the same steps, but opens on the way."""
     answers = []
 
@@ -20,8 +20,8 @@ def answer_to(request: object, start_cold: "Callable[[LikeStart], Any]") -> "Any
 
     if missed := receipts.start_warm(request, keep):
         with defer_forks:
-            from flavorman._ground.starts.like_start import LikeStart
-        with LikeStart(*missed) as like:
+            from flavorman._ground.starts.portable_start import PortableStart
+        with PortableStart(*missed) as like:
             if not like.adopt(keep):
                 return start_cold(like)
     return answers[0]

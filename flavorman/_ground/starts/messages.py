@@ -9,14 +9,14 @@ from flavorman._ground.base.stderr import Display, Terminal
 from flavorman._ground.model.steps import Lease
 
 if TYPE_CHECKING:
-    from flavorman._ground.base import questions
-    from flavorman._ground.stamping import Question
+    from flavorman._ground.base import probes
+    from flavorman._ground.stamping import ProbeRequest
 
 
 T = TypeVar("T", covariant=True)
 
 
-class Done(Generic[T]):
+class JobResult(Generic[T]):
     """A job's answer, with the cache entries that must be kept for it, and all that it was found to depend on."""
 
     def __init__(self, answer: T, leases: Sequence[Lease] = ()) -> None:
@@ -29,16 +29,16 @@ class Job(Protocol[T]):
     def drivers_to_ask(self) -> tuple[list[str], str] | None:
         """Returns the accelerators that it will detect and the caller's prefix, so that drivers are asked early."""
 
-    def run(self, display: Display) -> Done[T]: ...
+    def run(self, display: Display) -> JobResult[T]: ...
 
 
-class Order(NamedTuple):
+class HelperTask(NamedTuple):
     job: Job[Any]
     observations: Observations | None  # the caller's so far, for the helper to add to
     terminal: Terminal | None
     log_level: int | None  # None if nobody listens
     reports_progress: bool
-    answers: "dict[Question, questions.Answer]"  # that the caller has got from drivers
+    answers: "dict[ProbeRequest, probes.ProbeAnswer]"  # that the caller has got from drivers
 
 
 class Heartbeat(NamedTuple):
@@ -50,7 +50,7 @@ class Log(NamedTuple):
     text: str
 
 
-class Show(NamedTuple):
+class StandardErrorText(NamedTuple):
     """Text for the caller's standard error."""
 
     text: str
@@ -62,10 +62,10 @@ class Progressed(NamedTuple):
     total: int
 
 
-class Failed(NamedTuple):
+class JobFailed(NamedTuple):
     code: ErrorCode
     message: str
     details: dict[str, object]
 
 
-Message = Heartbeat | Log | Show | Progressed | Failed | Done[Any]
+Message = Heartbeat | Log | StandardErrorText | Progressed | JobFailed | JobResult[Any]

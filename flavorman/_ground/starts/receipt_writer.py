@@ -4,8 +4,8 @@ import marshal
 import os
 
 from flavorman._ground import receipts, stamping
-from flavorman._ground.base import questions, recorded
-from flavorman._ground.starts import containers, likeness
+from flavorman._ground.base import probes, recorded
+from flavorman._ground.starts import containers, fingerprints
 from flavorman._ground.store.receipt_files import ANY_NODE, save_in_first
 from flavorman._ground.system import system
 
@@ -16,15 +16,15 @@ if TYPE_CHECKING:
     from flavorman._ground.base.recorded import Observations
     from flavorman._ground.model.steps import Lease
     from flavorman._ground.receipts import Keys
-    from flavorman._ground.stamping import ProcessView, Question, Watches
+    from flavorman._ground.stamping import ProbeRequest, ProcessView, Watches
 
-    class Portable(TypedDict):
+    class PortableReceipt(TypedDict):
         content: Any
         leases: list[Lease]
-        files: likeness.Files
+        files: fingerprints.Files
         not_loaded: set[str]
 
-    class Listed(TypedDict):
+    class PortableSummary(TypedDict):
         """A portable receipt's line in its index: what tells if it is worth reading."""
 
         name: bytes
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
         nodes: Watches  # more of them, which the questions make needless
         free: list[str]  # variables whose values they make needless
         state: bytes
-        questions: list[Question]
+        questions: list[ProbeRequest]
         gist: bytes  # of their answers
 
 
@@ -47,7 +47,7 @@ def write(keys: "Keys", process: "ProcessView", content: object, leases: "list[L
         _write_portable(keys, process, content, leases, seen)
 
 
-def write_adopted(keys: "Keys", process: "ProcessView", portable: "Portable", seen: "Observations") -> None:
+def write_adopted(keys: "Keys", process: "ProcessView", portable: "PortableReceipt", seen: "Observations") -> None:
     if not seen.has_hardware_changed():
         _write_for_this_node(keys, process, portable["content"], portable["leases"], seen)
 
@@ -95,15 +95,18 @@ def _write_portable(
     keys: "Keys", process: "ProcessView", content: object, leases: "list[Lease]", seen: "Observations"
 ) -> None:
     _, key = keys
-    files = likeness.describe(seen, cached=tuple([entry + os.sep for entry, _ in leases]))
+    files = fingerprints.describe(seen, cached=tuple([entry + os.sep for entry, _ in leases]))
     if not files:
         return
-    portable: Portable = {"content": content, "leases": leases, "files": files, "not_loaded": seen.not_loaded}
+    portable: PortableReceipt = {"content": content, "leases": leases, "files": files, "not_loaded": seen.not_loaded}
     nodes = {watch for watch in seen.answered if watch[0] == "devices"}
     free = sorted(name for kind, name in seen.answered - seen.watches if kind == "variable")  # that nothing read itself
     watches = recorded.by_kind(seen.watches - nodes)
-    state, gist = portable_state(watches, free, process, system.kind_of_machine()), questions.gist(seen.answers)
-    listed: Listed = {
+    state, gist = (
+        portable_state(watches, free, process, system.kind_of_machine()),
+        probes.digest_of_answers(seen.answers),
+    )
+    listed: PortableSummary = {
         "name": stamping.digest_of(
             key, state, gist, sorted(files["likenesses"].items()), sorted(files["listed"].items())
         ),

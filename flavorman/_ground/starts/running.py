@@ -8,25 +8,33 @@ from typing import Any
 from flavorman._ground.base import log, words
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.base.stderr import Display
-from flavorman._ground.starts.messages import Done, Failed, Log, Message, Order, Progressed, Show
+from flavorman._ground.starts.messages import (
+    HelperTask,
+    JobFailed,
+    JobResult,
+    Log,
+    Message,
+    Progressed,
+    StandardErrorText,
+)
 from flavorman._ground.store.cache.cache import Cache
 
 
-def run(order: Order, send: Callable[[Message], None]) -> Done[Any] | Failed:
+def run(order: HelperTask, send: Callable[[Message], None]) -> JobResult[Any] | JobFailed:
     if order.log_level is not None:
         _relay_logs(order.log_level, send)
     report = (lambda *counts: send(Progressed(*counts))) if order.reports_progress else None
     try:
-        done = order.job.run(Display(lambda text: send(Show(text)), order.terminal, report))
+        done = order.job.run(Display(lambda text: send(StandardErrorText(text)), order.terminal, report))
     except FlavormanError as error:
-        return Failed(error._code, error.message, error._details)
+        return JobFailed(error._code, error.message, error._details)
     except OSError as error:
-        return Failed("system", words.os_failure(error), {})
+        return JobFailed("system", words.os_failure(error), {})
     except Exception as error:
         import traceback
 
         log.debug("%s", traceback.format_exc())
-        return Failed("system", f"flavorman's helper process failed: {type(error).__name__}: {error}.", {})
+        return JobFailed("system", f"flavorman's helper process failed: {type(error).__name__}: {error}.", {})
     if order.observations:
         with suppress(OSError, FlavormanError):  # the caller keeps its receipt in the cache only if this is there
             os.makedirs(Cache().part("receipts"), exist_ok=True)

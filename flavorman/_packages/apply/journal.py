@@ -35,7 +35,7 @@ _SCHEMA = 1
 
 
 @dataclass
-class Entries:
+class JournalEntries:
     """The keys of journal.json. Paths are relative to the site folder, so that an environment can be moved."""
 
     removed: list[str]  # distributions, each as "name version"
@@ -93,13 +93,13 @@ class Journal:
         """The bytes that have been set aside."""
         return sum(path.lstat().st_size for path in self._part("old").rglob("*") if not path.is_dir())
 
-    def entries(self) -> Entries:
+    def entries(self) -> JournalEntries:
         path = self._part("journal.json")
         try:
             document = json.loads(path.read_bytes())
             if document["schema"] > _SCHEMA:
                 raise FlavormanError("install-failed", f"{path} was written by a newer flavorman. Use that one.")
-            return Entries(**document)
+            return JournalEntries(**document)
         except (OSError, ValueError, TypeError, KeyError) as error:
             message = f"Cannot read {path}: {words.cause(error)}. What was set aside is in {self._part('old')}."
             message += f" To go on with the environment as it is, move {self.folder} elsewhere."
@@ -114,7 +114,7 @@ class Journal:
     def note_temporary_folder(self, folder: str) -> None:
         self._part("temporary").write_bytes(os.fsencode(folder))
 
-    def write_ahead(self, entries: Entries) -> None:
+    def write_ahead(self, entries: JournalEntries) -> None:
         """Call it before any change."""
         self._part("saved").mkdir()
         for number, path in enumerate(self.absolute(entries.edited)):
@@ -184,7 +184,7 @@ class Journal:
     def remove_downloads(self) -> None:
         moves.remove_folder(self.downloads)
 
-    def _save(self, entries: Entries) -> None:
+    def _save(self, entries: JournalEntries) -> None:
         save_file(str(self._part("journal.json")), json.dumps(asdict(entries), indent=1))
 
     def _part(self, *names: object) -> Path:

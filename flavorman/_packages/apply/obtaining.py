@@ -7,7 +7,7 @@ from flavorman._ground.base import words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._packages.apply.installer_run import InstallerFailed
 from flavorman._packages.apply.managers import condas_among
-from flavorman._packages.apply.stage import MakersIndexFailed, Stage, WouldBreakAnother
+from flavorman._packages.apply.stage import MakersIndexFailed, StagingArea, WouldBreakAnother
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.release import Release
 from flavorman._packages.facts.releases import releases_of
@@ -15,7 +15,7 @@ from flavorman._packages.families import torch
 from flavorman._packages.families.rules import project_of
 from flavorman._packages.model.change import name_in
 from flavorman._packages.plan.confirming import BrokenPromise, confirmed
-from flavorman._packages.plan.intents import Intent, Plan
+from flavorman._packages.plan.intents import InstallPlan, Intent
 from flavorman._packages.plan.planner import Planner
 
 _MOST_MISFITS = 3  # each has cost a download
@@ -32,7 +32,7 @@ class Obtaining:
         intent: Intent,
         planner: Planner,
         environment: Environment,
-        stage: Stage,
+        stage: StagingArea,
         warn: Callable[[FallbackWarning], None],
     ) -> None:
         self._intent, self._planner, self._environment = intent, planner, environment
@@ -40,7 +40,7 @@ class Obtaining:
         self._misfits, self._first_cause = 0, ""
         self._lacking: list[Release] = []  # that the user's index could not give
 
-    def obtain(self, plan: Plan, site: str) -> Plan:
+    def obtain(self, plan: InstallPlan, site: str) -> InstallPlan:
         """Returns the plan for what is then in the stage. It may be another than the one that was given."""
         for _ in range(_MOST_ROUNDS):
             try:
@@ -57,7 +57,7 @@ class Obtaining:
             plan = judged  # the real files call for further steps
         raise FlavormanError("unavailable", f"None of {_MOST_ROUNDS} plans could be met.")
 
-    def _judged(self, plan: Plan, site: str) -> Plan:
+    def _judged(self, plan: InstallPlan, site: str) -> InstallPlan:
         self._stage.fill(plan.outcome.proposal, plan.outcome.targets[0].markers)
         if of_conda := condas_among(self._stage.unpacked, self._planner.inventory, self._environment):
             message = f"This would change {words.join(of_conda)}, which conda installed."
@@ -66,7 +66,7 @@ class Obtaining:
         outcome = confirmed(self._planner, plan.outcome, plan.projects, self._stage.facts(site))
         return self._intent.told(self._planner, outcome)
 
-    def _next_after(self, plan: Plan, why: InstallerFailed | BrokenPromise) -> Plan:
+    def _next_after(self, plan: InstallPlan, why: InstallerFailed | BrokenPromise) -> InstallPlan:
         """Only a fault of a package is a reason to do without it. One of the network or the disk would recur."""
         proposal = plan.outcome.proposal
         if isinstance(why, BrokenPromise | WouldBreakAnother):

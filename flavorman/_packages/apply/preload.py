@@ -14,21 +14,21 @@ from flavorman._ground.base.codes import WarningCode
 from flavorman._ground.base.deadline import Deadline
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.base.versions import major
-from flavorman._ground.fit.judge import Judge
+from flavorman._ground.fit.judge import CompatibilityChecker
 from flavorman._ground.host.detect import Detection, detect_machine
 from flavorman._ground.host.loaded import soname_of
 from flavorman._ground.host.systems import facts
 from flavorman._ground.libraries.load_order import LoadOrder
 from flavorman._ground.manifests.runtimes import shipped_runtimes
 from flavorman._ground.model.host import HostLibrary
-from flavorman._ground.model.process import Process
+from flavorman._ground.model.process import ProcessState
 from flavorman._ground.model.requirements import Need, Requirements
 from flavorman._ground.model.steps import Lease, Variables
 from flavorman._ground.store.cache.cache import require_executable
 from flavorman._ground.store.cache.links import fits_on_a_search_path
 from flavorman._ground.store.fetcher import Fetcher
 from flavorman._ground.system import system
-from flavorman._packages.apply.preload_steps import Preloading
+from flavorman._packages.apply.preload_steps import PreloadSteps
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.installed import list_environment, with_facts_read
 from flavorman._packages.facts.targets import targets_for
@@ -48,7 +48,7 @@ class _Supplied(NamedTuple):
     variables: dict[str, str]
 
 
-def preloading_for(name: str, environment: Environment, process: Process, fetcher: Fetcher) -> Preloading:
+def preloading_for(name: str, environment: Environment, process: ProcessState, fetcher: Fetcher) -> PreloadSteps:
     detection = detect_machine(process, with_libraries=False, only=["cuda"])
     starts = [start for each in registry.ACCELERATORS for start in each.libraries.file_name_starts(detection.host.os)]
     loaded = {soname_of(path): path for path in detection.loaded.starting_with(starts)}
@@ -58,7 +58,7 @@ def preloading_for(name: str, environment: Environment, process: Process, fetche
     inventory = with_facts_read(_all_that_bears_on(named, listed, target.markers))
     packages = [Package(inventory.by_name[each], inventory) for each in named]
     packages += interest.behind(packages[0], target.markers)
-    package = max(packages, key=lambda each: (bool(each.mains), bool(each.project.ignores_wheels)))
+    package = max(packages, key=lambda each: (bool(each.primary_libraries), bool(each.project.ignores_wheels)))
     assessment = Judgement(inventory, target).of(package.name)
 
     warnings = _why_in_vain(assessment, bool(detection.host.gpus))
@@ -79,7 +79,7 @@ def preloading_for(name: str, environment: Environment, process: Process, fetche
         order.add(soname)
     _try_opening(package, order, detection)
     variables: Variables = {name: value for name, value in supplied.variables.items() if not recorded.variable(name)}
-    return Preloading(paths=order.preload, variables=variables, leases=supplied.leases, warnings=warnings)
+    return PreloadSteps(paths=order.preload, variables=variables, leases=supplied.leases, warnings=warnings)
 
 
 def folders_first(paths: Iterable[str], loader_path: str | None) -> str:
@@ -131,7 +131,7 @@ def _wanted(assessment: Assessment, loaded: dict[str, str]) -> dict[str, str | N
     return wanted
 
 
-def _from_elsewhere(assessment: Assessment, process: Process, fetcher: Fetcher) -> _Supplied:
+def _from_elsewhere(assessment: Assessment, process: ProcessState, fetcher: Fetcher) -> _Supplied:
     """Supplies all its libraries together, from the machine or from runtimes, since toolkits cannot be mixed."""
     assert assessment.code and assessment.linking and assessment.needs and assessment.main
     package, links = assessment.package, assessment.linking.links
@@ -163,9 +163,11 @@ def _from_elsewhere(assessment: Assessment, process: Process, fetcher: Fetcher) 
         toolkit=str(major(assessment.code.toolkit or "12")), machine_code=(), portable_code=()
     )
     needs = tuple(Need(soname, assessment.needs.specifier_for(soname)) for soname in sonames)
-    verdict = Judge(machine, runtimes).verdict(Requirements(platform="any", needs=needs, gpu_code=(code,)))
-    if verdict.misfits:
-        why = " ".join(map(str, verdict.misfits))
+    verdict = CompatibilityChecker(machine, runtimes).verdict(
+        Requirements(platform="any", needs=needs, gpu_code=(code,))
+    )
+    if verdict.incompatibilities:
+        why = " ".join(map(str, verdict.incompatibilities))
         raise FlavormanError("unavailable", f"The libraries that {package} needs cannot be had. {why}")
 
     entries = fetcher.into_cache(package.project.name, f"libraries for {package.name}", verdict.supply.runtimes)

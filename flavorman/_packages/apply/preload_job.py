@@ -5,25 +5,25 @@ from typing import TYPE_CHECKING, NamedTuple
 from flavorman._ground import defer_forks
 from flavorman._ground.base.stderr import Display
 from flavorman._ground.host.process import this_process
-from flavorman._ground.model.process import Process
+from flavorman._ground.model.process import ProcessState
 from flavorman._ground.starts import receipt_writer
 from flavorman._ground.starts.helper import ask_helper, first_observations
-from flavorman._ground.starts.like_start import LikeStart
-from flavorman._ground.starts.messages import Done
+from flavorman._ground.starts.messages import JobResult
+from flavorman._ground.starts.portable_start import PortableStart
 
 if TYPE_CHECKING:
-    from flavorman._packages.apply.preload_steps import Preloading
+    from flavorman._packages.apply.preload_steps import PreloadSteps
 
 
 class Preload(NamedTuple):
     package: str
-    process: Process
+    process: ProcessState
     download: bool
 
     def drivers_to_ask(self) -> tuple[list[str], str]:
         return ["cuda"], self.process.python_prefix
 
-    def run(self, display: Display) -> "Done[Preloading]":
+    def run(self, display: Display) -> "JobResult[PreloadSteps]":
         from dataclasses import replace
 
         from flavorman._ground.store.cache.cache import Cache
@@ -34,10 +34,10 @@ class Preload(NamedTuple):
         process = self.process
         environment = replace(environment_of(None), import_folders=process.import_folders, prefix=process.python_prefix)
         preloading = preloading_for(self.package, environment, process, Fetcher(Cache(), display, self.download))
-        return Done(preloading, preloading["leases"])
+        return JobResult(preloading, preloading["leases"])
 
 
-def plan_preloading(package: str, download: bool, like: LikeStart) -> "Preloading":
+def plan_preloading(package: str, download: bool, like: PortableStart) -> "PreloadSteps":
     seen = first_observations()
     with defer_forks:
         job = Preload(package, this_process(like.view[1]), download)

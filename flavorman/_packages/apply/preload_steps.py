@@ -6,7 +6,7 @@ from flavorman._ground.base.codes import WarningCode
 from flavorman._ground.model.steps import Lease, Variables
 
 
-class Preloading(TypedDict):
+class PreloadSteps(TypedDict):
     """All that giving an installed package its libraries takes."""
 
     paths: list[str]  # in an order that loads

@@ -25,7 +25,7 @@ from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.installed import with_facts_read
 from flavorman._packages.facts.metadata import distributions_in, text_in
 from flavorman._packages.facts.records import are_intact, files_of
-from flavorman._packages.families.indexes import Source, source_of
+from flavorman._packages.families.indexes import TorchSource, source_of
 from flavorman._packages.families.rules import matches
 from flavorman._packages.model.change import name_in
 from flavorman._packages.model.distribution import Distribution
@@ -52,7 +52,7 @@ class WouldBreakAnother(InstallerFailed):
         return f"It would break another package, as {asked}. Upgrade or uninstall that package first."
 
 
-class Stage:
+class StagingArea:
     def __init__(
         self,
         folder: str,
@@ -142,7 +142,7 @@ class Stage:
         return installed.archive_url if installed and is_the_same and restored.name not in self.unpacked else None
 
     def _get_from_its_maker(
-        self, wanted: Requirement, source: Source, staying: Mapping[str, Distribution], markers: Markers
+        self, wanted: Requirement, source: TorchSource, staying: Mapping[str, Distribution], markers: Markers
     ) -> None:
         """Gets it, and all that it needs of that index's own, each from its own page with no other index in sight."""
         waiting, seen = [wanted], set()
@@ -159,7 +159,7 @@ class Stage:
                     seen.add(str(each))
                     waiting.append(each)
 
-    def _get_from_a_page(self, requirement: str, source: Source) -> None:
+    def _get_from_a_page(self, requirement: str, source: TorchSource) -> None:
         name = name_in(requirement)
         options = ["--no-deps", "--no-index", *self._installer.impatience(), "--find-links", source.page_of(name)]
         variables: dict[str, str] = {}

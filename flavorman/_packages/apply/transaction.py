@@ -12,9 +12,9 @@ from flavorman._ground.base.stderr import Display
 from flavorman._packages.apply import commands, destination, lasting_preload, uv_project
 from flavorman._packages.apply.installer_run import run_installer
 from flavorman._packages.apply.installers import Command
-from flavorman._packages.apply.journal import TEMPORARY_PREFIX, Entries, Journal, digest_of_record
+from flavorman._packages.apply.journal import TEMPORARY_PREFIX, Journal, JournalEntries, digest_of_record
 from flavorman._packages.apply.signals import one_interruption
-from flavorman._packages.apply.stage import Stage
+from flavorman._packages.apply.stage import StagingArea
 from flavorman._packages.apply.swap import swap_for, unpacked_files
 from flavorman._packages.apply.uv_lock import lock_again
 from flavorman._packages.facts.environment import Environment
@@ -57,13 +57,13 @@ class Transaction:
     def keep(self) -> None:
         self._is_kept = True
 
-    def new_stage(self) -> Stage:
-        return Stage(self.journal.downloads, self._environment, self._inventory, self.run)
+    def new_stage(self) -> StagingArea:
+        return StagingArea(self.journal.downloads, self._environment, self._inventory, self.run)
 
     def run(self, command: Command, variables: Mapping[str, str]) -> None:
         run_installer(command, {"TMPDIR": self._temporary, **variables}, self._display, self._lock)
 
-    def swap_in(self, stage: Stage, outcome: Outcome) -> list[str]:
+    def swap_in(self, stage: StagingArea, outcome: Outcome) -> list[str]:
         """Returns the names of the modules that have changed."""
         environment, journal, proposal = self._environment, self.journal, outcome.proposal
         unpacked = unpacked_files(stage.unpacked.values())
@@ -79,7 +79,7 @@ class Transaction:
         edited = [*edits, os.path.join(environment.uv_project or "", "uv.lock")] if edits else []
 
         journal.write_ahead(
-            Entries(
+            JournalEntries(
                 removed=list(map(str, swap.leaving)),
                 installed=list(map(str, stage.unpacked.values())),
                 untouched=list(map(str, swap.staying)),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._packages.apply import commands, turns
-from flavorman._packages.apply.journal import Entries, Journal, digest_of_record, journals_in
+from flavorman._packages.apply.journal import Journal, JournalEntries, digest_of_record, journals_in
 from flavorman._packages.apply.signals import one_interruption
 from flavorman._packages.apply.swap import installed_in
 from flavorman._packages.facts.environment import Environment
@@ -19,7 +19,7 @@ from flavorman._packages.model.distribution import Distribution
 from flavorman._packages.model.inventory import requirements_of
 
 
-class Undoing(NamedTuple):
+class UndoSummary(NamedTuple):
     """What taking back a change would do."""
 
     description: str  # a sentence
@@ -59,7 +59,7 @@ def about_being_cut_off(journal: Journal, environment: Environment) -> str:
     return f"An install in this environment was cut off before it changed anything. To clear up: `{command}`"
 
 
-def undo(environment: Environment, agrees: Callable[[Undoing], bool], tell: Callable[[str], None]) -> bool:
+def undo(environment: Environment, agrees: Callable[[UndoSummary], bool], tell: Callable[[str], None]) -> bool:
     """Returns whether it has been done."""
     while journal := last_journal(environment):
         with turns.turn_at(journal.site, tell):
@@ -89,9 +89,9 @@ def _roll_back(journal: Journal, edited: dict[str, str]) -> None:
             raise FlavormanError("install-failed", message) from None
 
 
-def _undoing(journal: Journal, environment: Environment, edited: dict[str, str]) -> Undoing:
+def _undoing(journal: Journal, environment: Environment, edited: dict[str, str]) -> UndoSummary:
     if not journal.has_changes:
-        return Undoing(
+        return UndoSummary(
             "The last install was cut off before it changed anything. Its downloads are removed.", [], [], []
         )
     entries = journal.entries()
@@ -113,7 +113,7 @@ def _undoing(journal: Journal, environment: Environment, edited: dict[str, str])
         for path, copy in edited.items()
     ]
     when = time.strftime("%Y-%m-%d at %H:%M", time.localtime(entries.time))
-    return Undoing(
+    return UndoSummary(
         f"This takes back the install of {when}{'' if journal.is_finished else ', which was cut off'}.",
         [*entries.installed, *(f"the import hook for {name}" for name in entries.preloaded)],
         [*entries.removed, *journal.files_to_restore()],
@@ -121,7 +121,7 @@ def _undoing(journal: Journal, environment: Environment, edited: dict[str, str])
     )
 
 
-def _installed_since(journal: Journal, entries: Entries, environment: Environment) -> list[Distribution]:
+def _installed_since(journal: Journal, entries: JournalEntries, environment: Environment) -> list[Distribution]:
     """Fails if another installer has since changed what the journal would, since the two would be mixed."""
     now = installed_in(environment)
     known = {*entries.untouched, *entries.installed, *(() if journal.is_finished else entries.removed)}

@@ -16,7 +16,7 @@ _OPPOSITES = {"==": "!=", ">=": "<", "<": ">="}
 _MINORS = range(6, 30)
 
 
-class Where(NamedTuple):
+class PlatformMarker(NamedTuple):
     clauses: list[tuple[str, str, str]]  # a variable, an operator and a value
 
     def here(self, within: object = None) -> str:
@@ -33,7 +33,7 @@ class Where(NamedTuple):
         return bool(marker) and Marker(str(marker)) == Marker(self.here())
 
 
-def where_it_holds(target: Target, releases: Iterable[Release], requires_python: str) -> Where:
+def where_it_holds(target: Target, releases: Iterable[Release], requires_python: str) -> PlatformMarker:
     """Leaves out the limits on Python that the project's own `requires-python` already sets."""
     markers, allowed = target.markers, SpecifierSet(requires_python)
     minors = [minor for minor in _MINORS if f"3.{minor}.99" in allowed or f"3.{minor}" in allowed]
@@ -45,7 +45,7 @@ def where_it_holds(target: Target, releases: Iterable[Release], requires_python:
         clauses.append(("python_version", ">=", f"3.{own}"))
     if too_new:
         clauses.append(("python_version", "<", f"3.{too_new[0]}"))
-    return Where(clauses)
+    return PlatformMarker(clauses)
 
 
 def _both(first: object, second: str) -> str:

@@ -40,12 +40,12 @@ def with_binaries_read(distribution: Distribution, is_named: bool = False) -> Di
         return replace(distribution, binaries=tuple(binaries))
     own = own_libraries(binaries)
     project = project_for(distribution.name, (each.inner for each in binaries))
-    mains = main_libraries(own, project) or _reaching_a_gpu(own, distribution, project)
-    if mains:
-        searched = [*mains, *(other for main in mains for other in other_backends(main, own))]
+    primary_libraries = main_libraries(own, project) or _reaching_a_gpu(own, distribution, project)
+    if primary_libraries:
+        searched = [*primary_libraries, *(other for main in primary_libraries for other in other_backends(main, own))]
     else:
         searched = own if _may_be_called_a_cpu_build(own, distribution, project, is_named) else []
-    binaries = [_with_its_code(each, distribution, project) if each in mains else each for each in binaries]
+    binaries = [_with_its_code(each, distribution, project) if each in primary_libraries else each for each in binaries]
     paths = {each.path for each in searched}
     read = (_searched(each) if each.path in paths or _opens_its_parts(each) else each for each in binaries)
     return replace(distribution, binaries=tuple(read))

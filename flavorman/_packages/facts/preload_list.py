@@ -12,17 +12,17 @@ _OTHER_FILES = ("flavorman-preload.pth", "_flavorman_preload.py")
 _LARGEST = 1 << 20
 
 
-class Listed(TypedDict):
+class PreloadEntry(TypedDict):
     modules: list[str]
     libraries: list[str]  # relative to the folder of the list
 
 
-def read(site: str) -> dict[str, Listed]:
+def read(site: str) -> dict[str, PreloadEntry]:
     """Returns them by distribution. A list that is damaged, or that nothing calls, opens nothing."""
     try:
         packages = json.loads(recorded.read_bytes(os.path.join(site, FILE_NAME), _LARGEST))["packages"]
         listed = {
-            name: Listed(modules=list(map(str, each["modules"])), libraries=list(map(str, each["libraries"])))
+            name: PreloadEntry(modules=list(map(str, each["modules"])), libraries=list(map(str, each["libraries"])))
             for name, each in packages.items()
         }
     except (ValueError, LookupError, TypeError, AttributeError):

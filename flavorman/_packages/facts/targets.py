@@ -16,7 +16,7 @@ from flavorman._ground.host.profile import host_from
 from flavorman._ground.host.short_forms import with_cards_known_by_name
 from flavorman._ground.host.systems import facts
 from flavorman._ground.model.host import GivenHost
-from flavorman._ground.model.process import Process
+from flavorman._ground.model.process import ProcessState
 from flavorman._packages.facts import images
 from flavorman._packages.facts.binaries import binary_of_the_machine
 from flavorman._packages.facts.environment import Environment
@@ -32,7 +32,7 @@ _USUAL_TOOLKITS = ("/usr/local/cuda", "/opt/cuda", "/usr")
 _CONDAS_FOLDERS = ("lib", "Library/bin", "bin")
 
 
-def machines_named(hosts: Sequence[GivenHost], process: Process | None = None) -> Machines:
+def machines_named(hosts: Sequence[GivenHost], process: ProcessState | None = None) -> Machines:
     """No host means this machine, as this process or the one that is given sees it."""
     machines: dict[str | None, Detection] = {}
     for host in hosts or [None]:

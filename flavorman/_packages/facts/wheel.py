@@ -5,13 +5,13 @@ import tempfile
 from dataclasses import replace
 
 from flavorman._ground.base.errors import FlavormanError
-from flavorman._ground.store.archives.selection import HEADER_PATTERNS, Selection
+from flavorman._ground.store.archives.selection import HEADER_PATTERNS, MemberFilter
 from flavorman._ground.store.faults import Unavailable
 from flavorman._packages.facts.binaries import with_binaries_read
 from flavorman._packages.facts.metadata import binaries_under, distributions_in
 from flavorman._packages.model.distribution import Distribution
 
-_WORTH_UNPACKING = Selection(
+_WORTH_UNPACKING = MemberFilter(
     keep=("*.so", "*.pyd", "*.dist-info/METADATA", "*.dist-info/RECORD", "*/version.py", "*.kpack"),
     ignore=HEADER_PATTERNS,
 )

@@ -18,7 +18,7 @@ _DROPPED_BY_ROCM = ("gfx803", "gfx900", "gfx906")
 _TOOLKITS = {"rocm": "ROCm", "vulkan": "the Vulkan SDK", "metal": "Xcode's command line tools"}
 
 
-class Recipe(NamedTuple):
+class BuildRecipe(NamedTuple):
     """How to build a kind of package from its source, for each API."""
 
     distributions: Sequence[str] = ()  # shell patterns
@@ -30,11 +30,11 @@ class Recipe(NamedTuple):
 
 
 @cache
-def _recipes() -> dict[str, Recipe]:
-    return {name: Recipe(**keys) for name, keys in read_data("advice")["recipes"].items()}
+def _recipes() -> dict[str, BuildRecipe]:
+    return {name: BuildRecipe(**keys) for name, keys in read_data("advice")["recipes"].items()}
 
 
-def recipe_for(distribution: Distribution, is_a_torch_extension: bool = False) -> Recipe | None:
+def recipe_for(distribution: Distribution, is_a_torch_extension: bool = False) -> BuildRecipe | None:
     recipes = _recipes().values()
     by_name = (each for each in recipes if matches(distribution.name, each.distributions))
     by_file = (each for each in recipes if any(matches(binary.name, each.files) for binary in distribution.binaries))
@@ -57,7 +57,7 @@ def _looked_up(table: str, project: str, target: Target) -> str:
     return next((str(known[key]).format(**_values_for(target)) for key in keys if key in known), "")
 
 
-def how_to_build(recipe: Recipe, distribution: Distribution, target: Target, cuda: str | None = None) -> str:
+def how_to_build(recipe: BuildRecipe, distribution: Distribution, target: Target, cuda: str | None = None) -> str:
     """Returns a sentence, which holds for any shell. `cuda` is the release that it must be built with."""
     shown = [*(card.api for card in target.cards), *("vulkan" for _ in devices_of(target.host, "vulkan"))]
     api = next((api for api in shown if api in recipe.variables), None)

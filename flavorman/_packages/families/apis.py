@@ -8,7 +8,7 @@ from flavorman._ground.accelerators import registry
 from flavorman._packages.families.rules import matches, read_data
 
 
-class Api(NamedTuple):
+class GpuApi(NamedTuple):
     name: str
     title: str
     accelerator: str | None = None  # as the JSON names it
@@ -19,8 +19,8 @@ class Api(NamedTuple):
 
 
 @cache
-def apis() -> dict[str, Api]:
-    return {name: Api(name, **keys) for name, keys in read_data("apis").items()}
+def apis() -> dict[str, GpuApi]:
+    return {name: GpuApi(name, **keys) for name, keys in read_data("apis").items()}
 
 
 @lru_cache(maxsize=4096)

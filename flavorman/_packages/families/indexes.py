@@ -32,7 +32,7 @@ class Index(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class TorchSource:
     """Where one flavor of torch and its companions are."""
 
     index: Index
@@ -58,12 +58,12 @@ def indexes() -> dict[str, Index]:
     return {name: Index(**keys) for name, keys in read_data("pytorch")["indexes"].items()}
 
 
-def source_of(requirement: str) -> Source | None:
+def source_of(requirement: str) -> TorchSource | None:
     """Returns None for one that the user's own index serves."""
     pin = _PIN.fullmatch(requirement)
     if not pin or pin[1] not in _PROJECTS:
         return None
-    return Source(indexes()[AMD if is_amds(pin[2]) else PYTORCH], pin[2])
+    return TorchSource(indexes()[AMD if is_amds(pin[2]) else PYTORCH], pin[2])
 
 
 def is_amds(flavor: str) -> bool:

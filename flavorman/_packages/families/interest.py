@@ -32,7 +32,9 @@ def distributions_named(given: str, inventory: Inventory, python: str) -> list[D
 def behind(package: Package, markers: Markers) -> list[Package]:
     """Lists the packages with GPU code that one with none requires, as faster-whisper does CTranslate2."""
     inventory = package.inventory
-    requirements = [] if package.mains or is_listed(package) else inventory.required_by(package.distribution, markers)
+    requirements = (
+        [] if package.primary_libraries or is_listed(package) else inventory.required_by(package.distribution, markers)
+    )
     names = [name for name in dict.fromkeys(each.name for each in requirements) if name in inventory.by_name]
     required = [Package(inventory.by_name[name], inventory) for name in names]
     return [each for each in required if is_of_interest(each) and is_listed(each)]
@@ -57,7 +59,7 @@ def is_listed(package: Package) -> bool:
     """Returns whether a check of the whole environment shows it even when nothing is wrong with it."""
     has_a_gpu_variant = has_known_variants(package) or package.name in package.project.cpu_distributions
     is_likely = package.distribution.is_unread and (has_a_gpu_variant or _has_a_gpu_name(package))
-    return bool((has_a_gpu_variant and package.binaries) or package.mains or is_likely)
+    return bool((has_a_gpu_variant and package.binaries) or package.primary_libraries or is_likely)
 
 
 def has_known_variants(package: Package) -> bool:

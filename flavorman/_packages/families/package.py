@@ -44,7 +44,7 @@ class Package:
         return own_libraries(self.binaries)
 
     @cached_property
-    def mains(self) -> list[Binary]:
+    def primary_libraries(self) -> list[Binary]:
         """The libraries that decide. Where none has kernels, they are those through which it reaches a GPU."""
         return main_libraries(self.libraries, self.project) or [each for each in self.libraries if each.code]
 
@@ -66,14 +66,14 @@ class Package:
     @cached_property
     def gpu_api(self) -> str | None:
         """Returns the API that it is built for, by its code or else by its names; None for a CPU build."""
-        if codes := [main.code for main in self.mains if main.code]:
+        if codes := [main.code for main in self.primary_libraries if main.code]:
             return codes[0].accelerator
         return apis.named_by([self.distribution.variant, self.name, *(part.name for part in self.parts)])
 
     @cached_property
     def flavor(self) -> str:
         """Returns a name such as cu126 or cpu."""
-        code = next((main.code for main in self.mains if main.code), None)
+        code = next((main.code for main in self.primary_libraries if main.code), None)
         by_its_code = registry.accelerator_of(code).entries.flavor_name(code) if code else None
         return self.distribution.variant or by_its_code or self.gpu_api or "cpu"
 

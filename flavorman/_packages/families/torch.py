@@ -9,7 +9,7 @@ from flavorman._ground.binary.symbols import DllSymbols
 from flavorman._ground.model.releases import as_version
 from flavorman._packages.families.package import Package
 from flavorman._packages.families.rules import read_data
-from flavorman._packages.model.distribution import Binary
+from flavorman._packages.model.distribution import Binary, Distribution
 from flavorman._packages.model.findings import Effect, Finding, ForAnotherTorch, TorchAbsent
 from flavorman._packages.model.inventory import Markers, requirements_of
 
@@ -46,6 +46,12 @@ def companion_versions(torch_version: str) -> dict[str, str]:
     return known.get(torch_version) or known.get(torch_version.partition("+")[0], {})
 
 
+def requires_no_torch(companion: Distribution) -> bool:
+    """Returns whether a companion's metadata leaves out which torch it needs."""
+    releases = read_data("pytorch")["requires_no_torch"].get(companion.name)
+    return bool(releases and companion.is_among(releases))
+
+
 def linked_to_torch(package: Package) -> list[Binary]:
     libraries = ((each, each.library) for each in package.libraries if each.library)
     return [each for each, library in libraries if any(map(is_its_library, [*library.needed, *library.delayed]))]
@@ -54,8 +60,10 @@ def linked_to_torch(package: Package) -> list[Binary]:
 def _deciding(package: Package) -> list[Binary]:
     """Lists its main libraries that link to torch, or else the modules over them that do."""
     linked = linked_to_torch(package)
-    mains = [each for each in package.mains if each in linked]
-    return mains or [each for main in package.mains for each in package.modules_over(main) if each in linked]
+    primary_libraries = [each for each in package.primary_libraries if each in linked]
+    return primary_libraries or [
+        each for main in package.primary_libraries for each in package.modules_over(main) if each in linked
+    ]
 
 
 def is_torch_extension(package: Package, markers: Markers) -> bool:
@@ -66,7 +74,7 @@ def is_torch_extension(package: Package, markers: Markers) -> bool:
     linked = linked_to_torch(package)
     if package.name == NAME or package.project.uses_torch or not linked:
         return package.project.uses_torch
-    if package.mains:
+    if package.primary_libraries:
         return bool(_deciding(package))
     is_required = any(each.name == NAME for each in requirements_of(package.distribution, markers))
     return is_required or len(linked) == len(package.libraries)
@@ -84,7 +92,7 @@ def mismatch(package: Package, torch: Package | None, markers: Markers) -> Findi
         return Finding("missing-library", "It needs torch, which is not installed.", Effect.DAMAGED, TorchAbsent())
 
     # Without GPU code it has no main library, and some packages bring a module for each of several torches.
-    deciding = _deciding(package) if package.mains else linked
+    deciding = _deciding(package) if package.primary_libraries else linked
     reasons = [_why_not_loadable(package, each, torch) for each in deciding]
     unmet_pin = _unmet_pin(package, torch, markers)
     why = reasons[0] if reasons and all(reasons) else None
@@ -119,7 +127,7 @@ def _untested(package: Package, deciding: list[Binary], torch: Package, unmet_pi
         pins = [each for each in package.distribution.requirements if each.name == NAME and "==" in str(each.specifier)]
         is_planned = bool(pins) and not unmet_pin  # its makers have then tested it with this very release
     is_compared = of_torch and all(each.symbols for each in (*of_torch, *deciding))
-    if is_planned or is_compared or not package.mains or (package.name in COMPANIONS and not unmet_pin):
+    if is_planned or is_compared or not package.primary_libraries or (package.name in COMPANIONS and not unmet_pin):
         return None
     problem = (
         f"The functions that it calls could not be compared with those of {torch}, so it may be for another torch."

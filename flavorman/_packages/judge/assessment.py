@@ -31,7 +31,7 @@ class Assessment:
         return self.main.code if self.main else None
 
     @property
-    def is_a_mystery(self) -> bool:
+    def has_unknown_devices(self) -> bool:
         """Returns whether nothing at all tells which GPUs it can use, so that no plan can go by its devices."""
         return self.verdict == "unknown" and not self.devices
 

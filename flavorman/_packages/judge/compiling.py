@@ -17,7 +17,7 @@ def findings(package: Package, cuda: int | None, target: Target) -> Iterator[Fin
     if package.name in package.inventory.awaiting_dependencies:
         return
     needed = toolkit_files.needed_by(package.project, package.version)
-    stems = {libraries.stem(name) for main in package.mains for name in main.names}
+    stems = {libraries.stem(name) for main in package.primary_libraries for name in main.names}
     named = [file for name, file in toolkit_files.toolkit_files().items() if name in stems and file not in needed]
     for file in (*needed, *named):
         majors = [each for each in file.wheel if cuda is None or each == str(cuda)]

@@ -6,8 +6,8 @@ from flavorman._ground.accelerators import registry
 from flavorman._ground.accelerators.cuda import drivers
 from flavorman._ground.base import system_libraries, words
 from flavorman._ground.base.versions import newest
-from flavorman._ground.fit.judge import Judge
-from flavorman._ground.model.fit import Coverage, Misfit
+from flavorman._ground.fit.judge import CompatibilityChecker
+from flavorman._ground.model.fit import Coverage, Incompatibility
 from flavorman._ground.model.host import Device, Host, devices_of
 from flavorman._ground.model.machine import Machine
 from flavorman._ground.model.platforms import tag_for
@@ -26,13 +26,15 @@ def devices_and_findings(
     package: Package, code: GpuCode, linking: Linking, target: Target
 ) -> tuple[list[Device], list[Finding]]:
     """A GPU that only some of its kernels serve is among the devices, with a finding that says so."""
-    rules, judge = registry.accelerator_of(code).rules, Judge(_as_it_finds_it(target.machine, linking))
+    rules, judge = registry.accelerator_of(code).rules, CompatibilityChecker(_as_it_finds_it(target.machine, linking))
     requirements = _requirements(package, code, linking, target.host)
     verdict = judge.verdict(requirements)
     at_best = judge.verdict(requirements._replace(gpu_code=(_with_every_target(code),)))
-    if at_best.misfits:
-        misfits = verdict.misfits if len(at_best.covered) == len(verdict.covered) else at_best.misfits
-        return [], [_finding_of(misfit, package, code, target) for misfit in misfits]
+    if at_best.incompatibilities:
+        incompatibilities = (
+            verdict.incompatibilities if len(at_best.covered) == len(verdict.covered) else at_best.incompatibilities
+        )
+        return [], [_finding_of(incompatibility, package, code, target) for incompatibility in incompatibilities]
     findings = [] if package.distribution.is_declared else _untested(code, target)
     for device in at_best.coverage:
         why = rules.why_left_out(code, device, target.host)
@@ -116,18 +118,20 @@ def _is_for_another_maker(package: Package, code: GpuCode, target: Target) -> bo
     return bool(of_others) and code.accelerator in _MAKERS and has_a_build
 
 
-def _finding_of(misfit: Misfit, package: Package, code: GpuCode, target: Target) -> Finding:
-    if misfit.code == "no-gpu" and _is_for_another_maker(package, code, target):
+def _finding_of(incompatibility: Incompatibility, package: Package, code: GpuCode, target: Target) -> Finding:
+    if incompatibility.code == "no-gpu" and _is_for_another_maker(package, code, target):
         problem = f"It is built for {_MAKERS[code.accelerator]} GPUs, and this machine has {words.join(target.cards)}."
         return Finding("wrong-vendor", problem, Effect.NONE, UnfitRelease())
-    if misfit.code == "gpu-architecture" and code.accelerator == "xpu":
-        doubt = f"{misfit} Intel's driver may be able to compile its kernels all the same."
+    if incompatibility.code == "gpu-architecture" and code.accelerator == "xpu":
+        doubt = f"{incompatibility} Intel's driver may be able to compile its kernels all the same."
         return Finding("not-tested", doubt, Effect.UNTESTED, UnfitRelease())
-    if misfit.code == "no-gpu" and target.cards and code.accelerator == "vulkan":
+    if incompatibility.code == "no-gpu" and target.cards and code.accelerator == "vulkan":
         if target.name and not devices_of(target.host, "vulkan"):
             return Finding(
                 "not-tested", f"It uses Vulkan, and {target} does not tell whether it has that.", Effect.UNTESTED
             )
-        return Finding(misfit.code, str(misfit), Effect.NO_GPU)
+        return Finding(incompatibility.code, str(incompatibility), Effect.NO_GPU)
     effects = {"no-gpu": Effect.NONE, "driver-too-old": Effect.NO_GPU, "gpu-architecture": Effect.NO_GPU}
-    return Finding(misfit.code, str(misfit), effects.get(misfit.code, Effect.DAMAGED), UnfitRelease())
+    return Finding(
+        incompatibility.code, str(incompatibility), effects.get(incompatibility.code, Effect.DAMAGED), UnfitRelease()
+    )

@@ -38,8 +38,8 @@ class Judgement:
     def _assess(self, package: Package) -> Assessment:
         is_an_extension = torch.is_torch_extension(package, self.target.markers)
         its_torch = self.of(torch.NAME) if is_an_extension and torch.NAME in self.inventory.by_name else None
-        mains, own = self._mains_of(package, its_torch)
-        ways = [self._through(main, package, its_torch) for main in mains if main.code]
+        primary_libraries, own = self._mains_of(package, its_torch)
+        ways = [self._through(main, package, its_torch) for main in primary_libraries if main.code]
         assessment = max(ways, key=_merit) if ways else Assessment(package)
         if not ways and not own:
             assessment.findings.append(without_code.finding_for(package, its_torch))
@@ -86,13 +86,13 @@ class Judgement:
         """Returns the libraries among which the package may choose, or why there is none."""
         variable = package.project.chosen_by
         if not variable or not its_torch:
-            return package.mains, []
+            return package.primary_libraries, []
         cuda = its_torch.package.distribution.cuda or (its_torch.code.toolkit if its_torch.code else None)
         asked = None if variable in self.inventory.unset else self.target.variables.get(variable)
         chosen = bitsandbytes.chosen_library(package, its_torch.package, cuda, asked)
         if isinstance(chosen, Finding):
             return [], [chosen]
-        return [chosen] if chosen else package.mains, []
+        return [chosen] if chosen else package.primary_libraries, []
 
     def _through(self, main: Binary, package: Package, its_torch: Assessment | None) -> Assessment:
         assert main.code
@@ -131,7 +131,7 @@ def _limit_to(its_torch: Assessment, assessment: Assessment) -> None:
     if its_torch.verdict == "unknown":
         problem = f"It works through {its_torch.package}, of which it is not known whether it can use the GPUs."
         assessment.findings += [Finding("not-tested", problem, Effect.UNTESTED)] if assessment.devices else []
-    if its_torch.is_a_mystery or all(device in its_torch.devices for device in assessment.devices):
+    if its_torch.has_unknown_devices or all(device in its_torch.devices for device in assessment.devices):
         return
     assessment.devices = [device for device in assessment.devices if device in its_torch.devices]
     causes = [finding for finding in its_torch.findings if finding.code != "ptx-jit"]

@@ -15,7 +15,7 @@ _FOR_ITS_DEVELOPERS = re.compile(r"""extra *== *['"][\w-]*(test|dev|doc|bench|li
 
 
 def finding_for(package: Package, its_torch: Assessment | None) -> Finding:
-    is_on_another_api = its_torch and (its_torch.is_a_mystery or its_torch.package.gpu_api in ("metal", "xpu"))
+    is_on_another_api = its_torch and (its_torch.has_unknown_devices or its_torch.package.gpu_api in ("metal", "xpu"))
     if its_torch and is_on_another_api and package.name in torch.COMPANIONS:
         return Finding(
             "no-gpu-code", f"It has no kernels of its own for this GPU, and uses {its_torch.package}'s.", Effect.NONE

@@ -7,7 +7,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from flavorman._ground.base import words
-from flavorman._ground.fit.judge import GPU_MISFITS, Judge, Verdict
+from flavorman._ground.fit.judge import GPU_INCOMPATIBILITIES, Compatibility, CompatibilityChecker
 from flavorman._ground.fit.platform_rules import is_for_this_platform, platform_name
 from flavorman._ground.model.fit import Coverage
 from flavorman._ground.model.host import target_of
@@ -54,7 +54,7 @@ class Fit(NamedTuple):
     compiled: int  # those of them for which the driver must compile its code
 
 
-def _fit_of(release: Release, verdicts: list[Verdict]) -> Fit | None:
+def _fit_of(release: Release, verdicts: list[Compatibility]) -> Fit | None:
     """`verdicts` are those of the machines that it runs on."""
     coverage = [has for verdict in verdicts for has in verdict.coverage.values()]
     if release.has_a_wheel_for_each_gpu:
@@ -67,8 +67,8 @@ def _fit_of(release: Release, verdicts: list[Verdict]) -> Fit | None:
 class Candidates:
     def __init__(self, targets: Sequence[Target]) -> None:
         self._targets = targets
-        self._judges = {target: Judge(target.machine) for target in targets}
-        self._verdicts: dict[tuple[Target, Requirements], Verdict] = {}
+        self._judges = {target: CompatibilityChecker(target.machine) for target in targets}
+        self._verdicts: dict[tuple[Target, Requirements], Compatibility] = {}
 
     def fitting(self, project: str, versions: SpecifierSet) -> list[Fit]:
         """Lists the releases that can be installed for this Python, and imported on every machine."""
@@ -76,8 +76,12 @@ class Candidates:
         for release in [*releases_of(project), *releases_newer_than_known(project, versions)]:
             if release.version in versions and self._is_for_the_python(release):
                 verdicts = [self._verdict(release, target) for target in self._targets]
-                if all(misfit.code in GPU_MISFITS for verdict in verdicts for misfit in verdict.misfits):
-                    fits += filter(None, [_fit_of(release, [each for each in verdicts if not each.misfits])])
+                if all(
+                    incompatibility.code in GPU_INCOMPATIBILITIES
+                    for verdict in verdicts
+                    for incompatibility in verdict.incompatibilities
+                ):
+                    fits += filter(None, [_fit_of(release, [each for each in verdicts if not each.incompatibilities])])
         return fits
 
     def why_none(self, project: str, versions: SpecifierSet, target: Target, but_for: str = "") -> str:
@@ -98,7 +102,7 @@ class Candidates:
                 newest = max(others, key=lambda each: each.version)
                 return f"The newest build that flavorman knows for {for_what} is {newest}."
             return advice.other_build_of(project, target) or f"flavorman knows no build of {project} for {for_what}."
-        fitting = [each for each in useful if not self._verdict(each, target).misfits]
+        fitting = [each for each in useful if not self._verdict(each, target).incompatibilities]
         if usable := [each for each in fitting if self._is_for_the_python(each)]:
             return f"{max(usable, key=lambda each: each.version)} would run, but not beside the other packages here."
         if fitting:
@@ -109,21 +113,26 @@ class Candidates:
     def _about_the_nearest(self, releases: list[Release], target: Target, but_for: str) -> str:
         def nearness(release: Release) -> tuple[bool, bool, int, Version]:
             verdict = self._verdict(release, target)
-            return self._is_for_the_python(release), verdict.can_be_fixed, -len(verdict.misfits), release.version
+            return (
+                self._is_for_the_python(release),
+                verdict.can_be_fixed,
+                -len(verdict.incompatibilities),
+                release.version,
+            )
 
         nearest, gpus = max(releases, key=nearness), dict.fromkeys(map(target_of, target.cards))
         none = f"No release that flavorman knows can run{f' on {words.join(gpus)}' if gpus else ''} here."
-        misfits = " ".join(map(str, self._verdict(nearest, target).misfits))
+        incompatibilities = " ".join(map(str, self._verdict(nearest, target).incompatibilities))
         return (
             none
             if nearest.full_version == but_for or nearest.api == "rocm"
-            else f"{none} The nearest is {nearest}. {misfits}"
+            else f"{none} The nearest is {nearest}. {incompatibilities}"
         )
 
     def _is_for_the_python(self, release: Release) -> bool:
         return SpecifierSet(release.python).contains(self._targets[0].python)
 
-    def _verdict(self, release: Release, target: Target) -> Verdict:
+    def _verdict(self, release: Release, target: Target) -> Compatibility:
         requirements = release.requirements
         if not target.host.cpu_features:  # a profile need not list them
             requirements = requirements._replace(cpu_features=())

@@ -65,7 +65,7 @@ def _is_as_promised(project: str, outcome: Outcome, promised: Outcome) -> bool:
     has_its_api = standing.gpu_api == expected.gpu_api or not expected.gpu_api  # which counts with no GPU in view too
     # Less is known of how AMD's and Intel's builds are laid out, so one whose kernels cannot be read is not refused.
     is_unreadable = standing.gpu_api in ("rocm", "xpu") and all(
-        each.is_a_mystery and not each.code for each in outcome.assessments_of(project)
+        each.has_unknown_devices and not each.code for each in outcome.assessments_of(project)
     )
     has_its_gpus = len(standing.gpus) >= len(expected.gpus) or is_unreadable
     return has_its_api and standing.is_whole >= expected.is_whole and has_its_gpus

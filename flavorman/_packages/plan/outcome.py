@@ -13,7 +13,7 @@ from flavorman._packages.model.target import Target
 from flavorman._packages.plan.proposal import Proposal, after
 
 
-class Standing(NamedTuple):
+class ProjectStatus(NamedTuple):
     """A project on all the machines together. A project may have several distributions installed at once."""
 
     is_whole: bool  # it can be imported
@@ -33,16 +33,16 @@ class Standing(NamedTuple):
         """Returns whether it is a GPU build that runs here, or that may run on machines which are not in view."""
         return bool(self.gpu_api) and bool(self.gpus or not self.blocked)
 
-    def is_cured_from(self, before: "Standing") -> bool:
+    def is_cured_from(self, before: "ProjectStatus") -> bool:
         """Returns whether the gain is worth a command. Making it import again is, even if it stays off the GPU."""
         is_unblocked = self.blocked < before.blocked or not self.blocked
         return self.merit > before.merit and (is_unblocked or self.is_whole > before.is_whole)
 
-    def has_lost_its_build(self, before: "Standing") -> bool:
+    def has_lost_its_build(self, before: "ProjectStatus") -> bool:
         """A build for other GPUs than those in view, as on a login node, may give way only to one that uses them."""
         return before.gpu_api not in (None, self.gpu_api) and not self.gpus and not self.is_for_these_gpus
 
-    def is_worse_than(self, before: "Standing") -> bool:
+    def is_worse_than(self, before: "ProjectStatus") -> bool:
         if not before.gpus <= self.gpus or self.is_whole < before.is_whole or self.has_lost_its_build(before):
             return True
         if before.may_be_in_use and self.has_its_libraries < before.has_its_libraries:
@@ -62,7 +62,7 @@ class Outcome:
         return [assessment for _, assessment in self._by_project.get(project, [])]
 
     @cached_property
-    def standings(self) -> dict[str, Standing]:
+    def standings(self) -> dict[str, ProjectStatus]:
         apis = {card.api for target in self.targets for card in target.cards}
         return {project: _standing(assessments, apis) for project, assessments in self._by_project.items()}
 
@@ -118,16 +118,16 @@ def _is_a_flaw(finding: Finding) -> bool:
     return finding.effect is Effect.PARTLY or isinstance(finding.cause, Contested) or is_a_doubt_to_remove
 
 
-def _standing(assessments: list[tuple[int, Assessment]], apis: set[str]) -> Standing:
+def _standing(assessments: list[tuple[int, Assessment]], apis: set[str]) -> ProjectStatus:
     each_one = [assessment for _, assessment in assessments]
     findings = [finding for assessment in each_one for finding in assessment.findings]
     about_libraries = [finding for assessment in each_one for finding in assessment.about_libraries]
-    return Standing(
+    return ProjectStatus(
         is_whole=not any(finding.effect is Effect.DAMAGED for finding in findings),
         gpus=frozenset((position, device) for position, assessment in assessments for device in assessment.devices),
         blocked=len({position for position, assessment in assessments if assessment.verdict == "broken"}),
         flaws=sum(map(_is_a_flaw, findings)),
         has_its_libraries=not any(each.effect in (Effect.NO_GPU, Effect.DAMAGED) for each in about_libraries),
         gpu_api=next(filter(None, (assessment.package.gpu_api for assessment in each_one)), None),
-        is_for_these_gpus=any(each.is_a_mystery and each.package.gpu_api in apis for each in each_one),
+        is_for_these_gpus=any(each.has_unknown_devices and each.package.gpu_api in apis for each in each_one),
     )

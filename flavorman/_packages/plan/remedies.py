@@ -115,7 +115,9 @@ class Remedies:
 
     def _for_another_torch(self, cause: findings.ForAnotherTorch) -> Iterator[Proposal]:
         package, its_torch = self._package, self._inventory.by_name[torch.NAME]
-        unread = facts_of_extension(package.name, UNKNOWN_VERSION, its_torch, self._host, bool(package.mains))
+        unread = facts_of_extension(
+            package.name, UNKNOWN_VERSION, its_torch, self._host, bool(package.primary_libraries)
+        )
         recipe = advice.recipe_for(package.distribution)
         is_from_an_index = package.distribution.is_from_an_index and "+" not in package.version
         can_be_rebuilt = (

@@ -21,7 +21,7 @@ from flavorman._packages.plan.proposal import Proposal
 from flavorman._packages.plan.repairs import Repairs
 
 
-class Candidate(NamedTuple):
+class RankedRelease(NamedTuple):
     rank: Rank
     release: Release | None  # None for the one that is installed
 
@@ -44,18 +44,18 @@ class Search:
                 return max(passed, key=passed.__getitem__)
         return None
 
-    def _candidates(self, fits: Iterable[Fit]) -> Iterator[Candidate]:
+    def _candidates(self, fits: Iterable[Fit]) -> Iterator[RankedRelease]:
         goal, version = self._goal, self._version
         may_stay = not goal.versions or (version and goal.versions.contains(version, prereleases=True))
         if self._standing and self._installed and may_stay and (kept := self._kept(may_use_the_cache=True)):
             mended = kept.standings.get(goal.project, self._standing)
             codes = [finding.code for each in kept.assessments_of(goal.project) for finding in each.findings]
             gpus, compiled, flavor = len(mended.gpus), codes.count("ptx-jit"), self._installed.flavor
-            yield Candidate(self._rank(gpus, compiled, mended.gpu_api, flavor, version or Version("0")), None)
+            yield RankedRelease(self._rank(gpus, compiled, mended.gpu_api, flavor, version or Version("0")), None)
         if not self._earlier.proposal.release_of(goal.project):
             for release, gpus, compiled in filter(self._is_worth_trying, fits):
                 api = release.code.accelerator if release.code else None
-                yield Candidate(self._rank(gpus, compiled, api, release.flavor, release.version), release)
+                yield RankedRelease(self._rank(gpus, compiled, api, release.flavor, release.version), release)
 
     def _is_worth_trying(self, fit: Fit) -> bool:
         goal, standing, release = self._goal, self._standing, fit.release
@@ -85,9 +85,9 @@ class Search:
             version=version,
         )
 
-    def _distinct(self, candidates: Iterable[Candidate]) -> list[Candidate]:
+    def _distinct(self, candidates: Iterable[RankedRelease]) -> list[RankedRelease]:
         """Ranks them. The judge would say the same of releases that differ only in version, so the best one stays."""
-        best: dict[Hashable, Candidate] = {}
+        best: dict[Hashable, RankedRelease] = {}
         for candidate in sorted(candidates, key=lambda each: each.rank, reverse=True):
             release, kind = candidate.release, None
             if release:
@@ -96,7 +96,7 @@ class Search:
             best.setdefault(kind, candidate)
         return list(best.values())
 
-    def _tried(self, candidate: Candidate, may_use_the_cache: bool) -> Outcome | None:
+    def _tried(self, candidate: RankedRelease, may_use_the_cache: bool) -> Outcome | None:
         release, gpus = candidate.release, candidate.rank.gpus_covered
         if not release:
             return self._kept(may_use_the_cache, gpus)
@@ -133,7 +133,7 @@ class Search:
         focus = [goal.project, *(torch.COMPANIONS if has_companions else ())]
         return Repairs(self._inventory, earlier, focus, passes, may_use_the_cache).of(proposal)
 
-    def _simplicity(self, candidate: Candidate, outcome: Outcome) -> Simplicity:
+    def _simplicity(self, candidate: RankedRelease, outcome: Outcome) -> Simplicity:
         change, release = outcome.proposal.change, candidate.release
         code = release.code if release else None
         return Simplicity(
@@ -147,7 +147,7 @@ class Search:
         )
 
 
-def _in_order_of_trial(ranked: list[Candidate]) -> Iterator[tuple[list[Candidate], bool]]:
+def _in_order_of_trial(ranked: list[RankedRelease]) -> Iterator[tuple[list[RankedRelease], bool]]:
     """Yields those of equal rank, and whether they may take libraries from flavorman's cache.
 
     Such libraries must be preloaded, so an older release that does without them comes first, if it serves as well.

@@ -65,7 +65,7 @@ def _about_the_gpus(
     idle = [card for card in target.cards if card not in assessment.devices]
     of_torch = [each.devices for each, on in _results(goal, outcome) if _is_the_main(each, goal) and on is target]
     only_follows_torch = not _is_the_main(assessment, goal) and assessment.devices in of_torch
-    if assessment.is_a_mystery or only_follows_torch:
+    if assessment.has_unknown_devices or only_follows_torch:
         return []
     if idle and not assessment.devices:
         why = _why_on_the_cpu(planner, goal, assessment, target)
@@ -131,7 +131,7 @@ def _about_other_variants(planner: Planner, goal: Goal, outcome: Outcome) -> lis
     judged = [
         each.package.name
         for each in planner.now.assessments_of(goal.project)
-        if each.package.gpu_api or not each.is_a_mystery
+        if each.package.gpu_api or not each.has_unknown_devices
     ]
     return [
         FallbackWarning("gpu-build-removed", f"{each} owns the same files as {goal.project}, so it is removed.")

@@ -19,14 +19,14 @@ from flavorman._packages.facts.environment import Environment
 from flavorman._packages.families import indexes
 from flavorman._packages.model.target import Target
 from flavorman._packages.plan.outcome import Outcome
-from flavorman._packages.projects.given import Given
+from flavorman._packages.projects.given import ProjectInput
 from flavorman._packages.projects.resolving import uv_for_projects
 from flavorman._packages.public import PackageFix
 
 
 class ProjectChange:
     def __init__(
-        self, given: Given, outcomes: Sequence[Outcome], environment: Environment, targets: Sequence[Target]
+        self, given: ProjectInput, outcomes: Sequence[Outcome], environment: Environment, targets: Sequence[Target]
     ) -> None:
         """There is an outcome for each platform that needs a change."""
         self._given, self._outcomes, self._environment, self._targets = given, outcomes, environment, targets

@@ -11,7 +11,7 @@ from flavorman._packages.model.distribution import Distribution
 from flavorman._packages.model.inventory import Inventory
 from flavorman._packages.plan.proposal import Arrival, Proposal, after
 from flavorman._packages.projects.known_facts import Catalogue
-from flavorman._packages.projects.locked import Locked
+from flavorman._packages.projects.locked import LockedPackage
 from flavorman._packages.projects.reading import WheelReader
 
 _LARGEST_PURE_WHEEL = 20 * 10**6
@@ -19,13 +19,13 @@ _LARGEST_PURE_WHEEL = 20 * 10**6
 
 class Forecast(NamedTuple):
     inventory: Inventory
-    unread: list[Locked]  # whose wheels nothing is known of, or only what their makers declare
-    uninstallable: list[Locked]  # that have no wheel for this machine, and no source
+    unread: list[LockedPackage]  # whose wheels nothing is known of, or only what their makers declare
+    uninstallable: list[LockedPackage]  # that have no wheel for this machine, and no source
 
 
-def forecast_of(packages: Sequence[Locked], before: Inventory, host: Host, reader: WheelReader) -> Forecast:
+def forecast_of(packages: Sequence[LockedPackage], before: Inventory, host: Host, reader: WheelReader) -> Forecast:
     """`before` is the environment that they would go into."""
-    installed = {each.name: Locked(each.name, each.version) for each in before}
+    installed = {each.name: LockedPackage(each.name, each.version) for each in before}
     catalogue = Catalogue(installed | {each.name: each for each in packages}, before.site, host)
     arriving, unread = [], []
     for package in filter(_can_be_installed, packages):
@@ -42,13 +42,13 @@ def forecast_of(packages: Sequence[Locked], before: Inventory, host: Host, reade
     )
 
 
-def _can_be_installed(package: Locked) -> bool:
+def _can_be_installed(package: LockedPackage) -> bool:
     """A package whose GPU code comes only through an extra, as JAX's does, is of no use without that extra."""
     lacks_its_gpu_code = project_of(package.name).parts and apis.named_by([package.missing_extra])
     return package.is_installable and not lacks_its_gpu_code
 
 
-def _is_pure_python(package: Locked) -> bool:
+def _is_pure_python(package: LockedPackage) -> bool:
     """Some wheels with GPU code are tagged as if they were for any platform."""
     wheel = package.wheel
     if not wheel or any(tag.platform != "any" for tag in wheel.tags):

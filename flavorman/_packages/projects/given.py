@@ -11,17 +11,17 @@ from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.base.stderr import Display
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.model.target import Target
-from flavorman._packages.projects.locked import Locked
+from flavorman._packages.projects.locked import LockedPackage
 from flavorman._packages.projects.project_file import ProjectFile
 from flavorman._packages.projects.pylock import StandardLock
-from flavorman._packages.projects.requirements import Requirements
+from flavorman._packages.projects.requirements import RequirementList
 from flavorman._packages.projects.resolving import Resolver, platform_for_uv
 from flavorman._packages.projects.uv_lock import UvLock
 
 _WITH_EXTRAS = re.compile(r"(.*)\[([\w., -]*)\]")
 
 
-class Given(NamedTuple):
+class ProjectInput(NamedTuple):
     label: str  # as the user wrote it
     path: str | None  # None for requirements that stand on the command line
     extras: tuple[str, ...] = ()
@@ -41,14 +41,14 @@ class Given(NamedTuple):
         return bool(re.fullmatch(r"pylock.*\.toml", os.path.basename(self.path or "")))
 
 
-def projects_among(given: Sequence[str]) -> list[Given]:
+def projects_among(given: Sequence[str]) -> list[ProjectInput]:
     """All the requirements among them are taken together."""
     files = list(map(_file_in, given))
     loose = tuple(text for text, file in zip(given, files, strict=True) if not file)
-    return [*filter(None, files), *([Given(" ".join(loose), None, requirements=loose)] if loose else [])]
+    return [*filter(None, files), *([ProjectInput(" ".join(loose), None, requirements=loose)] if loose else [])]
 
 
-def _file_in(text: str) -> Given | None:
+def _file_in(text: str) -> ProjectInput | None:
     with_extras = None if os.path.exists(text) else _WITH_EXTRAS.fullmatch(text)
     path = os.path.expanduser(with_extras[1] if with_extras else text)
     if not os.path.exists(path) or os.path.isdir(path) or path.endswith(".whl"):
@@ -56,12 +56,12 @@ def _file_in(text: str) -> Given | None:
             raise FlavormanError("unknown-package", f"{text} does not exist.")
         return None
     extras = tuple(filter(None, map(str.strip, with_extras[2].split(",")))) if with_extras else ()
-    return Given(text, os.path.abspath(path), extras)
+    return ProjectInput(text, os.path.abspath(path), extras)
 
 
-def requirements_in(projects: Sequence[Given]) -> Requirements:
+def requirements_in(projects: Sequence[ProjectInput]) -> RequirementList:
     """Reads them all into one set of requirements."""
-    requirements = Requirements()
+    requirements = RequirementList()
     for given in projects:
         name = os.path.basename(given.path or "")
         if name.endswith((".lock", ".toml")) and name != "pyproject.toml" and not name.startswith("requirements"):
@@ -80,10 +80,10 @@ def requirements_in(projects: Sequence[Given]) -> Requirements:
     return requirements
 
 
-class Unlocked:
+class UnresolvedRequirements:
     """Requirements, which are resolved once for each platform."""
 
-    def __init__(self, given: Given, display: Display) -> None:
+    def __init__(self, given: ProjectInput, display: Display) -> None:
         self.requires_python, self.left_out = SpecifierSet(), list[str]()
         if given.path and given.is_uvs:
             project = ProjectFile(given.path)
@@ -92,18 +92,18 @@ class Unlocked:
             self.left_out = [name for name in (*project.extras, *project.groups) if name not in given.extras]
         self.requirements = requirements_in([given])
         self._display = display
-        self._resolved: dict[tuple[str, str | None], list[Locked]] = {}
+        self._resolved: dict[tuple[str, str | None], list[LockedPackage]] = {}
 
-    def resolved_for(self, target: Target, environment: Environment) -> list[Locked]:
+    def resolved_for(self, target: Target, environment: Environment) -> list[LockedPackage]:
         platform = platform_for_uv(target), target.host.os_version
         if platform not in self._resolved:
             self._resolved[platform] = Resolver(self.requirements, environment, self._display).afresh(target)
         return self._resolved[platform]
 
 
-def opened(given: Given, display: Display) -> UvLock | StandardLock | Unlocked:
+def opened(given: ProjectInput, display: Display) -> UvLock | StandardLock | UnresolvedRequirements:
     if given.path and given.is_a_uv_lock:
         return UvLock(given.path, given.extras)
     if given.path and given.is_a_standard_lock:
         return StandardLock(given.path, given.extras)
-    return Unlocked(given, display)
+    return UnresolvedRequirements(given, display)

@@ -13,16 +13,16 @@ from flavorman._packages.facts.releases import facts_of, facts_of_extension, rel
 from flavorman._packages.families import torch
 from flavorman._packages.families.rules import matches, project_of
 from flavorman._packages.model.distribution import Distribution
-from flavorman._packages.projects.locked import Locked
+from flavorman._packages.projects.locked import LockedPackage
 
 _FIRST_WITHOUT_SUFFIX = 13
 
 
 class Catalogue:
-    def __init__(self, locked: Mapping[str, Locked], site: str, host: Host) -> None:
+    def __init__(self, locked: Mapping[str, LockedPackage], site: str, host: Host) -> None:
         self._locked, self._site, self._host = locked, site, host
 
-    def facts_of(self, package: Locked) -> tuple[Distribution | None, bool]:
+    def facts_of(self, package: LockedPackage) -> tuple[Distribution | None, bool]:
         """Also returns whether they were read from a wheel, and not only declared by its makers."""
         if not package.is_from_an_index or not package.wheel:
             return None, False
@@ -49,7 +49,7 @@ class Catalogue:
         is_rare = release.project != torch.NAME and ("cusolver" in wheel or "cusparse" in wheel)
         return "cublas" in wheel or "cudnn" in wheel or (wheel in self._locked and not is_rare)
 
-    def _release_of(self, package: Locked) -> Release | None:
+    def _release_of(self, package: LockedPackage) -> Release | None:
         """A project with parts is known by the version of the part that has its code."""
         project = project_of(package.name)
         if not project.parts:
@@ -61,7 +61,7 @@ class Catalogue:
         alike = [each for each in releases_of(project.name) if (str(each.version), each.extras) == (version, extras)]
         return next((each for each in alike if is_for_this_platform(each.requirements, self._host)), None)
 
-    def _of_nvidias(self, package: Locked) -> Distribution:
+    def _of_nvidias(self, package: LockedPackage) -> Distribution:
         wheel, runtime = wheels.parse(package.name), self._locked.get("nvidia-cuda-runtime")
         of_the_toolkit = major(runtime.version) if runtime and is_dotted(runtime.version) else _FIRST_WITHOUT_SUFFIX
         declared = declared_wheel(
@@ -69,7 +69,7 @@ class Catalogue:
         )
         return replace(declared, is_version_guessed=False)
 
-    def _of_a_companion(self, package: Locked) -> tuple[Distribution | None, bool]:
+    def _of_a_companion(self, package: LockedPackage) -> tuple[Distribution | None, bool]:
         """It is built as the torch that it was released with is, in the same variant."""
         version, plus, flavor = package.version.partition("+")
         alike = [
@@ -84,4 +84,6 @@ class Catalogue:
         first = min(alike, key=lambda each: each.version)
         its_torch = facts_of(first, self._site, self._host)[0]
         facts = facts_of_extension(package.name, package.version, its_torch, self._host)
-        return replace(facts, requires=(f"{torch.NAME}>={first.version}",)), first.was_read
+        if torch.requires_no_torch(facts):  # Otherwise the resolver has already chosen a torch that it accepts.
+            facts = replace(facts, requires=(f"{torch.NAME}>={first.version}",))
+        return facts, first.was_read

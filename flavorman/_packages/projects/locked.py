@@ -17,7 +17,7 @@ _NEWEST_LIBC, _NEWEST_MACOS = "2.99", "26.0"
 _OLD_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
-class Wheel(NamedTuple):
+class LockedWheel(NamedTuple):
     location: str  # a URL or an absolute path
     sha256: str | None = None
     size: int | None = None
@@ -37,17 +37,19 @@ class Wheel(NamedTuple):
             return frozenset()
 
 
-class Locked(NamedTuple):
+class LockedPackage(NamedTuple):
     name: str
     version: str
-    wheel: Wheel | None = None  # None if it would be built from its source, or cannot be installed
+    wheel: LockedWheel | None = None  # None if it would be built from its source, or cannot be installed
     is_installable: bool = True
     is_from_an_index: bool = True  # and so is the release that everyone knows by this name and version
     requires: tuple[str, ...] = ()  # names, where the lock tells them
     missing_extra: str = ""  # one that was asked for, and that this release does not have
 
 
-def locked_for(target: Target, name: str, version: str, wheels: Sequence[Wheel], has_source: bool) -> Locked:
+def locked_for(
+    target: Target, name: str, version: str, wheels: Sequence[LockedWheel], has_source: bool
+) -> LockedPackage:
     """Takes the wheel that an installer there would prefer."""
     host, libc = target.host, target.host.libc
     ranks = _ranks_of_tags(
@@ -55,7 +57,7 @@ def locked_for(target: Target, name: str, version: str, wheels: Sequence[Wheel],
     )
     ranked = [(ranks[tag], wheel) for wheel in wheels for tag in wheel.tags if tag in ranks]
     best = min(ranked, key=lambda each: each[0])[1] if ranked else None
-    return Locked(name, version, best, is_installable=bool(best or has_source))
+    return LockedPackage(name, version, best, is_installable=bool(best or has_source))
 
 
 @cache

@@ -11,7 +11,7 @@ from flavorman._ground.base import words
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._packages.model.target import Target
 from flavorman._packages.projects.lock_file import LockFile
-from flavorman._packages.projects.locked import Locked, Wheel, locked_for
+from flavorman._packages.projects.locked import LockedPackage, LockedWheel, locked_for
 
 
 class StandardLock:
@@ -39,7 +39,7 @@ class StandardLock:
         }
         self.left_out = [name for name in (*extras, *groups) if name not in self._choices["dependency_groups"]]
 
-    def packages_for(self, target: Target) -> list[Locked]:
+    def packages_for(self, target: Target) -> list[LockedPackage]:
         found = []
         for number, package in enumerate(self._lock.packages):
             try:
@@ -57,10 +57,10 @@ class StandardLock:
     def _is_the_project_itself(self, package: Package) -> bool:
         return bool(package.directory and os.path.normpath(package.directory.path) == os.curdir)
 
-    def _locked(self, package: Package, target: Target) -> Locked:
+    def _locked(self, package: Package, target: Target) -> LockedPackage:
         files: list[PackageWheel | PackageArchive] = [*(package.wheels or ()), *filter(None, [package.archive])]
         wheels = [
-            Wheel(self._file.located(each.url, each.path), each.hashes.get("sha256"), each.size) for each in files
+            LockedWheel(self._file.located(each.url, each.path), each.hashes.get("sha256"), each.size) for each in files
         ]
         has_source = bool(package.sdist) or not any(each.tags for each in wheels)
         locked = locked_for(target, package.name, str(package.version or "unknown"), wheels, has_source)

@@ -10,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 from flavorman._ground.base import documents
 from flavorman._ground.base.errors import FallbackWarning
 from flavorman._packages.facts.environment import Environment
-from flavorman._packages.projects.given import Given
+from flavorman._packages.projects.given import ProjectInput
 
 _MINORS = range(8, 30)
 
@@ -23,7 +23,7 @@ def with_version(environment: Environment, version: str) -> Environment:
 
 
 def python_for(
-    given: Given, allowed: SpecifierSet, environment: Environment, was_named: bool
+    given: ProjectInput, allowed: SpecifierSet, environment: Environment, was_named: bool
 ) -> tuple[Environment, list[FallbackWarning]]:
     """Takes the one that the user has named, or else the project's pinned one, or else the environment's."""
     if not was_named and given.path and (pinned := _pinned_above(Path(given.path))):

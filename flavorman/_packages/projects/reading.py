@@ -14,17 +14,17 @@ from flavorman._packages.apply.installer_run import InstallerFailed, run_install
 from flavorman._packages.facts.wheel import read_wheel
 from flavorman._packages.model.distribution import Distribution
 from flavorman._packages.projects import saved_facts
-from flavorman._packages.projects.locked import Wheel
+from flavorman._packages.projects.locked import LockedWheel
 
 
 class WheelReader:
     def __init__(self, site: str, may_download: bool, display: Display, indexes: Sequence[str]) -> None:
         """`indexes` are the addresses of the project's own. pip takes a wheel's password from the one on its host."""
         self._site, self._may_download, self._display, self._indexes = site, may_download, display, indexes
-        self._known: dict[tuple[Wheel, bool], Distribution | None] = {}
+        self._known: dict[tuple[LockedWheel, bool], Distribution | None] = {}
         self.warnings: list[FallbackWarning] = []
 
-    def facts_of(self, wheel: Wheel, is_wanted: bool) -> Distribution | None:
+    def facts_of(self, wheel: LockedWheel, is_wanted: bool) -> Distribution | None:
         """One that is not wanted is never downloaded, but what an earlier run has read of it is used."""
         if (wheel, is_wanted) not in self._known:
             facts = saved_facts.load(wheel.sha256) if wheel.sha256 else None
@@ -32,7 +32,7 @@ class WheelReader:
             self._known[wheel, is_wanted] = facts and facts.moved_to(self._site)
         return self._known[wheel, is_wanted]
 
-    def _read(self, wheel: Wheel) -> Distribution | None:
+    def _read(self, wheel: LockedWheel) -> Distribution | None:
         try:
             with tempfile.TemporaryDirectory(prefix="flavorman-") as folder:
                 path = self._downloaded(wheel, folder) if "://" in wheel.location else wheel.location
@@ -47,7 +47,7 @@ class WheelReader:
         saved_facts.save(sha256, facts)
         return facts
 
-    def _downloaded(self, wheel: Wheel, folder: str) -> str:
+    def _downloaded(self, wheel: LockedWheel, folder: str) -> str:
         if settings.offline():
             raise FlavormanError("unavailable", "FLAVORMAN_OFFLINE is set.")
         tag = min(wheel.tags, key=str)

@@ -22,7 +22,7 @@ _WITH_EXTRAS = re.compile(r"(.*?)(?:\[([^]]*)\])?")
 
 
 @dataclass
-class Requirements:
+class RequirementList:
     lines: list[str] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
     options: list[str] = field(default_factory=list)  # as lines

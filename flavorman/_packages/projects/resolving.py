@@ -24,10 +24,10 @@ from flavorman._packages.facts.environment import Environment
 from flavorman._packages.model.inventory import Inventory
 from flavorman._packages.model.target import Target
 from flavorman._packages.projects.lock_file import location_of
-from flavorman._packages.projects.locked import Locked, Wheel
+from flavorman._packages.projects.locked import LockedPackage, LockedWheel
 from flavorman._packages.projects.project_file import ProjectFile
 from flavorman._packages.projects.pylock import StandardLock
-from flavorman._packages.projects.requirements import Requirements
+from flavorman._packages.projects.requirements import RequirementList
 
 _MOST_LEFT_OUT = 25
 _GLIBCS_OF_UV = (17, 28, *range(31, 41))
@@ -39,17 +39,17 @@ _PIPS_SETTINGS = {"index-url": "UV_DEFAULT_INDEX", "extra-index-url": "UV_INDEX"
 
 
 class Resolver:
-    def __init__(self, requirements: Requirements, environment: Environment, display: Display) -> None:
+    def __init__(self, requirements: RequirementList, environment: Environment, display: Display) -> None:
         self._requirements, self._environment, self._display = requirements, environment, display
         self._uv = uv_for_projects()
 
-    def afresh(self, target: Target) -> list[Locked]:
+    def afresh(self, target: Target) -> list[LockedPackage]:
         """Returns what they would put in an empty environment on that machine."""
         with self._files() as folder:
             found = self._by_uv(target, folder) if self._uv else self._by_pip(target, folder, Inventory({}))
         return found + self._of_source(target)
 
-    def beside(self, installed: Inventory, target: Target) -> list[Locked]:
+    def beside(self, installed: Inventory, target: Target) -> list[LockedPackage]:
         """Returns what they would add to an environment, or replace in it."""
         with self._files() as folder:
             if not self._uv:
@@ -68,9 +68,9 @@ class Resolver:
             found = self._by_uv(target, folder, [str(folder / "requirements.txt"), "--no-deps"]) if pins else []
         return found + left_out + self._of_source(target)
 
-    def _of_source(self, target: Target) -> list[Locked]:
+    def _of_source(self, target: Target) -> list[LockedPackage]:
         needed = [each for each in self._requirements.of_source if not each.marker or target.meets(each.marker)]
-        return [Locked(canonicalize_name(each.name), "unknown", is_from_an_index=False) for each in needed]
+        return [LockedPackage(canonicalize_name(each.name), "unknown", is_from_an_index=False) for each in needed]
 
     def _version_asked_of(self, name: str) -> str:
         pins = (re.match(r"([\w.-]+)[^=;@]*== *([\w.+!]+)", line) for line in self._requirements.lines)
@@ -95,7 +95,7 @@ class Resolver:
             return [given.project, f"--project={os.path.dirname(given.project)}", *extras, *groups]
         return [str(folder / "requirements.txt")]
 
-    def _by_uv(self, target: Target, folder: Path, source: list[str] | None = None) -> list[Locked]:
+    def _by_uv(self, target: Target, folder: Path, source: list[str] | None = None) -> list[LockedPackage]:
         assert self._uv
         output = folder / "pylock.toml"
         command = [self._uv, "pip", "compile", *(source or self._input(folder)), f"--output-file={output}"]
@@ -109,9 +109,9 @@ class Resolver:
 
     def _run_uv(
         self, command: Command, folder: Path, variables: dict[str, str] | None = None
-    ) -> tuple[list[str], list[Locked]]:
+    ) -> tuple[list[str], list[LockedPackage]]:
         """Leaves out, one by one, the packages that have no wheel, so that the others can still be judged."""
-        left_out: dict[str, Locked] = {}
+        left_out: dict[str, LockedPackage] = {}
         while True:
             overrides = folder / "overrides.txt"
             overrides.write_text("".join(f"{name}; os_name == 'none'\n" for name in left_out), "utf-8")
@@ -122,7 +122,7 @@ class Resolver:
                 lacking = _WITHOUT_A_WHEEL.search(failure.text)
                 if not lacking or lacking[2] in left_out or len(left_out) == _MOST_LEFT_OUT:
                     raise _unresolved(failure) from None
-                left_out[lacking[2]] = Locked(
+                left_out[lacking[2]] = LockedPackage(
                     lacking[2], self._version_asked_of(lacking[2]), is_installable=lacking[1] == "required"
                 )
             else:
@@ -146,7 +146,7 @@ class Resolver:
             variables["UV_OFFLINE"] = "1"
         return variables | {"UV_INDEX_STRATEGY": "unsafe-best-match"}
 
-    def _by_pip(self, target: Target, folder: Path, installed: Inventory) -> list[Locked]:
+    def _by_pip(self, target: Target, folder: Path, installed: Inventory) -> list[LockedPackage]:
         environment = self._environment
         pip = pip_for(environment, installed) if environment.executable else None
         if not pip or not pip.reports_progress or not environment.is_for(target.host):
@@ -179,11 +179,11 @@ def platform_for_uv(target: Target) -> str:
     return f"{host.arch}-manylinux_2_{max((each for each in _GLIBCS_OF_UV if each <= has), default=_GLIBCS_OF_UV[0])}"
 
 
-def _locked_in(entry: dict[str, Any]) -> Locked:
+def _locked_in(entry: dict[str, Any]) -> LockedPackage:
     about, metadata = entry["download_info"], entry["metadata"]
     hashes = about.get("archive_info", {}).get("hashes", {})
-    wheel = Wheel(location_of(about["url"]), hashes.get("sha256"))
-    return Locked(
+    wheel = LockedWheel(location_of(about["url"]), hashes.get("sha256"))
+    return LockedPackage(
         canonicalize_name(metadata["name"]), metadata["version"], wheel, is_from_an_index=not entry.get("is_direct")
     )
 
@@ -204,7 +204,7 @@ def _pips_settings() -> dict[str, str]:
     }
 
 
-def _with_missing_extras(packages: list[Locked], said: list[str]) -> list[Locked]:
+def _with_missing_extras(packages: list[LockedPackage], said: list[str]) -> list[LockedPackage]:
     """Where an extra cannot be installed, both installers go back to a release that has no such extra, and warn."""
     missing = {canonicalize_name(found[1]): found[2] for found in map(_WITHOUT_AN_EXTRA.search, said) if found}
     return [each._replace(missing_extra=missing.get(canonicalize_name(each.name), "")) for each in packages]

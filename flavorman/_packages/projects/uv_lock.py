@@ -12,7 +12,7 @@ from flavorman._ground.base import words
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._packages.model.target import Target
 from flavorman._packages.projects.lock_file import LockFile
-from flavorman._packages.projects.locked import Locked, Wheel, locked_for
+from flavorman._packages.projects.locked import LockedPackage, LockedWheel, locked_for
 from flavorman._packages.projects.project_file import project_in
 
 _VERSION = 1
@@ -59,7 +59,7 @@ class UvLock:
         self._chosen = {*chosen, *(project.default_groups if project else ["dev"])}
         self.left_out = [name for name in dict.fromkeys(on_offer) if name not in self._chosen]
 
-    def packages_for(self, target: Target) -> list[Locked]:
+    def packages_for(self, target: Target) -> list[LockedPackage]:
         waiting = [(root, name) for root in self._roots for name in ("", *sorted(self._chosen))]
         requires: dict[int, list[str]] = {}
         followed = set()
@@ -117,11 +117,11 @@ class UvLock:
 
         return "marker" not in entry or target.meets(Marker(_ABOUT_A_CHOICE.sub(decided, entry["marker"])))
 
-    def _locked(self, package: Table, target: Target) -> Locked:
+    def _locked(self, package: Table, target: Target) -> LockedPackage:
         source = package["source"]
         folder = source.get("registry", "") if "://" not in source.get("registry", "://") else ""
         wheels = [
-            Wheel(
+            LockedWheel(
                 self._file.located(each.get("url"), os.path.join(folder, each.get("path") or source.get("path", ""))),
                 each["hash"].removeprefix("sha256:") if each.get("hash", "").startswith("sha256:") else None,
                 each.get("size"),

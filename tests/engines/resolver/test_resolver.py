@@ -7,7 +7,7 @@ from support.machine import ROOT
 
 import flavorman
 from flavorman import Driver, Gpu, Host
-from flavorman._engines.loader.situation import assess_here
+from flavorman._engines.loader.context import assess_here
 from flavorman._engines.model.request import flavors_meant
 from flavorman._engines.shipped import tensorflow
 from flavorman._ground.model.host import HostLibrary, Libc

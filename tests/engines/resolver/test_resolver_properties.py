@@ -12,7 +12,7 @@ from flavorman._ground.accelerators.cuda.drivers import released_with, toolkit_o
 from flavorman._ground.model.fixes import UpgradeDriver
 from flavorman._ground.model.host import Driver, Gpu, Host
 from flavorman._ground.model.machine import Machine
-from flavorman._ground.model.manifest import Api, Build, Manifest, Runtime
+from flavorman._ground.model.manifest import Build, CApi, Manifest, Runtime
 from flavorman._ground.model.requirements import GpuCode, Need, Requirements
 
 TOOLKITS = ["10.0", "10.2", "11.0", "11.2", "11.8", "12.0", "12.4", "12.9", "13.0", "13.3"]
@@ -59,7 +59,7 @@ def manifests(draw, with_runtimes=False):
     for number, cuda in enumerate(draw(st.lists(toolkits, max_size=4))):
         keys = draw(artifact_keys(f"r{number}", cuda, with_targets=with_runtimes))
         runtimes.append(Runtime(provides=("libcudnn.so.9",), **keys))
-    return Manifest("acme", "acme.toml", Api(), tuple(builds), tuple(runtimes))
+    return Manifest("acme", "acme.toml", CApi(), tuple(builds), tuple(runtimes))
 
 
 def host(cuda, capabilities):
@@ -108,8 +108,8 @@ def test_every_build_is_accounted_for_and_no_fallback_is_silent(manifest, gpus, 
 def test_a_suggested_driver_cures_the_rejection(manifest, gpus, cuda):
     outcome = resolve(machine := host(cuda, gpus), manifest, Request("acme"))
     for verdict in outcome.rejected:
-        fixes = [fix for misfit in explain.reasons(verdict, outcome) for fix in misfit.fixes or ()]
+        fixes = [fix for incompatibility in explain.reasons(verdict, outcome) for fix in incompatibility.fixes or ()]
         for version in [fix.version for fix in fixes if isinstance(fix, UpgradeDriver)]:
             upgraded = replace(machine, driver=Driver(version, toolkit_of(version, "linux")))
             after = [v for v in resolve(upgraded, manifest, Request("acme")).rejected if v.build is verdict.build]
-            assert not {m.code for v in after for m in v.misfits} & {"driver-too-old", "gpu-architecture"}
+            assert not {m.code for v in after for m in v.incompatibilities} & {"driver-too-old", "gpu-architecture"}

@@ -10,8 +10,8 @@ from support.shop import gpu_code
 import flavorman
 from flavorman import ApiDevice, Driver, Gpu, Host
 from flavorman._ground.accelerators import registry
-from flavorman._ground.fit.judge import Judge
-from flavorman._ground.model.fit import Coverage, Misfit
+from flavorman._ground.fit.judge import CompatibilityChecker
+from flavorman._ground.model.fit import Coverage, Incompatibility
 from flavorman._ground.model.fixes import UpgradeDriver
 from flavorman._ground.model.machine import Machine
 from flavorman._ground.model.requirements import GpuCode, Requirements
@@ -21,12 +21,14 @@ A100 = Host(os="linux", arch="x86_64", driver=Driver("550.54.15", "12.4"), gpus=
 
 def test_the_judge_needs_no_manifest_and_its_fixes_are_values():
     def verdict(toolkit):
-        return Judge(Machine(A100)).verdict(
+        return CompatibilityChecker(Machine(A100)).verdict(
             Requirements(platform="any", gpu_code=(GpuCode("cuda", toolkit, ("sm_80",)),))
         )
 
-    assert (verdict("12.8").gpus, verdict("12.8").misfits) == ([0], [])
-    assert [misfit.fixes for misfit in verdict("13.0").misfits] == [(UpgradeDriver("NVIDIA", "580", "CUDA 13.0"),)]
+    assert (verdict("12.8").gpus, verdict("12.8").incompatibilities) == ([0], [])
+    assert [incompatibility.fixes for incompatibility in verdict("13.0").incompatibilities] == [
+        (UpgradeDriver("NVIDIA", "580", "CUDA 13.0"),)
+    ]
 
 
 def test_another_accelerator_needs_no_change_to_the_reader_or_the_resolver(shop):
@@ -34,7 +36,9 @@ def test_another_accelerator_needs_no_change_to_the_reader_or_the_resolver(shop)
     rules = SimpleNamespace(
         devices=lambda host: [card],
         coverage=lambda code, device, host: Coverage.MACHINE_CODE if device.target in code.targets else Coverage.NONE,
-        misfits=lambda code, coverage, host: [] if coverage[card].runs else [Misfit("gpu-architecture", "No beads.")],
+        incompatibilities=lambda code, coverage, host: (
+            [] if coverage[card].runs else [Incompatibility("gpu-architecture", "No beads.")]
+        ),
         is_newer_than_driver=lambda code, host: False,
     )
     entries = SimpleNamespace(

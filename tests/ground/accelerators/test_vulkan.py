@@ -11,7 +11,7 @@ from support.shop import at_load, gpu_code
 IS_COLD = """
     import sys
     e = flavorman.load("acme")
-    steps = ["flavorman._ground.starts." + step in sys.modules for step in ("helper", "like_start")]
+    steps = ["flavorman._ground.starts." + step in sys.modules for step in ("helper", "portable_start")]
     is_cold = True if steps[0] else None if steps[1] else False
     show([e.accelerator, e.devices, e.gpus, is_cold])"""
 

@@ -15,8 +15,8 @@ from support.machine import COMMAND, wait_until
 from support.shop import at_load
 from support.starts import OWN_DEVICES, START, Start, kind_of, on_a_new_node
 
-from flavorman._ground.base.questions import gist
-from flavorman._ground.starts.likeness import _is_same_file
+from flavorman._ground.base.probes import digest_of_answers
+from flavorman._ground.starts.fingerprints import _is_same_file
 
 LARGE = "char filler[1 << 20] = {1};"
 
@@ -373,7 +373,9 @@ def test_rocm(machine, shop, unshare, tmp_path):
 
 def test_cards_count_by_which_apis_share_them():
     def gist_of(of_cuda, of_vulkan):
-        return gist({("cuda", ()): {"cards": [(of_cuda, None)]}, ("vulkan", ()): {"cards": [(of_vulkan, None)]}})
+        return digest_of_answers(
+            {("cuda", ()): {"cards": [(of_cuda, None)]}, ("vulkan", ()): {"cards": [(of_vulkan, None)]}}
+        )
 
     assert gist_of("a", "a") == gist_of("b", "b") != gist_of("a", "b") == gist_of("c", "a")
 

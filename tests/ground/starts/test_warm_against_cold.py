@@ -24,7 +24,7 @@ try:
     seen = [e.version, e.flavor, e.source, e.path, e.gpus, warnings, dir(e.lib), os.environ.get("ACME_MODE"), mapped]
 except flavorman.FlavormanError as error:
     seen = [error.code, error.message]
-steps = ["flavorman._ground.starts." + step in sys.modules for step in ("helper", "like_start")]
+steps = ["flavorman._ground.starts." + step in sys.modules for step in ("helper", "portable_start")]
 kind = "cold" if steps[0] else "like" if steps[1] else "warm"
 print(json.dumps([seen, kind]))
 """

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from flavorman._ground.store.archives import unpack as unpacking
 from flavorman._ground.store.archives.members import MOST_ENTRIES
-from flavorman._ground.store.archives.selection import Selection
+from flavorman._ground.store.archives.selection import MemberFilter
 from flavorman._ground.store.faults import Unavailable
 
 
@@ -28,7 +28,7 @@ def tar_of(path, *members):
 
 
 def unpack(archive):
-    return unpacking.unpack(str(archive), str(archive.parent / "root"), Selection())
+    return unpacking.unpack(str(archive), str(archive.parent / "root"), MemberFilter())
 
 
 @pytest.mark.parametrize("ending", ["zip", "whl", "tar", "tar.gz", "tar.xz", "tar.bz2"])

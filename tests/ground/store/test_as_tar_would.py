@@ -11,7 +11,7 @@ import pytest
 import tomlkit
 from support.shop import gpu_code
 
-from flavorman._ground.store.archives.selection import Selection
+from flavorman._ground.store.archives.selection import MemberFilter
 from flavorman._ground.store.archives.unpack import unpack
 
 
@@ -81,7 +81,7 @@ def test_random_trees_come_out_as_tar_packed_them(machine, tmp_path, seed):
             else:
                 path.symlink_to(os.path.relpath(other, path.parent)) if kind == "link" else os.link(other, path)
         machine.execute("tar", f"{mode}f", tmp_path / "t.tar", "-C", tree, ".")
-    unpack(str(tmp_path / "t.tar"), str(tmp_path / "ours"), Selection())
+    unpack(str(tmp_path / "t.tar"), str(tmp_path / "ours"), MemberFilter())
     assert contents(tmp_path / "ours") == contents(tree) != {}
 
 
@@ -93,7 +93,7 @@ def test_links_take_linear_time(tmp_path):
                 (info := tarfile.TarInfo(f"include/{number}.h")).type, info.linkname = tarfile.SYMTYPE, "../real/x.h"
                 archive.addfile(info)
         started = os.times().user
-        assert len(unpack(str(path), str(tmp_path / str(time.time())), Selection()).links) == links
+        assert len(unpack(str(path), str(tmp_path / str(time.time())), MemberFilter()).links) == links
         return os.times().user - started
 
     assert seconds(10_000) < 25 * max(seconds(1000), 0.04)

@@ -13,7 +13,7 @@ try:
     opens = bool(ctypes.CDLL("{site}/onnxruntime/capi/libonnxruntime_providers_cuda.so"))
 except OSError:
     opens = False
-steps = ["flavorman._ground.starts." + step in sys.modules for step in ("helper", "like_start")]
+steps = ["flavorman._ground.starts." + step in sys.modules for step in ("helper", "portable_start")]
 is_cold = True if steps[0] else None if steps[1] else False
 show([paths, opens, [each.message.code for each in caught], is_cold])
 """

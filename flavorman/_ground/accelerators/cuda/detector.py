@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from flavorman._ground.accelerators.cuda import diagnosis, drivers, installed, places, targets
-from flavorman._ground.accelerators.cuda.probe import Probe, Report, question_to, run_probe
-from flavorman._ground.accelerators.protocol import Probed, SearchPath
+from flavorman._ground.accelerators.cuda.probe import CudaReport, Probe, question_to, run_probe
+from flavorman._ground.accelerators.protocol import ProbeResult, SearchPath
 from flavorman._ground.base import recorded
 from flavorman._ground.base.deadline import Deadline
 from flavorman._ground.base.versions import is_dotted, older
@@ -29,10 +29,10 @@ def depends_on() -> list[str]:
     return []
 
 
-def probe(host: Host, search: SearchPath, deadline: Deadline) -> Probed:
+def probe(host: Host, search: SearchPath, deadline: Deadline) -> ProbeResult:
     name = places.driver_name(host, search)
     if not name:
-        return Probed(host, [], [])
+        return ProbeResult(host, [], [])
     kernel_version, nvml_names = places.kernel_driver_version(), places.nvml_names(host, search)
     if os.path.isabs(name):
         recorded.stamp(name)
@@ -55,7 +55,7 @@ def probe(host: Host, search: SearchPath, deadline: Deadline) -> Probed:
         gpus = [gpu for gpu in gpus if gpu not in prohibited]
     if gpus and by_name.report.status in drivers.WRONG_LIBRARY:
         problems.append(diagnosis.shadowed(by_name.report, report))
-    return Probed(
+    return ProbeResult(
         replace(host, driver=_driver(report), gpus=gpus, problems=host.problems + problems),
         preload=[*report.companions, report.path] if report.path and best is not by_name else [],
         mapped=[path for each in tried for path in each.report.mapped],
@@ -91,7 +91,7 @@ def _most_telling(tried: list[Probe]) -> Probe:
     return (opened or tried[1:] or tried)[0]
 
 
-def _is_wrong_library(report: Report) -> bool:
+def _is_wrong_library(report: CudaReport) -> bool:
     return bool(report.unloadable) or report.status in drivers.WRONG_LIBRARY
 
 
@@ -102,7 +102,7 @@ def _is_capability(text: str) -> bool:
         return False
 
 
-def _driver(report: Report) -> Driver | None:
+def _driver(report: CudaReport) -> Driver | None:
     if not report.cuda or report.status == drivers.STUB_LIBRARY:
         return None
     version = report.version if report.version and is_dotted(report.version) else None
@@ -113,6 +113,6 @@ def _driver(report: Report) -> Driver | None:
     return Driver(version, f"{report.cuda // 1000}.{report.cuda % 1000 // 10}")
 
 
-def _library_version(report: Report) -> str | None:
+def _library_version(report: CudaReport) -> str | None:
     match = re.search(r"\.so\.([0-9]{3}(?:\.[0-9]+)+)$", os.path.realpath(report.path or os.devnull))
     return match[1] if match else None

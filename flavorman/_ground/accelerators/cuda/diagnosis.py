@@ -1,7 +1,7 @@
 """Says what is wrong with an NVIDIA driver, and what cures it."""
 
 from flavorman._ground.accelerators.cuda import drivers
-from flavorman._ground.accelerators.cuda.probe import Probe, Report
+from flavorman._ground.accelerators.cuda.probe import CudaReport, Probe
 from flavorman._ground.base import recorded, settings, words
 from flavorman._ground.base.codes import ProblemCode
 from flavorman._ground.model.host import Gpu, Problem
@@ -19,7 +19,7 @@ def without_library(name: str, kernel_version: str | None) -> Problem | None:
     )
 
 
-def shadowed(wrong: Report, working: Report) -> Problem:
+def shadowed(wrong: CudaReport, working: CudaReport) -> Problem:
     stub = wrong.status == drivers.STUB_LIBRARY
     return _problem(
         "stub-driver" if stub else "driver-mismatch",
@@ -75,7 +75,7 @@ def problem_of(probe: Probe, name: str, has_gpus: bool, library_version: str | N
     return None
 
 
-def _mismatch(report: Report, own: str | None) -> str:
+def _mismatch(report: CudaReport, own: str | None) -> str:
     library = f"{report.path} (version {own})" if own else report.path
     kernel = f"the kernel's driver ({report.version})" if report.version else "the kernel's driver"
     if report.status == drivers.COMPAT_NOT_SUPPORTED:

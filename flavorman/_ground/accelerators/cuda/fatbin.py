@@ -7,10 +7,10 @@ from struct import Struct
 from typing import NamedTuple
 
 from flavorman._ground.accelerators.cuda.drivers import cuda_of_ptx
-from flavorman._ground.accelerators.cuda.targets import Target
+from flavorman._ground.accelerators.cuda.targets import CudaTarget
 from flavorman._ground.base.versions import newest
 from flavorman._ground.base.zstd import zstd_module
-from flavorman._ground.binary.reader import Library, Malformed, Reader
+from flavorman._ground.binary.reader import ByteReader, Library, Malformed
 
 _CONTAINER = Struct("<4s2xHQ")  # magic, header size, size of the entries
 _ENTRY = Struct("<H2xIQ8xHHI8xQ")  # kind, header size, payload size, code minor and major, capability, flags
@@ -28,14 +28,14 @@ _STEP = 1 << 20
 class Fatbin(NamedTuple):
     """The code of one source file, or of one generated kernel."""
 
-    sass: frozenset[Target]
-    ptx: frozenset[Target]
+    sass: frozenset[CudaTarget]
+    ptx: frozenset[CudaTarget]
     cuda: str | None
     size: int
     is_stub: bool = False  # nvcc adds one with no kernel and no PTX to each library that it links itself
 
 
-def read(reader: Reader, library: Library, among_its_data: bool) -> list[Fatbin]:
+def read(reader: ByteReader, library: Library, among_its_data: bool) -> list[Fatbin]:
     """nvcc puts them in a section of their own. Other generators, such as TensorFlow's, embed them as plain data."""
     walk = _Walk(reader)
     for name, (start, size) in (library.sections or {".data": (0, reader.size)}).items():
@@ -48,7 +48,7 @@ def read(reader: Reader, library: Library, among_its_data: bool) -> list[Fatbin]
 
 
 class _Walk:
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: ByteReader) -> None:
         self._reader, self._samples_left = reader, _CUBINS_SAMPLED
         self.fatbins: list[Fatbin] = []
 
@@ -76,7 +76,7 @@ class _Walk:
             known_kind = kind in (_PTX, _CUBIN)
             if header_size < _ENTRY.size or following > end or (known_kind and not 20 <= capability < 1000):
                 raise Malformed(f"its GPU code is damaged: a bad fatbin entry at byte {offset}")
-            target = Target(capability, "a" if flags & _SUFFIX_A else "f" if flags & _SUFFIX_F else "")
+            target = CudaTarget(capability, "a" if flags & _SUFFIX_A else "f" if flags & _SUFFIX_F else "")
             if kind == _PTX:
                 ptx.add(target)
                 toolkits.add(cuda_of_ptx(major, minor))
@@ -94,7 +94,7 @@ class _Walk:
         return int(end)
 
 
-def _places_of_magic(reader: Reader, start: int, end: int) -> Iterator[int]:
+def _places_of_magic(reader: ByteReader, start: int, end: int) -> Iterator[int]:
     for offset in range(start, end, _STEP):
         chunk = reader.read(offset, min(_STEP + len(_START) - 1, end - offset), "its data")
         place = chunk.find(_START)
@@ -103,7 +103,7 @@ def _places_of_magic(reader: Reader, start: int, end: int) -> Iterator[int]:
             place = chunk.find(_START, place + 1)
 
 
-def _skip_padding(reader: Reader, offset: int, end: int) -> int:
+def _skip_padding(reader: ByteReader, offset: int, end: int) -> int:
     step = 8
     while offset < end:
         chunk = reader.read(offset, min(step, end - offset), "a fatbin")

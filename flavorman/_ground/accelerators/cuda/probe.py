@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from flavorman._ground.accelerators.cuda import places
-from flavorman._ground.base import questions
+from flavorman._ground.base import probes
 from flavorman._ground.base.deadline import Deadline
 from flavorman._ground.system import system
 
 if TYPE_CHECKING:
-    from flavorman._ground.stamping import Question
+    from flavorman._ground.stamping import ProbeRequest
 
 
-class Report(NamedTuple):
+class CudaReport(NamedTuple):
     """All that the probe got to know."""
 
     unloadable: str | None = None  # the loader's words
@@ -30,19 +30,19 @@ class Report(NamedTuple):
 
 
 class Probe(NamedTuple):
-    report: Report
+    report: CudaReport
     timed_out: bool = False
     crash: str | None = None
 
 
-def question_to(driver: str, nvml_names: Sequence[str]) -> "Question":
+def question_to(driver: str, nvml_names: Sequence[str]) -> "ProbeRequest":
     """NVML is asked for the driver's version only where the kernel does not tell it."""
     order = driver, tuple(places.companions_of(driver)), () if places.kernel_driver_version() else tuple(nvml_names)
     return "flavorman._ground.accelerators.cuda.probe_child", order
 
 
-def run_probe(question: "Question", deadline: Deadline) -> Probe:
+def run_probe(question: "ProbeRequest", deadline: Deadline) -> Probe:
     stand_ins = [watch for watch in places.WATCHES[system.NAME] if watch[0] == "devices"]
     stand_ins += [("variable", name) for name in places.OF_THE_JOB]
-    answer = questions.ask(question, deadline, in_place_of=stand_ins)
-    return Probe(Report(**answer.facts), answer.timed_out, answer.crash)
+    answer = probes.ask(question, deadline, in_place_of=stand_ins)
+    return Probe(CudaReport(**answer.facts), answer.timed_out, answer.crash)

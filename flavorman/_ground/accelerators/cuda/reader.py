@@ -9,7 +9,7 @@ from flavorman._ground.accelerators.cuda.fatbin import Fatbin
 from flavorman._ground.accelerators.cuda.libraries import cuda_in_soname, kind_of, stem
 from flavorman._ground.accelerators.cuda.library_records import RECORDS
 from flavorman._ground.accelerators.cuda.rules import NAME
-from flavorman._ground.accelerators.cuda.targets import Target
+from flavorman._ground.accelerators.cuda.targets import CudaTarget
 from flavorman._ground.base.versions import newest
 from flavorman._ground.binary.constants import texts_among
 from flavorman._ground.binary.library import reading
@@ -78,18 +78,18 @@ def _is_portable(each: Fatbin) -> bool:
     return bool(each.ptx) or len({target.capability // 10 for target in each.sass}) > 1
 
 
-def _in_most(fatbins: list[frozenset[Target]], fits: Callable[[Target, int], bool]) -> set[Target]:
+def _in_most(fatbins: list[frozenset[CudaTarget]], fits: Callable[[CudaTarget, int], bool]) -> set[CudaTarget]:
     """Lists the targets that more than half have; then those that as many serve, some with code for an earlier one."""
     kinds = Counter(fatbins)
 
-    def holds_for_most(test: Callable[[Target, Target], bool], target: Target) -> bool:
+    def holds_for_most(test: Callable[[CudaTarget, CudaTarget], bool], target: CudaTarget) -> bool:
         return 2 * sum(count for kind, count in kinds.items() if any(test(own, target) for own in kind)) > len(fatbins)
 
-    def serves(own: Target, target: Target) -> bool:
+    def serves(own: CudaTarget, target: CudaTarget) -> bool:
         return fits(own, target.capability)
 
     present = sorted(set().union(*kinds))
-    listed = {target for target in present if holds_for_most(Target.__eq__, target)}
+    listed = {target for target in present if holds_for_most(CudaTarget.__eq__, target)}
     for target in present:
         if not any(serves(own, target) for own in listed) and holds_for_most(serves, target):
             listed.add(target)

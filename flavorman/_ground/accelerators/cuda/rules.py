@@ -6,7 +6,7 @@ from dataclasses import replace
 from flavorman._ground.accelerators.cuda import drivers, libraries, targets
 from flavorman._ground.base import words
 from flavorman._ground.base.versions import major, newest, older
-from flavorman._ground.model.fit import Coverage, Misfit, no_code_for
+from flavorman._ground.model.fit import Coverage, Incompatibility, no_code_for
 from flavorman._ground.model.fixes import Fix, InstallDriver, InstallToolkit, RunWithGpu, SetVariable, UpgradeDriver
 from flavorman._ground.model.host import Device, Driver, Host, HostLibrary, problems_of
 from flavorman._ground.model.requirements import GpuCode, Need
@@ -49,7 +49,7 @@ def coverage(code: GpuCode, device: Device, host: Host) -> Coverage:
     return Coverage.TOO_NEW_FOR_DRIVER if is_newer_than_driver(code, host) else Coverage.COMPILED_BY_DRIVER
 
 
-def misfits(code: GpuCode, coverage: Mapping[Device, Coverage], host: Host) -> list[Misfit]:
+def incompatibilities(code: GpuCode, coverage: Mapping[Device, Coverage], host: Host) -> list[Incompatibility]:
     if not host.gpus:
         return [_no_gpu(host)]
     covers_none = not any(each.runs for each in coverage.values())
@@ -59,21 +59,21 @@ def misfits(code: GpuCode, coverage: Mapping[Device, Coverage], host: Host) -> l
             f"For {awaiting_driver[0].target} it has only PTX, which takes a driver for CUDA {code.toolkit} to "
             f"compile; this machine has {host.driver}."
         )
-        return [Misfit("driver-too-old", problem, _upgrade(code, host, to_compile_ptx=True))]
+        return [Incompatibility("driver-too-old", problem, _upgrade(code, host, to_compile_ptx=True))]
     found = []
     if wanted := driver_wanted(code, host):
         problem = f"It is built with CUDA {code.toolkit} and needs {wanted}; this machine has {host.driver}."
-        found.append(Misfit("driver-too-old", problem, _upgrade(code, host, to_compile_ptx=False)))
+        found.append(Incompatibility("driver-too-old", problem, _upgrade(code, host, to_compile_ptx=False)))
     if covers_none:
         found.append(_no_code(code, coverage))
     return found
 
 
-def why_left_out(code: GpuCode, device: Device, host: Host) -> Misfit:
+def why_left_out(code: GpuCode, device: Device, host: Host) -> Incompatibility:
     has = coverage(code, device, host)
     if has is Coverage.TOO_NEW_FOR_DRIVER:
         problem = f"For {device.target} it has only PTX, which {host.driver} cannot compile."
-        return Misfit("driver-too-old", problem, _upgrade(code, host, to_compile_ptx=True))
+        return Incompatibility("driver-too-old", problem, _upgrade(code, host, to_compile_ptx=True))
     return _no_code(code, {device: has})
 
 
@@ -117,7 +117,7 @@ def assume_toolkit(code: GpuCode, host: Host) -> GpuCode:
 
 def with_a_compiler(code: GpuCode) -> GpuCode:
     reached = [toolkit for toolkit in targets.COMPILED_FOR if code.toolkit and not older(code.toolkit, toolkit)]
-    compiled = set(map(targets.Target, targets.COMPILED_FOR[reached[-1]])) if reached else set()
+    compiled = set(map(targets.CudaTarget, targets.COMPILED_FOR[reached[-1]])) if reached else set()
     return code._replace(
         machine_code=tuple(targets.names("sm", [compiled, set(map(targets.parse, code.machine_code))]))
     )
@@ -142,21 +142,21 @@ def _capability(gpu: Device) -> int:
     return targets.parse(gpu.target).capability
 
 
-def _no_gpu(host: Host) -> Misfit:
+def _no_gpu(host: Host) -> Incompatibility:
     if host.os == "macos":
-        return Misfit("no-gpu", "It needs an NVIDIA GPU, and macOS has no current CUDA.")
+        return Incompatibility("no-gpu", "It needs an NVIDIA GPU, and macOS has no current CUDA.")
     if problems_of(host, NAME):  # whose messages end with their fixes
-        return Misfit("no-gpu", f"It needs a GPU, and none can be used. {why_no_device(host)}", ())
+        return Incompatibility("no-gpu", f"It needs a GPU, and none can be used. {why_no_device(host)}", ())
     if host.driver:
-        return Misfit("no-gpu", "It needs an NVIDIA GPU; this machine shows none.", (RunWithGpu(),))
-    return Misfit("no-gpu", "It needs an NVIDIA GPU; this machine has no NVIDIA driver.", (InstallDriver(),))
+        return Incompatibility("no-gpu", "It needs an NVIDIA GPU; this machine shows none.", (RunWithGpu(),))
+    return Incompatibility("no-gpu", "It needs an NVIDIA GPU; this machine has no NVIDIA driver.", (InstallDriver(),))
 
 
-def _no_code(code: GpuCode, coverage: Mapping[Device, Coverage]) -> Misfit:
+def _no_code(code: GpuCode, coverage: Mapping[Device, Coverage]) -> Incompatibility:
     problem = no_code_for(code, list(coverage))
     if Coverage.UNRELIABLE in coverage.values():
         problem += " (PTX from CUDA 10 stalls or gives wrong results there)"
-    return Misfit("gpu-architecture", f"{problem}.")
+    return Incompatibility("gpu-architecture", f"{problem}.")
 
 
 def oldest_driver(code: GpuCode, host: Host, to_compile_ptx: bool) -> str | None:

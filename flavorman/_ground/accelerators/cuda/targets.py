@@ -23,7 +23,7 @@ COMPILED_FOR = {
 _SPELLING = re.compile(r"(?:(?:sm|compute)[_-]?)?([1-9][0-9]?)\.?([0-9])([af]?)")
 
 
-class Target(NamedTuple):
+class CudaTarget(NamedTuple):
     capability: int  # ten times the major, plus the minor
     suffix: str = ""
 
@@ -32,15 +32,15 @@ class Target(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def parse(text: str) -> Target:
+def parse(text: str) -> CudaTarget:
     """Reads `sm_61`, `SM_61`, `compute_61`, `6.1` or `61`; raises ValueError on anything else."""
     match = _SPELLING.fullmatch(text.strip().lower())
     if not match or int(match[1]) < 2:
         raise ValueError(f"'{text}' is not a GPU target such as sm_61, compute_80 or sm_90a")
-    return Target(int(match[1] + match[2]), match[3])
+    return CudaTarget(int(match[1] + match[2]), match[3])
 
 
-def names(prefix: str, sets: Iterable[set[Target]]) -> list[str]:
+def names(prefix: str, sets: Iterable[set[CudaTarget]]) -> list[str]:
     return [target.name(prefix) for target in sorted(set().union(*sets))]
 
 
@@ -48,17 +48,17 @@ def is_for_one_gpu(name: str) -> bool:
     return re.fullmatch(r"(sm|compute)_[0-9]+a", name) is not None
 
 
-def sass_fits(target: Target, gpu: int) -> bool:
+def sass_fits(target: CudaTarget, gpu: int) -> bool:
     if target.suffix == "a" or {target.capability, gpu} & JETSON_CAPABILITIES:
         return target.capability == gpu
     return _same_family(target, gpu)
 
 
-def ptx_fits(target: Target, gpu: int) -> bool:
+def ptx_fits(target: CudaTarget, gpu: int) -> bool:
     if target.suffix == "a":
         return target.capability == gpu
     return _same_family(target, gpu) if target.suffix == "f" else target.capability <= gpu
 
 
-def _same_family(target: Target, gpu: int) -> bool:
+def _same_family(target: CudaTarget, gpu: int) -> bool:
     return target.capability // 10 == gpu // 10 and target.capability <= gpu

@@ -17,7 +17,7 @@ _WITHOUT_A_LIBRARY = ("nvcc", "cccl", "crt")
 _OF_NVIDIA = re.compile(r"(nvidia|cuda|cutensor|cuquantum|custatevec|cutensornet|tensorrt)(-.*)?")
 
 
-class Wheel(NamedTuple):
+class NvidiaWheel(NamedTuple):
     family: str  # such as nvidia-cudnn
     major: int  # of CUDA
 
@@ -39,10 +39,10 @@ def holds_libraries(distribution: str) -> bool:
     return distribution.startswith(("nvidia-", "cutensor")) and short in known
 
 
-def parse(distribution: str) -> Wheel | None:
+def parse(distribution: str) -> NvidiaWheel | None:
     """Reads a name with a CUDA suffix. Such wheels of one family share a folder, whatever their CUDA."""
     match = re.fullmatch(r"(nvidia-.+|cutensor)-cu([0-9]{2})", distribution)
-    return Wheel(match[1], int(match[2])) if match else None
+    return NvidiaWheel(match[1], int(match[2])) if match else None
 
 
 def major_of(distribution: str, path: str) -> int | None:
@@ -87,7 +87,7 @@ def in_another_major(soname: str, major: int) -> str:
 def _distribution(record: LibraryRecord, major: int) -> str:
     short = record.wheel or record.stem
     family = short if short == "cutensor" else f"nvidia-{'cuda-' if short in _PREFIXED else ''}{short}"
-    return family if record.kind == "toolkit" and major >= _FIRST_WITHOUT_SUFFIX else Wheel(family, major).name
+    return family if record.kind == "toolkit" and major >= _FIRST_WITHOUT_SUFFIX else NvidiaWheel(family, major).name
 
 
 def requirement_for(soname: str, major: int) -> str | None:
@@ -105,7 +105,7 @@ def name_in_major(family: str, major: int) -> str:
     """Returns what a wheel such as nvidia-cublas is called for a CUDA major."""
     stem = family.removeprefix("nvidia-").removeprefix("cuda-")
     is_standalone = any(each.kind == "standalone" and stem == (each.wheel or each.stem) for each in RECORDS.values())
-    return Wheel(family, major).name if is_standalone or major < _FIRST_WITHOUT_SUFFIX else family
+    return NvidiaWheel(family, major).name if is_standalone or major < _FIRST_WITHOUT_SUFFIX else family
 
 
 def toolkit_sonames(major: int, os: str) -> list[str]:

@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from flavorman._ground.accelerators.plain import AnyDriverWillDo, FindsNoLibraries, NoLibraries, OneFlavor
-from flavorman._ground.accelerators.protocol import Accelerator, Probed, SearchPath
+from flavorman._ground.accelerators.protocol import Accelerator, ProbeResult, SearchPath
 from flavorman._ground.base import documents
 from flavorman._ground.base.deadline import Deadline
 from flavorman._ground.base.documents import Table
 from flavorman._ground.base.sysctl import sysctl
 from flavorman._ground.base.versions import older
 from flavorman._ground.binary.reader import Library
-from flavorman._ground.model.fit import Coverage, Misfit
+from flavorman._ground.model.fit import Coverage, Incompatibility
 from flavorman._ground.model.fixes import RunWithGpu, UseLesserDevice
 from flavorman._ground.model.host import ApiDevice, Device, Host, Problem, devices_of, problems_of
 from flavorman._ground.model.requirements import GpuCode
@@ -23,15 +23,15 @@ if TYPE_CHECKING:
 NAME = "metal"
 
 
-class Detector(FindsNoLibraries):
+class MetalDetector(FindsNoLibraries):
     def watches(self, os: str) -> "list[Watch]":
         return []  # the GPU is part of the processor, and a receipt is for one Python on one Mac
 
     def depends_on(self) -> list[str]:
         return []
 
-    def probe(self, host: Host, search: SearchPath, deadline: Deadline) -> Probed:
-        return Probed(described(host, sysctl) if host.os == "macos" else host, [], [])
+    def probe(self, host: Host, search: SearchPath, deadline: Deadline) -> ProbeResult:
+        return ProbeResult(described(host, sysctl) if host.os == "macos" else host, [], [])
 
 
 def described(host: Host, ask: Callable[[str], str]) -> Host:
@@ -50,36 +50,44 @@ def described(host: Host, ask: Callable[[str], str]) -> Host:
     return replace(host, devices=[*host.devices, device])
 
 
-class Rules(AnyDriverWillDo):
+class MetalRules(AnyDriverWillDo):
     name = NAME
 
     def devices(self, host: Host) -> list[Device]:
         return devices_of(host, NAME)
 
     def why_no_device(self, host: Host) -> str:
-        return str(self.misfits(GpuCode(NAME), {}, host)[0]).replace("It needs Apple's GPU.", "Apple's GPU would do.")
+        return str(self.incompatibilities(GpuCode(NAME), {}, host)[0]).replace(
+            "It needs Apple's GPU.", "Apple's GPU would do."
+        )
 
     def coverage(self, code: GpuCode, device: Device, host: Host) -> Coverage:
         """Metal comes with macOS, so the oldest driver that code needs is a version of that."""
         return Coverage.TOO_NEW_FOR_DRIVER if older(host.os_version, code.min_driver) else Coverage.MACHINE_CODE
 
-    def misfits(self, code: GpuCode, coverage: Mapping[Device, Coverage], host: Host) -> list[Misfit]:
+    def incompatibilities(
+        self, code: GpuCode, coverage: Mapping[Device, Coverage], host: Host
+    ) -> list[Incompatibility]:
         needs = "It needs Apple's GPU."
         if coverage:
             is_covered = any(each.runs for each in coverage.values())
             return [] if is_covered else [self.why_left_out(code, next(iter(coverage)), host)]
         if problems := problems_of(host, NAME):
-            return [Misfit("no-gpu", " ".join([needs, *(problem.message for problem in problems)]), ())]
+            return [Incompatibility("no-gpu", " ".join([needs, *(problem.message for problem in problems)]), ())]
         if self.devices(host):
-            return [Misfit("no-gpu", f"{needs} A virtual Mac's is unreliable.", (UseLesserDevice("software", NAME),))]
-        return [Misfit("no-gpu", f"{needs} This machine has no Apple silicon.", (RunWithGpu(),))]
+            return [
+                Incompatibility(
+                    "no-gpu", f"{needs} A virtual Mac's is unreliable.", (UseLesserDevice("software", NAME),)
+                )
+            ]
+        return [Incompatibility("no-gpu", f"{needs} This machine has no Apple silicon.", (RunWithGpu(),))]
 
-    def why_left_out(self, code: GpuCode, device: Device, host: Host) -> Misfit:
+    def why_left_out(self, code: GpuCode, device: Device, host: Host) -> Incompatibility:
         problem = f"It uses Apple's GPU only from macOS {code.min_driver}, and this is macOS {host.os_version}."
-        return Misfit("driver-too-old", problem, ())
+        return Incompatibility("driver-too-old", problem, ())
 
 
-class Entries(OneFlavor):
+class MetalManifestKeys(OneFlavor):
     KEYS = (NAME,)
 
     def read_build(self, table: Table, flavor: str) -> GpuCode | None:
@@ -92,7 +100,7 @@ class Entries(OneFlavor):
         return "Metal"
 
 
-class Reader:
+class MetalCodeReader:
     def code_size(self, library: Library) -> int:
         return 0
 
@@ -100,4 +108,6 @@ class Reader:
         return GpuCode(NAME) if any("Metal" in library.frameworks for library in libraries.values()) else None
 
 
-METAL = Accelerator(NAME, "Metal", NoLibraries(), Rules(), Entries(), Reader(), Detector(), None)
+METAL = Accelerator(
+    NAME, "Metal", NoLibraries(), MetalRules(), MetalManifestKeys(), MetalCodeReader(), MetalDetector(), None
+)

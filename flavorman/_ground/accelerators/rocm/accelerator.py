@@ -15,13 +15,13 @@ from flavorman._ground.base.documents import Table
 from flavorman._ground.base.versions import major, newest
 from flavorman._ground.binary.library import reading
 from flavorman._ground.binary.reader import Library
-from flavorman._ground.model.fit import Coverage, Misfit, no_code_for
+from flavorman._ground.model.fit import Coverage, Incompatibility, no_code_for
 from flavorman._ground.model.fixes import Fix, InstallDriver, InstallToolkit, SetVariable, UseLesserDevice
 from flavorman._ground.model.host import Device, Host, HostLibrary, devices_of, problems_of
 from flavorman._ground.model.requirements import GpuCode, Need
 
 
-class Rules(AnyDriverWillDo):
+class RocmRules(AnyDriverWillDo):
     name = NAME
 
     def devices(self, host: Host) -> list[Device]:
@@ -38,12 +38,14 @@ class Rules(AnyDriverWillDo):
         fits = not code.targets or (own and any(targets.fits(targets.parse(name), own) for name in code.targets))
         return Coverage.MACHINE_CODE if fits else Coverage.NONE
 
-    def misfits(self, code: GpuCode, coverage: Mapping[Device, Coverage], host: Host) -> list[Misfit]:
+    def incompatibilities(
+        self, code: GpuCode, coverage: Mapping[Device, Coverage], host: Host
+    ) -> list[Incompatibility]:
         if not coverage:
             return [self._no_gpu(host)]
         return [] if any(each.runs for each in coverage.values()) else [self._no_code(code, list(coverage), host)]
 
-    def why_left_out(self, code: GpuCode, device: Device, host: Host) -> Misfit:
+    def why_left_out(self, code: GpuCode, device: Device, host: Host) -> Incompatibility:
         return self._no_code(code, [device], host)
 
     def can_share_a_process(self, toolkit: str, other: str) -> bool:
@@ -55,15 +57,17 @@ class Rules(AnyDriverWillDo):
             also_in=f"they are part of ROCm {code.toolkit}" if code and code.toolkit else "they are part of ROCm",
         )
 
-    def _no_gpu(self, host: Host) -> Misfit:
+    def _no_gpu(self, host: Host) -> Incompatibility:
         needs = "It needs an AMD GPU."
         if problems := problems_of(host, NAME):
-            return Misfit("no-gpu", " ".join([needs, *(problem.message for problem in problems)]), ())
+            return Incompatibility("no-gpu", " ".join([needs, *(problem.message for problem in problems)]), ())
         if lesser := self.devices(host):
-            return Misfit("no-gpu", f"{needs} {lesser[0]} is integrated.", (UseLesserDevice("integrated", NAME),))
-        return Misfit("no-gpu", f"{needs} This machine shows none that ROCm can use.", (InstallDriver(),))
+            return Incompatibility(
+                "no-gpu", f"{needs} {lesser[0]} is integrated.", (UseLesserDevice("integrated", NAME),)
+            )
+        return Incompatibility("no-gpu", f"{needs} This machine shows none that ROCm can use.", (InstallDriver(),))
 
-    def _no_code(self, code: GpuCode, devices: list[Device], host: Host) -> Misfit:
+    def _no_code(self, code: GpuCode, devices: list[Device], host: Host) -> Incompatibility:
         """The override is named only where it would work. It changes every GPU, so all must be able to pose."""
         can_pose = all(device.target in targets.INTERCHANGEABLE for device in self.devices(host))
         rocblas = [copy.gfx for copy in host.libraries if copy.gfx]
@@ -77,10 +81,10 @@ class Rules(AnyDriverWillDo):
             if can_pose and posable
             else None
         )
-        return Misfit("gpu-architecture", f"{no_code_for(code, devices)}.", fixes)
+        return Incompatibility("gpu-architecture", f"{no_code_for(code, devices)}.", fixes)
 
 
-class Entries:
+class RocmManifestKeys:
     KEYS = (NAME, "gfx")
 
     def read_build(self, table: Table, flavor: str) -> GpuCode | None:
@@ -106,7 +110,7 @@ class Entries:
         return f"{NAME}{major(code.toolkit)}" if code.toolkit else NAME
 
 
-class Reader:
+class RocmCodeReader:
     def code_size(self, library: Library) -> int:
         return sum(size for name, (_, size) in library.sections.items() if name in bundles.SECTIONS)
 
@@ -131,5 +135,13 @@ class Reader:
 
 
 ROCM = Accelerator(
-    NAME, "ROCm", LIBRARIES, Rules(), Entries(), Reader(), detector, "HIP_VISIBLE_DEVICES", makers=("AMD",)
+    NAME,
+    "ROCm",
+    LIBRARIES,
+    RocmRules(),
+    RocmManifestKeys(),
+    RocmCodeReader(),
+    detector,
+    "HIP_VISIBLE_DEVICES",
+    makers=("AMD",),
 )

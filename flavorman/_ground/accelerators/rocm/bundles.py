@@ -6,7 +6,7 @@ from struct import Struct
 
 from flavorman._ground.accelerators.rocm import targets
 from flavorman._ground.base.zstd import zstd_module
-from flavorman._ground.binary.reader import Library, Malformed, Reader
+from flavorman._ground.binary.reader import ByteReader, Library, Malformed
 
 SECTIONS = (".hip_fatbin", ".hip_fat")  # Windows cuts a section's name at eight letters
 ELSEWHERE = ".rocm_kpack_ref"  # the code is in files of its own
@@ -22,7 +22,7 @@ _MOST_ENTRIES, _LONGEST_NAME, _LONGEST_DIRECTORY = 1024, 256, 1 << 17
 ReadAt = Callable[[int, int], bytes]
 
 
-def read(reader: Reader, library: Library) -> Iterator[frozenset[str]]:
+def read(reader: ByteReader, library: Library) -> Iterator[frozenset[str]]:
     """Yields the targets of each bundle."""
     for start, size in (library.sections[name] for name in SECTIONS if name in library.sections):
         reader.require(start, size, "its GPU code")
@@ -34,7 +34,7 @@ def read(reader: Reader, library: Library) -> Iterator[frozenset[str]]:
             offset += length
 
 
-def _next_bundle(reader: Reader, offset: int, end: int) -> int:
+def _next_bundle(reader: ByteReader, offset: int, end: int) -> int:
     """Bundles are padded, mostly to a page."""
     while offset < end:
         chunk = reader.read(offset, min(_ALIGNMENT + len(_PLAIN), end - offset), "its GPU code")
@@ -44,14 +44,14 @@ def _next_bundle(reader: Reader, offset: int, end: int) -> int:
     return end
 
 
-def _plain(reader: Reader, start: int, end: int) -> tuple[list[str], int]:
+def _plain(reader: ByteReader, start: int, end: int) -> tuple[list[str], int]:
     names, length = _directory(lambda at, size: reader.read(start + at, size, "a bundle"))
     if start + length > end:
         raise Malformed(f"its GPU code is damaged: no whole bundle at byte {start}")
     return names, length
 
 
-def _compressed(reader: Reader, start: int, end: int) -> tuple[list[str], int]:
+def _compressed(reader: ByteReader, start: int, end: int) -> tuple[list[str], int]:
     """Only the start is inflated, which holds the directory."""
     version, method = reader.unpack(_VERSION, start, "a bundle")
     if version not in _SIZES:

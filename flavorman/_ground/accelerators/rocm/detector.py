@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from flavorman._ground.accelerators import pci_ids
 from flavorman._ground.accelerators.card_names import card_named
-from flavorman._ground.accelerators.protocol import Probed, SearchPath
+from flavorman._ground.accelerators.protocol import ProbeResult, SearchPath
 from flavorman._ground.accelerators.rocm import libraries, probe_child, targets
 from flavorman._ground.accelerators.rocm.probe_child import KFD
 from flavorman._ground.accelerators.windows_cards import windows_cards
-from flavorman._ground.base import export_note, questions, recorded, settings
+from flavorman._ground.base import export_note, probes, recorded, settings
 from flavorman._ground.base.codes import ProblemCode
 from flavorman._ground.base.deadline import Deadline
 from flavorman._ground.model.host import ApiDevice, Host, Problem
@@ -31,7 +31,7 @@ find_libraries = libraries.find_libraries
 describe_library = libraries.describe_library
 
 
-class Node(NamedTuple):
+class KfdNode(NamedTuple):
     pci: str
     unique_id: str
     number: int
@@ -43,9 +43,9 @@ class Node(NamedTuple):
     error: int  # from opening that; 0 if it worked
 
 
-class Report(NamedTuple):
+class RocmReport(NamedTuple):
     error: int  # from opening /dev/kfd
-    gpus: list[Node]
+    gpus: list[KfdNode]
 
 
 class _Unusable(Exception):
@@ -69,20 +69,20 @@ def depends_on() -> list[str]:
     return []
 
 
-def probe(host: Host, search: SearchPath, deadline: Deadline) -> Probed:
+def probe(host: Host, search: SearchPath, deadline: Deadline) -> ProbeResult:
     if host.os == "windows":
-        return Probed(replace(host, devices=[*host.devices, *_on_windows()]), [], [])
+        return ProbeResult(replace(host, devices=[*host.devices, *_on_windows()]), [], [])
     topology = next(filter(_has_nodes, TOPOLOGIES), None) if host.os == "linux" else None
     if not topology:
-        return Probed(host, [], [])
+        return ProbeResult(host, [], [])
     try:
         nodes = _visible(_opened(_ask(f"{topology}/nodes", deadline)))
         misled = _posing_across_families(nodes)
         devices = [_device(index, node) for index, node in enumerate(nodes) if node not in misled]
     except _Unusable as unusable:
-        return Probed(replace(host, problems=[*host.problems, unusable.problem]), [], [])
+        return ProbeResult(replace(host, problems=[*host.problems, unusable.problem]), [], [])
     problems = [*host.problems, *dict.fromkeys(map(_about_the_override, misled))]
-    return Probed(replace(host, devices=[*host.devices, *devices], problems=problems), [], [])
+    return ProbeResult(replace(host, devices=[*host.devices, *devices], problems=problems), [], [])
 
 
 def device_of(index: int, name: str, target: str, pci: str | None = None) -> ApiDevice:
@@ -106,18 +106,20 @@ def _has_nodes(topology: str) -> bool:
         return False
 
 
-def _ask(nodes: str, deadline: Deadline) -> Report:
-    answer = questions.ask((probe_child.__name__, (nodes,)), deadline)
+def _ask(nodes: str, deadline: Deadline) -> RocmReport:
+    answer = probes.ask((probe_child.__name__, (nodes,)), deadline)
     if answer.timed_out:
         message = f"AMD's kernel driver did not answer within {settings.probe_timeout():g} s. See what dmesg says."
         raise _Unusable("probe-timeout", message)
     if answer.crash:
         raise _Unusable("driver-error", f"Reading AMD's topology {answer.crash}")
     facts = answer.facts
-    return Report(facts["error"], [Node(*card, **gpu) for card, gpu in zip(facts["cards"], facts["gpus"], strict=True)])
+    return RocmReport(
+        facts["error"], [KfdNode(*card, **gpu) for card, gpu in zip(facts["cards"], facts["gpus"], strict=True)]
+    )
 
 
-def _opened(report: Report) -> list[Node]:
+def _opened(report: RocmReport) -> list[KfdNode]:
     """A container sees all of its host's topology, but only the nodes that it was given."""
     errors = {KFD: report.error} | {node.render_node: node.error for node in report.gpus}
     is_worth_telling = any(_processor_of(node) not in targets.WEAK for node in report.gpus)
@@ -138,7 +140,7 @@ def _opened(report: Report) -> list[Node]:
     return [node for node in report.gpus if not (report.error or node.error) and _processor_of(node)]
 
 
-def _visible(nodes: list[Node]) -> list[Node]:
+def _visible(nodes: list[KfdNode]) -> list[KfdNode]:
     """The runtime's variable applies first, and HIP's to what that leaves."""
     is_ours = export_note.was_set_by_flavorman("HIP_VISIBLE_DEVICES")
     of_hip = (
@@ -154,11 +156,11 @@ def _visible(nodes: list[Node]) -> list[Node]:
     return nodes
 
 
-def _selected(nodes: list[Node], value: str) -> list[Node]:
+def _selected(nodes: list[KfdNode], value: str) -> list[KfdNode]:
     """The list ends at its first entry that names no GPU, or one that it has named."""
     if "gpu-" in value.lower():  # that card is in one machine only
         recorded.forbid_portable_receipt()
-    chosen: list[Node] = []
+    chosen: list[KfdNode] = []
     for entry in map(str.strip, value.split(",")):
         named = [node for index, node in enumerate(nodes) if entry.lower() in (str(index), f"gpu-{node.unique_id}")]
         if not named or named[0] in chosen:
@@ -167,7 +169,7 @@ def _selected(nodes: list[Node], value: str) -> list[Node]:
     return chosen
 
 
-def _device(index: int, node: Node) -> ApiDevice:
+def _device(index: int, node: KfdNode) -> ApiDevice:
     real = _processor_of(node)
     processor = _posing_as(node) or real
     features = []
@@ -187,18 +189,18 @@ def _device(index: int, node: Node) -> ApiDevice:
     )
 
 
-def _processor_of(node: Node) -> str:
+def _processor_of(node: KfdNode) -> str:
     return targets.of_version(node.target_version)
 
 
-def _override_of(node: Node) -> tuple[str, str | None]:
+def _override_of(node: KfdNode) -> tuple[str, str | None]:
     """Returns the variable that applies to this GPU, and its value."""
     own = f"{OVERRIDE}_{node.number}"
     variable = OVERRIDE if recorded.variable(own) is None else own
     return variable, recorded.variable(variable)
 
 
-def _posing_as(node: Node) -> str | None:
+def _posing_as(node: KfdNode) -> str | None:
     variable, value = _override_of(node)
     if value is None:
         return None
@@ -208,10 +210,10 @@ def _posing_as(node: Node) -> str | None:
     raise _Unusable("driver-error", message)
 
 
-def _posing_across_families(nodes: list[Node]) -> list[Node]:
+def _posing_across_families(nodes: list[KfdNode]) -> list[KfdNode]:
     """Lists the GPUs that would be given code which they cannot run. A weak one beside a card is not used anyway."""
 
-    def is_misled(node: Node) -> bool:
+    def is_misled(node: KfdNode) -> bool:
         real = _processor_of(node)
         return targets.family_of(_posing_as(node) or real) != targets.family_of(real)
 
@@ -219,7 +221,7 @@ def _posing_across_families(nodes: list[Node]) -> list[Node]:
     return list(filter(is_misled, cards if cards and not settings.integrated_gpu() else nodes))
 
 
-def _about_the_override(node: Node) -> Problem:
+def _about_the_override(node: KfdNode) -> Problem:
     (variable, value), real = _override_of(node), _processor_of(node)
     instead = ", or set it to 10.3.0" if real in targets.INTERCHANGEABLE else ""
     message = (

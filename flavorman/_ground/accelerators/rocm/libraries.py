@@ -23,7 +23,7 @@ _UNDER_A_PREFIX = ("lib", "lib64", "bin")
 _UNDER_SITE_PACKAGES = ("_rocm_sdk_core/lib", "torch/lib")
 
 
-class Libraries(NoLibraries):
+class RocmLibraries(NoLibraries):
     def kind_of(self, soname: str) -> LibraryKind | None:
         return "standalone" if self.stem(soname) in STEMS else None
 
@@ -34,7 +34,7 @@ class Libraries(NoLibraries):
         return [*STEMS, "libhipblas"] if os == "windows" else [f"lib{stem}" for stem in STEMS]
 
 
-LIBRARIES = Libraries()
+LIBRARIES = RocmLibraries()
 
 
 def library_folders(search: SearchPath) -> LibraryFolders:

@@ -26,7 +26,7 @@ INTERCHANGEABLE = GENERIC["gfx10-3-generic"]
 _SPELLING = re.compile(r"(gfx(?:[0-9]{1,2}[0-9a-f]{2}|[0-9]{1,2}(?:-[0-9])?-generic))((?::(?:xnack|sramecc)[+-])*)")
 
 
-class Target(NamedTuple):
+class GfxTarget(NamedTuple):
     processor: str
     features: tuple[str, ...] = ()  # such as `xnack-`
 
@@ -34,14 +34,14 @@ class Target(NamedTuple):
         return ":".join([self.processor, *self.features])
 
 
-def parse(text: str) -> Target:
+def parse(text: str) -> GfxTarget:
     match = _SPELLING.fullmatch(text.strip().lower())
     if not match:
         raise ValueError(f"'{text}' is not an AMD target such as gfx1100, gfx90a:xnack- or gfx11-generic")
-    return Target(match[1], tuple(sorted(filter(None, match[2].split(":")))))
+    return GfxTarget(match[1], tuple(sorted(filter(None, match[2].split(":")))))
 
 
-def parse_value(value: object) -> Target:
+def parse_value(value: object) -> GfxTarget:
     return parse(documents.string(value))
 
 
@@ -66,7 +66,7 @@ def as_override(processor: str) -> str:
     return f"{processor[3:-2]}.{int(processor[-2], 16)}.{int(processor[-1], 16)}"
 
 
-def fits(code: Target, device: Target) -> bool:
+def fits(code: GfxTarget, device: GfxTarget) -> bool:
     """A feature that the code leaves out fits both modes. A device's xnack is off unless it is said to be on."""
     if device.processor not in GENERIC.get(code.processor, (code.processor,)):
         return False

@@ -6,13 +6,13 @@ from typing import Any
 from flavorman._ground.accelerators.kernel_cards import MAKERS
 from flavorman._ground.accelerators.plain import AnyDriverWillDo, NoLibraries, OneFlavor
 from flavorman._ground.accelerators.protocol import Accelerator
-from flavorman._ground.accelerators.vulkan.detector import VISIBILITY_VARIABLE, Detector
-from flavorman._ground.accelerators.vulkan.question import LOADERS, NAME
+from flavorman._ground.accelerators.vulkan.detector import VISIBILITY_VARIABLE, VulkanDetector
+from flavorman._ground.accelerators.vulkan.probe_request import LOADERS, NAME
 from flavorman._ground.base import documents
 from flavorman._ground.base.documents import Table
 from flavorman._ground.base.versions import older
 from flavorman._ground.binary.reader import Library
-from flavorman._ground.model.fit import Coverage, Misfit
+from flavorman._ground.model.fit import Coverage, Incompatibility
 from flavorman._ground.model.fixes import InstallDriver, UpgradeDriver, UseLesserDevice
 from flavorman._ground.model.host import Device, Host, devices_of, problems_of
 from flavorman._ground.model.requirements import GpuCode
@@ -21,37 +21,41 @@ _FIRST = "1.0"
 _FOR_GGML = "1.2"
 
 
-class Rules(AnyDriverWillDo):
+class VulkanRules(AnyDriverWillDo):
     name = NAME
 
     def devices(self, host: Host) -> list[Device]:
         return devices_of(host, NAME)
 
     def why_no_device(self, host: Host) -> str:
-        return str(self.misfits(GpuCode(NAME), {}, host)[0]).replace(
+        return str(self.incompatibilities(GpuCode(NAME), {}, host)[0]).replace(
             "It needs a GPU with Vulkan.", "A GPU with Vulkan would do."
         )
 
     def coverage(self, code: GpuCode, device: Device, host: Host) -> Coverage:
         return Coverage.TOO_NEW_FOR_DRIVER if older(device.version, code.toolkit) else Coverage.MACHINE_CODE
 
-    def misfits(self, code: GpuCode, coverage: Mapping[Device, Coverage], host: Host) -> list[Misfit]:
+    def incompatibilities(
+        self, code: GpuCode, coverage: Mapping[Device, Coverage], host: Host
+    ) -> list[Incompatibility]:
         if coverage:
             is_covered = any(each.runs for each in coverage.values())
             return [] if is_covered else [self.why_left_out(code, next(iter(coverage)), host)]
         needs = "It needs a GPU with Vulkan."
         if problems := problems_of(host, NAME):
-            return [Misfit("no-gpu", " ".join([needs, *(problem.message for problem in problems)]), ())]
+            return [Incompatibility("no-gpu", " ".join([needs, *(problem.message for problem in problems)]), ())]
         if lesser := min(self.devices(host), key=lambda device: device.kind == "software", default=None):
-            return [Misfit("no-gpu", f"{needs} {lesser} is {lesser.kind}.", (UseLesserDevice(lesser.kind, NAME),))]
-        return [Misfit("no-gpu", f"{needs} This machine shows none.", (InstallDriver(),))]
+            return [
+                Incompatibility("no-gpu", f"{needs} {lesser} is {lesser.kind}.", (UseLesserDevice(lesser.kind, NAME),))
+            ]
+        return [Incompatibility("no-gpu", f"{needs} This machine shows none.", (InstallDriver(),))]
 
-    def why_left_out(self, code: GpuCode, device: Device, host: Host) -> Misfit:
+    def why_left_out(self, code: GpuCode, device: Device, host: Host) -> Incompatibility:
         problem = f"It needs Vulkan {code.toolkit}, and the driver of {device} has {device.version}."
-        return Misfit("driver-too-old", problem, (UpgradeDriver("GPU's", None, f"Vulkan {code.toolkit}"),))
+        return Incompatibility("driver-too-old", problem, (UpgradeDriver("GPU's", None, f"Vulkan {code.toolkit}"),))
 
 
-class Entries(OneFlavor):
+class VulkanManifestKeys(OneFlavor):
     KEYS = (NAME,)
 
     def read_build(self, table: Table, flavor: str) -> GpuCode | None:
@@ -67,7 +71,7 @@ class Entries(OneFlavor):
         return f"Vulkan {code.toolkit}"
 
 
-class Reader:
+class VulkanCodeReader:
     def code_size(self, library: Library) -> int:
         return 0
 
@@ -82,10 +86,10 @@ VULKAN = Accelerator(
     NAME,
     "Vulkan",
     NoLibraries(),
-    Rules(),
-    Entries(),
-    Reader(),
-    Detector(),
+    VulkanRules(),
+    VulkanManifestKeys(),
+    VulkanCodeReader(),
+    VulkanDetector(),
     VISIBILITY_VARIABLE,
     tuple(MAKERS.values()),
     tier=1,

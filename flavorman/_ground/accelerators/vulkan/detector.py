@@ -9,10 +9,10 @@ from flavorman._ground.accelerators import cards
 from flavorman._ground.accelerators.cuda.drivers import HIDES_ALL_GPUS
 from flavorman._ground.accelerators.kernel_cards import HIDDEN_BY, MAKERS
 from flavorman._ground.accelerators.plain import FindsNoLibraries
-from flavorman._ground.accelerators.protocol import Probed, SearchPath
-from flavorman._ground.accelerators.vulkan import diagnosis, question
-from flavorman._ground.accelerators.vulkan.question import NAME
-from flavorman._ground.accelerators.vulkan.report import KINDS, Found, Report, ask, once_each, other_views
+from flavorman._ground.accelerators.protocol import ProbeResult, SearchPath
+from flavorman._ground.accelerators.vulkan import diagnosis, probe_request
+from flavorman._ground.accelerators.vulkan.probe_request import NAME
+from flavorman._ground.accelerators.vulkan.report import KINDS, VulkanDevice, VulkanReport, ask, once_each, other_views
 from flavorman._ground.base import export_note, recorded
 from flavorman._ground.base.deadline import Deadline
 from flavorman._ground.model.host import ApiDevice, Host, Problem, all_devices, problems_of
@@ -25,24 +25,24 @@ VISIBILITY_VARIABLE = "GGML_VK_VISIBLE_DEVICES"  # Vulkan has none of its own, a
 _OWN_APIS = {"NVIDIA": "cuda", "AMD": "rocm"}  # whose variables a scheduler sets, and Vulkan does not obey
 
 
-class Detector(FindsNoLibraries):
+class VulkanDetector(FindsNoLibraries):
     def watches(self, os: str) -> "list[Watch]":
-        return question.watches(os)
+        return probe_request.watches(os)
 
     def depends_on(self) -> list[str]:
         return [api for maker, api in _OWN_APIS.items() if _is_any_set(HIDDEN_BY[maker])]
 
-    def probe(self, host: Host, search: SearchPath, deadline: Deadline) -> Probed:
-        asked = question.on_linux(search.python_prefix) if host.os == "linux" else None
+    def probe(self, host: Host, search: SearchPath, deadline: Deadline) -> ProbeResult:
+        asked = probe_request.on_linux(search.python_prefix) if host.os == "linux" else None
         if host.os == "windows":
-            asked = question.on_windows(search.standard_folders[0])
+            asked = probe_request.on_windows(search.standard_folders[0])
         if not asked:
-            return Probed(host, [], [])
+            return ProbeResult(host, [], [])
         fresh = report = ask(asked, deadline)
         # A driver that fails with a library that the caller holds is lost, and the other devices' numbers shift.
         held, about_held = search.callers_copies(fresh.mapped)
         if held:
-            report = ask(question.holding(asked, list(held.values())), Deadline(deadline.seconds))
+            report = ask(probe_request.holding(asked, list(held.values())), Deadline(deadline.seconds))
 
         listed = users_choice()
         indexes = [index for index in listed or () if index < len(report.devices)]
@@ -53,7 +53,7 @@ class Detector(FindsNoLibraries):
         if not report.problem and not any(device.kind != "software" for device in devices) and host.os == "linux":
             problem = _denied() or _hidden(report, listed) or problem
         problems = [*host.problems, problem] if problem else host.problems
-        return Probed(
+        return ProbeResult(
             replace(host, devices=[*host.devices, *devices], problems=problems),
             preload=[],
             mapped=[*fresh.mapped, *report.mapped],
@@ -75,7 +75,7 @@ def users_choice() -> list[int] | None:
     return list(dict.fromkeys(map(int, re.findall("[0-9]{1,9}", re.split(r"[^0-9,+\s]", value)[0]))))
 
 
-def _is_left(index: int, found: Found, host: Host) -> bool:
+def _is_left(index: int, found: VulkanDevice, host: Host) -> bool:
     """Tells whether the scheduler has left this card visible."""
     maker = MAKERS.get(found.vendor, "")
     api, variables = _OWN_APIS.get(maker, ""), HIDDEN_BY.get(maker, ())
@@ -94,7 +94,7 @@ def _is_any_set(variables: tuple[str, ...]) -> bool:
     return any(recorded.selector(name) is not None for name in variables)
 
 
-def _device(index: int, found: Found) -> ApiDevice:
+def _device(index: int, found: VulkanDevice) -> ApiDevice:
     kind = KINDS.get(found.type, "software")
     memory = None if kind == "software" else found.memory  # which would be all of the machine's
     return ApiDevice(
@@ -110,7 +110,7 @@ def _device(index: int, found: Found) -> ApiDevice:
     )
 
 
-def _hidden(report: Report, listed: list[int] | None) -> Problem | None:
+def _hidden(report: VulkanReport, listed: list[int] | None) -> Problem | None:
     hidden = [each for index, each in enumerate(report.devices) if index not in (listed or ()) and each.type in KINDS]
     if listed is None or not hidden or any(index < len(report.devices) for index in listed):
         return None

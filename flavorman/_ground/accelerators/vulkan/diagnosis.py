@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from flavorman._ground.accelerators.kernel_cards import MAKERS
-from flavorman._ground.accelerators.vulkan import question
-from flavorman._ground.accelerators.vulkan.question import NAME
-from flavorman._ground.accelerators.vulkan.report import KINDS, Report
+from flavorman._ground.accelerators.vulkan import probe_request
+from flavorman._ground.accelerators.vulkan.probe_request import NAME
+from flavorman._ground.accelerators.vulkan.report import KINDS, VulkanReport
 from flavorman._ground.base import recorded, settings
 from flavorman._ground.model.host import KernelCard, Problem
 
@@ -24,7 +24,9 @@ _CALL_FAILED = " failed with "  # as the probe words it
 _FOR_32_BITS = "wrong ELF class"  # such drivers are installed beside the others, for games
 
 
-def problem_of(report: Report, fresh: Report, about_held: str, cards: Sequence[KernelCard]) -> Problem | None:
+def problem_of(
+    report: VulkanReport, fresh: VulkanReport, about_held: str, cards: Sequence[KernelCard]
+) -> Problem | None:
     """`report` is from a child that holds what the caller does, and `fresh` from one that holds nothing."""
     is_worse_here = len(_kinds_in(report)) < len(_kinds_in(fresh))
     if report.problem:
@@ -53,7 +55,7 @@ def problem_of(report: Report, fresh: Report, about_held: str, cards: Sequence[K
     )
 
 
-def _kinds_in(report: Report) -> list[str]:
+def _kinds_in(report: VulkanReport) -> list[str]:
     return [KINDS[device.type] for device in report.devices if device.type in KINDS]
 
 
@@ -68,9 +70,9 @@ def _reasons(failures: list[tuple[str, str]]) -> str:
 
 def _would_drive_a_card(library: str, cards: Sequence[KernelCard]) -> bool:
     makers = {card.maker for card in cards if not card.is_weak or settings.integrated_gpu()}
-    if question.named_by_the_user():
+    if probe_request.named_by_the_user():
         return True
-    if os.path.basename(library) in question.LOADERS.values():  # which fails only where no driver has a device
+    if os.path.basename(library) in probe_request.LOADERS.values():  # which fails only where no driver has a device
         return bool(makers)
     return _maker_of(library) in (*makers, _ANY_MAKER)
 

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from flavorman._ground.accelerators.vulkan.question import NAME, one_by_one
-from flavorman._ground.base import questions, settings, words
+from flavorman._ground.accelerators.vulkan.probe_request import NAME, one_by_one
+from flavorman._ground.base import probes, settings, words
 from flavorman._ground.base.deadline import Deadline
 from flavorman._ground.model.host import Problem
 
 if TYPE_CHECKING:
-    from flavorman._ground.stamping import Question
+    from flavorman._ground.stamping import ProbeRequest
 
 KINDS = {1: "integrated", 2: "discrete", 3: "integrated"}  # a virtual GPU is worth no more than an integrated one
 _PREFERRED_DRIVERS = (3, 4, 6)  # RADV, NVIDIA's own and Intel's Mesa, where two drivers show one card
 
 
-class Found(NamedTuple):
+class VulkanDevice(NamedTuple):
     pci: str | None
     uuid: str | None
     luid: str | None
@@ -28,32 +28,32 @@ class Found(NamedTuple):
     memory: int
 
 
-class Report(NamedTuple):
-    devices: Sequence[Found] = ()  # in the loader's order
+class VulkanReport(NamedTuple):
+    devices: Sequence[VulkanDevice] = ()  # in the loader's order
     failures: Sequence[tuple[str, str]] = ()  # a driver's library or the loader's, and why it cannot be used
     mapped: Sequence[str] = ()
     problem: Problem | None = None  # why the probe has no answer
 
 
-def ask(question: "Question", deadline: Deadline) -> Report:
-    answer = questions.ask(question, deadline)
+def ask(question: "ProbeRequest", deadline: Deadline) -> VulkanReport:
+    answer = probes.ask(question, deadline)
     if answer.timed_out:
         message = f"A Vulkan driver did not answer within {settings.probe_timeout():g} s. If it is only slow, raise "
-        return Report(problem=Problem("probe-timeout", f"{message}FLAVORMAN_PROBE_TIMEOUT.", NAME))
+        return VulkanReport(problem=Problem("probe-timeout", f"{message}FLAVORMAN_PROBE_TIMEOUT.", NAME))
     if answer.crash:
-        culprits = [driver for driver, alone in one_by_one(question) if questions.ask(alone, deadline).crash]
+        culprits = [driver for driver, alone in one_by_one(question) if probes.ask(alone, deadline).crash]
         blame = f" The fault is in {words.join(culprits)}." if culprits else ""
         message = (
             f"Asking the Vulkan drivers {answer.crash}{blame} "
             "Reinstall that driver, or name a good one's manifest in VK_DRIVER_FILES."
         )
-        return Report(problem=Problem("driver-error", message, NAME))
+        return VulkanReport(problem=Problem("driver-error", message, NAME))
     facts = answer.facts
-    devices = [Found(*card, **device) for card, device in zip(facts["cards"], facts["devices"], strict=True)]
-    return Report(devices, facts["failures"], facts["mapped"])
+    devices = [VulkanDevice(*card, **device) for card, device in zip(facts["cards"], facts["devices"], strict=True)]
+    return VulkanReport(devices, facts["failures"], facts["mapped"])
 
 
-def once_each(found: dict[int, Found], report: Report) -> list[int]:
+def once_each(found: dict[int, VulkanDevice], report: VulkanReport) -> list[int]:
     """Returns the indexes in their order, with only the best driver's for a card that several show."""
     kept: list[int] = []
     for index in sorted(found, key=lambda index: found[index].driver not in _PREFERRED_DRIVERS):
@@ -62,12 +62,12 @@ def once_each(found: dict[int, Found], report: Report) -> list[int]:
     return [index for index in found if index in kept]
 
 
-def other_views(index: int, found: dict[int, Found], report: Report) -> list[int]:
+def other_views(index: int, found: dict[int, VulkanDevice], report: VulkanReport) -> list[int]:
     """Returns the indexes under which other drivers show the same card."""
     return [other for other in found if other != index and _is_same_card(index, other, report.devices)]
 
 
-def _is_same_card(index: int, other_index: int, devices: Sequence[Found]) -> bool:
+def _is_same_card(index: int, other_index: int, devices: Sequence[VulkanDevice]) -> bool:
     one, other = devices[index], devices[other_index]
     if one.pci and other.pci:
         return one.pci == other.pci
@@ -81,7 +81,7 @@ def _is_same_card(index: int, other_index: int, devices: Sequence[Found]) -> boo
     return (one.vendor, one.model, _rank(index, devices)) == (other.vendor, other.model, _rank(other_index, devices))
 
 
-def _rank(index: int, devices: Sequence[Found]) -> int:
+def _rank(index: int, devices: Sequence[VulkanDevice]) -> int:
     own = devices[index]
     return sum(
         (each.driver, each.vendor, each.model) == (own.driver, own.vendor, own.model) for each in devices[:index]

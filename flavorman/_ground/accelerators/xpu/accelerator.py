@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 from flavorman._ground.accelerators import pci_ids
 from flavorman._ground.accelerators.card_names import card_named
 from flavorman._ground.accelerators.plain import AnyDriverWillDo, FindsNoLibraries, NoLibraries, OneFlavor
-from flavorman._ground.accelerators.protocol import Accelerator, Probed, SearchPath
+from flavorman._ground.accelerators.protocol import Accelerator, ProbeResult, SearchPath
 from flavorman._ground.accelerators.windows_cards import windows_cards
 from flavorman._ground.base.deadline import Deadline
 from flavorman._ground.base.documents import Table
 from flavorman._ground.binary.reader import Library
-from flavorman._ground.model.fit import Coverage, Misfit, no_code_for
+from flavorman._ground.model.fit import Coverage, Incompatibility, no_code_for
 from flavorman._ground.model.host import ApiDevice, Device, Host, devices_of
 from flavorman._ground.model.requirements import GpuCode
 
@@ -36,14 +36,14 @@ def device_of(index: int, name: str, family: str, pci: str | None = None) -> Api
     return ApiDevice(NAME, index, name, "discrete" if family in _DISCRETE else "integrated", family, pci=pci)
 
 
-class Detector(FindsNoLibraries):
+class XpuDetector(FindsNoLibraries):
     def watches(self, os: str) -> "list[Watch]":
         return [("devices", "/dev/dri/")] if os == "linux" else []
 
     def depends_on(self) -> list[str]:
         return []
 
-    def probe(self, host: Host, search: SearchPath, deadline: Deadline) -> Probed:
+    def probe(self, host: Host, search: SearchPath, deadline: Deadline) -> ProbeResult:
         found = [
             (f"Intel {each.model}".strip(), each.model, each.pci)
             for each in search.kernel_cards
@@ -55,10 +55,10 @@ class Detector(FindsNoLibraries):
         # Level Zero lists discrete cards first.
         ordered = sorted(found, key=lambda each: each[1] not in _DISCRETE)
         devices = [device_of(index, *each) for index, each in enumerate(ordered)]
-        return Probed(replace(host, devices=[*host.devices, *devices]), [], [])
+        return ProbeResult(replace(host, devices=[*host.devices, *devices]), [], [])
 
 
-class Rules(AnyDriverWillDo):
+class XpuRules(AnyDriverWillDo):
     name = NAME
 
     def devices(self, host: Host) -> list[Device]:
@@ -71,14 +71,16 @@ class Rules(AnyDriverWillDo):
         fits = device.target and (not code.targets or family_of(device.target) in map(family_of, code.targets))
         return Coverage.MACHINE_CODE if fits else Coverage.NONE
 
-    def misfits(self, code: GpuCode, coverage: Mapping[Device, Coverage], host: Host) -> list[Misfit]:
+    def incompatibilities(
+        self, code: GpuCode, coverage: Mapping[Device, Coverage], host: Host
+    ) -> list[Incompatibility]:
         if not coverage:
-            return [Misfit("no-gpu", f"It needs an Intel GPU. {self.why_no_device(host)}", ())]
+            return [Incompatibility("no-gpu", f"It needs an Intel GPU. {self.why_no_device(host)}", ())]
         is_covered = any(each.runs for each in coverage.values())
-        return [] if is_covered else [Misfit("gpu-architecture", f"{no_code_for(code, list(coverage))}.")]
+        return [] if is_covered else [Incompatibility("gpu-architecture", f"{no_code_for(code, list(coverage))}.")]
 
-    def why_left_out(self, code: GpuCode, device: Device, host: Host) -> Misfit:
-        return Misfit("gpu-architecture", f"{no_code_for(code, [device])}.")
+    def why_left_out(self, code: GpuCode, device: Device, host: Host) -> Incompatibility:
+        return Incompatibility("gpu-architecture", f"{no_code_for(code, [device])}.")
 
 
 class NotForEngines(OneFlavor):
@@ -102,4 +104,6 @@ class NotForEngines(OneFlavor):
         return None
 
 
-XPU = Accelerator(NAME, "XPU", NoLibraries(), Rules(), NotForEngines(), NotForEngines(), Detector(), None, ("Intel",))
+XPU = Accelerator(
+    NAME, "XPU", NoLibraries(), XpuRules(), NotForEngines(), NotForEngines(), XpuDetector(), None, ("Intel",)
+)

@@ -5,7 +5,7 @@ import time
 from flavorman._ground import defer_forks
 from flavorman._ground.base import heartbeat
 from flavorman._ground.base.children import wire
-from flavorman._ground.base.children.spawn import Recipe, spawn
+from flavorman._ground.base.children.spawn import ChildSettings, spawn
 from flavorman._ground.base.deadline import Deadline
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.base.words import shortened
@@ -57,7 +57,7 @@ class Child(Generic[Message]):
         module, function = (task, "main") if isinstance(task, str) else (task.__module__, task.__name__)
         try:
             with defer_forks:
-                recipe = Recipe(module, variables or {}, role, needs_real_python)
+                recipe = ChildSettings(module, variables or {}, role, needs_real_python)
                 self._process = spawn(recipe, wire.encode((function, order)))
         except KeyboardInterrupt:  # which is most often delivered just after the long call
             if hasattr(self, "_process"):

@@ -22,7 +22,7 @@ if sys.platform == "linux":
     _JOB_SIGNALS += range(_signal.SIGRTMIN, _signal.SIGRTMAX + 1)
 
 
-class Process:
+class ChildProcess:
     def __init__(self, command: list[str], environment: dict[str, str], order: bytes) -> None:
         self.status: int | None = None  # stays None if the caller's own SIGCHLD handling reaped the child
         self.is_silent = False  # it has closed its channel

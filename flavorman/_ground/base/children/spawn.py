@@ -13,9 +13,9 @@ from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.system import system
 
 if sys.platform == "win32":
-    from flavorman._ground.base.children.windows import Process as Process
+    from flavorman._ground.base.children.windows import ChildProcess as ChildProcess
 else:
-    from flavorman._ground.base.children.posix import Process as Process
+    from flavorman._ground.base.children.posix import ChildProcess as ChildProcess
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,10 +25,10 @@ if TYPE_CHECKING:
 
 _OUT_OF_RESOURCES = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 
-_spares: "dict[str, Spare]" = {}  # by module
+_spares: "dict[str, PrestartedChild]" = {}  # by module
 
 
-class Recipe:
+class ChildSettings:
     """All that a child is started with. Making one raises where this process may not have such a child."""
 
     def __init__(self, module: str, variables: dict[str, str], role: "Role", needs_real_python: bool = False) -> None:
@@ -55,7 +55,7 @@ class Recipe:
         self.thread = _thread.get_ident()  # on Linux, a child ends with the thread that started it
 
 
-def spawn(recipe: Recipe, work: bytes) -> Process:
+def spawn(recipe: ChildSettings, work: bytes) -> ChildProcess:
     """Takes the spare, if it is just what would be started now."""
     spare = _spares.get(recipe.module)
     if spare and spare.process and spare.recipe and vars(spare.recipe) == vars(recipe):
@@ -63,12 +63,12 @@ def spawn(recipe: Recipe, work: bytes) -> Process:
         process.send(work)
         return process
     try:
-        return Process(recipe.command, recipe.environment, wire.encode(recipe.setup) + work)
+        return ChildProcess(recipe.command, recipe.environment, wire.encode(recipe.setup) + work)
     except OSError as error:
         raise _cannot_start(recipe.command[0], error) from None
 
 
-class Spare:
+class PrestartedChild:
     """A context manager, inside which a child waits for the first order to its module. There is one at a time."""
 
     def __init__(
@@ -77,14 +77,14 @@ class Spare:
         self._module, self._variables = module, variables or {}
         self._role: Role = role
         self._is_wanted = is_wanted and sys.platform != "win32"  # which sizes a pipe by the order
-        self.recipe: Recipe | None = None
-        self.process: Process | None = None
+        self.recipe: ChildSettings | None = None
+        self.process: ChildProcess | None = None
 
     def __enter__(self) -> None:
         if self._is_wanted and _spares.setdefault(self._module, self) is self:
             try:
                 with defer_forks:
-                    self.recipe = Recipe(self._module, self._variables, self._role)
+                    self.recipe = ChildSettings(self._module, self._variables, self._role)
                     self.process = spawn(self.recipe, b"")
             except FlavormanError:  # it will be met again, and told, if the child is needed
                 pass

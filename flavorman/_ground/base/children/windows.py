@@ -13,7 +13,7 @@ _PIPE_SIZE = 1 << 20
 _POLL_SECONDS = 0.005
 
 
-class Process:
+class ChildProcess:
     def __init__(self, command: list[str], environment: dict[str, str], order: bytes) -> None:
         self.status: int | None = None
         self.is_silent = False

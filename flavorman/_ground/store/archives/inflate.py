@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from struct import Struct
 from typing import NamedTuple
 
-from flavorman._ground.store.archives.selection import Selection
+from flavorman._ground.store.archives.selection import MemberFilter
 from flavorman._ground.store.archives.zlib_choice import raw_inflater, zlib_module
 from flavorman._ground.store.background import Background
 from flavorman._ground.store.transfer import CHUNK, Follower, Transfer
@@ -55,7 +55,7 @@ def write_file(path: str, chunks: Iterable[bytes], most: int, executable: bool =
 
 
 def inflate_early(
-    transfer: Transfer, folder: str, selection: Selection, budget: int, beat: Callable[[], None]
+    transfer: Transfer, folder: str, selection: MemberFilter, budget: int, beat: Callable[[], None]
 ) -> dict[int, Written]:
     """The members that it got through, by the offset of their header. It stops at anything unusual."""
     done: dict[int, Written] = {}

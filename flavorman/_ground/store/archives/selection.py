@@ -37,7 +37,7 @@ def _is_kept_anyway(path: str) -> bool:
     return is_library(path) or is_header(path) or is_licence(path)
 
 
-class Selection(NamedTuple):
+class MemberFilter(NamedTuple):
     keep: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     libraries: bool = True
@@ -48,9 +48,9 @@ class Selection(NamedTuple):
         return matches(path, self.keep) or (_is_kept_anyway(path) and not matches(path, self.ignore))
 
 
-def selection_of(artifact: Artifact) -> Selection:
+def selection_of(artifact: Artifact) -> MemberFilter:
     """Empty in the usual case, so that manifests that name one artifact share its cache entry."""
     named = (*artifact.required_files, *(artifact.api.headers if isinstance(artifact, Build) else ()))
-    usual = Selection(artifact.keep, artifact.ignore)
+    usual = MemberFilter(artifact.keep, artifact.ignore)
     programs = artifact.spellings_of(artifact.programs) if isinstance(artifact, Build) else ()
     return usual._replace(keep=(*usual.keep, *programs, *(path for path in named if not usual.wants(path))))

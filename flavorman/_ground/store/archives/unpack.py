@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from flavorman._ground.base import words
 from flavorman._ground.base.paths import on_disk
 from flavorman._ground.store.archives.inflate import Written
-from flavorman._ground.store.archives.selection import Selection
+from flavorman._ground.store.archives.selection import MemberFilter
 from flavorman._ground.store.archives.zlib_choice import zlib_module
 from flavorman._ground.store.faults import Unavailable
 
@@ -28,7 +28,7 @@ class Unpacked(NamedTuple):
 def unpack(
     archive: str,
     root: str,
-    selection: Selection,
+    selection: MemberFilter,
     early: dict[int, Written] | None = None,
     beat: Callable[[], None] = lambda: None,
 ) -> Unpacked:
@@ -79,7 +79,7 @@ class _Unpacking:
         self._files: dict[str, tuple[int, int]] = {}
         self._written: dict[int, str] = {}  # the path of each entry that is on disk, by its number
 
-    def run(self, selection: Selection) -> Unpacked:
+    def run(self, selection: MemberFilter) -> Unpacked:
         tree = self._tree
         self._write_while_listing(selection)
 
@@ -96,7 +96,7 @@ class _Unpacking:
         links |= _links_to_folders_of([*self._files, *links], ends)
         return Unpacked(self._files, self._make(links))
 
-    def _write_while_listing(self, selection: Selection) -> None:
+    def _write_while_listing(self, selection: MemberFilter) -> None:
         """A tar can only be read from its start, so what is plainly wanted is written in the first pass."""
         numbers: dict[str, int] = {}
         for number, member in enumerate(self._archive.members()):

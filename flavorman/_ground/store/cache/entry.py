@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from flavorman._ground.base import heartbeat
 from flavorman._ground.base.paths import on_disk
 from flavorman._ground.model.manifest import Artifact
-from flavorman._ground.store.archives.selection import Selection, selection_of
+from flavorman._ground.store.archives.selection import MemberFilter, selection_of
 from flavorman._ground.store.archives.zlib_choice import zlib_module
 from flavorman._ground.store.cache import layout
 
@@ -24,7 +24,7 @@ _CHUNK = 1 << 18
 def id_of(artifact: Artifact) -> str:
     selection = selection_of(artifact)
     patterns = json.dumps([selection.keep, selection.ignore]).encode()
-    suffix = "" if selection == Selection() else "-" + hashlib.sha256(patterns).hexdigest()[:8]
+    suffix = "" if selection == MemberFilter() else "-" + hashlib.sha256(patterns).hexdigest()[:8]
     return artifact.sha256[:32] + suffix
 
 

@@ -25,7 +25,7 @@ Named = list[tuple[str, SpecifierSet | None]]  # engines, each with the versions
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedEntry:
     folder: str
     entry: Entry | None  # None where its index is damaged
     is_own: bool
@@ -55,12 +55,12 @@ class Listed:
 
 @dataclass(frozen=True)
 class Pruned:
-    removed: list[Listed]
-    in_use: list[Listed]
+    removed: list[ListedEntry]
+    in_use: list[ListedEntry]
     abandoned: dict[str, int]  # temporary folders and their sizes
 
 
-def list_entries(cache: Cache) -> list[Listed]:
+def list_entries(cache: Cache) -> list[ListedEntry]:
     found = []
     for root in filter(None, [cache.own, *cache.shared]):
         entries = layout.part(root, "entries")
@@ -72,10 +72,10 @@ def list_entries(cache: Cache) -> list[Listed]:
     return sorted(found, key=lambda listed: (not listed.is_own, str(listed)))
 
 
-def _listed(folder: str, is_own: bool) -> Listed:
+def _listed(folder: str, is_own: bool) -> ListedEntry:
     entry = read_entry(folder)
     marker = os.path.join(folder, layout.USED)
-    return Listed(
+    return ListedEntry(
         folder,
         entry,
         is_own,
@@ -89,7 +89,7 @@ def prune(cache: Cache, engines: Named, older_than: float | None, everything: bo
     """With no engine, age or `everything`, only what is abandoned or has lost its index goes."""
     own = [listed for listed in list_entries(cache) if listed.is_own]
 
-    def is_chosen(listed: Listed) -> bool:
+    def is_chosen(listed: ListedEntry) -> bool:
         if not listed.entry:
             return True
         if engines and not _is_named(listed, engines):
@@ -116,13 +116,13 @@ def prune(cache: Cache, engines: Named, older_than: float | None, everything: bo
     return result
 
 
-def discard(listed: Listed) -> None:
+def discard(listed: ListedEntry) -> None:
     """Marks a damaged entry, since a start reads only the files that have been written to, and a disk can fail too."""
     if listed.is_own:
         mark(listed.folder, layout.DAMAGED)
 
 
-def _is_named(listed: Listed, engines: Named) -> bool:
+def _is_named(listed: ListedEntry, engines: Named) -> bool:
     """With a version, an engine names only those builds, and not the runtimes that its other builds may need."""
     version = as_version(listed.about.get("version")) if listed.about["kind"] == "build" else None
     named = {name for name, versions in engines if not versions or (version and versions.contains(version, True))}
@@ -133,7 +133,7 @@ def cached_engines(cache: Cache) -> set[str]:
     return {name for listed in list_entries(cache) for name in _users_of(listed) if name}
 
 
-def _users_of(listed: Listed) -> set[str]:
+def _users_of(listed: ListedEntry) -> set[str]:
     """A runtime may serve more engines than the one that fetched it."""
     later = (name.removeprefix(layout.USER) for name in _names_in(listed.folder) if name.startswith(layout.USER))
     return {listed.about.get("engine", ""), *later}

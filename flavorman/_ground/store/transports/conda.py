@@ -16,7 +16,7 @@ from flavorman._ground.model.manifest import Artifact
 from flavorman._ground.store.faults import Cancelled, Unavailable
 from flavorman._ground.store.transfer import Transfer
 from flavorman._ground.store.transports import conda_child
-from flavorman._ground.store.transports.conda_child import Done, Order, Record
+from flavorman._ground.store.transports.conda_child import CondaResult, CondaTask, Record
 from flavorman._ground.store.transports.conda_folders import copies_of
 
 NO_CLIENT = (
@@ -41,7 +41,7 @@ def _package_folders(client: str | None) -> list[str]:
     folders = [folder for folder in (settings.text("CONDA_PKGS_DIRS") or "").split(",") if folder]
     if client:
         with suppress(Unavailable):  # a download through the same client will tell what is wrong
-            folders += _ask(Order("list folders", client, "", "", "", "", ""), lambda size: None).folders
+            folders += _ask(CondaTask("list folders", client, "", "", "", "", ""), lambda size: None).folders
     return list(dict.fromkeys(folders))
 
 
@@ -61,18 +61,18 @@ def download(
     channel: str, subdir: str, file: str, folder: str, on_progress: Callable[[int], None] = lambda size: None
 ) -> str:
     return _ask(
-        Order("download", _client(), channel, subdir, parse_file_name(file).spec, file, folder), on_progress
+        CondaTask("download", _client(), channel, subdir, parse_file_name(file).spec, file, folder), on_progress
     ).path
 
 
 def search(channel: str, subdir: str, name: str, folder: str) -> list[Record]:
-    return _ask(Order("search", _client(), channel, subdir, name, "", folder), lambda size: None).records
+    return _ask(CondaTask("search", _client(), channel, subdir, name, "", folder), lambda size: None).records
 
 
 def solve(channel: str, subdir: str, file: str, folder: str) -> list[Record]:
     """Lists all that would be installed with a package."""
     return _ask(
-        Order("solve", _client(), channel, subdir, parse_file_name(file).spec, file, folder), lambda size: None
+        CondaTask("solve", _client(), channel, subdir, parse_file_name(file).spec, file, folder), lambda size: None
     ).records
 
 
@@ -81,7 +81,7 @@ def _client() -> str | None:
     return next(filter(None, (shutil.which(name) for name in named if name)), None)
 
 
-def _ask(order: Order, on_progress: Callable[[int], None]) -> Done:
+def _ask(order: CondaTask, on_progress: Callable[[int], None]) -> CondaResult:
     if not is_available():
         raise Unavailable(NO_CLIENT)
     is_heavy = order.client and os.path.basename(order.client).startswith("conda")
@@ -89,7 +89,7 @@ def _ask(order: Order, on_progress: Callable[[int], None]) -> Done:
         silence, last = Deadline(settings.stall_timeout()), None
         with Child(conda_child.main, order) as child:
             for message in child.messages(silence):
-                if isinstance(message, Done):
+                if isinstance(message, CondaResult):
                     if message.failure:
                         raise Unavailable(message.failure)
                     return message

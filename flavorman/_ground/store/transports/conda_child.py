@@ -30,7 +30,7 @@ download(*sys.argv[1:])
 """
 
 
-class Order(NamedTuple):
+class CondaTask(NamedTuple):
     action: Literal["download", "search", "solve", "list folders"]
     client: str | None
     channel: str
@@ -56,14 +56,14 @@ class Working(NamedTuple):
     largest: int  # of a file
 
 
-class Done(NamedTuple):
+class CondaResult(NamedTuple):
     path: str = ""
     records: list[Record] = []  # noqa: RUF012
     folders: list[str] = []  # noqa: RUF012
     failure: str = ""
 
 
-def main(order: Order, send: Callable[[Working | Done], None]) -> None:
+def main(order: CondaTask, send: Callable[[Working | CondaResult], None]) -> None:
     def keep_in_touch() -> None:
         while True:
             time.sleep(0.25)
@@ -74,26 +74,26 @@ def main(order: Order, send: Callable[[Working | Done], None]) -> None:
     try:
         send(_with_client(order) if order.client else _with_rattler(order))
     except Exception as error:  # py-rattler has an exception for each cause, with no common base
-        send(Done(failure=shortened(" ".join(str(error).split()), 400).rstrip(".") or type(error).__name__))
+        send(CondaResult(failure=shortened(" ".join(str(error).split()), 400).rstrip(".") or type(error).__name__))
 
 
-def _with_client(order: Order) -> Done:
+def _with_client(order: CondaTask) -> CondaResult:
     """The channel may be one that the user has set up under another name; the hash decides in any case."""
     if order.action == "list folders":
-        return Done(folders=_package_folders(_about_the_client(order)))
+        return CondaResult(folders=_package_folders(_about_the_client(order)))
     first = _run(order, ["--override-channels", "--channel", order.channel])
     has_own_channels = first.failure and _own_channels(order) not in ([], [order.channel])
     second = _run(order, []) if has_own_channels else first
     return first if second.failure else second
 
 
-def _own_channels(order: Order) -> list[str]:
+def _own_channels(order: CondaTask) -> list[str]:
     show = ["config", "--show", "channels"] if _is_conda(order) else ["config", "list", "channels"]
     channels = _json_in(_client_output(order, [*show, "--json"]).stdout).get("channels") or []
     return [channel for channel in channels if channel not in ("defaults", "nodefaults")]
 
 
-def _run(order: Order, channels: list[str]) -> Done:
+def _run(order: CondaTask, channels: list[str]) -> CondaResult:
     # An empty environment that is made here, since `create` would add it to the user's list of environments.
     prefix = Path(order.folder, "prefix")
     (prefix / "conda-meta").mkdir(parents=True, exist_ok=True)
@@ -110,21 +110,23 @@ def _run(order: Order, channels: list[str]) -> Done:
         if not result.returncode and not _downloaded(order):
             result = _download_though_it_is_held(order, [*words[order.action], "--json", *channels, order.spec])
         if path := _downloaded(order):
-            return Done(path)
+            return CondaResult(path)
     elif not result.returncode:
         listed = answer.get("actions", {}).get("LINK") or answer.get("result", {}).get("pkgs") or answer.get(order.spec)
         fetched = {each["name"]: each for each in answer.get("actions", {}).get("FETCH", [])}
-        return Done(records=[_record(each | fetched.get(each["name"], {})) for each in listed or []])
+        return CondaResult(records=[_record(each | fetched.get(each["name"], {})) for each in listed or []])
     said = answer.get("solver_problems") or answer.get("message") or result.stderr.strip().splitlines()[-3:]
     text = shortened(" ".join(" ".join(map(str, said if isinstance(said, list) else [said])).split()), 400)
-    return Done(failure=f"{os.path.basename(order.client or '')} says: {text or 'it has no such file'}".rstrip("."))
+    return CondaResult(
+        failure=f"{os.path.basename(order.client or '')} says: {text or 'it has no such file'}".rstrip(".")
+    )
 
 
-def _downloaded(order: Order) -> str | None:
+def _downloaded(order: CondaTask) -> str | None:
     return next(copies_of(order.file, [os.path.join(order.folder, "packages")]), None)
 
 
-def _download_though_it_is_held(order: Order, words: list[str]) -> "subprocess.CompletedProcess[str]":
+def _download_though_it_is_held(order: CondaTask, words: list[str]) -> "subprocess.CompletedProcess[str]":
     """A client downloads nothing that its own folders hold unpacked, and only the archive can be verified.
 
     No setting takes those folders off a client's list. So mamba gets its configuration files without them, and conda
@@ -147,7 +149,7 @@ def _download_though_it_is_held(order: Order, words: list[str]) -> "subprocess.C
     return _client_output(order, [*words, *(["--rc-file", *copies] if copies else [])])
 
 
-def _about_the_client(order: Order) -> Any:
+def _about_the_client(order: CondaTask) -> Any:
     return _json_in(_client_output(order._replace(action="list folders"), ["info", "--json"]).stdout)
 
 
@@ -155,7 +157,7 @@ def _package_folders(about: Any) -> list[str]:
     return list(about.get("pkgs_dirs") or about.get("package cache") or [])
 
 
-def _client_output(order: Order, words: list[str]) -> "subprocess.CompletedProcess[str]":
+def _client_output(order: CondaTask, words: list[str]) -> "subprocess.CompletedProcess[str]":
     variables = {f"CONDA_OVERRIDE_{name.upper()}": version for name, version in _ANY_MACHINE.items()}
     variables |= {"CONDA_PKGS_DIRS": os.path.join(order.folder, "packages"), "CONDA_SUBDIR": order.subdir}
     return subprocess.run(
@@ -168,7 +170,7 @@ def _client_output(order: Order, words: list[str]) -> "subprocess.CompletedProce
     )
 
 
-def _is_conda(order: Order) -> bool:
+def _is_conda(order: CondaTask) -> bool:
     return os.path.basename(order.client or "").lower().startswith("conda")
 
 
@@ -186,7 +188,7 @@ def _record(keys: dict[str, Any]) -> Record:
     return Record(keys["name"], keys["version"], build, *numbers, keys.get("sha256") or "", keys.get("subdir") or "")
 
 
-def _with_rattler(order: Order) -> Done:
+def _with_rattler(order: CondaTask) -> CondaResult:
     import asyncio
 
     import rattler
@@ -201,9 +203,9 @@ def _with_rattler(order: Order) -> Done:
         if url.startswith("file:"):
             from urllib.request import url2pathname
 
-            return Done(url2pathname(url.removeprefix("file://")))
+            return CondaResult(url2pathname(url.removeprefix("file://")))
         asyncio.run(download_to_path(client, url, Path(path)))
-        return Done(path)
+        return CondaResult(path)
     gateway = rattler.Gateway(cache_dir=Path(order.folder, "index"), client=client)
     subdirs: Any = [order.subdir, "noarch"]
     if order.action == "search":
@@ -221,7 +223,7 @@ def _with_rattler(order: Order) -> Done:
         ]
         exactly = "{} =={} {}".format(*order.spec.split("="))  # it does not read NAME=VERSION=BUILD
         found = asyncio.run(rattler.solve([channel], [exactly], gateway, subdirs, virtual_packages=machine))
-    return Done(records=[_record(json.loads(each.to_json()) | {"fn": each.file_name}) for each in found])
+    return CondaResult(records=[_record(json.loads(each.to_json()) | {"fn": each.file_name}) for each in found])
 
 
 def _channel_alias() -> str | None:

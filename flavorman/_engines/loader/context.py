@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
-from flavorman._engines.catalogue.find import Offer, with_shipped_runtimes
+from flavorman._engines.catalogue.find import KnownEngine, with_shipped_runtimes
 from flavorman._engines.catalogue.registration import Registration, registration_of
 from flavorman._engines.loader.custom_search import find_directly_in, library_stems
 from flavorman._engines.loader.offers import own_offer_for
 from flavorman._engines.loader.request import request_for
 from flavorman._engines.model.options import NO_OPTIONS, Options
 from flavorman._engines.model.request import Request, parse_bound
-from flavorman._engines.resolver.resolve import Outcome, resolve
+from flavorman._engines.resolver.resolve import RankedBuilds, resolve
 from flavorman._engines.sources.holdings import Holdings
 from flavorman._ground.accelerators import registry
 from flavorman._ground.base import log, recorded, settings, system_libraries
@@ -21,16 +21,16 @@ from flavorman._ground.host.process import this_process
 from flavorman._ground.model.host import GivenHost, Host
 from flavorman._ground.model.machine import NO_REFUSALS, Machine, Refusals
 from flavorman._ground.model.manifest import Build, Manifest
-from flavorman._ground.model.process import Process
+from flavorman._ground.model.process import ProcessState
 from flavorman._ground.model.releases import as_version
 
 
-class Situation(NamedTuple):
+class LoadContext(NamedTuple):
     request: Request
-    offer: Offer
-    process: Process
+    offer: KnownEngine
+    process: ProcessState
     detection: Detection
-    outcome: Outcome
+    outcome: RankedBuilds
     is_this_machine: bool
     holdings: Holdings | None = None  # None where the choice takes no account of what can be had
 
@@ -42,7 +42,7 @@ class Situation(NamedTuple):
     def host(self) -> Host:
         return self.detection.host
 
-    def with_a_network(self) -> "Situation":
+    def with_a_network(self) -> "LoadContext":
         return self._replace(outcome=self.outcome.with_a_network or self.outcome)
 
 
@@ -52,15 +52,15 @@ def assess_here(
     flags: Options = NO_OPTIONS,
     host: GivenHost = None,
     for_its_package: bool = False,
-) -> Situation:
+) -> LoadContext:
     """Assesses a request that this process makes, with no helper."""
     request, process = request_for(name, arguments, flags), this_process()
     return assess(request, registration_of(request.name, process.import_folders, for_its_package), process, host)
 
 
 def assess(
-    request: Request, registration: Registration, process: Process, host: GivenHost = None, download: bool = True
-) -> Situation:
+    request: Request, registration: Registration, process: ProcessState, host: GivenHost = None, download: bool = True
+) -> LoadContext:
     offer = own_offer_for(request, registration, download)
     manifests = [offer.manifest, *([offer.manifest.hides] if offer.manifest.hides else [])]
     # A custom build may be for any accelerator, and need any library.
@@ -77,14 +77,14 @@ def assess(
 
 
 def detect_for(
-    offers: Iterable[Offer], process: Process, only: set[str] | None = None, with_libraries: bool = True
+    offers: Iterable[KnownEngine], process: ProcessState, only: set[str] | None = None, with_libraries: bool = True
 ) -> Detection:
     """Detects this machine, and asks it for each library that these engines' runtimes could supply."""
     sonames = {soname for offer in offers for soname in offer.manifest.supplied}
     return detect_machine(process, sorted(name for name in sonames if not registry.kind_of(name)), with_libraries, only)
 
 
-def _may_be_custom(request: Request, manifest: Manifest, process: Process) -> bool:
+def _may_be_custom(request: Request, manifest: Manifest, process: ProcessState) -> bool:
     loaded = LoadedLibraries(process.mapped).starting_with(f"{stem}." for stem in library_stems(manifest))
     return bool(loaded or request.override or find_directly_in(settings.paths("LIBRARY_PATH"), manifest))
 
@@ -97,12 +97,12 @@ def _may_use_libraries(build: Build) -> bool:
 
 def situation_of(
     request: Request,
-    offer: Offer,
-    process: Process,
+    offer: KnownEngine,
+    process: ProcessState,
     detection: Detection,
     holdings: Holdings | None = None,
     refusals: Refusals = NO_REFUSALS,
-) -> Situation:
+) -> LoadContext:
     host, manifest = detection.host, offer.manifest
     machine = detection.machine()._replace(
         loaded_copy=partial(detection.loaded.copy_of, host=host, runtimes=manifest.runtimes),
@@ -115,10 +115,10 @@ def situation_of(
     if holdings and not request.override:
         outcome = _within_reach(outcome, offer, holdings)
     log.info("%s on %s: in rank, %s", request.name, host, [str(verdict.build) for verdict in outcome.ranked])
-    return Situation(request, offer, process, detection, outcome, is_this_machine=True, holdings=holdings)
+    return LoadContext(request, offer, process, detection, outcome, is_this_machine=True, holdings=holdings)
 
 
-def _resolved(machine: Machine, offer: Offer, request: Request) -> Outcome:
+def _resolved(machine: Machine, offer: KnownEngine, request: Request) -> RankedBuilds:
     """Prefers the version of the engine's installed Python package."""
     outcome = resolve(machine, offer.manifest, request)
     if package := as_version(offer.registration.package_version):
@@ -128,7 +128,7 @@ def _resolved(machine: Machine, offer: Offer, request: Request) -> Outcome:
     return outcome
 
 
-def _within_reach(free: Outcome, offer: Offer, holdings: Holdings) -> Outcome:
+def _within_reach(free: RankedBuilds, offer: KnownEngine, holdings: Holdings) -> RankedBuilds:
     """Chooses again among what the machine can get, if that is limited and the best build is not among it."""
     if not holdings.reach or not free.ranked or all(map(holdings.has, free.ranked[0].artifacts)):
         return free

@@ -5,49 +5,53 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from flavorman._engines.loader.situation import Situation
+from flavorman._engines.loader.context import LoadContext
 from flavorman._engines.resolver.out_of_reach import how_to_fetch
 from flavorman._ground.base import recorded
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.fit.platform_rules import is_for_this_platform
-from flavorman._ground.model.manifest import Api, Build
+from flavorman._ground.model.manifest import Build, CApi
 from flavorman._ground.store.cache.entry import Entry, id_of
 from flavorman._ground.store.fetcher import Fetcher
 
 
-class Loan(NamedTuple):
+class BorrowedHeaders(NamedTuple):
     build: Build | None = None
     entry: Entry | None = None
     why_not: str = ""  # sentences, if there is no entry
 
-    def paths_of(self, api: Api) -> list[str]:
+    def paths_of(self, api: CApi) -> list[str]:
         if not self.build or not self.entry:
             return []
         return list(filter(os.path.isfile, map(self.entry.path, self.build.spellings_of(api.headers))))
 
 
-def borrow_headers(version: Version | None, situation: Situation, fetcher: Fetcher) -> Loan:
+def borrow_headers(version: Version | None, situation: LoadContext, fetcher: Fetcher) -> BorrowedHeaders:
     """Takes no other version's, since a structure that has changed would corrupt memory."""
     if not version:
-        return Loan(
+        return BorrowedHeaders(
             why_not="No published build's can be used, as its version is unknown; see `api.version` in a manifest."
         )
     lender = _best_lender(version, situation, fetcher)
     if not lender:
-        return Loan(why_not=f"Version {version} is not published for this platform, so no other build's can be used.")
+        return BorrowedHeaders(
+            why_not=f"Version {version} is not published for this platform, so no other build's can be used."
+        )
     holdings = situation.holdings
     if holdings and holdings.reach and not holdings.has(lender):
         holdings.watch_if_missing(lender)
         advice = how_to_fetch(lender, situation.outcome, holdings.reach.cache, holdings.reach.mirror)
-        return Loan(why_not=f"{lender.file} has it, but {holdings.reach.why_not}. {advice}")
+        return BorrowedHeaders(why_not=f"{lender.file} has it, but {holdings.reach.why_not}. {advice}")
     try:
-        return Loan(lender, fetcher.into_cache(situation.name, f"the headers of {situation.name}", [lender])[lender])
+        return BorrowedHeaders(
+            lender, fetcher.into_cache(situation.name, f"the headers of {situation.name}", [lender])[lender]
+        )
     except FlavormanError as error:
         recorded.forbid_receipt()  # the next start may have better luck
-        return Loan(why_not=f"That of the published {lender} could not be fetched. {error}")
+        return BorrowedHeaders(why_not=f"That of the published {lender} could not be fetched. {error}")
 
 
-def _best_lender(version: Version, situation: Situation, fetcher: Fetcher) -> Build | None:
+def _best_lender(version: Version, situation: LoadContext, fetcher: Fetcher) -> Build | None:
     def cost(build: Build) -> tuple[bool, bool, bool, int]:
         is_within_reach = not situation.holdings or situation.holdings.has(build)
         return build.version != version, not fetcher.cache.find(id_of(build)), not is_within_reach, build.size

@@ -7,10 +7,10 @@ and the drivers answer as they did there. The files are looked at while the driv
 import os
 
 from flavorman._ground import defer_forks, opening_lock, receipts, stamping
-from flavorman._ground.base import questions, recorded, settings
+from flavorman._ground.base import probes, recorded, settings
 from flavorman._ground.base.deadline import Deadline
 from flavorman._ground.base.errors import FlavormanError
-from flavorman._ground.starts import likeness, receipt_writer
+from flavorman._ground.starts import fingerprints, receipt_writer
 from flavorman._ground.store.receipt_files import ANY_NODE
 from flavorman._ground.system import system
 
@@ -20,33 +20,33 @@ if TYPE_CHECKING:
     from typing import Any
 
     from flavorman._ground.receipts import Keys
-    from flavorman._ground.stamping import Hardware, ProcessView, Question, Watches
-    from flavorman._ground.starts.receipt_writer import Listed, Portable
+    from flavorman._ground.stamping import Hardware, ProbeRequest, ProcessView, Watches
+    from flavorman._ground.starts.receipt_writer import PortableReceipt, PortableSummary
 
 # By process and request, the start that asks the drivers; or each waiting thread would ask them in its turn.
-_first: "dict[tuple[int, Keys], LikeStart]" = {}
+_first: "dict[tuple[int, Keys], PortableStart]" = {}
 
 
 class _Candidate:
-    def __init__(self, folder: str, listed: "Listed") -> None:
+    def __init__(self, folder: str, listed: "PortableSummary") -> None:
         self.folder, self.listed = folder, listed
-        self.portable: Portable | None = None
+        self.portable: PortableReceipt | None = None
         self.seen = recorded.Observations()
         with recorded.recording(self.seen):
             recorded.watch([*recorded.one_by_one(listed["watches"]), *recorded.one_by_one(listed["nodes"])])
 
 
-class LikeStart:
+class PortableStart:
     """It is a context manager, which lasts until the cold start that may follow has ended."""
 
     def __init__(self, keys: "Keys", view: "ProcessView") -> None:
         self.keys = keys
         self.view: ProcessView = dict(view[0]), view[1], view[2]
         self._pid = os.getpid()
-        self._answers: dict[Question, questions.Answer] = {}
+        self._answers: dict[ProbeRequest, probes.ProbeAnswer] = {}
         self._hardware: list[tuple[Watches, Hardware]] = []  # as it was before the questions
 
-    def __enter__(self) -> "LikeStart":
+    def __enter__(self) -> "PortableStart":
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -64,7 +64,7 @@ class LikeStart:
         receipt_writer.write_adopted(self.keys, self.view, *found)
         return True
 
-    def hand_over(self, seen: recorded.Observations) -> "dict[Question, questions.Answer]":
+    def hand_over(self, seen: recorded.Observations) -> "dict[ProbeRequest, probes.ProbeAnswer]":
         """Gives the drivers' answers to the cold start that follows, so that no driver's seconds are spent twice."""
         first = _first.get((self._pid, self.keys), self)
         answers, first._answers = first._answers, {}
@@ -75,12 +75,12 @@ class LikeStart:
         seen.hardware += first._hardware
         return answers
 
-    def _find(self) -> "tuple[Portable, recorded.Observations] | None":
+    def _find(self) -> "tuple[PortableReceipt, recorded.Observations] | None":
         candidates, chosen = self._candidates(), None
-        asking: dict[Question, questions.Asking] = {}
+        asking: dict[ProbeRequest, probes.RunningProbe] = {}
         try:
             for question in dict.fromkeys([each for one in candidates for each in one.listed["questions"]]):
-                asking[question] = questions.Asking(question)
+                asking[question] = probes.RunningProbe(question)
             holding = self._with_the_same_files(candidates)
             chosen = next((each for each in holding if self._is_answered_alike(each, asking)), None)
         except (FlavormanError, OSError):  # a cold start will meet it too, and tell it
@@ -113,20 +113,20 @@ class LikeStart:
         for candidate in candidates:
             gist = candidate.listed["gist"]
             portable = None if gist in by_gist else receipts.read(candidate.folder, candidate.listed["name"])
-            if portable and likeness.holds_here(portable["files"], candidate.seen):
+            if portable and fingerprints.holds_here(portable["files"], candidate.seen):
                 candidate.portable, candidate.seen.not_loaded = portable, portable["not_loaded"]
                 by_gist[gist] = candidate
         return list(by_gist.values())
 
-    def _is_answered_alike(self, candidate: _Candidate, asking: "dict[Question, questions.Asking]") -> bool:
+    def _is_answered_alike(self, candidate: _Candidate, asking: "dict[ProbeRequest, probes.RunningProbe]") -> bool:
         self._hardware += candidate.seen.hardware
         for question in candidate.listed["questions"]:
             if question not in self._answers:
                 self._answers[question] = asking[question].answer(Deadline(settings.probe_timeout()))
         facts = {question: self._answers[question].facts for question in candidate.listed["questions"]}
-        return questions.gist(facts) == candidate.listed["gist"]
+        return probes.digest_of_answers(facts) == candidate.listed["gist"]
 
-    def _suits_the_process(self, portable: "Portable", seen: recorded.Observations) -> bool:
+    def _suits_the_process(self, portable: "PortableReceipt", seen: recorded.Observations) -> bool:
         """Another thread may have changed it while the drivers were asked."""
         watches = recorded.by_kind(seen.watches)
         before, now = (stamping.process_state(watches, view) for view in (self.view, stamping.view_of_process()))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from flavorman._ground.base import recorded, settings
 
 if TYPE_CHECKING:
-    from flavorman._ground.stamping import Question, Watch
+    from flavorman._ground.stamping import ProbeRequest, Watch
 
 NAME = "vulkan"
 LOADERS = {"linux": "libvulkan.so.1", "windows": "vulkan-1.dll"}
@@ -35,23 +35,23 @@ def watches(os: str) -> "list[Watch]":
     return [*variables, *(("devices", start) for start in _NODES)] if os == "linux" else []
 
 
-def on_linux(python_prefix: str) -> "Question | None":
+def on_linux(python_prefix: str) -> "ProbeRequest | None":
     drivers = _drivers(python_prefix)
     return (_PROBE, (LOADERS["linux"], tuple(dict.fromkeys(drivers)), ())) if drivers else None
 
 
-def on_windows(system_folder: str) -> "Question | None":
+def on_windows(system_folder: str) -> "ProbeRequest | None":
     """By full path: a DLL of this name on PATH is not the system's."""
     loader = os.path.join(system_folder, LOADERS["windows"])
     return (_PROBE, (loader, (), ())) if recorded.is_file(loader) else None
 
 
-def holding(question: "Question", libraries: list[str]) -> "Question":
+def holding(question: "ProbeRequest", libraries: list[str]) -> "ProbeRequest":
     """Returns the same question, for a child that first loads these libraries."""
     return _PROBE, (*question[1][:2], tuple(libraries))
 
 
-def one_by_one(question: "Question") -> "list[tuple[str, Question]]":
+def one_by_one(question: "ProbeRequest") -> "list[tuple[str, ProbeRequest]]":
     """Returns each driver, with the question that asks it alone and with no loader."""
     _, drivers, held = question[1]
     return [(driver, (_PROBE, ("", (driver,), held))) for driver in drivers]

@@ -21,12 +21,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from flavorman._ground.stamping import Facts, Question, Watch
+    from flavorman._ground.stamping import Facts, ProbeRequest, Watch
 
 _SHORT_WAIT = 3  # seconds
 
 
-class Answer:
+class ProbeAnswer:
     def __init__(self) -> None:
         self.asked_at = time.time_ns()
         self.facts: Facts = {}
@@ -34,14 +34,14 @@ class Answer:
         self.crash: str | None = None  # how the probe ended, and its last words
 
 
-class Asking:
+class RunningProbe:
     """A question that is under way. `end` it, whether or not its answer was awaited."""
 
-    def __init__(self, question: "Question") -> None:
-        self.so_far = Answer()
+    def __init__(self, question: "ProbeRequest") -> None:
+        self.so_far = ProbeAnswer()
         self._child: Child[Facts] = Child(*question)
 
-    def answer(self, deadline: Deadline) -> Answer:
+    def answer(self, deadline: Deadline) -> ProbeAnswer:
         answer, child = self.so_far, self._child
         has_started = self._listen(deadline, until="is_enough")
         if answer.facts.pop("is_enough", False):
@@ -69,15 +69,15 @@ class Asking:
 
 
 # For processes of flavorman's own, which serve one request. `ask` takes each once.
-ahead: "dict[Question, Asking]" = {}
-handed_over: "dict[Question, Answer]" = {}  # in a helper: those that its caller has already got
+ahead: "dict[ProbeRequest, RunningProbe]" = {}
+handed_over: "dict[ProbeRequest, ProbeAnswer]" = {}  # in a helper: those that its caller has already got
 
 
-def ask(question: "Question", deadline: Deadline, in_place_of: "Iterable[Watch]" = ()) -> Answer:
+def ask(question: "ProbeRequest", deadline: Deadline, in_place_of: "Iterable[Watch]" = ()) -> ProbeAnswer:
     """Records the answer, so that a like start asks again. It then need not look at the watches `in_place_of`."""
     answer = handed_over.pop(question, None)
     if not answer:
-        asking = ahead.pop(question, None) or Asking(question)
+        asking = ahead.pop(question, None) or RunningProbe(question)
         try:
             answer = asking.answer(deadline)
         finally:
@@ -93,7 +93,7 @@ def earliest() -> int:
     return min([answer.asked_at for answer in answers], default=time.time_ns())
 
 
-def gist(answers: "dict[Question, Facts]") -> bytes:
+def digest_of_answers(answers: "dict[ProbeRequest, Facts]") -> bytes:
     """Returns what is equal for like machines. Their cards have other names, but the same ones are seen by two APIs."""
     numbers: dict[str, int] = {}
     parts = []
