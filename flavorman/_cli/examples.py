@@ -1,10 +1,9 @@
-"""The examples in each command's help."""
+"""The examples in each command's help. The first of each is also shown in the list of commands."""
 
 EXAMPLES = {
-    "": ["check", "install torch", "doctor", "load xgboost", "resolve mxnet --host cu112/sm_61"],
-    "detect": ["detect", "detect --json > node.json"],
-    "list": ["list", "list mxnet"],
-    "resolve": ["resolve xgboost", "resolve 'mxnet<2' --host cu112/sm_61"],
+    "detect": ["detect --json > node.json", "detect"],
+    "list": ["list xgboost", "list"],
+    "resolve": ["resolve xgboost --host v100", "resolve 'mxnet<2' --host cu112/sm_61"],
     "load": ["load xgboost", "load mxnet --flavor cu102"],
     "fetch": ["fetch xgboost --host a100.json --host v100.json", "fetch mxnet --host cu112/sm_61 --all --to mirror"],
     "update": ["update xgboost", "update 'onnxruntime==1.24.1' --host node.json"],
@@ -14,8 +13,8 @@ EXAMPLES = {
     "manifest add": ["manifest add acme.toml dist/*.tar.gz --url https://example.org/acme/"],
     "manifest check": ["manifest check acme.toml"],
     "check": [
-        "check",
         "check --fix",
+        "check",
         "check torch --python ~/venv/bin/python",
         "check uv.lock --host v100 --host t4/535 --host 'windows/RTX 4070'",
         "check --with requirements.txt",

@@ -1,11 +1,12 @@
 """The fixture, progress, the limit on downloads, and the command line's conveniences."""
 
+import re
 import shlex
 import shutil
 import sys
 
 import pytest
-from support.machine import warning
+from support.machine import ROOT, warning
 
 from flavorman import FlavormanError, testing
 
@@ -63,6 +64,13 @@ def test_list_tells_what_is_for_this_machine(machine, shop, driver):
         "driver-too-old",
     ]
     assert "acme: this machine gets 1.0 cu124" in machine.run("list").stdout
+
+
+def test_the_help_has_every_command_under_a_job_with_an_example(machine):
+    shown = machine.run("--help").stdout
+    commands = {path.stem for path in (ROOT / "flavorman/_cli/commands").glob("[!_]*.py")}
+    assert set(re.findall(r"(?m)^  (\w+) +\w.*\n +\$ flavorman \1\b", shown)) == commands
+    assert "\nPrepare other machines:\n  fetch " in shown
 
 
 def test_bare_help_and_the_caches_folder(machine):

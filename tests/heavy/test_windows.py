@@ -303,3 +303,12 @@ def test_llama_cpp_generates_the_tokens_that_it_does_on_linux(windows, llama_for
         seen = generate(windows)
         assert (seen.accelerator, seen.warnings, seen.tokens) == ("cpu", {}, expected)
     assert "example usage" in windows.run("run", "llama", "--", "llama-simple", status=1).stdout
+
+
+def test_the_smoke_script(windows):
+    certificates = {name: in_wine(windows.env[name]) for name in ("PIP_CERT", "SSL_CERT_FILE") if name in windows.env}
+    script = in_wine(ROOT / "ci/smoke.py")
+    engines = [f"--engine={name}" for name in ("xgboost", "lightgbm", "onnxruntime", "tensorflow")]
+    report = windows.execute(*windows.interpreter, script, *engines, PIP_FIND_LINKS=None, **certificates).stdout
+    print(report)
+    assert report.count("| ok |") == 7 and "| load tensorflow | skipped |" in report
