@@ -1,7 +1,10 @@
-"""The ground that engines and packages both stand on: machines, binaries, the cache, child processes and receipts.
+"""The layer that engines and packages share: machines, binaries, the cache, child processes and receipts.
 
-This file holds the few things that flavorman does to its caller's process. Every start needs them, and each further
-module would cost a warm start about one percent.
+Code belongs here if both `_engines` and `_packages` need it, and it must import neither. docs/development.md says which
+subpackage takes what.
+
+This file holds the few things that flavorman does to its caller's process. They share one file because every start
+needs them, and each further module would cost a warm start about one percent.
 """
 
 import _thread
@@ -13,21 +16,21 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
 
-PACKAGE_FOLDER = __file__.rsplit(os.sep, 2)[0]  # flavorman's own
+PACKAGE_FOLDER = __file__.rsplit(os.sep, 2)[0]  # the folder of the `flavorman` package
 
-_LONGEST_WAIT = 5  # seconds; the busy thread could itself be waiting for the one that forks
+_LONGEST_WAIT = 5  # seconds; the wait is bounded, since the busy thread may itself be waiting for the forking thread
 
 
 class _DeferForks:
-    """Makes a fork wait while another thread is importing flavorman's modules, or is opening a library.
+    """A context manager that delays forks while another thread imports flavorman's modules or opens a library.
 
-    A forked child has only the thread that forked. It would inherit a half-imported module, and a lock on it that
-    nobody will release, and so hang at its own `load`. Any number of threads may be inside this context manager.
+    A forked child has only the thread that forked. The child would inherit a half-imported module, with a lock that
+    nobody will release, and so hang at its own `load`. Any number of threads may be inside at once.
     """
 
     def __init__(self) -> None:
         self._gate = _thread.RLock()  # held from just before a fork to just after it
-        self._depths: dict[int, int] = {}  # by thread
+        self._depths: dict[int, int] = {}  # by thread, how many times it has entered
 
     def __enter__(self) -> None:
         thread = _thread.get_ident()
@@ -70,12 +73,15 @@ _lock = _thread.RLock()
 
 
 def opening_lock() -> "_thread.RLock":
-    """Returns the lock for opening libraries. Nothing waits while it is held, so greenlets cannot interleave."""
+    """Returns the lock for opening libraries.
+
+    No code waits while it holds this lock, so greenlets cannot interleave.
+    """
     return _lock
 
 
 def open_library(path: str) -> "Any":
-    """Opens it for as long as the process lasts. Raises OSError if the loader refuses."""
+    """Opens a library for the life of the process, and returns cffi's handle. Raises OSError if the loader refuses."""
     import _cffi_backend
 
     from flavorman._ground.stamping import system
@@ -88,6 +94,7 @@ def open_library(path: str) -> "Any":
 
 
 def set_variables(variables: "Mapping[str, str | None]") -> None:
+    """Sets environment variables. A value of None unsets its variable."""
     for variable, value in variables.items():
         if value is None:
             os.environ.pop(variable, None)
@@ -97,7 +104,7 @@ def set_variables(variables: "Mapping[str, str | None]") -> None:
 
 def _renew_lock() -> None:
     global _lock
-    _lock = _thread.RLock()  # a fork may copy it while another thread holds it
+    _lock = _thread.RLock()  # a fork may have copied the lock while another thread held it
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,4 +1,4 @@
-"""What a start asks of macOS, where that differs from Linux."""
+"""The calls to the operating system that a start makes on macOS. Those that do not differ are taken from linux.py."""
 
 import os
 import sys
@@ -22,16 +22,20 @@ _AT_IMPORT = {name: value for name, value in os.environ.items() if name.startswi
 
 
 def loader_variables_at_start() -> "dict[str, str]":
-    """macOS does not keep them where they can be read, so those at flavorman's first use stand for them."""
+    """Returns the loader's variables as they were when flavorman was first used.
+
+    macOS does not keep a process's original variables where they can be read.
+    """
     return _AT_IMPORT
 
 
 def die_with_parent() -> None:
-    """macOS has no such call; a child watches its parent's pipe."""
+    """Does nothing, since macOS has no such call. A child watches the pipe from its parent instead."""
 
 
 def default_cache_dir() -> "str | None":
-    return (folder := linux.home()) and os.path.join(folder, "Library", "Caches", "flavorman")
+    folder = linux.home()
+    return os.path.join(folder, "Library", "Caches", "flavorman") if folder else None
 
 
 def process_space() -> str:
@@ -39,12 +43,15 @@ def process_space() -> str:
 
 
 def boot_and_container() -> object:
-    """With no CUDA here, only the system's release and the processor (Rosetta) bear on the choice."""
+    """Returns the system's name and release, and the processor's type.
+
+    macOS has no CUDA, so only the release and the processor (which Rosetta changes) affect the choice of a build.
+    """
     return tuple(os.uname())
 
 
 def kind_of_machine() -> object:
-    """A Mac is like itself alone, which serves it after a sleep."""
+    """Returns a value that only this Mac matches, so that it can use its own portable receipts after a sleep."""
     return boot_and_container()
 
 
@@ -68,7 +75,7 @@ def mapped_libraries() -> "list[str]":
 
 
 def deleted_libraries() -> "list[str]":
-    """macOS does not tell."""
+    """Returns an empty list, since macOS does not report which loaded files have been deleted."""
     return []
 
 

@@ -1,6 +1,7 @@
-"""What a warm start asks of the operating system: one file a system, with the same names in each.
+"""Picks the module with this operating system's calls: linux.py, macos.py or windows.py.
 
-They lie beside this file, as a package of their own would cost every start the search of another folder.
+The three define the same names, so add a new function to each. They lie beside this file, since a package of their own
+would make every start search another folder.
 """
 
 import sys

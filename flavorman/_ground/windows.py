@@ -1,4 +1,4 @@
-"""What a start asks of Windows."""
+"""The calls to the operating system that a start makes on Windows. linux.py documents what each function is for."""
 
 import ctypes
 import msvcrt
@@ -12,12 +12,13 @@ NAME = "windows"
 LOADER_PATH = "PATH"
 LOADER_VARIABLES: "tuple[str, ...]" = ()  # Windows reads PATH anew each time
 
-# The DLL's own folder, the system's, and those from add_dll_directory: never PATH or the working folder.
+# These flags search the DLL's own folder, the system's folders and those from add_dll_directory, but never PATH or the
+# working folder.
 OPEN_FLAGS = 0x100 | 0x1000
-OPEN_BY_NAME_FLAGS = 0x1000  # Windows refuses the first of those without a full path
+OPEN_BY_NAME_FLAGS = 0x1000  # Windows refuses to search the DLL's own folder without a full path
 READ_OWN_FILE = os.O_RDONLY | os.O_BINARY
 
-_LOCKED_BYTE = 1 << 30  # past any content, since Windows' locks also bar reading
+_LOCKED_BYTE = 1 << 30  # past any content, since a lock on Windows also blocks reading
 _WITHOUT_WAITING, _EXCLUSIVE, _LOCK_VIOLATION = 1, 2, 33
 
 _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
@@ -38,11 +39,11 @@ def loader_variables_at_start() -> "dict[str, str]":
 
 
 def die_with_parent() -> None:
-    """Nothing to ask for: a child watches its parent's handle."""
+    """Does nothing on Windows, where a child watches its parent's handle instead."""
 
 
 def working_folder() -> "str | None":
-    return os.getcwd()  # Windows lets nobody delete it
+    return os.getcwd()  # Windows lets nobody delete a working folder
 
 
 def default_cache_dir() -> "str | None":
@@ -67,12 +68,12 @@ def process_space() -> str:
 
 
 def boot_and_container() -> object:
-    """The time of the last shutdown stands for the boot."""
+    """Returns the time of the last shutdown, which identifies this boot."""
     return _registry_values(r"Control\Windows").get("ShutdownTime")
 
 
 def kind_of_machine() -> object:
-    """A machine is like itself alone, which serves it after a boot or a sleep."""
+    """Returns a value that only this machine has, so that its portable receipts serve it after a boot or sleep."""
     return node_name(), os.environ.get("PROCESSOR_IDENTIFIER"), tuple(sys.getwindowsversion())
 
 
@@ -99,7 +100,7 @@ def _registry_values(path: str) -> "dict[str, object]":
     return {name: value for name, value, _ in found}
 
 
-def device_nodes(starts: "tuple[str, ...]") -> "list[tuple[str, bool]]":
+def device_nodes(prefixes: "tuple[str, ...]") -> "list[tuple[str, bool]]":
     return []
 
 
@@ -125,17 +126,23 @@ def mapped_libraries() -> "list[str]":
 
 
 def deleted_libraries() -> "list[str]":
-    """Windows lets no loaded file be deleted."""
+    """Returns an empty list, since Windows lets no loaded file be deleted."""
     return []
 
 
 def libraries_in_any_process() -> "set[str]":
-    """Other processes need not be asked: Windows refuses to move a folder while a file in it is open."""
+    """Returns only this process's libraries.
+
+    Other processes need no check, since Windows refuses to move a folder while a file in it is open.
+    """
     return set(mapped_libraries())
 
 
 def try_lock(descriptor: int, exclusive: bool) -> "bool | None":
-    """False if another process has the lock; None if this file system has no locks."""
+    """Tries to lock a file without waiting.
+
+    Returns True on success, False if another process has the lock, and None if this file system has no locks.
+    """
     # msvcrt.locking has no shared locks.
     handle = wintypes.HANDLE(msvcrt.get_osfhandle(descriptor))
     flags = (_EXCLUSIVE if exclusive else 0) | _WITHOUT_WAITING

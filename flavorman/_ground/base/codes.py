@@ -78,7 +78,7 @@ ReasonCode = Literal[
     "unavailable",
 ]
 
-# Why an installed package cannot use the GPUs, beside the reasons above.
+# Why an installed package cannot use the GPUs, in addition to the reasons above.
 PackageCode = Literal[
     "cpu-build",
     "library-shadowed",
@@ -108,5 +108,5 @@ ProblemCode = Literal[
     "rosetta",
 ]
 
-# What only the doctor finds. It also passes on the errors, warnings and problems above.
+# Findings that only the doctor makes. The doctor also passes on the errors, warnings and problems above.
 DoctorCode = Literal["other-copy", "other-cuda-copy", "cache-damaged", "gpu-test-failed", "no-self-test", "gpu-idle"]

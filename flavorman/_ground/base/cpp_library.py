@@ -1,10 +1,10 @@
-"""The versions of GCC's C++ library. One number, GLIBCXX's, stands for CXXABI's too."""
+"""Converts the versions of GCC's C++ library, libstdc++, into one number: the GLIBCXX version."""
 
 from collections.abc import Iterable
 
 from flavorman._ground.base.versions import is_dotted, newest, parts
 
-# By the release of GCC that brought them: GLIBCXX, and CXXABI where that was new.
+# By release of GCC: the GLIBCXX version that it introduced, and the CXXABI version if it introduced one.
 _RELEASES = {
     "4.8": ("3.4.18", "1.3.7"),
     "4.9": ("3.4.20", "1.3.8"),
@@ -24,8 +24,8 @@ _RELEASES = {
 
 
 def glibcxx_of_symbols(versions: Iterable[str]) -> str | None:
-    """Takes names such as GLIBCXX_3.4.30 and CXXABI_1.3.15, and returns the first GLIBCXX that comes with them all."""
-    pairs = [version.partition("_")[::2] for version in versions]
+    """Returns the oldest GLIBCXX that has all these symbol versions, such as GLIBCXX_3.4.30 and CXXABI_1.3.15."""
+    pairs = [(family, number) for family, _, number in (version.partition("_") for version in versions)]
     found = [number for family, number in pairs if family == "GLIBCXX" and is_dotted(number)]
     if abi := newest(*(number for family, number in pairs if family == "CXXABI" and is_dotted(number))):
         found += [glibcxx for glibcxx, cxxabi in _RELEASES.values() if cxxabi and parts(cxxabi) <= parts(abi)]
@@ -33,7 +33,12 @@ def glibcxx_of_symbols(versions: Iterable[str]) -> str | None:
 
 
 def glibcxx_of_release(version: str | None) -> str | None:
-    """Takes a runtime's version: GCC's, as packages of libstdc++ have it, or GLIBCXX's itself."""
-    if not version or not is_dotted(version) or version.startswith("3.4."):
-        return version if version and is_dotted(version) else None
+    """Returns the GLIBCXX version that a runtime provides.
+
+    `version` is either GCC's version, as packages of libstdc++ have it, or the GLIBCXX version itself.
+    """
+    if not version or not is_dotted(version):
+        return None
+    if version.startswith("3.4."):
+        return version
     return newest(*(glibcxx for gcc, (glibcxx, _) in _RELEASES.items() if parts(gcc) <= parts(version)))

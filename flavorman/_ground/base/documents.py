@@ -17,19 +17,20 @@ T = TypeVar("T")
 SCHEMA = 1
 LARGEST_DOCUMENT = 16 << 20
 
-handed_over: dict[str, bytes] = {}  # in a helper: what the caller has read for it, by path
+handed_over: dict[str, bytes] = {}  # in a helper: the files that the caller has read for it, by path
 
 
 class BareNumber(str):
-    """A number with a point, as it was written: as a float, 11.10 would turn into 11.1."""
+    """An unquoted number with a decimal point, kept as it was written. As a float, 11.10 would turn into 11.1."""
 
 
 def names_a_descriptor(path: str) -> bool:
-    """Tells whether the path would mean another file in a child."""
+    """Returns whether the path names an open descriptor, and so would mean another file in a child process."""
     return path.startswith(("/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/"))
 
 
 def read_bytes(path: str, code: ErrorCode) -> bytes:
+    """Reads a document, and records the read. Raises FlavormanError with `code` if it is unreadable or too large."""
     if path in handed_over:
         recorded.forbid_receipt()
         return handed_over[path]
@@ -56,6 +57,7 @@ def read_text(path: str, code: ErrorCode) -> str:
 
 
 def decoded(data: bytes, path: str, code: ErrorCode) -> str:
+    """Decodes a document from UTF-8, UTF-16 or UTF-32, and normalises its line endings."""
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeError as error:
@@ -65,7 +67,11 @@ def decoded(data: bytes, path: str, code: ErrorCode) -> str:
 
 
 class Table:
-    """One table of a document. Readers are functions of a value that raise ValueError with the cause."""
+    """One table of a document, whose methods read its keys and raise FlavormanError for a bad value.
+
+    A `read` argument is a function that converts one value, or raises ValueError with the cause. The functions at the
+    end of this module are such readers.
+    """
 
     def __init__(self, data: object, file: str, code: ErrorCode, where: str = "") -> None:
         self._file, self._where = file, where
@@ -75,11 +81,13 @@ class Table:
         self.data: dict[str, Any] = data
 
     def refuse(self, key: str, cause: str) -> NoReturn:
+        """Raises an error that names the file, the key and the cause."""
         place = [part for part in (self._file, self._path(key)) if part]
-        raise FlavormanError(self._code, ": ".join([*place, cause if cause[-1] in ".?" else cause + "."]))
+        sentence = cause if cause[-1] in ".?" else cause + "."
+        raise FlavormanError(self._code, ": ".join([*place, sentence]))
 
     def check_schema(self, required: bool) -> None:
-        schema = self.require("schema", whole_number) if required else self.get("schema", whole_number) or SCHEMA
+        schema = self.require("schema", whole_number) if required else (self.get("schema", whole_number) or SCHEMA)
         if schema > SCHEMA:
             self.refuse(
                 "schema", f"this file has schema {schema}, and this flavorman reads {SCHEMA}. Upgrade flavorman"
@@ -88,6 +96,7 @@ class Table:
             self.refuse("schema", f"expected {SCHEMA}, found {schema}")
 
     def allow(self, keys: Iterable[str]) -> None:
+        """Raises an error if the table has any key other than these."""
         for key in self.data:
             if key not in keys:
                 self.refuse(key, "unknown key." + (words.suggestion(key, keys) or f" Known: {', '.join(keys)}"))
@@ -104,6 +113,7 @@ class Table:
         return self._read(key, self.data[key], read)
 
     def each(self, key: str, read: Callable[[Any], T]) -> list[T]:
+        """Reads each item of the list under `key`. A missing key gives an empty list."""
         return [self._read(f"{key}[{index}]", value, read) for index, value in enumerate(self._list(key))]
 
     def table(self, key: str) -> "Table | None":
@@ -114,7 +124,7 @@ class Table:
         return [Table(item, self._file, self._code, f"{path}[{i}]") for i, item in enumerate(self._list(key))]
 
     def peek(self, key: str) -> object:
-        """Returns a value as it stands, for an entry that a later flavorman may define otherwise."""
+        """Returns a value without validating it, for an entry that a later flavorman may define differently."""
         return self.data.get(key)
 
     def keys(self) -> list[str]:
@@ -142,6 +152,7 @@ def _described(value: object) -> str:
 
 
 def any_string(value: object) -> str:
+    """Reads text as it is, even if it is empty."""
     if not isinstance(value, str) or isinstance(value, BareNumber):
         raise ValueError(f"expected text in quotes, found {_described(value)}")
     if "\0" in value:
@@ -150,6 +161,7 @@ def any_string(value: object) -> str:
 
 
 def string(value: object) -> str:
+    """Reads text that must not be empty, and strips its whitespace."""
     text = any_string(value).strip()
     if not text:
         raise ValueError("it is empty")
@@ -175,7 +187,7 @@ def whole_number(value: object) -> int:
 
 
 def version_text(value: object) -> str:
-    """A version, in quotes or as a number that can mean only one thing."""
+    """Reads a version that is in quotes, or is a number with only one meaning."""
     if isinstance(value, BareNumber):
         if repr(float(value)) != value:
             raise ValueError(f'as a number, {value} is the same as {float(value)}. Put it in quotes: "{value}"')
@@ -184,6 +196,7 @@ def version_text(value: object) -> str:
 
 
 def dotted(value: object) -> str:
+    """Reads a version that is made of numbers and dots."""
     text = version_text(value)
     if not is_dotted(text):
         raise ValueError(f"'{text}' is not a version made of numbers and dots, such as 11.2")
@@ -191,6 +204,8 @@ def dotted(value: object) -> str:
 
 
 def one_of(spellings: dict[str, str]) -> Callable[[Any], str]:
+    """Returns a reader that accepts the keys of `spellings`, in any case, and converts each to its value."""
+
     def read(value: object) -> str:
         text = lower_string(value)
         if text not in spellings:
@@ -202,6 +217,6 @@ def one_of(spellings: dict[str, str]) -> Callable[[Any], str]:
 
 
 def cpu_feature(value: object) -> str:
-    """As /proc/cpuinfo spells it, but for SSE3, which it calls pni."""
+    """Reads a processor feature's name, and spells it as /proc/cpuinfo does, except that its `pni` becomes `sse3`."""
     name = lower_string(value).replace(".", "_").replace("-", "")
     return "sse3" if name == "pni" else name

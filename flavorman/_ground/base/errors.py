@@ -34,7 +34,7 @@ class EngineError(FlavormanError):
 
 
 class FallbackWarning(UserWarning):
-    """The outcome is not the best that this machine could have. Says why, and what would fix it."""
+    """A warning that the outcome is not the best that this machine could have. It says why, and what would fix it."""
 
     def __init__(self, code: "WarningCode", message: str) -> None:
         self.message = printable(message)
@@ -53,5 +53,6 @@ class FallbackWarning(UserWarning):
 
 
 def keeps_changing(path: str) -> FlavormanError:
+    """Returns the error for a file that has changed during every attempt to load it."""
     message = f"{path} changes each time that it is tried. Wait until the build or copy that writes it has finished."
     return FlavormanError("load-failed", message)

@@ -1,4 +1,4 @@
-"""Tells whoever waits for this process that its work is moving on.
+"""Tells the process that waits for this one that the work is making progress.
 
 Call `beat` from any loop that may take long and is known to make progress or to have a deadline of its own.
 """

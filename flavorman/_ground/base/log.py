@@ -1,4 +1,7 @@
-"""The logger `flavorman`. Nobody listens in a process that has not imported logging, which is dear to import."""
+"""Writes to the logger `flavorman`, but only if the process has already imported `logging`.
+
+That module is slow to import, and a process that has not imported it can have no handlers.
+"""
 
 import sys
 

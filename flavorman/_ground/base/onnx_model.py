@@ -1,18 +1,20 @@
-"""A tiny model, on which ONNX Runtime is tested both as an engine and as a package."""
+"""Builds a tiny model, on which ONNX Runtime is tested both as an engine and as a package."""
 
 _FLOAT = 1
 
 
 def _field(number: int, *content: bytes) -> bytes:
-    """A protobuf field that holds text or a message, of under 16 kB."""
-    high, low = divmod(len(body := b"".join(content)), 128)
-    return bytes([number << 3 | 2, *([low | 128, high] if high else [low])]) + body
+    """Encodes a protobuf field that holds text or a message of under 16 kB."""
+    body = b"".join(content)
+    high, low = divmod(len(body), 128)
+    length = [low | 128, high] if high else [low]
+    return bytes([number << 3 | 2, *length]) + body
 
 
 def small_model() -> bytes:
-    """An ONNX model (IR 7, opset 13): y = Conv(Neg(MatMul(x, x)), x), for one 2 by 2 image of floats.
+    """Returns an ONNX model (IR 7, opset 13) of y = Conv(Neg(MatMul(x, x)), x), for one 2 by 2 image of floats.
 
-    On a GPU that takes cuBLAS, a kernel of ONNX Runtime's own, and cuDNN.
+    On a GPU, the model uses cuBLAS, one of ONNX Runtime's own kernels, and cuDNN.
     """
 
     def node(operator: bytes, output: bytes, *inputs: bytes) -> bytes:

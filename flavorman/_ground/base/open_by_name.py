@@ -1,4 +1,4 @@
-"""For probes, in a child: which file the loader took for a name."""
+"""Finds which file the loader opened for a library's name. Probes use this in their child processes."""
 
 import ctypes
 import os
@@ -8,6 +8,7 @@ _LINK_MAP = 2
 
 
 def file_of(library: ctypes.CDLL) -> str:
+    """Returns the path of an open library on Linux. Elsewhere, or if the loader does not say, returns its name."""
     if sys.platform != "linux":
         return library._name
     link_map = ctypes.POINTER(ctypes.c_char_p)()  # its second word is the file's name

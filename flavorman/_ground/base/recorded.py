@@ -1,8 +1,8 @@
-"""Reads of the machine that a receipt remembers.
+"""Reads files, folders and variables, and records each read for the receipt.
 
-Whatever bears on the choice of a build is read through this module. A path is stamped before it is read, and a
-miss counts as much as a hit, so no list of what a receipt depends on is kept by hand. Outside `recording`, these
-are plain reads.
+Everything that affects the choice of a build is read through this module. A path is stamped before it is read, and a
+missing file is recorded like a present one, so nobody has to keep a list of what a receipt depends on. Outside
+`recording`, these functions are plain reads.
 """
 
 import os
@@ -26,22 +26,25 @@ _KERNEL_TICK = 10**7
 
 
 class Observations:
+    """Everything that a start has read, and whether its outcome may be saved in a receipt."""
+
     def __init__(self) -> None:
-        self.stamps: dict[str, FileStamp] = {}  # whole, or only the identity
-        self.folders: dict[str, FileStamp] = {}  # that were listed
+        self.stamps: dict[str, FileStamp] = {}  # a full stamp, or only the file's identity
+        self.folders: dict[str, FileStamp] = {}  # the folders that were listed
         self.listings: dict[str, dict[NameFilter, Listing]] = {}
         self.watches: set[Watch] = set()
-        self.hardware: list[tuple[Watches, Hardware]] = []  # as it was when it was first watched
+        self.hardware: list[tuple[Watches, Hardware]] = []  # the state of each when it was first watched
         self.not_loaded: set[str] = set()  # sonames that the caller's process did not have
         self.time_asleep = system.time_asleep()
-        self.answers: dict[ProbeRequest, Facts] = {}  # of drivers
-        self.answered: set[Watch] = set()  # device nodes and variables that only stand in for asking a driver again
+        self.answers: dict[ProbeRequest, Facts] = {}  # the drivers' answers
+        self.answered: set[Watch] = set()  # device nodes and variables that need no watch if a driver is asked again
         self.maybe_misread: list[str] = []  # files that changed at about the time when a child read them
-        self.is_lasting = True  # False once something that may pass has shaped the outcome
-        self.is_portable = True  # False once something that a like machine would not share has
+        self.is_lasting = True  # False once something temporary has affected the outcome
+        self.is_portable = True  # False once the outcome depends on something that an identical machine would not share
 
     def has_hardware_changed(self, but_for: "Iterable[Watch]" = ()) -> bool:
-        ignored = tuple([start for kind, start in but_for if kind == "devices"])
+        """Returns whether a watched device node or kernel fact has changed, other than the nodes in `but_for`."""
+        ignored = tuple([prefix for kind, prefix in but_for if kind == "devices"])
         for watches, (nodes, facts) in self.hardware:
             nodes_now, facts_now = stamping.hardware_state(watches)
             if facts != facts_now or any(not path.startswith(ignored) for path, _ in set(nodes) ^ set(nodes_now)):
@@ -50,17 +53,24 @@ class Observations:
 
     def changed_files(self) -> list[str]:
         """Lists the files that were read and have been written to, replaced or removed since."""
-        read = {path: found for path, found in self.stamps.items() if len(found or ()) > stamping.IDENTITY_LENGTH}
         return [
-            path for path, found in read.items() if found and S_ISREG(found[0]) and stamping.stamp_of(path) != found
+            path
+            for path, found in self.stamps.items()
+            if found
+            and len(found) > stamping.IDENTITY_LENGTH
+            and S_ISREG(found[0])
+            and stamping.stamp_of(path) != found
         ]
 
     def forget_files(self) -> None:
-        """Prepares for reading the files again. Those that are not read again go unwatched, so there is no receipt."""
+        """Forgets all stamps and listings, so that the files can be read again.
+
+        A file that is not read again goes unwatched, so this also forbids a receipt.
+        """
         self.stamps, self.folders, self.listings, self.is_lasting = {}, {}, {}, False
 
     def drop_repeated_stamps(self) -> None:
-        """A link's stamp is that of the file that it leads to, so the file needs none of its own."""
+        """Drops the stamp of each file that also has one through a link, since a link's stamp is that of its target."""
         for path, found in list(self.stamps.items()):
             target = os.path.realpath(path)
             if found and target != path and self.stamps.get(target) == found:
@@ -72,7 +82,7 @@ _name_filters: "dict[NameFilter, NameFilter]" = {}
 
 
 class recording:
-    """A context manager that records this thread's reads; None pauses that."""
+    """A context manager that records this thread's reads in `into`. Passing None pauses the recording."""
 
     def __init__(self, into: Observations | None) -> None:
         self._into = into
@@ -93,20 +103,21 @@ def is_on() -> bool:
 
 
 def forbid_receipt() -> None:
-    """Keeps this outcome from being remembered, so that the next start tries again."""
+    """Keeps this outcome out of a receipt, so that the next start tries again."""
     if seen := _current.get():
         seen.is_lasting = False
 
 
 def forbid_portable_receipt() -> None:
-    """Keeps this outcome from serving other machines."""
+    """Keeps this outcome out of a portable receipt, so that other machines do not reuse it."""
     if seen := _current.get():
         seen.is_portable = False
 
 
-def answer(question: "ProbeRequest", facts: "Facts", in_place_of: "Iterable[Watch]") -> None:
+def answer(request: "ProbeRequest", facts: "Facts", in_place_of: "Iterable[Watch]") -> None:
+    """Records a driver's answer, and the watches that are needless for a start that repeats the request."""
     if seen := _current.get():
-        seen.answers[question] = facts
+        seen.answers[request] = facts
         seen.answered.update(in_place_of)
 
 
@@ -118,10 +129,12 @@ def by_kind(watches: "Iterable[Watch]") -> "Watches":
 
 
 def one_by_one(watches: "Watches") -> "list[Watch]":
+    """Lists the watches that `by_kind` has grouped."""
     return [(kind, name) for kind in watches for name in watches[kind]]
 
 
 def watch(watches: "Iterable[Watch]") -> None:
+    """Records that the outcome depends on these watches."""
     if seen := _current.get():
         new = set(watches) - seen.watches
         seen.watches |= new
@@ -131,6 +144,7 @@ def watch(watches: "Iterable[Watch]") -> None:
 
 
 def not_loaded(soname: str) -> None:
+    """Records that the caller's process has not loaded this library."""
     if seen := _current.get():
         seen.not_loaded.add(soname)
 
@@ -141,7 +155,10 @@ def variable(name: str) -> str | None:
 
 
 def selector(name: str) -> str | None:
-    """Reads a variable that selects GPUs, only to learn if it is set or hides them all. A driver reads the rest."""
+    """Reads a variable that selects GPUs, for a caller that only asks whether it is set or hides every GPU.
+
+    Only a driver interprets the rest of the value. Unlike `variable`, this lets a portable receipt serve other values.
+    """
     watch([("variables", name)])
     return os.environ.get(name)
 
@@ -165,26 +182,30 @@ def absolute(path: str) -> str:
 
 
 def stamp(path: str) -> None:
-    """Call it before the file is read."""
+    """Records a file's stamp. Call this before the file is read."""
     seen = _current.get()
-    if seen and _is_open_to_a_whole_stamp(seen, path):
-        _keep(seen, path, settled_stamp(path))
+    if seen and _has_no_final_stamp(seen, path):
+        _record_stamp(seen, path, settled_stamp(path))
 
 
 def stamp_as_it_was(path: str, found: "FileStamp") -> None:
     """Records a stamp that was taken before the file was read."""
     seen = _current.get()
-    if seen and _is_open_to_a_whole_stamp(seen, path):
-        _keep(seen, path, found)
+    if seen and _has_no_final_stamp(seen, path):
+        _record_stamp(seen, path, found)
 
 
 def stamp_after_reading(paths: "Iterable[str]", since_ns: int) -> None:
-    """Stamps files that only a child or a library could name, and that it has read since that time."""
+    """Stamps files that a child or a library has already read, at some time after `since_ns`.
+
+    This is for files whose paths could not be known in advance. A file that changed at about that time may have been
+    misread, and forbids a receipt.
+    """
     seen = _current.get()
     for path in paths:
-        if seen and _is_open_to_a_whole_stamp(seen, path):
+        if seen and _has_no_final_stamp(seen, path):
             found = stamping.stamp_of(path)
-            _keep(seen, path, found)
+            _record_stamp(seen, path, found)
             if found and since_ns - _tick_of(found) <= _changed_at(found) <= time.time_ns():
                 seen.maybe_misread.append(path)
                 seen.is_lasting = False
@@ -206,7 +227,7 @@ def is_folder(path: str) -> bool:
 
 
 def read_bytes(path: str, most: int) -> bytes:
-    """Returns the start of a file; nothing if it cannot be read."""
+    """Returns at most `most` bytes from the start of a file; none if it cannot be read."""
     stamp(path)
     try:
         if not os.path.isfile(path):  # opening a pipe would wait for ever
@@ -218,7 +239,7 @@ def read_bytes(path: str, most: int) -> bytes:
 
 
 def stamp_folder(folder: str) -> "FileStamp":
-    """Call it before the folder is listed."""
+    """Records and returns a folder's stamp. Call this before the folder is listed."""
     seen = _current.get()
     if seen and folder not in seen.folders:
         seen.folders[folder], seen.listings[folder] = settled_stamp(folder), {}
@@ -226,11 +247,14 @@ def stamp_folder(folder: str) -> "FileStamp":
 
 
 def names_in(folder: str, starting: "Iterable[str]" = (), ending: "Iterable[str]" = ()) -> list[str]:
-    """Lists the names that start or end so, in any case. Other files, such as a job's log, may come and go."""
+    """Lists the names in a folder that have one of these prefixes or suffixes, ignoring case.
+
+    Only those names are watched, so other files, such as a job's log, may come and go.
+    """
     name_filter = _name_filter(tuple(starting), tuple(ending))
     stamp_folder(folder)
     seen = _current.get()
-    listing = _listed_before(seen, folder, name_filter) if seen else None
+    listing = _earlier_listing(seen, folder, name_filter) if seen else None
     if listing is None:
         listing = stamping.listing_of(folder, *name_filter)
     if seen:
@@ -239,7 +263,7 @@ def names_in(folder: str, starting: "Iterable[str]" = (), ending: "Iterable[str]
 
 
 def glob(root: str, pattern: str) -> list[str]:
-    """Lists the paths under `root` that match. A step of the pattern is a name, or `*`."""
+    """Lists the paths under `root` that match. Each component of the pattern is a literal name, or `*`."""
     paths = [root]
     for step in filter(None, pattern.split("/")):
         start = "" if step == "*" else step
@@ -252,46 +276,60 @@ def glob(root: str, pattern: str) -> list[str]:
     return paths
 
 
-def _listed_before(seen: Observations, folder: str, name_filter: "NameFilter") -> "Listing | None":
-    """A large folder often has several names, such as /lib and /usr/lib."""
+def _earlier_listing(seen: Observations, folder: str, name_filter: "NameFilter") -> "Listing | None":
+    """Returns a listing that was already made of the same folder, under any of its paths.
+
+    A large folder often has several paths, such as /lib and /usr/lib.
+    """
     found = seen.folders[folder]
-    has_an_inode = found and found[2]  # on some file systems they are all 0
+    has_inode = found and found[2]  # on some file systems every inode is 0
     for other, listings in seen.listings.items():
-        if has_an_inode and name_filter in listings and seen.folders[other] == found == stamping.stamp_of(folder):
+        if has_inode and name_filter in listings and seen.folders[other] == found == stamping.stamp_of(folder):
             return listings[name_filter]
     return None
 
 
 def _name_filter(starting: tuple[str, ...], ending: tuple[str, ...]) -> "NameFilter":
-    """The same object each time, which a receipt then stores once."""
+    """Returns the filter for these prefixes and suffixes.
+
+    Equal arguments give the same object each time, so that a receipt stores it once.
+    """
     if (starting, ending) not in _name_filters:
-        starts, ends = {start.lower() for start in starting}, {end.lower() for end in ending}
-        _name_filters[starting, ending] = tuple(sorted(starts)), tuple(sorted(ends))
+        prefixes, suffixes = {prefix.lower() for prefix in starting}, {suffix.lower() for suffix in ending}
+        _name_filters[starting, ending] = tuple(sorted(prefixes)), tuple(sorted(suffixes))
     return _name_filters[starting, ending]
 
 
 def note_identity(path: str) -> None:
+    """Records which file a path leads to, if any, but not its size or times."""
     seen = _current.get()
     if seen and path not in seen.stamps:
         found = stamping.stamp_of(path)
-        seen.stamps[path] = found and found[: stamping.IDENTITY_LENGTH]
+        seen.stamps[path] = _identity_in(found)
 
 
-def _is_open_to_a_whole_stamp(seen: Observations, path: str) -> bool:
-    """The first look at a path is the one that counts."""
+def _identity_in(found: "FileStamp") -> "FileStamp":
+    return found[: stamping.IDENTITY_LENGTH] if found else None
+
+
+def _has_no_final_stamp(seen: Observations, path: str) -> bool:
+    """Returns whether a path has no stamp yet, or only an identity. Any other stamp is never replaced."""
     return path not in seen.stamps or len(seen.stamps[path] or ()) == stamping.IDENTITY_LENGTH
 
 
-def _keep(seen: Observations, path: str, found: "FileStamp") -> None:
-    identity = found and found[: stamping.IDENTITY_LENGTH]
+def _record_stamp(seen: Observations, path: str, found: "FileStamp") -> None:
+    identity = _identity_in(found)
     if seen.stamps.get(path, identity) == identity:
         seen.stamps[path] = found
-    else:  # it has been replaced since the first look, and a later change would now go unseen
+    else:  # the file has been replaced since it was first observed, and a later change would now go unseen
         seen.maybe_misread.append(path)
 
 
 def settled_stamp(path: str) -> "FileStamp":
-    """Waits out the clock's tick in which the file last changed, since a second change in it would not show."""
+    """Returns a file's stamp, after waiting for the end of the clock tick in which the file last changed.
+
+    A second change within the same tick would not alter the stamp.
+    """
     found = stamping.stamp_of(path)
     if found and 0 <= (age := time.time_ns() - _changed_at(found)) < _tick_of(found):
         time.sleep((_tick_of(found) - age) / _SECOND)
@@ -305,5 +343,8 @@ def _changed_at(found: tuple[int, ...]) -> int:
 
 
 def _tick_of(found: tuple[int, ...]) -> int:
-    """Some file systems, such as Lustre, keep whole seconds."""
+    """Returns the resolution of a file's times, in nanoseconds.
+
+    Some file systems, such as Lustre, keep whole seconds.
+    """
     return _KERNEL_TICK if _changed_at(found) % _SECOND else _SECOND

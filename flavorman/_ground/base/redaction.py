@@ -1,8 +1,8 @@
-"""Takes credentials out of text that leaves the program.
+"""Removes credentials from text that leaves the program.
 
-Every message, warning, log line, screen and JSON document goes through `redact`, by way of `words.printable`, `log`
-or `screen.emit`. So no other code has to, unless it cuts a text short, which `words.shortened` does safely. Where
-a URL can be read in two ways, more is hidden than either needs.
+Every message, warning, log line, screen and JSON document goes through `redact`, by way of `words.printable`, `log` or
+`screen.emit`. So no other code has to redact, unless it truncates a text, which `words.shortened` does safely. Where a
+URL can be parsed in two ways, more is hidden than either reading needs.
 """
 
 import re
@@ -10,7 +10,7 @@ import re
 _IN_A_WORD = r"(?:(?!,\s*\w+://)\S)"  # a word also ends where the next URL of a list starts
 _PASSWORD_WITH_SPACES = r"[^\s/@:\[]*:(?![0-9]*(?:[/?#\s,'\")]|[.:;]\s|\.?$))[^\n@]*@"
 
-# A URL that has been taken for a path has lost a slash, and requests names one without its scheme and host.
+# A URL that was treated as a path has lost a slash, and the `requests` library prints URLs with no scheme or host.
 _URL = re.compile(rf"(\b[A-Za-z][A-Za-z0-9+.-]+://|https?:/|\burl: (?=/))((?:{_PASSWORD_WITH_SPACES})?{_IN_A_WORD}*)")
 _CREDENTIALS_WITHOUT_SCHEME = re.compile(r"(?<![\w.%+:-])[\w.%+-]{2,}:[^\s/\\:@][^\s/\\]*@(?=[\w-]+\.[\w.:-]+/)")
 _QUERY = re.compile(r"(?s)([?#])(?!sha256=|\.\.\.).+?(?=(#sha256=[0-9a-fA-F]+)?['\")]*[.,:;]?$)")

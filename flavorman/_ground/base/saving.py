@@ -1,4 +1,4 @@
-"""Saves a user's file so that nothing is lost: not in a crash, and not by another run at the same time."""
+"""Saves a user's file so that nothing is lost in a crash, or when another run saves it at the same time."""
 
 import errno
 import json
@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 from flavorman._ground.base.documents import names_a_descriptor
 
-_SECONDS_UNTIL_ABANDONED = 10  # a turn lasts for one comparison and one rename
+_SECONDS_UNTIL_ABANDONED = 10  # the lock is held for one comparison and one rename
 
 
 def save_file(path: str, content: str | bytes | Callable[[], str]) -> None:
@@ -21,15 +21,15 @@ def save_file(path: str, content: str | bytes | Callable[[], str]) -> None:
     called again if anyone else has changed the file meanwhile. A device or a pipe is written to, and never replaced.
     """
     if is_stream(path):
-        _write_to_stream(path, _encoded(content() if callable(content) else content, like=None))
+        _write_to_stream(path, _encoded(content() if callable(content) else content, existing=None))
         return
     path = os.path.realpath(path)
     while True:
         before = _content_of(path)
-        data = _encoded(content() if callable(content) else content, like=before)
+        data = _encoded(content() if callable(content) else content, existing=before)
         if data == before:
             return
-        with _draft_of(path, data) as draft, _turn_at(path):
+        with _draft_of(path, data) as draft, _lock_for(path):
             if _content_of(path) == before:
                 os.replace(draft, path)
                 return
@@ -56,23 +56,26 @@ def _content_of(path: str) -> bytes | None:
         return None
 
 
-def _encoded(content: str | bytes, like: bytes | None) -> bytes:
+def _encoded(content: str | bytes, existing: bytes | None) -> bytes:
+    """Encodes text with the encoding and line endings of the existing content."""
     if isinstance(content, bytes):
         return content
-    encoding = json.detect_encoding(like) if like else "utf-8"
-    first_line = (like or b"").decode(encoding, "replace").partition("\n")[0]
-    return (content.replace("\n", "\r\n") if first_line.endswith("\r") else content).encode(encoding)
+    encoding = json.detect_encoding(existing) if existing else "utf-8"
+    first_line = (existing or b"").decode(encoding, "replace").partition("\n")[0]
+    if first_line.endswith("\r"):
+        content = content.replace("\n", "\r\n")
+    return content.encode(encoding)
 
 
 @contextmanager
 def _draft_of(path: str, data: bytes) -> Iterator[str]:
-    """Writes the data beside the file, with that file's owner and permissions."""
-    if os.path.exists(path) and not os.access(path, os.W_OK):  # a rename would not ask
+    """Writes the data to a temporary file beside `path`, with the same owner and permissions, and yields its path."""
+    if os.path.exists(path) and not os.access(path, os.W_OK):  # a rename would ignore the file's permissions
         raise PermissionError(errno.EACCES, "It is read-only")
     draft = os.path.join(os.path.dirname(path), f".flavorman-{os.urandom(4).hex()}.tmp")
     try:
         with open(draft, "xb") as file:
-            with suppress(OSError):  # there may be no file yet, and only root can give one away
+            with suppress(OSError):  # there may be no file yet, and only root can change a file's owner
                 status = os.stat(path)
                 os.chmod(draft, stat.S_IMODE(status.st_mode))
                 if sys.platform != "win32":
@@ -88,17 +91,20 @@ def _draft_of(path: str, data: bytes) -> Iterator[str]:
 
 
 @contextmanager
-def _turn_at(path: str) -> Iterator[None]:
-    """Lets one process at a time replace the file. A folder serves as the lock, as flock fails on many clusters."""
+def _lock_for(path: str) -> Iterator[None]:
+    """Holds the lock that lets one process at a time replace the file.
+
+    A folder serves as the lock, since flock fails on many clusters.
+    """
     lock = os.path.join(os.path.dirname(path), f".{os.path.basename(path)[:64]}.saving")
-    holder, since = None, time.monotonic()
+    last_made_at, since = None, time.monotonic()
     while True:
         with suppress(FileExistsError):
             os.mkdir(lock)
             break
         with suppress(FileNotFoundError):
-            if (made_at := os.stat(lock).st_ctime_ns) != holder:
-                holder, since = made_at, time.monotonic()
+            if (made_at := os.stat(lock).st_ctime_ns) != last_made_at:
+                last_made_at, since = made_at, time.monotonic()
             elif time.monotonic() - since > _SECONDS_UNTIL_ABANDONED:
                 os.rmdir(lock)
         time.sleep(0.01)

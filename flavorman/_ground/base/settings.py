@@ -1,4 +1,4 @@
-"""Every environment variable that flavorman reads."""
+"""Reads and validates every environment variable that configures flavorman."""
 
 import os
 
@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
-# Those that are the same for every engine.
+# The variables whose names are the same for every engine.
 VARIABLES = tuple(
     f"FLAVORMAN_{name}"
     for name in (
@@ -26,6 +26,7 @@ _ON, _OFF = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
 
 
 def text(variable: str) -> str | None:
+    """Returns a variable's value without quotes or outer spaces; None if it is unset or empty."""
     return _unquoted(recorded.variable(variable) or "") or None
 
 
@@ -33,7 +34,7 @@ def path(variable: str) -> str | None:
     value = text(variable)
     if value and value.lower().startswith(("http://", "https://")):
         _refuse(variable, "it takes a path, not a URL")
-    return value and recorded.absolute(value)
+    return recorded.absolute(value) if value else None
 
 
 def paths(variable: str) -> list[str]:
@@ -41,7 +42,10 @@ def paths(variable: str) -> list[str]:
 
 
 def split_paths(value: str) -> list[str]:
-    """A URL is not split at its colons, since the pieces of a password could no longer be told from paths."""
+    """Splits a list of paths, and makes each absolute.
+
+    A URL is not split at its colons, since the pieces of a password would then look like paths, and not be redacted.
+    """
     url = []
     if "://" in value or "@" in value:
         from flavorman._ground.base import urls
@@ -54,6 +58,7 @@ def split_paths(value: str) -> list[str]:
 
 
 def switch(variable: str) -> bool:
+    """Reads a variable that is on or off. An unset variable is off."""
     value = (text(variable) or "0").lower()
     if value not in _ON + _OFF:
         _refuse(variable, f"use one of {', '.join(_ON)} or {', '.join(_OFF)}")
@@ -92,7 +97,10 @@ def cache_dir() -> str | None:
 
 
 def shared_caches() -> list[str]:
-    """Lists the caches that are only read. Version 0.1.0 did not ask platformdirs, so its cache may be elsewhere."""
+    """Lists the read-only caches.
+
+    These include the cache of version 0.1.0, which did not use platformdirs, and so may have chosen another folder.
+    """
     caches = paths("FLAVORMAN_SHARED_CACHE")
     earlier = None if text("FLAVORMAN_CACHE_DIR") else system.default_cache_dir()
     if earlier and os.path.normpath(earlier) != _platformdirs_cache() and recorded.is_folder(earlier):
@@ -103,12 +111,12 @@ def shared_caches() -> list[str]:
 def _platformdirs_cache() -> str | None:
     import platformdirs
 
-    recorded.watch([("variables", start) for start in _READ_BY_PLATFORMDIRS])
+    recorded.watch([("variables", prefix) for prefix in _READ_BY_PLATFORMDIRS])
     try:
         folder = platformdirs.user_cache_dir("flavorman", appauthor=False)
     except (KeyError, OSError, RuntimeError, ValueError):
         folder = ""
-    # Its older releases take a relative XDG_CACHE_HOME, which the specification says to ignore.
+    # Older releases of platformdirs accept a relative XDG_CACHE_HOME, which the specification says to ignore.
     return os.path.normpath(folder) if os.path.isabs(folder) else system.default_cache_dir()
 
 
@@ -132,9 +140,11 @@ def makers_index(variable: str) -> str | None:
     from flavorman._ground.base import urls
 
     value = text(variable)
-    if value and urls.is_url_without_scheme(value):
+    if not value:
+        return None
+    if urls.is_url_without_scheme(value):
         raise FlavormanError("bad-setting", f"{variable} has credentials; start it with https://.")
-    return value and (urls.well_formed(value) if "://" in value else recorded.absolute(value))
+    return urls.well_formed(value) if "://" in value else recorded.absolute(value)
 
 
 def offline() -> bool:
@@ -150,23 +160,37 @@ def integrated_gpu() -> bool:
 
 
 def max_download() -> int | None:
-    """In bytes. A kB is 1000 of them, as in flavorman's messages, and a KiB is 1024."""
+    """Returns the limit on downloads in bytes, if there is one.
+
+    A kB is 1000 bytes, as in flavorman's messages, and a KiB is 1024.
+    """
     import re
 
     value = text("FLAVORMAN_MAX_DOWNLOAD")
     match = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?) *(?:([kmgt])(i?))?b?", (value or "").strip().lower())
     if value and not match:
         _refuse("FLAVORMAN_MAX_DOWNLOAD", "give a size such as 500MB or 2GiB")
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")) if match else None
+    if not match:
+        return None
+    number, prefix, is_binary = match.groups()
+    base = 1024 if is_binary else 1000
+    exponent = "kmgt".index(prefix) + 1 if prefix else 0
+    return int(float(number) * base**exponent)
 
 
 def probe_timeout() -> float:
-    """The default outlasts the 30 s for which a driver waits for Fabric Manager, before it says so."""
+    """Returns how many seconds a probe may take.
+
+    The default exceeds the 30 s for which NVIDIA's driver waits for Fabric Manager before it reports an error.
+    """
     return seconds("FLAVORMAN_PROBE_TIMEOUT", 45)
 
 
 def trial_timeout(library_bytes: int) -> float:
-    """The default allows for reading the libraries at 25 MB a second, as a busy network disk does."""
+    """Returns how many seconds a trial may take.
+
+    The default allows for reading the libraries at 25 MB a second, the speed of a busy network disk.
+    """
     return seconds("FLAVORMAN_TRIAL_TIMEOUT", 60 + library_bytes // 25_000_000)
 
 
@@ -179,13 +203,16 @@ def bind_timeout() -> float:
 
 
 def stall_timeout() -> float:
-    """The default outlasts a silent server's retries, and the longest Retry-After."""
+    """Returns for how many seconds a helper may make no progress.
+
+    The default exceeds the retries for a silent server, and the longest Retry-After.
+    """
     return seconds("FLAVORMAN_STALL_TIMEOUT", min(60 + 4 * network_timeout(), 1e6))
 
 
 def python() -> str | None:
     value = text("FLAVORMAN_PYTHON")
-    return value and os.path.expanduser(value)
+    return os.path.expanduser(value) if value else None
 
 
 def _in_capitals(name: str) -> str:
@@ -193,7 +220,7 @@ def _in_capitals(name: str) -> str:
 
 
 def _unquoted(value: str) -> str:
-    """Env files and cmd.exe leave their quotes in the value."""
+    """Strips spaces and one pair of quotes, which env files and cmd.exe leave in a value."""
     value = value.strip()
     quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\"" and value[0] not in value[1:-1]
     return value[1:-1].strip() if quoted else value

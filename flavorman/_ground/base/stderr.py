@@ -1,11 +1,11 @@
-"""The caller's standard error, which may be any object, or nothing."""
+"""Writes to the caller's standard error, which may be any object, or None."""
 
 import os
 import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
-OnProgress = Callable[[str, int, int], object]  # takes a file's name, and its bytes so far and in all
+OnProgress = Callable[[str, int, int], object]  # takes a file's name, its bytes so far and its total bytes
 
 
 class Terminal(NamedTuple):
@@ -15,11 +15,11 @@ class Terminal(NamedTuple):
 
 
 class Display(NamedTuple):
-    """Where progress is shown."""
+    """The destination of progress reports."""
 
     write: Callable[[str], None]
     terminal: Terminal | None
-    report: OnProgress | None = None  # the caller's own, in place of both
+    report: OnProgress | None = None  # the caller's own callback, which replaces `write` and `terminal`
 
 
 def write(text: str) -> None:
@@ -31,6 +31,7 @@ def write(text: str) -> None:
 
 
 def terminal() -> Terminal | None:
+    """Describes the terminal on standard error; None if there is none, or it is a dumb one."""
     try:
         if not sys.stderr.isatty():
             return None
@@ -43,4 +44,5 @@ def terminal() -> Terminal | None:
 
 
 def own_display() -> Display:
+    """Returns a display on this process's standard error."""
     return Display(write, terminal())

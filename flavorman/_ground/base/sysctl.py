@@ -1,7 +1,8 @@
-"""The values of macOS's kernel."""
+"""Reads the values of macOS's kernel."""
 
 
 def sysctl(name: str) -> str:
+    """Returns a value as `sysctl -n` prints it; an empty string if that fails."""
     import subprocess
 
     try:

@@ -5,7 +5,7 @@ import re
 
 from flavorman._ground.base.versions import is_dotted
 
-# What every process has. Their versions are judged apart, as `libc` and `glibcxx`.
+# The libraries that every process has. Their versions are checked separately, as `libc` and `glibcxx`.
 _BASE = (
     r"lib(c|m|dl|rt|pthread|util|resolv|nsl|anl|mvec|gcc_s|stdc\+\+)\.so(\.[0-9]+)?|ld-(linux|musl).*|libc\.musl.*"
     r"|(api|ext)-ms-.*|(kernel32|kernelbase|ntdll|user32|gdi32|advapi32|shell32|ole32|oleaut32|ws2_32|wsock32"
@@ -13,7 +13,7 @@ _BASE = (
     r"|cfgmgr32|comdlg32|secur32|userenv)\.dll"
 )
 
-# What a machine that is only named is assumed to have, or to get from its system's own packages.
+# The libraries that a machine known only by name is assumed to have, or to get from its system's own packages.
 _USUAL = (
     r"lib(gomp|quadmath|gfortran|atomic|z|bz2|lzma|zstd|ssl|crypto|crypt|numa|uuid|expat|udev|usb-1\.0|idn2|elf|tinfo"
     r"|drm\w*|E?GL\w*|OpenGL|X\w+|xcb[\w-]*|ICE|SM|g(lib|thread|object)-2\.0|vulkan|OpenCL)\.so[.0-9]*"
@@ -54,7 +54,7 @@ ONLY_ON = {"libquadmath.so.0": "x86_64", "libarmpl_lp64_mp.so": "aarch64"}
 CPP_LIBRARY = "libstdc++.so.6"
 _OF_THE_COMPILER = (CPP_LIBRARY, "libgcc_s.so.1")
 
-# What a conda package's programs may link to, beyond what its library does.
+# The libraries that a conda package's programs may link to, beyond those that its library links to.
 OPENSSL = {
     "linux": ("libssl.so.3", "libcrypto.so.3"),
     "macos": ("libssl.3.dylib", "libcrypto.3.dylib"),
@@ -66,34 +66,40 @@ PART_OF_MACOS = ("/usr/lib/", "/System/")
 
 
 def comparable(soname: str) -> str:
-    """Windows ignores the case of a DLL's name."""
+    """Returns a soname in the form for comparing: a DLL's name in lower case, since Windows ignores its case."""
     return soname.lower() if soname.lower().endswith(".dll") else soname
 
 
 def original_name(file_name: str) -> str:
-    """Takes away the hash that auditwheel or delvewheel adds to the name of a library that a wheel brings."""
+    """Removes the hash that auditwheel or delvewheel adds to the name of a library that is bundled in a wheel."""
     return re.sub(r"-[0-9a-f]{8,32}(?=\.)", "", file_name)
 
 
 def soname_by_convention(file_name: str) -> str:
-    """libgomp.so.1.0.0 answers to libgomp.so.1, whose link conda keeps in another package."""
+    """Returns the soname that a file's name implies, such as libgomp.so.1 for libgomp.so.1.0.0.
+
+    conda keeps the link with the shorter name in another package.
+    """
     return re.sub(r"(\.so\.[0-9]+)\.[0-9]+\.[0-9.]+$", r"\1", comparable(file_name))
 
 
 def is_base(soname: str) -> bool:
+    """Returns whether every process has this library."""
     return re.fullmatch(_BASE, soname, re.IGNORECASE) is not None
 
 
 def is_usual(soname: str) -> bool:
+    """Returns whether a machine can be assumed to have this library, or to get it from its system's packages."""
     return is_base(soname) or re.fullmatch(_USUAL, soname, re.IGNORECASE) is not None
 
 
 def is_part_of_libc(soname: str) -> bool:
-    """Returns whether it belongs to the system's loader, so that no program may be given another's copy."""
+    """Returns whether a library belongs with the system's loader, so that no other copy of it may be substituted."""
     return is_base(soname) and soname not in _OF_THE_COMPILER
 
 
 def how_to_get(soname: str) -> str | None:
+    """Returns a clause that says how to install a library; None if that is not known."""
     return next((known[soname] for known in (*COMMON.values(), OFTEN_MISSING) if soname in known), None)
 
 
@@ -106,6 +112,9 @@ def is_python_extension(path: str) -> bool:
 
 
 def version_in_file_name(path: str, soname: str) -> str | None:
-    """Returns 9.5.1 for libcudnn.so.9.5.1; None where the file's name says no more than the soname."""
+    """Returns the version in a file's name, such as 9.5.1 for libcudnn.so.9.5.1.
+
+    Returns None if the name says no more than the soname does.
+    """
     version = os.path.basename(path).partition(".so.")[2]
     return version if is_dotted(version) and version != soname.partition(".so.")[2] else None

@@ -1,4 +1,4 @@
-"""URLs as people write them, with any character in their passwords."""
+"""Parses URLs as people write them, with any character in their passwords."""
 
 import os
 import re
@@ -16,13 +16,16 @@ def is_web_url(text: str) -> bool:
 
 
 def is_url_without_scheme(text: str) -> bool:
-    """As in user:password@host/path, which would otherwise pass for a folder, and be shown."""
+    """Returns whether the text looks like user:password@host/path.
+
+    Such text would otherwise be treated as a folder, and be shown with its password.
+    """
     has_credentials = re.match(r"(//)?([^/\\:]{2,}:(?!//).*@|[^/\\:]+@[^/\\]*[.:])", text)
     return bool(has_credentials) and not os.path.exists(text)
 
 
 def well_formed(url: str) -> str:
-    """Escapes the characters of a user name and password that a parser would take for the end of them."""
+    """Escapes the characters in a URL's user name and password that a parser would mistake for their end."""
     if not is_web_url(url) or "@" not in url:
         return url
     from urllib.parse import quote
@@ -33,13 +36,14 @@ def well_formed(url: str) -> str:
 
 
 def is_ambiguous(url: str) -> bool:
-    """Returns whether its path could also be the end of a password, as in https://host:123/x@example.org."""
-    host, _, path = well_formed(url).partition("://")[2].partition("/")
+    """Returns whether a URL's path could also be the end of a password, as in https://host:123/x@example.org."""
+    _, _, address = well_formed(url).partition("://")
+    host, _, path = address.partition("/")
     return "@" in path.partition("?")[0] and re.search(r"[:@]", host.rpartition("]")[2]) is not None
 
 
 def without_secrets(url: str) -> str:
-    """Returns a URL with no user, password, query or conda token. One that `is_ambiguous` loses too much."""
+    """Returns a URL with no user, password, query or conda token. An ambiguous URL may lose part of its path too."""
     scheme, is_url, address = url.partition("://")
     if not is_url:
         return url
@@ -76,18 +80,22 @@ def start_of_url(text: str, separator: str) -> int | None:
 
 
 def _end_of_credentials(address: str) -> int:
-    """Returns the position of the @ before the host, in what follows a scheme; 0 if there are no credentials.
+    """Returns the position of the @ before the host, in the text after a scheme; 0 if there are no credentials.
 
-    A password may hold / and @, and so may a path. What is valid as it stands keeps its meaning, unless a later @ is
-    followed by a host with a port, which no path has.
+    A password may hold / and @, and so may a path. An address that is valid as written keeps its standard meaning,
+    unless a later @ is followed by a host with a port, which no path has.
     """
-    signs = [position for position, character in enumerate(address) if character == "@"]
-    if with_port := [position for position in signs if _HOST_WITH_PORT.match(address, position + 1)]:
+    at_signs = [position for position, character in enumerate(address) if character == "@"]
+    if with_port := [position for position in at_signs if _HOST_WITH_PORT.match(address, position + 1)]:
         return with_port[0]
     authority = re.split("[/?#]", address)[0]
-    as_it_stands = authority.rfind("@")
-    if not signs or _CERTAIN_HOST.match(address, as_it_stands + 1) or (as_it_stands < 0 and _ANY_HOST.match(address)):
-        return max(as_it_stands, 0)
-    with_host = [position for position in signs if _CERTAIN_HOST.match(address, position + 1)]
-    with_host += [position for position in signs if _ANY_HOST.match(address, position + 1)]
-    return with_host[0] if with_host else signs[-1]
+    standard_end = authority.rfind("@")
+    if (
+        not at_signs
+        or _CERTAIN_HOST.match(address, standard_end + 1)
+        or (standard_end < 0 and _ANY_HOST.match(address))
+    ):
+        return max(standard_end, 0)
+    with_host = [position for position in at_signs if _CERTAIN_HOST.match(address, position + 1)]
+    with_host += [position for position in at_signs if _ANY_HOST.match(address, position + 1)]
+    return with_host[0] if with_host else at_signs[-1]

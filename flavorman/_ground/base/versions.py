@@ -1,4 +1,4 @@
-"""Dotted version numbers of drivers, toolkits and system libraries, which are not PEP 440."""
+"""Compares the dotted version numbers of drivers, toolkits and system libraries, which do not follow PEP 440."""
 
 import re
 from functools import lru_cache
@@ -18,7 +18,7 @@ def major(version: str) -> int:
 
 
 def older(have: str | None, want: str | None) -> bool:
-    """True only where it is certain: an unknown version, or an unknown part of one, is not older."""
+    """Returns whether `have` is certainly older than `want`. An unknown version, or part of one, is not older."""
     if have is None or want is None:
         return False
     ours, theirs = parts(have), parts(want)

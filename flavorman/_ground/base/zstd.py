@@ -1,4 +1,4 @@
-"""Zstandard, which Python has from 3.14."""
+"""Imports Zstandard: from the standard library on Python 3.14 and later, and from its backport before that."""
 
 import importlib
 import sys

@@ -1,1 +1,4 @@
-"""What a library's own bytes say. Nothing here loads the library or needs NVIDIA's tools."""
+"""Reads facts from a library's own bytes, without loading the library or using NVIDIA's tools.
+
+To add a file format, write a module whose `read` returns a `reader.Library`, and call it from `library._read`.
+"""

@@ -1,4 +1,4 @@
-"""ELF libraries, read as the loader reads them: through the program headers.
+"""Reads ELF libraries as the loader does, through their program headers.
 
 pyelftools is not used: it fails on published builds whose section headers are damaged but that load,
 and its import alone takes longer than reading the largest engine.
@@ -43,7 +43,7 @@ def read(reader: ByteReader) -> Library:
         raise Malformed("it is an ELF file, but not a shared library")
     table = reader.read(segments_at, segment_count * _SEGMENT.size, "the table of segments")
     segments = list(_SEGMENT.iter_unpack(table))
-    loaded = [segment[1:] for segment in segments if segment[0] == _LOAD]
+    loaded = [(offset, address, size) for segment_kind, offset, address, size in segments if segment_kind == _LOAD]
     for offset, _, size in loaded:
         reader.require(offset, size, "a segment")
 
@@ -64,11 +64,12 @@ def read(reader: ByteReader) -> Library:
         return [text(index) for index in walk(reader, offset_of(tags[tag]))] if tag in tags else []
 
     wanted = versions(_VERSION_NEEDS, _needed_versions)
-    # Where a library does not say, x86-64's loader takes it to need an executable stack.
+    # If a library has no stack segment, the loader on x86-64 assumes that it needs an executable stack.
     stack_flags = dict(_SEGMENT_FLAGS.iter_unpack(table)).get(_STACK_SEGMENT, _MACHINES.get(machine) == "x86_64")
     search_path = tags.get(_RUNPATH, tags.get(_RPATH))
     soname = text(tags[_SONAME]) if _SONAME in tags else None
-    defined = versions(_VERSION_DEFINITIONS, _defined_versions) if "stdc++" in (soname or "stdc++") else []
+    may_be_libstdcxx = not soname or "stdc++" in soname
+    defined = versions(_VERSION_DEFINITIONS, _defined_versions) if may_be_libstdcxx else []
     return Library(
         os="linux",
         arch=_MACHINES.get(machine, f"processor type {machine}"),
@@ -94,6 +95,7 @@ def _dynamic_entries(reader: ByteReader, segments: list[tuple[int, ...]]) -> lis
 
 
 def _needed_versions(reader: ByteReader, offset: int) -> Iterator[int]:
+    """Yields the string table index of each symbol version that the library needs."""
     total = 0
     for _ in range(_MOST_RECORDS):
         count, first, following = reader.unpack(_VERSION_NEED, offset, "a needed version")
@@ -111,6 +113,7 @@ def _needed_versions(reader: ByteReader, offset: int) -> Iterator[int]:
 
 
 def _defined_versions(reader: ByteReader, offset: int) -> Iterator[int]:
+    """Yields the string table index of each symbol version that the library defines."""
     for _ in range(_MOST_RECORDS):
         first, following = reader.unpack(_VERSION_DEFINITION, offset, "a version")
         yield reader.unpack(_WORD, offset + first, "a version")[0]

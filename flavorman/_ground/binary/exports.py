@@ -1,4 +1,4 @@
-"""The names that a library of any system offers to others."""
+"""Lists the names that a library exports, on any system."""
 
 from struct import Struct
 
@@ -12,10 +12,13 @@ _KIND, _EXPORTED = 0xFF, 0x0F  # defined in a section, and visible outside
 
 
 def exported_names(path: str) -> set[str] | None:
-    """Returns None if its table of symbols cannot be found, as in a file whose section headers were stripped."""
+    """Returns the names that a library exports.
+
+    Returns None if its symbol table cannot be found, as in a file whose section headers were stripped.
+    """
     library = read_library(path)
     if SYMBOLS in library.sections:
-        names = _of_a_dylib(path, library)
+        names = _dylib_exports(path, library)
     elif ".dynsym" in library.sections or library.os == "windows":
         names = defined_symbols(path, library)
     else:
@@ -23,7 +26,7 @@ def exported_names(path: str) -> set[str] | None:
     return {name.decode(errors="replace") for name in names}
 
 
-def _of_a_dylib(path: str, library: Library) -> set[bytes]:
+def _dylib_exports(path: str, library: Library) -> set[bytes]:
     with reading(path) as reader:
         table = reader.read(*library.sections[SYMBOLS], "the table of symbols")
         names = reader.read(*library.sections[NAMES], "the names of the symbols")

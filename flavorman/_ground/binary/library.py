@@ -19,7 +19,11 @@ _read_before: "dict[tuple[str, FileStamp], Library]" = {}
 
 
 def read_library(path: str) -> Library:
-    """A start looks at a library for several ends, and reads it once. Only a recording makes sure of its stamps."""
+    """Reads a library's headers. Raises `bad-binary` if the file is not a library.
+
+    A start needs the same library for several purposes, so the result is cached by the file's stamp. The cache is used
+    only during a recording, since only a recording makes sure that stamps are reliable.
+    """
     if not recorded.is_on():
         return _read(path)
     recorded.stamp(path)
@@ -42,7 +46,10 @@ def _read(path: str) -> Library:
 
 
 def is_text(path: str) -> bool:
-    """A linker script is named like a library, and so is a link that some tool has unpacked as its target's name."""
+    """Returns whether a file is text, although it may be named like a library.
+
+    A linker script is such a file, and so is a link that some tool has unpacked as a file that holds the target's name.
+    """
     try:
         with reading(path) as reader:
             start = reader.read(0, min(512, reader.size), "the start")
@@ -65,7 +72,7 @@ def is_program(path: str) -> bool:
 def on_search_path(soname: str, path: str, library: Library) -> str | None:
     """Returns the file that a library's own search path finds for a dependency.
 
-    Only folders relative to the library count: an absolute one describes the machine that built it.
+    Only folders relative to the library count, since an absolute folder describes the machine that built it.
     """
     for entry in library.search_path:
         if entry.startswith("$ORIGIN"):
@@ -79,7 +86,7 @@ def on_search_path(soname: str, path: str, library: Library) -> str | None:
 
 @contextmanager
 def reading(path: str) -> Iterator[ByteReader]:
-    """Opens a binary, and turns whatever is wrong with it into `bad-binary`."""
+    """Opens a binary for reading, and turns any fault in the file into a `bad-binary` error."""
     recorded.stamp(path)
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever

@@ -1,4 +1,4 @@
-"""macOS dylibs."""
+"""Reads the Mach-O libraries of macOS."""
 
 import posixpath
 from struct import Struct
@@ -9,7 +9,7 @@ from flavorman._ground.binary.reader import ByteReader, Library, Malformed
 _THIN, _UNIVERSAL = b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"
 MAGICS = (_THIN, _UNIVERSAL)
 
-SYMBOLS, NAMES = "symbols", "names of symbols"  # among a library's sections
+SYMBOLS, NAMES = "symbols", "names of symbols"  # the keys of the symbol and string tables in `Library.sections`
 
 _HEADER = Struct("<4sI4xII12x")
 _COMMAND = Struct("<III")
@@ -34,7 +34,9 @@ def read(reader: ByteReader) -> Library:
         raise Malformed("it is not a shared library")  # Java classes start with the same bytes
     starts = [reader.unpack(_SLICE, 8 + index * _SLICE.size, "a slice")[0] for index in range(count)]
     slices = [_read_slice(reader, start) for start in starts]
-    return slices[0]._replace(arch="universal2") if len({s.arch for s in slices}) > 1 else slices[0]
+    first = slices[0]
+    is_universal = len({each.arch for each in slices}) > 1
+    return first._replace(arch="universal2") if is_universal else first
 
 
 def _read_slice(reader: ByteReader, start: int) -> Library:
@@ -69,7 +71,8 @@ def _read_slice(reader: ByteReader, start: int) -> Library:
                 search_path.append(text)
             elif not text.startswith(PART_OF_MACOS):
                 needed.append(name)
-                search_path += [folder] if folder != "@rpath" else []
+                if folder != "@rpath":
+                    search_path.append(folder)
             elif ".framework/" in text:
                 frameworks.append(name)
         offset += size

@@ -1,4 +1,4 @@
-"""Windows DLLs."""
+"""Reads the DLLs of Windows."""
 
 import mmap
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from flavorman._ground.binary.reader import ByteReader, Library, Malformed
 MAGIC = b"MZ"
 
 _MACHINES = {0x8664: "x86_64", 0xAA64: "aarch64", 0x14C: "32-bit x86"}
-_EXPORTS, _IMPORTS, _DELAYED_IMPORTS = 0, 1, 13  # their places among the data directories
+_EXPORTS, _IMPORTS, _DELAYED_IMPORTS = 0, 1, 13  # indexes into the data directories
 _EXPORTED_NAMES = Struct("<24xI4xI")  # how many there are, and the address of their table
 _ADDRESS = Struct("<I")
 _LONGEST_NAME = 1 << 13
@@ -43,24 +43,24 @@ def read(reader: ByteReader, path: str) -> Library:
 
 
 def imported_names(path: str) -> dict[str, frozenset[bytes]]:
-    """Returns, by DLL, the names that it takes from there."""
+    """Returns the names that a DLL imports, by the DLL that they come from."""
     with _opened(path) as image:
         image.parse_data_directories([_IMPORTS, _DELAYED_IMPORTS])
         entries = [*getattr(image, "DIRECTORY_ENTRY_IMPORT", ()), *getattr(image, "DIRECTORY_ENTRY_DELAY_IMPORT", ())]
         names: dict[str, frozenset[bytes]] = {}
         for entry in entries:
-            # pefile cuts a long name short, and makes one up for some imports by number.
-            whole = (
+            # The names are read directly, since pefile truncates long ones, and invents some for imports by ordinal.
+            full_names = (
                 image.get_string_at_rva(each.hint_name_table_rva + 2, _LONGEST_NAME)
                 for each in entry.imports
                 if not each.import_by_ordinal
             )
-            names[_name_of(entry)] = names.get(_name_of(entry), frozenset()) | set(whole)
+            names[_name_of(entry)] = names.get(_name_of(entry), frozenset()) | set(full_names)
         return names
 
 
 def exported_names(reader: ByteReader, path: str) -> frozenset[bytes]:
-    """Reads their table directly, as pefile takes seconds over torch's."""
+    """Returns the names that a DLL exports. The table is read directly, since pefile takes seconds over torch's."""
     with _opened(path) as image:
         address = image.OPTIONAL_HEADER.DATA_DIRECTORY[_EXPORTS].VirtualAddress
         count, table = _EXPORTED_NAMES.unpack(image.get_data(address, _EXPORTED_NAMES.size)) if address else (0, 0)
@@ -82,8 +82,8 @@ def _opened(path: str) -> Iterator[Any]:
     import pefile
 
     try:
-        # Given a path, pefile runs the garbage collector whenever it closes one, which takes longer than the rest.
+        # Given a path, pefile runs the garbage collector whenever it closes the file, which takes longer than parsing.
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             yield pefile.PE(data=data, fast_load=True)
-    except Exception as error:  # pefile lets struct and index errors out on damaged files
+    except Exception as error:  # pefile raises struct and index errors on damaged files
         raise Malformed(f"it is a damaged Windows file ({error})") from None

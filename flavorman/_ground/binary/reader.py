@@ -12,6 +12,8 @@ class Malformed(Exception):
 
 
 class Library(NamedTuple):
+    """The facts in a library's headers, in the same form for every file format."""
+
     os: str
     arch: str
     soname: str | None
@@ -22,20 +24,26 @@ class Library(NamedTuple):
     glibcxx: str | None = None
     defines_glibcxx: str | None = None
     os_version: str | None = None
-    loader_path_comes_first: bool = False  # before `search_path`, as with RUNPATH but not RPATH
+    # The loader path is searched before `search_path`, as with RUNPATH but not RPATH.
+    loader_path_comes_first: bool = False
     executable_stack: bool = False
-    frameworks: tuple[str, ...] = ()  # of macOS
+    frameworks: tuple[str, ...] = ()  # the macOS frameworks that it links to
     delayed: tuple[str, ...] = ()  # DLLs that Windows loads at the first call into them
 
 
 class ByteReader:
-    """Reads by offset. The file is not mapped: that would count as resident, and crash if it shrank."""
+    """Reads a file by offset, and raises Malformed for a read past its end.
+
+    The file is not mapped, since a mapping would count as resident memory, and would crash the process if the file
+    shrank. In each method, `what` names the data for the error message.
+    """
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self.size = os.fstat(file.fileno()).st_size
 
     def require(self, offset: int, length: int, what: str) -> None:
+        """Raises Malformed unless these bytes lie inside the file."""
         if offset < 0 or length < 0 or offset + length > self.size:
             raise Malformed(f"it is truncated or damaged: {what} lies past its end ({self.size} bytes)")
 

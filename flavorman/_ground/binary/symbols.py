@@ -1,4 +1,4 @@
-"""The symbols that an ELF library or a DLL takes from others, and those that it offers."""
+"""Lists the symbols that an ELF library or a DLL imports and exports."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,14 +15,17 @@ _GLOBAL, _UNDEFINED = 1, 0
 
 @dataclass(frozen=True, repr=False)
 class ElfSymbols:
-    """A library's two tables. Most are never looked into, so their names are listed only when they are asked for."""
+    """An ELF library's symbol table and string table.
+
+    Most libraries' symbols are never needed, so the names are listed only on demand.
+    """
 
     table: bytes
     names: bytes
 
     @cached_property
     def called(self) -> frozenset[bytes]:
-        """Leaves out the weak ones, which may stay undefined."""
+        """The symbols that it imports, except the weak ones, which may stay undefined."""
         entries = _SYMBOL.iter_unpack(self.table)
         return self._named([at for at, kind, section in entries if section == _UNDEFINED and kind >> 4 == _GLOBAL])
 
@@ -37,7 +40,7 @@ class ElfSymbols:
 
 @dataclass(frozen=True, repr=False)
 class DllSymbols:
-    """Unlike an ELF library, a DLL says which other one it takes each symbol from."""
+    """A DLL's symbols. Unlike an ELF library, a DLL says which other DLL each imported symbol comes from."""
 
     called_in: Mapping[str, frozenset[bytes]]
     defined: frozenset[bytes]
@@ -49,7 +52,7 @@ class DllSymbols:
 
 @dataclass(frozen=True, repr=False)
 class ListedSymbols:
-    """An ELF library's, as they were saved."""
+    """An ELF library's symbols, restored from a saved list."""
 
     called: frozenset[bytes]
     defined: frozenset[bytes]
@@ -59,7 +62,7 @@ Symbols = ElfSymbols | DllSymbols | ListedSymbols
 
 
 def symbols_of(path: str, library: Library) -> Symbols | None:
-    """Returns None if it has no table of them that can be found."""
+    """Returns a library's symbols; None if no symbol table can be found."""
     if library.os == "windows":
         with reading(path) as reader:
             return DllSymbols(pe.imported_names(path), pe.exported_names(reader, path))

@@ -1,4 +1,4 @@
-"""The names of conda's packages and platforms."""
+"""Parses and builds the names of conda's packages and platforms."""
 
 import re
 from collections.abc import Sequence
@@ -19,13 +19,14 @@ _SUBDIRS = {
 }
 
 
-# The packages that hold a library, where its name does not suggest them.
+# The packages that hold a library, for libraries whose names do not suggest their packages.
 _PACKAGES_OF = {
     r"lib(ssl|crypto)[.-].*": ("openssl",),
     r"lib(omp|iomp5md)\.(dylib|dll)": ("llvm-openmp", "intel-openmp"),
     r"(vcruntime|msvcp|vcomp)140.*\.dll": ("vc14_runtime", "vcomp14"),
 }
-# What a library opens only once it is at work, and ends the process without. LLVM's libiomp5md.dll only forwards.
+# The libraries that a library opens only once it is in use. It ends the process if they are missing. LLVM's
+# libiomp5md.dll only forwards calls.
 _OPENED_LATER = {r"mkl_rt\.[0-9]+\.dll": ["libomp.dll", "libiomp5md.dll"]}
 
 
@@ -47,19 +48,25 @@ def parse_file_name(file: str) -> PackageName:
 
 
 def packages_of(soname: str) -> tuple[str, ...]:
+    """Returns the packages that hold a library whose name does not suggest them."""
     return next((names for pattern, names in _PACKAGES_OF.items() if re.fullmatch(pattern, soname.lower())), ())
 
 
 def opened_later_by(soname: str) -> list[str]:
+    """Lists the libraries that this library opens at run time, and cannot do without."""
     return next((names for pattern, names in _OPENED_LATER.items() if re.fullmatch(pattern, soname.lower())), [])
 
 
 def with_windows_spellings(paths: Sequence[str]) -> tuple[str, ...]:
-    """A package for Windows has under Library/ what the others have at their root."""
+    """Returns the paths, followed by the same paths under Library/.
+
+    A package for Windows has under Library/ what other packages have at their root.
+    """
     return *paths, *(f"Library/{path}" for path in paths if "/" in path and not path.startswith("Library/"))
 
 
 def subdir_of(platform: str) -> str:
+    """Returns conda's subdirectory, such as linux-64, for a wheel platform tag."""
     first = platforms.parse(platform)[0]
     return subdir_for(first.os or "", first.arches[0] if first.arches else "")
 

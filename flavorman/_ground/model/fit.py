@@ -1,4 +1,4 @@
-"""How code and a machine fit, or fail to."""
+"""Values that say whether code is compatible with a machine, and why not."""
 
 from collections.abc import Mapping
 from enum import Enum, auto
@@ -12,7 +12,7 @@ from flavorman._ground.model.requirements import GpuCode
 
 
 class Coverage(Enum):
-    """What a library has for one GPU."""
+    """The kind of code that a library has for one GPU."""
 
     MACHINE_CODE = auto()
     COMPILED_BY_DRIVER = auto()
@@ -26,20 +26,22 @@ class Coverage(Enum):
 
 
 class Incompatibility(NamedTuple):
+    """One reason why code cannot run on a machine, with the fixes for it."""
+
     code: ReasonCode
-    problem: str  # what it needs, and what the machine has
-    fixes: tuple[Fix, ...] | None = None  # None where nothing can help; empty where it is told elsewhere
+    problem: str  # what the code needs, and what the machine has
+    fixes: tuple[Fix, ...] | None = None  # None if nothing can help; empty if the fix is given elsewhere
 
     def __str__(self) -> str:
         return " ".join([self.problem, *map(str, self.fixes or ())])
 
 
-# In place of an engine's own reason, for the builds that are left once several have failed on a device.
+# This replaces an engine's own reason, for the builds that remain once several have failed on a device.
 NOT_TRIED = "So many builds failed on it that no more are downloaded; pin a version to try another."
 
 
 def cannot_start(refused: Mapping[Device, str]) -> str:
-    """Returns sentences with the engine's own reasons, each told once."""
+    """Returns sentences that say which devices an engine cannot start, giving each of its reasons once."""
     by_reason: dict[str, list[Device]] = {}
     for device, reason in refused.items():
         by_reason.setdefault(reason, []).append(device)

@@ -1,4 +1,7 @@
-"""What a user can do about a build that does not fit. Each fix is a value; `str` puts it in words, here alone."""
+"""The fixes that a user can apply when a build is incompatible with the machine.
+
+Each fix is a value, and its `__str__` is the only place that words it. To add a fix, subclass `Fix`.
+"""
 
 from dataclasses import dataclass
 
@@ -6,7 +9,10 @@ from flavorman._ground.base import system_libraries, words
 
 
 class Fix:
-    """Equality is written once, here: a dataclass would compile it for each fix, at every start."""
+    """The base of all fixes. Two fixes are equal if they have the same class and the same fields.
+
+    Equality is written here once, since a dataclass would compile it again for each fix, at every start.
+    """
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)
@@ -21,9 +27,9 @@ class Fix:
 @dataclass(eq=False, repr=False)
 class UpgradeDriver(Fix):
     vendor: str
-    version: str | None  # the oldest that will do, if that is known
+    version: str | None  # the oldest version that works, if that is known
     toolkit: str  # such as "CUDA 12.4"
-    last_series: str | None = None  # of drivers for this GPU
+    last_series: str | None = None  # the last series of drivers that supports this GPU
 
     def __str__(self) -> str:
         target = f"{self.version} or newer" if self.version else f"one for {self.toolkit}"
@@ -38,6 +44,8 @@ class InstallDriver(Fix):
 
 @dataclass(eq=False, repr=False)
 class UseLesserDevice(Fix):
+    """Advises how to use an integrated or software device, which is skipped by default."""
+
     kind: str  # integrated or software
     accelerator: str
 
@@ -78,7 +86,7 @@ class UpgradeFlavorman(Fix):
 
 @dataclass(eq=False, repr=False)
 class InstallPackage(Fix):
-    """The system's package that holds a library."""
+    """Advises installing the system package that holds a library."""
 
     soname: str
 
@@ -88,9 +96,9 @@ class InstallPackage(Fix):
 
 @dataclass(eq=False, repr=False)
 class InstallToolkit(Fix):
-    variable: str  # that names the installation
+    variable: str  # the environment variable that names the installation
     prefix: str = ""
-    conda_packages: tuple[str, ...] = ()  # none where conda-forge cannot help
+    conda_packages: tuple[str, ...] = ()  # empty if conda-forge cannot help
     also_in: str = ""
 
     def __str__(self) -> str:
@@ -111,7 +119,7 @@ class SetVariable(Fix):
 
 
 class LoadFirst(Fix):
-    """For a library that the process has already loaded, and that the loader will not replace."""
+    """Advises loading the engine earlier, when the process already has a library that the loader will not replace."""
 
     def __str__(self) -> str:
         return "Load this engine before whatever loaded that copy, or in a process of its own."

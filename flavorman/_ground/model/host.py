@@ -1,4 +1,4 @@
-"""The host profile. Attributes are the keys of `flavorman detect --json`."""
+"""The values that make up a host profile. Their attributes are the keys of `flavorman detect --json`."""
 
 import os
 import re
@@ -19,7 +19,7 @@ class Libc:
 
 @dataclass(frozen=True)
 class Driver:
-    """NVIDIA's driver: its version, and the newest CUDA that it supports. None is unknown."""
+    """NVIDIA's driver: its version, and the newest CUDA that it supports. None means unknown."""
 
     version: str | None
     cuda: str | None
@@ -41,7 +41,7 @@ class Gpu:
     pci: str | None = field(default=None, compare=False)
     uuid: str | None = field(default=None, compare=False)
 
-    # What the devices of other APIs have as well.
+    # These attributes let a `Gpu` be used like an `ApiDevice`.
     api: ClassVar[str] = "cuda"
     kind: ClassVar[str] = "discrete"
     version: ClassVar[str | None] = None
@@ -57,7 +57,7 @@ class Gpu:
 
 @dataclass(frozen=True)
 class ApiDevice:
-    """A GPU as ROCm, XPU, Vulkan or Metal shows it. `pci` and `uuid` tell one card that is seen through two APIs."""
+    """A GPU as ROCm, XPU, Vulkan or Metal shows it. `pci` and `uuid` identify a card that two APIs both show."""
 
     api: str
     index: int  # in that API's own order
@@ -65,11 +65,11 @@ class ApiDevice:
     kind: str = "discrete"  # or integrated, or software
     target: str = ""  # ROCm's, such as gfx1100; or Intel's family, such as bmg
     features: tuple[str, ...] = ()  # the modes that it is in, such as xnack-
-    version: str | None = None  # of Vulkan
+    version: str | None = None  # the Vulkan version that it supports
     memory: int | None = None
     pci: str | None = None
     uuid: str | None = None
-    _maker: str | None = field(default=None, compare=False, repr=False)  # where Vulkan has just told it
+    _maker: str | None = field(default=None, compare=False, repr=False)  # known only just after a Vulkan probe
 
     def __str__(self) -> str:
         about = ", ".join(filter(None, [self.name, "" if self.target in self.name else self.target]))
@@ -82,22 +82,25 @@ Device = Gpu | ApiDevice
 
 @dataclass(frozen=True)
 class KernelCard:
-    """A card as the kernel shows it, which needs no driver for computing. It is no part of a profile."""
+    """A card as the kernel shows it, even with no compute driver installed. It is not part of a profile."""
 
     maker: str
     pci: str | None
-    is_weak: bool  # it is integrated, and is left idle unless it is asked for
+    is_weak: bool  # True for an integrated GPU that is not used unless the user asks for it
     model: str = ""
 
     def __str__(self) -> str:
-        about = ", ".join(filter(None, [self.model, self.pci and f"PCI {self.pci}"]))
+        about = ", ".join(filter(None, [self.model, f"PCI {self.pci}" if self.pci else ""]))
         return f"an {self.maker} GPU" + (f" ({about})" if about else "")
 
 
 def words_for(indexes: Sequence[int], api: str = "cuda") -> str:
-    """Names some devices of one API, as in `GPUs 0, 1`."""
+    """Names some devices of one API, as in `GPUs 0, 1`. With no devices, returns `the CPU`."""
+    if not indexes:
+        return "the CPU"
     noun = "GPU" if api == "cuda" else f"{API_NAMES.get(api)} device"
-    return f"{noun}{'s' if len(indexes) > 1 else ''} {', '.join(map(str, indexes))}" if indexes else "the CPU"
+    plural = "s" if len(indexes) > 1 else ""
+    return f"{noun}{plural} {', '.join(map(str, indexes))}"
 
 
 def target_of(device: Device) -> str:
@@ -107,6 +110,8 @@ def target_of(device: Device) -> str:
 
 @dataclass(frozen=True)
 class HostLibrary:
+    """A library that is installed on a host, with its version and the GPU code that it holds."""
+
     soname: str
     path: str
     version: str | None = None
@@ -118,14 +123,16 @@ class HostLibrary:
 
 @dataclass(frozen=True)
 class Problem:
+    """Something that is wrong with a GPU driver on a host."""
+
     code: str
     message: str
-    api: str = "cuda"  # whose driver has it
+    api: str = "cuda"  # the API whose driver has the problem
 
 
 @dataclass(frozen=True, kw_only=True)
 class Host:
-    """A machine, as far as it bears on which builds can run."""
+    """A machine's profile: the facts that decide which builds can run on it."""
 
     schema: int = 1
     os: str
@@ -143,16 +150,18 @@ class Host:
     problems: list[Problem] = field(default_factory=list)
 
     def __str__(self) -> str:
-        """The short form: `cu112/sm_61`, `gfx1100`, `vulkan`, `metal` or `cpu`."""
+        """Returns the short form: `cu112/sm_61`, `gfx1100`, `vulkan`, `metal` or `cpu`."""
         if not self.gpus:
             real = [device for device in self.devices if device.kind == "discrete" or device.api == "metal"]
             real = [device for device in real if device.api != "xpu" or not devices_of(self, "rocm")]
-            return ",".join(device.target for device in real if device.target) or (real[0].api if real else "cpu")
-        cuda = (self.driver and self.driver.cuda) or "?"
+            if not real:
+                return "cpu"
+            return ",".join(device.target for device in real if device.target) or real[0].api
+        cuda = self.driver.cuda if self.driver and self.driver.cuda else "?"
         return f"cu{cuda.replace('.', '')}/{','.join(gpu.sm for gpu in self.gpus)}"
 
 
-# A machine as a caller names it: a short form or a profile's path will do. None is this one.
+# A machine as a caller names it: a `Host`, a short form or a profile's path. None means this machine.
 GivenHost = Host | str | os.PathLike[str] | None
 
 
@@ -169,7 +178,7 @@ def problems_of(host: Host, api: str) -> list[Problem]:
 
 
 def pci_address(text: str) -> str:
-    """Reads 0000:03:00.0, also with nvidia-smi's longer domain or with none."""
+    """Returns a PCI address in the form 0000:03:00.0. Also accepts nvidia-smi's longer domain, or no domain."""
     match = re.fullmatch(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", text.strip().lower())
     if not match:
         raise ValueError(f"'{text}' is not a PCI address such as 0000:03:00.0")

@@ -1,4 +1,4 @@
-"""What a manifest says."""
+"""The values that a manifest is read into: its builds, its runtimes and the engine's C API."""
 
 import posixpath
 import re
@@ -16,38 +16,53 @@ from flavorman._ground.model.wheel_names import project_name
 
 @dataclass(frozen=True)
 class CApi:
+    """An engine's C API, as a manifest's `[api]` table describes it."""
+
     declarations: str = ""
     headers: tuple[str, ...] = ()
     check: str | None = None
     last_error: str | None = None
     version: str | None = None
     required: tuple[str, ...] = ()  # if there are any, a build may lack the other declared functions
-    since: tuple[tuple[str, str], ...] = ()  # a function, or Struct.member and all after it; and its first version
-    folder: str | None = field(default=None, compare=False)  # where the headers may lie too; most often the manifest's
+    # Pairs of a name and the first version that has it. The name is a function, or Struct.member for that member and
+    # all after it.
+    since: tuple[tuple[str, str], ...] = ()
+    # Another place to look for the headers, most often the manifest's folder.
+    folder: str | None = field(default=None, compare=False)
 
     @property
     def names_some_c(self) -> bool:
+        """Whether there are any headers or declarations to bind."""
         return bool(self.headers or self.declarations.strip())
 
     def required_among(self, lacking: set[str], has_headers: bool) -> list[str]:
-        """Returns those of these functions that a build must have. Headers promise more than libraries export."""
+        """Returns the functions in `lacking` that a build must have.
+
+        With headers, only the required ones count, since headers declare more than libraries export.
+        """
         may_lack_some = has_headers or self.required
         return sorted(lacking.intersection([self.last_error, *self.required]) if may_lack_some else lacking)
 
     def as_of(self, version: Version) -> "CApi":
-        """Cuts each table of functions where that version's ends: a call past its end would crash."""
+        """Returns the API as it was in a version, without the functions and struct members that were added later.
+
+        A table of function pointers must end where that version's table ends, since a call past the end would crash.
+        """
         text = self.declarations
         for place, added_in in self.since:
             struct, _, member = place.partition(".")
             if version.release < Version(added_in).release:
-                rest = rf"(\bstruct {struct} *\{{[^}}]*?)^[^\n}}]*\(\*{member}\)[^}}]*"
-                text = re.sub(rest if member else rf"()^.*\b{place}\(.*\n", r"\1", text, count=1, flags=re.MULTILINE)
+                if member:
+                    pattern = rf"(\bstruct {struct} *\{{[^}}]*?)^[^\n}}]*\(\*{member}\)[^}}]*"
+                else:
+                    pattern = rf"()^.*\b{place}\(.*\n"
+                text = re.sub(pattern, r"\1", text, count=1, flags=re.MULTILINE)
         return replace(self, declarations=text, since=())
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Artifact:
-    """What builds and runtimes share: a file to fetch, and what it asks of a machine."""
+    """The base of builds and runtimes: a file to fetch, and what its code requires of a machine."""
 
     file: str
     sha256: str
@@ -58,13 +73,14 @@ class Artifact:
     ignore: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
     env_append: dict[str, str] = field(default_factory=dict)
-    channel: str | None = None  # of conda, that has the file
-    in_package: str | None = None  # in a lock: its path in the Python package that ships it, with that package's name
+    channel: str | None = None  # the conda channel that has the file
+    # In a lock: the name of the Python package that ships the file, and the path inside it.
+    in_package: str | None = None
     keys: dict[str, Any] = field(default_factory=dict, repr=False)  # the entry, as it was written
 
     @property
     def package(self) -> str | None:
-        """Its name as a manifest's `packages` has it."""
+        """The name of the package that this file belongs to, as a manifest's `packages` spells it."""
         if self.channel:
             return f"{self.channel}::{self.file.rsplit('-', 2)[0]}"
         return project_name(self.file.partition("-")[0]) if self.file.endswith(".whl") else None
@@ -76,13 +92,15 @@ class Artifact:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Build(Artifact):
+    """One version and flavor of an engine, for one platform."""
+
     version: Version
     flavor: str
     library: str
     api: CApi = CApi()
     yanked: str | None = None
-    more_libraries: tuple[str, ...] = ()  # whose functions are bound too
-    programs: tuple[str, ...] = ()  # patterns
+    more_libraries: tuple[str, ...] = ()  # further libraries whose functions are bound too
+    programs: tuple[str, ...] = ()  # patterns for the paths of its executables
 
     @property
     def required_files(self) -> tuple[str, ...]:
@@ -95,7 +113,7 @@ class Build(Artifact):
 
     @property
     def accelerators(self) -> list[str]:
-        """The names of those that it can use; none for a CPU build."""
+        """The names of the accelerators that it can use; none for a CPU build."""
         return [code.accelerator for code in self.requirements.gpu_code]
 
     def __str__(self) -> str:
@@ -104,6 +122,8 @@ class Build(Artifact):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Runtime(Artifact):
+    """An artifact of libraries that builds need, such as cuDNN."""
+
     provides: tuple[str, ...]
     version: str | None = None
     is_from_update: bool = False
@@ -122,13 +142,13 @@ class Runtime(Artifact):
 
 @dataclass(frozen=True)
 class FutureEntry:
-    """An entry that `requires` a feature that this flavorman lacks. The rest is only what could be made out."""
+    """An entry that `requires` a feature that this flavorman lacks. Its other fields are read as far as possible."""
 
     features: tuple[str, ...]
     version: str
     flavor: str
     file: str
-    sonames: tuple[str, ...]  # that a runtime provides
+    sonames: tuple[str, ...]  # the libraries that it provides, if it is a runtime
     keys: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def __str__(self) -> str:
@@ -136,6 +156,8 @@ class FutureEntry:
 
 
 class Manifest(NamedTuple):
+    """An engine's builds, runtimes and C API, from one manifest file or several."""
+
     name: str
     path: str
     api: CApi
@@ -143,14 +165,14 @@ class Manifest(NamedTuple):
     runtimes: tuple[Runtime, ...]
     future_builds: tuple[FutureEntry, ...] = ()
     future_runtimes: tuple[FutureEntry, ...] = ()
-    packages: tuple[str, ...] = ()  # that `update` looks at
+    packages: tuple[str, ...] = ()  # the packages in which `update` looks for new releases
     extends: bool = False
     is_one_file: bool = True  # all its entries are in the file at `path`
     is_lock: bool = False
-    hides: "Manifest | None" = None  # the one that would be used without it
+    hides: "Manifest | None" = None  # the manifest that would be used without this one
 
     def over(self, lower: "Manifest") -> "Manifest":
-        """Returns this with the other's entries after its own. Its own entry for a file wins."""
+        """Returns this manifest with the entries of `lower` after its own. If both list a file, its own entry wins."""
         own = {artifact.file for artifact in (*self.builds, *self.runtimes)}
         return self._replace(
             builds=self.builds + tuple(build for build in lower.builds if build.file not in own),

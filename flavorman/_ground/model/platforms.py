@@ -1,4 +1,4 @@
-"""What a wheel platform tag asks of a machine."""
+"""Parses and builds wheel platform tags, which say what system a wheel needs."""
 
 import re
 from functools import lru_cache
@@ -13,15 +13,17 @@ _ARCHES = {"amd64": ("x86_64",), "arm64": ("aarch64",), "intel": ("x86_64",), "u
 
 
 class Platform(NamedTuple):
+    """The system that one platform tag requires."""
+
     os: str | None  # None fits every machine
     arches: tuple[str, ...] = ()
     libc: str | None = None
-    minimum: str | None = None  # of the libc on Linux, of the system on macOS
+    minimum: str | None = None  # the oldest version of libc on Linux, or of the system on macOS
 
 
 @lru_cache(maxsize=256)
 def parse(tags: str) -> tuple[Platform, ...]:
-    """A wheel may carry several tags, joined by dots; a machine must suit one of them."""
+    """Parses one or more platform tags that are joined by dots. A machine must match one of them."""
     return tuple(_parse_one(tag) for tag in tags.split("."))
 
 
@@ -29,10 +31,12 @@ def _parse_one(tag: str) -> Platform:
     family, _, rest = tag.partition("_")
     tag = f"{_OLD_MANYLINUX[family]}_{rest}" if family in _OLD_MANYLINUX else tag
     if match := re.fullmatch(r"(manylinux|musllinux|macosx)_([0-9]{1,4})_([0-9]{1,4})_(\w+)", tag):
-        os = "macos" if match[1] == "macosx" else "linux"
-        return Platform(os, _ARCHES.get(match[4], (match[4],)), _LIBC_OF.get(match[1]), f"{match[2]}.{match[3]}")
+        family, major, minor, arch = match.groups()
+        os = "macos" if family == "macosx" else "linux"
+        return Platform(os, _ARCHES.get(arch, (arch,)), _LIBC_OF.get(family), f"{major}.{minor}")
     if match := re.fullmatch(r"(linux|win)_(\w+)", tag):
-        return Platform("linux" if match[1] == "linux" else "windows", _ARCHES.get(match[2], (match[2],)))
+        family, arch = match.groups()
+        return Platform("linux" if family == "linux" else "windows", _ARCHES.get(arch, (arch,)))
     if tag == "win32":
         return Platform("windows", ("i686",))
     if tag == "any":
@@ -52,11 +56,11 @@ def tag_for(os: str, arch: str, minimum: str | None) -> str:
 
 
 def tags_of(host: Host) -> list[str]:
-    """Returns the tags to ask pip for, the most wanted first."""
+    """Returns the tags to ask pip for, in order of preference."""
     short = {"x86_64": "amd64", "aarch64": "arm64"}.get(host.arch, host.arch)
     if host.os == "windows":
         return [f"win_{short}"]
-    if host.os == "macos":  # pip adds the older ones itself
+    if host.os == "macos":  # pip adds the tags of older releases itself
         return [f"macosx_{(host.os_version or '15').partition('.')[0]}_0_{host.arch.replace('aarch64', short)}"]
     if host.libc and host.libc.name == "musl":
         return [f"{family}_{host.arch}" for family in ("musllinux_1_2", "musllinux_1_1", "linux")]

@@ -1,4 +1,4 @@
-"""The public form of a reason or a warning."""
+"""The public form of a reason or a warning: a stable code, and a message for people."""
 
 from dataclasses import dataclass
 

@@ -1,16 +1,17 @@
-"""What native code asks of a machine, wherever it comes from: a manifest's entry or a library's own bytes."""
+"""Values that say what native code requires of a machine. They come from a manifest or from a library's bytes."""
 
 from typing import NamedTuple
 
 
 class Need(NamedTuple):
-    """A library that must be there."""
+    """A library that the code needs, with an optional specifier of its version."""
 
     soname: str
     specifier: str = ""
-    is_linked: bool = False  # known to be needed even to load, as only the build's own bytes can show
+    is_linked: bool = False  # True if the build's own bytes show that it cannot even load without the library
 
     def accepts(self, version: str | None) -> bool:
+        """Returns whether a version meets the specifier. An unknown version does."""
         if not version or not self.specifier:
             return True
         from packaging.specifiers import SpecifierSet
@@ -29,7 +30,7 @@ class GpuCode(NamedTuple):
     machine_code: tuple[str, ...] = ()  # targets that run as they are, such as CUDA's SASS
     portable_code: tuple[str, ...] = ()  # targets that the driver compiles, such as CUDA's PTX
     min_driver: str | None = None
-    partial_code: tuple[str, ...] = ()  # targets that too few of its kernels have to count
+    partial_code: tuple[str, ...] = ()  # targets for which too few of the kernels are compiled to count as supported
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -37,13 +38,15 @@ class GpuCode(NamedTuple):
 
 
 class Requirements(NamedTuple):
+    """Everything that a build or a library requires of a machine."""
+
     platform: str  # wheel platform tags
     glibcxx: str | None = None
     executable_stack: bool = False
     cpu_features: tuple[str, ...] = ()
     needs: tuple[Need, ...] = ()
     gpu_code: tuple[GpuCode, ...] = ()  # one for each accelerator; none in a CPU build
-    runs_on_cpu: bool = False  # though it has GPU code
+    runs_on_cpu: bool = False  # True if the code also runs on the CPU, although it has GPU code
 
     def code_for(self, accelerator: str) -> GpuCode | None:
         return next((code for code in self.gpu_code if code.accelerator == accelerator), None)

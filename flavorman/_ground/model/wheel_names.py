@@ -1,4 +1,7 @@
-"""Wheels' names. packaging.utils brings subprocess and logging with it, so it gets only the unusual ones."""
+"""Normalises project names, and validates the file names of wheels.
+
+packaging.utils imports subprocess and logging, so it is used only for unusual file names.
+"""
 
 import re
 
@@ -8,12 +11,12 @@ _USUAL_FILE = re.compile(
 
 
 def project_name(name: str) -> str:
-    """As PEP 503 spells it."""
+    """Returns the name in the normal form of PEP 503."""
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def check_file_name(file: str) -> None:
-    """Raises ValueError with the cause."""
+    """Raises ValueError, with the cause, if this is not a valid name for a wheel."""
     if not _USUAL_FILE.fullmatch(file):
         from packaging.utils import parse_wheel_filename
 

@@ -1,4 +1,4 @@
-"""Finds the Python for a child, and makes it resemble this one."""
+"""Finds the Python for a child process, and gives it this process's flags, variables and import path."""
 
 import os
 import sys
@@ -30,26 +30,32 @@ _INHERITED_FLAGS = {
 
 
 def command(needs_real_python: bool) -> list[str]:
-    """A frozen program that can serve as its own child does, since only it can import what is frozen in it."""
+    """Returns the command line that starts a child.
+
+    A frozen program that can serve as its own child is used for that, since only it can import its frozen modules.
+    """
     if getattr(sys, "_flavorman_serves", False) and not needs_real_python:
         return [sys.executable]
     flags = [option for flag, option in _INHERITED_FLAGS.items() if getattr(sys.flags, flag)]
-    if _is_frozen():  # the freezer set them, and with -S an interpreter would not find its own pip
+    if _is_frozen():  # the freezer set these flags, and with -S an interpreter would not find its own pip
         flags = []
     return [_python(), *flags, "-Wignore", "-c", _BOOTSTRAP, os.path.dirname(PACKAGE_FOLDER)]
 
 
 def environment() -> dict[str, str]:
-    """This process's, with the loader's variables as it started with them: the loader reads them only then."""
+    """Returns a child's environment: this process's, but with the loader's variables as they were at its start.
+
+    The loader reads them only when a process starts, so the child then finds the same libraries as this process.
+    """
     rest = {name: value for name, value in os.environ.items() if not name.startswith(system.LOADER_VARIABLES)}
     return rest | system.loader_variables_at_start()
 
 
 def import_paths() -> tuple[list[str], list[str]]:
-    """Folders that the child searches before and after its own."""
+    """Returns the folders that the child searches before its own import path, and those that it searches after it."""
     entries = [entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry)]
     here = system.working_folder()
-    # Unless flavorman itself was installed there, as `pip install --target .` does.
+    # The working folder is left out, unless flavorman itself is installed there, as by `pip install --target .`.
     if here != os.path.dirname(PACKAGE_FOLDER):
         entries = [entry for entry in entries if os.path.realpath(entry) != here]
     # Another interpreter must find its own standard library first.

@@ -1,4 +1,4 @@
-"""The parent's side: runs one task in a child, and listens to it until a deadline."""
+"""The parent's side of a child process: starts one task, and receives its messages until a deadline."""
 
 import time
 
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
     from flavorman._ground.base.children.spawn import Role
 
-    Order = TypeVar("Order")
+    Task = TypeVar("Task")
     Message = TypeVar("Message")
-else:  # a like start cannot afford to import typing
+else:  # a portable start cannot afford to import typing
     Message = None
 
     class Generic:
@@ -34,16 +34,16 @@ _WINDOWS_FAULTS = {0xC0000005: "access violation", 0xC000001D: "illegal instruct
 
 
 class Child(Generic[Message]):
-    """A child that runs `task(order, send)`. Use it as a context manager; the child is killed at the end.
+    """A child process that runs `function(task, send)`. Use it as a context manager, which kills the child on exit.
 
-    The task is a function, or the name of a module whose `main` is one.
+    `function` may also be the name of a module, whose `main` is then called.
     Only the role "helper" may start children of its own, and no child may start a helper.
     """
 
     def __init__(
         self,
-        task: "Callable[[Order, Callable[[Message], None]], None] | str",
-        order: "Order",
+        function: "Callable[[Task, Callable[[Message], None]], None] | str",
+        task: "Task",
         variables: dict[str, str] | None = None,
         on_output: "Callable[[bytes], None] | None" = None,
         role: "Role" = "worker",
@@ -54,12 +54,15 @@ class Child(Generic[Message]):
         self._on_output = on_output
         self._received = bytearray()
         self._unread: list[bytes] = []
-        module, function = (task, "main") if isinstance(task, str) else (task.__module__, task.__name__)
+        if isinstance(function, str):
+            module_name, function_name = function, "main"
+        else:
+            module_name, function_name = function.__module__, function.__name__
         try:
             with defer_forks:
-                recipe = ChildSettings(module, variables or {}, role, needs_real_python)
-                self._process = spawn(recipe, wire.encode((function, order)))
-        except KeyboardInterrupt:  # which is most often delivered just after the long call
+                child_settings = ChildSettings(module_name, variables or {}, role, needs_real_python)
+                self._process = spawn(child_settings, wire.encode((function_name, task)))
+        except KeyboardInterrupt:  # Ctrl-C is most often delivered just after the slow call to `spawn`
             if hasattr(self, "_process"):
                 self.end()
             raise
@@ -71,6 +74,7 @@ class Child(Generic[Message]):
         self.end()
 
     def end(self) -> None:
+        """Kills the child, and closes its pipes."""
         try:
             self._process.kill()
             self._wait(1)  # a child stuck inside the driver ignores even SIGKILL
@@ -80,7 +84,7 @@ class Child(Generic[Message]):
     def messages(self, deadline: Deadline) -> "Iterator[Message]":
         """Yields what the child sends, until it ends or the deadline has passed."""
         yield from self._unread_messages()
-        while not self._process.is_silent and not self._process.has_ended():
+        while not self._process.has_closed_channel and not self._process.has_ended():
             self._read(_POLL_SECONDS)
             heartbeat.beat()
             yield from self._unread_messages()
@@ -91,21 +95,21 @@ class Child(Generic[Message]):
         yield from self._unread_messages()
 
     def stop(self, seconds: float) -> None:
-        """Lets a helper clear up after itself, as if it had got Ctrl-C."""
+        """Asks the child to stop, and waits for up to `seconds`. A helper cleans up first, as if it had got Ctrl-C."""
         self._process.send(b"\0")
         self._wait(seconds)
 
     def output(self) -> str:
-        """The end of what the child printed."""
+        """Returns the end of what the child has printed."""
         return self._output.decode(errors="replace").replace("\r", "").strip()
 
     def last_words(self) -> str:
-        """A sentence, with a leading space, that quotes the child's last lines; empty if it printed none."""
+        """Returns a sentence, with a leading space, that quotes the child's last lines; empty if it printed none."""
         lines = [shortened(line.strip(), 300) for line in self.output().splitlines() if line.strip()]
         return f" It printed: {' | '.join(lines[-4:])}" if lines else ""
 
     def ending(self) -> str:
-        """How the child ended, for a sentence about it. Ask this before `output`, which is then complete."""
+        """Returns a phrase that says how the child ended. Call this before `output`, which is then complete."""
         if not self._wait(2):
             return "stopped answering"
         self._read_the_rest()

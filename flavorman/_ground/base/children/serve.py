@@ -1,4 +1,4 @@
-"""The child's side: takes an order from standard input, and answers on a channel of its own."""
+"""The child's side of a child process: reads a task from standard input, and answers on a private channel."""
 
 import _signal  # type: ignore[import-not-found]
 import _thread
@@ -11,14 +11,17 @@ from flavorman._ground.base.children import wire
 
 ROLE_VARIABLE = "_FLAVORMAN_CHILD"
 
-_SECONDS_TO_CLEAR_UP = 1
+_SECONDS_TO_CLEAN_UP = 1
 
 _role: "str | None" = None
-must_clear_up = _thread.allocate_lock()  # a helper that is told to stop lives on while its job holds this
+must_clear_up = _thread.allocate_lock()  # a helper that is told to stop lives on while its job holds this lock
 
 
 def is_serving() -> bool:
-    """Returns False in a frozen program that was started as a child, and runs its own main in place of `serve`."""
+    """Returns whether this process is running `serve`.
+
+    The answer is False in a frozen program that was started as a child, but runs its own main instead.
+    """
     return _role is not None
 
 
@@ -30,30 +33,31 @@ def serve() -> None:
     """Runs the task that the parent sends, and ends the process."""
     global _role
     _role = os.environ[ROLE_VARIABLE]
-    # Drivers and engines print, so they get standard error in place of standard output.
-    answers, orders = os.dup(1), os.dup(0)
+    # Drivers and engines print to standard output, so that is redirected to standard error, away from the answers.
+    answers, task_pipe = os.dup(1), os.dup(0)
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     _leave_no_core_dump()
     if is_helper():
-        gc.set_threshold(300_000)  # the process is short, so garbage can wait
+        gc.set_threshold(300_000)  # the process is short-lived, so garbage collection can wait
 
-    module_name, parent, first, last, loader_variables = wire.decode(_next_body(orders))
-    sys.path[:] = dict.fromkeys([*first, *sys.path, *last])
+    module_name, parent, paths_before, paths_after, loader_variables = wire.decode(_next_body(task_pipe))
+    sys.path[:] = dict.fromkeys([*paths_before, *sys.path, *paths_after])
     from flavorman._ground.system import system
 
     system.die_with_parent()
-    # Like its parent, this process started with one loader path and may now show another.
+    # This process started with the loader variables that its parent started with. It now takes the parent's present
+    # ones.
     for name in [name for name in os.environ if name.startswith(system.LOADER_VARIABLES)]:
         del os.environ[name]
     os.environ.update(loader_variables)
 
-    module = __import__(module_name, fromlist=["main"])  # a spare does this much before it has an order
-    function, order = wire.decode(_next_body(orders))
+    module = __import__(module_name, fromlist=["main"])  # a prestarted child gets this far without a task
+    function, task = wire.decode(_next_body(task_pipe))
     _signal.signal(_signal.SIGINT, _signal.default_int_handler)
     try:
-        _thread.start_new_thread(_stop_when_told, (orders, parent))
-    except RuntimeError:  # at the limit on threads; the parent can still kill it
+        _thread.start_new_thread(_stop_when_told, (task_pipe, parent))
+    except RuntimeError:  # at the limit on threads; the parent can still kill this process
         pass
     sending = _thread.allocate_lock()
 
@@ -64,14 +68,14 @@ def serve() -> None:
                 data = data[os.write(answers, data) :]
 
     try:
-        getattr(module, function)(order, send)
+        getattr(module, function)(task, send)
     except KeyboardInterrupt:
         pass
     os._exit(0)  # without the libraries' exit handlers, which may hang
 
 
-def _next_body(orders: int) -> bytes:
-    return _read(orders, wire.body_length(_read(orders, wire.HEADER_SIZE)))
+def _next_body(task_pipe: int) -> bytes:
+    return _read(task_pipe, wire.body_length(_read(task_pipe, wire.HEADER_SIZE)))
 
 
 def _read(descriptor: int, length: int) -> bytes:
@@ -84,14 +88,14 @@ def _read(descriptor: int, length: int) -> bytes:
     return data
 
 
-def _stop_when_told(orders: int, parent: int) -> None:
-    """Waits until the parent asks this process to stop, or has gone."""
+def _stop_when_told(task_pipe: int, parent: int) -> None:
+    """Waits until the parent asks this process to stop or has gone, and then ends this process."""
     if sys.platform == "win32":
         # A blocked read holds the C runtime's lock on the descriptor, and loading a DLL can wait for that.
         import _winapi
         import msvcrt
 
-        pipe, process = msvcrt.get_osfhandle(orders), _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, parent)
+        pipe, process = msvcrt.get_osfhandle(task_pipe), _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, parent)
         try:
             while _winapi.WaitForSingleObject(process, 100) == _winapi.WAIT_TIMEOUT:
                 if _winapi.PeekNamedPipe(pipe, 0)[-2]:
@@ -99,10 +103,10 @@ def _stop_when_told(orders: int, parent: int) -> None:
         except OSError:
             pass
     else:
-        os.read(orders, 1)
+        os.read(task_pipe, 1)
     if is_helper():
         _thread.interrupt_main()
-        time.sleep(_SECONDS_TO_CLEAR_UP)
+        time.sleep(_SECONDS_TO_CLEAN_UP)
         must_clear_up.acquire()
     os._exit(1)
 

@@ -1,4 +1,4 @@
-"""Starts a child's process. A spare is one that is started early, so that Python's start-up overlaps other work."""
+"""Starts a child's process, either on demand or early, so that Python's start-up overlaps other work."""
 
 import _thread
 import errno
@@ -25,11 +25,11 @@ if TYPE_CHECKING:
 
 _OUT_OF_RESOURCES = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 
-_spares: "dict[str, PrestartedChild]" = {}  # by module
+_prestarted: "dict[str, PrestartedChild]" = {}  # by module
 
 
 class ChildSettings:
-    """All that a child is started with. Making one raises where this process may not have such a child."""
+    """Everything that a child is started with. The constructor raises if this process may not start such a child."""
 
     def __init__(self, module: str, variables: dict[str, str], role: "Role", needs_real_python: bool = False) -> None:
         if serve.is_serving() and role == "helper":
@@ -55,43 +55,53 @@ class ChildSettings:
         self.thread = _thread.get_ident()  # on Linux, a child ends with the thread that started it
 
 
-def spawn(recipe: ChildSettings, work: bytes) -> ChildProcess:
-    """Takes the spare, if it is just what would be started now."""
-    spare = _spares.get(recipe.module)
-    if spare and spare.process and spare.recipe and vars(spare.recipe) == vars(recipe):
-        process, spare.process = spare.process, None
-        process.send(work)
+def spawn(child_settings: ChildSettings, task: bytes) -> ChildProcess:
+    """Starts a child, and sends it an encoded task. A prestarted child is used if its settings are exactly these."""
+    prestarted = _prestarted.get(child_settings.module)
+    if (
+        prestarted
+        and prestarted.process
+        and prestarted.child_settings
+        and vars(prestarted.child_settings) == vars(child_settings)
+    ):
+        process, prestarted.process = prestarted.process, None
+        process.send(task)
         return process
     try:
-        return ChildProcess(recipe.command, recipe.environment, wire.encode(recipe.setup) + work)
+        return ChildProcess(
+            child_settings.command, child_settings.environment, wire.encode(child_settings.setup) + task
+        )
     except OSError as error:
-        raise _cannot_start(recipe.command[0], error) from None
+        raise _cannot_start(child_settings.command[0], error) from None
 
 
 class PrestartedChild:
-    """A context manager, inside which a child waits for the first order to its module. There is one at a time."""
+    """A context manager that starts a child early, to wait for the first task for its module.
+
+    There is at most one for each module at a time. A child that was never used is killed on exit.
+    """
 
     def __init__(
         self, module: str, variables: dict[str, str] | None = None, role: "Role" = "worker", is_wanted: bool = True
     ) -> None:
         self._module, self._variables = module, variables or {}
         self._role: Role = role
-        self._is_wanted = is_wanted and sys.platform != "win32"  # which sizes a pipe by the order
-        self.recipe: ChildSettings | None = None
+        self._is_wanted = is_wanted and sys.platform != "win32"  # on Windows, the pipe's size depends on the task
+        self.child_settings: ChildSettings | None = None
         self.process: ChildProcess | None = None
 
     def __enter__(self) -> None:
-        if self._is_wanted and _spares.setdefault(self._module, self) is self:
+        if self._is_wanted and _prestarted.setdefault(self._module, self) is self:
             try:
                 with defer_forks:
-                    self.recipe = ChildSettings(self._module, self._variables, self._role)
-                    self.process = spawn(self.recipe, b"")
-            except FlavormanError:  # it will be met again, and told, if the child is needed
+                    self.child_settings = ChildSettings(self._module, self._variables, self._role)
+                    self.process = spawn(self.child_settings, b"")
+            except FlavormanError:  # the error will be raised again, and reported, if the child is needed
                 pass
 
     def __exit__(self, *exception: object) -> None:
-        if _spares.get(self._module) is self:
-            del _spares[self._module]
+        if _prestarted.get(self._module) is self:
+            del _prestarted[self._module]
         if self.process:
             self.process.kill()
             deadline = time.monotonic() + 1

@@ -1,4 +1,4 @@
-"""A child process on Windows, with the same methods as on other systems. Pipes cannot be waited on, so it polls."""
+"""Starts a child process on Windows, and exchanges data with it. Pipes cannot be waited on, so they are polled."""
 
 import _winapi
 import msvcrt
@@ -14,16 +14,18 @@ _POLL_SECONDS = 0.005
 
 
 class ChildProcess:
-    def __init__(self, command: list[str], environment: dict[str, str], order: bytes) -> None:
+    """A running child, with the same methods as `posix.ChildProcess`."""
+
+    def __init__(self, command: list[str], environment: dict[str, str], task: bytes) -> None:
         self.status: int | None = None
-        self.is_silent = False
-        # The pipe holds the whole order, so that a child that never reads it cannot hold this process up.
-        stdin, self._orders = _pipe(len(order) + _PIPE_SIZE)
+        self.has_closed_channel = False
+        # The pipe holds the whole task, so that a child that never reads it cannot block this process.
+        stdin, self._tasks = _pipe(len(task) + _PIPE_SIZE)
         self._answers, stdout = _pipe(_PIPE_SIZE)
         self._output, stderr = _pipe(_PIPE_SIZE)
         try:
-            os.write(self._orders, order)
-            # With a console of its own, the child gets no Ctrl-C but through this process.
+            os.write(self._tasks, task)
+            # With a console of its own, the child gets Ctrl-C only through this process.
             self._process = subprocess.Popen(
                 command,
                 stdin=stdin,
@@ -43,8 +45,8 @@ class ChildProcess:
         deadline = time.monotonic() + timeout
         while True:
             answers, output = _receive(self._answers), _receive(self._output)
-            self.is_silent = answers is None
-            if answers or output or self.is_silent or time.monotonic() >= deadline:
+            self.has_closed_channel = answers is None
+            if answers or output or self.has_closed_channel or time.monotonic() >= deadline:
                 return answers or b"", output or b""
             time.sleep(_POLL_SECONDS)
 
@@ -54,15 +56,15 @@ class ChildProcess:
 
     def send(self, data: bytes) -> None:
         try:
-            os.write(self._orders, data)
-        except OSError:  # it has ended
+            os.write(self._tasks, data)
+        except OSError:  # the child has ended
             pass
 
     def kill(self) -> None:
         self._process.kill()
 
     def close(self) -> None:
-        for end in (self._orders, self._answers, self._output):
+        for end in (self._tasks, self._answers, self._output):
             os.close(end)
 
 
@@ -72,7 +74,7 @@ def _pipe(size: int) -> tuple[int, int]:
 
 
 def _receive(end: int) -> bytes | None:
-    """What is waiting in the pipe; None once it is closed."""
+    """Returns the bytes that are waiting in the pipe; None once the pipe is closed."""
     try:
         waiting = _winapi.PeekNamedPipe(msvcrt.get_osfhandle(end), 0)[-2]
     except OSError:

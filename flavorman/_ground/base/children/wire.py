@@ -1,6 +1,6 @@
-"""How a parent and its child talk: values, each behind a mark and its length.
+"""Encodes the messages between a parent and its child. Each is a marker, a length and a value.
 
-Plain data is marshalled, and the rest pickled. Importing pickle would double the time that a probe takes.
+Plain data is marshalled, and only other values are pickled. Importing pickle would double the time that a probe takes.
 """
 
 import marshal
@@ -9,10 +9,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# Whatever the interpreter prints as it starts comes before the first mark, and is passed over.
+# Whatever the interpreter prints as it starts comes before the first marker, and is skipped.
 _MARK = b"\0flavorman\0"
 _LENGTH_BYTES = 8
-_PROTOCOL = 4  # of both, since the child may be another version of Python
+_PROTOCOL = 4  # for both marshal and pickle; fixed, since the child may be another version of Python
 _MARSHALLED, _PICKLED = b"m", b"p"
 
 HEADER_SIZE = len(_MARK) + _LENGTH_BYTES
