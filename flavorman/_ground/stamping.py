@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     # A process's variables, the libraries that it has mapped, and its working folder.
     ProcessView = tuple[Mapping[str, str], list[str], str | None]
 
+DEVICE, INODE, SIZE = 1, 2, 3  # indexes into a FileStamp
 IDENTITY_LENGTH = 3
 CHECKSUM_SIZE = 8
 

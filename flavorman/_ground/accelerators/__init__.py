@@ -1,1 +1,4 @@
-"""All that is specific to a kind of GPU. protocol.py says what each must supply; registry.py lists them."""
+"""Holds everything that is specific to one kind of GPU.
+
+To add an accelerator, make a subpackage that implements the protocols in protocol.py, and list it in registry.py.
+"""

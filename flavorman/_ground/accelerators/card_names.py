@@ -1,4 +1,7 @@
-"""Well-known cards, by their targets. A name is matched without its spaces, dashes, maker and edition."""
+"""Looks up well-known cards by name, and gives their targets.
+
+A name is matched without its spaces, dashes, maker and edition. To add a card, list its name under its target.
+"""
 
 import re
 from functools import cache
@@ -88,7 +91,7 @@ CARDS = {
     "gfx1201": ("RX 9070", "RX 9070 XT", "RX 9070 GRE", "AI PRO R9700"),
 }
 
-# By family. PyTorch supports none of those that have no family here.
+# Intel's cards, by family. Those under "" are the cards that PyTorch does not support.
 INTELS_CARDS = {
     "dg2": (
         *(f"Arc A{n}" for n in (310, 380, 580, 750, 770)),
@@ -104,14 +107,14 @@ INTELS_CARDS = {
     "": ("Iris Xe", "UHD", "UHD 620", "UHD 630", "UHD 730", "UHD 770"),
 }
 
-# These come on one board with an Arm processor, as every Jetson does.
+# These GPUs come on one board with an Arm processor, as every Jetson does.
 ON_ARM = ("GH200", "GB200", "GB300", "GB10", "DGX Spark")
 
 # A Jetson's driver comes with its JetPack. These are the CUDA versions of JetPack 4.6, 5.1, 6.2 and 7.0.
 CUDA_OF_JETSONS = {"sm_53": "10.2", "sm_62": "10.2", "sm_72": "11.4", "sm_87": "12.6", "sm_110": "13.0"}
 
 _MAKERS = re.compile(r"nvidia|geforce|tesla|jetson|amd|radeon(?!.?vii)|instinct|intel|data center|\((r|tm)\)|[\s_-]")
-# What drivers and shops add to a name.
+# The suffixes that drivers and shops add to a name.
 _EDITION = re.compile(
     r"\b(sxm[0-9]?|pcie|nvl[0-9]*|hbm[0-9]e?|[0-9]+gb?|laptop|mobile|(with )?max-q( design)?"
     r"|super|series|gpu|graphics|generation)\b|\((?!r\)|tm\))[^)]*\)"
@@ -122,14 +125,16 @@ def card_named(name: str) -> tuple[str, str] | None:
     """Returns a card's usual name and its target, or None for a name with no model, such as "Radeon Graphics"."""
     if not key_for(name):
         return None
-    keys = (start + key_for(name) for start in ("", "rtx", "arc"))
+    keys = (prefix + key_for(name) for prefix in ("", "rtx", "arc"))
     return next(filter(None, map(cards_by_key().get, keys)), None)
 
 
 def key_for(name: str) -> str:
+    """Returns the part of a card's name that identifies its model, in the form that is used for matching."""
     return _MAKERS.sub("", _EDITION.sub("", name.lower()))
 
 
 @cache
 def cards_by_key() -> dict[str, tuple[str, str]]:
+    """Maps each known card's key to its usual name and its target."""
     return {key_for(name): (name, target) for target, names in (CARDS | INTELS_CARDS).items() for name in names}

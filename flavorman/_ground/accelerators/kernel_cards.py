@@ -1,6 +1,7 @@
-"""The graphics cards that Linux itself shows, whether or not a driver for computing is installed.
+"""Lists the graphics cards that Linux itself shows, whether or not a compute driver is installed.
 
-Nothing here is recorded for a receipt, as cards do not come and go. Another node's are part of its `kind_of_machine`.
+Nothing here is recorded for a receipt, since cards do not come and go. A portable receipt covers them through
+`system.kind_of_machine`.
 """
 
 import glob
@@ -22,12 +23,13 @@ HIDDEN_BY = {"NVIDIA": ("CUDA_VISIBLE_DEVICES",), "AMD": ("ROCR_VISIBLE_DEVICES"
 _DEVICES = ("/sys/bus/pci/devices/*", "/sys/class/drm/renderD*/device")
 _DISPLAY_CLASS = "0x03"
 _INTELS_INTEGRATED = ":00:02.0"
-_MOST_SHARED_MEMORY = 4 << 30  # that firmware commonly sets aside for an integrated Radeon
+_MOST_SHARED_MEMORY = 4 << 30  # the most that firmware commonly reserves for an integrated Radeon
 
 
 def kernel_cards() -> list[KernelCard]:
-    """Leaves out those that a scheduler has hidden, and those that are kept for a virtual machine."""
-    by_address = {card.pci: card for card in [*_on_the_bus(), *_in_amds_topology()]}  # the topology knows more
+    """Lists the cards, except those that a scheduler has hidden and those that are reserved for a virtual machine."""
+    # The topology's record is fuller, so it wins.
+    by_address = {card.pci: card for card in [*_on_the_bus(), *_in_amds_topology()]}
     return [card for card in by_address.values() if not _is_hidden(card.maker)]
 
 

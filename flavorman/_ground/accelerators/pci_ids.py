@@ -1,8 +1,8 @@
-"""Which GPU a PCI device id stands for. An id is written in hexadecimal, alone or as a range."""
+"""Maps PCI device ids to GPU targets. The tables hold hexadecimal ids, alone or as ranges."""
 
 AMD, INTEL = 0x1002, 0x8086
 
-# From AMD's GPUOpen-Tools/device_info, January 2026. A few cards with 73FF are gfx1031, and are told by their names.
+# From AMD's GPUOpen-Tools/device_info, January 2026. A few cards with 73FF are gfx1031, and are recognised by name.
 _GFX_TARGETS = {
     "gfx803": "67DF",
     "gfx900": "687F",
@@ -41,7 +41,7 @@ _INTELS_FAMILIES = {
 
 
 def target_of(vendor: int, device: int) -> str:
-    """Returns AMD's target or Intel's family; nothing if the id is not known."""
+    """Returns AMD's target or Intel's family for a device id; an empty string if the id is unknown."""
     for target, ids in {AMD: _GFX_TARGETS, INTEL: _INTELS_FAMILIES}.get(vendor, {}).items():
         for first, _, last in (each.partition("-") for each in ids.split()):
             if int(first, 16) <= device <= int(last or first, 16):

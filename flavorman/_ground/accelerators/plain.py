@@ -1,4 +1,4 @@
-"""The parts of the protocol, for an accelerator whose code needs no toolkit and no library but the system's."""
+"""Default implementations of protocol.py, for an accelerator that needs no toolkit and only system libraries."""
 
 from collections.abc import Sequence
 
@@ -10,6 +10,8 @@ from flavorman._ground.model.requirements import GpuCode, Need
 
 
 class NoLibraries:
+    """The `VendorLibraries` of an accelerator that has no libraries of its own."""
+
     def kind_of(self, soname: str) -> LibraryKind | None:
         return None
 
@@ -33,6 +35,8 @@ class NoLibraries:
 
 
 class FindsNoLibraries:
+    """The library search of a `Detector` that has no libraries to find."""
+
     def library_folders(self, search: SearchPath) -> LibraryFolders:
         return LibraryFolders([], [])
 
@@ -44,7 +48,7 @@ class FindsNoLibraries:
 
 
 class OneFlavor:
-    """The entries of an accelerator with no runtimes, whose builds' flavor is its own name."""
+    """Part of `ManifestKeys`, for an accelerator that has no runtimes, and whose only flavor is its own name."""
 
     def read_runtime(self, table: Table) -> GpuCode | None:
         return None
@@ -57,7 +61,7 @@ class OneFlavor:
 
 
 class AnyDriverWillDo:
-    """The rules that only an accelerator with versions of its driver and toolkit has use for."""
+    """Defaults for the parts of `Rules` that matter only if the driver and the toolkit have versions to match."""
 
     name: str
 

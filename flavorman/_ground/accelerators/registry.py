@@ -1,4 +1,7 @@
-"""The accelerators that flavorman knows, the most wanted first."""
+"""Lists the accelerators that flavorman knows, and answers lookups across all of them.
+
+To add one, implement protocol.py, and put its `Accelerator` in `ACCELERATORS`, which is in order of preference.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -32,11 +35,12 @@ def kind_of(soname: str) -> LibraryKind | None:
 
 
 def is_vendors(soname: str) -> bool:
-    """Tells whether this is an accelerator's library that a toolkit or a runtime can supply, as a driver is not."""
+    """Returns whether this is an accelerator's library that a toolkit or a runtime can supply, unlike a driver's."""
     return kind_of(soname) not in (None, "driver")
 
 
 def installation(soname: str, path: str) -> str:
+    """Returns the toolkit, prefix or set of wheels that a vendor's library belongs to; for any other, its own path."""
     owner = owner_of(soname)
     return owner.libraries.installation(path) if owner else path
 
@@ -54,12 +58,12 @@ def devices(
 
 
 def flavor_families(gpu_code: Iterable[GpuCode]) -> list[str]:
-    """Such as `cu12` and `cuda`."""
+    """Lists the broader flavor names that match this code, such as `cu12` and `cuda`."""
     return [name for code in gpu_code for name in (accelerator_of(code).entries.flavor_family(code), code.accelerator)]
 
 
 def keys_of(requirements: Requirements) -> dict[str, Any]:
-    """Returns every accelerator's keys that binaries decide, as manifests and JSON have them."""
+    """Returns every accelerator's keys whose values are read from binaries, as manifests and JSON spell them."""
     keys: dict[str, Any] = {}
     for accelerator in ACCELERATORS:
         keys |= accelerator.entries.keys_of(requirements.code_for(accelerator.name))

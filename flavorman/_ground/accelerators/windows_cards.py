@@ -1,4 +1,4 @@
-"""The graphics cards that Windows lists through SetupAPI, which needs no driver for computing."""
+"""Lists the graphics cards on Windows through SetupAPI, which needs no compute driver."""
 
 import re
 import sys
@@ -18,7 +18,10 @@ class WindowsCard(NamedTuple):
 
 
 def windows_cards(vendor: int) -> list[WindowsCard]:
-    """Lists one maker's, in the order of their places on the bus. Virtual adapters have no maker."""
+    """Lists one vendor's cards, in the order of their PCI addresses.
+
+    Virtual adapters have no vendor, so are left out.
+    """
     if sys.platform != "win32":
         return []
     import ctypes

@@ -282,7 +282,7 @@ def _earlier_listing(seen: Observations, folder: str, name_filter: "NameFilter")
     A large folder often has several paths, such as /lib and /usr/lib.
     """
     found = seen.folders[folder]
-    has_inode = found and found[2]  # on some file systems every inode is 0
+    has_inode = found and found[stamping.INODE]  # on some file systems every inode is 0
     for other, listings in seen.listings.items():
         if has_inode and name_filter in listings and seen.folders[other] == found == stamping.stamp_of(folder):
             return listings[name_filter]

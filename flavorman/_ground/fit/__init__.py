@@ -1,1 +1,5 @@
-"""Whether native code fits a machine, and where its libraries would come from. Nothing here does any I/O."""
+"""Checks whether native code is compatible with a machine, and where its libraries would come from, with no I/O.
+
+A new rule about the system or the processor goes in platform_rules.py. A rule about one kind of GPU goes in that
+accelerator's `Rules`.
+"""

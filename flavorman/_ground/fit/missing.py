@@ -1,4 +1,4 @@
-"""Says which libraries a build lacks, and where to get them."""
+"""Explains which libraries a build lacks, and where to get them."""
 
 from collections.abc import Sequence
 
@@ -13,6 +13,7 @@ from flavorman._ground.model.requirements import Need, Requirements
 
 
 def missing_libraries(requirements: Requirements, supply: Supply, host: Host) -> Incompatibility:
+    """Returns one incompatibility that explains all of a supply's unmet needs."""
     problems: list[str] = []
     to_install: list[Need] = []
     can_be_fixed, is_blocked_by_process = True, False
@@ -36,13 +37,16 @@ def missing_libraries(requirements: Requirements, supply: Supply, host: Host) ->
 
 
 def already_loaded(refusals: Sequence[Refusal]) -> str:
-    """Returns a clause on the loaded copies that stand against a build."""
+    """Returns a clause that names the loaded copies that conflict with a build."""
     copies = dict.fromkeys(f"{name_of(refusal.copy)}, which {refusal.why}" for refusal in refusals)
     return f"this process has already loaded {'; and '.join(list(copies)[:3])}"
 
 
 def _what_to_install(need: Need, refusals: list[Refusal]) -> Sequence[Need]:
-    """Where a runtime lacks only a system library, that library is the thing to install."""
+    """Returns what the user must install to meet a need.
+
+    If a runtime could meet it but for a missing system library, the answer is that system library.
+    """
     for refusal in refusals:
         if refusal.unmet and not any(registry.is_vendors(each.soname) for each in refusal.unmet):
             return refusal.unmet

@@ -1,4 +1,4 @@
-"""Whether code suits a machine's system, processor and C and C++ libraries."""
+"""Checks code against a machine's operating system, processor, and C and C++ libraries."""
 
 from flavorman._ground.base import words
 from flavorman._ground.base.versions import older, parts
@@ -12,7 +12,7 @@ from flavorman._ground.model.requirements import Requirements
 _NO_EXECUTABLE_STACK_FROM = "2.41"
 
 
-def platform_misfits(requirements: Requirements, host: Host) -> list[Incompatibility]:
+def platform_incompatibilities(requirements: Requirements, host: Host) -> list[Incompatibility]:
     offered = platforms.parse(requirements.platform)
     suited = [platform for platform in offered if _is_same_kind(platform, host)]
     if not suited:
@@ -36,7 +36,7 @@ def platform_misfits(requirements: Requirements, host: Host) -> list[Incompatibi
     return incompatibilities
 
 
-def stack_misfits(requirements: Requirements, machine: Machine) -> list[Incompatibility]:
+def stack_incompatibilities(requirements: Requirements, machine: Machine) -> list[Incompatibility]:
     libc = machine.host.libc
     is_strict = libc and libc.name == "glibc" and libc.version and not older(libc.version, _NO_EXECUTABLE_STACK_FROM)
     if not (requirements.executable_stack and is_strict) or machine.allows_executable_stack:
@@ -45,7 +45,7 @@ def stack_misfits(requirements: Requirements, machine: Machine) -> list[Incompat
     return [Incompatibility("libc", problem, (AllowExecutableStack(),))]
 
 
-def processor_misfits(requirements: Requirements, host: Host) -> list[Incompatibility]:
+def processor_incompatibilities(requirements: Requirements, host: Host) -> list[Incompatibility]:
     lacking = [feature for feature in requirements.cpu_features if feature not in host.cpu_features]
     if not lacking:
         return []
@@ -54,7 +54,7 @@ def processor_misfits(requirements: Requirements, host: Host) -> list[Incompatib
 
 
 def is_for_this_platform(requirements: Requirements, host: Host) -> bool:
-    """Tells whether the system, the processor's type and the family of libc agree, whatever their versions."""
+    """Returns whether the system, the processor's type and the family of libc agree, whatever their versions."""
     return any(_is_same_kind(platform, host) for platform in platforms.parse(requirements.platform))
 
 

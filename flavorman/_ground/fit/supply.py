@@ -11,7 +11,11 @@ from flavorman._ground.base import words
 from flavorman._ground.base.cpp_library import glibcxx_of_release
 from flavorman._ground.base.system_libraries import COMMON, CPP_LIBRARY, OF_CONDA_PROGRAMS
 from flavorman._ground.base.versions import older
-from flavorman._ground.fit.platform_rules import is_for_this_platform, platform_misfits, stack_misfits
+from flavorman._ground.fit.platform_rules import (
+    is_for_this_platform,
+    platform_incompatibilities,
+    stack_incompatibilities,
+)
 from flavorman._ground.model.fit import Incompatibility
 from flavorman._ground.model.host import Device, HostLibrary, target_of
 from flavorman._ground.model.machine import Copy, Machine
@@ -25,17 +29,20 @@ class Refusal(NamedTuple):
     copy: Copy
     why: str  # a clause whose subject is the copy
     lacks_code: bool = False
-    unmet: tuple[Need, ...] = ()  # a runtime's own needs
+    unmet: tuple[Need, ...] = ()  # a runtime's own needs that cannot be met
     is_loaded: bool = False
 
 
 @dataclass
 class Supply:
+    """Where each needed library comes from, and why the unmet needs cannot be met."""
+
     providers: dict[str, Copy] = field(default_factory=dict)  # by soname, dependencies first
     unmet: dict[Need, list[Refusal]] = field(default_factory=dict)
     waived: list[Incompatibility] = field(default_factory=list)
     loaded: set[str] = field(default_factory=set)  # the sonames whose providers the process already has
-    outdated: list[Refusal] = field(default_factory=list)  # those of them that would be refused, if they could be
+    # The loaded providers that would be refused if they could be replaced.
+    outdated: list[Refusal] = field(default_factory=list)
 
     @property
     def runtimes(self) -> list[Runtime]:
@@ -47,28 +54,32 @@ class Supply:
 
     @property
     def loaded_refusals(self) -> list[Refusal]:
-        """Each way in which what the process has loaded stands against this build."""
+        """Each way in which a library that the process has loaded conflicts with this build."""
         return self.outdated + [refusal for each in self.unmet.values() for refusal in each if refusal.is_loaded]
 
     def fork(self) -> "Supply":
+        """Returns a copy with no unmet needs, on which a provider can be tried."""
         return Supply(dict(self.providers), {}, list(self.waived), set(self.loaded), list(self.outdated))
 
 
 class _Demand(NamedTuple):
-    code: GpuCode | None  # the build's, less its targets
+    """The conditions that every copy in one supply must meet."""
+
+    code: GpuCode | None  # the build's code, without its targets
     devices: tuple[Device, ...]
     may_waive: bool
     installation: str | None = None  # where a toolkit's libraries come from; None for runtimes
 
 
 def name_of(copy: Copy) -> str:
+    """Returns a copy's name for a message."""
     if isinstance(copy, Runtime):
         return words.short_file_name(copy.file)
     return copy.path or f"the host's {copy.soname}"
 
 
 def code_of(copy: Copy, accelerator_code: GpuCode) -> GpuCode | None:
-    """Returns what a copy has for the accelerator of that code."""
+    """Returns a copy's GPU code for the same accelerator as `accelerator_code`."""
     accelerator = registry.accelerator_of(accelerator_code)
     if isinstance(copy, Runtime):
         return copy.requirements.code_for(accelerator.name)
@@ -76,6 +87,8 @@ def code_of(copy: Copy, accelerator_code: GpuCode) -> GpuCode | None:
 
 
 class Supplier:
+    """Chooses a provider for each needed library, among the copies that are loaded, installed or in runtimes."""
+
     def __init__(self, machine: Machine, runtimes: Iterable[Runtime]) -> None:
         self._machine, self._host = machine, machine.host
         self._loaded_copy = cache(machine.loaded_copy)
@@ -100,35 +113,37 @@ class Supplier:
         return self._known[needs, demand]
 
     def cpp_runtime(self, glibcxx: str | None) -> Runtime | None:
-        """Returns a runtime with a libstdc++ that will do, where the machine's will not and none is loaded yet."""
+        """Returns a runtime with a new enough libstdc++, if the machine's is too old and none is loaded yet."""
         if not older(self._host.glibcxx, glibcxx) or self._loaded_copy(CPP_LIBRARY):
             return None
         for runtime in self._runtimes[CPP_LIBRARY]:
             offered = glibcxx_of_release(runtime.version)
-            suits = not platform_misfits(runtime.requirements._replace(glibcxx=None), self._host)
+            suits = not platform_incompatibilities(runtime.requirements._replace(glibcxx=None), self._host)
             if offered and not older(offered, glibcxx) and suits:
                 return runtime
         return None
 
     def _best_supply(self, needs: tuple[Need, ...], demand: _Demand) -> Supply:
+        """Tries each toolkit installation, and the runtimes, until one of them meets all the needs."""
         # A toolkit that the process has begun to use comes first.
         loaded = [self._loaded_copy(need.soname) for need in needs if registry.kind_of(need.soname) == "toolkit"]
         others = [None, *self._installations] if self._machine.prefers_runtimes else [*self._installations, None]
         installations = dict.fromkeys([*map(_installation_of, filter(None, loaded)), *others])
         attempts = {}
-        for may_waive in (False, True) if demand.may_waive else (False,):
+        waiver_options = (False, True) if demand.may_waive else (False,)
+        for may_waive in waiver_options:
             for installation in installations:
                 supply = Supply()
                 self._meet(needs, demand._replace(may_waive=may_waive, installation=installation), supply, ())
                 if not supply.unmet:
                     return supply
                 attempts[installation] = supply
-        # What is left to fetch by hand is told for the place that came nearest, runtimes on a tie.
+        # The unmet needs are reported for the attempt that came nearest. The runtimes win a tie.
         return min([attempts[None], *attempts.values()], key=lambda supply: len(supply.unmet))
 
     def _meet(self, needs: Iterable[Need], demand: _Demand, supply: Supply, pending: tuple[Runtime, ...]) -> None:
-        """Adds to `supply`. `pending` holds the runtimes whose own needs these are."""
-        for need in sorted(needs, key=self._is_had_apart):
+        """Adds a provider or refusals to `supply` for each need. `pending` holds the runtimes whose needs these are."""
+        for need in sorted(needs, key=self._is_available_separately):
             soname, kind = need.soname, registry.kind_of(need.soname)
             if kind == "driver" or any(soname in runtime.sonames for runtime in pending):
                 continue
@@ -136,9 +151,10 @@ class Supplier:
                 if not need.accepts(taken.version):
                     supply.unmet[need] = [Refusal(taken, f"is version {taken.version}")]
                 continue
-            # The accelerators' libraries are all listed; any other may be one that nobody asked about.
-            has_no_stand_in = kind or self._loaded_copy(soname) or self._is_for_conda_on_macos(soname)
-            is_there = False if has_no_stand_in else self._machine.has_system_library(soname)
+            # The host lists all of the accelerators' libraries. Any other library may exist without having been looked
+            # for.
+            needs_a_known_copy = kind or self._loaded_copy(soname) or self._is_for_conda_on_macos(soname)
+            is_there = False if needs_a_known_copy else self._machine.has_system_library(soname)
             is_of_the_system = soname in COMMON[self._host.os] or soname in OF_CONDA_PROGRAMS
             if is_there and (is_of_the_system or not self._machine.prefers_runtimes):
                 continue
@@ -149,22 +165,28 @@ class Supplier:
                 supply.unmet[need] = refusals
 
     def _is_for_conda_on_macos(self, soname: str) -> bool:
-        """conda's libraries ask for @rpath/NAME, which neither Apple's copy nor Homebrew's answers to."""
+        """Returns whether this is macOS, and one of conda's runtimes provides the library.
+
+        conda's libraries ask for @rpath/NAME, which matches neither Apple's copy nor Homebrew's.
+        """
         return self._host.os == "macos" and any(runtime.channel for runtime in self._runtimes[soname])
 
-    def _is_had_apart(self, need: Need) -> bool:
-        """A library that only a whole toolkit has comes first, so that the others are taken from that too."""
+    def _is_available_separately(self, need: Need) -> bool:
+        """Returns False for a library that runtimes offer only as part of a whole toolkit.
+
+        Such a library is met first, so that the other libraries are taken from the same toolkit.
+        """
         runtimes = self._runtimes[need.soname]
         return not (runtimes and registry.kind_of(need.soname) == "toolkit" and all(each.channel for each in runtimes))
 
     def _take_a_copy(
         self, need: Need, demand: _Demand, supply: Supply, pending: tuple[Runtime, ...], waive: bool
     ) -> list[Refusal] | None:
-        """Returns None once a copy is taken; otherwise, why each would not do."""
+        """Adds the first suitable copy to `supply`, and returns None. If none is suitable, returns why each is not."""
         loaded = self._loaded_copy(need.soname)
         refusals = []
         for copy in [loaded] if loaded else self._candidates(need.soname, demand, supply):
-            waivable = self._waivable_misfit(copy, demand)
+            waivable = self._waivable_incompatibility(copy, demand)
             if why := self._why_unsuited(copy, need, demand, is_loaded=bool(loaded)):
                 refusals.append(Refusal(copy, why, is_loaded=bool(loaded)))
                 continue
@@ -172,16 +194,24 @@ class Supplier:
                 lacks_code = waivable.code == "gpu-architecture"
                 refusals.append(Refusal(copy, waivable.problem, lacks_code, is_loaded=bool(loaded)))
                 continue
-            with_it = supply.fork()
+            trial_supply = supply.fork()
             if isinstance(copy, Runtime):
-                self._meet(copy.requirements.needs, demand, with_it, (*pending, copy))
-            if with_it.unmet:
-                refusals.append(Refusal(copy, f"needs {words.join(with_it.unmet)}", unmet=tuple(with_it.unmet)))
-                refusals += [refusal for refusal in with_it.loaded_refusals if refusal not in with_it.outdated]
+                self._meet(copy.requirements.needs, demand, trial_supply, (*pending, copy))
+            if trial_supply.unmet:
+                refusals.append(
+                    Refusal(copy, f"needs {words.join(trial_supply.unmet)}", unmet=tuple(trial_supply.unmet))
+                )
+                refusals += [
+                    refusal for refusal in trial_supply.loaded_refusals if refusal not in trial_supply.outdated
+                ]
                 continue
 
-            supply.providers = with_it.providers | {need.soname: copy}
-            supply.waived, supply.loaded, supply.outdated = with_it.waived, with_it.loaded, with_it.outdated
+            supply.providers = trial_supply.providers | {need.soname: copy}
+            supply.waived, supply.loaded, supply.outdated = (
+                trial_supply.waived,
+                trial_supply.loaded,
+                trial_supply.outdated,
+            )
             if waivable:
                 supply.waived.append(waivable._replace(problem=f"{name_of(copy)} {waivable.problem}."))
             if loaded:
@@ -192,37 +222,37 @@ class Supplier:
         return refusals
 
     def _candidates(self, soname: str, demand: _Demand, supply: Supply) -> list[Copy]:
+        """Lists the copies that might provide a library, in order of preference."""
         # A library's parts must come from one place, so a provider that is already taken comes before any other.
         if taken := [runtime for runtime in supply.runtimes if soname in runtime.sonames]:
             return [*taken]
         copies, kind = self._copies[soname], registry.kind_of(soname)
         if kind == "part":
-            fronts = [copy for copy in supply.host_copies if _opens_later(copy, soname)]
-            places = set(map(_installation_of, fronts))
+            openers = [copy for copy in supply.host_copies if _opens_later(copy, soname)]
+            places = set(map(_installation_of, openers))
             copies = sorted(copies, key=lambda copy: _installation_of(copy) not in places)
         if kind == "toolkit" and demand.installation is not None:
             return [*copies]
-        runtimes = [runtime for runtime in self._runtimes[soname] if not _why_foreign(runtime, demand)]
+        runtimes = [runtime for runtime in self._runtimes[soname] if not _why_other_toolkit(runtime, demand)]
         return [*runtimes, *copies] if self._machine.prefers_runtimes else [*copies, *runtimes]
 
     def _why_unsuited(self, copy: Copy, need: Need, demand: _Demand, is_loaded: bool) -> str | None:
-        if why := _why_foreign(copy, demand):
+        """Returns a clause that says why a copy cannot be used, for the reasons that a user cannot waive."""
+        if why := _why_other_toolkit(copy, demand):
             return why
         if not need.accepts(copy.version):
             return f"is version {copy.version}"
-        if is_loaded:  # it is there whatever else is wrong with it, and the trial will show whether it works
+        # A loaded copy cannot be replaced, whatever else is wrong, and the trial will show whether it works.
+        if is_loaded:
             return None
         if isinstance(copy, Runtime) and self._machine.reach and not self._machine.reach.has(copy):
             return self._machine.reach.why_not
         if isinstance(copy, Runtime):
-            incompatibilities = platform_misfits(copy.requirements, self._host) + stack_misfits(
-                copy.requirements, self._machine
-            )
-            return (
-                incompatibilities[0].problem.removeprefix("It ").rstrip(".")
-                if incompatibilities
-                else self._why_outdated(copy, demand)
-            )
+            incompatibilities = platform_incompatibilities(copy.requirements, self._host)
+            incompatibilities += stack_incompatibilities(copy.requirements, self._machine)
+            if incompatibilities:
+                return incompatibilities[0].problem.removeprefix("It ").rstrip(".")
+            return self._why_outdated(copy, demand)
         if why := self._why_outdated(copy, demand):
             return why
         if registry.kind_of(copy.soname) == "toolkit" and _installation_of(copy) != demand.installation:
@@ -230,46 +260,51 @@ class Supplier:
         return None
 
     def _why_outdated(self, copy: Copy, demand: _Demand) -> str | None:
-        # Of runtimes, only conda's whole toolkits are older than some builds that share their sonames.
-        soname = copy.soname if isinstance(copy, HostLibrary) else copy.sonames[0] if copy.channel else ""
+        """Returns a clause if the copy comes from an older toolkit than the build's."""
+        if isinstance(copy, HostLibrary):
+            soname = copy.soname
+        elif copy.channel:
+            soname = copy.sonames[0]
+        else:  # among runtimes, only conda's whole toolkits are older than some builds that share their sonames
+            soname = ""
         if not demand.code or registry.kind_of(soname) != "toolkit":
             return None
-        own = code_of(copy, demand.code)
-        if not own or not older(own.toolkit, demand.code.toolkit):
+        copy_code = code_of(copy, demand.code)
+        if not copy_code or not older(copy_code.toolkit, demand.code.toolkit):
             return None
-        title = registry.accelerator_of(own).title
-        return f"is from {title} {own.toolkit}, older than the build's {demand.code.toolkit}"
+        title = registry.accelerator_of(copy_code).title
+        return f"is from {title} {copy_code.toolkit}, older than the build's {demand.code.toolkit}"
 
-    def _waivable_misfit(self, copy: Copy, demand: _Demand) -> Incompatibility | None:
-        own = demand.code and code_of(copy, demand.code)
-        if not own or not demand.devices:
+    def _waivable_incompatibility(self, copy: Copy, demand: _Demand) -> Incompatibility | None:
+        copy_code = code_of(copy, demand.code) if demand.code else None
+        if not copy_code or not demand.devices:
             return None
-        rules = registry.accelerator_of(own).rules
-        if isinstance(copy, Runtime) and (wanted := rules.driver_wanted(own, self._host)):
+        rules = registry.accelerator_of(copy_code).rules
+        if isinstance(copy, Runtime) and (wanted := rules.driver_wanted(copy_code, self._host)):
             return Incompatibility("driver-too-old", f"needs {wanted}")
-        left_out = [target_of(each) for each in demand.devices if not rules.coverage(own, each, self._host).runs]
-        return (
-            Incompatibility("gpu-architecture", f"has no code for {words.join(dict.fromkeys(left_out))}")
-            if left_out
-            else None
-        )
+        left_out = [target_of(each) for each in demand.devices if not rules.coverage(copy_code, each, self._host).runs]
+        if not left_out:
+            return None
+        return Incompatibility("gpu-architecture", f"has no code for {words.join(dict.fromkeys(left_out))}")
 
 
 def _installation_of(copy: Copy) -> str | None:
     return registry.installation(copy.soname, copy.path) if isinstance(copy, HostLibrary) else None
 
 
-def _opens_later(front: HostLibrary, soname: str) -> bool:
-    owner = registry.owner_of(front.soname)
-    return bool(owner and owner.libraries.is_opened_later_by(front.soname, soname))
+def _opens_later(opener: HostLibrary, soname: str) -> bool:
+    owner = registry.owner_of(opener.soname)
+    return bool(owner and owner.libraries.is_opened_later_by(opener.soname, soname))
 
 
-def _why_foreign(copy: Copy, demand: _Demand) -> str | None:
-    """Says so if the copy is for a toolkit that cannot share a process with the build's."""
-    own = demand.code and code_of(copy, demand.code)
-    if not own or not own.toolkit or not demand.code or not demand.code.toolkit:
+def _why_other_toolkit(copy: Copy, demand: _Demand) -> str | None:
+    """Returns a clause if the copy is for a toolkit that cannot share a process with the build's."""
+    if not demand.code:
         return None
-    accelerator = registry.accelerator_of(own)
-    if accelerator.rules.can_share_a_process(own.toolkit, demand.code.toolkit):
+    copy_code = code_of(copy, demand.code)
+    if not copy_code or not copy_code.toolkit or not demand.code.toolkit:
         return None
-    return f"is for {accelerator.title} {own.toolkit}"
+    accelerator = registry.accelerator_of(copy_code)
+    if accelerator.rules.can_share_a_process(copy_code.toolkit, demand.code.toolkit):
+        return None
+    return f"is for {accelerator.title} {copy_code.toolkit}"

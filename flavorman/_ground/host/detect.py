@@ -1,4 +1,4 @@
-"""Puts the facts about this machine together."""
+"""Detects this machine: its platform, its GPU drivers and devices, and its libraries."""
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -23,24 +23,29 @@ from flavorman._ground.model.machine import Machine
 from flavorman._ground.model.process import ProcessState
 from flavorman._ground.system import system
 
-# These hold until something that a receipt watches changes.
+# These problems last until something that a receipt watches changes.
 _LASTING_PROBLEMS = ("no-device", "gpus-hidden", "rosetta", "driver-unusable", "wrong-override")
 
 
 class LocatedLibraries(NamedTuple):
+    """The system libraries that the loader found in a child, and the files that the child mapped."""
+
     paths: dict[str, str | None]  # by soname; None if it is missing
     mapped: list[str]
 
 
 class Detection(NamedTuple):
+    """A detected host, with the facts that only a live process can supply."""
+
     host: Host
     loaded: LoadedLibraries = LoadedLibraries([])
     found_by_loader: frozenset[str] = frozenset()
     copies_of_packages: frozenset[str] = frozenset()
     allows_executable_stack: bool = False
-    with_libraries: bool = True  # the accelerators' were looked for
-    # Files that an engine would not find by name, and that are opened before it. Drivers are by accelerator.
-    # The others are by soname: those that conda's Python finds, or that are on a loader path that was set late.
+    with_libraries: bool = True  # whether the accelerators' libraries were looked for
+    # The files that an engine would not find by name, and that are therefore opened before it. Drivers are by
+    # accelerator. Other libraries are by soname: those that conda's Python finds, or that are on a loader path that was
+    # set after the process started.
     hidden_drivers: Mapping[str, list[str]] = MappingProxyType({})
     hidden_libraries: Mapping[str, str] = MappingProxyType({})
     kernel_cards: tuple[KernelCard, ...] = ()
@@ -51,7 +56,7 @@ class Detection(NamedTuple):
     stand_ins: tuple[tuple[Device, ApiDevice], ...] = ()
 
     def machine(self) -> Machine:
-        """Returns it as any code is judged against it, with what the user's settings add."""
+        """Returns the `Machine` that code is checked against, which adds the user's settings."""
         return Machine(
             self.host,
             found_by_loader=self.found_by_loader,
@@ -62,7 +67,7 @@ class Detection(NamedTuple):
         )
 
     def with_stand_ins_for(self, refused: Collection[Device]) -> "Detection":
-        """Adds each of these cards as its next driver shows it."""
+        """Returns a detection that also has each of these refused cards as another driver shows it."""
         new = [other for device, other in self.stand_ins if device in refused and other not in self.host.devices]
         chosen = [*self.chosen, *new] if self.chosen else []
         return self._replace(host=replace(self.host, devices=[*self.host.devices, *new]), chosen=tuple(chosen))
@@ -74,29 +79,29 @@ def detect_machine(
     with_libraries: bool = True,
     only: Collection[str] | None = None,
 ) -> Detection:
-    """`only` names the accelerators that are of interest; by default, all are."""
+    """Detects this machine as the given process sees it. `only` names the accelerators to probe; by default, all."""
     accelerators, since = _with_their_dependencies(only), probes.earliest()
     host, loaded = _bare_platform(), LoadedLibraries(process.mapped)
     search = _search_path(process, loaded, kernel_cards() if host.os == "linux" and accelerators else [])
     sonames = [*_common_libraries(host), *also_look_for]
     probed: dict[str, ProbeResult] = {}
-    with _start_locating(sonames) as child:  # it works meanwhile
+    with _start_locating(sonames) as child:  # the child works while the drivers are probed
         for accelerator in accelerators:
             recorded.watch(accelerator.detector.watches(host.os))
             deadline = Deadline(settings.probe_timeout())
             probed[accelerator.name] = accelerator.detector.probe(host, search, deadline)
             host = probed[accelerator.name].host
-        host, copies_of_packages = (
-            _with_accelerators_libraries(host, search, accelerators) if with_libraries else (host, frozenset())
-        )
+        copies_of_packages: frozenset[str] = frozenset()
+        if with_libraries:
+            host, copies_of_packages = _with_accelerators_libraries(host, search, accelerators)
         located = _finish_locating(child)
     watch_loading([path for each in probed.values() for path in each.mapped] + located.mapped, sonames, since)
-    if _may_pass(host) or len(located.paths) < len(set(sonames)):
+    if _has_temporary_problem(host) or len(located.paths) < len(set(sonames)):
         recorded.forbid_receipt()
 
     host = _with_system_libraries(host, located, loaded)
     found = {soname: path for soname, path in located.paths.items() if path}
-    known_to_all = {"", *facts.loader_path(), *search.standard_folders, *facts.system_library_folders()}
+    searched_anyway = {"", *facts.loader_path(), *search.standard_folders, *facts.system_library_folders()}
     tunables = system.loader_variables_at_start().get("GLIBC_TUNABLES", "")
     return Detection(
         host,
@@ -106,7 +111,9 @@ def detect_machine(
         allows_executable_stack="glibc.rtld.execstack=2" in tunables.split(":"),
         with_libraries=with_libraries,
         hidden_drivers={name: each.preload for name, each in probed.items()},
-        hidden_libraries={soname: path for soname, path in found.items() if os.path.dirname(path) not in known_to_all},
+        hidden_libraries={
+            soname: path for soname, path in found.items() if os.path.dirname(path) not in searched_anyway
+        },
         kernel_cards=tuple(search.kernel_cards),
         chosen=tuple(device for each in probed.values() for device in each.chosen),
         not_to_be_started=tuple(device for each in probed.values() for device in each.not_to_be_started),
@@ -146,13 +153,13 @@ def _search_path(process: ProcessState, loaded: LoadedLibraries, cards: list[Ker
         files = loaded.with_what_they_need(sonames)
         return files, loaded.about_holding([files[soname] for soname in sonames if soname in files])
 
-    # What a parent's flavorman put on the loader path is its own cache, and no part of the machine.
-    handed_down = export_note.all_folders()
+    # The folders that a parent's flavorman put on the loader path are in its cache, and are not part of the machine.
+    added_by_parent = export_note.all_folders()
     on_path = dict.fromkeys([*facts.loader_path(), *settings.paths(system.LOADER_PATH)])
     return SearchPath(
         process.import_folders,
         process.python_prefix,
-        loader_path=[folder for folder in on_path if folder not in handed_down],
+        loader_path=[folder for folder in on_path if folder not in added_by_parent],
         standard_folders=facts.standard_folders(),
         callers_copies=callers_copies,
         kernel_cards=cards,
@@ -165,31 +172,41 @@ def _common_libraries(host: Host) -> list[str]:
 
 
 def _start_locating(sonames: list[str]) -> Child[Any]:
-    at_start, handed_down = facts.loader_path(), export_note.all_folders()
-    set_late = [folder for folder in settings.paths(system.LOADER_PATH) if folder not in {*at_start, *handed_down}]
+    """Starts a child that asks the loader for each of these libraries."""
+    at_start, added_by_parent = facts.loader_path(), export_note.all_folders()
+    set_late = [folder for folder in settings.paths(system.LOADER_PATH) if folder not in {*at_start, *added_by_parent}]
     for folder in set_late:
         recorded.names_in(folder, starting=sonames)
-    own_path = os.pathsep.join(folder for folder in at_start if folder not in handed_down)
-    order = sonames, set_late + facts.system_library_folders()
-    return Child("flavorman._ground.host.locate_child", order, {system.LOADER_PATH: own_path} if handed_down else {})
+    own_path = os.pathsep.join(folder for folder in at_start if folder not in added_by_parent)
+    task = sonames, set_late + facts.system_library_folders()
+    return Child("flavorman._ground.host.locate_child", task, {system.LOADER_PATH: own_path} if added_by_parent else {})
 
 
 def _finish_locating(child: Child[Any]) -> LocatedLibraries:
-    """A library that crashes or hangs the child, and those after it, count as not asked about."""
+    """Returns the child's last report.
+
+    A library that crashes or hangs the child, and those after it, are treated as if they had not been looked for.
+    """
     messages = list(child.messages(Deadline(settings.probe_timeout())))
     if not messages and not child.timed_out:
         raise child.never_started()
     return LocatedLibraries(*messages[-1]) if messages else LocatedLibraries({}, [])
 
 
-def _may_pass(host: Host) -> bool:
-    """A wrong library in front of a driver that works stays as it is."""
+def _has_temporary_problem(host: Host) -> bool:
+    """Returns whether the host has a problem that may go away with no change that a receipt would see.
+
+    A wrong library in front of a driver that works is not such a problem.
+    """
     problems = [problem for problem in host.problems if problem.code not in _LASTING_PROBLEMS]
     return any(problem.code not in ("stub-driver", "driver-mismatch") or not host.gpus for problem in problems)
 
 
 def _with_system_libraries(host: Host, located: LocatedLibraries, loaded: LoadedLibraries) -> Host:
-    """A copy that the process has already loaded is the one that an engine will get."""
+    """Adds the version of libstdc++ and the missing system libraries to the host.
+
+    A copy that the process has already loaded takes precedence, since that is the copy that an engine will get.
+    """
     cpp_library = located.paths.get(system_libraries.CPP_LIBRARY)
     if system_libraries.CPP_LIBRARY in located.paths:
         cpp_library = loaded.path_of(system_libraries.CPP_LIBRARY) or cpp_library
@@ -204,7 +221,10 @@ def _with_system_libraries(host: Host, located: LocatedLibraries, loaded: Loaded
 def _with_accelerators_libraries(
     host: Host, search: SearchPath, accelerators: list[Accelerator]
 ) -> tuple[Host, frozenset[str]]:
-    """Also returns the copies that this Python's packages use. They come first, so that a later import works."""
+    """Adds the accelerators' libraries to the host, and also returns the paths of those that Python packages use.
+
+    The packages' copies are listed first, so that importing such a package later still works.
+    """
     libraries = []
     folders_of_packages: set[str] = set()
     for accelerator in accelerators:

@@ -1,4 +1,4 @@
-"""Tells who brought a library into the caller's process, as far as the files that are loaded show it."""
+"""Works out who loaded a library into the caller's process, as far as the loaded files show it."""
 
 import os
 import re
@@ -14,26 +14,30 @@ _IN_A_PACKAGE = re.compile(r"[/\\](?:site|dist)-packages[/\\]\.?([A-Za-z0-9_-]+)
 
 def who_loaded(path: str, mapped: Sequence[str]) -> str:
     """Returns a clause such as "which libwhisper.so.1 of the package pywhispercpp loaded"."""
+    sonames: dict[str, str] = {}
+    dependencies: dict[str, list[str]] = {}
     with recorded.recording(None):
-        links = {each: _links_of(each) for each in mapped}
+        for each in mapped:
+            sonames[each], dependencies[each] = _links_of(each)
     reached = [path]
-    for each in reached:  # which grows
-        name = links.get(each, ("", []))[0]
-        reached += [user for user in links if name in links[user][1] and user not in reached]
-    needed = {name for each in reached[1:] for name in links[each][1]}
-    first = [each for each in reached[1:] if links[each][0] not in needed] or reached[1:2]
-    recorded.watch([("libraries", os.path.basename(each).lower()) for each in first])
-    if first:
-        return f"which {words.join(map(_named, first[:3]))} loaded"
+    for each in reached:  # the list grows as the loop finds more users
+        soname = sonames.get(each, "")
+        reached += [user for user in dependencies if soname in dependencies[user] and user not in reached]
+    users = reached[1:]
+    needed = {soname for user in users for soname in dependencies[user]}
+    roots = [user for user in users if sonames[user] not in needed] or users[:1]
+    recorded.watch([("libraries", os.path.basename(each).lower()) for each in roots])
+    if roots:
+        return f"which {words.join(map(_named, roots[:3]))} loaded"
     package = _IN_A_PACKAGE.search(path)
     return f"which the package {package[1]} loaded" if package else "which the program loaded itself"
 
 
 def _links_of(path: str) -> tuple[str, list[str]]:
-    """Returns the name that a library answers to, and the names of those that it links to."""
+    """Returns a library's soname, and the sonames of the libraries that it links to."""
     try:
         library = read_library(path)
-    except FlavormanError:  # its file has gone since it was loaded
+    except FlavormanError:  # the file has been removed since it was loaded
         return comparable(os.path.basename(path)), []
     return comparable(library.soname or os.path.basename(path)), list(map(comparable, library.needed))
 

@@ -1,4 +1,7 @@
-"""The libraries that the caller's process has loaded. Under each soname the first wins, and cannot be replaced."""
+"""Looks up the libraries that the caller's process has loaded.
+
+For each soname, the first copy that was loaded wins, and cannot be replaced.
+"""
 
 import os
 import re
@@ -23,10 +26,13 @@ if TYPE_CHECKING:
 
 
 class LoadedLibraries:
-    """Each question is recorded with its answer, so a receipt serves only processes that would answer alike."""
+    """The libraries that a process has loaded.
+
+    Each lookup is recorded, so a receipt serves only the processes for which the lookups give the same answers.
+    """
 
     def __init__(self, mapped: list[str]) -> None:
-        # macOS knows a library by its whole install name, so its own libc++ is in no other copy's way.
+        # macOS identifies a library by its whole install name, so the system's libc++ conflicts with no other copy.
         of_the_system = PART_OF_MACOS if system.NAME == "macos" else ()
         self._mapped = [path for path in mapped if not is_python_extension(path) and not path.startswith(of_the_system)]
         self._with_extensions = mapped
@@ -41,20 +47,20 @@ class LoadedLibraries:
             recorded.not_loaded(soname)
         return path
 
-    def starting_with(self, starts: Iterable[str]) -> list[str]:
-        """Lists the files whose names start so."""
-        watches: set[stamping.Watch] = {("libraries", start.lower()) for start in starts}
+    def starting_with(self, prefixes: Iterable[str]) -> list[str]:
+        """Lists the loaded files whose names have one of these prefixes."""
+        watches: set[stamping.Watch] = {("libraries", prefix.lower()) for prefix in prefixes}
         recorded.watch(watches)
         found = stamping.watched_libraries(recorded.by_kind(watches), self._mapped)
         return [path for path in self._mapped if path in found]
 
     def other_copies_of(self, paths: Iterable[str]) -> list[str]:
-        """Lists the sonames of those of these files of which the process has loaded another copy."""
+        """Lists the sonames of these files for which the process has loaded a different file."""
         by_soname = {soname_of(path): path for path in paths if not is_python_extension(path)}
         return [soname for soname, path in by_soname.items() if self.path_of(soname) not in (None, path)]
 
     def with_what_they_need(self, sonames: Iterable[str]) -> dict[str, str]:
-        """Returns the files of these loaded libraries by soname, each after the loaded ones that it needs."""
+        """Maps these loaded libraries and their loaded dependencies to their files, dependencies first."""
         ordered: dict[str, str] = {}
         seen: set[str] = set()
 
@@ -65,7 +71,7 @@ class LoadedLibraries:
                 return
             try:
                 needed = read_library(path).needed
-            except FlavormanError:  # its file has gone since it was loaded
+            except FlavormanError:  # the file has been removed since it was loaded
                 return
             for dependency in needed:
                 visit(dependency)
@@ -79,7 +85,7 @@ class LoadedLibraries:
         return holders.who_loaded(path, self._with_extensions)
 
     def about_holding(self, paths: Sequence[str]) -> str:
-        """Returns sentences on the loaded libraries that are in the way of other copies."""
+        """Returns sentences that say who loaded these libraries, and that they keep other copies from loading."""
         by_holder: dict[str, list[str]] = {}
         for path in paths:
             by_holder.setdefault(self.who_loaded(path), []).append(path)
@@ -87,7 +93,10 @@ class LoadedLibraries:
         return f"This process already holds {held}, and no other copy can be loaded beside that. {LoadFirst()}"
 
     def copy_of(self, soname: str, host: Host, runtimes: Sequence["Runtime"]) -> "Copy | None":
-        """Describes the loaded copy, with its version. One from flavorman's cache is the runtime that brought it."""
+        """Describes the loaded copy of a library, with its version; None if none is loaded.
+
+        A copy from flavorman's cache is described by the runtime that it came in.
+        """
         path = self.path_of(soname)
         if not path:
             return None
@@ -112,6 +121,7 @@ class LoadedLibraries:
         return found
 
     def _beside(self, soname: str, path: str, host: Host) -> list[HostLibrary]:
+        """Lists the libraries of the same accelerator that are in the folder of `path`."""
         folder, owner = os.path.dirname(os.path.realpath(path)), registry.owner_of(soname)
         if not owner:
             return []
@@ -122,7 +132,7 @@ class LoadedLibraries:
 
     @cached_property
     def _by_soname(self) -> dict[str, str]:
-        with recorded.recording(None):  # most have nothing to do with the engine
+        with recorded.recording(None):  # most loaded libraries have nothing to do with the engine
             return {soname_of(path): path for path in reversed(self._mapped)}
 
 
@@ -130,7 +140,7 @@ def soname_of(path: str) -> str:
     """Returns the name that the loader knows a loaded file by."""
     try:
         soname = None if system.NAME == "windows" else read_library(path).soname
-    except FlavormanError:  # its file has gone; by convention libx.so.1.2.3 answers to libx.so.1
+    except FlavormanError:  # the file is gone; by convention, libx.so.1.2.3 has the soname libx.so.1
         soname = re.sub(r"(\.so\.[0-9]+)\.[0-9.]+$", r"\1", os.path.basename(path))
     return comparable(soname or os.path.basename(path))
 

@@ -1,4 +1,4 @@
-"""Records what the system's loader read in a child, and where it looked in vain."""
+"""Records the files that the system's loader read in a child, and the folders where it found nothing."""
 
 import os
 import sys
@@ -16,7 +16,7 @@ _PROCESSOR_FOLDERS = ("glibc-hwcaps", "x86-64-v2", "x86-64-v3", "x86-64-v4", "tl
 
 
 def watch_loading(mapped: Iterable[str], asked_for: Iterable[str], since_ns: int) -> None:
-    """Watches the files that a child mapped, and each folder where a new file could take the place of one."""
+    """Watches the files that a child mapped, and each folder where a new file could take the place of one of them."""
     if not recorded.is_on():
         return
     paths = [path for path in dict.fromkeys(mapped) if not is_python_extension(path)]
@@ -34,7 +34,7 @@ def watch_loading(mapped: Iterable[str], asked_for: Iterable[str], since_ns: int
 
 
 def _search_of(path: str) -> tuple[list[str], list[str]]:
-    """Returns the names that a library answers to or asks for, and the folders of its own search path."""
+    """Returns a library's own soname and those that it needs, and the folders of its own search path."""
     if system.NAME == "windows":
         return [os.path.basename(path)], [os.path.dirname(path)]
     try:
@@ -42,25 +42,27 @@ def _search_of(path: str) -> tuple[list[str], list[str]]:
     except FlavormanError:  # a program, or a library that macOS keeps in its shared cache
         return [], []
     folders = [entry.replace("$ORIGIN", os.path.dirname(path)) or os.curdir for entry in library.search_path]
-    is_a_program = not library.soname and not is_library_name(path)  # whose name is often a folder's too
-    return [*library.needed, *([] if is_a_program else [library.soname or os.path.basename(path)])], folders
+    names = list(library.needed)
+    if library.soname or is_library_name(path):  # a program is left out, since its name is often a folder's too
+        names.append(library.soname or os.path.basename(path))
+    return names, folders
 
 
 def _watch_folder(folder: str, names: set[str], since_ns: int) -> None:
     if not os.path.isabs(folder):
         recorded.watch([("working folder", "")])
     if not os.path.isdir(folder):
-        # Bazel writes hundreds of folders that do not exist, under a few that do not either.
+        # Bazel writes hundreds of folders that do not exist, under a few missing parents. Only those are watched.
         while (parent := os.path.dirname(folder)) and parent != folder and not os.path.lexists(parent):
             folder = parent
         recorded.exists(folder)
         return
     real = os.path.realpath(folder)
     if real != os.path.normpath(folder):
-        recorded.exists(folder)  # a link on the way could come to lead elsewhere
+        recorded.exists(folder)  # a link in the path could be pointed elsewhere
     for name in recorded.names_in(real, starting=[*names, *_PROCESSOR_FOLDERS]):
         path = os.path.join(real, name)
         if name in _PROCESSOR_FOLDERS and not os.path.islink(path):
             _watch_folder(path, names, since_ns)
         elif comparable(name) in names:
-            recorded.stamp_after_reading([path], since_ns)  # the loader took it, or passed it over
+            recorded.stamp_after_reading([path], since_ns)  # the loader either loaded this file or rejected it

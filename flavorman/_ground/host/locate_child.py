@@ -1,4 +1,4 @@
-"""Asks the loader for system libraries, in a child, since asking loads them."""
+"""Asks the loader for system libraries. This runs in a child process, since asking for a library loads it."""
 
 import ctypes
 import os
@@ -14,9 +14,12 @@ if TYPE_CHECKING:
     Located = tuple[dict[str, str | None], list[str]]
 
 
-def main(order: tuple[list[str], list[str]], send: "Callable[[Located], None]") -> None:
-    """Sends what it has after each library, since the next may crash. The folders come after the loader's own."""
-    sonames, more_folders = order
+def main(task: tuple[list[str], list[str]], send: "Callable[[Located], None]") -> None:
+    """Locates each soname, trying the extra folders after the loader's own.
+
+    The results so far are sent after each library, since the next one may crash the process.
+    """
+    sonames, more_folders = task
     paths: dict[str, str | None] = {}
     send((paths, []))
     for soname in sonames:

@@ -1,4 +1,4 @@
-"""Describes the process that this runs in. It is light, since the caller imports it on a cold start."""
+"""Describes the current process. This module imports little, since the caller imports it on a cold start."""
 
 import os
 import sys

@@ -37,23 +37,25 @@ _KEYS = (
 
 
 def profile_of(host: Host) -> dict[str, Any]:
-    """Returns the host as JSON. Keys that only one kind of machine has are left out elsewhere."""
+    """Returns the host as JSON data. Keys that only some kinds of machine have are left out for the others."""
     profile: dict[str, Any] = {"schema": read.SCHEMA, "os": host.os, "arch": host.arch}
     if host.os_version:
         profile["os_version"] = host.os_version
     if host.jetson:
         profile["jetson"] = True
-    return profile | {
-        "libc": host.libc and {"name": host.libc.name, "version": host.libc.version},
-        "glibcxx": host.glibcxx,
-        "cpu_features": host.cpu_features,
-        "driver": host.driver and {"version": host.driver.version, "cuda": host.driver.cuda},
-        "gpus": [{"index": gpu.index, "name": gpu.name, "sm": gpu.sm} | _identity_as_json(gpu) for gpu in host.gpus],
-        **({"devices": [_device_as_json(device) for device in host.devices]} if host.devices else {}),
-        "libraries": [_library_as_json(library) for library in host.libraries],
-        "missing_libraries": host.missing_libraries,
-        "problems": [_problem_as_json(problem) for problem in host.problems],
-    }
+    profile["libc"] = {"name": host.libc.name, "version": host.libc.version} if host.libc else None
+    profile["glibcxx"] = host.glibcxx
+    profile["cpu_features"] = host.cpu_features
+    profile["driver"] = {"version": host.driver.version, "cuda": host.driver.cuda} if host.driver else None
+    profile["gpus"] = [
+        {"index": gpu.index, "name": gpu.name, "sm": gpu.sm} | _identity_as_json(gpu) for gpu in host.gpus
+    ]
+    if host.devices:
+        profile["devices"] = [_device_as_json(device) for device in host.devices]
+    profile["libraries"] = [_library_as_json(library) for library in host.libraries]
+    profile["missing_libraries"] = host.missing_libraries
+    profile["problems"] = [_problem_as_json(problem) for problem in host.problems]
+    return profile
 
 
 def _identity_as_json(device: Device) -> dict[str, Any]:
@@ -63,8 +65,8 @@ def _identity_as_json(device: Device) -> dict[str, Any]:
 
 def _device_as_json(device: ApiDevice) -> dict[str, Any]:
     always = {"api": device.api, "index": device.index, "name": device.name, "kind": device.kind}
-    of_some = {"target": device.target, "features": list(device.features), "version": device.version}
-    return always | {key: value for key, value in of_some.items() if value} | _identity_as_json(device)
+    optional = {"target": device.target, "features": list(device.features), "version": device.version}
+    return always | {key: value for key, value in optional.items() if value} | _identity_as_json(device)
 
 
 def _problem_as_json(problem: Problem) -> dict[str, str]:
@@ -84,6 +86,7 @@ def _library_as_json(library: HostLibrary) -> dict[str, Any]:
 
 
 def host_from(given: "Host | str | os.PathLike[str]") -> Host:
+    """Returns the host for a `Host`, a profile's path or a short form. Raises `bad-profile` for anything else."""
     if isinstance(given, Host):
         return given
     if not isinstance(given, str | os.PathLike):
@@ -157,9 +160,12 @@ def _gpu(table: Table, position: int) -> Gpu:
 def _device(table: Table) -> ApiDevice:
     table.allow(("api", "index", "name", "kind", "target", "features", "version", *_IDENTITY))
     api = table.require("api", read.one_of({name: name for name in API_NAMES if name != "cuda"}))
-    target = table.require("target", gfx.parse_value) if api == "rocm" else gfx.GfxTarget("")
-    if api == "xpu":
+    if api == "rocm":
+        target = table.require("target", gfx.parse_value)
+    elif api == "xpu":
         target = gfx.GfxTarget(table.get("target", read.lower_string) or "")
+    else:
+        target = gfx.GfxTarget("")
     modes = table.each("features", lambda value: gfx.parse(f"gfx900:{read.string(value)}").features[0])
     return ApiDevice(
         api,
@@ -178,7 +184,7 @@ def _identity(table: Table) -> dict[str, Any]:
     return {
         "memory": table.get("memory", read.whole_number),
         "pci": table.get("pci", lambda value: pci_address(read.string(value))),
-        "uuid": uuid and uuid.removeprefix("gpu-").replace("-", ""),
+        "uuid": uuid.removeprefix("gpu-").replace("-", "") if uuid else None,
     }
 
 

@@ -1,4 +1,4 @@
-"""Which cards some GPU code runs on, and the oldest driver that each needs for it."""
+"""Lists the cards that some GPU code runs on, and the oldest driver that each card needs for it."""
 
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ from flavorman._ground.model.requirements import GpuCode
 
 
 class Support(NamedTuple):
+    """One target that the code runs on, with its well-known cards."""
+
     target: str
     cards: list[str]
     driver: str | None  # None where that is not known, or does not matter
@@ -20,24 +22,21 @@ class Support(NamedTuple):
 
 
 def supported_by(code: GpuCode, os: str, arch: str) -> list[Support]:
-    """Code with no targets tells of no card."""
+    """Lists the targets that the code runs on. Code with no targets gives an empty list."""
     host = Host(os=os, arch=arch)
     if not code.targets:
         return []
     if code.accelerator == "cuda":
-        return list(filter(None, (_of_nvidias(code, name, host) for name in CARDS if name.startswith("sm_"))))
-    names = dict.fromkeys(
-        [
-            *(name for name in CARDS if name.startswith("gfx")),
-            *(each.partition(":")[0] for each in code.targets if "generic" not in each),
-        ]
-    )
+        return list(filter(None, (_nvidia_support(code, name, host) for name in CARDS if name.startswith("sm_"))))
+    of_known_cards = [name for name in CARDS if name.startswith("gfx")]
+    of_the_code = [each.partition(":")[0] for each in code.targets if "generic" not in each]
+    names = dict.fromkeys(of_known_cards + of_the_code)
     rules = registry.accelerator_of(code).rules
     covered = [name for name in names if rules.coverage(code, ApiDevice(code.accelerator, 0, target=name), host).runs]
     return [Support(name, list(CARDS.get(name, ())), None, jit=False) for name in covered]
 
 
-def _of_nvidias(code: GpuCode, target: str, host: Host) -> Support | None:
+def _nvidia_support(code: GpuCode, target: str, host: Host) -> Support | None:
     capability = targets.parse(target).capability
     is_on_arm = host.arch == "aarch64"
     cards = [name for name in CARDS[target] if is_on_arm or not (name in ON_ARM or name.startswith("Jetson"))]
@@ -46,12 +45,10 @@ def _of_nvidias(code: GpuCode, target: str, host: Host) -> Support | None:
         return None
     is_compiled = coverage is Coverage.COMPILED_BY_DRIVER
     for_the_code = cuda_rules.oldest_driver(code, host, to_compile_ptx=is_compiled)
-    if older(drivers.last_branch(capability), for_the_code and for_the_code.partition(".")[0]):
-        return None  # no driver that can run the code still drives that card
-    has_its_own = capability in targets.JETSON_CAPABILITIES or not for_the_code
-    return Support(
-        target,
-        cards,
-        None if has_its_own else newest(for_the_code, drivers.first_for(capability, host.os)),
-        is_compiled,
-    )
+    its_branch = for_the_code.partition(".")[0] if for_the_code else None
+    if older(drivers.last_branch(capability), its_branch):
+        return None  # no driver that can run the code still supports that card
+    driver = None
+    if for_the_code and capability not in targets.JETSON_CAPABILITIES:  # a Jetson comes with its own driver
+        driver = newest(for_the_code, drivers.first_for(capability, host.os))
+    return Support(target, cards, driver, is_compiled)

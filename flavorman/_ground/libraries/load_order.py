@@ -13,16 +13,19 @@ from flavorman._ground.libraries.walk import Dependency, Walk
 
 @dataclass
 class LoadOrder:
+    """The libraries to open before an engine. Call `add` or `add_file` for each, and then read `preload`."""
+
     providers: dict[str, str]  # by soname, the file to use
-    bundled: dict[str, str]  # the same, for where a library's own search path finds none
+    bundled: dict[str, str]  # by soname, the file to use if a library's own search path finds none
     loaded: LoadedLibraries
     loader_path: list[str]
-    is_custom: bool  # then the loader path is its maker's word on all but the vendors' libraries
+    is_custom: bool  # for a custom build, the loader path is its maker's choice for all but the vendors' libraries
     preload: list[str] = field(default_factory=list)
     from_system: list[str] = field(default_factory=list)  # sonames that are left to the loader
     linked: set[str] = field(default_factory=set)  # sonames that some library names as a dependency
     from_process: dict[str, str] = field(default_factory=dict)  # by soname, the copies that are already loaded
-    shadowed: dict[str, str] = field(default_factory=dict)  # by soname, the build's own that lose to those
+    # By soname, the build's own copies that a loaded copy overrides.
+    shadowed: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._walk = Walk(read_library, self._find, self._finish)
@@ -30,7 +33,7 @@ class LoadOrder:
 
     @property
     def files(self) -> set[str]:
-        """The real paths of all that was reached."""
+        """The real paths of all the libraries that were reached."""
         return set(self._walk.reached)
 
     def add(self, soname: str) -> None:
@@ -38,10 +41,11 @@ class LoadOrder:
             self.add_file(path)
 
     def add_file(self, path: str, is_preloaded: bool = True) -> None:
-        """Adds what the file needs, then the file; unless the loader will find it without help."""
-        self._walk.visit(self._noting_help(path, is_preloaded))
+        """Adds the file's dependencies, and then the file itself, unless the loader will find it without help."""
+        self._walk.visit(self._note_if_found_unaided(path, is_preloaded))
 
-    def _noting_help(self, path: str, needs_help: bool) -> str:
+    def _note_if_found_unaided(self, path: str, needs_help: bool) -> str:
+        """Returns the path, after noting that it needs no preloading if that is so and it has not been reached yet."""
         if not needs_help and os.path.realpath(path) not in self._walk.reached:
             self._found_without_help.add(path)
         return path
@@ -60,16 +64,18 @@ class LoadOrder:
         if soname in self.providers:
             return self._provider_of(soname)
         if system_libraries.is_base(soname):
-            self._is_loaded(soname)
+            self._is_loaded(soname)  # called only to note the loaded copy
             return None
         found_by_itself = on_search_path(soname, path, library)
-        own = found_by_itself or self._brought_along(soname, path)
+        own = found_by_itself or self._bundled_copy(soname, path)
         if self._is_loaded(soname):
             if own and os.path.realpath(own) != os.path.realpath(self.from_process[soname]):
                 self.shadowed[soname] = own
             return None
         if own:
-            return self._noting_help(own, not found_by_itself or self._would_lose(soname, library))
+            return self._note_if_found_unaided(
+                own, not found_by_itself or self._is_shadowed_by_loader_path(soname, library)
+            )
         return self._provider_of(soname)
 
     def _finish(self, path: str, library: Library) -> None:
@@ -77,15 +83,15 @@ class LoadOrder:
             self.preload.append(path)
         self._add_parts(path, library)
 
-    def _would_lose(self, soname: str, library: Library) -> bool:
-        """Tells whether a copy on the loader path would be taken in place of the one on a library's RUNPATH."""
+    def _is_shadowed_by_loader_path(self, soname: str, library: Library) -> bool:
+        """Returns whether a copy on the loader path would be loaded in place of the one on a library's RUNPATH."""
         if not library.loader_path_comes_first or (self.is_custom and not registry.is_vendors(soname)):
             return False
         # glibc also looks in subfolders for the processor.
         places = [os.path.join(folder, name) for folder in self.loader_path for name in (soname, "glibc-hwcaps")]
         return any(map(recorded.exists, places))
 
-    def _brought_along(self, soname: str, path: str) -> str | None:
+    def _bundled_copy(self, soname: str, path: str) -> str | None:
         if registry.kind_of(soname) == "driver":
             return None
         beside = os.path.join(os.path.dirname(path), soname)
@@ -97,7 +103,11 @@ class LoadOrder:
         return bool(path)
 
     def _add_parts(self, path: str, library: Library) -> None:
-        """cuDNN and NVRTC ask for their parts by name, and may then get another copy's, or none and abort."""
+        """Adds the parts that a library opens at run time, from its own folder.
+
+        cuDNN and NVRTC open their parts by name. Without preloading, they may get another copy's parts, or none and
+        abort.
+        """
         soname, folder = library.soname or os.path.basename(path), os.path.dirname(path)
         owner = registry.owner_of(soname)
         if not owner:

@@ -1,4 +1,4 @@
-"""What a set of libraries needs and has code for, taken together with the libraries that they bring."""
+"""Works out what a set of libraries requires and has GPU code for, together with the libraries that they bundle."""
 
 import os
 from collections.abc import Iterable
@@ -15,6 +15,8 @@ from flavorman._ground.model.requirements import GpuCode, Need, Requirements
 
 
 class Survey(NamedTuple):
+    """The combined facts of a set of libraries."""
+
     os: str
     arch: str
     os_version: str | None
@@ -23,11 +25,12 @@ class Survey(NamedTuple):
     glibcxx: str | None
     executable_stack: bool
     gpu_code: tuple[GpuCode, ...]
-    files: tuple[str, ...]  # the real paths of all that were read
+    files: tuple[str, ...]  # the real paths of all the libraries that were read
 
     @property
     def requirements(self) -> Requirements:
-        arch = self.arch.replace(" ", "_").replace("-", "_")  # an unknown one is told in words
+        # An unknown processor is described in words, such as "processor type 8".
+        arch = self.arch.replace(" ", "_").replace("-", "_")
         return Requirements(
             platform=tag_for(self.os, arch, self.glibc or self.os_version),
             glibcxx=self.glibcxx,
@@ -38,9 +41,12 @@ class Survey(NamedTuple):
 
 
 def survey(paths: list[str], bundled: Iterable[str] = ()) -> Survey:
-    """Starts at `paths`. A dependency is brought along if it is in `bundled` or on a library's own search path."""
+    """Surveys the libraries at `paths` and their bundled dependencies.
+
+    A dependency counts as bundled if it is in `bundled`, or on a library's own search path.
+    """
     found, needs = _follow(paths, bundled)
-    # A vendor's library that is brought along has its own targets, which say nothing of the engine's.
+    # A vendor's library that is bundled has its own targets, which say nothing about the engine's.
     starts = {os.path.realpath(path) for path in paths}
     own = {path: found[path] for path in found if path in starts or not _is_a_vendors(path)}
     gpu_code = [accelerator.reader.read_gpu_code(own) for accelerator in registry.ACCELERATORS]
@@ -59,12 +65,13 @@ def survey(paths: list[str], bundled: Iterable[str] = ()) -> Survey:
 
 
 def survey_needs(path: str, bundled: Iterable[str]) -> list[str]:
-    """Lists what must be there for one library to load. Its GPU code is not read."""
-    return sorted(_follow([path], bundled)[1])
+    """Lists the sonames that must be available for one library to load. Its GPU code is not read."""
+    _, needs = _follow([path], bundled)
+    return sorted(needs)
 
 
 def _follow(paths: list[str], bundled: Iterable[str]) -> tuple[dict[str, Library], list[str]]:
-    """Returns the libraries that are reached, by their real paths, and the sonames that are not."""
+    """Returns the libraries that were found, by their real paths, and the sonames that were not found."""
     by_name = {system_libraries.comparable(os.path.basename(path)): path for path in [*bundled, *paths]}
     needs: dict[str, None] = {}
 
@@ -72,10 +79,11 @@ def _follow(paths: list[str], bundled: Iterable[str]) -> tuple[dict[str, Library
         soname, needed_by, library, _ = dependency
         if system_libraries.is_base(soname):
             return None
-        brought = by_name.get(system_libraries.comparable(soname)) or on_search_path(soname, needed_by, library)
-        if not brought:
+        found = by_name.get(system_libraries.comparable(soname)) or on_search_path(soname, needed_by, library)
+        if not found:
             needs[soname] = None
-        return brought and _real_path(brought)
+            return None
+        return _real_path(found)
 
     walk = Walk(read_library, find)
     for path in paths:
@@ -88,5 +96,5 @@ def _is_a_vendors(path: str) -> bool:
 
 
 def _real_path(path: str) -> str:
-    recorded.stamp(path)  # which may be a link
+    recorded.stamp(path)  # stamped under this name, since it may be a link
     return os.path.realpath(path)

@@ -1,4 +1,4 @@
-"""Follows libraries' dependencies depth first, as a loader does. Where each is found is up to the caller."""
+"""Follows libraries' dependencies depth first, as a loader does. The caller decides where each one is found."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -8,30 +8,37 @@ from flavorman._ground.binary.reader import Library
 
 
 class Dependency(NamedTuple):
+    """One library's need for another."""
+
     soname: str
     needed_by: str  # a path
-    library: Library  # the one at that path
+    library: Library  # the library at that path
     inherited: tuple[str, ...] = ()  # the RPATHs of the libraries that led to it
 
     @property
     def own_folders(self) -> tuple[str, ...]:
+        """The needing library's own search path, with $ORIGIN filled in."""
         folder = os.path.dirname(self.needed_by)
         return tuple(entry.replace("$ORIGIN", folder) for entry in self.library.search_path if entry)
 
     @property
-    def handed_down(self) -> tuple[str, ...]:
-        """Unlike a RUNPATH, an RPATH also serves the libraries that are loaded on its behalf."""
+    def rpaths_for_dependencies(self) -> tuple[str, ...]:
+        """The folders that the dependency inherits. Unlike a RUNPATH, an RPATH also serves indirect dependencies."""
         return self.inherited if self.library.loader_path_comes_first else self.own_folders + self.inherited
 
-    def search_order(self, of_the_program: Sequence[str], loader_path: Sequence[str]) -> list[str]:
-        """Lists the folders that the loader tries before the system's. `of_the_program` is the executable's RPATH."""
+    def search_order(self, executable_rpath: Sequence[str], loader_path: Sequence[str]) -> list[str]:
+        """Lists the folders that the loader searches before the system's own."""
         if self.library.loader_path_comes_first:
             return [*loader_path, *self.own_folders]
-        return [*self.handed_down, *of_the_program, *loader_path]
+        return [*self.rpaths_for_dependencies, *executable_rpath, *loader_path]
 
 
 class Walk:
-    """`find` returns the path to go on to, if any. `finish` is called for a library once all that it needs is done."""
+    """A depth-first walk over libraries, which visits each of them once.
+
+    `find` returns the path of a dependency, or None to stop there. `finish` is called for a library once all its
+    dependencies have been visited.
+    """
 
     def __init__(
         self,
@@ -53,4 +60,4 @@ class Walk:
 
     def follow(self, dependency: Dependency) -> None:
         if found := self._find(dependency):
-            self.visit(found, dependency.handed_down)
+            self.visit(found, dependency.rpaths_for_dependencies)

@@ -21,7 +21,7 @@ from flavorman._ground.model.conda import parse_file_name
 from flavorman._ground.model.manifest import Build, CApi, FutureEntry, Manifest, Runtime
 from flavorman._ground.model.requirements import GpuCode, Need, Requirements
 
-# The features that an entry may name in `requires`. None has a name yet.
+# The features that an entry may name in `requires`. There are none yet.
 FEATURES: frozenset[str] = frozenset()
 
 _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.){0,999}"|'[^'\n]{0,999}')[ \t]*){101}""")
@@ -38,7 +38,7 @@ def read_manifest(path: str, default_api: CApi | None = None) -> Manifest:
 
 
 def parse_manifest(text: str, path: str, default_api: CApi | None = None, url: str | None = None) -> Manifest:
-    """`url` is where it came from, if not from `path`."""
+    """Parses and validates a manifest's text. `url` is where the text came from, if not from `path`."""
     table = Table(parse_toml(text, path, "bad-manifest"), path, "bad-manifest")
     table.check_schema(required=True)
     if table.has("digest") and table.has("engine"):
@@ -48,7 +48,7 @@ def parse_manifest(text: str, path: str, default_api: CApi | None = None, url: s
 
 
 def parse_toml(text: str, path: str, code: ErrorCode) -> dict[str, Any]:
-    if endless := _ENDLESS_KEY.search(text):  # which would take tomli minutes, and gigabytes
+    if endless := _ENDLESS_KEY.search(text):  # such a key would cost tomli minutes, and gigabytes of memory
         line = text.count("\n", 0, endless.start()) + 1
         raise FlavormanError(code, f"{path}: line {line} has a key with more than 100 dots.")
     try:
@@ -58,12 +58,12 @@ def parse_toml(text: str, path: str, code: ErrorCode) -> dict[str, Any]:
 
 
 def manifest_from(table: Table, path: str, default_api: CApi | None, base: str, is_lock: bool = False) -> Manifest:
-    """`base` is the folder or URL that its relative URLs start from."""
+    """Reads a manifest from its table. `base` is the folder or URL that its relative URLs start from."""
     name, extends = table.require("name", engine_name), bool(table.get("extends", read.boolean))
     inherited = default_api if default_api and (extends or not table.has("api")) else CApi()
     api = read_api(table.table("api"), inherited, base)
-    builds, future_builds = _sort_out(table.tables("build"))
-    runtimes, future_runtimes = _sort_out(table.tables("runtime"))
+    builds, future_builds = _split_off_future(table.tables("build"))
+    runtimes, future_runtimes = _split_off_future(table.tables("runtime"))
     manifest = Manifest(
         name,
         path,
@@ -76,7 +76,7 @@ def manifest_from(table: Table, path: str, default_api: CApi | None, base: str, 
         extends=extends,
         is_lock=is_lock,
     )
-    # A mirror holds artifacts by name alone.
+    # A mirror stores artifacts by file name alone, so one name must mean one file.
     hashes: dict[str, str] = {}
     for artifact in (*manifest.builds, *manifest.runtimes):
         if hashes.setdefault(artifact.file, artifact.sha256) != artifact.sha256:
@@ -103,7 +103,10 @@ def need(value: object) -> Need:
 
 
 def _specifier(text: str) -> str:
-    """The usual ones need no parser, whose import a start would pay for."""
+    """Validates and normalises a version specifier.
+
+    The usual specifiers skip packaging's parser, whose import would slow a start.
+    """
     if re.fullmatch(r"((>=|<)[0-9]+(\.[0-9]+)*)?", text):
         return text
     from packaging.specifiers import SpecifierSet
@@ -112,6 +115,7 @@ def _specifier(text: str) -> str:
 
 
 def read_api(table: Table | None, inherited: CApi, base: str) -> CApi:
+    """Returns the inherited API, with the changes that an `[api]` table makes to it."""
     if table is None:
         return inherited
     table.allow(_API_KEYS)
@@ -123,8 +127,9 @@ def read_api(table: Table | None, inherited: CApi, base: str) -> CApi:
     if table.has("required"):
         changes["required"] = tuple(table.each("required", values.function_name))
     if since := table.table("since"):
-        for place in (place for place in since.data if not re.fullmatch(r"\w+(\.\w+)?", place, re.ASCII)):
-            since.refuse(place, 'expected a function or a member of a struct, as in "OrtApi.RunAsync" = "1.16"')
+        for place in since.data:
+            if not re.fullmatch(r"\w+(\.\w+)?", place, re.ASCII):
+                since.refuse(place, 'expected a function or a member of a struct, as in "OrtApi.RunAsync" = "1.16"')
         changes["since"] = tuple((place, str(since.require(place, values.version))) for place in since.data)
     if table.has("headers"):
         changes["headers"] = tuple(table.each("headers", values.path_inside))
@@ -134,8 +139,11 @@ def read_api(table: Table | None, inherited: CApi, base: str) -> CApi:
     return replace(inherited, **changes)
 
 
-def _sort_out(entries: list[Table]) -> tuple[list[Table], tuple[FutureEntry, ...]]:
-    """Sets aside the entries that require a later flavorman, whose other keys may mean anything."""
+def _split_off_future(entries: list[Table]) -> tuple[list[Table], tuple[FutureEntry, ...]]:
+    """Returns the entries that can be read, and those that require a later flavorman.
+
+    The other keys of the latter may mean anything, so they are not validated.
+    """
     readable, future = [], []
     for entry in entries:
         lacking = [name for name in entry.each("requires", read.lower_string) if name not in FEATURES]
@@ -205,6 +213,7 @@ def _requirements(table: Table, gpu_code: list[GpuCode | None]) -> Requirements:
 
 
 def _artifact(table: Table, base: str) -> dict[str, Any]:
+    """Reads the keys that builds and runtimes share, as arguments for their constructors."""
     file, url = table.require("file", values.file_name), table.get("url", values.url)
     if url and "://" not in url and is_web_url(base):
         from urllib.parse import quote, urljoin
@@ -234,7 +243,9 @@ def _artifact(table: Table, base: str) -> dict[str, Any]:
 
 def _variables(table: Table, key: str) -> dict[str, str]:
     env = table.table(key)
-    for variable in env.keys() if env else ():
+    if env is None:
+        return {}
+    for variable in env.data:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable):
             table.refuse(key, f"'{variable}' cannot name an environment variable")
-    return {name: env.require(name, read.any_string) for name in env.keys()} if env else {}  # noqa: SIM118
+    return {name: env.require(name, read.any_string) for name in env.data}

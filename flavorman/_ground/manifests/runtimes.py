@@ -1,4 +1,4 @@
-"""The runtimes that flavorman ships, which serve every engine and package."""
+"""Reads the runtimes that flavorman ships, which serve every engine and package."""
 
 from functools import cache
 
@@ -9,5 +9,9 @@ from flavorman._ground.model.manifest import Manifest
 
 @cache
 def shipped_runtimes() -> Manifest:
-    """A helper serves one start, so only a process that writes no receipt ever reads this twice."""
+    """Returns the shipped manifest of runtimes.
+
+    Caching it hides no read from a receipt. A helper serves one start, so only a process that writes no receipt ever
+    calls this twice.
+    """
     return read_manifest(SHIPPED_RUNTIMES)

@@ -1,4 +1,4 @@
-"""Where flavorman's own manifests are, and which a folder holds."""
+"""Locates the manifests that flavorman ships, and lists the manifests in a folder."""
 
 import os
 

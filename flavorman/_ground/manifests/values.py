@@ -1,4 +1,4 @@
-"""Readers of a manifest's single values. Each raises ValueError with the cause."""
+"""Reads and validates the single values of a manifest. Each function raises ValueError with the cause."""
 
 import re
 
@@ -43,6 +43,7 @@ def flavor(value: object) -> str:
 
 
 def yanked(value: object) -> str | None:
+    """Returns the reason why a build was yanked; None if it was not."""
     if isinstance(value, bool):
         return "no reason was given" if value else None
     return read.string(value).rstrip(".")

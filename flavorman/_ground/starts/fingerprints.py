@@ -1,6 +1,7 @@
-"""Tells whether the files that one machine showed are the same on another, where no stamp can be trusted to be.
+"""Checks whether the files that one machine observed are the same on another, by their fingerprints.
 
-A new mount gives every file another device, and each node's copy of an image has inodes and times of its own.
+Stamps cannot show that. A new mount gives every file another device number, and each node's copy of an image has inodes
+and times of its own.
 """
 
 import os
@@ -18,36 +19,38 @@ if TYPE_CHECKING:
     from flavorman._ground.stamping import FileStamp, Listing
 
     class Files(TypedDict):
+        """The files and folders that a portable receipt depends on."""
+
         stamps: dict[str, FileStamp]
-        likenesses: dict[str, object]
+        likenesses: dict[str, object]  # by path, the file's fingerprint
         folders: dict[str, FileStamp]
         listings: dict[str, dict[NameFilter, Listing]]
-        listed: dict[str, dict[str, object]]  # by folder, the likeness of each name in its listings
-        cached: tuple[str, ...]  # how the paths in the cache's entries start
+        listed: dict[str, dict[str, object]]  # by folder, the fingerprint of each name in its listings
+        cached: tuple[str, ...]  # the prefixes of the paths inside the cache's entries
 
 
-_READ_WHOLE = 1 << 19  # which takes in ld.so.cache, that NVIDIA's runtime writes anew for each container
-_READ_AT_EACH_END = 1 << 14  # a library has its build ID at the one, and its sections' sizes at the other
+_READ_WHOLE = 1 << 19  # enough for ld.so.cache, which NVIDIA's runtime writes anew for each container
+_READ_AT_EACH_END = 1 << 14  # a library has its build ID at the start, and its sections' sizes at the end
 _SECOND = 10**9
-_NO_STAMP = ()  # which no folder matches, so that it is listed
+_NO_STAMP = ()  # no folder matches this stamp, so the folder is always listed
 
 
 def describe(seen: "Observations", cached: tuple[str, ...]) -> "Files | None":
-    """Returns None if a file has changed since it was observed."""
-    likenesses = {}
+    """Returns the stamps and fingerprints of all that was observed; None if a file has changed since."""
+    fingerprints = {}
     for path, stamp in seen.stamps.items():
-        likenesses[path] = _likeness_of(path, stamp, cached)
+        fingerprints[path] = _fingerprint_of(path, stamp, cached)
         if stamp and (stamping.stamp_of(path) or ())[: len(stamp)] != stamp:
             return None
     listed = {}
     for folder in seen.folders:
         entries = {name: entry for listing in seen.listings[folder].values() for name, entry in listing.items()}
-        listed[folder] = {name: _likeness_of_name(folder, name) for name in sorted(entries)}
+        listed[folder] = {name: _fingerprint_of_name(folder, name) for name in sorted(entries)}
         if any(_entry_of(folder, name) != entry for name, entry in entries.items()):
             return None
     return {
         "stamps": seen.stamps,
-        "likenesses": likenesses,
+        "likenesses": fingerprints,
         "folders": seen.folders | dict.fromkeys(layered_folders(seen), _NO_STAMP),
         "listings": seen.listings,
         "listed": listed,
@@ -55,28 +58,32 @@ def describe(seen: "Observations", cached: tuple[str, ...]) -> "Files | None":
     }
 
 
-def holds_here(files: "Files", seen: "Observations") -> bool:
-    """Takes each look again, and records it in `seen`."""
+def match_here(files: "Files", seen: "Observations") -> bool:
+    """Returns whether the files are the same on this machine. Each observation is repeated, and recorded in `seen`."""
     with recorded.recording(seen):
         for path, there in files["stamps"].items():
-            (recorded.stamp if _is_whole(there) else recorded.note_identity)(path)
+            if _is_full_stamp(there):
+                recorded.stamp(path)
+            else:
+                recorded.note_identity(path)
             here = seen.stamps[path]
             if _is_same_file(there, here):
                 continue
-            if _is_written_to(there, here) or _likeness_of(path, here, files["cached"]) != files["likenesses"][path]:
+            if _is_written_to(there, here) or _fingerprint_of(path, here, files["cached"]) != files["likenesses"][path]:
                 return False
         layered = layered_devices()
-        return all(_folder_holds(folder, files, layered, seen) for folder in files["folders"])
+        return all(_folder_matches(folder, files, layered, seen) for folder in files["folders"])
 
 
-def _folder_holds(folder: str, files: "Files", layered: set[int], seen: "Observations") -> bool:
+def _folder_matches(folder: str, files: "Files", layered: set[int], seen: "Observations") -> bool:
     there, listings = files["folders"][folder], files["listings"][folder]
     here = recorded.stamp_folder(folder)
-    if there is here is None or (here and here[1] not in layered and _is_same_file(there, here)):
+    is_missing_on_both = there is None and here is None
+    if is_missing_on_both or (here and here[stamping.DEVICE] not in layered and _is_same_file(there, here)):
         seen.listings[folder] = listings
         return True
     names = {name for name_filter in listings for name in _listing_here(folder, name_filter, seen)}
-    return {name: _likeness_of_name(folder, name) for name in names} == files["listed"][folder]
+    return {name: _fingerprint_of_name(folder, name) for name in names} == files["listed"][folder]
 
 
 def _listing_here(folder: str, name_filter: "NameFilter", seen: "Observations") -> "Listing":
@@ -92,50 +99,60 @@ def _entry_of(folder: str, name: str) -> tuple[int, int] | None:
     return status.st_ino, status.st_ctime_ns
 
 
-def _likeness_of_name(folder: str, name: str) -> object:
-    """What was read of it has a stamp of its own, but for a package's metadata, as there may be hundreds."""
+def _fingerprint_of_name(folder: str, name: str) -> object:
+    """Returns the fingerprint of one name in a folder's listing.
+
+    The content is mostly left out, since a file that was read has a stamp of its own. Packages' metadata is the
+    exception: there may be hundreds of packages, so those files have no stamps, and are covered here.
+    """
     path = os.path.join(folder, name)
     if not name:  # the folder is a zip file
-        return _likeness_of(folder, stamping.stamp_of(folder))
+        return _fingerprint_of(folder, stamping.stamp_of(folder))
     if name.lower().endswith(("dist-info", "egg-info")):
-        entry_points, about = os.path.join(path, "entry_points.txt"), stamping.stamp_of(os.path.join(path, "METADATA"))
-        return os.path.isfile(entry_points) and _checksums(entry_points, [0], _READ_WHOLE), about and about[3]
+        entry_points = os.path.join(path, "entry_points.txt")
+        metadata = stamping.stamp_of(os.path.join(path, "METADATA"))
+        checksums = _checksums(entry_points, [0], _READ_WHOLE) if os.path.isfile(entry_points) else False
+        return checksums, metadata[stamping.SIZE] if metadata else None
     try:
         return os.readlink(path)
     except OSError:
         return os.path.isdir(path)
 
 
-def _is_whole(stamp: "FileStamp") -> bool:
+def _is_full_stamp(stamp: "FileStamp") -> bool:
     return len(stamp or ()) > stamping.IDENTITY_LENGTH
 
 
 def _is_same_file(there: "FileStamp", here: "FileStamp") -> bool:
-    """A file on a shared file system differs only in its device, and so need not be opened."""
-    if not there or not here or not _is_whole(there):
+    """Returns whether two stamps are of the same unchanged file, which then need not be opened.
+
+    On a shared file system, the stamps differ only in their device numbers.
+    """
+    if not there or not here or not _is_full_stamp(there):
         return False
     modified, changed = there[-2:]
     is_made_up = changed == modified and changed % _SECOND == 0  # squashfs keeps no time of change
-    return there[2:] == here[2:] and not is_made_up
+    return there[stamping.INODE :] == here[stamping.INODE :] and not is_made_up
 
 
 def _is_written_to(there: "FileStamp", here: "FileStamp") -> bool:
-    """Returns whether a file that is too large to compare whole is the same one, and has changed since."""
-    if not there or not here or not _is_whole(there):
+    """Returns whether a file that is too large to compare in full has the same inode, but has changed since."""
+    if not there or not here or not _is_full_stamp(there):
         return False
     _, _, inode, size, _, changed = there
-    return size > _READ_WHOLE and inode == here[2] and changed != here[-1]
+    return size > _READ_WHOLE and inode == here[stamping.INODE] and changed != here[-1]
 
 
-def _likeness_of(path: str, stamp: "FileStamp", cached: tuple[str, ...] = ()) -> object:
-    """Returns what every copy of a file shares.
+def _fingerprint_of(path: str, stamp: "FileStamp", cached: tuple[str, ...] = ()) -> object:
+    """Returns a file's fingerprint: the facts that every true copy of it shares.
 
-    A copy of a large file of the cache does not count as the same, so that a cold start verifies all of its bytes.
+    A copy of a large file in the cache gets another fingerprint, so that a cold start verifies all of its bytes.
     """
     if not stamp:
         return None
-    kind, place = stamp[0], os.path.realpath(path)
-    if not _is_whole(stamp):
+    kind, *_ = stamp
+    place = os.path.realpath(path)
+    if not _is_full_stamp(stamp):
         return kind, place
     size, modified, changed = stamp[stamping.IDENTITY_LENGTH :]
     if kind != stat.S_IFREG:

@@ -1,4 +1,7 @@
-"""The helper process, from both ends. All that could disturb the caller runs in it: imports, threads and downloads."""
+"""Starts the helper process and listens to it, and holds the helper's own entry point.
+
+Everything that could disturb the caller runs in the helper: imports, threads and downloads.
+"""
 
 import os
 import sys
@@ -36,12 +39,12 @@ _SECONDS_TO_CLEAR_UP = 1.5
 
 
 def first_observations() -> recorded.Observations:
-    """Begins with flavorman itself, and the settings that it and the loader take."""
+    """Returns a start's first observations: flavorman, Python, and the variables of flavorman and the loader."""
     seen = recorded.Observations()
     with recorded.recording(seen):
         recorded.stamp(os.path.join(PACKAGE_FOLDER, "__init__.py"))
         recorded.stamp(sys.executable or "")
-        recorded.watch([("variables", start) for start in ("FLAVORMAN_", *system.LOADER_VARIABLES)])
+        recorded.watch([("variables", prefix) for prefix in ("FLAVORMAN_", *system.LOADER_VARIABLES)])
     return seen
 
 
@@ -53,26 +56,26 @@ def ask_helper(
     seconds_to_clear_up: float = _SECONDS_TO_CLEAR_UP,
 ) -> JobResult[T]:
     """Runs a job in a new helper, and relays its progress, its logs and the caller's Ctrl-C."""
-    order = HelperTask(job, observations, stderr.terminal(), _log_level(), progress is not None, answers or {})
+    task = HelperTask(job, observations, stderr.terminal(), _log_level(), progress is not None, answers or {})
     while True:
         caller = os.getpid()
         try:
-            return _ask(order, progress, seconds_to_clear_up)
+            return _ask(task, progress, seconds_to_clear_up)
         except FlavormanError:
-            if os.getpid() == caller:  # otherwise a fork has copied this greenlet, and the helper is the parent's
+            if os.getpid() == caller:  # otherwise a fork has copied this greenlet, and the helper belongs to the parent
                 raise
 
 
-def _ask(order: HelperTask, progress: OnProgress | None, seconds_to_clear_up: float) -> JobResult[Any]:
+def _ask(task: HelperTask, progress: OnProgress | None, seconds_to_clear_up: float) -> JobResult[Any]:
     silence = Deadline(settings.stall_timeout())
-    with Child(main, order, role="helper") as child:
+    with Child(main, task, role="helper") as child:
         try:
             answer = _listen(child, silence, progress)
         except BaseException:
             child.stop(seconds_to_clear_up)
             raise
         if isinstance(answer, JobResult):
-            receipts.take_leases(answer.leases)  # while the helper still has its own
+            receipts.take_leases(answer.leases)  # taken while the helper still holds its own leases
     if isinstance(answer, JobFailed):
         error = FlavormanError(answer.code, answer.message)
         error._details = answer.details
@@ -82,6 +85,7 @@ def _ask(order: HelperTask, progress: OnProgress | None, seconds_to_clear_up: fl
 
 
 def _listen(child: Child[Message], silence: Deadline, progress: OnProgress | None) -> Message:
+    """Relays the helper's output, progress and logs until its final message, and returns that message."""
     has_started = False
     for message in child.messages(silence):
         has_started = True
@@ -112,6 +116,7 @@ def _listen(child: Child[Message], silence: Deadline, progress: OnProgress | Non
 
 
 def _log_level() -> int | None:
+    """Returns the level of flavorman's logger; None if the caller does not use logging."""
     if "logging" not in sys.modules:
         return None
     with defer_forks:
@@ -119,19 +124,19 @@ def _log_level() -> int | None:
     return logging.getLogger("flavorman").getEffectiveLevel()
 
 
-def main(order: HelperTask, send: Callable[[Message], None]) -> None:
-    """Runs in the helper."""
+def main(task: HelperTask, send: Callable[[Message], None]) -> None:
+    """Runs the job and sends its result. This is the helper's entry point."""
     from flavorman._ground.host.ahead import detecting_ahead
 
     send(Heartbeat())
     heartbeat.listen(lambda: send(Heartbeat()))
-    probes.handed_over.update(order.answers)
-    with recorded.recording(order.observations):
-        ahead = order.job.drivers_to_ask()
+    probes.handed_over.update(task.answers)
+    with recorded.recording(task.observations):
+        ahead = task.job.drivers_to_ask()
         with detecting_ahead(*ahead) if ahead else nullcontext():
             from flavorman._ground.starts.running import run
 
-            answer = run(order, send)
+            answer = run(task, send)
     send(answer)
-    while True:  # its leases must last until the caller has taken its own, and has ended this process
+    while True:  # the helper's leases must last until the caller has taken its own, and has ended this process
         time.sleep(0.1)

@@ -1,4 +1,4 @@
-"""Gets a request's answer in the cheapest way: from this node's receipt, from a like machine's, or from a helper."""
+"""Answers a request in the cheapest way: from this node's receipt, from a portable receipt, or from a helper."""
 
 from flavorman._ground import defer_forks, receipts
 
@@ -11,7 +11,11 @@ if TYPE_CHECKING:
 
 
 def answer_to(request: object, start_cold: "Callable[[PortableStart], Any]") -> "Any":
-    """`start_cold` works the answer out, and writes the receipts. `load` takes the same steps, but opens on the way."""
+    """Returns a request's answer from a receipt if one is valid, and otherwise from `start_cold`.
+
+    `start_cold` must work the answer out and write the receipts. `load` takes the same steps, but opens the engine on
+    the way.
+    """
     answers = []
 
     def keep(content: "Any") -> bool:
@@ -21,7 +25,7 @@ def answer_to(request: object, start_cold: "Callable[[PortableStart], Any]") -> 
     if missed := receipts.start_warm(request, keep):
         with defer_forks:
             from flavorman._ground.starts.portable_start import PortableStart
-        with PortableStart(*missed) as like:
-            if not like.adopt(keep):
-                return start_cold(like)
+        with PortableStart(*missed) as portable:
+            if not portable.adopt(keep):
+                return start_cold(portable)
     return answers[0]

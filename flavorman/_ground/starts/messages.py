@@ -1,4 +1,4 @@
-"""What the caller asks of a helper, and what comes back."""
+"""Defines the task that the caller sends to a helper, and the messages that come back."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
@@ -17,28 +17,28 @@ T = TypeVar("T", covariant=True)
 
 
 class JobResult(Generic[T]):
-    """A job's answer, with the cache entries that must be kept for it, and all that it was found to depend on."""
+    """A job's answer, with the cache entries that must be kept for it, and the observations that it depends on."""
 
     def __init__(self, answer: T, leases: Sequence[Lease] = ()) -> None:
         self.answer, self.leases, self.observations = answer, list(leases), Observations()
 
 
 class Job(Protocol[T]):
-    """Work for a helper. The caller imports its module, so that imports what the work needs only inside `run`."""
+    """Work for a helper. The caller imports the job's module too, so import what the work needs only inside `run`."""
 
     def drivers_to_ask(self) -> tuple[list[str], str] | None:
-        """Returns the accelerators that it will detect and the caller's prefix, so that drivers are asked early."""
+        """Returns the accelerators that the job will detect and the caller's Python prefix, to start probes early."""
 
     def run(self, display: Display) -> JobResult[T]: ...
 
 
 class HelperTask(NamedTuple):
     job: Job[Any]
-    observations: Observations | None  # the caller's so far, for the helper to add to
+    observations: Observations | None  # the caller's observations so far, for the helper to add to
     terminal: Terminal | None
-    log_level: int | None  # None if nobody listens
+    log_level: int | None  # None if the caller does not use logging
     reports_progress: bool
-    answers: "dict[ProbeRequest, probes.ProbeAnswer]"  # that the caller has got from drivers
+    answers: "dict[ProbeRequest, probes.ProbeAnswer]"  # the answers that the caller already has from drivers
 
 
 class Heartbeat(NamedTuple):

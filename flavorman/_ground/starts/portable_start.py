@@ -1,7 +1,7 @@
-"""A start on a new boot, node or container, from the portable receipt of a like machine. It needs no helper.
+"""Starts on a new boot, node or container from the portable receipt of an identical machine, with no helper.
 
-The receipt holds where the processor, the kernel and the process are alike, the files are the same or true copies,
-and the drivers answer as they did there. The files are looked at while the drivers are asked.
+A portable receipt is valid if the processor, the kernel and the process match, the files are the same or true copies,
+and the drivers give the same answers. The files are checked while the probes run.
 """
 
 import os
@@ -23,50 +23,62 @@ if TYPE_CHECKING:
     from flavorman._ground.stamping import Hardware, ProbeRequest, ProcessView, Watches
     from flavorman._ground.starts.receipt_writer import PortableReceipt, PortableSummary
 
-# By process and request, the start that asks the drivers; or each waiting thread would ask them in its turn.
-_first: "dict[tuple[int, Keys], PortableStart]" = {}
+# By process and request, the one start that probes the drivers. Otherwise each waiting thread would probe them in turn.
+_probing_starts: "dict[tuple[int, Keys], PortableStart]" = {}
 
 
 class _Candidate:
-    def __init__(self, folder: str, listed: "PortableSummary") -> None:
-        self.folder, self.listed = folder, listed
+    """A portable receipt that may be valid here, with the observations that are made to check it."""
+
+    def __init__(self, folder: str, summary: "PortableSummary") -> None:
+        self.folder, self.summary = folder, summary
         self.portable: PortableReceipt | None = None
         self.seen = recorded.Observations()
         with recorded.recording(self.seen):
-            recorded.watch([*recorded.one_by_one(listed["watches"]), *recorded.one_by_one(listed["nodes"])])
+            recorded.watch([*recorded.one_by_one(summary["watches"]), *recorded.one_by_one(summary["nodes"])])
 
 
 class PortableStart:
-    """It is a context manager, which lasts until the cold start that may follow has ended."""
+    """One attempt to start from a portable receipt.
+
+    Use it as a context manager, and keep it open until any cold start that follows has ended.
+    """
 
     def __init__(self, keys: "Keys", view: "ProcessView") -> None:
         self.keys = keys
-        self.view: ProcessView = dict(view[0]), view[1], view[2]
+        variables, mapped, working_folder = view
+        self.view: ProcessView = dict(variables), mapped, working_folder
         self._pid = os.getpid()
         self._answers: dict[ProbeRequest, probes.ProbeAnswer] = {}
-        self._hardware: list[tuple[Watches, Hardware]] = []  # as it was before the questions
+        self._hardware: list[tuple[Watches, Hardware]] = []  # the state before the probes began
 
     def __enter__(self) -> "PortableStart":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if _first.get((self._pid, self.keys)) is self:
-            del _first[self._pid, self.keys]
+        if _probing_starts.get((self._pid, self.keys)) is self:
+            del _probing_starts[self._pid, self.keys]
 
     def adopt(self, use: "Callable[[Any], bool]") -> bool:
-        """Passes `use` the content of a portable receipt that holds, with its leases taken."""
-        if _first.setdefault((self._pid, self.keys), self) is not self:
+        """Finds a valid portable receipt, takes its leases, and passes its content to `use`.
+
+        If `use` accepts it, writes a receipt for this node, and returns True.
+        """
+        if _probing_starts.setdefault((self._pid, self.keys), self) is not self:
             return False
         found = self._find()
         with defer_forks, opening_lock():
-            if not found or not self._suits_the_process(*found) or not use(found[0]["content"]):
+            if not found:
                 return False
-        receipt_writer.write_adopted(self.keys, self.view, *found)
+            portable, seen = found
+            if not self._suits_the_process(portable, seen) or not use(portable["content"]):
+                return False
+        receipt_writer.write_adopted(self.keys, self.view, portable, seen)
         return True
 
     def hand_over(self, seen: recorded.Observations) -> "dict[ProbeRequest, probes.ProbeAnswer]":
-        """Gives the drivers' answers to the cold start that follows, so that no driver's seconds are spent twice."""
-        first = _first.get((self._pid, self.keys), self)
+        """Returns the drivers' answers for the cold start that follows, so that no slow driver is probed twice."""
+        first = _probing_starts.get((self._pid, self.keys), self)
         answers, first._answers = first._answers, {}
         variables, _, folder = first.view
         is_same_process = (os.getpid(), dict(os.environ), system.working_folder()) == (first._pid, variables, folder)
@@ -77,27 +89,27 @@ class PortableStart:
 
     def _find(self) -> "tuple[PortableReceipt, recorded.Observations] | None":
         candidates, chosen = self._candidates(), None
-        asking: dict[ProbeRequest, probes.RunningProbe] = {}
+        running: dict[ProbeRequest, probes.RunningProbe] = {}
         try:
-            for question in dict.fromkeys([each for one in candidates for each in one.listed["questions"]]):
-                asking[question] = probes.RunningProbe(question)
-            holding = self._with_the_same_files(candidates)
-            chosen = next((each for each in holding if self._is_answered_alike(each, asking)), None)
-        except (FlavormanError, OSError):  # a cold start will meet it too, and tell it
+            for request in dict.fromkeys([each for one in candidates for each in one.summary["questions"]]):
+                running[request] = probes.RunningProbe(request)
+            matching = self._with_the_same_files(candidates)
+            chosen = next((each for each in matching if self._has_same_answers(each, running)), None)
+        except (FlavormanError, OSError):  # a cold start will get the same error, and report it
             pass
         finally:
-            for each in asking.values():
+            for each in running.values():
                 each.end()
         if not chosen or not chosen.portable:
             return None
         new_leases = receipts.take_leases(chosen.portable["leases"])
-        if chosen.seen.changed_files():  # while the drivers were asked, as by a build or a prune
+        if chosen.seen.changed_files():  # a build or a prune may have changed a file while the probes ran
             receipts.release_leases(new_leases)
             return None
         return chosen.portable, chosen.seen
 
     def _candidates(self) -> list[_Candidate]:
-        """Lists those for this kind of machine and of process, the newest first."""
+        """Lists the portable receipts for this kind of machine and of process, the newest first."""
         _, key = self.keys
         folders = receipts.folders(ANY_NODE)
         listed = [(folder, each) for folder in folders for each in receipts.read(folder, key) or []]
@@ -109,25 +121,29 @@ class PortableStart:
         ]
 
     def _with_the_same_files(self, candidates: list[_Candidate]) -> list[_Candidate]:
-        by_gist: dict[bytes, _Candidate] = {}
+        """Returns the candidates whose files match this machine's, keeping one for each set of drivers' answers."""
+        by_digest: dict[bytes, _Candidate] = {}
         for candidate in candidates:
-            gist = candidate.listed["gist"]
-            portable = None if gist in by_gist else receipts.read(candidate.folder, candidate.listed["name"])
-            if portable and fingerprints.holds_here(portable["files"], candidate.seen):
+            digest = candidate.summary["gist"]
+            portable = None if digest in by_digest else receipts.read(candidate.folder, candidate.summary["name"])
+            if portable and fingerprints.match_here(portable["files"], candidate.seen):
                 candidate.portable, candidate.seen.not_loaded = portable, portable["not_loaded"]
-                by_gist[gist] = candidate
-        return list(by_gist.values())
+                by_digest[digest] = candidate
+        return list(by_digest.values())
 
-    def _is_answered_alike(self, candidate: _Candidate, asking: "dict[ProbeRequest, probes.RunningProbe]") -> bool:
+    def _has_same_answers(self, candidate: _Candidate, running: "dict[ProbeRequest, probes.RunningProbe]") -> bool:
         self._hardware += candidate.seen.hardware
-        for question in candidate.listed["questions"]:
-            if question not in self._answers:
-                self._answers[question] = asking[question].answer(Deadline(settings.probe_timeout()))
-        facts = {question: self._answers[question].facts for question in candidate.listed["questions"]}
-        return probes.digest_of_answers(facts) == candidate.listed["gist"]
+        for request in candidate.summary["questions"]:
+            if request not in self._answers:
+                self._answers[request] = running[request].answer(Deadline(settings.probe_timeout()))
+        facts = {request: self._answers[request].facts for request in candidate.summary["questions"]}
+        return probes.digest_of_answers(facts) == candidate.summary["gist"]
 
     def _suits_the_process(self, portable: "PortableReceipt", seen: recorded.Observations) -> bool:
-        """Another thread may have changed it while the drivers were asked."""
+        """Returns whether the process still matches the receipt.
+
+        Another thread may have changed it during the probes.
+        """
         watches = recorded.by_kind(seen.watches)
         before, now = (stamping.process_state(watches, view) for view in (self.view, stamping.view_of_process()))
         return before == now and not any(map(system.is_loaded, portable["not_loaded"]))

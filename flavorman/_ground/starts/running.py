@@ -20,12 +20,12 @@ from flavorman._ground.starts.messages import (
 from flavorman._ground.store.cache.cache import Cache
 
 
-def run(order: HelperTask, send: Callable[[Message], None]) -> JobResult[Any] | JobFailed:
-    if order.log_level is not None:
-        _relay_logs(order.log_level, send)
-    report = (lambda *counts: send(Progressed(*counts))) if order.reports_progress else None
+def run(task: HelperTask, send: Callable[[Message], None]) -> JobResult[Any] | JobFailed:
+    if task.log_level is not None:
+        _relay_logs(task.log_level, send)
+    report = (lambda *counts: send(Progressed(*counts))) if task.reports_progress else None
     try:
-        done = order.job.run(Display(lambda text: send(StandardErrorText(text)), order.terminal, report))
+        done = task.job.run(Display(lambda text: send(StandardErrorText(text)), task.terminal, report))
     except FlavormanError as error:
         return JobFailed(error._code, error.message, error._details)
     except OSError as error:
@@ -35,11 +35,11 @@ def run(order: HelperTask, send: Callable[[Message], None]) -> JobResult[Any] | 
 
         log.debug("%s", traceback.format_exc())
         return JobFailed("system", f"flavorman's helper process failed: {type(error).__name__}: {error}.", {})
-    if order.observations:
-        with suppress(OSError, FlavormanError):  # the caller keeps its receipt in the cache only if this is there
+    if task.observations:
+        with suppress(OSError, FlavormanError):  # the caller keeps its receipt in the cache only if this folder exists
             os.makedirs(Cache().part("receipts"), exist_ok=True)
-        order.observations.drop_repeated_stamps()
-        done.observations = order.observations
+        task.observations.drop_repeated_stamps()
+        done.observations = task.observations
     return done
 
 

@@ -1,1 +1,5 @@
-"""NVIDIA's GPUs through CUDA: facts, rules, the driver's probe and the reader of GPU code."""
+"""Supports NVIDIA's GPUs through CUDA.
+
+accelerator.py puts the parts together. A new toolkit goes in the tables of drivers.py and targets.py, and a new library
+in library_records.py.
+"""

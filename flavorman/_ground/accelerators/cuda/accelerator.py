@@ -1,4 +1,4 @@
-"""CUDA's parts, put together."""
+"""Puts CUDA's parts together as an `Accelerator`."""
 
 from flavorman._ground.accelerators.cuda import detector, entries, libraries, reader, rules
 from flavorman._ground.accelerators.protocol import Accelerator

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from flavorman._ground.accelerators.cuda import diagnosis, drivers, installed, places, targets
-from flavorman._ground.accelerators.cuda.probe import CudaReport, Probe, question_to, run_probe
+from flavorman._ground.accelerators.cuda.probe import CudaReport, Probe, request_for, run_probe
 from flavorman._ground.accelerators.protocol import ProbeResult, SearchPath
 from flavorman._ground.base import recorded
 from flavorman._ground.base.deadline import Deadline
@@ -36,14 +36,19 @@ def probe(host: Host, search: SearchPath, deadline: Deadline) -> ProbeResult:
     kernel_version, nvml_names = places.kernel_driver_version(), places.nvml_names(host, search)
     if os.path.isabs(name):
         recorded.stamp(name)
-    tried, copies = [run_probe(question_to(name, nvml_names), deadline)], []
-    if _is_wrong_library(tried[0].report):
+    by_name = run_probe(request_for(name, nvml_names), deadline)
+    tried, copies = [by_name], []
+    if _is_wrong_library(by_name.report):
         copies = _copies_of(os.path.basename(name), places.driver_folders(host, search))
-        tried += _try_in_turn(copies, [name, tried[0].report.path], nvml_names, deadline)
-    by_name, best = tried[0], _most_telling(tried)
+        tried += _try_in_turn(copies, [name, by_name.report.path], nvml_names, deadline)
+    best = _most_informative(tried)
 
     report = best.report._replace(version=kernel_version or best.report.version)
-    gpus = [Gpu(*gpu, *card) for gpu, card in zip(report.gpus, report.cards, strict=True) if _is_capability(gpu[2])]
+    gpus = [
+        Gpu(index, gpu_name, sm, memory, pci, uuid)
+        for (index, gpu_name, sm, memory), (pci, uuid) in zip(report.gpus, report.cards, strict=True)
+        if _is_capability(sm)
+    ]
     is_absent = report.unloadable and not copies and not by_name.report.path
     if is_absent:
         problem = diagnosis.without_library(name, kernel_version)
@@ -71,24 +76,27 @@ def _copies_of(file_name: str, folders: list[str]) -> list[str]:
 
 
 def _try_in_turn(copies: list[str], known: list[str | None], nvml_names: list[str], deadline: Deadline) -> list[Probe]:
-    """Probes until a copy answers as a driver does: an empty file or a stub may be in front of one that works."""
+    """Probes each copy until one answers like a real driver, since an empty file or a stub may hide one that works."""
     tried: list[Probe] = []
     seen = {os.path.realpath(path) for path in known if path and os.path.isabs(path)}
     for copy in copies:
         if os.path.realpath(copy) not in seen:
             seen.add(os.path.realpath(copy))
-            tried.append(run_probe(question_to(copy, nvml_names), deadline))
+            tried.append(run_probe(request_for(copy, nvml_names), deadline))
             if not _is_wrong_library(tried[-1].report):
                 break
     return tried
 
 
-def _most_telling(tried: list[Probe]) -> Probe:
+def _most_informative(tried: list[Probe]) -> Probe:
     if not _is_wrong_library(tried[-1].report):
         return tried[-1]
-    # Of several bad copies, the first that the loader could open says the most; then one asked for by its path.
+    # If every copy is bad, prefer the first that the loader could open, and then one that was asked for by its path.
     opened = [each for each in tried if each.report.path]
-    return (opened or tried[1:] or tried)[0]
+    if opened:
+        return opened[0]
+    by_name, *by_path = tried
+    return by_path[0] if by_path else by_name
 
 
 def _is_wrong_library(report: CudaReport) -> bool:
@@ -106,13 +114,14 @@ def _driver(report: CudaReport) -> Driver | None:
     if not report.cuda or report.status == drivers.STUB_LIBRARY:
         return None
     version = report.version if report.version and is_dotted(report.version) else None
-    own = _library_version(report)
+    library_version = _library_version(report)
     # Under cuda-compat the library is newer than the kernel module, and it is the library that runs CUDA.
-    if own and (not version or (report.gpus and older(version, own))):
-        version = own
+    if library_version and (not version or (report.gpus and older(version, library_version))):
+        version = library_version
     return Driver(version, f"{report.cuda // 1000}.{report.cuda % 1000 // 10}")
 
 
 def _library_version(report: CudaReport) -> str | None:
+    """Returns the version in the file name of the driver's library, as in libcuda.so.550.54.14."""
     match = re.search(r"\.so\.([0-9]{3}(?:\.[0-9]+)+)$", os.path.realpath(report.path or os.devnull))
     return match[1] if match else None

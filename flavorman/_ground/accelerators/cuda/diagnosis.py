@@ -1,4 +1,4 @@
-"""Says what is wrong with an NVIDIA driver, and what cures it."""
+"""Explains what is wrong with an NVIDIA driver, and how to fix it."""
 
 from flavorman._ground.accelerators.cuda import drivers
 from flavorman._ground.accelerators.cuda.probe import CudaReport, Probe
@@ -9,6 +9,7 @@ from flavorman._ground.system import system
 
 
 def without_library(name: str, kernel_version: str | None) -> Problem | None:
+    """Returns the problem if the kernel module is loaded but the driver's library is missing."""
     if not kernel_version:
         return None
     return _problem(
@@ -20,6 +21,7 @@ def without_library(name: str, kernel_version: str | None) -> Problem | None:
 
 
 def shadowed(wrong: CudaReport, working: CudaReport) -> Problem:
+    """Returns the problem for a stub or mismatched library that hides a working driver."""
     stub = wrong.status == drivers.STUB_LIBRARY
     return _problem(
         "stub-driver" if stub else "driver-mismatch",
@@ -38,6 +40,7 @@ def prohibited(gpus: list[Gpu]) -> Problem:
 
 
 def problem_of(probe: Probe, name: str, has_gpus: bool, library_version: str | None) -> Problem | None:
+    """Returns the problem that a probe shows; None if the driver works."""
     report = probe.report
     library = report.path or name
     if probe.timed_out:
@@ -75,8 +78,8 @@ def problem_of(probe: Probe, name: str, has_gpus: bool, library_version: str | N
     return None
 
 
-def _mismatch(report: CudaReport, own: str | None) -> str:
-    library = f"{report.path} (version {own})" if own else report.path
+def _mismatch(report: CudaReport, library_version: str | None) -> str:
+    library = f"{report.path} (version {library_version})" if library_version else report.path
     kernel = f"the kernel's driver ({report.version})" if report.version else "the kernel's driver"
     if report.status == drivers.COMPAT_NOT_SUPPORTED:
         return (
@@ -111,5 +114,5 @@ def _no_gpu_shown() -> Problem:
 
 
 def _problem(code: ProblemCode, message: str) -> Problem:
-    """A saved profile may hold any code, so the type is narrowed here, where they are made."""
+    """Makes a `Problem`, and lets mypy check its code. `Problem` itself takes any code, as a saved profile may."""
     return Problem(code, message)

@@ -1,8 +1,8 @@
-"""Which driver goes with which toolkit and which GPU. Figures are from NVIDIA's release notes."""
+"""Says which driver goes with which toolkit and which GPU. The figures are from NVIDIA's release notes."""
 
 from flavorman._ground.base.versions import major, older
 
-# Toolkit: the first driver released with it, on Linux and on Windows. A bare number is a branch.
+# By toolkit: the first driver released with it, on Linux and on Windows. A bare number is a branch.
 _RELEASED_WITH = {
     "8.0": ("367.48", "369.30"),
     "9.0": ("384.81", "385.54"),
@@ -38,14 +38,14 @@ _RELEASED_WITH = {
     "13.5": ("620", "620"),
 }
 
-# CUDA major: the oldest driver that runs all its minor versions, on Linux and on Windows.
+# By CUDA major: the oldest driver that runs all its minor versions, on Linux and on Windows.
 _MINOR_COMPATIBILITY_FLOOR = {11: ("450.80.02", "452.39"), 12: ("525.60.13", "527.41"), 13: ("580", "580")}
 FIRST_MINOR_COMPATIBLE = 11
 
-# GPUs below this capability (Fermi; Kepler; Maxwell to Volta) have no driver branch after this one.
+# Pairs of a capability and the last driver branch for the GPUs below it: Fermi, Kepler, and Maxwell to Volta.
 _LAST_BRANCH = ((30, "390"), (50, "470"), (75, "580"))
 
-# From each capability, the first toolkit that knew it.
+# By capability: the first toolkit that supported it.
 _FIRST_TOOLKIT = {
     60: "8.0",
     70: "9.0",
@@ -64,10 +64,10 @@ NO_DEVICE = 100
 SYSTEM_DRIVER_MISMATCH = 803
 COMPAT_NOT_SUPPORTED = 804
 
-# A library that gives one of these may be standing in front of a driver that works.
+# A library that returns one of these errors may be hiding a driver that works.
 WRONG_LIBRARY = (STUB_LIBRARY, SYSTEM_DRIVER_MISMATCH, COMPAT_NOT_SUPPORTED)
 
-# Kept here because the stub's own cuGetErrorName fails too. Code: name, and what usually cures it.
+# By error code: its name, and what usually fixes it. The names are kept here because a stub's cuGetErrorName fails too.
 ERRORS = {
     2: ("OUT_OF_MEMORY", "Free some memory, or raise the limit on address space (ulimit -v)."),
     3: ("NOT_INITIALIZED", ""),
@@ -81,13 +81,20 @@ HIDES_ALL_GPUS = ("", "-1", "NoDevFiles")
 
 
 def released_with(cuda: str, os: str) -> str | None:
+    """Returns the driver that was released with this toolkit, if that is known."""
     drivers = _RELEASED_WITH.get(cuda if "." in cuda else f"{cuda}.0")
-    return drivers[os == "windows"] if drivers else None
+    return _for_system(drivers, os) if drivers else None
 
 
 def minor_compatibility_floor(cuda: str, os: str) -> str | None:
+    """Returns the oldest driver that runs every minor version of this CUDA major, if there is one."""
     drivers = _MINOR_COMPATIBILITY_FLOOR.get(major(cuda))
-    return drivers[os == "windows"] if drivers else None
+    return _for_system(drivers, os) if drivers else None
+
+
+def _for_system(drivers: tuple[str, str], os: str) -> str:
+    on_linux, on_windows = drivers
+    return on_windows if os == "windows" else on_linux
 
 
 def runs_every_major(cuda: str | None) -> bool:
@@ -96,17 +103,18 @@ def runs_every_major(cuda: str | None) -> bool:
 
 
 def toolkit_of(driver: str, os: str) -> str | None:
-    """The newest toolkit that was released no later than this driver."""
+    """Returns the newest toolkit that was released no later than this driver."""
     reached = [cuda for cuda in _RELEASED_WITH if not older(driver, released_with(cuda, os))]
     return reached[-1] if reached else None
 
 
 def last_branch(capability: int) -> str | None:
+    """Returns the last driver branch that supports such a GPU; None if the newest drivers still do."""
     return next((branch for below, branch in _LAST_BRANCH if capability < below), None)
 
 
 def first_for(capability: int, os: str) -> str | None:
-    """Returns the oldest driver that drives such a GPU, unless that is older than all that are known."""
+    """Returns the oldest driver that supports such a GPU; None if that is older than every known driver."""
     cuda = first_toolkit_for(capability)
     return released_with(cuda, os) if cuda else None
 
@@ -117,12 +125,13 @@ def first_toolkit_for(capability: int) -> str | None:
 
 
 def newest_for(capability: int, os: str) -> str:
-    """Returns the newest driver that drives such a GPU."""
-    return last_branch(capability) or [*_RELEASED_WITH.values()][-1][os == "windows"]
+    """Returns the newest driver that supports such a GPU."""
+    *_, latest = _RELEASED_WITH.values()
+    return last_branch(capability) or _for_system(latest, os)
 
 
 def cuda_of_ptx(isa_major: int, isa_minor: int) -> str | None:
-    """The oldest CUDA whose driver reads this version of PTX."""
+    """Returns the oldest CUDA whose driver can compile this version of PTX."""
     if not 5 <= isa_major <= 20:
         return None
     if isa_major == 6 and isa_minor >= 3:

@@ -1,4 +1,4 @@
-"""CUDA's keys in manifests and profiles, and the names of its flavors."""
+"""Reads and writes CUDA's keys in manifests and profiles, and names its flavors."""
 
 import re
 from collections.abc import Callable
@@ -55,7 +55,7 @@ def flavor_family(code: GpuCode) -> str:
 
 
 def cuda_version(value: object) -> str:
-    """Reads the major and minor; an update's number changes nothing that is judged."""
+    """Reads a CUDA version, and keeps its major and minor. An update's number does not affect compatibility."""
     numbers = [int(part) for part in documents.dotted(value).split(".")[:2]]
     if not 1 <= numbers[0] < 50:
         raise ValueError(f"'{value}' is not a CUDA version such as 11.2")
@@ -63,7 +63,7 @@ def cuda_version(value: object) -> str:
 
 
 def capability(value: object) -> str:
-    """Reads a GPU's. A suffix belongs to code; the GPU that runs sm_90a code is sm_90."""
+    """Reads a GPU's compute capability. A suffix is dropped, since the GPU that runs sm_90a code is sm_90."""
     return f"sm_{targets.parse(target('sm')(value)).capability}"
 
 

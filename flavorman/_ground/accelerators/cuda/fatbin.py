@@ -18,10 +18,11 @@ _MAGIC = b"\x50\xed\x55\xba"
 SECTIONS = (".nv_fatbin", ".nv_fatb")  # Windows cuts a section's name at eight letters
 _PTX, _CUBIN = 1, 2
 _LZ4, _ZSTD, _SUFFIX_A, _SUFFIX_F = 0x2000, 0x8000, 1 << 20, 1 << 21
-_CUBINS_SAMPLED = 256  # for the toolkit's version; reading them all would triple the time
+_CUBINS_SAMPLED = 256  # how many cubins are read for the toolkit's version; reading them all would triple the time
 _SAMPLE_SIZE = 4096
-_START = _MAGIC + b"\1\0\x10\0"  # with its version and the header's size
-_DATA_SECTIONS = (".rodata", ".lrodata", ".data", ".ldata", ".rdata")  # how their names start
+_START = _MAGIC + b"\1\0\x10\0"  # the magic, followed by the format's version and the header's size
+# Prefixes of the names of the sections that hold data.
+_DATA_SECTIONS = (".rodata", ".lrodata", ".data", ".ldata", ".rdata")
 _STEP = 1 << 20
 
 
@@ -32,37 +33,42 @@ class Fatbin(NamedTuple):
     ptx: frozenset[CudaTarget]
     cuda: str | None
     size: int
-    is_stub: bool = False  # nvcc adds one with no kernel and no PTX to each library that it links itself
+    is_stub: bool = False  # nvcc adds a stub, with no kernel and no PTX, to each library that it links itself
 
 
-def read(reader: ByteReader, library: Library, among_its_data: bool) -> list[Fatbin]:
-    """nvcc puts them in a section of their own. Other generators, such as TensorFlow's, embed them as plain data."""
+def read(reader: ByteReader, library: Library, search_data: bool) -> list[Fatbin]:
+    """Lists the fatbins in a library, optionally searching its data sections too.
+
+    nvcc puts fatbins in a section of their own. Other generators, such as TensorFlow's, embed them as plain data.
+    """
     walk = _Walk(reader)
     for name, (start, size) in (library.sections or {".data": (0, reader.size)}).items():
         if name in SECTIONS:
             reader.require(start, size, "its GPU code")
-            walk.through(start, start + size)
-        elif among_its_data and library.os != "macos" and name.startswith(_DATA_SECTIONS):
-            walk.search(start, min(start + size, reader.size))
+            walk.read_section(start, start + size)
+        elif search_data and library.os != "macos" and name.startswith(_DATA_SECTIONS):
+            walk.search_for_fatbins(start, min(start + size, reader.size))
     return [fatbin for fatbin in walk.fatbins if fatbin.sass or fatbin.ptx]
 
 
 class _Walk:
+    """Collects the fatbins of one library."""
+
     def __init__(self, reader: ByteReader) -> None:
         self._reader, self._samples_left = reader, _CUBINS_SAMPLED
         self.fatbins: list[Fatbin] = []
 
-    def through(self, start: int, end: int) -> None:
+    def read_section(self, start: int, end: int) -> None:
         while (start := _skip_padding(self._reader, start, end)) < end:
-            start = self._take(start, end)
+            start = self._read_fatbin(start, end)
 
-    def search(self, start: int, end: int) -> None:
+    def search_for_fatbins(self, start: int, end: int) -> None:
         for offset in _places_of_magic(self._reader, start, end):
             if offset >= start:
-                with suppress(Malformed):  # other data may begin alike
-                    start = self._take(offset, end)
+                with suppress(Malformed):  # other data may begin with the same bytes
+                    start = self._read_fatbin(offset, end)
 
-    def _take(self, start: int, limit: int) -> int:
+    def _read_fatbin(self, start: int, limit: int) -> int:
         """Reads the fatbin at `start`, and returns where it ends."""
         reader = self._reader
         magic, header_size, length = reader.unpack(_CONTAINER, start, "a fatbin")
@@ -76,7 +82,7 @@ class _Walk:
             known_kind = kind in (_PTX, _CUBIN)
             if header_size < _ENTRY.size or following > end or (known_kind and not 20 <= capability < 1000):
                 raise Malformed(f"its GPU code is damaged: a bad fatbin entry at byte {offset}")
-            target = CudaTarget(capability, "a" if flags & _SUFFIX_A else "f" if flags & _SUFFIX_F else "")
+            target = CudaTarget(capability, _suffix_in(flags))
             if kind == _PTX:
                 ptx.add(target)
                 toolkits.add(cuda_of_ptx(major, minor))
@@ -92,6 +98,12 @@ class _Walk:
         is_stub = not ptx and empty == sass
         self.fatbins.append(Fatbin(frozenset(sass), frozenset(ptx), newest(*toolkits), end - start, is_stub))
         return int(end)
+
+
+def _suffix_in(flags: int) -> str:
+    if flags & _SUFFIX_A:
+        return "a"
+    return "f" if flags & _SUFFIX_F else ""
 
 
 def _places_of_magic(reader: ByteReader, start: int, end: int) -> Iterator[int]:
@@ -116,7 +128,10 @@ def _skip_padding(reader: ByteReader, offset: int, end: int) -> int:
 
 
 def _has_no_function(cubin: bytes, flags: int) -> bool:
-    """Each function has a section of its own, and the names of the sections come first in a cubin."""
+    """Returns whether a cubin holds no function, given its first bytes.
+
+    Each function has a section of its own, and the names of the sections come first in a cubin.
+    """
     if flags & _LZ4:
         cubin = _lz4_start(cubin, _SAMPLE_SIZE)
     elif flags & _ZSTD:
@@ -127,7 +142,10 @@ def _has_no_function(cubin: bytes, flags: int) -> bool:
 
 
 def _toolkit_of(cubin: bytes, flags: int) -> str | None:
-    """Up to CUDA 12 a cubin's ELF version is the toolkit's (112 for 11.2); later ones carry a note."""
+    """Returns the version of the toolkit that built a cubin, if it shows one.
+
+    Up to CUDA 12, a cubin's ELF version is the toolkit's (112 for 11.2). Later cubins carry a note instead.
+    """
     header = _lz4_start(cubin, 24) if flags & _LZ4 else cubin
     version = int.from_bytes(header[20:24], "little")
     if header.startswith(b"\x7fELF") and 80 <= version < 130:
@@ -137,7 +155,7 @@ def _toolkit_of(cubin: bytes, flags: int) -> str | None:
 
 
 def _lz4_start(block: bytes, length: int) -> bytes:
-    """The first bytes of an LZ4 block. Libraries decompress only whole blocks, which run to megabytes."""
+    """Decompresses the first bytes of an LZ4 block. LZ4 libraries take only whole blocks, which run to megabytes."""
     out = bytearray()
     at = 0
     while at < len(block):

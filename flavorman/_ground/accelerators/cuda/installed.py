@@ -1,4 +1,4 @@
-"""Finds the CUDA libraries that are installed, and tells their versions without loading them."""
+"""Finds the CUDA libraries that are installed, and works out their versions without loading them."""
 
 import os
 import re
@@ -23,14 +23,18 @@ _UNDER_SITE_PACKAGES = (
     "cutensor/lib",
     "cutensor/bin",
     "cuquantum/lib",
-    "torch/lib",  # its wheels for Windows, and old ones for Linux, bring their own copies
+    "torch/lib",  # torch's wheels for Windows, and its old ones for Linux, bundle their own copies
 )
 _DISTRIBUTION = re.compile(r"(?:nvidia_)?(?:cuda_)?([a-z]+?)(?:_cu([0-9]+))?-([0-9.]*[0-9]).*\.dist-info")
 _LONGEST_TEXT = 1 << 20
 
 
 def library_folders(search: SearchPath) -> LibraryFolders:
-    """Wheels and conda's packages link to the copies beside them, whatever the loader path says."""
+    """Returns the folders to search for CUDA's libraries.
+
+    Wheels and conda's packages link to the copies beside them, whatever the loader path says, so those folders are
+    listed separately.
+    """
     of_packages = [folder for site in search.import_folders for folder in _beneath(site, _UNDER_SITE_PACKAGES)]
     if recorded.is_folder(os.path.join(search.python_prefix, "conda-meta")):
         of_packages += _beneath(search.python_prefix, _UNDER_A_PREFIX)
@@ -48,8 +52,8 @@ def _beneath(root: str, patterns: tuple[str, ...]) -> list[str]:
 
 
 def find_libraries(folders: list[str], host: Host) -> list[HostLibrary]:
-    starts = libraries.file_name_starts(host.os)
-    listed = {os.path.realpath(folder): recorded.names_in(folder, starts) for folder in folders}
+    prefixes = libraries.file_name_starts(host.os)
+    listed = {os.path.realpath(folder): recorded.names_in(folder, prefixes) for folder in folders}
     found: dict[str, HostLibrary] = {}
     for folder, all_names in listed.items():
         names = [
@@ -67,14 +71,17 @@ def describe_library(path: str, host: Host) -> HostLibrary | None:
 
 
 def name_library(path: str) -> HostLibrary | None:
-    """Describes a file by its names and its neighbours' alone, without reading its code."""
+    """Describes a library from file names and nearby metadata alone, without reading its code."""
     soname = os.path.basename(path)
     record = libraries.record_of(soname)
     return _by_its_names(path, soname, record) if record else None
 
 
 def _described(folder: str, name: str, neighbours: list[str], host: Host) -> HostLibrary | None:
-    """Returns None for a copy that could meet no need: damaged, partial, for another machine, or a link-time stub."""
+    """Describes a library, or returns None for a copy that could meet no need.
+
+    Such a copy is damaged, incomplete, built for another machine, or a link-time stub.
+    """
     try:
         binary = read_library(os.path.join(folder, name))
         soname = binary.soname or name.lower()
@@ -92,11 +99,15 @@ def _described(folder: str, name: str, neighbours: list[str], host: Host) -> Hos
 
 
 def _lacks_parts(library: HostLibrary, record: LibraryRecord, neighbours: list[str]) -> bool:
-    """Its parts differ by release. They are those that its own bytes name, and those that its wheel came with."""
+    """Returns whether a library's folder lacks any of its parts.
+
+    The parts differ by release. They are the files that the library's own bytes name, and those that its wheel lists.
+    """
     site = os.path.dirname(libraries.installation(library.path))
     texts = [recorded.read_bytes(library.path, _LONGEST_TEXT).decode("latin-1")]
-    if len(wheels := _wheels_of(library.path, record)) == 1:
-        texts.append(_text_of(os.path.join(site, wheels[0][0], "RECORD")))
+    wheels = _wheels_of(library.path, record)
+    if len(wheels) == 1:
+        texts.append(_text_of(os.path.join(site, wheels[0].group(), "RECORD")))
     named = re.findall(rf"\b(?:lib)?{record.parts}[a-z_]*(?:\.so|64_[0-9]+\.dll)", " ".join(texts))
     present = {libraries.stem(name) for name in neighbours if libraries.is_opened_later_by(library.soname, name)}
     return not set(map(libraries.stem, named)) <= present
@@ -111,6 +122,7 @@ def _by_its_names(path: str, soname: str, record: LibraryRecord) -> HostLibrary:
 
 
 def _with_its_code(library: HostLibrary, neighbours: list[str]) -> HostLibrary:
+    """Adds the toolkit and the targets that the GPU code of a library and its parts shows."""
     folder, soname = os.path.dirname(library.path), library.soname
     parts = [os.path.join(folder, name) for name in neighbours if libraries.is_opened_later_by(soname, name)]
     files = {*map(os.path.realpath, [library.path, *parts])}
@@ -119,8 +131,9 @@ def _with_its_code(library: HostLibrary, neighbours: list[str]) -> HostLibrary:
         return library
     built_with = newest(library.cuda, code.toolkit)
     if libraries.kind_of(soname) == "toolkit":
-        # Its targets can mislead, and its compiler can be older than its toolkit: only the major is sure.
-        return replace(library, cuda=built_with and str(major(built_with)))
+        # A toolkit library's targets can mislead, and its compiler can be older than its toolkit. Only the major is
+        # sure.
+        return replace(library, cuda=str(major(built_with)) if built_with else None)
     sass = list(libraries.supported_code(soname, library.version, code).machine_code)
     return replace(library, cuda=built_with, sass=sass, ptx=list(code.portable_code))
 
@@ -139,12 +152,14 @@ def _from_wheel(path: str, record: LibraryRecord) -> tuple[str, str | None] | No
     site, matches = os.path.dirname(libraries.installation(path)), _wheels_of(path, record)
     if not matches:
         return None
-    # Wheels for several CUDA majors share folders and overwrite each other; the record's size tells whose it is.
+    # Wheels for several CUDA majors share folders and overwrite each other. The file's size in each wheel's RECORD
+    # shows which wheel wrote it.
     listed = re.escape(os.path.relpath(path, site).replace("\\", "/")) + rf",[^,]*,{os.path.getsize(path)}\b"
     for match in matches:
-        if len(matches) == 1 or re.search(listed, _text_of(os.path.join(site, match[0], "RECORD"))):
+        dist_info, cuda_major, version = match.group(0, 2, 3)
+        if len(matches) == 1 or re.search(listed, _text_of(os.path.join(site, dist_info, "RECORD"))):
             in_folder = re.search(r"[/\\]cu([0-9]+)[/\\]", path[len(site) :])
-            return match[3], match[2] or (in_folder[1] if in_folder else None)
+            return version, cuda_major or (in_folder[1] if in_folder else None)
     return None
 
 
@@ -164,7 +179,7 @@ def _text_of(path: str) -> str:
 
 
 def _with_toolkit_versions(copies: list[HostLibrary]) -> list[HostLibrary]:
-    """A toolkit library takes its CUDA version from the cudart of its major that it was installed with."""
+    """Gives each toolkit library the CUDA version of the cudart of the same major that it was installed with."""
     runtimes = [library for library in copies if libraries.stem(library.soname) == "cudart" and library.cuda]
 
     def completed(library: HostLibrary) -> HostLibrary:

@@ -1,4 +1,4 @@
-"""What the names and places of NVIDIA's libraries tell."""
+"""Recognises NVIDIA's libraries by their names and paths."""
 
 import re
 from collections.abc import Iterable
@@ -13,12 +13,12 @@ from flavorman._ground.model.requirements import GpuCode
 _LIBRARY_FOLDER = re.compile(
     r"(?:(?<=/nvidia)/[^/]+(?:/cu[0-9]+)?|/targets/[^/]+|/extras/CUPTI|/nvvm)?/(?:lib|lib64|bin|bin/x64|bin/x86_64)$"
 )
-_PART_OF_THE_HPC_SDK = re.compile(r"/math_libs(?=(/[0-9.]+)?$)")  # beside cuda/, with the same release
+_PART_OF_THE_HPC_SDK = re.compile(r"/math_libs(?=(/[0-9.]+)?$)")  # math_libs/ lies beside cuda/, in the same release
 
 
 @lru_cache(maxsize=1024)
 def stem(soname: str) -> str:
-    """`cublas` for libcublas.so.12 and for cublas64_12.dll."""
+    """Returns a library's bare name, such as `cublas` for libcublas.so.12 and for cublas64_12.dll."""
     name = soname.lower()
     if name.endswith(".dll"):
         return re.sub(r"(64)?(_[0-9]+)*\.dll$", "", name)
@@ -49,7 +49,7 @@ def is_data(soname: str) -> bool:
 
 
 def is_opened_later_by(soname: str, name: str) -> bool:
-    """Whether a file is a part that this library opens by itself: libcudnn_ops.so.9 for libcudnn.so.9."""
+    """Returns whether the file `name` is a part that this library opens, as libcudnn.so.9 does libcudnn_ops.so.9."""
     record = record_of(soname)
     if not record or not record.parts or not stem(name).startswith(record.parts) or ".alt" in name:
         return False
@@ -57,31 +57,35 @@ def is_opened_later_by(soname: str, name: str) -> bool:
     return bool(own and other and own[1] == other[1])
 
 
-def parts_among(names: Iterable[str], front: str) -> list[str]:
-    """Picks a library's parts from the names in its strings. cuDNN 9 has them there with no version."""
-    number = soname_number(front).partition(".")[0]
-    whole = (f"{name}.{number}" if name.endswith(".so") else name for name in names)
-    return sorted({name for name in whole if kind_of(name) == "part" and is_opened_later_by(front, name)})
+def parts_among(names: Iterable[str], soname: str) -> list[str]:
+    """Picks a library's parts from the names in its bytes. cuDNN 9 has them there with no version, which is added."""
+    number = soname_number(soname).partition(".")[0]
+    versioned = (f"{name}.{number}" if name.endswith(".so") else name for name in names)
+    return sorted({name for name in versioned if kind_of(name) == "part" and is_opened_later_by(soname, name)})
 
 
 def soname_number(soname: str) -> str:
-    """`11.2` for libnvrtc.so.11.2, and `112_0` for nvrtc64_112_0.dll."""
+    """Returns the number in a soname, such as `11.2` for libnvrtc.so.11.2, and `112_0` for nvrtc64_112_0.dll."""
     match = re.search(r"\.so\.([0-9.]+)$|_([0-9_]+)\.dll$", soname)
-    return match[1] or match[2] if match else ""
+    if not match:
+        return ""
+    on_linux, on_windows = match.groups()
+    return on_linux or on_windows
 
 
 def cuda_in_soname(soname: str) -> str | None:
-    """The CUDA version that a soname proves: with a minor up to CUDA 10, the major alone after it."""
-    match = re.search(r"\.so\.([0-9]+)(\.[0-9])?$|_(1[0-9])([0-9]?)(?:_0)?\.dll$", soname)
+    """Returns the CUDA version that a soname proves: the major and minor up to CUDA 10, and then the major alone."""
+    match = re.search(r"\.so\.([0-9]+)(?:\.([0-9]))?$|_(1[0-9])([0-9]?)(?:_0)?\.dll$", soname)
     record = record_of(soname)
     if not record or not record.soname_has_toolkit or not match:
         return None
-    major, minor = match[1] or match[3], match[2] or (match[4] and f".{match[4]}")
-    return major + (minor or "") if int(major) <= 10 else major
+    linux_major, linux_minor, windows_major, windows_minor = match.groups()
+    major, minor = linux_major or windows_major, linux_minor or windows_minor
+    return f"{major}.{minor}" if minor and int(major) <= 10 else major
 
 
 def supported_code(soname: str, version: str | None, code: GpuCode) -> GpuCode:
-    """The targets in a library's bytes, less those that its maker does not stand behind."""
+    """Returns the code in a library's bytes, without the targets that this release does not support."""
     record = record_of(soname)
     if not record or not record.drops_gpus or not version or not is_dotted(version):
         return code
@@ -93,6 +97,6 @@ def supported_code(soname: str, version: str | None, code: GpuCode) -> GpuCode:
 
 
 def installation(path: str) -> str:
-    """The toolkit, conda prefix or set of wheels that a library's file belongs to."""
+    """Returns the toolkit, conda prefix or set of wheels that a library's file belongs to."""
     folder = path.replace("\\", "/").rpartition("/")[0]
     return _PART_OF_THE_HPC_SDK.sub("/cuda", _LIBRARY_FOLDER.sub("", folder))

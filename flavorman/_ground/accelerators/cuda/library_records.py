@@ -1,4 +1,4 @@
-"""One record for each of NVIDIA's libraries."""
+"""Lists what flavorman knows about each of NVIDIA's libraries. To add a library, add its record to `_ALL`."""
 
 from typing import NamedTuple
 
@@ -6,17 +6,20 @@ from flavorman._ground.accelerators.protocol import LibraryKind
 
 
 class LibraryRecord(NamedTuple):
+    """The facts about one of NVIDIA's libraries."""
+
     stem: str  # in lower case: `cublas` for libcublas.so.12 and for cublas64_12.dll
     kind: LibraryKind
-    wheel: str = ""  # its distribution, less `nvidia-`, `cuda-` and `-cu12`; by default, the stem
-    parts: str = ""  # how the stems start of those that it opens later, by soname, from its own folder
+    wheel: str = ""  # its distribution's name without `nvidia-`, `cuda-` and `-cu12`; by default, the stem
+    parts: str = ""  # the prefix of the stems of the libraries that it opens later, by soname, from its own folder
     version_is_toolkits: bool = False  # its own version starts with the toolkit's major and minor
     soname_has_toolkit: bool = False  # its soname has the toolkit's major, and up to CUDA 10 the minor
-    version_headers: tuple[str, ...] = ()  # that define its version, relative to its folder
-    drops_gpus: tuple[str, int] | None = None  # from this release it supports no lower capability, whatever it holds
+    version_headers: tuple[str, ...] = ()  # the headers that define its version, relative to its folder
+    # A release, and the lowest capability that it supports from then on, whatever code it holds.
+    drops_gpus: tuple[str, int] | None = None
     ships_apart: tuple[str, ...] = ()  # sonames that NVIDIA's packages put outside the toolkit's folder
-    conda: str = ""  # its package on conda-forge, where the toolkit's packages lack it
-    sign: str = ""  # a text that only it holds, and so shows where it is linked statically
+    conda: str = ""  # its package on conda-forge, if the toolkit's packages lack it
+    signature: str = ""  # a string that no other library holds, which shows where this one is linked statically
 
 
 _NPP = ("nppc", "nppial", "nppicc", "nppidei", "nppif", "nppig", "nppim", "nppist", "nppisu", "nppitc", "npps")
@@ -30,7 +33,7 @@ _ALL = [
     LibraryRecord("nvml", "driver"),
     LibraryRecord("cudart", "toolkit", "runtime", version_is_toolkits=True, soname_has_toolkit=True),
     LibraryRecord(
-        "cublas", "toolkit", soname_has_toolkit=True, ships_apart=("libcublas.so.10",), sign="CUBLAS_LOGDEST_DBG"
+        "cublas", "toolkit", soname_has_toolkit=True, ships_apart=("libcublas.so.10",), signature="CUBLAS_LOGDEST_DBG"
     ),
     LibraryRecord(
         "cublaslt",
@@ -38,7 +41,7 @@ _ALL = [
         "cublas",
         soname_has_toolkit=True,
         ships_apart=("libcublasLt.so.10",),
-        sign="CUBLASLT_LOG_MASK",
+        signature="CUBLASLT_LOG_MASK",
     ),
     LibraryRecord("nvblas", "toolkit", "cublas"),
     LibraryRecord("cufft", "toolkit"),
@@ -46,9 +49,9 @@ _ALL = [
     LibraryRecord("cufile", "toolkit"),
     LibraryRecord("cupti", "toolkit"),
     LibraryRecord("curand", "toolkit"),
-    LibraryRecord("cusolver", "toolkit", sign="CUSOLVERDN_LOG_MASK"),
+    LibraryRecord("cusolver", "toolkit", signature="CUSOLVERDN_LOG_MASK"),
     LibraryRecord("cusolvermg", "toolkit", "cusolver"),
-    LibraryRecord("cusparse", "toolkit", sign="CUSPARSE_LOG_MASK"),
+    LibraryRecord("cusparse", "toolkit", signature="CUSPARSE_LOG_MASK"),
     LibraryRecord("nvfatbin", "toolkit"),
     LibraryRecord("nvjitlink", "toolkit", version_is_toolkits=True, soname_has_toolkit=True),
     LibraryRecord("nvjpeg", "toolkit"),
@@ -83,7 +86,7 @@ _ALL = [
 
 RECORDS = {record.stem: record for record in _ALL}
 
-# Libraries with many parts, whose names change from one release to the next: how their stems start.
+# The parts of libraries that have many. Their names change between releases, so each stem here is only a prefix.
 PARTS = [
     LibraryRecord("cudnn_", "part", "cudnn", drops_gpus=RECORDS["cudnn"].drops_gpus),
     LibraryRecord("cudss_", "part", "cudss"),

@@ -1,4 +1,4 @@
-"""Where each operating system keeps NVIDIA's driver and libraries, and what tells that they have changed."""
+"""Knows where each operating system keeps NVIDIA's driver, and what to watch for a change to it."""
 
 import os
 import re
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 LINUX_DRIVER, LINUX_NVML = "libcuda.so.1", "libnvidia-ml.so.1"
 USUAL_TOOLKIT_FOLDER = "/usr/local/cuda/lib64"
 
-# Where Linux may have the driver without its loader knowing. {triplet} is x86_64-linux-gnu or the like.
+# The folders where Linux may have the driver without its loader knowing. {triplet} is x86_64-linux-gnu or the like.
 _DRIVER_FOLDERS = (
     USUAL_TOOLKIT_FOLDER,
     "/usr/lib/wsl/lib",  # WSL2
@@ -30,7 +30,7 @@ _DRIVER_FOLDERS = (
     "/.singularity.d/libs",  # Apptainer
     "/usr/local/cuda/compat",  # last: it works only on data-centre GPUs
 )
-# What the driver, and libraries such as NCCL, ask for by name. Each comes after those that it links to.
+# The libraries that the driver, and libraries such as NCCL, open by name. Each comes after those that it links to.
 _COMPANIONS = (
     "libdxcore.so",  # WSL2
     "libnvidia-fatbinaryloader.so.{version}",  # before driver 450
@@ -62,7 +62,7 @@ WATCHES: "dict[str, list[Watch]]" = {
 }
 
 # Schedulers set these anew for each job. They reach an engine only through the driver.
-OF_THE_JOB = (
+JOB_VARIABLES = (
     "CUDA_VISIBLE_DEVICES",
     "NVIDIA_VISIBLE_DEVICES",
     "CUDA_CACHE_PATH",
@@ -72,7 +72,7 @@ OF_THE_JOB = (
 
 
 def driver_name(host: "Host", search: "SearchPath") -> str | None:
-    """Returns what programs ask the loader for; None on macOS, which has had no CUDA since 10.13."""
+    """Returns the name by which programs open the driver; None on macOS, which has had no CUDA since 10.13."""
     if host.os == "windows":  # by full path: a DLL of this name on PATH or in the working folder is not the driver
         return os.path.join(search.standard_folders[0], "nvcuda.dll")
     return LINUX_DRIVER if host.os == "linux" else None
@@ -86,7 +86,7 @@ def driver_folders(host: "Host", search: "SearchPath") -> list[str]:
 
 
 def companions_of(driver: str) -> list[str]:
-    """Lists those that lie beside a driver that is named by its path, where the loader may not look."""
+    """Lists the driver's other libraries that lie beside it, if it is named by a path where the loader may not look."""
     if not os.path.isabs(driver) or system.NAME != "linux":
         return []
     version = os.path.realpath(driver).rpartition(".so.")[2]

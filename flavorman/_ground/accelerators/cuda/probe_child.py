@@ -1,4 +1,4 @@
-"""Asks NVIDIA's driver, in a child. `Report` in probe.py lists the facts."""
+"""Asks NVIDIA's driver for its version and GPUs, in a child process. `CudaReport` in probe.py lists the facts."""
 
 import ctypes
 import os
@@ -18,8 +18,8 @@ _SHARED, _PROHIBITED = 0, 2  # compute modes
 _STUB_LIBRARY = 34
 
 
-def main(order: tuple[str, tuple[str, ...], tuple[str, ...]], send: "Callable[[Facts], None]") -> None:
-    driver, companions, nvml_names = order
+def main(task: tuple[str, tuple[str, ...], tuple[str, ...]], send: "Callable[[Facts], None]") -> None:
+    driver, companions, nvml_names = task
     os.environ["CUDA_FORCE_PRELOAD_LIBRARIES"] = "0"
     send({})
     send({"companions": tuple(filter(_opens, companions))})
@@ -55,9 +55,10 @@ def _opens(path: str) -> bool:
 
 
 def _may_be_started(cuda: ctypes.CDLL, index: int) -> bool:
-    """A trial must not take a GPU that admits one process at a time, which could lock a running job out of it.
+    """Returns whether a trial may start this GPU.
 
-    Nor can an engine say anything of a simulated driver, which lacks the table that CUDA's runtime works through.
+    A trial must not take a GPU that admits one process at a time, since that could lock a running job out of it. A
+    trial also learns nothing from a simulated driver, which lacks the export table that CUDA's runtime uses.
     """
     return _compute_mode(cuda, index) == _SHARED and hasattr(cuda, "cuGetExportTable")
 
@@ -71,6 +72,7 @@ def _compute_mode(cuda: ctypes.CDLL, index: int) -> int:
 def _list_gpus(
     cuda: ctypes.CDLL,
 ) -> tuple[int, list[tuple[int, str, str, int | None]], list[tuple[str | None, str | None]]]:
+    """Returns the status of the first call that failed (0 if none did), the GPUs, and their PCI addresses and UUIDs."""
     count, device, major, minor = (ctypes.c_int() for _ in range(4))
     gpus, cards = [], []
     first_failure = cuda.cuDeviceGetCount(ctypes.byref(count))
@@ -91,7 +93,7 @@ def _list_gpus(
 
 
 def _identity(cuda: ctypes.CDLL, device: ctypes.c_int) -> tuple[int | None, str | None, str | None]:
-    """Returns its memory, PCI address and UUID, as far as the driver tells them."""
+    """Returns a GPU's memory, PCI address and UUID, as far as the driver reports them."""
     memory, uuid, numbers = ctypes.c_size_t(), ctypes.create_string_buffer(16), [ctypes.c_int() for _ in _PCI]
     if hasattr(cuda, "cuDeviceTotalMem_v2"):
         cuda.cuDeviceTotalMem_v2(ctypes.byref(memory), device)

@@ -1,4 +1,4 @@
-"""Reads the CUDA code in a set of libraries, and tells which GPUs it is whole for."""
+"""Reads the CUDA code in a set of libraries, and works out which GPUs that code fully supports."""
 
 import os
 from collections import Counter
@@ -22,25 +22,29 @@ def code_size(library: Library) -> int:
 
 
 def read_gpu_code(libraries: Mapping[str, Library]) -> GpuCode | None:
-    """The library with the most GPU code decides. NVIDIA's pick a kernel for each GPU, so all their targets count."""
+    """Returns the CUDA code of these libraries together; None if they neither have any nor link to CUDA.
+
+    The library with the most GPU code decides the targets. NVIDIA's own libraries pick a kernel for each GPU, so all
+    their targets count.
+    """
     found: dict[str, list[Fatbin]] = {}
-    nvidias = {path for path, library in libraries.items() if kind_of(library.soname or os.path.basename(path))}
+    nvidia_paths = {path for path, library in libraries.items() if kind_of(library.soname or os.path.basename(path))}
     for path, library in libraries.items():
         with reading(path) as reader:
-            found[path] = fatbin.read(reader, library, among_its_data=path not in nvidias)
+            found[path] = fatbin.read(reader, library, search_data=path not in nvidia_paths)
     main = max(found, key=lambda path: sum(each.size for each in found[path]), default=None)
-    if main and main not in nvidias:
-        found[main] = _without_nvidias(found[main], main, libraries[main])
+    if main and main not in nvidia_paths:
+        found[main] = _without_static_nvidia_code(found[main], main, libraries[main])
     everything = [each for fatbins in found.values() for each in fatbins]
     all_sass = {target for each in everything for target in each.sass}
     all_ptx = {target for each in everything for target in each.ptx}
 
     sass, ptx = all_sass, all_ptx
-    if main and main not in nvidias:
+    if main and main not in nvidia_paths:
         with_code = [each for each in found[main] if not each.is_stub] or found[main]
-        judged = [each for each in with_code if _is_portable(each)] or with_code
-        sass = _in_most([each.sass for each in judged], targets.sass_fits)
-        ptx = _in_most([each.ptx for each in judged], targets.ptx_fits)
+        deciding = [each for each in with_code if _is_portable(each)] or with_code
+        sass = _majority_targets([each.sass for each in deciding], targets.sass_fits)
+        ptx = _majority_targets([each.ptx for each in deciding], targets.ptx_fits)
         if not sass and not ptx:  # each fatbin is for one kind of GPU, and the library picks among them
             sass, ptx = all_sass, all_ptx
 
@@ -56,30 +60,37 @@ def read_gpu_code(libraries: Mapping[str, Library]) -> GpuCode | None:
     return code if code.targets or links_to_cuda else None
 
 
-def _without_nvidias(fatbins: list[Fatbin], path: str, library: Library) -> list[Fatbin]:
-    """Leaves out the kernels of NVIDIA's libraries that it links statically, which may serve more GPUs than its own.
+def _without_static_nvidia_code(fatbins: list[Fatbin], path: str, library: Library) -> list[Fatbin]:
+    """Drops the fatbins of NVIDIA's statically linked libraries, which may support more GPUs than the library's own.
 
-    A linker puts a program's own objects before those that it takes from libraries. So its own end with the last
-    fatbin that has the targets of the first.
+    A linker puts a program's own objects before those that it takes from libraries. So the library's own fatbins end
+    with the last one that has the same targets as the first.
     """
     kinds = [(each.sass, each.ptx) for each in fatbins]
     first = next((kind for kind, each in zip(kinds, fatbins, strict=True) if not each.is_stub), None)
     if first is None or first == kinds[-1]:
         return fatbins
     linked = set(map(stem, library.needed))
-    signs = [record.sign for record in RECORDS.values() if record.sign and record.stem not in linked]
-    if not texts_among(signs, path, library):
+    signatures = [record.signature for record in RECORDS.values() if record.signature and record.stem not in linked]
+    if not texts_among(signatures, path, library):
         return fatbins
     return fatbins[: len(kinds) - kinds[::-1].index(first)]
 
 
-def _is_portable(each: Fatbin) -> bool:
-    """One that is not holds a fast path for one generation of GPUs, which others do without."""
-    return bool(each.ptx) or len({target.capability // 10 for target in each.sass}) > 1
+def _is_portable(code: Fatbin) -> bool:
+    """Returns whether a fatbin serves more than one generation of GPUs.
+
+    Any other fatbin holds a fast path for its one generation, which the other generations do without.
+    """
+    return bool(code.ptx) or len({target.capability // 10 for target in code.sass}) > 1
 
 
-def _in_most(fatbins: list[frozenset[CudaTarget]], fits: Callable[[CudaTarget, int], bool]) -> set[CudaTarget]:
-    """Lists the targets that more than half have; then those that as many serve, some with code for an earlier one."""
+def _majority_targets(fatbins: list[frozenset[CudaTarget]], fits: Callable[[CudaTarget, int], bool]) -> set[CudaTarget]:
+    """Returns the targets that more than half of the fatbins support.
+
+    First come the targets that most fatbins have exactly. A further target is added if none of those serves it, and
+    most fatbins do, some of them with code for an earlier target.
+    """
     kinds = Counter(fatbins)
 
     def holds_for_most(test: Callable[[CudaTarget, CudaTarget], bool], target: CudaTarget) -> bool:

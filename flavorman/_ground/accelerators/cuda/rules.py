@@ -1,4 +1,4 @@
-"""Which CUDA code runs on which driver and GPU, and what would make it run."""
+"""Decides which CUDA code runs on which driver and GPU, and what would make it run. See `protocol.Rules`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from flavorman._ground.model.requirements import GpuCode, Need
 NAME = "cuda"
 
 _USUAL_TOOLKIT = "12"
-_LAST_CUDATOOLKIT_MAJOR = 11  # conda-forge's one package for the whole toolkit; it was split after that
+_LAST_CUDATOOLKIT_MAJOR = 11  # conda-forge's `cudatoolkit` held the whole toolkit, and was split after this
 _KEEP_COMPILED_CODE = SetVariable("CUDA_CACHE_MAXSIZE", "4294967296", "the result is kept")
 
 
@@ -70,11 +70,11 @@ def incompatibilities(code: GpuCode, coverage: Mapping[Device, Coverage], host: 
 
 
 def why_left_out(code: GpuCode, device: Device, host: Host) -> Incompatibility:
-    has = coverage(code, device, host)
-    if has is Coverage.TOO_NEW_FOR_DRIVER:
+    its_coverage = coverage(code, device, host)
+    if its_coverage is Coverage.TOO_NEW_FOR_DRIVER:
         problem = f"For {device.target} it has only PTX, which {host.driver} cannot compile."
         return Incompatibility("driver-too-old", problem, _upgrade(code, host, to_compile_ptx=True))
-    return _no_code(code, {device: has})
+    return _no_code(code, {device: its_coverage})
 
 
 def compile_warning(devices: Sequence[Device]) -> str:
@@ -112,7 +112,8 @@ def can_share_a_process(toolkit: str, other: str) -> bool:
 
 
 def assume_toolkit(code: GpuCode, host: Host) -> GpuCode:
-    return code._replace(toolkit=code.toolkit or (host.driver and host.driver.cuda) or _USUAL_TOOLKIT)
+    of_the_driver = host.driver.cuda if host.driver else None
+    return code._replace(toolkit=code.toolkit or of_the_driver or _USUAL_TOOLKIT)
 
 
 def with_a_compiler(code: GpuCode) -> GpuCode:
@@ -145,7 +146,7 @@ def _capability(gpu: Device) -> int:
 def _no_gpu(host: Host) -> Incompatibility:
     if host.os == "macos":
         return Incompatibility("no-gpu", "It needs an NVIDIA GPU, and macOS has no current CUDA.")
-    if problems_of(host, NAME):  # whose messages end with their fixes
+    if problems_of(host, NAME):  # each problem's message ends with its own fix
         return Incompatibility("no-gpu", f"It needs a GPU, and none can be used. {why_no_device(host)}", ())
     if host.driver:
         return Incompatibility("no-gpu", "It needs an NVIDIA GPU; this machine shows none.", (RunWithGpu(),))
@@ -160,11 +161,12 @@ def _no_code(code: GpuCode, coverage: Mapping[Device, Coverage]) -> Incompatibil
 
 
 def oldest_driver(code: GpuCode, host: Host, to_compile_ptx: bool) -> str | None:
+    """Returns the oldest driver that runs the code, or that can compile its PTX; None if that is not known."""
     if not code.toolkit:
         return code.min_driver
-    own = drivers.released_with(code.toolkit, host.os)
+    released_with_it = drivers.released_with(code.toolkit, host.os)
     floor = None if to_compile_ptx else drivers.minor_compatibility_floor(code.toolkit, host.os)
-    return newest(code.min_driver, floor or own)
+    return newest(code.min_driver, floor or released_with_it)
 
 
 def _with_driver(host: Host, version: str | None, cuda: str | None) -> Host:
@@ -173,7 +175,7 @@ def _with_driver(host: Host, version: str | None, cuda: str | None) -> Host:
 
 
 def _upgrade(code: GpuCode, host: Host, to_compile_ptx: bool) -> tuple[Fix, ...] | None:
-    """Returns an upgrade, if there is one that still drives a GPU here that the code runs on."""
+    """Returns the fix of upgrading the driver; None if no newer driver supports a GPU here that the code runs on."""
     wanted = oldest_driver(code, host, to_compile_ptx)
     upgraded = _with_driver(host, wanted, code.toolkit if to_compile_ptx or not wanted else None)
     gpus = [gpu for gpu in host.gpus if coverage(code, gpu, upgraded).runs]

@@ -1,4 +1,4 @@
-"""GPU targets (`sm_86`, `compute_90a`), and which GPUs their code runs on."""
+"""Parses NVIDIA's GPU targets (`sm_86`, `compute_90a`), and decides which GPUs their code runs on."""
 
 import re
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ JETSON_CAPABILITIES = frozenset({53, 62, 72, 87, 110})
 LAST_CUDA_WITH_OLD_PTX = 10
 FIRST_CAPABILITY_WITHOUT_OLD_PTX = 80
 
-# From each toolkit: the lowest capability of each family that its compiler makes machine code for.
+# By toolkit, from that version on: the lowest capability of each family that its compiler makes machine code for.
 COMPILED_FOR = {
     "11.0": (35, 50, 60, 70, 80),
     "11.8": (35, 50, 60, 70, 80, 90),
@@ -24,6 +24,8 @@ _SPELLING = re.compile(r"(?:(?:sm|compute)[_-]?)?([1-9][0-9]?)\.?([0-9])([af]?)"
 
 
 class CudaTarget(NamedTuple):
+    """A compute capability, with the suffix `a` if the code is only for that GPU, or `f` if only for its family."""
+
     capability: int  # ten times the major, plus the minor
     suffix: str = ""
 
@@ -37,10 +39,12 @@ def parse(text: str) -> CudaTarget:
     match = _SPELLING.fullmatch(text.strip().lower())
     if not match or int(match[1]) < 2:
         raise ValueError(f"'{text}' is not a GPU target such as sm_61, compute_80 or sm_90a")
-    return CudaTarget(int(match[1] + match[2]), match[3])
+    major, minor, suffix = match.groups()
+    return CudaTarget(int(major + minor), suffix)
 
 
 def names(prefix: str, sets: Iterable[set[CudaTarget]]) -> list[str]:
+    """Returns the sorted names of all the targets in these sets."""
     return [target.name(prefix) for target in sorted(set().union(*sets))]
 
 

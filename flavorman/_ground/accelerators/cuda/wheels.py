@@ -1,4 +1,4 @@
-"""NVIDIA's wheels: which holds a library, which overwrite each other, and what to ask pip for."""
+"""Knows NVIDIA's wheels: which one holds a library, which overwrite each other, and what to ask pip for."""
 
 import re
 from collections.abc import Iterable
@@ -11,15 +11,17 @@ from flavorman._ground.model.host import Device
 
 _FIRST_WITH_WHEELS = 11
 _FIRST_WITH_ONE_CUPTI = 12
-_FIRST_WITHOUT_SUFFIX = 13  # from here the toolkit's wheels have no -cu13, and a folder of their own
+_FIRST_WITHOUT_SUFFIX = 13  # from this major on, the toolkit's wheels have no -cu13, and have a folder of their own
 _PREFIXED = ("runtime", "nvrtc", "cupti", "nvcc")  # nvidia-cuda-runtime, but nvidia-cublas
 _WITHOUT_A_LIBRARY = ("nvcc", "cccl", "crt")
 _OF_NVIDIA = re.compile(r"(nvidia|cuda|cutensor|cuquantum|custatevec|cutensornet|tensorrt)(-.*)?")
 
 
 class NvidiaWheel(NamedTuple):
+    """The name of one of NVIDIA's wheels that has a CUDA suffix, such as nvidia-cudnn-cu12."""
+
     family: str  # such as nvidia-cudnn
-    major: int  # of CUDA
+    major: int  # the CUDA major
 
     @property
     def name(self) -> str:
@@ -27,12 +29,12 @@ class NvidiaWheel(NamedTuple):
 
 
 def is_nvidias(distribution: str) -> bool:
-    """Goes by its name alone, which NVIDIA's products share with the wheels of its libraries."""
+    """Returns whether a distribution's name is one of NVIDIA's, whether for a wheel of libraries or another product."""
     return _OF_NVIDIA.fullmatch(distribution) is not None
 
 
 def holds_libraries(distribution: str) -> bool:
-    """Returns whether it is one of the wheels that the CUDA toolkit, cuDNN and their like are published in."""
+    """Returns whether a distribution is one of the wheels that hold the CUDA toolkit, cuDNN and similar libraries."""
     wheel = parse(distribution)
     short = (wheel.family if wheel else distribution).removeprefix("nvidia-").removeprefix("cuda-")
     known = {*(record.wheel or record.stem for record in RECORDS.values()), *_WITHOUT_A_LIBRARY}
@@ -40,7 +42,10 @@ def holds_libraries(distribution: str) -> bool:
 
 
 def parse(distribution: str) -> NvidiaWheel | None:
-    """Reads a name with a CUDA suffix. Such wheels of one family share a folder, whatever their CUDA."""
+    """Parses a name with a CUDA suffix; None for any other.
+
+    Wheels of one family share a folder, whatever their CUDA.
+    """
     match = re.fullmatch(r"(nvidia-.+|cutensor)-cu([0-9]{2})", distribution)
     return NvidiaWheel(match[1], int(match[2])) if match else None
 
@@ -64,24 +69,33 @@ def holding(soname: str, major: int) -> str | None:
 
 
 def wheel_with(soname: str, major: int) -> tuple[str, int | None] | None:
-    """Names the distribution, also for a CUDA that is not known yet, and the number that its versions start with."""
+    """Returns the distribution that holds a library, and the number that its versions start with, if that is known.
+
+    Unlike `holding`, this also answers for a CUDA major that the tables do not have yet.
+    """
     record, number = libraries.record_of(soname), libraries.soname_number(soname).partition(".")[0]
     if not record or record.kind == "driver" or major < _FIRST_WITH_WHEELS or libraries.is_data(soname):
         return None
     is_known = record.stem == "cudnn" or major in SONAME_NUMBERS.get(record.stem, ())
-    is_telling = is_known and number.isdecimal() and len(number) < 3
-    return _distribution(record, major), major if record.version_is_toolkits else int(number) if is_telling else None
+    distribution = _distribution(record, major)
+    if record.version_is_toolkits:
+        return distribution, major
+    if is_known and number.isdecimal() and len(number) < 3:
+        return distribution, int(number)
+    return distribution, None
 
 
 def in_another_major(soname: str, major: int) -> str:
-    """Returns what the same library is opened as there; the same name, where nothing tells of another."""
+    """Returns the soname of the same library in another CUDA major; the same soname if no other is known."""
     record, number = libraries.record_of(soname), libraries.soname_number(soname)
     if not record or not number:
         return soname
     known = _number(record.stem, major, soname) if record.stem in SONAME_NUMBERS else None
     follows_toolkit = record.soname_has_toolkit or record.version_is_toolkits
     start, _, end = soname.rpartition(number)
-    return start + (known or (str(major) if follows_toolkit else number)) + end
+    if known:
+        return start + known + end
+    return start + str(major) + end if follows_toolkit else soname
 
 
 def _distribution(record: LibraryRecord, major: int) -> str:
@@ -91,13 +105,14 @@ def _distribution(record: LibraryRecord, major: int) -> str:
 
 
 def requirement_for(soname: str, major: int) -> str | None:
-    """Bounds the version where the name alone does not fix the soname."""
+    """Returns the pip requirement for a library, with a version wherever the name alone does not decide the soname."""
     name = holding(soname, major)
-    stem, number = libraries.stem(soname).partition("_")[0], libraries.soname_number(soname)  # a part goes by its whole
+    stem = libraries.stem(soname).partition("_")[0]  # a part has the stem of the library that opens it
+    number = libraries.soname_number(soname)
     if not name or (parse(name) and stem != "cudnn"):
         return name
     if stem in SONAME_NUMBERS:
-        number = SONAME_NUMBERS[stem][major][0]
+        number, _ = SONAME_NUMBERS[stem][major]
     return f"{name}=={number}.*" if stem == "cudnn" or stem in SONAME_NUMBERS else name
 
 
@@ -109,7 +124,7 @@ def name_in_major(family: str, major: int) -> str:
 
 
 def toolkit_sonames(major: int, os: str) -> list[str]:
-    """Lists those of the toolkit's libraries that most packages use."""
+    """Lists the sonames of the toolkit's libraries that most packages use."""
     names = ("cublasLt" if stem == "cublaslt" else stem for stem in SONAME_NUMBERS)
     return list(filter(None, (soname_for(name, major, os) for name in names)))
 
@@ -127,14 +142,17 @@ def sonames_in(distribution: str, major: int, os: str, version: str = "") -> lis
 
 
 def folder_of(distribution: str, major: int, os: str) -> str:
-    """Returns where a wheel puts its libraries, from the import folder."""
+    """Returns the folder in which a wheel puts its libraries, relative to site-packages."""
     wheel = parse(distribution)
     name = wheel.family.removeprefix("nvidia-").replace("-", "_") if wheel else f"cu{major}"
     return f"nvidia/{name}/{'bin' if os == 'windows' else 'lib'}"
 
 
 def major_version_in(soname: str) -> str | None:
-    """Returns what the library's own version starts with, for one whose releases drop GPUs and so are told apart."""
+    """Returns the major version in a soname, but only for a library whose newer releases drop GPUs.
+
+    The releases of any other library need not be distinguished.
+    """
     record = libraries.record_of(soname)
     return libraries.soname_number(soname) if record and record.drops_gpus else None
 
@@ -142,20 +160,26 @@ def major_version_in(soname: str) -> str | None:
 def last_before_dropping(soname: str) -> str:
     """Returns a specifier of the library's releases that have dropped no GPU."""
     record = libraries.record_of(soname)
-    return f"<{record.drops_gpus[0]}" if record and record.drops_gpus else ""
+    if not record or not record.drops_gpus:
+        return ""
+    since, _ = record.drops_gpus
+    return f"<{since}"
 
 
 def dropped(gpus: Iterable[Device], soname: str, version: str) -> list[Device]:
-    """Lists those that this release of a library no longer supports."""
+    """Lists the GPUs that this release of a library no longer supports."""
     record = libraries.record_of(soname)
-    if not record or not record.drops_gpus or older(version, record.drops_gpus[0]):
+    if not record or not record.drops_gpus:
         return []
-    return [gpu for gpu in gpus if gpu.api == "cuda" and targets.parse(gpu.target).capability < record.drops_gpus[1]]
+    since, lowest = record.drops_gpus
+    if older(version, since):
+        return []
+    return [gpu for gpu in gpus if gpu.api == "cuda" and targets.parse(gpu.target).capability < lowest]
 
 
 def soname_for(name: str, major: int, os: str, number: str | None = None) -> str | None:
-    """Returns what a library such as cublasLt is opened as. `number` is for one with a version of its own."""
-    if name == "cupti":  # whose name had the minor too before CUDA 12, and has a date on Windows
+    """Returns the soname of a library such as cublasLt. `number` is for a library with a version of its own."""
+    if name == "cupti":  # CUPTI's name also had the minor before CUDA 12, and has a date on Windows
         number = str(major) if os == "linux" and major >= _FIRST_WITH_ONE_CUPTI else None
     on_linux, on_windows = SONAME_NUMBERS.get(name.lower(), {}).get(major, (number, number))
     if not on_linux:
@@ -164,4 +188,5 @@ def soname_for(name: str, major: int, os: str, number: str | None = None) -> str
 
 
 def _number(stem: str, major: int, soname: str) -> str | None:
-    return SONAME_NUMBERS[stem].get(major, (None, None))[soname.endswith(".dll")]
+    on_linux, on_windows = SONAME_NUMBERS[stem].get(major, (None, None))
+    return on_windows if soname.endswith(".dll") else on_linux

@@ -1,1 +1,1 @@
-"""Apple's GPUs through Metal. None of this has run on a Mac."""
+"""Supports Apple's GPUs through Metal, all in accelerator.py. None of this code has been run on a Mac."""

@@ -1,4 +1,7 @@
-"""Metal's device, rules and key. Shaders are compiled on the machine, so a build fits every Apple GPU."""
+"""Implements the accelerator protocols for Metal.
+
+Shaders are compiled on the user's machine, so a build runs on every Apple GPU.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -35,13 +38,13 @@ class MetalDetector(FindsNoLibraries):
 
 
 def described(host: Host, ask: Callable[[str], str]) -> Host:
-    """`ask` gives one of the kernel's values."""
+    """Returns the host with its Apple GPU or its Rosetta problem added. `ask` returns a sysctl value by name."""
     if ask("sysctl.proc_translated") == "1":
         message = "This Python runs under Rosetta, and Intel builds do not use Apple's GPU. Use a Python for arm64."
         return replace(host, problems=[*host.problems, Problem("rosetta", message, NAME)])
     if host.arch != "aarch64":
         return host
-    if ask("kern.hv_vmm_present") == "1":  # it is reported to hang, and to give wrong results
+    if ask("kern.hv_vmm_present") == "1":  # a virtual Mac's GPU is reported to hang, and to give wrong results
         device = ApiDevice(NAME, 0, "Apple Paravirtual device", "software")
     else:
         memory = ask("hw.memsize")
@@ -57,12 +60,11 @@ class MetalRules(AnyDriverWillDo):
         return devices_of(host, NAME)
 
     def why_no_device(self, host: Host) -> str:
-        return str(self.incompatibilities(GpuCode(NAME), {}, host)[0]).replace(
-            "It needs Apple's GPU.", "Apple's GPU would do."
-        )
+        no_gpu = self.incompatibilities(GpuCode(NAME), {}, host)[0]
+        return str(no_gpu).replace("It needs Apple's GPU.", "Apple's GPU would do.")
 
     def coverage(self, code: GpuCode, device: Device, host: Host) -> Coverage:
-        """Metal comes with macOS, so the oldest driver that code needs is a version of that."""
+        """Returns whether the code runs. Metal comes with macOS, so the code's `min_driver` is a version of macOS."""
         return Coverage.TOO_NEW_FOR_DRIVER if older(host.os_version, code.min_driver) else Coverage.MACHINE_CODE
 
     def incompatibilities(

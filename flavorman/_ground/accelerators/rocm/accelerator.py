@@ -1,4 +1,4 @@
-"""ROCm's rules, its keys in manifests, and the reader of its code."""
+"""Implements ROCm's rules, its keys in manifests and the reader of its code, and puts them together."""
 
 import re
 from collections import Counter
@@ -34,8 +34,10 @@ class RocmRules(AnyDriverWillDo):
         return GpuCode(NAME, machine_code=tuple(copy.gfx))
 
     def coverage(self, code: GpuCode, device: Device, host: Host) -> Coverage:
-        own = targets.parse(":".join([device.target, *device.features])) if device.target else None
-        fits = not code.targets or (own and any(targets.fits(targets.parse(name), own) for name in code.targets))
+        device_target = targets.parse(":".join([device.target, *device.features])) if device.target else None
+        fits = not code.targets or (
+            device_target and any(targets.fits(targets.parse(name), device_target) for name in code.targets)
+        )
         return Coverage.MACHINE_CODE if fits else Coverage.NONE
 
     def incompatibilities(
@@ -61,26 +63,28 @@ class RocmRules(AnyDriverWillDo):
         needs = "It needs an AMD GPU."
         if problems := problems_of(host, NAME):
             return Incompatibility("no-gpu", " ".join([needs, *(problem.message for problem in problems)]), ())
-        if lesser := self.devices(host):
+        if integrated := self.devices(host):
             return Incompatibility(
-                "no-gpu", f"{needs} {lesser[0]} is integrated.", (UseLesserDevice("integrated", NAME),)
+                "no-gpu", f"{needs} {integrated[0]} is integrated.", (UseLesserDevice("integrated", NAME),)
             )
         return Incompatibility("no-gpu", f"{needs} This machine shows none that ROCm can use.", (InstallDriver(),))
 
     def _no_code(self, code: GpuCode, devices: list[Device], host: Host) -> Incompatibility:
-        """The override is named only where it would work. It changes every GPU, so all must be able to pose."""
+        """Returns the incompatibility for GPUs that the code has no target for.
+
+        The fix of HSA_OVERRIDE_GFX_VERSION is offered only where it would work. That variable affects every GPU, so all
+        of them must be able to pose as the other target.
+        """
         can_pose = all(device.target in targets.INTERCHANGEABLE for device in self.devices(host))
-        rocblas = [copy.gfx for copy in host.libraries if copy.gfx]
+        rocblas_targets = next((copy.gfx for copy in host.libraries if copy.gfx), None)
         posable = [
             name
             for name in targets.INTERCHANGEABLE
-            if name in code.targets and all(name in each for each in rocblas[:1])
+            if name in code.targets and (rocblas_targets is None or name in rocblas_targets)
         ]
-        fixes = (
-            (SetVariable(OVERRIDE, targets.as_override(posable[0]), f"the GPU poses as {posable[0]}"),)
-            if can_pose and posable
-            else None
-        )
+        fixes = None
+        if can_pose and posable:
+            fixes = (SetVariable(OVERRIDE, targets.as_override(posable[0]), f"the GPU poses as {posable[0]}"),)
         return Incompatibility("gpu-architecture", f"{no_code_for(code, devices)}.", fixes)
 
 
@@ -98,7 +102,7 @@ class RocmManifestKeys:
         return None if code == GpuCode(NAME) else code
 
     def keys_of(self, code: GpuCode | None) -> dict[str, Any]:
-        return {NAME: code and code.toolkit, "gfx": list(code.targets if code else ())}
+        return {NAME: code.toolkit if code else None, "gfx": list(code.targets if code else ())}
 
     def in_brief(self, code: GpuCode) -> str:
         return f"gfx {' '.join(name.removeprefix('gfx') for name in code.targets)}" if code.targets else "ROCm"
@@ -115,23 +119,26 @@ class RocmCodeReader:
         return sum(size for name, (_, size) in library.sections.items() if name in bundles.SECTIONS)
 
     def read_gpu_code(self, libraries: Mapping[str, Library]) -> GpuCode | None:
-        """The library with the most code decides, by the targets that more than half of its bundles have."""
+        """Returns the ROCm code of these libraries together; None if they neither have any nor link to ROCm.
+
+        The library with the most code decides. Its targets are those that more than half of its bundles have.
+        """
         needed = [soname for library in libraries.values() for soname in library.needed if LIBRARIES.kind_of(soname)]
         main = max(libraries, key=lambda path: self.code_size(libraries[path]), default=None)
         if main is None or not (needed or self.code_size(libraries[main])):
             return None
         found: list[frozenset[str]] = []
-        if bundles.ELSEWHERE not in libraries[main].sections:
+        if bundles.EXTERNAL_CODE_SECTION not in libraries[main].sections:
             with reading(main) as reader:
                 found = list(filter(None, bundles.read(reader, libraries[main])))
         portable = [each for each in found if len(each) > 1] or found
         counts = Counter(name for each in portable for name in each)
         everything = set().union(*found)
-        whole = {name for name, count in counts.items() if 2 * count > len(portable)} or everything
+        complete = {name for name, count in counts.items() if 2 * count > len(portable)} or everything
         # HIP's soname has the release's major.
         releases = (re.search(r"[._]([0-9])(\.dll)?$", soname) for soname in needed if LIBRARIES.stem(soname) == HIP)
         toolkit = newest(*(match[1] for match in releases if match))
-        return GpuCode(NAME, toolkit, targets.in_order(whole), partial_code=targets.in_order(everything - whole))
+        return GpuCode(NAME, toolkit, targets.in_order(complete), partial_code=targets.in_order(everything - complete))
 
 
 ROCM = Accelerator(

@@ -9,12 +9,13 @@ from flavorman._ground.base.zstd import zstd_module
 from flavorman._ground.binary.reader import ByteReader, Library, Malformed
 
 SECTIONS = (".hip_fatbin", ".hip_fat")  # Windows cuts a section's name at eight letters
-ELSEWHERE = ".rocm_kpack_ref"  # the code is in files of its own
+EXTERNAL_CODE_SECTION = ".rocm_kpack_ref"  # this section means that the code is in separate files
 
 _PLAIN, _COMPRESSED = b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"
 _COUNT, _ENTRY = Struct("<Q"), Struct("<QQQ")  # an entry's offset, size and the length of its name
-_VERSION = Struct("<4xHH")  # and the method
-_SIZES = {1: Struct("<8xI8x"), 2: Struct("<8xI4x8x"), 3: Struct("<8xQ8x8x")}  # the header; from version 2, the total
+_VERSION = Struct("<4xHH")  # the format's version, and the compression method
+# The header by version; from version 2, its field is the bundle's total size.
+_SIZES = {1: Struct("<8xI8x"), 2: Struct("<8xI4x8x"), 3: Struct("<8xQ8x8x")}
 _ZLIB = 0
 _ALIGNMENT, _STEP = 4096, 1 << 16
 _MOST_ENTRIES, _LONGEST_NAME, _LONGEST_DIRECTORY = 1024, 256, 1 << 17
@@ -28,14 +29,16 @@ def read(reader: ByteReader, library: Library) -> Iterator[frozenset[str]]:
         reader.require(start, size, "its GPU code")
         offset, end = start, start + size
         while (offset := _next_bundle(reader, offset, end)) < end:
-            is_plain = reader.read(offset, len(_COMPRESSED), "a bundle") != _COMPRESSED
-            names, length = (_plain if is_plain else _compressed)(reader, offset, end)
+            if reader.read(offset, len(_COMPRESSED), "a bundle") == _COMPRESSED:
+                names, length = _read_compressed(reader, offset, end)
+            else:
+                names, length = _read_plain(reader, offset, end)
             yield frozenset(filter(None, map(_target_in, names)))
             offset += length
 
 
 def _next_bundle(reader: ByteReader, offset: int, end: int) -> int:
-    """Bundles are padded, mostly to a page."""
+    """Returns the offset of the next bundle, or `end` if there is none. Bundles are padded, mostly to a page."""
     while offset < end:
         chunk = reader.read(offset, min(_ALIGNMENT + len(_PLAIN), end - offset), "its GPU code")
         if places := [place for place in (chunk.find(_PLAIN), chunk.find(_COMPRESSED)) if place >= 0]:
@@ -44,22 +47,27 @@ def _next_bundle(reader: ByteReader, offset: int, end: int) -> int:
     return end
 
 
-def _plain(reader: ByteReader, start: int, end: int) -> tuple[list[str], int]:
+def _read_plain(reader: ByteReader, start: int, end: int) -> tuple[list[str], int]:
+    """Returns the names of an uncompressed bundle's entries, and its length."""
     names, length = _directory(lambda at, size: reader.read(start + at, size, "a bundle"))
     if start + length > end:
         raise Malformed(f"its GPU code is damaged: no whole bundle at byte {start}")
     return names, length
 
 
-def _compressed(reader: ByteReader, start: int, end: int) -> tuple[list[str], int]:
-    """Only the start is inflated, which holds the directory."""
+def _read_compressed(reader: ByteReader, start: int, end: int) -> tuple[list[str], int]:
+    """Returns the names of a compressed bundle's entries, and how many bytes to skip to look for the next bundle.
+
+    Only the start of the bundle is decompressed, since that holds the directory.
+    """
     version, method = reader.unpack(_VERSION, start, "a bundle")
     if version not in _SIZES:
         raise Malformed(f"its GPU code is compressed in version {version} of the format, which flavorman cannot read")
     header = _SIZES[version]
     length = reader.unpack(header, start, "a bundle")[0] if version > 1 else None
     inflater = zlib.decompressobj() if method == _ZLIB else zstd_module().ZstdDecompressor()
-    plain, stop = b"", min(end, start + length) if length else end
+    plain = b""
+    stop = min(end, start + length) if length else end
     try:
         for offset in range(start + header.size, stop, _STEP):
             plain += inflater.decompress(reader.read(offset, min(_STEP, stop - offset), "a bundle"), _LONGEST_DIRECTORY)
@@ -67,7 +75,8 @@ def _compressed(reader: ByteReader, start: int, end: int) -> tuple[list[str], in
                 break
     except (zlib.error, zstd_module().ZstdError):
         raise Malformed(f"its GPU code is damaged: the bundle at byte {start} cannot be inflated") from None
-    return _directory(lambda at, size: plain[at : at + size].ljust(size, b"\xff"))[0], max(length or 0, header.size)
+    names, _ = _directory(lambda at, size: plain[at : at + size].ljust(size, b"\xff"))
+    return names, max(length or 0, header.size)
 
 
 def _directory(read_at: ReadAt) -> tuple[list[str], int]:
@@ -86,7 +95,7 @@ def _directory(read_at: ReadAt) -> tuple[list[str], int]:
 
 
 def _target_in(name: str) -> str | None:
-    """Takes a name such as hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-."""
+    """Returns the target in an entry's name such as hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-; None if it has none."""
     try:
         return str(targets.parse(name[name.index("gfx") :]))
     except ValueError:  # the host's own entry, or SPIR-V

@@ -1,4 +1,4 @@
-"""Finds AMD's GPUs with no ROCm installed: on Linux from the kernel's topology, as HIP would see them."""
+"""Finds AMD's GPUs without needing ROCm. On Linux it reads the kernel's topology, and lists them as HIP would."""
 
 import errno
 import os
@@ -32,6 +32,8 @@ describe_library = libraries.describe_library
 
 
 class KfdNode(NamedTuple):
+    """One GPU in the topology of KFD, AMD's kernel driver for computing."""
+
     pci: str
     unique_id: str
     number: int
@@ -40,27 +42,29 @@ class KfdNode(NamedTuple):
     memory: int
     name: str
     render_node: str
-    error: int  # from opening that; 0 if it worked
+    error: int  # the errno from opening the render node; 0 if that worked
 
 
 class RocmReport(NamedTuple):
-    error: int  # from opening /dev/kfd
+    error: int  # the errno from opening /dev/kfd; 0 if that worked
     gpus: list[KfdNode]
 
 
 class _Unusable(Exception):
+    """Raised when ROCm can use no GPU, with the problem to report."""
+
     def __init__(self, code: ProblemCode, message: str) -> None:
         self.problem = Problem(code, message, NAME)
 
 
 def watches(os: str) -> "list[Watch]":
-    if os == "windows":  # the GPUs that each of its drivers has
+    if os == "windows":  # these keys list the GPUs that each of AMD's drivers has
         return [("kernel fact", rf"Services\{driver}\Enum") for driver in ("amdkmdag", "amdwddmg")]
     if os != "linux":
         return []
     return [
-        *(("variables", start) for start in ("HSA_", "HIP_", "ROCR_", "CUDA_VISIBLE_DEVICES")),
-        *(("devices", start) for start in (KFD, "/dev/dri/")),
+        *(("variables", prefix) for prefix in ("HSA_", "HIP_", "ROCR_", "CUDA_VISIBLE_DEVICES")),
+        *(("devices", prefix) for prefix in (KFD, "/dev/dri/")),
         *(("kernel fact", f"{topology}/generation_id") for topology in TOPOLOGIES),
     ]
 
@@ -76,7 +80,7 @@ def probe(host: Host, search: SearchPath, deadline: Deadline) -> ProbeResult:
     if not topology:
         return ProbeResult(host, [], [])
     try:
-        nodes = _visible(_opened(_ask(f"{topology}/nodes", deadline)))
+        nodes = _visible(_accessible(_ask(f"{topology}/nodes", deadline)))
         misled = _posing_across_families(nodes)
         devices = [_device(index, node) for index, node in enumerate(nodes) if node not in misled]
     except _Unusable as unusable:
@@ -90,7 +94,11 @@ def device_of(index: int, name: str, target: str, pci: str | None = None) -> Api
 
 
 def _on_windows() -> list[ApiDevice]:
-    """A name tells apart the few cards that share an id, but many are called only "Radeon Graphics"."""
+    """Lists AMD's devices on Windows.
+
+    A card's name is tried first, since it separates the few cards that share a PCI id. The id is needed too, since many
+    cards are called only "Radeon Graphics".
+    """
     devices: list[ApiDevice] = []
     for card in windows_cards(pci_ids.AMD):
         _, by_its_name = card_named(card.name) or ("", "")
@@ -101,7 +109,8 @@ def _on_windows() -> list[ApiDevice]:
 
 def _has_nodes(topology: str) -> bool:
     try:
-        return bool(os.listdir(f"{topology}/nodes"))  # its generation is what a receipt watches
+        # Not recorded, since a receipt watches the topology's generation_id.
+        return bool(os.listdir(f"{topology}/nodes"))
     except OSError:
         return False
 
@@ -119,19 +128,22 @@ def _ask(nodes: str, deadline: Deadline) -> RocmReport:
     )
 
 
-def _opened(report: RocmReport) -> list[KfdNode]:
-    """A container sees all of its host's topology, but only the nodes that it was given."""
+def _accessible(report: RocmReport) -> list[KfdNode]:
+    """Returns the GPUs that this process can open. Raises _Unusable if it has no access to one worth reporting.
+
+    A container sees all of its host's topology, but can open only the device nodes that it was given.
+    """
     errors = {KFD: report.error} | {node.render_node: node.error for node in report.gpus}
-    is_worth_telling = any(_processor_of(node) not in targets.WEAK for node in report.gpus)
+    is_worth_reporting = any(_processor_of(node) not in targets.WEAK for node in report.gpus)
     if denied := [path for path, error in errors.items() if error == errno.EACCES]:
-        if not is_worth_telling:
+        if not is_worth_reporting:
             return []
         raise _Unusable(
             "device-denied",
             f"This process may not open {denied[0]}, so ROCm can use no GPU. Join the group that owns it (`render` or "
             "`video`), and log in again; for a container, add --group-add with that group's number.",
         )
-    if report.error and is_worth_telling:
+    if report.error and is_worth_reporting:
         raise _Unusable(
             "no-device",
             f"The kernel has an AMD GPU, but {KFD} cannot be opened ({os.strerror(report.error)}). Start a container "
@@ -141,14 +153,19 @@ def _opened(report: RocmReport) -> list[KfdNode]:
 
 
 def _visible(nodes: list[KfdNode]) -> list[KfdNode]:
-    """The runtime's variable applies first, and HIP's to what that leaves."""
+    """Returns the GPUs that the visibility variables leave. Raises _Unusable if they hide all.
+
+    ROCR_VISIBLE_DEVICES applies first, and HIP's variable then applies to the GPUs that remain.
+    """
     is_ours = export_note.was_set_by_flavorman("HIP_VISIBLE_DEVICES")
-    of_hip = (
-        "CUDA_VISIBLE_DEVICES" if is_ours or recorded.variable("HIP_VISIBLE_DEVICES") is None else "HIP_VISIBLE_DEVICES"
-    )
-    for variable in ("ROCR_VISIBLE_DEVICES", of_hip):
+    is_set_by_user = not is_ours and recorded.variable("HIP_VISIBLE_DEVICES") is not None
+    hip_variable = "HIP_VISIBLE_DEVICES" if is_set_by_user else "CUDA_VISIBLE_DEVICES"
+    for variable in ("ROCR_VISIBLE_DEVICES", hip_variable):
         value = recorded.variable(variable)
-        if value is not None and nodes and not (nodes := _selected(nodes, value)):
+        if value is None or not nodes:
+            continue
+        nodes = _selected(nodes, value)
+        if not nodes:
             raise _Unusable(
                 "gpus-hidden",
                 f"{variable} is '{value}', which hides every AMD GPU. Unset it, or ask the scheduler for one.",
@@ -157,8 +174,8 @@ def _visible(nodes: list[KfdNode]) -> list[KfdNode]:
 
 
 def _selected(nodes: list[KfdNode], value: str) -> list[KfdNode]:
-    """The list ends at its first entry that names no GPU, or one that it has named."""
-    if "gpu-" in value.lower():  # that card is in one machine only
+    """Returns the GPUs that a visibility variable lists. The list ends at the first unknown or repeated entry."""
+    if "gpu-" in value.lower():  # a UUID names a card that only this machine has
         recorded.forbid_portable_receipt()
     chosen: list[KfdNode] = []
     for entry in map(str.strip, value.split(",")):
@@ -194,13 +211,14 @@ def _processor_of(node: KfdNode) -> str:
 
 
 def _override_of(node: KfdNode) -> tuple[str, str | None]:
-    """Returns the variable that applies to this GPU, and its value."""
-    own = f"{OVERRIDE}_{node.number}"
-    variable = OVERRIDE if recorded.variable(own) is None else own
+    """Returns the name and value of the HSA_OVERRIDE_GFX_VERSION variable that applies to this GPU."""
+    per_node = f"{OVERRIDE}_{node.number}"
+    variable = OVERRIDE if recorded.variable(per_node) is None else per_node
     return variable, recorded.variable(variable)
 
 
 def _posing_as(node: KfdNode) -> str | None:
+    """Returns the processor that the override makes this GPU pose as; None if there is no override."""
     variable, value = _override_of(node)
     if value is None:
         return None
@@ -211,7 +229,10 @@ def _posing_as(node: KfdNode) -> str | None:
 
 
 def _posing_across_families(nodes: list[KfdNode]) -> list[KfdNode]:
-    """Lists the GPUs that would be given code which they cannot run. A weak one beside a card is not used anyway."""
+    """Lists the GPUs that the override would give code that they cannot run.
+
+    A weak integrated GPU beside a discrete card is ignored, since it is not used anyway.
+    """
 
     def is_misled(node: KfdNode) -> bool:
         real = _processor_of(node)

@@ -1,4 +1,4 @@
-"""ROCm's libraries: their names, and the copies that are installed."""
+"""Recognises ROCm's libraries by name, and finds the copies that are installed. A new library goes in `STEMS`."""
 
 import os
 import re
@@ -71,7 +71,7 @@ def describe_library(path: str, host: Host) -> HostLibrary | None:
 
 
 def _targets_of_rocblas(folder: str) -> list[str]:
-    """It aborts on a GPU for which it has no file of kernels."""
+    """Lists the targets for which rocBLAS has a file of kernels. It aborts on any other GPU."""
     names = recorded.names_in(os.path.join(folder, "rocblas", "library"), starting=["TensileLibrary_"])
     named = (
         re.fullmatch(r"TensileLibrary_(?:lazy_)?(gfx[0-9a-f]{3,4}|gfx[0-9-]+-generic)\.dat", name) for name in names

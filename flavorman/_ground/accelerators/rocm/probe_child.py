@@ -1,4 +1,7 @@
-"""Reads the kernel's topology, and opens the device nodes as ROCm would. In a child, since that wakes the GPUs."""
+"""Reads the kernel's topology of AMD's GPUs, and opens their device nodes as ROCm would.
+
+This runs in a child process, since opening the nodes wakes the GPUs.
+"""
 
 import errno
 import os
@@ -12,9 +15,9 @@ if TYPE_CHECKING:
 KFD = "/dev/kfd"
 
 
-def main(order: tuple[str], send: "Callable[[Facts], None]") -> None:
-    """`Node` in detector.py lists the facts of a GPU."""
-    (nodes,) = order
+def main(task: tuple[str], send: "Callable[[Facts], None]") -> None:
+    """Sends the facts of each GPU, which `KfdNode` in detector.py lists."""
+    (nodes,) = task
     send({})
     gpus, cards = [], []
     for number in sorted(int(name) for name in os.listdir(nodes) if name.isdecimal()):
@@ -48,7 +51,10 @@ def properties_in(path: str) -> dict[str, int]:
 
 
 def text_of(path: str) -> str:
-    """The kernel refuses the files of a GPU that this job's cgroup lacks."""
+    """Returns a file's text, or an empty string if it cannot be read.
+
+    The kernel refuses to show the files of a GPU that this job's cgroup lacks.
+    """
     try:
         with open(path, encoding="utf-8", errors="replace") as file:
             return file.read(1 << 16)

@@ -1,4 +1,4 @@
-"""AMD's targets (`gfx90a:xnack-`, `gfx11-generic`), and which GPUs their code runs on."""
+"""Parses AMD's GPU targets (`gfx90a:xnack-`, `gfx11-generic`), and decides which GPUs their code runs on."""
 
 import re
 from typing import NamedTuple
@@ -17,10 +17,10 @@ INTEGRATED = (
     *("gfx902", "gfx909", "gfx90c", "gfx1013", "gfx1033", "gfx1035", "gfx1036", "gfx1037", "gfx1103"),
     *("gfx1150", "gfx1151", "gfx1152", "gfx1153"),
 )
-WEAK = tuple(name for name in INTEGRATED if name != "gfx1151")  # those that are left idle unless they are asked for
+WEAK = tuple(name for name in INTEGRATED if name != "gfx1151")  # not used unless the user asks for them
 WITH_SRAMECC = ("gfx906", "gfx908", "gfx90a", "gfx942", "gfx950")
 WITH_XNACK = (*GENERIC["gfx9-generic"], *GENERIC["gfx10-1-generic"], "gfx908", "gfx90a", "gfx942", "gfx950")
-# These have one instruction set and register file, so one may pose as another. Those of gfx11 do not.
+# These GPUs share an instruction set and register file, so each may pose as another. Those of gfx11 do not.
 INTERCHANGEABLE = GENERIC["gfx10-3-generic"]
 
 _SPELLING = re.compile(r"(gfx(?:[0-9]{1,2}[0-9a-f]{2}|[0-9]{1,2}(?:-[0-9])?-generic))((?::(?:xnack|sramecc)[+-])*)")
@@ -50,12 +50,12 @@ def processor_of(major: int, minor: int, stepping: int) -> str:
 
 
 def of_version(number: int) -> str:
-    """Reads the kernel's `gfx_target_version`, which is 0 where it does not know."""
+    """Returns the processor for the kernel's `gfx_target_version`; an empty string for 0, which means unknown."""
     return processor_of(number // 10000, number // 100 % 100, number % 100) if number else ""
 
 
 def family_of(processor: str) -> str:
-    """Names the group of GPUs that have one instruction set, so that code for one may run on another."""
+    """Names the group of GPUs that share this one's instruction set, so that code for one may run on another."""
     if not processor.startswith("gfx9"):
         return processor[:-1] if processor.startswith("gfx10") else processor[:-2]
     return next((generic for generic, members in GENERIC.items() if processor in members), processor)
@@ -67,7 +67,10 @@ def as_override(processor: str) -> str:
 
 
 def fits(code: GfxTarget, device: GfxTarget) -> bool:
-    """A feature that the code leaves out fits both modes. A device's xnack is off unless it is said to be on."""
+    """Returns whether code for one target runs on a device.
+
+    A feature that the code does not mention works in both modes. A device's xnack is off unless it is listed as on.
+    """
     if device.processor not in GENERIC.get(code.processor, (code.processor,)):
         return False
     modes = {"xnack": "-"} | {feature[:-1]: feature[-1] for feature in device.features}

@@ -1,1 +1,1 @@
-"""GPUs of any maker through Vulkan."""
+"""Supports GPUs of any maker through Vulkan. accelerator.py puts the parts together."""

@@ -1,4 +1,7 @@
-"""Vulkan's rules, its keys in manifests, and its trace in binaries. Its shaders run on any new enough device."""
+"""Implements Vulkan's rules, its keys in manifests and the reader of binaries, and puts them together.
+
+Vulkan's shaders run on any device whose driver is new enough.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -28,9 +31,8 @@ class VulkanRules(AnyDriverWillDo):
         return devices_of(host, NAME)
 
     def why_no_device(self, host: Host) -> str:
-        return str(self.incompatibilities(GpuCode(NAME), {}, host)[0]).replace(
-            "It needs a GPU with Vulkan.", "A GPU with Vulkan would do."
-        )
+        no_gpu = self.incompatibilities(GpuCode(NAME), {}, host)[0]
+        return str(no_gpu).replace("It needs a GPU with Vulkan.", "A GPU with Vulkan would do.")
 
     def coverage(self, code: GpuCode, device: Device, host: Host) -> Coverage:
         return Coverage.TOO_NEW_FOR_DRIVER if older(device.version, code.toolkit) else Coverage.MACHINE_CODE
@@ -65,7 +67,7 @@ class VulkanManifestKeys(OneFlavor):
         return GpuCode(NAME, version) if version else None
 
     def keys_of(self, code: GpuCode | None) -> dict[str, Any]:
-        return {NAME: code and code.toolkit}
+        return {NAME: code.toolkit if code else None}
 
     def in_brief(self, code: GpuCode) -> str:
         return f"Vulkan {code.toolkit}"
@@ -76,7 +78,10 @@ class VulkanCodeReader:
         return 0
 
     def read_gpu_code(self, libraries: Mapping[str, Library]) -> GpuCode | None:
-        """A library asks for its version only as it runs, so the bytes tell just that it uses Vulkan."""
+        """Returns Vulkan code if a library links to Vulkan's loader.
+
+        A library asks for its Vulkan version only at run time, so the version is assumed: 1.2 for ggml, and else 1.0.
+        """
         users = [library for library in libraries.values() if set(library.needed) & set(LOADERS.values())]
         is_ggml = any("ggml" in soname for library in users for soname in library.needed)
         return GpuCode(NAME, _FOR_GGML if is_ggml else _FIRST) if users else None

@@ -1,4 +1,4 @@
-"""Finds the Vulkan devices. With no driver's manifest on the machine, no child is started."""
+"""Finds the Vulkan devices. If the machine has no driver's manifest, no child is started."""
 
 import os
 import re
@@ -20,9 +20,9 @@ from flavorman._ground.model.host import ApiDevice, Host, Problem, all_devices, 
 if TYPE_CHECKING:
     from flavorman._ground.stamping import Watch
 
-VISIBILITY_VARIABLE = "GGML_VK_VISIBLE_DEVICES"  # Vulkan has none of its own, and this is the one that people set
+VISIBILITY_VARIABLE = "GGML_VK_VISIBLE_DEVICES"  # Vulkan has no such variable, and ggml's is the one that people set
 
-_OWN_APIS = {"NVIDIA": "cuda", "AMD": "rocm"}  # whose variables a scheduler sets, and Vulkan does not obey
+_OWN_APIS = {"NVIDIA": "cuda", "AMD": "rocm"}  # a scheduler sets these APIs' variables, which Vulkan ignores
 
 
 class VulkanDetector(FindsNoLibraries):
@@ -33,21 +33,22 @@ class VulkanDetector(FindsNoLibraries):
         return [api for maker, api in _OWN_APIS.items() if _is_any_set(HIDDEN_BY[maker])]
 
     def probe(self, host: Host, search: SearchPath, deadline: Deadline) -> ProbeResult:
-        asked = probe_request.on_linux(search.python_prefix) if host.os == "linux" else None
+        request = probe_request.on_linux(search.python_prefix) if host.os == "linux" else None
         if host.os == "windows":
-            asked = probe_request.on_windows(search.standard_folders[0])
-        if not asked:
+            request = probe_request.on_windows(search.standard_folders[0])
+        if not request:
             return ProbeResult(host, [], [])
-        fresh = report = ask(asked, deadline)
-        # A driver that fails with a library that the caller holds is lost, and the other devices' numbers shift.
+        fresh = report = ask(request, deadline)
+        # A driver may fail with a library that the caller has loaded. The other devices' numbers then shift, so the
+        # probe is repeated with the caller's libraries.
         held, about_held = search.callers_copies(fresh.mapped)
         if held:
-            report = ask(probe_request.holding(asked, list(held.values())), Deadline(deadline.seconds))
+            report = ask(probe_request.with_preloaded(request, list(held.values())), Deadline(deadline.seconds))
 
         listed = users_choice()
-        indexes = [index for index in listed or () if index < len(report.devices)]
-        indexes = list(range(len(report.devices))) if listed is None else indexes
-        visible = {index: report.devices[index] for index in indexes if _is_left(index, report.devices[index], host)}
+        count = len(report.devices)
+        indexes = list(range(count)) if listed is None else [index for index in listed if index < count]
+        visible = {index: report.devices[index] for index in indexes if _is_visible(index, report.devices[index], host)}
         devices = [_device(index, visible[index]) for index in once_each(visible, report)]
         problem = diagnosis.problem_of(report, fresh, about_held if held else "", search.kernel_cards)
         if not report.problem and not any(device.kind != "software" for device in devices) and host.os == "linux":
@@ -68,15 +69,15 @@ class VulkanDetector(FindsNoLibraries):
 
 
 def users_choice() -> list[int] | None:
-    """Returns the devices that the user has listed, read as ggml reads them; None if the variable is not theirs."""
+    """Returns the devices that the user has listed, parsed as ggml parses them; None if the user set no list."""
     value = None if export_note.was_set_by_flavorman(VISIBILITY_VARIABLE) else recorded.variable(VISIBILITY_VARIABLE)
     if value is None:
         return None
     return list(dict.fromkeys(map(int, re.findall("[0-9]{1,9}", re.split(r"[^0-9,+\s]", value)[0]))))
 
 
-def _is_left(index: int, found: VulkanDevice, host: Host) -> bool:
-    """Tells whether the scheduler has left this card visible."""
+def _is_visible(index: int, found: VulkanDevice, host: Host) -> bool:
+    """Returns whether the scheduler's variables leave this card visible."""
     maker = MAKERS.get(found.vendor, "")
     api, variables = _OWN_APIS.get(maker, ""), HIDDEN_BY.get(maker, ())
     if not _is_any_set(variables):
@@ -84,10 +85,10 @@ def _is_left(index: int, found: VulkanDevice, host: Host) -> bool:
     shown, device = [each for each in all_devices(host) if each.api == api], _device(index, found)
     if any(recorded.selector(name) in HIDES_ALL_GPUS for name in variables):
         return False
-    if not shown:  # it may only lack that API's driver
+    if not shown:  # the machine may only lack that API's driver
         return not any(problem.code in ("gpus-hidden", "no-device") for problem in problems_of(host, api))
-    can_be_told = any((each.pci and device.pci) or (each.uuid and device.uuid) for each in shown)
-    return not can_be_told or cards.is_among(device, shown, host)
+    can_be_compared = any((each.pci and device.pci) or (each.uuid and device.uuid) for each in shown)
+    return not can_be_compared or cards.is_among(device, shown, host)
 
 
 def _is_any_set(variables: tuple[str, ...]) -> bool:
@@ -96,7 +97,7 @@ def _is_any_set(variables: tuple[str, ...]) -> bool:
 
 def _device(index: int, found: VulkanDevice) -> ApiDevice:
     kind = KINDS.get(found.type, "software")
-    memory = None if kind == "software" else found.memory  # which would be all of the machine's
+    memory = None if kind == "software" else found.memory  # a software device reports all of the machine's memory
     return ApiDevice(
         NAME,
         index,
@@ -111,6 +112,7 @@ def _device(index: int, found: VulkanDevice) -> ApiDevice:
 
 
 def _hidden(report: VulkanReport, listed: list[int] | None) -> Problem | None:
+    """Returns the problem if the user's list of devices hides every GPU."""
     hidden = [each for index, each in enumerate(report.devices) if index not in (listed or ()) and each.type in KINDS]
     if listed is None or not hidden or any(index < len(report.devices) for index in listed):
         return None
@@ -120,6 +122,7 @@ def _hidden(report: VulkanReport, listed: list[int] | None) -> Problem | None:
 
 
 def _denied() -> Problem | None:
+    """Returns the problem if this process may open none of the render nodes."""
     nodes = [f"/dev/dri/{name}" for name in recorded.names_in("/dev/dri", starting=["renderD"])]
     if not nodes or any(os.access(node, os.R_OK | os.W_OK) for node in nodes):
         return None

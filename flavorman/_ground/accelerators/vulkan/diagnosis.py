@@ -1,4 +1,4 @@
-"""Says why a Vulkan driver that is installed shows no GPU."""
+"""Explains why an installed Vulkan driver shows no GPU."""
 
 import os
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ from flavorman._ground.accelerators.vulkan.report import KINDS, VulkanReport
 from flavorman._ground.base import recorded, settings
 from flavorman._ground.model.host import KernelCard, Problem
 
-# Distributions install every driver on every machine, and those for absent cards may fail. By a part of the file's
-# name, whose cards each drives; None for those that drive no real one.
+# Distributions install every driver on every machine, and the drivers for absent cards may fail. This maps a part of a
+# driver's file name to the maker of its cards, or to None if it drives no real card.
 _MAKERS_OF_DRIVERS = {
     **dict.fromkeys(["radeon", "amdvlk"], "AMD"),
     **dict.fromkeys(["nvidia", "nouveau"], "NVIDIA"),
@@ -20,30 +20,35 @@ _MAKERS_OF_DRIVERS = {
     **dict.fromkeys(["lvp", "swiftshader", "virtio", "gfxstream"], None),
 }
 _ANY_MAKER = "any"
-_CALL_FAILED = " failed with "  # as the probe words it
+_CALL_FAILED = " failed with "  # from the message of `probe_child._Refused`
 _FOR_32_BITS = "wrong ELF class"  # such drivers are installed beside the others, for games
 
 
 def problem_of(
     report: VulkanReport, fresh: VulkanReport, about_held: str, cards: Sequence[KernelCard]
 ) -> Problem | None:
-    """`report` is from a child that holds what the caller does, and `fresh` from one that holds nothing."""
+    """Returns the problem with the Vulkan drivers, if there is one worth reporting.
+
+    `report` comes from a child that has loaded the caller's conflicting libraries, and `fresh` from one that has not.
+    `about_held` has the sentences that name those libraries.
+    """
     is_worse_here = len(_kinds_in(report)) < len(_kinds_in(fresh))
     if report.problem:
         return replace(report.problem, message=f"{report.problem.message} {about_held}".strip())
-    failures = [failure for failure in report.failures if _FOR_32_BITS not in failure[1]]
+    failures = [(library, reason) for library, reason in report.failures if _FOR_32_BITS not in reason]
     if is_worse_here:
         failures = [failure for failure in failures if failure not in fresh.failures]
         message = (
             f"A Vulkan driver that works in a fresh process does not in this one. {_reasons(failures)}{about_held}"
         )
         return Problem("driver-unusable", message, NAME)
-    if "discrete" in _kinds_in(report):  # then only the driver of a card that is not shown is missed
+    # A failure then matters only if it may be the driver of a card that is not shown.
+    if "discrete" in _kinds_in(report):
         shown = {MAKERS.get(device.vendor) for device in report.devices}
         idle = {card.maker for card in cards if not card.is_weak} - shown
-        failures = [failure for failure in failures if idle and _maker_of(failure[0]) in (*idle, _ANY_MAKER)]
+        failures = [(library, why) for library, why in failures if idle and _maker_of(library) in (*idle, _ANY_MAKER)]
     else:
-        failures = [failure for failure in failures if _would_drive_a_card(failure[0], cards)]
+        failures = [(library, why) for library, why in failures if _would_drive_a_card(library, cards)]
     if not failures:
         return None
     fix = "Install what it lacks, or reinstall the GPU's Vulkan driver."
@@ -60,19 +65,20 @@ def _kinds_in(report: VulkanReport) -> list[str]:
 
 
 def _reasons(failures: list[tuple[str, str]]) -> str:
-    return "".join(
-        f"Its manifest {library} is not valid. "
-        if library.endswith(".json")
-        else f"For {library}, the loader says: {reason.rstrip('.')}. "
-        for library, reason in failures[:2]
-    )
+    sentences = []
+    for library, reason in failures[:2]:
+        if library.endswith(".json"):
+            sentences.append(f"Its manifest {library} is not valid. ")
+        else:
+            sentences.append(f"For {library}, the loader says: {reason.rstrip('.')}. ")
+    return "".join(sentences)
 
 
 def _would_drive_a_card(library: str, cards: Sequence[KernelCard]) -> bool:
     makers = {card.maker for card in cards if not card.is_weak or settings.integrated_gpu()}
     if probe_request.named_by_the_user():
         return True
-    if os.path.basename(library) in probe_request.LOADERS.values():  # which fails only where no driver has a device
+    if os.path.basename(library) in probe_request.LOADERS.values():  # the loader fails only if no driver has a device
         return bool(makers)
     return _maker_of(library) in (*makers, _ANY_MAKER)
 

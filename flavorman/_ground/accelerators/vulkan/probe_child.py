@@ -1,4 +1,7 @@
-"""Lists the Vulkan devices, in a child, since a driver may hang or crash. The layouts are those of 64-bit systems."""
+"""Lists the Vulkan devices in a child process, since a driver may hang or crash.
+
+The offsets into Vulkan's structures are those of 64-bit systems.
+"""
 
 import ctypes
 import struct
@@ -30,40 +33,47 @@ _PROPERTIES, _IDENTITY, _DRIVER, _PCI = (1000059001, 840), (1000071004, 64), (10
 
 
 class _Refused(Exception):
+    """Raised when a Vulkan function fails."""
+
     def __init__(self, function: str, status: int | None) -> None:
         super().__init__(f"{function} failed with {_ERRORS.get(status, f'status {status}')}")
 
 
-def main(order: tuple[str, tuple[str, ...], tuple[str, ...]], send: "Callable[[Facts], None]") -> None:
-    """`Found` in detector.py lists the facts of a device. They come in the loader's order."""
-    loader, drivers, held = order
+def main(task: tuple[str, tuple[str, ...], tuple[str, ...]], send: "Callable[[Facts], None]") -> None:
+    """Sends the facts of each device, in the loader's order. `VulkanDevice` in report.py lists them."""
+    loader, drivers, held = task
     send({})
     before = system.mapped_libraries()
     for library in held:
         ctypes.CDLL(library)
-    # The loader passes over a driver that does not load in silence, and unloads one that shows no device.
+    # Each driver is opened here first, since the loader silently skips a driver that does not load, and unloads one
+    # that shows no device.
     entries = {driver: _entry(driver, "vk_icdGetInstanceProcAddr") for driver in drivers}
     failures = [(driver, entry) for driver, entry in entries.items() if isinstance(entry, str)]
     get_address, devices = _entry(loader, "vkGetInstanceProcAddr"), []
     is_without_loader = isinstance(get_address, str)  # as in many containers
-    for source, entry in entries.items() if is_without_loader else [(loader, get_address)]:
+    sources = entries if is_without_loader else {loader: get_address}
+    for source, entry in sources.items():
+        if isinstance(entry, str):
+            continue
         try:
-            devices += [] if isinstance(entry, str) else _devices(entry)
+            devices += _devices(entry)
         except _Refused as refusal:
             failures.append((source, str(refusal)))
-    devices = sorted(devices, key=_rank) if is_without_loader else devices
+    if is_without_loader:
+        devices.sort(key=_loader_sort_key)
     cards = [(device.pop("pci"), device.pop("uuid"), device.pop("luid")) for device in devices]
     mapped = [path for path in system.mapped_libraries() if path not in before]
     send({"devices": devices, "cards": cards, "failures": failures, "mapped": mapped, "is_complete": True})
 
 
-def _rank(device: "Facts") -> tuple[bool, bool, bool, str]:
-    """As the loader that an engine brings will sort them."""
+def _loader_sort_key(device: "Facts") -> tuple[bool, bool, bool, str]:
+    """Sorts devices as the loader that an engine bundles will: discrete, then integrated, each by PCI address."""
     return device["type"] != _DISCRETE, device["type"] != _INTEGRATED, not device["pci"], device["pci"] or ""
 
 
 def _entry(library: str, function: str) -> "Any":
-    """Returns the function; else the system's reason why it cannot be had."""
+    """Returns a library's function, or the error message if it cannot be loaded."""
     try:
         entry = getattr(ctypes.CDLL(library), function)
     except (OSError, AttributeError) as error:
@@ -94,10 +104,8 @@ def _devices(get_address: "Any") -> "list[Facts]":
 
 
 def _describe(device: int | None, call: "Callable[..., int | None]") -> "Facts":
-    count, extensions = (
-        ctypes.c_uint32(_MOST_EXTENSIONS),
-        ctypes.create_string_buffer(_MOST_EXTENSIONS * _EXTENSION_SIZE),
-    )
+    count = ctypes.c_uint32(_MOST_EXTENSIONS)
+    extensions = ctypes.create_string_buffer(_MOST_EXTENSIONS * _EXTENSION_SIZE)
     call("vkEnumerateDeviceExtensionProperties", device, None, ctypes.byref(count), extensions)
     pci = _structure(_PCI) if b"VK_EXT_pci_bus_info\0" in extensions.raw else None
     driver = _structure(_DRIVER, pci)
@@ -109,7 +117,8 @@ def _describe(device: int | None, call: "Callable[..., int | None]") -> "Facts":
 
     memory = ctypes.create_string_buffer(520)
     call("vkGetPhysicalDeviceMemoryProperties", device, memory)
-    heaps = list(struct.iter_unpack("QI4x", memory.raw[264:]))[: struct.unpack_from("I", memory, 260)[0]]
+    (heap_count,) = struct.unpack_from("I", memory, 260)
+    heaps = list(struct.iter_unpack("QI4x", memory.raw[264:]))[:heap_count]
     uuid = identity.raw[16:32]
     return {
         "name": name.partition(b"\0")[0].decode(errors="replace"),
@@ -121,13 +130,15 @@ def _describe(device: int | None, call: "Callable[..., int | None]") -> "Facts":
         "memory": max((size for size, flags in heaps if flags & _DEVICE_LOCAL), default=0),
         "pci": "{:04x}:{:02x}:{:02x}.{:x}".format(*struct.unpack_from("4I", pci, 16)) if pci else None,
         "uuid": uuid.hex() if any(uuid) else None,
-        "luid": identity.raw[48:56].hex() if struct.unpack_from("I", identity, 60)[0] else None,  # Windows' own name
+        "luid": identity.raw[48:56].hex() if struct.unpack_from("I", identity, 60)[0] else None,  # Windows' own id
     }
 
 
 def _structure(
     kind: tuple[int, int], following: "ctypes.Array[ctypes.c_char] | None" = None
 ) -> "ctypes.Array[ctypes.c_char]":
-    memory = ctypes.create_string_buffer(kind[1])
-    struct.pack_into("I4xP", memory, 0, kind[0], ctypes.addressof(following) if following else 0)
+    """Allocates a Vulkan structure, with its `sType` set and its `pNext` pointing to `following`."""
+    structure_type, size = kind
+    memory = ctypes.create_string_buffer(size)
+    struct.pack_into("I4xP", memory, 0, structure_type, ctypes.addressof(following) if following else 0)
     return memory

@@ -1,4 +1,7 @@
-"""The question to Vulkan's drivers, and what its answer depends on. With no driver on the machine, there is none."""
+"""Builds the request that probes Vulkan's drivers, and lists what its answer depends on.
+
+If the machine has no Vulkan driver, there is no request.
+"""
 
 import os
 from typing import TYPE_CHECKING
@@ -29,10 +32,10 @@ _NODES = ("/dev/dri/", "/dev/nvidia", "/dev/dxg", "/dev/mali")
 
 
 def watches(os: str) -> "list[Watch]":
-    variables: list[Watch] = [("variables", start) for start in _VARIABLES]
+    variables: list[Watch] = [("variables", prefix) for prefix in _VARIABLES]
     if os == "windows":
         return [*variables, ("kernel fact", r"Control\Video")]
-    return [*variables, *(("devices", start) for start in _NODES)] if os == "linux" else []
+    return [*variables, *(("devices", prefix) for prefix in _NODES)] if os == "linux" else []
 
 
 def on_linux(python_prefix: str) -> "ProbeRequest | None":
@@ -41,23 +44,28 @@ def on_linux(python_prefix: str) -> "ProbeRequest | None":
 
 
 def on_windows(system_folder: str) -> "ProbeRequest | None":
-    """By full path: a DLL of this name on PATH is not the system's."""
+    """Returns the request if Windows has Vulkan's loader.
+
+    The loader is named by its full path, since a DLL of this name on PATH is not the system's.
+    """
     loader = os.path.join(system_folder, LOADERS["windows"])
     return (_PROBE, (loader, (), ())) if recorded.is_file(loader) else None
 
 
-def holding(question: "ProbeRequest", libraries: list[str]) -> "ProbeRequest":
-    """Returns the same question, for a child that first loads these libraries."""
-    return _PROBE, (*question[1][:2], tuple(libraries))
+def with_preloaded(request: "ProbeRequest", libraries: list[str]) -> "ProbeRequest":
+    """Returns the same request, for a child that first loads these libraries."""
+    _, (loader, drivers, _) = request
+    return _PROBE, (loader, drivers, tuple(libraries))
 
 
-def one_by_one(question: "ProbeRequest") -> "list[tuple[str, ProbeRequest]]":
-    """Returns each driver, with the question that asks it alone and with no loader."""
-    _, drivers, held = question[1]
+def for_each_driver(request: "ProbeRequest") -> "list[tuple[str, ProbeRequest]]":
+    """Returns each driver, with a request that probes it alone and with no loader."""
+    _, (_, drivers, held) = request
     return [(driver, (_PROBE, ("", (driver,), held))) for driver in drivers]
 
 
 def named_by_the_user() -> str | None:
+    """Returns the list of drivers' manifests that the user has set in place of the installed ones, if any."""
     return recorded.variable("VK_DRIVER_FILES") or recorded.variable("VK_ICD_FILENAMES")
 
 
@@ -77,8 +85,10 @@ def _drivers(python_prefix: str) -> list[str]:
         places += [os.path.join(root, "vulkan", "icd.d") for root in dict.fromkeys(roots)]
     manifests = []
     for place in places:
-        names = [""] if place.endswith(".json") else recorded.names_in(place, ending=[".json"])
-        manifests += [os.path.join(place, name) if name else place for name in names]
+        if place.endswith(".json"):
+            manifests.append(place)
+        else:
+            manifests += [os.path.join(place, name) for name in recorded.names_in(place, ending=[".json"])]
     libraries = list(filter(None, map(_library_in, manifests)))
     for library in filter(os.path.isabs, libraries):
         recorded.stamp(library)
@@ -86,10 +96,12 @@ def _drivers(python_prefix: str) -> list[str]:
 
 
 def _library_in(manifest: str) -> str | None:
+    """Returns the library that a driver's manifest names; None if there is no such manifest."""
     import json
 
     try:
         library = json.loads(recorded.read_bytes(manifest, 1 << 16))["ICD"]["library_path"]
         return os.path.join(os.path.dirname(manifest), library) if "/" in library else str(library)
     except (ValueError, KeyError, TypeError, RecursionError):
-        return manifest if os.path.isfile(manifest) else None  # which then fails to load, and so is told of
+        # An invalid manifest is returned as if it were the library. It then fails to load, and so is reported.
+        return manifest if os.path.isfile(manifest) else None

@@ -1,9 +1,9 @@
-"""What Vulkan's probe found, and which of its devices are one card."""
+"""Runs Vulkan's probe, and works out which of its devices are the same card."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from flavorman._ground.accelerators.vulkan.probe_request import NAME, one_by_one
+from flavorman._ground.accelerators.vulkan.probe_request import NAME, for_each_driver
 from flavorman._ground.base import probes, settings, words
 from flavorman._ground.base.deadline import Deadline
 from flavorman._ground.model.host import Problem
@@ -16,6 +16,8 @@ _PREFERRED_DRIVERS = (3, 4, 6)  # RADV, NVIDIA's own and Intel's Mesa, where two
 
 
 class VulkanDevice(NamedTuple):
+    """One physical device, as one driver shows it."""
+
     pci: str | None
     uuid: str | None
     luid: str | None
@@ -35,13 +37,14 @@ class VulkanReport(NamedTuple):
     problem: Problem | None = None  # why the probe has no answer
 
 
-def ask(question: "ProbeRequest", deadline: Deadline) -> VulkanReport:
-    answer = probes.ask(question, deadline)
+def ask(request: "ProbeRequest", deadline: Deadline) -> VulkanReport:
+    """Runs the probe. If it crashes, probes each driver alone to find the one at fault."""
+    answer = probes.ask(request, deadline)
     if answer.timed_out:
         message = f"A Vulkan driver did not answer within {settings.probe_timeout():g} s. If it is only slow, raise "
         return VulkanReport(problem=Problem("probe-timeout", f"{message}FLAVORMAN_PROBE_TIMEOUT.", NAME))
     if answer.crash:
-        culprits = [driver for driver, alone in one_by_one(question) if probes.ask(alone, deadline).crash]
+        culprits = [driver for driver, alone in for_each_driver(request) if probes.ask(alone, deadline).crash]
         blame = f" The fault is in {words.join(culprits)}." if culprits else ""
         message = (
             f"Asking the Vulkan drivers {answer.crash}{blame} "
@@ -54,7 +57,7 @@ def ask(question: "ProbeRequest", deadline: Deadline) -> VulkanReport:
 
 
 def once_each(found: dict[int, VulkanDevice], report: VulkanReport) -> list[int]:
-    """Returns the indexes in their order, with only the best driver's for a card that several show."""
+    """Returns the devices' indexes in order. For a card that several drivers show, only the best driver's is kept."""
     kept: list[int] = []
     for index in sorted(found, key=lambda index: found[index].driver not in _PREFERRED_DRIVERS):
         if not any(_is_same_card(index, other, report.devices) for other in kept):
@@ -78,10 +81,14 @@ def _is_same_card(index: int, other_index: int, devices: Sequence[VulkanDevice])
     if one.driver == other.driver:
         return bool(one.uuid) and one.uuid == other.uuid
     # Each driver makes up its own UUIDs, and WSL's knows no PCI address. So cards of one model are paired in order.
-    return (one.vendor, one.model, _rank(index, devices)) == (other.vendor, other.model, _rank(other_index, devices))
+    return (one.vendor, one.model, _position_among_same_model(index, devices)) == (
+        other.vendor,
+        other.model,
+        _position_among_same_model(other_index, devices),
+    )
 
 
-def _rank(index: int, devices: Sequence[VulkanDevice]) -> int:
+def _position_among_same_model(index: int, devices: Sequence[VulkanDevice]) -> int:
     own = devices[index]
     return sum(
         (each.driver, each.vendor, each.model) == (own.driver, own.vendor, own.model) for each in devices[:index]

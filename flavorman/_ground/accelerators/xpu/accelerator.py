@@ -1,8 +1,8 @@
-"""Finds Intel's GPUs by their PCI ids, and tells which code runs on them."""
+"""Finds Intel's GPUs by their PCI ids, and decides which code runs on them."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flavorman._ground.accelerators import pci_ids
 from flavorman._ground.accelerators.card_names import card_named
@@ -22,18 +22,24 @@ if TYPE_CHECKING:
 NAME = "xpu"
 
 _DISCRETE = ("dg2", "bmg", "pvc")
-# What Intel's compiler also calls these families.
+# The other names that Intel's compiler has for these families.
 _SPELLINGS = {"ats-m150": "dg2", "acm": "dg2", "xe-lpg": "mtl", "xe2-lpg": "lnl", "xe2-hpg": "bmg"}
 
 
 def family_of(target: str) -> str:
-    """Reads a family as the compiler names it, such as mtl-h or ats-m150."""
+    """Returns the family for a target as the compiler names it, such as mtl-h or ats-m150."""
     first = target.partition("-")[0]
     return _SPELLINGS.get(target) or _SPELLINGS.get(first, first)
 
 
 def device_of(index: int, name: str, family: str, pci: str | None = None) -> ApiDevice:
     return ApiDevice(NAME, index, name, "discrete" if family in _DISCRETE else "integrated", family, pci=pci)
+
+
+class _Card(NamedTuple):
+    name: str
+    family: str
+    pci: str | None
 
 
 class XpuDetector(FindsNoLibraries):
@@ -45,15 +51,15 @@ class XpuDetector(FindsNoLibraries):
 
     def probe(self, host: Host, search: SearchPath, deadline: Deadline) -> ProbeResult:
         found = [
-            (f"Intel {each.model}".strip(), each.model, each.pci)
+            _Card(f"Intel {each.model}".strip(), each.model, each.pci)
             for each in search.kernel_cards
             if each.maker == "Intel"
         ]
         for card in windows_cards(pci_ids.INTEL):
             _, by_its_name = card_named(card.name) or ("", "")
-            found.append((card.name, pci_ids.target_of(card.vendor, card.device) or by_its_name, card.pci))
+            found.append(_Card(card.name, pci_ids.target_of(card.vendor, card.device) or by_its_name, card.pci))
         # Level Zero lists discrete cards first.
-        ordered = sorted(found, key=lambda each: each[1] not in _DISCRETE)
+        ordered = sorted(found, key=lambda each: each.family not in _DISCRETE)
         devices = [device_of(index, *each) for index, each in enumerate(ordered)]
         return ProbeResult(replace(host, devices=[*host.devices, *devices]), [], [])
 
@@ -84,7 +90,10 @@ class XpuRules(AnyDriverWillDo):
 
 
 class NotForEngines(OneFlavor):
-    """A manifest has no key for it, and an engine's library is not searched for its code."""
+    """The `ManifestKeys` and `CodeReader` of an accelerator that engines do not use.
+
+    A manifest has no key for it, and an engine's library is not searched for its code.
+    """
 
     KEYS = ()
 

@@ -1,4 +1,7 @@
-"""Where each operating system keeps the facts that detection needs: one file a system, with the same names."""
+"""Picks the module that reads detection's facts on this operating system, and exports it as `facts`.
+
+linux.py, macos.py and windows.py define the same names, so add a new fact to each.
+"""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Linux."""
+"""Reads the facts that detection needs on Linux."""
 
 import os
 import re
@@ -14,7 +14,7 @@ assert sys.platform != "win32"
 
 _LOADER_CACHE = "/etc/ld.so.cache"
 LOADER_FILES = [_LOADER_CACHE, "/etc/ld.so.preload"]
-_MUSL_LOADER = re.compile(r"/(ld-musl-[^/]+|libc\.so)$")  # as Alpine names it, and as others do
+_MUSL_LOADER = re.compile(r"/(ld-musl-[^/]+|libc\.so)$")  # Alpine's name for it, and other distributions' name
 
 _STANDARD_FOLDERS = ("/usr/lib/{triplet}", "/usr/lib64", "/usr/lib", "/lib/{triplet}", "/lib64", "/lib")
 
@@ -40,7 +40,7 @@ def libc() -> Libc | None:
 
 
 def _musl_version(loader: str) -> str | None:
-    """musl's loader prints its version when it is run with no arguments."""
+    """Returns musl's version, which its loader prints when it is run with no arguments."""
     import subprocess
 
     try:
@@ -57,7 +57,10 @@ def cpu_features() -> list[str]:
 
 
 def loader_path() -> list[str]:
-    """Reads it as the loader did when the process started: an empty entry is the working folder, and `~` is a name."""
+    """Lists the folders of LD_LIBRARY_PATH as the loader read them when the process started.
+
+    An empty entry means the working folder, and `~` is not expanded.
+    """
     value = system.loader_variables_at_start().get(system.LOADER_PATH)
     entries = re.split("[:;]", value) if value else []
     if not all(map(os.path.isabs, entries)):
@@ -66,7 +69,7 @@ def loader_path() -> list[str]:
 
 
 def standard_folders() -> list[str]:
-    """Lists those in the loader's cache, then those that it always tries."""
+    """Lists the folders in the loader's cache, and then those that the loader always searches."""
     listed = _folders_in(recorded.read_bytes(_LOADER_CACHE, 1 << 24))
     return list(dict.fromkeys([*listed, *_filled_in(_STANDARD_FOLDERS)]))
 
@@ -77,7 +80,7 @@ def _folders_in(loader_cache: bytes) -> list[str]:
 
 
 def is_standard(folder: str) -> bool:
-    """Whether the loader looks there unasked."""
+    """Returns whether the loader searches this folder without being configured to."""
     return folder in _filled_in(_STANDARD_FOLDERS)
 
 

@@ -1,4 +1,4 @@
-"""macOS."""
+"""Reads the facts that detection needs on macOS."""
 
 import platform
 import re
@@ -15,12 +15,12 @@ _LIBOMP_FOLDERS = {"aarch64": "/opt/homebrew/opt/libomp/lib", "x86_64": "/usr/lo
 
 
 def machine() -> str:
-    """Under Rosetta this is x86_64, which is what the process can load."""
+    """Returns the processor's type. Under Rosetta this is x86_64, which is what the process can load."""
     return ARCH_SPELLINGS.get(platform.machine(), platform.machine())
 
 
 def os_version() -> str | None:
-    # Programs built with an old SDK are told 10.16 by every later release; sysctl is not.
+    # For a program that was built with an old SDK, `mac_ver` says 10.16 on every later release. sysctl is accurate.
     match = re.match(r"[0-9]+\.[0-9]+", sysctl("kern.osproductversion") or platform.mac_ver()[0])
     return match[0] if match else None
 
@@ -30,7 +30,7 @@ def libc() -> Libc | None:
 
 
 def cpu_features() -> list[str]:
-    """Under Rosetta these are the features that it emulates."""
+    """Lists the processor's features. Under Rosetta these are the features that it emulates."""
     names = f"{sysctl('machdep.cpu.features')} {sysctl('machdep.cpu.leaf7_features')}"
     return sorted(map(cpu_feature, names.replace("AVX1.0", "AVX").split()))
 
@@ -48,5 +48,6 @@ def is_standard(folder: str) -> bool:
 
 
 def system_library_folders() -> list[str]:
-    """Homebrew's, where engines look by their own search path though the loader does not by name."""
-    return [*filter(None, [_LIBOMP_FOLDERS.get(machine())])]
+    """Lists Homebrew's folder for libomp. Engines have it on their own search path, but the loader does not."""
+    folder = _LIBOMP_FOLDERS.get(machine())
+    return [folder] if folder else []

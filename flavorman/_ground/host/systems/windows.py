@@ -1,4 +1,4 @@
-"""Windows."""
+"""Reads the facts that detection needs on Windows."""
 
 import ctypes
 import sys
@@ -29,7 +29,7 @@ _FEATURES = {
 
 
 def machine() -> str:
-    """Python's own, which on Arm may be emulated x86-64."""
+    """Returns the processor type that this Python was built for, which on Arm may be an emulated x86-64."""
     name = sysconfig.get_platform().removeprefix("win-")
     return ARCH_SPELLINGS.get(name, "i686")
 
