@@ -1,4 +1,4 @@
-"""Work in a daemon thread.
+"""Runs work in a daemon thread.
 
 concurrent.futures is not used: it joins its threads at exit, so Ctrl-C would wait for a stalled download.
 """
@@ -17,13 +17,18 @@ T = TypeVar("T")
 
 
 def lower_priority() -> None:
-    """Lowers this thread's priority for good, and that of the threads that it starts. Only Linux has one for each."""
+    """Permanently lowers the priority of this thread, and of the threads that it starts.
+
+    This does nothing outside Linux, since only Linux has a priority for each thread.
+    """
     if sys.platform == "linux":
         with suppress(OSError):
             os.nice(5)
 
 
 class Background(Generic[T]):
+    """Work that starts at once in its own thread. `result` waits for it, and returns its value or raises its error."""
+
     def __init__(self, work: Callable[[], T]) -> None:
         self._error: BaseException | None = None
         self._thread = threading.Thread(target=self._run, args=(work,), name="flavorman", daemon=True)
@@ -44,7 +49,7 @@ class Background(Generic[T]):
         return self._thread.is_alive()
 
     def wait(self, seconds: float = float("inf")) -> None:
-        # In short steps: a Ctrl-C that comes just as a wait begins is seen only when it ends.
+        # The wait is split into short steps, since a Ctrl-C that comes just as a wait begins is seen only when it ends.
         deadline = time.monotonic() + seconds
         while self.is_running and time.monotonic() < deadline:
             self._thread.join(min(seconds, 0.1))

@@ -1,4 +1,4 @@
-"""Downloads artifacts side by side, into the cache or into a mirror's folder."""
+"""Downloads artifacts in parallel, into the cache or into a mirror's folder."""
 
 import os
 import shutil
@@ -35,12 +35,12 @@ from flavorman._ground.store.verify import Inflating, Meanwhile, receive_verifie
 
 T = TypeVar("T")
 
-_SIDE_BY_SIDE = 8
+_MOST_PARALLEL = 8
 _ROOM_PER_BYTE = 3  # the archive, and libraries that are about twice its size
 
 
 class Downloader:
-    """Serves one start, and remembers for that long which servers are down."""
+    """Downloads the artifacts for one start, and remembers for that long which servers are down."""
 
     def __init__(self, cache: Cache, display: Display, barred_by: str | None, allowed: Allowed) -> None:
         self.cache, self._display, self._barred_by, self._allowed = cache, display, barred_by, allowed
@@ -50,25 +50,30 @@ class Downloader:
     def into_cache(
         self, engine: str, label: str, artifacts: Sequence[Artifact], meanwhile: Meanwhile | None
     ) -> dict[Artifact, Entry]:
+        """Downloads, verifies and unpacks the artifacts, and returns their cache entries."""
         self._require_sources(artifacts)
         remote = [each for each in artifacts if any(source.kind != "file" for source in self._sources(each))]
         require_within_limit(label, sum(artifact.size for artifact in remote))
         self.cache.require_room(_ROOM_PER_BYTE * sum(artifact.size for artifact in artifacts))
-        meanwhile = meanwhile if len(artifacts) == 1 else None  # with more, no processor is idle
-        return self._side_by_side(label, artifacts, partial(self._one_into_cache, engine, meanwhile))
+        meanwhile = meanwhile if len(artifacts) == 1 else None  # with several artifacts, no processor is idle
+        return self._in_parallel(label, artifacts, partial(self._one_into_cache, engine, meanwhile))
 
     def into_folder(
         self, label: str, artifacts: Sequence[Artifact], folder: str, put: Callable[[Artifact, str], None]
     ) -> None:
-        """`put` gets each verified download, which lies on that folder's file system until it returns."""
+        """Downloads and verifies the artifacts, and passes the path of each to `put`.
+
+        The file is on the same file system as `folder`, and is removed when `put` returns.
+        """
 
         def one(artifact: Artifact, on_progress: Callable[[int], None], cancel: threading.Event) -> None:
             with workspace(folder, hidden=True) as scratch:
-                put(artifact, self._from_any_source(artifact, scratch, on_progress, cancel)[0])
+                path, _ = self._from_any_source(artifact, scratch, on_progress, cancel)
+                put(artifact, path)
 
         self._require_sources(artifacts)
         clear_abandoned(folder)
-        self._side_by_side(label, artifacts, one)
+        self._in_parallel(label, artifacts, one)
 
     def _sources(self, artifact: Artifact) -> list[Source]:
         return allowed_sources(artifact, self._allowed)
@@ -81,12 +86,13 @@ class Downloader:
                 why = self._barred_by or why_no_source(artifact)
                 raise FlavormanError("unavailable", f"{artifact.file} is not in the cache, and {why}.")
 
-    def _side_by_side(
+    def _in_parallel(
         self,
         label: str,
         artifacts: Sequence[Artifact],
         work: Callable[[Artifact, Callable[[int], None], threading.Event], T],
     ) -> dict[Artifact, T]:
+        """Runs `work` on each artifact in threads, the largest first. The first failure cancels the others."""
         progress, cancel = Progress(label, artifacts, self._display), threading.Event()
         waiting = iter(sorted(artifacts, key=lambda artifact: -artifact.size))
         done: dict[Artifact, T] = {}
@@ -104,7 +110,7 @@ class Downloader:
 
         workers: list[Background[None]] = []
         try:
-            workers += (Background(work_through) for _ in artifacts[:_SIDE_BY_SIDE])
+            workers += (Background(work_through) for _ in artifacts[:_MOST_PARALLEL])
             for worker in workers:
                 worker.result()
         except KeyboardInterrupt:
@@ -114,7 +120,7 @@ class Downloader:
         finally:
             cancel.set()
             for worker in workers:
-                worker.wait(0.5)  # time to clear up; a stalled one is left behind
+                worker.wait(0.5)  # time to clean up; a stalled worker is left behind
             progress.close()
         return done
 
@@ -134,18 +140,20 @@ class Downloader:
             if entry := self.cache.find(entry_id):
                 return entry
 
-            def moved(received: int) -> None:
+            def on_received(received: int) -> None:
                 beat()
                 on_progress(received)
 
             with self.cache.workspace() as scratch:
-                archive, early = self._from_any_source(artifact, scratch, moved, cancel, Inflating(beat, meanwhile))
+                archive, early = self._from_any_source(
+                    artifact, scratch, on_received, cancel, Inflating(beat, meanwhile)
+                )
                 staged = os.path.join(scratch, "entry")
                 root = os.path.join(staged, layout.FILES)
                 try:
                     content = unpack(archive, root, selection_of(artifact), early, beat)
                 except Unavailable as fault:
-                    raise self._remember(artifact, f"{artifact.file} cannot be used: {fault}.") from None
+                    raise self._record_failure(artifact, f"{artifact.file} cannot be used: {fault}.") from None
                 log.info("unpacked %s", artifact.file)
                 stage_entry(staged, _about(engine, artifact), content)
                 return self.cache.publish(staged, entry_id)
@@ -158,11 +166,11 @@ class Downloader:
         cancel: threading.Event,
         inflating: Inflating | None = None,
     ) -> tuple[str, dict[int, Written]]:
-        """The verified archive's path, and the members that were inflated while it came."""
+        """Tries each source in turn. Returns the verified archive's path, and the members inflated as it arrived."""
         faults = []
-        guesses: list[Source] = []  # where a mirror would have it if another file had its name
+        guesses: list[Source] = []  # the places where a mirror would have the file if another file had taken its name
         sources = self._sources(artifact)
-        for position, source in enumerate(sources):  # which may grow
+        for position, source in enumerate(sources):  # the list may grow during the loop
             if source.server in self._down:
                 faults.append(f"from {source}: {self._down[source.server]}")
                 continue
@@ -178,7 +186,8 @@ class Downloader:
                 shutil.rmtree(folder)
                 if isinstance(fault, SourceDown):
                     self._down[source.server] = str(fault)
-                # pip's file is read as it grows, so if pip began again, what was read is a mix of two downloads.
+                # pip's file is read as it grows, so if pip restarted, the bytes are a mix of two downloads. Try once
+                # more.
                 if isinstance(fault, WrongBytes) and source.kind == "pip" and sources.count(source) == 1:
                     sources.append(source)
                 if isinstance(fault, WrongBytes) and source.kind == "web" and source.mirror and source not in guesses:
@@ -186,13 +195,14 @@ class Downloader:
                     sources.insert(position + 1, guesses[-1])
                 if source not in guesses:
                     faults.append(f"from {source}: {fault}")
-        raise self._remember(artifact, f"Cannot get {artifact.file} {'; nor '.join(dict.fromkeys(faults))}.")
+        raise self._record_failure(artifact, f"Cannot get {artifact.file} {'; nor '.join(dict.fromkeys(faults))}.")
 
-    def _remember(self, artifact: Artifact, message: str) -> FlavormanError:
+    def _record_failure(self, artifact: Artifact, message: str) -> FlavormanError:
         return self._failed.setdefault(artifact.sha256, FlavormanError("unavailable", message))
 
 
 def require_within_limit(label: str, size: int) -> None:
+    """Raises `unavailable` if a download of this size exceeds FLAVORMAN_MAX_DOWNLOAD."""
     limit = settings.max_download()
     if limit is not None and size > limit:
         as_given = settings.text("FLAVORMAN_MAX_DOWNLOAD")

@@ -1,16 +1,16 @@
-"""Why an artifact could not be had."""
+"""The exceptions that say why an artifact could not be fetched."""
 
 
 class Unavailable(Exception):
-    """One source did not give the artifact, whole and safe. The message is a clause that says why."""
+    """One source did not supply the artifact complete and safe. The message is a clause that says why."""
 
 
 class SourceDown(Unavailable):
-    """The source does not answer at all, so it is not worth asking for anything else."""
+    """The source does not answer at all, so it is not asked for any other artifact."""
 
 
 class WrongBytes(Unavailable):
-    """What came has another size or hash than the manifest gives."""
+    """The download has a different size or hash from the manifest's."""
 
 
 class Cancelled(Exception):

@@ -1,4 +1,4 @@
-"""Gives artifacts from the caches, and has those that they lack downloaded."""
+"""Returns artifacts from the caches, and downloads those that the caches lack."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -20,20 +20,22 @@ if TYPE_CHECKING:
 
 
 def limit_on_downloads(download: bool) -> "tuple[str | None, Allowed]":
-    """Returns what bars the network, if anything does, and which sources are left."""
+    """Returns the setting that forbids the network, if any does, and which sources are still allowed."""
+    is_offline = settings.offline()
     if not download:
-        return "FLAVORMAN_OFFLINE is set" if settings.offline() else "download=False", "none"
-    return ("FLAVORMAN_OFFLINE is set", "files") if settings.offline() else (None, "any")
+        return ("FLAVORMAN_OFFLINE is set" if is_offline else "download=False"), "none"
+    return ("FLAVORMAN_OFFLINE is set", "files") if is_offline else (None, "any")
 
 
 class Fetcher:
-    """Serves one start."""
+    """Fetches the artifacts for one start."""
 
     def __init__(self, cache: Cache, display: Display, download: bool = True) -> None:
         self.cache, self._display = cache, display
         self.barred_by, self._allowed = limit_on_downloads(download)
 
     def for_own_files(self) -> "Fetcher":
+        """Returns a fetcher for archives that the user has named, which uses no mirror and shows no progress."""
         fetcher = Fetcher(self.cache, Display(lambda text: None, None))
         fetcher._allowed = "own file"
         return fetcher
@@ -41,6 +43,7 @@ class Fetcher:
     def into_cache(
         self, engine: str, label: str, artifacts: Sequence[Artifact], meanwhile: "Meanwhile | None" = None
     ) -> dict[Artifact, Entry]:
+        """Returns a cache entry for each artifact, and downloads those that are missing."""
         entries = {artifact: entry for artifact in artifacts if (entry := self.cache.find(id_of(artifact)))}
         if missing := [artifact for artifact in artifacts if artifact not in entries]:
             entries |= self._downloader.into_cache(engine, label, missing, meanwhile)

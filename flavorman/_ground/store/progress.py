@@ -1,4 +1,4 @@
-"""Tells what is being fetched: one line, and on a terminal a bar under it."""
+"""Shows what is being fetched: one line, and on a terminal a progress bar under it."""
 
 import io
 import threading
@@ -13,6 +13,8 @@ _SECONDS_BETWEEN_FRAMES = 0.1
 
 
 class Progress:
+    """The progress of one set of downloads. Any thread may update it."""
+
     def __init__(self, label: str, artifacts: Sequence[Artifact], display: Display) -> None:
         self._total = sum(artifact.size for artifact in artifacts)
         self._line = words.printable(f"flavorman: fetching {_what(label, artifacts)} ({words.size(self._total)})")
@@ -23,7 +25,10 @@ class Progress:
         self._bar: Bar | None = None
 
     def update(self, artifact: Artifact, received: int) -> None:
-        """The first call announces the work, so a process that only waits for another says nothing."""
+        """Shows how many bytes of an artifact have arrived.
+
+        The first call announces the download, so a process that only waits for another one prints nothing.
+        """
         with self._lock:
             if self._display.report:
                 self._report(self._display.report, artifact, received)
@@ -31,13 +36,14 @@ class Progress:
             if not self._has_started:
                 self._has_started = True
                 self._display.write(f"{self._line}\n")
-                self._bar = self._display.terminal and Bar(self._total, self._display.terminal)
+                if self._display.terminal:
+                    self._bar = Bar(self._total, self._display.terminal)
             self._received[artifact] = max(received, self._received.get(artifact, 0))
             if self._bar and (frame := self._bar.next_frame(sum(self._received.values()))):
                 self._display.write(frame)
 
     def _report(self, report: OnProgress, artifact: Artifact, received: int) -> None:
-        """Each file's first and last count always come, and no count goes back."""
+        """Calls the caller's callback. Each file's first and last counts are always sent, and none ever falls."""
         before, now = self._received.get(artifact, -1), time.monotonic()
         is_due = before < 0 or received == artifact.size or now - self._reported_at > _SECONDS_BETWEEN_FRAMES
         if received > before and is_due:
@@ -62,7 +68,10 @@ def _what(label: str, artifacts: Sequence[Artifact]) -> str:
 
 
 class Bar:
-    """Draws frames as text, since the terminal is the caller's. They never hide the cursor, so a kill does no harm."""
+    """A progress bar that returns its frames as text, since the terminal belongs to the caller.
+
+    The frames never hide the cursor, so a killed process leaves the terminal usable.
+    """
 
     def __init__(self, total: int, terminal: Terminal) -> None:
         from rich import console, progress
@@ -71,7 +80,7 @@ class Bar:
         self.blank = f"\r{' ' * width}\r"
         self._drawn_at = 0.0
         self._console = console.Console(
-            file=io.TextIOWrapper(io.BytesIO(), terminal.encoding),  # by which rich picks its characters
+            file=io.TextIOWrapper(io.BytesIO(), terminal.encoding),  # rich picks its characters by this encoding
             width=width,
             color_system="standard" if terminal.has_colour else None,
             force_terminal=True,

@@ -1,4 +1,7 @@
-"""Saves the files of receipts, and keeps old ones from piling up. A failure here costs only a later start's speed."""
+"""Saves the files of receipts, and removes old ones.
+
+Failures are ignored, since they only make a later start slower.
+"""
 
 import marshal
 import os
@@ -11,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-ANY_NODE = "_any"  # names the folder that serves every node; no host's name starts so
+ANY_NODE = "_any"  # names the folder that serves every node; no host name starts with an underscore
 
 _MOST_IN_A_FOLDER = 128
 _DAY = 24 * 3600
@@ -21,10 +24,11 @@ _DIGITS = frozenset("0123456789abcdef")
 
 
 def save_in_first(folders: list[str], files_for: "Callable[[str], dict[bytes, Any]]") -> None:
-    """Uses the first folder that will take them. `files_for` gives them by name, given that folder."""
+    """Saves files in the first folder that can take them. Given a folder, `files_for` returns the values by name."""
     private = receipts.folders()[-1]
     for folder in folders:
-        # A warm start cannot ask platformdirs. Where that puts the cache elsewhere, none is made for receipts alone.
+        # A warm start cannot use platformdirs to find the cache. If platformdirs has put the cache elsewhere, no second
+        # cache is made just for receipts.
         if folder != private and not os.path.isdir(os.path.dirname(os.path.dirname(folder))):
             continue
         try:
@@ -56,6 +60,7 @@ def _save(folder: str, name: bytes, value: "Any") -> None:
 
 
 def trim(folder: str, oldest: float) -> None:
+    """Removes a folder's receipts that are older than `oldest` seconds, and the oldest beyond a limit on number."""
     try:
         with os.scandir(folder) as listing:
             receipts = sorted([(e.stat().st_mtime, e.path) for e in listing if _is_a_receipt(e.name)], reverse=True)
@@ -67,13 +72,13 @@ def trim(folder: str, oldest: float) -> None:
 
 
 def _is_a_receipt(name: str) -> bool:
-    """Or the draft of one."""
+    """Returns whether a file's name is that of a receipt, or of a receipt that is still being written."""
     parts = name.split(".")
     return [len(part) for part in parts] in ([16], [16, 8]) and _DIGITS.issuperset("".join(parts))
 
 
 def sweep(receipts: str, oldest: float) -> None:
-    """Clears old receipts of every node, those that are gone for good included."""
+    """Removes the old receipts of every node, including nodes that no longer exist."""
     try:
         names = os.listdir(receipts)
     except OSError:

@@ -1,4 +1,4 @@
-"""Receives an artifact from one source, hashing and inflating it as it comes."""
+"""Receives an artifact from one source, and hashes and inflates it as it arrives."""
 
 import os
 from collections.abc import Callable
@@ -12,25 +12,30 @@ from flavorman._ground.store.faults import WrongBytes
 from flavorman._ground.store.transfer import Transfer, sha256_of
 from flavorman._ground.store.transports.sources import Source, receive
 
-_MOST_GROWTH = 20  # how far an archive is inflated before its hash is known
+_MOST_GROWTH = 20  # at most this many times an archive's size is inflated before its hash is known
 
-# Work on an archive, given its path, for when it is verified and its libraries are still being inflated.
+# A callback that gets an archive's path once the archive is verified, while its libraries are still being inflated.
 Meanwhile = Callable[[Artifact, str], None]
 
 
 class Inflating(NamedTuple):
-    beat: Callable[[], None]  # called while the work moves on
+    """The callbacks for a download that is inflated as it arrives."""
+
+    beat: Callable[[], None]  # called whenever the work makes progress
     meanwhile: Meanwhile | None  # only for an artifact that is fetched alone
 
 
 def receive_verified(
     source: Source, artifact: Artifact, transfer: Transfer, inflating: Inflating | None
 ) -> dict[int, Written]:
-    """The members that were inflated on the way."""
+    """Receives an artifact, and returns the members that were inflated as it arrived.
+
+    Raises WrongBytes if its size or hash differs from the manifest's.
+    """
     folder, budget, selection = os.path.dirname(transfer.path), _MOST_GROWTH * artifact.size, selection_of(artifact)
     early = Background(lambda: inflate_early(transfer, folder, selection, budget, inflating.beat) if inflating else {})
     if inflating and inflating.meanwhile and source.kind != "conda":
-        lower_priority()  # below the inflating, which takes longest; this thread has no other artifact to fetch
+        lower_priority()  # yields to the inflating, which takes longest; this thread has no other artifact to fetch
     digest = Background(lambda: sha256_of(transfer))
     try:
         receive(source, artifact, transfer)

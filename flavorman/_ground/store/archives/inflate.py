@@ -1,7 +1,7 @@
 """Inflates a zip's large members while the archive is still arriving.
 
-Nothing here is trusted: the files get numbers for names, and the unpacker adopts one only after the
-archive's hash is good and its central directory agrees.
+Nothing here is trusted. The files are named by numbers, and the unpacker adopts a file only after the archive's hash is
+verified and its central directory agrees.
 """
 
 import os
@@ -20,12 +20,15 @@ from flavorman._ground.store.transfer import CHUNK, Follower, Transfer
 LOCAL_HEADER = Struct("<4s2xHH8xIIHH")  # magic, flags, method, packed and full size, lengths of name and extra
 _ZIP64_SIZES = Struct("<4xQQ")
 _MAGIC, _DEFLATED, _ENCRYPTED_OR_SIZES_FOLLOW = b"PK\3\4", 8, 0b1001
-_WORTH_IT = 1 << 20
+_SMALLEST_INFLATED_EARLY = 1 << 20
 _LARGE = 256 << 20
-_long_steps = threading.Lock()  # they are faster, but memory allows them to one large member at a time
+# Long steps are faster, but use so much memory that only one large member at a time gets them.
+_long_steps = threading.Lock()
 
 
 class Written(NamedTuple):
+    """A file that has been written, with its size and checksum."""
+
     path: str
     size: int
     crc32: int
@@ -42,7 +45,7 @@ def inflated(chunks: Iterable[bytes], step: int = CHUNK) -> Iterator[bytes]:
 
 
 def write_file(path: str, chunks: Iterable[bytes], most: int, executable: bool = False) -> Written:
-    """Stops once it is past `most` bytes, which the caller sees from the size."""
+    """Writes chunks to a new file. Stops once it has more than `most` bytes, which the returned size then shows."""
     crc32, size, checksum = zlib_module().crc32, 0, 0
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
     with open(os.open(path, flags, 0o777 if executable else 0o666), "wb") as file:
@@ -57,20 +60,23 @@ def write_file(path: str, chunks: Iterable[bytes], most: int, executable: bool =
 def inflate_early(
     transfer: Transfer, folder: str, selection: MemberFilter, budget: int, beat: Callable[[], None]
 ) -> dict[int, Written]:
-    """The members that it got through, by the offset of their header. It stops at anything unusual."""
+    """Inflates the wanted large members as they arrive, and returns them by the offsets of their headers.
+
+    It writes at most `budget` bytes, and stops at anything unusual.
+    """
     done: dict[int, Written] = {}
     with Follower(transfer) as archive:
         try:
             while (member := _next_member(archive)) and not transfer.cancel.is_set():
                 offset, name, method, packed, size = member
                 end = archive.tell() + packed
-                if method == _DEFLATED and _WORTH_IT <= size <= budget and selection.wants(name):
+                if method == _DEFLATED and _SMALLEST_INFLATED_EARLY <= size <= budget and selection.wants(name):
                     budget -= size
                     path = os.path.join(folder, f"member-{offset}")
                     with _step_for(size) as step:
                         done[offset] = _write_behind(path, inflated(_until(archive, end, step, beat), step), size)
                 archive.seek(end)
-        except Exception:  # the unpacker will meet the same fault, and tell it
+        except Exception:  # the unpacker will hit the same fault, and report it
             pass
     return done
 
@@ -86,6 +92,7 @@ def _step_for(size: int) -> Iterator[int]:
 
 
 def _next_member(archive: Follower) -> tuple[int, str, int, int, int] | None:
+    """Reads a local header. Returns its offset, and the member's name, method, packed size and full size."""
     offset = archive.tell()
     magic, flags, method, packed, size, name_length, extra_length = LOCAL_HEADER.unpack(
         archive.exactly(LOCAL_HEADER.size)
@@ -105,7 +112,7 @@ def _until(archive: Follower, end: int, step: int, beat: Callable[[], None]) -> 
 
 
 def _write_behind(path: str, chunks: Iterable[bytes], most: int) -> Written:
-    """Writes in another thread, so that inflating, the longest step, never waits for the disk."""
+    """Writes a file in another thread, so that inflating, the slowest step, never waits for the disk."""
     waiting: queue.Queue[bytes] = queue.Queue(2)
     arriving = iter(waiting.get, b"")
 
@@ -121,7 +128,8 @@ def _write_behind(path: str, chunks: Iterable[bytes], most: int) -> Written:
     try:
         for chunk in chunks:
             waiting.put(chunk)
-            if (size := size + len(chunk)) > most:
+            size += len(chunk)
+            if size > most:
                 break
     finally:
         waiting.put(b"")

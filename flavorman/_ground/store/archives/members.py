@@ -32,6 +32,8 @@ Kind = Literal["file", "folder", "link", "hard link", "special"]
 
 
 class Member(NamedTuple):
+    """One entry of an archive. `extract` writes its content to a path."""
+
     name: str
     kind: Kind
     size: int
@@ -40,7 +42,7 @@ class Member(NamedTuple):
 
 
 def looks_like_an_archive(start: bytes) -> bool:
-    """`start` is a file's first 512 bytes."""
+    """Returns whether a file's first 512 bytes are those of a zip, a tar or a compressed file."""
     return start.startswith(_ZIP_STARTS + _COMPRESSED_STARTS) or _is_tar_header(start)
 
 
@@ -52,7 +54,9 @@ def _is_tar_header(block: bytes) -> bool:
     return True
 
 
-class _Beating(io.FileIO):
+class _HeartbeatFile(io.FileIO):
+    """A file that calls `beat` on every read."""
+
     def __init__(self, path: str, beat: Callable[[], None]) -> None:
         super().__init__(path)
         self._beat = beat
@@ -63,10 +67,13 @@ class _Beating(io.FileIO):
 
 
 class Archive(io.BufferedReader):
-    """`early` holds members that are already inflated; `beat` is called while the work moves on."""
+    """An open zip, tar or conda archive.
+
+    `early` holds the members that are already inflated. `beat` is called whenever the work makes progress.
+    """
 
     def __init__(self, path: str, early: dict[int, Written], beat: Callable[[], None]) -> None:
-        super().__init__(_Beating(path, beat))
+        super().__init__(_HeartbeatFile(path, beat))
         self._early = early
         self._zip: zipfile.ZipFile | None = None
         self._is_reading_directory = False
@@ -82,11 +89,14 @@ class Archive(io.BufferedReader):
             self._is_reading_directory = False
         if payload := _conda_payload(self._zip):
             return _checked(_tar_members(zstd_module().open(self._zip.open(payload)), "r|"))
-        # A zip has a directory, so it is refused before anything is written.
+        # A zip has a directory, so all its entries are checked before anything is written.
         return iter(list(_checked(_zip_members(self._zip, self, self._early))))
 
     def read(self, size: int | None = -1, /) -> bytes:
-        """zipfile reads the directory in one piece, so its entries can be counted before any is parsed."""
+        """Reads from the file, and enforces the limits on a zip's directory.
+
+        zipfile reads the directory in one piece, so its entries can be counted before any is parsed.
+        """
         if self._is_reading_directory and (size or 0) > _LARGEST_DIRECTORY:
             raise Unavailable(f"its list of entries is larger than the limit of {_LARGEST_DIRECTORY >> 20} MiB")
         data = super().read(size)
@@ -96,7 +106,7 @@ class Archive(io.BufferedReader):
 
 
 def _conda_payload(archive: zipfile.ZipFile) -> str | None:
-    """A .conda file is a zip that holds its files as one compressed tar."""
+    """Returns the name of the compressed tar that holds a .conda file's content; None for any other zip."""
     names = archive.namelist()
     payloads = [name for name in names if name.startswith("pkg-") and name.endswith(".tar.zst")]
     return payloads[0] if "metadata.json" in names and len(payloads) == 1 else None
@@ -107,6 +117,7 @@ def _too_many() -> Unavailable:
 
 
 def _checked(members: Iterator[Member]) -> Iterator[Member]:
+    """Yields the members with normalised names. Raises Unavailable for an unsafe one, or if a limit is passed."""
     total = 0
     for count, member in enumerate(members, 1):
         total += member.size
@@ -143,11 +154,12 @@ def _zip_members(archive: zipfile.ZipFile, file: IO[bytes], early: dict[int, Wri
         if ready and (ready.size, ready.crc32) == (info.file_size, info.CRC):
             os.rename(ready.path, path)
             return ready
-        with archive.open(info) as member:  # which also checks the local header
+        with archive.open(info) as member:  # opening the member also checks its local header
             chunks = _chunks(member, info.file_size)
             if info.compress_type == zipfile.ZIP_DEFLATED:
                 file.seek(info.header_offset)
-                file.seek(sum(LOCAL_HEADER.unpack(file.read(LOCAL_HEADER.size))[-2:]), os.SEEK_CUR)
+                *_, name_length, extra_length = LOCAL_HEADER.unpack(file.read(LOCAL_HEADER.size))
+                file.seek(name_length + extra_length, os.SEEK_CUR)
                 chunks = inflated(_chunks(file, info.compress_size))
             written = write_file(path, chunks, info.file_size, bool(info.external_attr >> 16 & stat.S_IXUSR))
         if (written.size, written.crc32) != (info.file_size, info.CRC):
@@ -163,7 +175,10 @@ def _zip_members(archive: zipfile.ZipFile, file: IO[bytes], early: dict[int, Wri
 
 
 def _zip_name(info: zipfile.ZipInfo) -> str:
-    """Info-ZIP and macOS write UTF-8 without saying so, and zipfile then reads the DOS code page."""
+    """Returns a member's name, decoded as UTF-8 where that is possible.
+
+    Info-ZIP and macOS write UTF-8 without flagging it, and zipfile then decodes it with the DOS code page.
+    """
     if info.flag_bits & _NAME_IS_UTF8:
         return info.orig_filename
     try:
@@ -174,7 +189,10 @@ def _zip_name(info: zipfile.ZipInfo) -> str:
 
 class _TarInfo(tarfile.TarInfo):
     def _proc_member(self, archive: tarfile.TarFile) -> Any:
-        """tarfile's hook for subclasses. It would read an extended header into memory, whatever size that claims."""
+        """Refuses a header with an impossible size. This is tarfile's hook for subclasses.
+
+        tarfile would read an extended header into memory, whatever size it claims.
+        """
         if self.size < 0 or (self.type in _EXTENDED_HEADERS and self.size > _LARGEST_EXTENDED_HEADER):
             raise Unavailable(f"it is a damaged archive (a header claims {self.size} bytes)")
         return super()._proc_member(archive)  # type: ignore[misc]
@@ -197,4 +215,8 @@ def _tar_members(file: IO[bytes], mode: Literal["r:*", "r|"] = "r:*") -> Iterato
 def _tar_kind(info: tarfile.TarInfo) -> Kind:
     if info.isdir() or info.type in (_FOLDER_OF_A_BACKUP, _VOLUME_LABEL):
         return "folder"
-    return "file" if info.isfile() else "link" if info.issym() else "hard link" if info.islnk() else "special"
+    if info.isfile():
+        return "file"
+    if info.issym():
+        return "link"
+    return "hard link" if info.islnk() else "special"

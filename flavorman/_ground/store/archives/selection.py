@@ -1,4 +1,4 @@
-"""Which of an artifact's files are unpacked."""
+"""Decides which of an artifact's files are unpacked."""
 
 import posixpath
 import re
@@ -28,16 +28,18 @@ def is_library(path: str) -> bool:
 
 
 def matches(path: str, patterns: tuple[str, ...]) -> bool:
-    """A pattern may name the whole path, or the file alone."""
+    """Returns whether any pattern matches the whole path, or the file's name alone."""
     names = (path, posixpath.basename(path))
     return any(pattern in names or fnmatchcase(name, pattern) for pattern in patterns for name in names)
 
 
-def _is_kept_anyway(path: str) -> bool:
+def _is_kept_by_default(path: str) -> bool:
     return is_library(path) or is_header(path) or is_licence(path)
 
 
 class MemberFilter(NamedTuple):
+    """Picks the files to unpack: the libraries, headers and licences that `ignore` leaves, and all that `keep` adds."""
+
     keep: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     libraries: bool = True
@@ -45,11 +47,14 @@ class MemberFilter(NamedTuple):
     def wants(self, path: str) -> bool:
         if not self.libraries and is_library(path):
             return False
-        return matches(path, self.keep) or (_is_kept_anyway(path) and not matches(path, self.ignore))
+        return matches(path, self.keep) or (_is_kept_by_default(path) and not matches(path, self.ignore))
 
 
 def selection_of(artifact: Artifact) -> MemberFilter:
-    """Empty in the usual case, so that manifests that name one artifact share its cache entry."""
+    """Returns the filter for an artifact's files.
+
+    It is empty in the usual case, so that manifests that name the same artifact share one cache entry.
+    """
     named = (*artifact.required_files, *(artifact.api.headers if isinstance(artifact, Build) else ()))
     usual = MemberFilter(artifact.keep, artifact.ignore)
     programs = artifact.spellings_of(artifact.programs) if isinstance(artifact, Build) else ()

@@ -1,4 +1,4 @@
-"""The files and links that an archive would leave if all of it were unpacked. Nothing here touches the disk."""
+"""Models the files and links that unpacking a whole archive would leave. Nothing here touches the disk."""
 
 import posixpath
 
@@ -14,7 +14,7 @@ class Tree:
         self.links: dict[str, str] = {}  # by real path, the target as it was written
 
     def add(self, number: int, member: Member) -> str:
-        """Returns the entry's real path. As with tar, it takes the place of an earlier one there."""
+        """Adds an entry, and returns its real path. As with tar, it replaces any earlier entry at that path."""
         path = self._real(member.name)
         if member.kind == "folder":
             return path
@@ -31,7 +31,7 @@ class Tree:
         return path
 
     def end_of(self, path: str) -> str:
-        """Follows every link on the way, as the kernel does."""
+        """Returns the path that results from following every link in this one, as the kernel does."""
         if not self.links:
             return path
         steps, followed = path.split("/")[::-1], 0

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class Unpacked(NamedTuple):
+    """The files and links that were unpacked."""
+
     files: dict[str, tuple[int, int]]  # path: size and CRC-32
     links: dict[str, str]  # path: the file or folder that it leads to, relative to the link
 
@@ -32,7 +34,10 @@ def unpack(
     early: dict[int, Written] | None = None,
     beat: Callable[[], None] = lambda: None,
 ) -> Unpacked:
-    """`early` holds members that are already inflated; `beat` is called while the work moves on."""
+    """Unpacks the selected files under `root`. Raises Unavailable if the archive is damaged or unsafe.
+
+    `early` holds the members that are already inflated. `beat` is called whenever the work makes progress.
+    """
     from flavorman._ground.store.archives.members import Archive
 
     os.makedirs(root, exist_ok=True)
@@ -55,7 +60,10 @@ def unpack(
 
 
 def _errors_of_readers() -> tuple[type[Exception], ...]:
-    """They have no common base, and a Python may lack some of the modules."""
+    """Returns the exception types that the archive readers raise.
+
+    They have no common base, and a Python may lack some of the modules.
+    """
     names = {
         "zipfile": "BadZipFile",
         "tarfile": "TarError",
@@ -69,7 +77,7 @@ def _errors_of_readers() -> tuple[type[Exception], ...]:
 
 
 class _Unpacking:
-    """No link is made until every file is written, so nothing can be written through one."""
+    """One run of unpacking. No link is made until every file is written, so nothing can be written through a link."""
 
     def __init__(self, archive: "Archive", root: str, beat: Callable[[], None]) -> None:
         from flavorman._ground.store.archives.tree import Tree
@@ -83,7 +91,7 @@ class _Unpacking:
         tree = self._tree
         self._write_while_listing(selection)
 
-        # Only now is it known which other files are wanted: those that a wanted name leads to.
+        # Only now that all links are known can the other wanted files be found: those that a wanted name leads to.
         behind_links = [_through_links(pattern, tree.end_of) for pattern in selection.keep]
         selection = selection._replace(keep=tuple(dict.fromkeys([*selection.keep, *behind_links])))
         ends = {link: tree.end_of(link) for link in tree.links}
@@ -94,10 +102,13 @@ class _Unpacking:
         links = to_files | {path: path for path in wanted if path not in self._files}  # the latter are hard links
         links = {link: self._written[tree.files[end]] for link, end in links.items()}
         links |= _links_to_folders_of([*self._files, *links], ends)
-        return Unpacked(self._files, self._make(links))
+        return Unpacked(self._files, self._make_links(links))
 
     def _write_while_listing(self, selection: MemberFilter) -> None:
-        """A tar can only be read from its start, so what is plainly wanted is written in the first pass."""
+        """Lists the archive, and writes the files that are wanted under their own names.
+
+        They are written in this first pass because a tar can only be read from its start.
+        """
         numbers: dict[str, int] = {}
         for number, member in enumerate(self._archive.members()):
             path = self._tree.add(number, member)
@@ -115,12 +126,13 @@ class _Unpacking:
                     self._write(number, member, paths[number])
 
     def _write(self, number: int, member: "Member", path: str) -> None:
-        written = member.extract(self._place(path))
+        written = member.extract(self._prepare_path(path))
         self._files[path], self._written[number] = (written.size, written.crc32), path
 
-    def _make(self, links: dict[str, str]) -> dict[str, str]:
-        # Every folder first: one that a link would be named like is then a clash, and no way through it.
-        places = {link: self._place(link) for link in links}
+    def _make_links(self, links: dict[str, str]) -> dict[str, str]:
+        """Makes the links, and returns those that were made. Where links are unsupported, a file is copied instead."""
+        # All folders are made first. A link with the name of one of them then clashes, and no path can lead through it.
+        places = {link: self._prepare_path(link) for link in links}
         made = {}
         for link, end in links.items():
             self._beat()
@@ -136,7 +148,7 @@ class _Unpacking:
                     self._files[link] = self._files[end]
         return made
 
-    def _place(self, inner: str) -> str:
+    def _prepare_path(self, inner: str) -> str:
         path = on_disk(self._root, inner)
         os.makedirs(os.path.dirname(path), exist_ok=True)
         return path
@@ -148,7 +160,7 @@ def _through_links(pattern: str, end_of: Callable[[str], str]) -> str:
 
 
 def _links_to_folders_of(kept: Iterable[str], ends: dict[str, str]) -> dict[str, str]:
-    """Picks the links that lead to a folder with something kept in it, be that only another such link."""
+    """Picks the links that lead to a folder that holds something kept, even if that is only another such link."""
     leading_to = defaultdict(list)
     for link, end in ends.items():
         leading_to[end].append(link)

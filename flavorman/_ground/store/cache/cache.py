@@ -1,4 +1,4 @@
-"""Finds and publishes entries. An entry appears by one rename, so it is either whole or absent."""
+"""Finds and publishes cache entries. An entry appears by one rename, so it is either complete or absent."""
 
 import errno
 import os
@@ -23,14 +23,17 @@ _MOVE_IT = "set FLAVORMAN_CACHE_DIR to another folder"
 
 
 class Cache:
-    """`runs_programs` means that the builds' own programs are wanted, as they are by `env` and `run`."""
+    """The user's own cache, and the shared caches that are only read.
+
+    `runs_programs` means that the builds' own programs are needed, as they are by `env` and `run`.
+    """
 
     def __init__(self, runs_programs: bool = False) -> None:
         self.own = settings.cache_dir()
         self.shared = [folder for folder in settings.shared_caches() if folder != self.own]
-        self.suspect: set[str] = set()  # entries whose every byte is to be checked
+        self.suspect: set[str] = set()  # the entries whose every byte must be checked
         self._runs_programs = runs_programs
-        self._verified: dict[str, verified.Stamps] = {}  # by the folder of each entry that was found whole
+        self._verified: dict[str, verified.Stamps] = {}  # by the folder of each entry that was found intact
 
     def is_own(self, entry: Entry) -> bool:
         return self.owns(entry.folder)
@@ -39,21 +42,21 @@ class Cache:
         return bool(self.own) and os.path.dirname(entry_folder) == layout.part(self.own or "", "entries")
 
     def find(self, entry_id: str) -> Entry | None:
-        """Returns the entry, with a lease on it, if a cache has it and all of its bytes are right."""
+        """Returns the entry, with a lease on it, if a cache has it and it is intact."""
         for cache in filter(None, [self.own, *self.shared]):
             if entry := self._leased(os.path.join(layout.part(cache, "entries"), entry_id), cache == self.own):
                 return entry if cache == self.own else self._runnable(entry)
         return None
 
     def require_whole(self, path: str) -> None:
-        """Raises `bad-binary` if a file that the user named lies in a cache's entry, and that is damaged."""
+        """Raises `bad-binary` if a file that the user named lies in a cache entry that is damaged."""
         folder, is_in_entry, _ = os.path.realpath(path).partition(os.sep + layout.FILES + os.sep)
         entry = read_entry(folder) if is_in_entry else None
         if entry and not self._leased(folder, self.is_own(entry)):
             raise FlavormanError("bad-binary", f"The cache entry {folder} has changed since it was fetched.")
 
     def watch(self, entry: Entry) -> None:
-        """Makes a receipt depend on an entry's files as they were verified, and on no earlier cache gaining it."""
+        """Makes the receipt depend on an entry's files as verified, and on its absence from the earlier caches."""
         for cache in filter(None, [self.own, *self.shared]):
             folder = os.path.join(layout.part(cache, "entries"), os.path.basename(entry.folder))
             recorded.stamp(os.path.join(folder, layout.INDEX))
@@ -61,24 +64,29 @@ class Cache:
                 break
         recorded.stamp(os.path.join(entry.folder, layout.DAMAGED))
         for inner, stamp in self._verified[entry.folder].items():
-            if not is_header(inner) and not is_licence(inner):  # which no warm start uses
+            if not is_header(inner) and not is_licence(inner):  # no warm start uses headers or licences
                 recorded.stamp_as_it_was(entry.path(inner), stamp)
 
     def _leased(self, folder: str, is_own: bool) -> Entry | None:
-        if is_own and not os.path.exists(os.path.join(folder, layout.USED)):  # some copies leave out empty files
+        """Returns the entry in this folder, with a lease on it; None if it is missing or damaged."""
+        # Some ways of copying a cache leave out empty files.
+        if is_own and not os.path.exists(os.path.join(folder, layout.USED)):
             mark(folder, layout.USED)
-        receipts.take_lease(folder, mark_used=is_own)  # first, so that a prune cannot come between
+        receipts.take_lease(folder, mark_used=is_own)  # before the check, so that a prune cannot come in between
         entry = read_entry(folder)
-        if entry and self._is_whole(entry, is_own):
+        if entry and self._is_intact(entry, is_own):
             return entry
         receipts.release_leases([folder])
         return None
 
-    def _is_whole(self, entry: Entry, is_own: bool) -> bool:
-        """Reads every byte, unless that has been done since the files were last written to."""
+    def _is_intact(self, entry: Entry, is_own: bool) -> bool:
+        """Returns whether an entry is undamaged.
+
+        Every byte is read, unless that has been done since the files were last written to.
+        """
         stamps = verified.stamps_of(entry)
         is_suspect = entry.folder in self.suspect or os.path.exists(os.path.join(entry.folder, layout.DAMAGED))
-        if is_suspect or not verified.is_on_record(entry, stamps):
+        if is_suspect or not verified.is_recorded(entry, stamps):
             if is_own:
                 make_programs_executable(entry)
                 stamps = verified.stamps_of(entry)
@@ -86,13 +94,14 @@ class Cache:
             if damage := entry.damage(thorough=True):
                 log.info("the cache entry %s is damaged: %s", entry.folder, damage[0])
                 return False
-            verified.put_on_record(entry, stamps, may_write_to_it=is_own)
+            verified.record(entry, stamps, may_write_to_it=is_own)
         self._verified[entry.folder] = stamps
         return True
 
     def _runnable(self, shared: Entry) -> Entry:
         """Copies a shared entry into the user's own cache if its programs are needed and are not executable."""
-        are_needed = self._runs_programs or shared.about["kind"] == "runtime"  # as ptxas is
+        # A runtime's programs, such as ptxas, are always needed.
+        are_needed = self._runs_programs or shared.about["kind"] == "runtime"
         if not are_needed or not programs_that_cannot_run(shared):
             return shared
         import shutil
@@ -105,6 +114,7 @@ class Cache:
         return shared
 
     def part(self, name: str) -> str:
+        """Returns the path of a folder in the user's own cache, such as `entries`."""
         if not self.own:
             raise FlavormanError(
                 "cache-error", "There is no home folder to keep the cache in; set FLAVORMAN_CACHE_DIR to a folder."
@@ -123,11 +133,8 @@ class Cache:
             yield
         except OSError as error:
             full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-            fix = (
-                f"Free some room (`flavorman cache prune`), or {_MOVE_IT}"
-                if full
-                else f"Make it writable, or {_MOVE_IT}"
-            )
+            remedy = "Free some room (`flavorman cache prune`)" if full else "Make it writable"
+            fix = f"{remedy}, or {_MOVE_IT}"
             raise FlavormanError(
                 "cache-error", f"Cannot write to the cache at {self.own}: {words.cause(error)}. {fix}."
             ) from None
@@ -146,19 +153,23 @@ class Cache:
             )
 
     def publish(self, staged: str, entry_id: str) -> Entry:
-        """`staged` is directly inside a workspace, which also takes any damaged entry that is in the way."""
+        """Moves a staged folder into the cache, and returns its entry with a lease on it.
+
+        `staged` must be directly inside a workspace. A damaged entry that is in the way is moved into that workspace.
+        """
         os.makedirs(self.part("entries"), exist_ok=True)
         folder = os.path.join(self.part("entries"), entry_id)
         mark(os.path.dirname(staged), layout.PUBLISHING + entry_id)  # keeps a prune away until the lease is taken
         failure = OSError(errno.EIO, "a new entry did not stay whole")
         for attempt in range(5):
-            receipts.release_leases([folder])  # which may be on an earlier entry of this name
+            receipts.release_leases([folder])  # the lease may be on an earlier entry of this name
             try:
                 os.rename(staged, folder)
                 self.suspect.discard(folder)
             except OSError as error:
                 failure = error
-            if entry := self._leased(folder, is_own=True):  # ours, or that of a process that was quicker
+            # This process's entry, or that of a process that was quicker.
+            if entry := self._leased(folder, is_own=True):
                 return entry
             if os.path.exists(os.path.join(folder, layout.PINNED)):
                 mark(staged, layout.PINNED)
@@ -168,14 +179,15 @@ class Cache:
 
 
 def stage_entry(staged: str, about: dict[str, str], content: "Unpacked") -> None:
-    """Makes a folder of files that have just been written, and checksummed on the way, ready to be published."""
+    """Prepares a folder for publishing. Its files must have just been written, and checksummed on the way."""
     write_index(staged, about, content)
     entry = Entry(staged, about, content.files, content.links)
     make_programs_executable(entry)
-    verified.put_on_record(entry, verified.stamps_of(entry), may_write_to_it=True)
+    verified.record(entry, verified.stamps_of(entry), may_write_to_it=True)
 
 
 def mark(entry_folder: str, marker: str) -> None:
+    """Creates an empty marker file in an entry, if that is possible."""
     with suppress(OSError):
         open(os.path.join(entry_folder, marker), "ab").close()
 

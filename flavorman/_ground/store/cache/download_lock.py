@@ -1,4 +1,4 @@
-"""Lets one of many processes download while the rest wait. It saves traffic; nothing else depends on it.
+"""Lets one of many processes download while the rest wait. This only saves traffic, and nothing else depends on it.
 
 filelock is not used: a waiter must see whether the holder is making progress, and entries need shared locks.
 """
@@ -13,13 +13,16 @@ from flavorman._ground.base import heartbeat, settings
 from flavorman._ground.store.faults import Cancelled
 from flavorman._ground.system import system
 
-# When the holder stalls, the waiters elect a second; when that stalls too, each goes its own way.
+# If the holder stalls, the waiters elect a second holder. If that one stalls too, each waiter downloads for itself.
 _ELECTIONS = 2
 
 
 @contextmanager
 def download_lock(lock: str, is_done: Callable[[], bool], cancel: threading.Event) -> Iterator[Callable[[], None]]:
-    """Waits until the work is done or is ours. Yields a function to call whenever it moves on."""
+    """Waits until another process has done the work, or it is this process's turn.
+
+    Yields a function that must be called whenever the work makes progress.
+    """
     with ExitStack() as stack:
         for election in range(_ELECTIONS):
             path = f"{lock}.{election}"
@@ -36,11 +39,14 @@ def download_lock(lock: str, is_done: Callable[[], bool], cancel: threading.Even
 
 
 def _wait(path: str, descriptor: int, is_done: Callable[[], bool], cancel: threading.Event) -> bool:
-    """False if the holder has stalled. Only this process's clock is used, since nodes' clocks differ."""
+    """Waits for the lock, or for the work to be done. Returns False if the holder has stalled.
+
+    Only this process's clock is used, since nodes' clocks differ.
+    """
     patience = 2 * settings.network_timeout()
     last_beat, since, pause = None, time.monotonic(), 0.05
     while system.try_lock(descriptor, True) is False and not is_done():
-        with suppress(OSError), open(path, "rb") as file:  # opened anew, or NFS would serve it from memory
+        with suppress(OSError), open(path, "rb") as file:  # reopened each time, or NFS would serve stale bytes
             if (beat := file.read(16)) != last_beat:
                 last_beat, since = beat, time.monotonic()
         if time.monotonic() - since > patience:
@@ -53,6 +59,7 @@ def _wait(path: str, descriptor: int, is_done: Callable[[], bool], cancel: threa
 
 
 def _signs_of_life(descriptor: int) -> Callable[[], None]:
+    """Returns a function that shows the waiters progress, by writing new random bytes to the lock's file."""
     last = 0.0
 
     def beat() -> None:

@@ -1,4 +1,4 @@
-"""One published entry of a cache."""
+"""Reads, writes and checks the index of one cache entry."""
 
 import hashlib
 import json
@@ -22,6 +22,7 @@ _CHUNK = 1 << 18
 
 
 def id_of(artifact: Artifact) -> str:
+    """Returns the name of an artifact's entry: its hash, with a suffix if the selection of files is unusual."""
     selection = selection_of(artifact)
     patterns = json.dumps([selection.keep, selection.ignore]).encode()
     suffix = "" if selection == MemberFilter() else "-" + hashlib.sha256(patterns).hexdigest()[:8]
@@ -29,10 +30,12 @@ def id_of(artifact: Artifact) -> str:
 
 
 class Entry(NamedTuple):
+    """One published entry of a cache, as its index describes it."""
+
     folder: str
     about: dict[str, str]  # kind (build, runtime, bindings or headers), engine, version, flavor, file, sha256
-    files: dict[str, tuple[int, int]]
-    links: dict[str, str]
+    files: dict[str, tuple[int, int]]  # by path: the size and CRC-32
+    links: dict[str, str]  # by path: the target, relative to the link
 
     @property
     def root(self) -> str:
@@ -42,7 +45,7 @@ class Entry(NamedTuple):
         return on_disk(self.root, inner)
 
     def damage(self, thorough: bool = False) -> list[str]:
-        """What is wrong with it. Only a thorough look reads the files."""
+        """Lists what is wrong with the entry. Only a thorough check reads the files' content."""
         found = []
         for inner, (size, crc32) in self.files.items():
             try:
@@ -65,22 +68,22 @@ class Entry(NamedTuple):
 def write_index(folder: str, about: dict[str, str], content: "Unpacked") -> None:
     body = {"about": about, "files": content.files, "links": content.links}
     with open(os.path.join(folder, layout.INDEX), "wb") as file:
-        file.write(_sealed(body))
+        file.write(_with_checksum(body))
     open(os.path.join(folder, layout.USED), "wb").close()
 
 
 def read_entry(folder: str) -> Entry | None:
-    """None if there is no such entry, or its index is damaged."""
+    """Returns the entry in this folder; None if there is none, or its index is damaged."""
     try:
         with open(os.path.join(folder, layout.INDEX), "rb") as file:
             data = file.read()
         body = json.loads(data)["entry"]
-        return Entry(folder, body["about"], body["files"], body["links"]) if data == _sealed(body) else None
+        return Entry(folder, body["about"], body["files"], body["links"]) if data == _with_checksum(body) else None
     except (OSError, ValueError, LookupError, TypeError):
         return None
 
 
-def _sealed(body: object) -> bytes:
+def _with_checksum(body: object) -> bytes:
     return json.dumps({"sha256": hashlib.sha256(json.dumps(body).encode()).hexdigest(), "entry": body}).encode()
 
 

@@ -21,13 +21,15 @@ from flavorman._ground.system import system
 
 _LOCK_NAME = re.compile(rf"{ID.pattern}\.[0-9]")
 
-Named = list[tuple[str, SpecifierSet | None]]  # engines, each with the versions that are meant
+Named = list[tuple[str, SpecifierSet | None]]  # engines' names, each with a specifier of its versions
 
 
 @dataclass(frozen=True)
 class ListedEntry:
+    """A cache entry, with its size and last use."""
+
     folder: str
-    entry: Entry | None  # None where its index is damaged
+    entry: Entry | None  # None if its index is damaged
     is_own: bool
     size: int
     last_used: float
@@ -46,15 +48,15 @@ class ListedEntry:
             return f"{about['engine']} {about['version']} {about['flavor']}"
         if about["kind"] in ("bindings", "headers"):
             return f"{about['engine']} {about['kind']}"
-        return (
-            words.short_file_name(about["file"])
-            if "file" in about
-            else f"damaged entry {os.path.basename(self.folder)}"
-        )
+        if "file" in about:
+            return words.short_file_name(about["file"])
+        return f"damaged entry {os.path.basename(self.folder)}"
 
 
 @dataclass(frozen=True)
 class Pruned:
+    """What a prune removed, and what it had to leave."""
+
     removed: list[ListedEntry]
     in_use: list[ListedEntry]
     abandoned: dict[str, int]  # temporary folders and their sizes
@@ -86,7 +88,10 @@ def _listed(folder: str, is_own: bool) -> ListedEntry:
 
 
 def prune(cache: Cache, engines: Named, older_than: float | None, everything: bool, dry_run: bool) -> Pruned:
-    """With no engine, age or `everything`, only what is abandoned or has lost its index goes."""
+    """Removes the chosen entries of the user's own cache, unless they are in use.
+
+    With no engine, age or `everything`, it removes only abandoned folders and entries that have lost their index.
+    """
     own = [listed for listed in list_entries(cache) if listed.is_own]
 
     def is_chosen(listed: ListedEntry) -> bool:
@@ -102,8 +107,10 @@ def prune(cache: Cache, engines: Named, older_than: float | None, everything: bo
     result = Pruned([], [], {folder: _size_of(folder) for folder in abandoned_in(cache.part("tmp"))})
     for listed in filter(is_chosen, own):
         is_mapped = any(path.startswith(os.path.realpath(listed.folder) + os.sep) for path in mapped)
-        is_gone = not is_mapped and _remove_unless_held(cache, listed.folder, dry_run)
-        (result.removed if is_gone else result.in_use).append(listed)
+        if not is_mapped and _remove_unless_held(cache, listed.folder, dry_run):
+            result.removed.append(listed)
+        else:
+            result.in_use.append(listed)
     if not dry_run:
         for folder in result.abandoned:
             shutil.rmtree(folder, ignore_errors=True)
@@ -117,13 +124,19 @@ def prune(cache: Cache, engines: Named, older_than: float | None, everything: bo
 
 
 def discard(listed: ListedEntry) -> None:
-    """Marks a damaged entry, since a start reads only the files that have been written to, and a disk can fail too."""
+    """Marks an entry as damaged, so that the next start checks all of its bytes.
+
+    A start otherwise rereads only files that have been written to, and would miss damage from a failing disk.
+    """
     if listed.is_own:
         mark(listed.folder, layout.DAMAGED)
 
 
 def _is_named(listed: ListedEntry, engines: Named) -> bool:
-    """With a version, an engine names only those builds, and not the runtimes that its other builds may need."""
+    """Returns whether `engines` names every engine that uses this entry.
+
+    An engine with a specifier names only those builds, and not the runtimes that its other builds may need.
+    """
     version = as_version(listed.about.get("version")) if listed.about["kind"] == "build" else None
     named = {name for name, versions in engines if not versions or (version and versions.contains(version, True))}
     return _users_of(listed) <= named
@@ -134,20 +147,23 @@ def cached_engines(cache: Cache) -> set[str]:
 
 
 def _users_of(listed: ListedEntry) -> set[str]:
-    """A runtime may serve more engines than the one that fetched it."""
+    """Returns the engines that use an entry. A runtime may serve more engines than the one that fetched it."""
     later = (name.removeprefix(layout.USER) for name in _names_in(listed.folder) if name.startswith(layout.USER))
     return {listed.about.get("engine", ""), *later}
 
 
 def _remove_unless_held(cache: Cache, folder: str, dry_run: bool) -> bool:
-    """Holds the entry's lock until it is out of sight, so that no start can take a lease on it in between."""
+    """Removes an entry unless a process holds it, and returns whether it is gone, or would be in a dry run.
+
+    The entry stays locked until it has been moved away, so that no start can take a lease on it in between.
+    """
     with ExitStack() as stack:
         scratch = "" if dry_run else stack.enter_context(cache.workspace())
         with suppress(OSError):
             marker = stack.enter_context(open(os.path.join(folder, layout.USED), "r+b"))
             if system.try_lock(marker.fileno(), True) is False:
                 return False
-            if system.NAME == "windows":  # which refuses to move a folder while any process has a file in it open
+            if system.NAME == "windows":  # Windows refuses to move a folder while any file in it is open
                 marker.close()
         if _is_being_published(cache, os.path.basename(folder)):
             return False

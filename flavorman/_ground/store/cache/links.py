@@ -1,4 +1,4 @@
-"""Folders of links, which show a program's loader or a shell only the files that it needs, under the right names."""
+"""Makes folders of links, which show a loader or a shell only the files that it needs, under the right names."""
 
 import hashlib
 import os
@@ -14,11 +14,14 @@ def folder_of_links(targets: dict[str, str]) -> str | None:
     """Returns a folder that has a link of each name to its target; None if there is nowhere to make one."""
     name = hashlib.sha256(ascii(sorted(targets.items())).encode()).hexdigest()[:32]
     cache, private = settings.cache_dir(), system.private_dir()
-    if cache and _is_filled(folder := os.path.join(layout.part(cache, "links"), name), targets):
-        return folder
+    if cache:
+        folder = os.path.join(layout.part(cache, "links"), name)
+        if _fill(folder, targets):
+            return folder
     with suppress(OSError):
         os.makedirs(private, 0o700, exist_ok=True)
-        if receipts.is_ours(os.lstat(private)) and _is_filled(folder := os.path.join(private, "links", name), targets):
+        folder = os.path.join(private, "links", name)
+        if receipts.is_ours(os.lstat(private)) and _fill(folder, targets):
             return folder
     return None
 
@@ -34,7 +37,8 @@ def clear_dangling(parent: str) -> None:
                 os.rmdir(folder)
 
 
-def _is_filled(folder: str, targets: dict[str, str]) -> bool:
+def _fill(folder: str, targets: dict[str, str]) -> bool:
+    """Makes the folder and its links, and returns whether that worked."""
     if not fits_on_a_search_path(folder):
         return False
     try:
@@ -42,7 +46,7 @@ def _is_filled(folder: str, targets: dict[str, str]) -> bool:
         for name, target in targets.items():
             link = os.path.join(folder, name)
             if os.path.lexists(link) and not (os.path.islink(link) and os.readlink(link) == target):
-                os.remove(link)  # a copy of the cache has turned it into a file
+                os.remove(link)  # copying the cache has turned the link into a file
             with suppress(FileExistsError):
                 os.symlink(target, link)
             recorded.note_identity(link)
@@ -52,5 +56,8 @@ def _is_filled(folder: str, targets: dict[str, str]) -> bool:
 
 
 def fits_on_a_search_path(folder: str) -> bool:
-    """A search path has no way to quote, and glibc splits one at semicolons too."""
+    """Returns whether a folder's path has no separator of search paths in it.
+
+    A search path has no way to quote one, and glibc splits at semicolons too.
+    """
     return os.pathsep not in folder and (system.NAME != "linux" or ";" not in folder)

@@ -1,4 +1,4 @@
-"""Entries of files that flavorman makes itself: compiled bindings, and the headers that a lock carries."""
+"""Makes cache entries for files that flavorman writes itself: compiled bindings, and the headers in a lock."""
 
 import hashlib
 import os
@@ -14,7 +14,7 @@ from flavorman._ground.system import system
 
 
 def publish_files(files: dict[str, bytes], about: dict[str, str], cache: Cache, entry_id: str) -> Entry:
-    """Raises `cache-error` if the cache cannot be written."""
+    """Writes the files as a new entry, and returns it. Raises `cache-error` if the cache cannot be written."""
     from flavorman._ground.store.archives.inflate import write_file
     from flavorman._ground.store.archives.unpack import Unpacked
 

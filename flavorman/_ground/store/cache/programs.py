@@ -15,7 +15,7 @@ def programs_that_cannot_run(entry: Entry) -> list[str]:
 
 
 def make_programs_executable(entry: Entry) -> None:
-    """Whoever may read a program may then run it."""
+    """Lets everyone who may read one of an entry's programs also run it."""
     for path in programs_that_cannot_run(entry):
         with suppress(OSError):
             mode = os.stat(path).st_mode

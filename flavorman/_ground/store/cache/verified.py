@@ -1,8 +1,8 @@
-"""Remembers that every byte of an entry was right, for as long as none of its files is written to.
+"""Records that every byte of an entry was verified. The record is valid until one of the files is written to.
 
-The record is a digest of the files' sizes and times. It includes the time of the last change, which no program can
-set back, so a copy of an entry counts as written to. It is kept in the entry. For an entry that this user may not
-write to, it is kept with the user's receipts.
+The record is a digest of the files' sizes and times. It includes the time of the last change, which no program can set
+back, so a copy of an entry counts as written to. The record is kept in the entry, or with the user's receipts if this
+user may not write to the entry.
 """
 
 import hashlib
@@ -24,11 +24,12 @@ Stamps = dict[str, "FileStamp"]  # by the path inside the entry
 
 
 def stamps_of(entry: Entry) -> Stamps:
-    """Call it before the files are read."""
+    """Returns the stamps of an entry's files. Call this before the files are read."""
     return {inner: recorded.settled_stamp(entry.path(inner)) for inner in [*entry.files, *entry.links]}
 
 
-def is_on_record(entry: Entry, stamps: Stamps) -> bool:
+def is_recorded(entry: Entry, stamps: Stamps) -> bool:
+    """Returns whether the entry was verified when its files had these stamps."""
     digest = _digest_of(entry, stamps)
     with suppress(OSError), open(os.path.join(entry.folder, layout.VERIFIED), "rb") as file:
         if file.read() == digest:
@@ -36,8 +37,8 @@ def is_on_record(entry: Entry, stamps: Stamps) -> bool:
     return any(receipts.read(folder, digest) for folder in receipts.folders(receipt_files.ANY_NODE))
 
 
-def put_on_record(entry: Entry, stamps: Stamps, may_write_to_it: bool) -> None:
-    """A record that is lost or torn only makes a later start read the files again."""
+def record(entry: Entry, stamps: Stamps, may_write_to_it: bool) -> None:
+    """Records that the entry is verified. A lost or half-written record only makes a later start verify it again."""
     digest = _digest_of(entry, stamps)
     if may_write_to_it:
         with suppress(OSError), open(os.path.join(entry.folder, layout.VERIFIED), "wb") as file:
@@ -47,8 +48,7 @@ def put_on_record(entry: Entry, stamps: Stamps, may_write_to_it: bool) -> None:
 
 
 def _digest_of(entry: Entry, stamps: Stamps) -> bytes:
-    """Leaves out devices and inodes, which differ from one mount of the same files to the next."""
-    sizes_and_times = {inner: stamp and stamp[stamping.IDENTITY_LENGTH :] for inner, stamp in stamps.items()}
-    return hashlib.sha256(json.dumps([entry.files, entry.links, sizes_and_times]).encode()).digest()[
-        : stamping.CHECKSUM_SIZE
-    ]
+    """Returns the digest for the record. It omits devices and inodes, which differ between mounts of the same files."""
+    sizes_and_times = {inner: stamp[stamping.IDENTITY_LENGTH :] if stamp else None for inner, stamp in stamps.items()}
+    digest = hashlib.sha256(json.dumps([entry.files, entry.links, sizes_and_times]).encode()).digest()
+    return digest[: stamping.CHECKSUM_SIZE]

@@ -1,4 +1,4 @@
-"""Private folders for work in progress, and the clearing of those whose process has died."""
+"""Makes private folders for work in progress, and removes those whose process has died."""
 
 import hashlib
 import os
@@ -11,14 +11,15 @@ from flavorman._ground.system import system
 
 _NAME = re.compile(r"\.?flavorman-([0-9a-f]{8})-([0-9]+)-[0-9a-f]{8}")
 _OWNER = "owner"
-_IDLE_SECONDS = 3600  # after which a folder from another node counts as abandoned
+_IDLE_SECONDS = 3600  # a folder from another node counts as abandoned after this long without a change
 
 _in_use: set[str] = set()
 
 
 @contextmanager
 def workspace(parent: str, hidden: bool = False) -> Iterator[str]:
-    # Not mkdtemp, whose mode would ignore the umask and shut other users out of what is published.
+    """Yields a new folder under `parent`, and removes it afterwards."""
+    # mkdtemp is avoided, since its mode would ignore the umask, and shut other users out of what is published.
     name = f"{'.' if hidden else ''}flavorman-{_this_space()}-{os.getpid()}-{os.urandom(4).hex()}"
     folder = os.path.join(parent, name)
     os.makedirs(folder)
@@ -33,7 +34,7 @@ def workspace(parent: str, hidden: bool = False) -> Iterator[str]:
 
 
 def clear_own() -> None:
-    """Removes this process's folders, for when it is about to end with a thread still stalled in one."""
+    """Removes this process's folders. Call this when the process is about to end with a thread stalled in one."""
     for folder in list(_in_use):
         _remove(folder)
 
@@ -70,8 +71,9 @@ def _is_abandoned(parent: str, name: str) -> bool:
     if not match:
         return False
     folder = os.path.join(parent, name)
-    if match[1] == _this_space():
-        return not system.is_running(int(match[2]))
+    space, process = match.groups()
+    if space == _this_space():
+        return not system.is_running(int(process))
     latest = 0.0
     for path, _, files in os.walk(folder):
         for each in (path, *(os.path.join(path, file) for file in files)):
@@ -81,4 +83,5 @@ def _is_abandoned(parent: str, name: str) -> bool:
 
 
 def _this_space() -> str:
+    """Returns an id that is shared by the processes that can see each other's process numbers."""
     return hashlib.sha256(os.fsencode(system.node_name() + system.process_space())).hexdigest()[:8]

@@ -1,4 +1,7 @@
-"""Asks a conda channel through the user's own client, so that their mirrors apply; with none, through py-rattler."""
+"""Gets packages from a conda channel.
+
+It uses the user's own conda client, so that their mirrors apply, or py-rattler if they have none.
+"""
 
 import importlib.util
 import os
@@ -40,13 +43,13 @@ def held_copies(file: str) -> list[str]:
 def _package_folders(client: str | None) -> list[str]:
     folders = [folder for folder in (settings.text("CONDA_PKGS_DIRS") or "").split(",") if folder]
     if client:
-        with suppress(Unavailable):  # a download through the same client will tell what is wrong
+        with suppress(Unavailable):  # a download through the same client will report what is wrong
             folders += _ask(CondaTask("list folders", client, "", "", "", "", ""), lambda size: None).folders
     return list(dict.fromkeys(folders))
 
 
 def download_package(artifact: Artifact, folder: str, transfer: Transfer) -> str:
-    """Returns the package's path, under `folder`."""
+    """Downloads an artifact's package, and returns its path, which is under `folder`."""
     subdir = subdir_of(artifact.requirements.platform)
 
     def on_progress(size: int) -> None:
@@ -60,9 +63,8 @@ def download_package(artifact: Artifact, folder: str, transfer: Transfer) -> str
 def download(
     channel: str, subdir: str, file: str, folder: str, on_progress: Callable[[int], None] = lambda size: None
 ) -> str:
-    return _ask(
-        CondaTask("download", _client(), channel, subdir, parse_file_name(file).spec, file, folder), on_progress
-    ).path
+    task = CondaTask("download", _client(), channel, subdir, parse_file_name(file).spec, file, folder)
+    return _ask(task, on_progress).path
 
 
 def search(channel: str, subdir: str, name: str, folder: str) -> list[Record]:
@@ -70,10 +72,9 @@ def search(channel: str, subdir: str, name: str, folder: str) -> list[Record]:
 
 
 def solve(channel: str, subdir: str, file: str, folder: str) -> list[Record]:
-    """Lists all that would be installed with a package."""
-    return _ask(
-        CondaTask("solve", _client(), channel, subdir, parse_file_name(file).spec, file, folder), lambda size: None
-    ).records
+    """Lists all the packages that would be installed with this one."""
+    task = CondaTask("solve", _client(), channel, subdir, parse_file_name(file).spec, file, folder)
+    return _ask(task, lambda size: None).records
 
 
 def _client() -> str | None:
@@ -81,13 +82,13 @@ def _client() -> str | None:
     return next(filter(None, (shutil.which(name) for name in named if name)), None)
 
 
-def _ask(order: CondaTask, on_progress: Callable[[int], None]) -> CondaResult:
+def _ask(task: CondaTask, on_progress: Callable[[int], None]) -> CondaResult:
     if not is_available():
         raise Unavailable(NO_CLIENT)
-    is_heavy = order.client and os.path.basename(order.client).startswith("conda")
+    is_heavy = task.client and os.path.basename(task.client).startswith("conda")
     with _one_at_a_time if is_heavy else threading.Lock():
         silence, last = Deadline(settings.stall_timeout()), None
-        with Child(conda_child.main, order) as child:
+        with Child(conda_child.main, task) as child:
             for message in child.messages(silence):
                 if isinstance(message, CondaResult):
                     if message.failure:

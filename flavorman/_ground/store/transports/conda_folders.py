@@ -1,4 +1,4 @@
-"""The folders where the user's conda client keeps the packages that it has downloaded: its `pkgs_dirs`."""
+"""Searches the folders where the user's conda client keeps its downloaded packages: its `pkgs_dirs`."""
 
 import os
 from collections.abc import Iterator
@@ -10,5 +10,5 @@ def copies_of(name: str, folders: list[str]) -> Iterator[str]:
         for folder, inner, files in os.walk(top):
             if name in files or name in inner:
                 yield os.path.join(folder, name)
-            # The package folders themselves, which may be thousands, need not be entered.
+            # The unpacked packages, of which there may be thousands, need not be entered.
             inner[:] = [each for each in inner if not os.path.isdir(os.path.join(folder, each, "info"))]

@@ -20,7 +20,8 @@ from flavorman._ground.store.faults import Cancelled, SourceDown, Unavailable, W
 from flavorman._ground.store.transfer import CHUNK, Transfer
 from flavorman._ground.store.transports import pip_child, uv_settings
 
-# Settings meant for installing would stop a download. The environment beats pip's configuration files.
+# These neutralise settings that are meant for installing, and would stop a download. Variables override pip's
+# configuration files.
 _NEUTRAL = {
     "PIP_CONSTRAINT": os.devnull,
     "PIP_REQUIREMENT": os.devnull,
@@ -43,16 +44,23 @@ _STATUS_ADVICE = {
 
 
 class _NotOffered(Unavailable):
+    """Raised when the index does not have the requirement."""
+
     pass
 
 
 class _Failed(NamedTuple):
+    """How pip ended, and what it printed."""
+
     ending: str
     output: str
 
 
 def download_wheel(artifact: Artifact, folder: str, transfer: Transfer) -> None:
-    """Fills the transfer from pip's own file as that grows, so that it can be hashed and inflated meanwhile."""
+    """Downloads a wheel with pip, and fills the transfer from pip's own file as that file grows.
+
+    That lets the wheel be hashed and inflated during the download.
+    """
     name, version, _, tags = parse_wheel_filename(artifact.file)
     requirement, destination = os.path.join(folder, "requirement.txt"), os.path.join(folder, "wheel")
     with open(requirement, "w") as file:
@@ -73,24 +81,29 @@ def download_wheel(artifact: Artifact, folder: str, transfer: Transfer) -> None:
     try:
         transfer.write(transfer.parts[0], _as_it_arrives(artifact, folder, pip, transfer.cancel))
     finally:
-        stop.set()  # once the last byte is here, pip would only hash and copy it
+        stop.set()  # once the last byte is here, pip would only hash and copy the file
         pip.wait()
     if transfer.received < artifact.size and (failed := pip.result()):
         raise _failure(failed, f"{name}=={version}", advice)
 
 
 def _as_it_arrives(artifact: Artifact, folder: str, pip: Background[_Failed | None], cancel: Event) -> Iterator[bytes]:
-    """Where pip keeps no such temporary file, as for a wheel in a local folder, the finished one serves."""
+    """Yields the wheel's bytes from pip's temporary file.
+
+    If pip keeps no such file, as for a wheel in a local folder, the finished wheel is read instead.
+    """
     position, has_ended = 0, False
     while position < artifact.size and not has_ended:
         if cancel.is_set():
             raise Cancelled
-        if has_ended := not pip.is_running:
+        has_ended = not pip.is_running
+        if has_ended:
             paths = [] if pip.result() else _files_in(folder, "wheel")
         else:
             paths = [path for path in _files_in(folder, "pip-unpack-") if os.path.basename(path) == artifact.file]
         for path in paths[:1]:
-            with suppress(FileNotFoundError, PermissionError), open(path, "rb", buffering=0) as file:  # pip removes it
+            # pip may remove the file at any moment.
+            with suppress(FileNotFoundError, PermissionError), open(path, "rb", buffering=0) as file:
                 file.seek(position)
                 while chunk := file.read(CHUNK):
                     position += len(chunk)
@@ -98,20 +111,20 @@ def _as_it_arrives(artifact: Artifact, folder: str, pip: Background[_Failed | No
         pip.wait(_POLL_SECONDS)
 
 
-def _files_in(folder: str, start: str) -> list[str]:
-    """Lists those of the subfolders whose names start so."""
-    return glob.glob(os.path.join(glob.escape(folder), f"{start}*", "*"))
+def _files_in(folder: str, prefix: str) -> list[str]:
+    """Lists the files in the subfolders whose names have this prefix."""
+    return glob.glob(os.path.join(glob.escape(folder), f"{prefix}*", "*"))
 
 
 def download_by_name(requirement: str, platforms: list[str], python: str, folder: str) -> str:
-    """Downloads a wheel whose hash is not known yet. pip holds it against the index's."""
+    """Downloads a wheel whose hash is not known yet, and returns its path. pip checks it against the index's hash."""
     destination = os.path.join(folder, "wheel")
     _ask([*_DOWNLOAD, "--dest", destination], requirement, platforms, python, folder)
     return os.path.join(destination, os.listdir(destination)[0])
 
 
 def versions_of(name: str, platforms: list[str], python: str, folder: str) -> list[str]:
-    """Lists those that have a wheel for this platform and Python, and are not yanked."""
+    """Lists a project's versions that have a wheel for this platform and Python, and are not yanked."""
     try:
         output = _ask(["index", "versions", "--pre", "--no-cache-dir", *_ANY_WHEEL], name, platforms, python, folder)
     except _NotOffered:
@@ -130,7 +143,7 @@ def _ask(command: list[str], requirement: str, platforms: list[str], python: str
 
 
 def _settings_from_uv(folder: str, cancel: Event) -> tuple[list[str], str]:
-    """Returns uv's settings as options where pip has no index of its own, and where to look if it goes wrong."""
+    """Returns uv's settings as pip's options, unless pip has an index of its own, and advice in case of failure."""
     advice = "check pip's index, proxy and certificates (`pip config list`), or set FLAVORMAN_MIRROR"
     try:
         options = uv_settings.pip_options()
@@ -145,6 +158,7 @@ def _settings_from_uv(folder: str, cancel: Event) -> tuple[list[str], str]:
 
 
 def _run_pip(arguments: list[str], folder: str, cancel: Event, watch: Callable[[bytes], None]) -> _Failed | None:
+    """Runs pip in a child, and passes its output to `watch`. Returns None if it succeeds."""
     silence = Deadline(settings.stall_timeout())
 
     def on_output(output: bytes) -> None:
@@ -166,7 +180,10 @@ def _run_pip(arguments: list[str], folder: str, cancel: Event, watch: Callable[[
 
 
 def _tag_arguments(tags: set[tuple[str, str, str]]) -> Iterator[str]:
-    """The libraries do not care which Python a wheel names, so pip is told to be the one that it does."""
+    """Yields the options that make pip accept a wheel with these tags.
+
+    The libraries inside work with any Python, so pip is told to act for the Python that the wheel names.
+    """
     interpreter, abi, _ = max(tags)
     if match := re.fullmatch(r"(cp|py)3([0-9]+)", interpreter):
         yield from (f"--implementation={match[1]}", f"--python-version=3.{match[2]}", f"--abi={abi}")
@@ -174,14 +191,15 @@ def _tag_arguments(tags: set[tuple[str, str, str]]) -> Iterator[str]:
 
 
 def _failure(failed: _Failed, requirement: str, advice: str) -> Exception:
+    """Returns the exception that explains a failed run of pip."""
     ending, output = failed
     if "No space left" in output or "Disk quota exceeded" in output:
         return OSError(28, "No space left on device")
     if "DO NOT MATCH THE HASHES" in output:
         return WrongBytes(f"its {requirement} has another SHA-256 than the manifest gives")
     # An index answers 404 for a project that it lacks, but not for a file that it has just listed.
-    lacks_it = "No matching distribution" in output
-    statuses = [int(status) for status in _HTTP_STATUS.findall(output) if status != "404" or not lacks_it]
+    lacks_project = "No matching distribution" in output
+    statuses = [int(status) for status in _HTTP_STATUS.findall(output) if status != "404" or not lacks_project]
     if statuses:
         from http.client import responses
 
@@ -189,8 +207,9 @@ def _failure(failed: _Failed, requirement: str, advice: str) -> Exception:
         failure = SourceDown if statuses[0] > 500 else Unavailable
         return failure(f"{answer}; {_STATUS_ADVICE.get(statuses[0], advice)}")
     if match := _UNREACHABLE.search(output):
-        return SourceDown(f"it cannot be reached ({(match[1] or match[2] or match[3]).strip()}); {advice}")
-    if lacks_it:
+        reason = next(filter(None, match.groups()))
+        return SourceDown(f"it cannot be reached ({reason.strip()}); {advice}")
+    if lacks_project:
         return _NotOffered(f"it does not offer {requirement}; {advice}")
     lines = [line for line in output.splitlines() if line.strip() and not line.startswith("Progress ")]
     errors = [line for line in lines if line.startswith("ERROR")] or lines

@@ -1,4 +1,4 @@
-"""Runs pip in a child."""
+"""Runs pip in a child process."""
 
 import gc
 import getpass
@@ -13,11 +13,14 @@ from typing import NamedTuple, NoReturn
 
 
 class Status(NamedTuple):
-    has_succeeded: bool  # False while pip is still at work
+    has_succeeded: bool  # False while pip is still running
 
 
 class _SkippedPages(logging.Handler):
-    """pip takes an index that refuses it for one that lacks the package, and says why only in its debug log."""
+    """Prints why pip skipped an index's page.
+
+    pip treats an index that refuses it as one that lacks the package, and says why only in its debug log.
+    """
 
     def emit(self, record: logging.LogRecord) -> None:
         if str(record.msg).startswith("Could not fetch URL"):
@@ -29,17 +32,17 @@ def _no_password(prompt: str = "", stream: object = None, **options: object) -> 
 
 
 def main(arguments: list[str], send: Callable[[Status], None]) -> None:
-    def keep_in_touch() -> None:  # each message gives the parent a moment at which to cancel
+    def send_heartbeats() -> None:  # each message gives the parent a chance to cancel
         while True:
             time.sleep(0.05)
             send(Status(False))
 
-    gc.set_threshold(100_000)  # the process is short, so garbage can wait
-    threading.Thread(target=keep_in_touch, daemon=True).start()
+    gc.set_threshold(100_000)  # the process is short-lived, so garbage collection can wait
+    threading.Thread(target=send_heartbeats, daemon=True).start()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace", line_buffering=True)
-    # With --no-input pip would not ask keyring either, so it may ask, and gets no answer.
+    # With --no-input, pip would not use keyring either. So pip may prompt, and every prompt gets no answer.
     sys.stdin = io.StringIO("\n" * 1000)
     getpass.getpass = _no_password
     pip_log = logging.getLogger("pip")

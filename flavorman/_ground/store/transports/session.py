@@ -1,4 +1,4 @@
-"""A requests session that trusts the system's certificate authorities, as a browser or curl does."""
+"""Makes a `requests` session that trusts the system's certificate authorities, as a browser or curl does."""
 
 import os
 import ssl
@@ -18,7 +18,7 @@ class _SystemTrust(requests.adapters.HTTPAdapter):
         return super().proxy_manager_for(proxy, ssl_context=truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT), **options)
 
     def cert_verify(self, conn: Any, url: str, verify: Any, cert: Any) -> None:
-        # A slim image has no authorities of its own, so those that come with requests count too.
+        # A slim image has no certificate authorities of its own, so those that come with `requests` are trusted too.
         super().cert_verify(conn, url, requests.utils.DEFAULT_CA_BUNDLE_PATH, cert)  # type: ignore[no-untyped-call]
 
 

@@ -1,4 +1,4 @@
-"""Where an artifact may be had, and how it is read from there."""
+"""Lists the sources that may have an artifact, and reads the artifact from one of them."""
 
 import os
 import re
@@ -20,13 +20,15 @@ BY_HASH = "by-hash"
 
 
 class Source(NamedTuple):
+    """One place from which an artifact may be fetched."""
+
     kind: str  # "file", "web", "pip" or "conda"
     location: str = ""
-    mirror: str | None = None  # that it is in
+    mirror: str | None = None  # the mirror that this source is in, if any
 
     @property
     def server(self) -> str:
-        """What is down when this source is."""
+        """The server that this source shares with others, which are all skipped once it is down."""
         return "/".join(urls.without_secrets(self.location).split("/")[:3]) if self.kind == "web" else self.kind
 
     def __str__(self) -> str:
@@ -47,7 +49,7 @@ def _sources_of(artifact: Artifact) -> list[Source]:
     if mirrors := settings.mirrors():
         return [_likeliest_place(mirror, artifact) for mirror in mirrors]
     if artifact.url:
-        return [_at(artifact.url)]
+        return [_source_at(artifact.url)]
     if artifact.channel:
         from flavorman._ground.store.transports import conda
 
@@ -62,11 +64,12 @@ def _likeliest_place(mirror: str, artifact: Artifact) -> Source:
 
 
 def path_by_hash(artifact: Artifact) -> str:
-    """Returns where a mirror has an artifact whose name another file had first."""
+    """Returns the path at which a mirror keeps an artifact if another file has already taken its name."""
     return f"{BY_HASH}/{artifact.sha256}/{artifact.file}"
 
 
 def why_no_source(artifact: Artifact) -> str:
+    """Returns a clause that says why an artifact has no source."""
     if artifact.in_package:
         return f"the package {artifact.in_package.partition('/')[0]}, which brings it, is not installed in that version"
     if not artifact.channel:
@@ -77,14 +80,17 @@ def why_no_source(artifact: Artifact) -> str:
     return ". ".join([NO_CLIENT, *(f"Or {system_libraries.how_to_get(soname)}" for soname in of_the_system)])
 
 
-def _at(location: str) -> Source:
+def _source_at(location: str) -> Source:
     if location.lower().startswith("file://"):
         return Source("file", _path_of(location))
     return Source("web" if "://" in location else "file", location)
 
 
 def _path_of(file_url: str) -> str:
-    """Another host's file is at //host/share/..., which Windows reaches and other systems name in their error."""
+    """Returns the path that a file URL names.
+
+    Another host's file becomes //host/share/..., which Windows can open, and which other systems name in their error.
+    """
     import socket
     from urllib.request import url2pathname
 
@@ -98,7 +104,7 @@ def _path_of(file_url: str) -> str:
 
 
 def in_mirror(mirror: str, file: str) -> Source:
-    base = _at(mirror)
+    base = _source_at(mirror)
     if base.kind == "file":
         return Source("file", os.path.join(base.location, *file.split("/")), mirror)
     try:
@@ -111,6 +117,7 @@ def in_mirror(mirror: str, file: str) -> Source:
 
 
 def receive(source: Source, artifact: Artifact, transfer: Transfer) -> None:
+    """Fills the transfer with the artifact from this source."""
     if source.kind == "web":
         from flavorman._ground.store.transports.web import download
 
@@ -134,7 +141,10 @@ def receive(source: Source, artifact: Artifact, transfer: Transfer) -> None:
 
 
 def _copy(path: str, transfer: Transfer) -> None:
-    """A copy is what gets checked and unpacked, since the original could change between the two."""
+    """Copies a local file into the transfer.
+
+    The copy is what gets verified and unpacked, since the original could change between those two steps.
+    """
 
     def chunks() -> Iterator[bytes]:
         try:

@@ -1,4 +1,4 @@
-"""Reads where uv would look for packages, and words it as pip's options."""
+"""Reads where uv would look for packages, and translates that into pip's options."""
 
 import os
 import re
@@ -26,7 +26,7 @@ class _Index(NamedTuple):
 
 
 def pip_options() -> list[str]:
-    """Empty if uv names no place for packages."""
+    """Returns pip's options for uv's indexes; none if uv names no place for packages."""
     indexes = list(_indexes_in_variables())
     tables = []
     for path, table in _configuration():
@@ -59,7 +59,7 @@ def pip_options() -> list[str]:
 def index_urls(project: Path) -> list[str]:
     """Returns the address of every index that uv knows for a project, with the credentials that uv has for it."""
     indexes = list(_indexes_in_variables())
-    with suppress(Unavailable, AttributeError, KeyError, TypeError):  # they are only a source of passwords
+    with suppress(Unavailable, AttributeError, KeyError, TypeError):  # these settings are only a source of passwords
         own = _first_with_settings([project / "uv.toml", project / "pyproject.toml"])
         for _, table in filter(None, [own, *_configuration()]):
             indexes += [_Index(index["url"], str(index.get("name", ""))) for index in table.get("index", [])]
@@ -105,15 +105,15 @@ def _located(location: str, folder: Path) -> str:
 
 
 def _with_credentials(index: _Index) -> str:
-    start = f"UV_INDEX_{re.sub('[^A-Z0-9]', '_', index.name.upper())}_"
-    user, password = (quote(os.environ.get(start + part, ""), safe="") for part in ("USERNAME", "PASSWORD"))
+    prefix = f"UV_INDEX_{re.sub('[^A-Z0-9]', '_', index.name.upper())}_"
+    user, password = (quote(os.environ.get(prefix + part, ""), safe="") for part in ("USERNAME", "PASSWORD"))
     if not index.name or not (user or password):
         return index.url
     return re.sub(r"://([^/]*@)?", f"://{user}:{password}@" if password else f"://{user}@", index.url, count=1)
 
 
 def _configuration() -> list[tuple[Path, _Table]]:
-    """The project's settings, then the user's, then the system's."""
+    """Returns uv's settings with their files: the project's, then the user's, then the system's."""
     if named := os.environ.get("UV_CONFIG_FILE"):
         return [(working_folder() / named, _read(working_folder() / named))]
     if os.environ.get("UV_NO_CONFIG", "").lower() in ("1", "true", "yes", "on"):
@@ -128,7 +128,7 @@ def _first_with_settings(files: list[Path]) -> tuple[Path, _Table] | None:
             return path, _read(path)
         try:
             return path, _read(path)["tool"]["uv"]
-        except (KeyError, TypeError, Unavailable):  # uv too passes over a pyproject.toml that it cannot read
+        except (KeyError, TypeError, Unavailable):  # uv too skips a pyproject.toml that it cannot read
             continue
     return None
 

@@ -15,13 +15,14 @@ def working_folder() -> Path:
 
 
 def start_of_search() -> Path:
-    """Returns the root of the workspace or project that uv would be in, since a member's settings do not count."""
+    """Returns the root of the workspace or project that uv would run in. A workspace member's settings do not count."""
     return root_for(Path(os.path.abspath(working_folder() / os.environ.get("UV_PROJECT", ""))))
 
 
 def root_for(here: Path) -> Path:
     """Returns the root of the workspace or project that a folder lies in, or else that folder."""
-    project, *above = [folder for folder in (here, *here.parents) if (folder / "pyproject.toml").is_file()] or [here]
+    projects = [folder for folder in (here, *here.parents) if (folder / "pyproject.toml").is_file()]
+    project, *above = projects or [here]
     settings = _settings_in(project)
     if "workspace" in _table(settings, "tool", "uv"):
         return project
@@ -47,7 +48,7 @@ def _patterns(workspace: dict[str, Any], key: str) -> list[str]:
 def _settings_in(folder: Path) -> dict[str, Any]:
     try:
         return tomli.loads((folder / "pyproject.toml").read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, RecursionError):  # uv too goes on without a workspace then
+    except (OSError, ValueError, RecursionError):  # uv too then goes on without a workspace
         return {}
 
 

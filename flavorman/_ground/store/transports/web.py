@@ -19,9 +19,10 @@ _PAUSES = (0.25, 0.5, 1.0)  # seconds before each retry that follows no progress
 _MOST_REQUESTS = 100
 _LONGEST_RETRY_AFTER = 60
 _WORTH_RETRYING = (408, 425, 429, 500, 502, 503, 504)
-_SPLIT_ABOVE = 256 << 20  # so that the largest file does not outlast the rest where each connection is limited
-_SLOWEST = 1024  # bytes a second; a server that drips slower than this counts as stalled
-_TIMEOUTS_FOR_HEADERS = 4  # each of a server's addresses, and each redirect, may take one
+# Larger files use two connections, so that they do not finish long after the rest if each connection is throttled.
+_SPLIT_ABOVE = 256 << 20
+_SLOWEST = 1024  # bytes a second; a slower server counts as stalled
+_TIMEOUTS_FOR_HEADERS = 4  # each of a server's addresses, and each redirect, may use up one timeout
 _STATUS_ADVICE = {
     401: "put the credentials in ~/.netrc",
     403: "check the credentials in ~/.netrc",
@@ -30,12 +31,14 @@ _STATUS_ADVICE = {
 
 
 class _Retry(Exception):
+    """Raised for a failure that is worth retrying, at most `tries` times, after at least `pause` seconds."""
+
     def __init__(self, failure: Unavailable, pause: float = 0, tries: int = len(_PAUSES)) -> None:
         self.failure, self.pause, self.tries = failure, pause, tries
 
 
 def download(url: str, transfer: Transfer, at_most: bool = False, retries: bool = True) -> None:
-    """With `at_most`, the transfer's size is only a limit."""
+    """Fills a transfer from a URL. With `at_most`, the transfer's size is only an upper limit."""
     _Download(url, transfer, at_most, retries).run()
 
 
@@ -46,10 +49,10 @@ class _Download:
         self._second_half: Background[None] | None = None
         self._may_split = transfer.size > _SPLIT_ABOVE
         self._decode = False
-        # Credentials leave the URL here, so that no library's message can repeat them.
+        # The credentials are taken out of the URL here, so that no library's message can repeat them.
         try:
             parts = urlsplit(url)
-            _ = parts.port  # which may be no number
+            _ = parts.port  # raises if the port is not a number
         except ValueError:
             raise Unavailable("it is not a valid URL") from None
         self._url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
@@ -64,6 +67,7 @@ class _Download:
             self._fill(1)
 
     def _fill(self, index: int) -> None:
+        """Downloads one part of the transfer, with retries."""
         failures, requests_made = 0, 0
         while (part := self._transfer.parts[index]).position < part.end:
             before = part.position
@@ -101,17 +105,20 @@ class _Download:
             self._receive(response, index)
 
     def _get(self, headers: dict[str, str]) -> requests.Response:
-        """A socket's timeout starts anew with each byte, so headers that drip need a deadline of their own."""
+        """Sends the request, and waits a limited time for the response's headers.
+
+        A socket's timeout restarts with each byte, so headers that arrive slowly need a deadline of their own.
+        """
 
         def get() -> requests.Response:
             with new_session() as session:
                 return session.get(self._url, headers=headers, auth=self._auth, stream=True, timeout=self._timeout)
 
-        asking, seconds = Background(get), _TIMEOUTS_FOR_HEADERS * self._timeout
-        asking.wait(seconds)
-        if asking.is_running:
+        request, seconds = Background(get), _TIMEOUTS_FOR_HEADERS * self._timeout
+        request.wait(seconds)
+        if request.is_running:
             raise SourceDown(f"its answer had not begun after {seconds:g} s")
-        return asking.result()
+        return request.result()
 
     def _receive(self, response: requests.Response, index: int) -> None:
         transfer = self._transfer
@@ -126,8 +133,8 @@ class _Download:
         try:
             chunks = self._body(response)
             if encoded and start == 0:
-                chunks = self._decoded_if_need_be(chunks)
-            transfer.write(part, _from(part, start, chunks))
+                chunks = self._decoded_if_needed(chunks)
+            transfer.write(part, _new_bytes(part, start, chunks))
             if self._at_most:
                 part.end = part.position
         except urllib3.exceptions.TimeoutError:
@@ -137,13 +144,12 @@ class _Download:
             pass  # a dropped connection
         if part.position < part.end:
             short = f"it ended after {transfer.received} of the {transfer.size} bytes that the manifest gives"
-            is_the_whole_file = response.status_code == 200 and response.headers.get("Content-Length") == str(
-                part.position
-            )
+            length = response.headers.get("Content-Length")
+            is_the_whole_file = response.status_code == 200 and length == str(part.position)
             raise WrongBytes(short) if is_the_whole_file else _Retry(Unavailable(short))
 
     def _start_of(self, response: requests.Response) -> int:
-        """The offset of the body's first byte, if the response is the artifact at all."""
+        """Returns the file offset of the body's first byte. Raises if the response is not the artifact."""
         status, headers = response.status_code, response.headers
         if status not in (200, 206):
             answer = f"it answered HTTP {status} {response.reason or ''}".strip()
@@ -152,7 +158,8 @@ class _Download:
             pause = _retry_after(headers.get("Retry-After", ""))
             if pause > _LONGEST_RETRY_AFTER:
                 raise SourceDown(f"{answer}, and asks to be left alone for {pause:.0f} s")
-            raise _Retry((Unavailable if status == 500 else SourceDown)(answer), pause)
+            failure = Unavailable(answer) if status == 500 else SourceDown(answer)
+            raise _Retry(failure, pause)
         if status == 206:
             first = headers.get("Content-Range", "").removeprefix("bytes ").partition("-")[0]
             if not first.isdecimal():
@@ -166,7 +173,7 @@ class _Download:
         return 0
 
     def _body(self, response: requests.Response) -> Iterator[bytes]:
-        # read1 returns what has arrived, so a dropped connection loses nothing and a drip is noticed.
+        # read1 returns whatever has arrived, so a dropped connection loses nothing, and a slow one is noticed.
         since, arrived = time.monotonic(), 0
         while chunk := response.raw.read1(CHUNK, decode_content=False):
             yield chunk
@@ -176,8 +183,11 @@ class _Download:
                     raise SourceDown(f"it sends less than {_SLOWEST} bytes a second")
                 since, arrived = time.monotonic(), 0
 
-    def _decoded_if_need_be(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        """`Content-Encoding: gzip` may label a .tar.gz as it is, or wrap the artifact once more."""
+    def _decoded_if_needed(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """Yields the artifact's bytes from a body that is labelled as compressed.
+
+        `Content-Encoding: gzip` may just describe a .tar.gz, or may mean that the artifact was compressed once more.
+        """
         import itertools
         import zlib
 
@@ -206,17 +216,17 @@ class _Download:
 
 
 _WEB_PAGE = "it sent a web page in place of the file, as a login page or a captive portal does"
+_STARTS_OF_A_WEB_PAGE = (b"<!doctype", b"<html", b"<head", b"<?xml", b"<!--")
 
 
-def _from(part: Part, start: int, chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Drops what is already there, for a server that ignores Range."""
+def _new_bytes(part: Part, start: int, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Yields the bytes that the part still lacks. A server that ignores Range sends earlier bytes too."""
     skip = part.position - start
     if skip < 0:
         raise Unavailable("it sent another part of the file than was asked for")
     for index, chunk in enumerate(chunks):
-        if index == start == 0 and chunk[:512].lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith(
-            (b"<!doctype", b"<html", b"<head", b"<?xml", b"<!--")
-        ):
+        is_first = index == 0 and start == 0
+        if is_first and chunk[:512].lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith(_STARTS_OF_A_WEB_PAGE):
             raise Unavailable(_WEB_PAGE)
         if skip < len(chunk):
             yield chunk[skip:]
@@ -224,11 +234,12 @@ def _from(part: Part, start: int, chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _retry_after(value: str) -> float:
+    """Returns the seconds that a Retry-After header asks for; 0 if it is invalid."""
     try:
         if value.isdecimal():
             return float(value)
         date = email.utils.parsedate_to_datetime(value)
-        # HTTP's dates are in UTC, also in the form that names no zone.
+        # HTTP's dates are in UTC, even in the form that names no zone.
         return date.replace(tzinfo=date.tzinfo or datetime.timezone.utc).timestamp() - time.time()
     except (ValueError, OverflowError):
         return 0
