@@ -79,13 +79,14 @@ def with_cards_known_by_name(host: Host) -> Host:
             continue
         _, target = card
         if target.startswith("gfx") and host.os == "windows":
-            api, device_of = "rocm", rocm.device_of
+            api = "rocm"
         elif target in INTELS_CARDS:
-            api, device_of = "xpu", xpu.device_of
+            api = "xpu"
         else:
             continue
         if not devices_of(host, api):
             index = sum(each.api == api for each in added)
+            device_of = rocm.device_of if api == "rocm" else xpu.device_of
             device = device_of(index, shown.name, target, shown.pci)
             added.append(replace(device, uuid=shown.uuid))
     return replace(host, devices=[*host.devices, *added])

@@ -20,13 +20,13 @@ A100 = Host(os="linux", arch="x86_64", driver=Driver("550.54.15", "12.4"), gpus=
 
 
 def test_the_judge_needs_no_manifest_and_its_fixes_are_values():
-    def verdict(toolkit):
+    def compatibility(toolkit):
         return CompatibilityChecker(Machine(A100)).verdict(
             Requirements(platform="any", gpu_code=(GpuCode("cuda", toolkit, ("sm_80",)),))
         )
 
-    assert (verdict("12.8").gpus, verdict("12.8").incompatibilities) == ([0], [])
-    assert [incompatibility.fixes for incompatibility in verdict("13.0").incompatibilities] == [
+    assert (compatibility("12.8").gpus, compatibility("12.8").incompatibilities) == ([0], [])
+    assert [incompatibility.fixes for incompatibility in compatibility("13.0").incompatibilities] == [
         (UpgradeDriver("NVIDIA", "580", "CUDA 13.0"),)
     ]
 

@@ -6,7 +6,7 @@ from support.machine import warning
 from support.site import told
 
 GPUS = (110000, 100306, 90010)
-# Variables, and the targets that HIP then shows. `ci/heavy amd` holds these against AMD's own runtime.
+# Variables, and the targets that HIP then shows. `ci/heavy amd` checks these against AMD's own runtime.
 SETTINGS = [
     ({}, ["gfx1100", "gfx1036", "gfx90a"]),
     ({"ROCR_VISIBLE_DEVICES": "2,0"}, ["gfx90a", "gfx1100"]),

@@ -90,7 +90,7 @@ def test_an_executable_stack(machine, shop, tmp_path, glibc, is_chosen):
 
 
 def embedded(*fatbins):
-    """C that holds fatbins as plain data, between other bytes."""
+    """Returns C source that holds fatbins as plain data, between other bytes."""
     data = b"\x50\xed\x55\xba\1\0\x10\0 is no fatbin".join([b"odd", *fatbins, b""])
     return f"const unsigned char kernels[] = {{{','.join(map(str, data))}}};"
 

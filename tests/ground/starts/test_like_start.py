@@ -1,4 +1,4 @@
-"""A new boot, node or container starts from a like machine's receipt, and only a like machine does."""
+"""A new boot, node or container starts from an identical machine's portable receipt, and from no other."""
 
 import json
 import os
@@ -25,20 +25,20 @@ class Cluster:
     """A first node has started, with two GPUs that the GPU build can use and one that it cannot."""
 
     def __init__(self, machine, shop, unshare, source=""):
-        self.machine, self.shop, self.unshare, self.log = machine, shop, unshare, machine.folder / "questions"
+        self.machine, self.shop, self.unshare, self.log = machine, shop, unshare, machine.folder / "probes"
         self.system = machine.folder / "system"
         self.driver("cu124/sm_80,sm_80,sm_70")
         self.dependency = Path(shutil.copy(shop.library("libdep.so.1", f"int n = 1; {source}"), self.system))
         shop.build("cpu")
         shop.build("cu124", sass=["sm_80"], links=[self.dependency])
         machine.set(LD_LIBRARY_PATH=f"{machine.folder}/first:{self.system}", CUDA_VISIBLE_DEVICES=0)
-        assert (self.start().kind, self.questions()) == ("cold", 1)
+        assert (self.start().kind, self.probes()) == ("cold", 1)
 
     def driver(self, host, folder=None, **behaviour):
         return build_driver(folder or self.system, host, INIT_LOG=json.dumps(str(self.log)), **behaviour)
 
-    def questions(self):
-        """Counts those since the last count."""
+    def probes(self):
+        """Returns how many times the driver has been probed since the last call."""
         lines = self.log.read_text().splitlines() if self.log.exists() else []
         self.log.write_text("")
         return len(lines)
@@ -47,12 +47,12 @@ class Cluster:
         return Start(self.machine, *arguments, prefix=on_a_new_node(self.unshare, *steps), **variables)
 
     def own_copy(self, path):
-        """A step after which a node has its own copy of a file or folder, as it would of an image's."""
+        """Returns a step that gives a node its own copy of a file or folder, as an image would."""
         copy = self.shop.scratch() / "copy"
         return f"cp -a {path} {copy}; mount --bind {copy} {path}"
 
     def in_place_of(self, path, other):
-        """A step after which a node has another file there, of the same size and age."""
+        """Returns a step that gives a node a different file at that path, of the same size and age."""
         os.truncate(other, path.stat().st_size)
         return f"touch -r {path} {other}; mount --bind {other} {path}"
 
@@ -64,7 +64,7 @@ def cluster(machine, shop, unshare, no_real_driver):
 
 def test_a_new_node_asks_the_driver_once_and_starts_no_helper(cluster):
     start = cluster.start()
-    assert (start.children, cluster.questions(), start.flavor, start.gpus) == (["worker"], 1, "cu124", [0])
+    assert (start.children, cluster.probes(), start.flavor, start.gpus) == (["worker"], 1, "cu124", [0])
     assert not {"typing", "re", "enum", "collections", "pickle", "json", "ctypes"} & set(start.modules)
 
 
@@ -98,14 +98,14 @@ def test_so_too_for_an_engine_with_a_vulkan_build(cluster, shop):
 
 
 def test_a_variable_that_was_read_counts_whole(cluster):
-    """The warning quotes it."""
+    """The warning quotes the variable's value, so another value needs a cold start."""
     assert [cluster.start(CUDA_VISIBLE_DEVICES=absent).kind for absent in (7, 7, 8)] == ["cold", "like", "cold"]
 
 
 @pytest.mark.parametrize(("visible", "gpus"), [("2", []), ("0,1", [0, 1]), ("2,0", [1]), ("", [])])
 def test_other_gpus_choose_afresh_and_the_driver_is_not_asked_twice(cluster, visible, gpus):
     start = cluster.start(CUDA_VISIBLE_DEVICES=visible)
-    assert (start.kind, start.gpus, cluster.questions()) == ("cold", gpus, 1)
+    assert (start.kind, start.gpus, cluster.probes()) == ("cold", gpus, 1)
     again, first_kind = cluster.start(CUDA_VISIBLE_DEVICES=visible), cluster.start()
     assert [(each.kind, each.gpus) for each in (again, first_kind)] == [("like", gpus), ("like", [0])]
 
@@ -216,7 +216,7 @@ def test_a_receipt_outside_the_cache_is_for_one_node_too(cluster, machine):
 
 def test_a_start_that_was_interrupted_is_made_again(cluster, machine):
     cluster.driver("cu124/sm_80", INIT_MILLISECONDS=2000)
-    cluster.start(), cluster.questions()
+    cluster.start(), cluster.probes()
     script = f"""
         import os, signal, sys
         def interrupt(*details):
@@ -231,11 +231,11 @@ def test_a_start_that_was_interrupted_is_made_again(cluster, machine):
 
 
 def test_an_entry_that_is_pruned_while_the_driver_is_asked(cluster, machine, shop):
-    """One that is read only later, so that opening the engine does not show it."""
+    """The pruned file is read only later, so opening the engine does not reveal that it is gone."""
     shop.enter("runtime", shop.pack("nvvm.zip", {"libdevice.10.bc": b"code"}), provides=["libdevice.10.bc"])
     shop.build("cu124", "2.0", needs=["libdevice.10.bc"])
     cluster.driver("cu124/sm_80", INIT_MILLISECONDS=2000)
-    cluster.start(), cluster.questions()
+    cluster.start(), cluster.probes()
     with machine.start(*on_a_new_node(cluster.unshare), sys.executable, "-B", "-c", START) as node:
         wait_until(cluster.log.read_text)
         shutil.rmtree(next(machine.cache.rglob("libdevice.10.bc")).parents[1])
@@ -279,14 +279,14 @@ def test_a_driver_that_fails_only_on_the_new_node_is_told_and_asked_once(cluster
     shutil.copy(front, machine.folder / "first")
     machine.set(FLAVORMAN_PROBE_TIMEOUT=2)
     assert [cluster.start().kind for _ in range(2)] == ["cold", "like"]
-    cluster.questions()
+    cluster.probes()
     start = cluster.start(BROKEN_NODE=1)
-    assert (start.flavor, start.warnings, cluster.questions()) == ("cpu", ["cpu-fallback"], 1)
+    assert (start.flavor, start.warnings, cluster.probes()) == ("cpu", ["cpu-fallback"], 1)
     assert cluster.start().gpus == [0]
 
 
 def real_driver(cluster, shop):
-    """The simulated driver under another soname, for a library that stands in front of it."""
+    """Provides the simulated driver under another soname, so that another library can wrap it."""
     data = (cluster.system / "libcuda.so.1").read_bytes().replace(b"libcuda.so.1", b"libreal.so.1")
     (path := shop.scratch() / "libreal.so.1").write_bytes(data)
     return path
@@ -309,7 +309,7 @@ def test_threads_ask_once(cluster, machine, visible):
         show(len(set(ThreadPoolExecutor(8).map(flavorman.load, ["acme"] * 8))))"""
     prefix = on_a_new_node(cluster.unshare)
     assert machine.value(script, prefix=prefix, CUDA_VISIBLE_DEVICES=visible, PYTHONDONTWRITEBYTECODE=1) == 1
-    assert cluster.questions() == 1
+    assert cluster.probes() == 1
 
 
 def test_a_thread_that_hides_the_gpus_while_the_driver_is_asked(cluster, machine):
@@ -323,7 +323,7 @@ def test_a_thread_that_hides_the_gpus_while_the_driver_is_asked(cluster, machine
         show(flavorman.load("acme").gpus)"""
     for later, gpus in (("0", [0]), ("", [])):
         assert machine.value(script, prefix=on_a_new_node(cluster.unshare), LATER=later) == gpus
-        cluster.questions()
+        cluster.probes()
 
 
 def test_more_declarations(cluster):
@@ -392,7 +392,7 @@ def test_the_driver_is_asked_before_the_manifest_has_been_read(cluster, machine,
         finally:
             os.close(writer)
         assert "cu124" in process.communicate()[0]
-    assert (process.returncode, cluster.questions()) == (0, 1)
+    assert (process.returncode, cluster.probes()) == (0, 1)
 
 
 def unread_bytes(descriptor):

@@ -34,7 +34,7 @@ SEEDS = range(int(os.environ.get("SEEDS", 4)))
 
 @pytest.fixture(scope="module")
 def parts(tmp_path_factory):
-    """Compiled once: for each kind of file, the forms that it can take."""
+    """Compiles, once, the forms that each kind of file can take."""
     shop = Shop(tmp_path_factory.mktemp("parts") / "shop")
     dependency, cudnn = shop.library("libdep.so.1"), shop.library("libcudnn.so.9")
     hosts = ("cu124/sm_80", "cu124/sm_80,sm_61", "cu118/sm_80")
@@ -176,15 +176,15 @@ OF_THE_NODE = ("tmp/flavorman-*[0-9]", "cache/v1/receipts/*-[!_]*")
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_warm_or_like_start_gives_what_a_cold_one_would(machine, shop, parts, no_real_driver, seed):
+def test_a_warm_or_portable_start_gives_what_a_cold_one_would(machine, shop, parts, no_real_driver, seed):
     world, history, kinds = World(machine, shop, parts, seed), [], []
     world.start()
     for _ in range(STEPS):
         kinds.append(world.start()[1])
         history.append(world.change())
-        on_a_like_machine, kind = world.start_without(*OF_THE_NODE)
+        on_an_identical_machine, kind = world.start_without(*OF_THE_NODE)
         with_receipts, _ = world.start()
         with_none, last_kind = world.start_without(*OF_THE_NODE, "cache/v1/receipts")
-        assert (on_a_like_machine, with_receipts, last_kind) == (with_none, with_none, "cold"), history
+        assert (on_an_identical_machine, with_receipts, last_kind) == (with_none, with_none, "cold"), history
         kinds.append(kind)
     assert kinds.count("warm") >= 3 and "like" in kinds, "receipts were hardly ever in play"

@@ -1,4 +1,4 @@
-"""A warm start does next to nothing, and never outlives what it rests on."""
+"""A warm start does almost nothing, and never uses a receipt after something that it depends on has changed."""
 
 import os
 import shutil
@@ -172,7 +172,7 @@ def test_a_failing_driver_is_not_remembered(machine, warm, no_real_driver):
 
 
 def between_starts(machine, unshare, before, change):
-    """The kinds of three starts in one mount namespace; `change` comes before the last."""
+    """Returns the kinds of three starts in one mount namespace; `change` comes before the last."""
     script = f'hostname first-node; {before}; "$@"; "$@"; {change}; "$@"'
     result = machine.execute(*unshare, "--uts", "sh", "-ec", script, "-", sys.executable, "-B", "-c", START)
     return [kind_of(*eval(line)[:2]) for line in result.stdout.splitlines()]
@@ -268,7 +268,7 @@ def test_a_damaged_receipt_is_ignored(machine, warm, harm):
 
 def test_with_a_read_only_cache_receipts_are_private(machine, warm):
     shutil.rmtree(machine.cache / "v1/receipts")
-    (machine.cache / "v1/receipts").touch()  # which stops root too
+    (machine.cache / "v1/receipts").touch()  # a file in the folder's place stops even root
     warm_up(machine)
     private = machine.folder / "tmp" / f"flavorman-{os.geteuid()}"
     assert private.stat().st_mode & 0o777 == 0o700

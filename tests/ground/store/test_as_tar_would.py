@@ -56,7 +56,7 @@ def test_ordinary_archives(machine, shop, script):
 
 
 def contents(root):
-    """What each name of a header leads to, two folders deep."""
+    """Returns what each header's name leads to, two folders deep."""
     folders = ["", "a/", "b/", "l/", "a/l/", "l/b/", "a/b/", "l/l/"]
     paths = [root / f"{folder}{name}.h" for folder in folders for name in "xy"]
     return {str(path.relative_to(root)): path.read_text() for path in paths if os.path.isfile(path)}

@@ -251,7 +251,7 @@ def test_the_bar_moves_while_pip_downloads(machine, shop, wheel, server):
 
 @pytest.fixture
 def large_wheel(machine, shop, wheel, server):
-    """One whose library is worth inflating early, on a page of links."""
+    """A wheel on a page of links, whose library is large enough to be inflated early."""
     shop.document["build"].clear()
     members = {name: zipfile.ZipFile(wheel).read(name) for name in zipfile.ZipFile(wheel).namelist()}
     members["lib/libacme.so"] += random.Random(2).randbytes(2_000_000)

@@ -128,7 +128,7 @@ def test_where_uv_keeps_its_settings(tmp_path, monkeypatch, files, variables, op
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     (tmp_path / "system/uv").mkdir(parents=True, exist_ok=True)
-    (tmp_path / "system/uv/uv.toml").touch()  # so that this machine's own is not read
+    (tmp_path / "system/uv/uv.toml").touch()  # so that this machine's own uv.toml is not read
     folders = {"XDG_CONFIG_HOME": str(tmp_path / "user"), "XDG_CONFIG_DIRS": str(tmp_path / "system")}
     monkeypatch.setattr(os, "environ", folders | variables)
     monkeypatch.chdir(tmp_path / "a")
