@@ -1,7 +1,19 @@
-"""The engines' side of flavorman: choosing, fetching, trying, binding and publishing builds.
+"""Chooses, fetches, tries, binds and publishes builds of native engines.
 
-This file holds all of it that a warm start needs: the engines that are open in this process, and the opening of one
-from a plan. Each further module would cost such a start about one percent.
+A `load` that has no valid receipt (the saved result of an earlier start) passes through the folders in this order:
+
+- `starts` runs in the calling process, and gives the work to a helper process.
+- `catalogue` finds the engine's manifest or lock, and `sources` tells what the caches and mirrors hold.
+- `resolver` ranks the manifest's builds for this machine, and explains the choice.
+- `loader` fetches the best candidate, tries it in a child process, and returns a plan for opening it. It uses `binding`
+  to turn the engine's C API into cffi's tables.
+- This file opens the plan as an `Engine`. `calls` implements `Engine.call`.
+
+`model` holds the values that these folders pass to each other. `hooks` reads an engine's Python hooks, and `shipped`
+holds the hooks of the engines that come with flavorman. `publish` writes manifests, locks and mirrors.
+
+This file holds everything in this package that a warm start needs: the engines that are open in this process, and the
+code that opens one from a plan. Each further module would slow a warm start by about one percent.
 """
 
 import os
@@ -22,8 +34,9 @@ if TYPE_CHECKING:
     from flavorman._engines.model.plan import LoadPlan
     from flavorman._ground.base.errors import FallbackWarning
 
-open_engines: "dict[str, Engine]" = {}  # a process holds one build of each
-on_trial: "dict[str, Engine]" = {}  # in a trial's child, where an engine's hooks may call `load` themselves
+open_engines: "dict[str, Engine]" = {}  # by name, since a process holds only one build of each engine
+# The engine that a trial's child process is testing. Its hooks may call `load` themselves, and must get this engine.
+on_trial: "dict[str, Engine]" = {}
 
 _answered: "set[object]" = set()  # the requests that the open engines are known to meet
 
@@ -114,16 +127,20 @@ class Engine:
 
 
 def comparable(options: "GivenOptions") -> object:
-    """Returns a caller's arguments in a form that is equal only where they mean the same."""
+    """Returns a caller's arguments in a form that compares equal only if they mean the same."""
     version, flavor, require_gpu, *files = options
     paths = [os.fspath(file) if isinstance(file, os.PathLike) else file for file in files]
     is_relative = any(isinstance(path, str) and not os.path.isabs(path) for path in paths)
-    return repr(version), repr(flavor), bool(require_gpu), repr(paths), is_relative and system.working_folder()
+    relative_to = system.working_folder() if is_relative else False
+    return repr(version), repr(flavor), bool(require_gpu), repr(paths), relative_to
 
 
 def earlier_answer(name: str, request: object) -> "Engine | None":
+    """Returns the open engine if it is already known to meet this request, or else the engine on trial, if any."""
     engine = open_engines.get(name)
-    return engine if engine and _with_variables(request, engine) in _answered else on_trial.get(name)
+    if engine and _with_variables(request, engine) in _answered:
+        return engine
+    return on_trial.get(name)
 
 
 def answer(name: str, request: object) -> Engine:
@@ -133,11 +150,15 @@ def answer(name: str, request: object) -> Engine:
 
 
 def _with_variables(request: object, engine: Engine) -> object:
+    """Pairs a request with the current values of the environment variables that can change its meaning."""
     return request, tuple(map(os.environ.get, engine._plan["request_variables"]))
 
 
 def open_engine(plan: "LoadPlan") -> None:
-    """Adds the engine to `open_engines`. Raises OSError if the loader refuses."""
+    """Opens the libraries of a plan, and adds the engine to `open_engines`.
+
+    Raises OSError if the system's loader refuses a library.
+    """
     opening = plan["opening"]
     if rivals := global_rivals(plan):
         raise OSError(f"{rivals[0]} has been opened with RTLD_GLOBAL")
@@ -151,7 +172,10 @@ def open_engine(plan: "LoadPlan") -> None:
 
 
 def open_if_possible(plan: "LoadPlan") -> bool:
-    """Returns whether this call opened the engine of a receipt's plan. A cold start will find out why not."""
+    """Tries to open the plan from a receipt, and returns whether this call opened the engine.
+
+    A failure is not reported here, since the cold start that follows will find its cause.
+    """
     if plan["summary"]["name"] in open_engines:
         return False
     try:
@@ -162,8 +186,8 @@ def open_if_possible(plan: "LoadPlan") -> bool:
 
 
 def global_rivals(plan: "LoadPlan") -> "list[str]":
-    """Lists the loaded libraries whose functions would take the place of the engine's own."""
-    if sys.platform == "win32":  # where each import names its library
+    """Lists the libraries opened with RTLD_GLOBAL whose functions would take the place of the engine's own."""
+    if sys.platform == "win32":  # on Windows, each imported function names its own library
         return []
     rivals = plan["opening"]["rivals"]
     return [path for path in rivals if has_function(_cffi_backend.load_library(None), rivals[path])]
@@ -178,7 +202,10 @@ def has_function(library: "Any", function: str) -> bool:
 
 
 def log_start(name: str, origin: str) -> None:
-    """Importing logging would cost more than the whole start."""
+    """Logs which engine was opened, but only if the program has already imported `logging`.
+
+    Importing that module here would cost more than the whole warm start.
+    """
     if get_logger := getattr(sys.modules.get("logging"), "getLogger", None):
         engine = open_engines[name]
         get_logger("flavorman").info(
@@ -187,6 +214,7 @@ def log_start(name: str, origin: str) -> None:
 
 
 def load_plugins(engine: Engine) -> None:
+    """Asks the engine to load its plugins, if the plan names a C function for that."""
     if loader := engine._plan["opening"]["plugin_loader"]:
         function, folder = loader
         getattr(engine.lib, function)(folder.encode() if system.NAME == "windows" else os.fsencode(folder))

@@ -1,1 +1,1 @@
-"""`Engine.call`: Python's values go in, and C's outputs come back."""
+"""Implements `Engine.call`, which converts Python values to C arguments and C outputs to Python values."""

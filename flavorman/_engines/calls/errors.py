@@ -7,17 +7,19 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    Engine = Any  # which imports this module
+    Engine = Any  # the real class cannot be imported, since its module imports this one
 
 
 class StatusChecker:
+    """A checker that applies one engine's error convention to the statuses of its calls."""
+
     def __init__(self, engine: "Engine") -> None:
         hooks = hooks_of(engine._plan["binding"]["hooks"])
         self._engine, self._number_of = engine, hooks.status_number
         self._error_of = hooks.error or _nonzero_is_failure
 
     def check(self, status: "Any", function: "str | None") -> None:
-        """Raises EngineError if the status means failure. `function` is the one that gave it, if that is known."""
+        """Raises EngineError if the status means failure. `function` names the C function that gave it, if known."""
         # The number is read first, as the hook may release the status.
         number = self._number_of(self._engine, status) if self._number_of and status else status
         message = self._error_of(self._engine, status)
@@ -31,7 +33,7 @@ class StatusChecker:
 
 
 def _nonzero_is_failure(engine: "Engine", status: "Any") -> "str | None":
-    """The error convention of an engine with no `error` hook."""
+    """Returns an error message for any status but zero. This is the default for an engine with no `error` hook."""
     if not status:
         return None
     function = engine._plan["binding"]["last_error"]

@@ -1,4 +1,4 @@
-"""One function of an engine, ready to be called."""
+"""Calls one C function of an engine: converts its arguments, checks its status and collects its outputs."""
 
 import sys
 
@@ -15,17 +15,18 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    Engine = Any  # which imports this module
+    Engine = Any  # the real class cannot be imported, since its module imports this one
 
 _HANDLE_KINDS = ("pointer", "struct", "union")
 
 
 class Function:
-    """What is known of one function. It is worked out once, so that each call is cheap."""
+    """A callable wrapper of one C function. The signature is analysed once, so that each call is cheap."""
 
     def __init__(self, engine: "Engine", function: "Any") -> None:
         ffi, binding = engine.ffi, engine._plan["binding"]
-        self._engine, self._ffi, hooks = engine, ffi, hooks_of(binding["hooks"])
+        hooks = hooks_of(binding["hooks"])
+        self._engine, self._ffi = engine, ffi
         self.name, key, self._pointer = _look_up(function, engine)
         self._ctype = ctype = ffi.typeof(self._pointer)
         signature = find_signature(binding["signatures"], key, len(ctype.args))
@@ -102,7 +103,9 @@ class Function:
                 results.append(self._returned(position, value_at(values[position], self._ffi), values, result, memory))
         if memory:
             memory.release()
-        return results[0] if len(results) == 1 else tuple(results) or None
+        if not results:
+            return None
+        return results[0] if len(results) == 1 else tuple(results)
 
     def _with_status(self, arguments: "tuple[Any, ...]") -> "tuple[Any, ...]":
         """Supplies a status that was left out, and refuses any other wrong number of arguments."""
@@ -117,21 +120,24 @@ class Function:
         return arguments
 
     def _gives_a_handle(self, arguments: "tuple[Any, ...]") -> bool:
+        """Returns whether a call with these arguments returns a handle, as its result or through an `OUT`."""
         outputs = [each.ctype for each, value in zip(self._parameters, arguments, strict=False) if value is OUT]
         return self._returns_handle or any(each.kind == "pointer" and _is_handle(each.item) for each in outputs)
 
     def _returned(
         self, position: int, value: "Any", values: "list[Any]", result: "Any", memory: "CallMemory | None"
     ) -> "Any":
-        """Returns what came through one parameter. The position after the last stands for the result."""
+        """Converts the value of one output parameter. The position after the last parameter stands for the result."""
         if position in self._lengths_of_texts:
             return self._text(position, value, values, result)
         if memory and memory.kept and isinstance(value, self._ffi.CData):
             kept = memory.kept
-            return self._ffi.gc(value, lambda handle: kept)  # the closure keeps them alive for as long as the handle
+            # The closure keeps the arguments alive as long as the handle.
+            return self._ffi.gc(value, lambda handle: kept)
         return value
 
     def _text(self, position: int, pointer: "Any", values: "list[Any]", result: "Any") -> "str | bytes | None":
+        """Reads a `char *` output, using the length that the function reported for it, if there is one."""
         length = self._lengths_of_texts[position]
         if not pointer:
             return None
@@ -146,17 +152,18 @@ class Function:
             raise TypeError(f"The text that {self.name} gave cannot be read: {doubt}. {advice}") from None
 
     def _label_of_refused(self, values: "list[Any]") -> str:
+        """Returns the label of the argument that cffi refused, or the function's name if none can be singled out."""
         pairs = zip(self._parameters, values, strict=False)
         return next((parameter.label for parameter, value in pairs if not parameter.accepts(value)), self.name)
 
 
 def _is_handle(ctype: "Any") -> bool:
-    """Text does not count, as it is returned as a copy."""
+    """Returns whether a type is a pointer, struct or union. `char *` does not count, since text is copied."""
     return ctype.kind in _HANDLE_KINDS and ctype.cname != "char *"
 
 
 def _lengths_of_texts(ctype: "Any", signature: Signature, ffi: "Any") -> "dict[int, Length | None]":
-    """Returns the position of each `char *` that the function gives back, with its length."""
+    """Maps the position of each `char *` output to the output that holds its length, if there is one."""
     outputs = [
         (declared.name, each.item if each.kind == "pointer" and not declared.is_const else None)
         for each, declared in zip(ctype.args, signature.parameters, strict=True)
@@ -167,7 +174,10 @@ def _lengths_of_texts(ctype: "Any", signature: Signature, ffi: "Any") -> "dict[i
 
 
 def _look_up(function: "Any", engine: "Engine") -> "tuple[str, str, Any]":
-    """Finds it in the library or in the engine's tables of functions. Returns its name, signature's key and pointer."""
+    """Finds a function in the library, or in the engine's tables of function pointers.
+
+    Returns its name, the key of its signature, and its pointer.
+    """
     tables_of = own_hooks_of(engine._plan["binding"]["hooks"]).function_tables
     places = {"": engine.lib}
     for table in tables_of(engine) if tables_of else ():

@@ -1,4 +1,4 @@
-"""The `lib` of an engine whose functions lie in several files."""
+"""Provides `Engine.lib` for an engine whose functions are spread over several files."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -6,7 +6,7 @@ if TYPE_CHECKING:
 
 
 class CombinedLibraries:
-    """Several of cffi's libraries as one. A name is looked for in each in turn."""
+    """Several cffi libraries that act as one. A name is looked up in each library in turn."""
 
     def __init__(self, libraries: "list[Any]", ffi: "Any") -> None:
         self._libraries, self._ffi = libraries, ffi

@@ -1,8 +1,8 @@
-"""The memory that a call lets an engine write to.
+"""Manages the memory that an engine may write to during a call.
 
-A C declaration does not say how much a function writes through a pointer. So each value is followed by a guard, which
-shows an overrun, and then by spare room, so that the overrun has damaged nothing. The spare room is only address
-space until it is written to.
+A C declaration does not say how much a function writes through a pointer. So each value is followed by guard bytes,
+which reveal an overrun, and then by unused memory, so that the overrun damages nothing. The unused memory costs only
+address space until it is written to.
 """
 
 import _cffi_backend
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-# The room holds the values of OUT, then copies of other arguments, and is spare from there on.
+# The arena holds the values of OUT first, then copies of other arguments. The rest of it is unused.
 _OUTPUTS_END, _COPIES_END, _ROOM_SIZE = 1 << 16, 1 << 20, 64 << 20
 _ALIGNMENT = 64
 
@@ -20,17 +20,19 @@ _ALIGNMENT = 64
 _GUARD, _GUARD_OF_POINTERS = b"\xa5" * 256, bytes(256)
 
 _ffi: "Any" = _cffi_backend.FFI()
-_unused: "list[CallMemory]" = []  # there are as many as calls have run at once
+_unused: "list[CallMemory]" = []  # the pool, which grows to the largest number of calls that have run at once
 
 
 class Shape:
-    """What is to be placed: a pointer's type, the bytes that it points to, and the error for a write past those."""
+    """A description of a value to allocate: its pointer type, its size in bytes, and the message for an overrun."""
 
     def __init__(self, ctype: "Any", size: int, overrun_message: str) -> None:
         self.ctype, self.size, self.overrun_message = ctype, size, overrun_message
 
 
 class _Place:
+    """One allocated value, followed by its guard bytes."""
+
     def __init__(self, start: "Any", shape: Shape) -> None:
         self.shape, self.pointer = shape, _ffi.cast(shape.ctype, start)
         self.guard = _GUARD_OF_POINTERS if shape.ctype.item.kind == "pointer" else _GUARD
@@ -41,7 +43,7 @@ class _Place:
 
 
 class CallMemory:
-    """Serves one call at a time, and is used again for later ones."""
+    """An arena for the outputs and copied arguments of one call at a time. Later calls reuse it."""
 
     def __init__(self) -> None:
         try:
@@ -50,18 +52,20 @@ class CallMemory:
             self._room = _ffi.new("char[]", 2 * _COPIES_END)
         self._next_output, self._next_copy = 0, _OUTPUTS_END
         self._in_use: list[_Place] = []
-        self._outputs: dict[tuple[int, Shape], tuple[_Place, Any, bytes]] = {}  # those made before, by their offset
-        self.may_be_kept = False  # the call returns a handle, which may go on pointing at what the call was given
-        self.kept: list[object] = []  # what has to live as long as the call and the handles that it returns
+        # Output slots from earlier calls, by offset and shape.
+        self._outputs: dict[tuple[int, Shape], tuple[_Place, Any, bytes]] = {}
+        self.may_be_kept = False  # whether the call returns a handle, which may keep pointing at the arguments
+        self.kept: list[object] = []  # objects that must live as long as the call and the handles that it returns
         self.afterwards: list[Callable[[], None]] = []
 
     def output(self, shape: Shape) -> "Any":
-        """Returns a pointer to one value that is all zeros. Most calls need this, so each place is made only once."""
+        """Returns a pointer to one value that is all zeros. Most calls need this, so the slots are cached."""
         made = self._outputs.get((self._next_output, shape))
         if not made:
             if self._next_output + shape.size + len(_GUARD) + _ALIGNMENT > _OUTPUTS_END:
                 return self.copy_of(bytes(shape.size), shape)
-            place = _Place(start := self._room + self._next_output, shape)
+            start = self._room + self._next_output
+            place = _Place(start, shape)
             blank = bytes(shape.size) + place.guard
             made = self._outputs[self._next_output, shape] = place, _ffi.buffer(start, len(blank)), blank
         place, with_guard, blank = made
@@ -71,9 +75,14 @@ class CallMemory:
         return place.pointer
 
     def copy_of(self, content: "Any", shape: Shape, is_empty: bool = False) -> "Any":
-        """Returns a pointer to a copy of a buffer of bytes. No handle has a use for an argument that `is_empty`."""
+        """Returns a pointer to a copy of a buffer of bytes.
+
+        A copy that a handle may keep pointing at gets memory of its own. No handle has a use for an argument that
+        `is_empty`, so such a copy can stay in the arena.
+        """
         if (self.may_be_kept and not is_empty) or self._next_copy + shape.size > _COPIES_END:
-            place = _Place(start := _ffi.new("char[]", shape.size + len(_GUARD)), shape)
+            start = _ffi.new("char[]", shape.size + len(_GUARD))
+            place = _Place(start, shape)
             self.kept.append(start)
         else:
             place = _Place(self._room + self._next_copy, shape)
@@ -83,7 +92,10 @@ class CallMemory:
         return place.pointer
 
     def check(self) -> None:
-        """Call it once the engine has returned. Raises TypeError if that wrote where its values would be lost."""
+        """Checks the guards after the engine has returned, and then runs the steps in `afterwards`.
+
+        Raises TypeError if the engine wrote to a place where its values would be lost.
+        """
         for place in self._in_use:
             if place.where_guarded != place.guard:
                 raise TypeError(place.shape.overrun_message)
@@ -91,7 +103,10 @@ class CallMemory:
             step()
 
     def release(self) -> None:
-        """Offers it to the next call. After a failure it is dropped instead, as an overrun may have made it large."""
+        """Returns this arena to the pool, for the next call.
+
+        After a failed call the arena is dropped instead, since an overrun may have made it take much real memory.
+        """
         self._next_output, self._next_copy = 0, _OUTPUTS_END
         self._in_use.clear()
         if self.kept or self.afterwards:
@@ -100,6 +115,7 @@ class CallMemory:
 
 
 def take_memory() -> CallMemory:
+    """Takes an arena from the pool, or makes a new one."""
     try:
         return _unused.pop()
     except IndexError:

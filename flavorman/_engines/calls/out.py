@@ -1,8 +1,8 @@
-"""The marker `flavorman.OUT`. It has a module of its own, so that importing it costs a framework nothing."""
+"""Defines the marker `flavorman.OUT`. It has its own module, so that importing it costs a framework nothing."""
 
 
 class Out:
-    """Stands for a pointer to one output value."""
+    """A marker that stands for a pointer to one output value."""
 
     def __repr__(self) -> str:
         return "flavorman.OUT"

@@ -1,8 +1,8 @@
-"""Turns a Python value into what one parameter of a C function takes.
+"""Converts a Python value to what one parameter of a C function takes.
 
-A pointer that is not `const` may be an output. A writable array is passed as it is, and a list gets the values that
-the engine wrote. Text and tuples are passed as copies, and are refused if the engine then writes to those. A read-only
-array is refused at once, since the engine may go on using it, and a copy would then not do.
+A pointer that is not `const` may be an output. A writable array is passed as it is, and a list gets the values that the
+engine wrote. Text and tuples are passed as copies, and are refused if the engine then writes to the copies. A read-only
+array is refused at once, since the engine may keep its address, and a copy would not stay in step with it.
 """
 
 import os
@@ -20,16 +20,18 @@ _PASS_ENOUGH_ROOM = "Pass a list or a writable array that has room for all of it
 
 
 class Parameter:
+    """One parameter of a C function, with the rules for converting arguments to it."""
+
     def __init__(
         self,
         ffi: "Any",
         ctype: "Any",
         *,
-        label: str,  # names it in messages
+        label: str,  # the parameter's name in messages
         is_const: bool,
-        is_only_read: bool,  # is known to be an input, though it is not declared const
-        is_wide_path: bool,  # is declared as `char *`, and takes a path in UTF-16
-        may_be_kept: bool,  # the function can give a handle, which may go on pointing at it
+        is_only_read: bool,  # the parameter is known to be an input, though it is not declared const
+        is_wide_path: bool,  # the parameter is declared as `char *`, but takes a path in UTF-16
+        may_be_kept: bool,  # the function can return a handle, which may keep pointing at the argument
     ) -> None:
         self._is_only_read, self._may_be_kept = is_only_read, may_be_kept
         self._ffi, self.ctype, self.label = ffi, ctype, label
@@ -38,11 +40,14 @@ class Parameter:
         self._is_text = ctype is ffi.typeof("char *")
         self.takes_text_as_it_is = self._is_text and is_const and not is_wide_path
         self._buffer_formats = buffer_formats_of(self._item, ffi) if self._item else ""
-        self.known_output: Shape | None = None  # once `output_shape` has worked it out
+        self.known_output: Shape | None = None  # the cached result of `output_shape`
         self.points_to_a_number = ctype.kind == "pointer" and ctype.item.kind in ("primitive", "enum")
 
     def output_shape(self) -> Shape:
-        """Returns what `OUT` stands for here. Raises TypeError if it cannot stand here."""
+        """Returns the shape of the value that `OUT` stands for.
+
+        Raises TypeError if this parameter cannot take `OUT`.
+        """
         if not self._item or self._item.kind == "array" or not has_size(self._item, self._ffi):
             raise TypeError(f"{self.label} does not point to one value of a known type; OUT cannot be it")
         if self.is_const:
@@ -57,6 +62,7 @@ class Parameter:
         return self.known_output
 
     def converted(self, value: "Any", memory: CallMemory) -> "Any":
+        """Returns an argument in a form that cffi can pass. Any copy that this needs is made in `memory`."""
         kind = self.ctype.kind
         if isinstance(value, self._ffi.CData):
             return value
@@ -81,7 +87,10 @@ class Parameter:
         return self._from_buffer(value, memory)
 
     def accepts(self, value: "Any") -> bool:
-        """Tries a converted value alone, since cffi does not say which argument of a call it refused."""
+        """Returns whether cffi accepts a converted value for this parameter.
+
+        When a call fails, cffi does not say which argument it refused, so each is tried alone.
+        """
         if self._item and isinstance(value, bytes):
             return True
         is_array = self._item and isinstance(value, list | tuple | str)
@@ -105,9 +114,11 @@ class Parameter:
         raise TypeError(f"{self.label} cannot take text")
 
     def _with_its_end(self, text: "bytes | str") -> "Any":
+        """Returns the bytes of a text with a terminating NUL."""
         return text + b"\0" if isinstance(text, bytes) else self._ffi.buffer(self._ffi.new("wchar_t[]", text))
 
     def _from_items(self, items: "Any", given: "Any", memory: CallMemory) -> "Any":
+        """Converts a sequence to a C array. `given` is the caller's argument. If it is a list, it gets the outputs."""
         if self._item.kind == "pointer":
             items = [self._pointer_to(item, index, given, memory) for index, item in enumerate(items)]
         if self.is_const:
@@ -121,7 +132,7 @@ class Parameter:
         return pointer
 
     def _pointer_to(self, item: "Any", index: int, given: "Any", memory: CallMemory) -> "Any":
-        """Converts one item of an array of pointers. A text in it may be a buffer for the engine to fill."""
+        """Converts one item of an array of pointers. An item that is text may be a buffer for the engine to fill."""
         if item is None:
             return self._ffi.NULL
         text = self._encoded(item, self._item) if isinstance(item, str | os.PathLike) else item
@@ -143,7 +154,10 @@ class Parameter:
         return pointer
 
     def _copy_back(self, pointer: "Any", before: "Any", given: "list[Any]") -> None:
-        """Replaces only the items that the engine changed, so that an input keeps its precision and its objects."""
+        """Copies into the caller's list the items that the engine changed.
+
+        The other items are left alone, so that an input keeps its precision and its objects.
+        """
         after, size = self._ffi.buffer(pointer, len(before)), self._ffi.sizeof(self._item)
         if after == before:
             return
@@ -183,6 +197,7 @@ class Parameter:
         return len(letter) == 1 and letter in self._buffer_formats and view.itemsize == self._ffi.sizeof(self._item)
 
     def _read_only_copy(self, given: object, content: "Any", memory: CallMemory, is_empty: bool) -> "Any":
+        """Returns a pointer to a copy, and makes the call fail afterwards if the engine has written to the copy."""
         pointer = self._copy(content, self.ctype, memory, is_empty)
 
         def require_unchanged() -> None:
@@ -217,7 +232,7 @@ class Parameter:
 
 
 def value_at(pointer: "Any", ffi: "Any") -> "Any":
-    """Reads one value. A struct is copied, since cffi would only refer to the memory that it lies in."""
+    """Reads the value at a pointer. A struct is copied, since cffi would only refer to the memory that holds it."""
     value = pointer[0]
     if isinstance(value, ffi.CData) and ffi.typeof(value).kind in ("struct", "union", "array"):
         return ffi.new(ffi.typeof(pointer), value)[0]

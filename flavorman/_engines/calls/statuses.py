@@ -1,4 +1,4 @@
-"""Tells a result that reports success or failure from one that is a value."""
+"""Decides whether a function's result reports success or failure, or is an ordinary value."""
 
 from flavorman._engines.calls.c_types import is_integer, words_in
 from flavorman._engines.hooks.reading import hooks_of
@@ -29,5 +29,5 @@ def returns_status(function: str, result: "Any", spelt: str, binding: "dict[str,
 
 
 def _mentions(name: str, words: set[str]) -> bool:
-    """A long word also counts at the end of another, as in CUresult."""
+    """Returns whether a name has one of these words. A long word also counts at the end of another, as in CUresult."""
     return any(own in words or own.endswith(tuple(word for word in words if len(word) > 5)) for own in words_in(name))

@@ -1,1 +1,1 @@
-"""Finding the manifest, the hooks or the lock for an engine, and writing manifests."""
+"""Finds the manifest, the hooks or the lock for an engine, and writes manifests."""

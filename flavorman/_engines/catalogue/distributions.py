@@ -1,7 +1,7 @@
-"""Reads the metadata of this Python's packages.
+"""Reads the metadata of the packages that are installed in this Python.
 
-importlib.metadata would load zlib, bzip2 and xz into the caller, where they could take the place of an engine's own
-copies. So it is used only for packages that are not in folders.
+Importing importlib.metadata would load zlib, bzip2 and xz into the caller, where they could take the place of an
+engine's own copies. So it is used only if some packages are not in ordinary folders.
 """
 
 import os
@@ -16,6 +16,8 @@ _OTHER_ENDINGS = (".egg-link", ".egg", "egg-info")
 
 
 class MetadataFolder(Protocol):
+    """A package's `.dist-info` or `.egg-info`, with the one method of importlib's `Distribution` that is needed."""
+
     def read_text(self, filename: str, /) -> str | None: ...
 
 
@@ -35,6 +37,7 @@ class _InFolder:
 
 
 def installed(import_folders: list[str]) -> list[MetadataFolder]:
+    """Lists the metadata of each package on the import path, and records what a receipt must watch for changes."""
     listings = {
         folder: recorded.names_in(folder, ending=_METADATA_ENDINGS + _OTHER_ENDINGS) for folder in import_folders
     }
@@ -67,7 +70,7 @@ def entry_points(distributions: list[MetadataFolder], group: str) -> Iterator[En
 
 
 def name_and_version(distribution: MetadataFolder) -> tuple[str, str | None]:
-    # An old .egg-info is itself the file.
+    # An old .egg-info is not a folder, but the metadata file itself.
     text = _text(distribution, "METADATA") or _text(distribution, "PKG-INFO") or _text(distribution, "")
     lines = [line.partition(":") for line in text.partition("\n\n")[0].splitlines()]
     fields = {key.lower(): value.strip() for key, _, value in reversed(lines)}
@@ -75,7 +78,8 @@ def name_and_version(distribution: MetadataFolder) -> tuple[str, str | None]:
 
 
 def stamp(distribution: MetadataFolder, file: str, since: int) -> None:
-    if folder := getattr(distribution, "_path", None):  # importlib has no public name for it
+    """Records one of a package's metadata files, so that a change to that file invalidates the receipt."""
+    if folder := getattr(distribution, "_path", None):  # importlib has no public name for the folder
         recorded.stamp_after_reading([os.path.join(str(folder), file)], since)
 
 

@@ -1,6 +1,7 @@
-"""Finds an engine's manifest: the one given, then the manifest path, installed packages, and the shipped ones.
+"""Finds an engine's manifest.
 
-The first hides the next, unless it `extends` that.
+The search order is: the manifest that was given, FLAVORMAN_MANIFEST_PATH, installed packages, and the shipped
+manifests. The first manifest that is found hides the next, unless it sets `extends`.
 """
 
 import os
@@ -18,11 +19,11 @@ from flavorman._ground.model.manifest import CApi, Manifest
 
 
 class KnownEngine(NamedTuple):
-    """An engine that can be asked for."""
+    """An engine that can be requested: its manifest, and what the installed packages say about it."""
 
     manifest: Manifest
     registration: Registration
-    hooks_manifest: Manifest  # the one that the hooks were written against
+    hooks_manifest: Manifest  # the manifest that the hooks were written against
     warnings: tuple[FallbackWarning, ...] = ()
     headers_entry: str | None = None  # the cache's entry with the headers that a lock carries
 
@@ -33,6 +34,10 @@ def find_engine(
     given: str | None = None,
     read: Callable[[str, CApi | None], Manifest] = read_manifest,
 ) -> KnownEngine:
+    """Finds an engine by name, and adds the builds from `flavorman update`.
+
+    Raises `unknown-engine` if there is none.
+    """
     own = _named(name, read_manifest(registration.manifest)) if registration.manifest else None
     paths = [given, *(manifests_in(folder).get(name) for folder in _manifest_folders())]
     manifest = _layered(name, list(dict.fromkeys(filter(None, paths))), own, read)
@@ -50,6 +55,7 @@ def find_engine(
 def _layered(
     name: str, paths: list[str], own: Manifest | None, read: Callable[[str, CApi | None], Manifest]
 ) -> Manifest | None:
+    """Reads the manifests at `paths`, each of which extends or hides the next. `own` comes last."""
     if not paths:
         return own
     manifest = _named(name, read(paths[0], own.api if own else None))
@@ -58,7 +64,7 @@ def _layered(
     except FlavormanError:
         if manifest.extends:
             raise
-        lower = own  # what is hidden need not be readable
+        lower = own  # a hidden manifest need not be readable
     if not lower or not manifest.extends:
         return manifest._replace(hides=lower)
     if lower is not own:
@@ -67,16 +73,19 @@ def _layered(
 
 
 def with_shipped_runtimes(offer: KnownEngine) -> KnownEngine:
-    """They come after the manifest's own. A lock gets none."""
+    """Adds the runtimes that ship with flavorman after the manifest's own. A lock gets none of them."""
     manifest = offer.manifest
-    hides = manifest.hides and _after_its_own(manifest.hides)
-    return offer._replace(manifest=(manifest if manifest.is_lock else _after_its_own(manifest))._replace(hides=hides))
+    hides = _after_its_own(manifest.hides) if manifest.hides else None
+    if not manifest.is_lock:
+        manifest = _after_its_own(manifest)
+    return offer._replace(manifest=manifest._replace(hides=hides))
 
 
 def _after_its_own(manifest: Manifest) -> Manifest:
     shipped = shipped_runtimes().runtimes
     files = {runtime.file for runtime in shipped}
-    # What `update` added may have been shipped since; a manifest's own entry is its author's word.
+    # A runtime that `update` added may have been shipped since, and then gives way. An entry that the manifest's author
+    # wrote always stays.
     own = [runtime for runtime in manifest.runtimes if not (runtime.is_from_update and runtime.file in files)]
     return manifest._replace(runtimes=(*own, *shipped))
 
@@ -88,6 +97,7 @@ def headers_beside(api: CApi) -> list[str]:
 
 
 def engine_names() -> list[str]:
+    """Lists the names of all engines that can be requested."""
     return sorted(
         {
             *(name for folder in _manifest_folders() for name in manifests_in(folder)),
@@ -98,6 +108,7 @@ def engine_names() -> list[str]:
 
 
 def _manifest_folders() -> list[str]:
+    """Returns the folders of FLAVORMAN_MANIFEST_PATH. Raises `bad-setting` for an entry that cannot be used."""
     for folder in settings.manifest_folders():
         if "://" in folder:
             raise _bad_folder(folder, "it is a URL; give that with --manifest or manifest=")
@@ -113,6 +124,7 @@ def _bad_folder(folder: str, cause: str) -> FlavormanError:
 
 
 def _named(name: str, manifest: Manifest) -> Manifest:
+    """Returns the manifest if it is for this engine, and otherwise raises `unknown-engine`."""
     if manifest.name != name:
         raise FlavormanError(
             "unknown-engine",

@@ -1,4 +1,7 @@
-"""Reads the values among an engine's hooks, in a child if that could run a package to no purpose."""
+"""Reads the hooks of an engine that are plain values.
+
+If reading them could run a package's `__init__` for no other purpose, they are read in a child process.
+"""
 
 import os
 import sys
@@ -14,6 +17,8 @@ from flavorman._ground.base.deadline import Deadline
 
 
 class HookValues(NamedTuple):
+    """The data in an engine's hooks, in a form that can be sent to another process."""
+
     manifest: str = ""
     package: str | None = None
     package_reads_variable: bool = False
@@ -23,7 +28,8 @@ class HookValues(NamedTuple):
     can_start_devices: bool = False
     misspelt: tuple[tuple[str, str], ...] = ()  # an attribute, and the hook that it nearly names
     module_file: str | None = None
-    loads_another_engine: bool = False  # before they can be read, which only the caller can do
+    # Whether another engine must be loaded before the hooks can be read. Only the caller can do that.
+    loads_another_engine: bool = False
     failure: str | None = None  # why there are no values
 
 
@@ -34,6 +40,7 @@ class _Order(NamedTuple):
 
 
 def values_of(reference: str) -> HookValues:
+    """Imports the hooks in this process, and returns their values, except for the manifest."""
     hooks = hooks_of(reference)
     plugins = hooks.plugins or ()
     return HookValues(
@@ -48,6 +55,7 @@ def values_of(reference: str) -> HookValues:
 
 
 def values_of_entry_point(engine: str, reference: str, import_folders: list[str], in_this_process: bool) -> HookValues:
+    """Returns the values of the hooks that an entry point names, using a child process where needed."""
     if in_this_process or is_at_hand(module_of(reference)):
         return _read(reference)
     with Child(main, _Order(engine, reference, import_folders)) as child:
@@ -58,7 +66,10 @@ def values_of_entry_point(engine: str, reference: str, import_folders: list[str]
 
 
 def main(order: _Order, send: Callable[[HookValues], None]) -> None:
-    """Runs in the child. If the hooks need their package, its `__init__` runs only as far as its call of `load`."""
+    """Reads the hooks in the child process, and sends their values.
+
+    If the hooks import their package, its `__init__` runs only as far as its call of `load`.
+    """
     sys.path[:] = dict.fromkeys([*order.import_folders, *sys.path])
     public_names = vars(sys.modules["flavorman"])
 
@@ -76,6 +87,7 @@ def main(order: _Order, send: Callable[[HookValues], None]) -> None:
 
 
 def _read(reference: str) -> HookValues:
+    """Reads all of the values in this process. An error is returned in `failure`, and not raised."""
     try:
         hooks = import_hooks(reference)
         path = getattr(hooks, "manifest", hooks)
@@ -89,7 +101,10 @@ def _read(reference: str) -> HookValues:
 
 
 def _misspelt(hooks: object) -> Iterator[tuple[str, str]]:
-    """Yields each attribute that is named nearly like a hook that is absent, and is of that hook's kind."""
+    """Yields each attribute that looks like a misspelling of an absent hook, with that hook's name.
+
+    The attribute must be of the hook's kind: a function for a function, and a value for a value.
+    """
     if isinstance(hooks, str | os.PathLike):
         return
     absent = [hook for hook in (*PUBLIC_FUNCTIONS, *PUBLIC_VALUES) if not hasattr(hooks, hook)]

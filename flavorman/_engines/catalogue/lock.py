@@ -1,4 +1,7 @@
-"""The lock: for each engine, a manifest of one version with all its runtimes. docs/locks.md has the format."""
+"""Reads and writes lock files. docs/locks.md has the format.
+
+For each engine, a lock holds a manifest of one version with all of its runtimes.
+"""
 
 import hashlib
 import json
@@ -21,6 +24,8 @@ _AGAIN = "Restore it, or delete it and run `flavorman lock` again."
 
 
 class Lock:
+    """A parsed lock file whose digest has been verified."""
+
     def __init__(self, path: str, text: str) -> None:
         self.path, self.text = path, text
         try:
@@ -41,13 +46,14 @@ class Lock:
 
     @property
     def engines(self) -> dict[str, dict[str, Any]]:
+        """Returns each engine's table as plain data, by name."""
         return {name: table.data for name, table in self._tables.items()}
 
     def __contains__(self, name: str) -> bool:
         return name in self._tables
 
     def headers(self, name: str) -> dict[str, str]:
-        """Returns the text of those that lay beside the engine's manifest, by path."""
+        """Returns the text, by path, of the headers that were copied into the lock from beside the engine's manifest."""
         table = self._tables[name].table("headers") if name in self._tables else None
         if not table:
             return {}
@@ -57,6 +63,7 @@ class Lock:
             table.refuse("", str(error))
 
     def manifest(self, name: str, default_api: CApi | None, headers_folder: str | None = None) -> Manifest:
+        """Returns the locked builds and runtimes of one engine as a manifest. Raises `not-locked` if it is absent."""
         if name not in self._tables:
             raise FlavormanError(
                 "not-locked",
@@ -71,7 +78,10 @@ class Lock:
 
 
 def read_lock(path: str) -> Lock:
-    """Reads it only once while it stays the same, since a command asks for it again for each of its engines."""
+    """Reads a lock.
+
+    The result is cached while the file is unchanged, since a command asks for the lock again for each of its engines.
+    """
     if documents.names_a_descriptor(path) or not os.path.isfile(path):
         return Lock(path, documents.read_text(path, "bad-lock"))
     recorded.stamp(path)
@@ -80,6 +90,7 @@ def read_lock(path: str) -> Lock:
 
 @lru_cache(maxsize=1)
 def _read_once(path: str, stamp: object) -> Lock:
+    """Reads a lock. `stamp` only serves as part of the cache's key."""
     return Lock(path, documents.read_text(path, "bad-lock"))
 
 
@@ -97,7 +108,10 @@ def require_readable(text: str, path: str) -> None:
 
 
 def lock_text(engines: dict[str, dict[str, Any]], earlier: Lock | None = None) -> str:
-    """The comments of an earlier lock are kept. They all go at the top, as what they stood beside may have gone."""
+    """Returns the text of a lock for these engines' tables.
+
+    The comments of an earlier lock are kept. They all go at the top, since the lines beside them may be gone.
+    """
     if earlier and engines == earlier.engines:
         return earlier.text
     data = {"schema": SCHEMA, "engine": [engines[name] for name in sorted(engines)]}
@@ -110,6 +124,9 @@ def _comments_in(text: str) -> list[str]:
 
 
 def _digest_of(data: dict[str, Any]) -> str:
-    """Of the values, so that line endings, encodings and comments do not count. It finds slips; it is no signature."""
+    """Hashes the values of a lock, so that line endings, encodings and comments do not count.
+
+    The digest detects accidental edits. It is not a signature.
+    """
     text = json.dumps(data, sort_keys=True, separators=(",", ":"), default=str)
     return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"

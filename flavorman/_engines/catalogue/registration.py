@@ -1,7 +1,7 @@
-"""What this Python's packages say about an engine: its entry point, its hooks and its own package's version.
+"""Finds what this Python's packages say about an engine: its entry point, its hooks and its package's version.
 
-This runs in the caller, as a package may call `load` while it is imported, or read the caller's state. The
-helper gets only the values.
+This runs in the caller, since a package may call `load` while it is imported, or read the caller's state. The helper
+gets only the resulting values.
 """
 
 import os
@@ -23,23 +23,30 @@ _FLAVORED = r"(-(cpu|gpu|native|mkl|cu[0-9]+(mkl)?))?"  # as in mxnet-cu112
 
 
 class Registration(NamedTuple):
+    """What an installed package, or flavorman itself, declares about an engine."""
+
     manifest: str | None = None
     hooks: str | None = None  # `module` or `module:object`
-    package_version: str | None = None  # of the engine's own Python package, where that bears on the choice
+    package_version: str | None = None  # the version of the engine's Python package, if that affects the choice
     package_reads_variable: bool = False
     plugins: tuple[str, ...] = ()
     opens_libraries_on_demand: bool = False
     plugin_loader: str | None = None  # a function that takes the folder of the plugins
-    can_start_devices: bool = False  # it has the hook for that
+    can_start_devices: bool = False  # whether there is a `start_device` hook
     misspelt_hooks: tuple[tuple[str, str], ...] = ()  # an attribute, and the hook that it nearly names
-    package_folders: tuple[str, ...] = ()  # that hold this Python's packages
-    is_shipped: bool = False  # with flavorman
-    is_for_programs: bool = False  # the build is handed to other programs, its own among them
+    package_folders: tuple[str, ...] = ()  # the folders that hold this Python's packages
+    is_shipped: bool = False  # whether the engine comes with flavorman
+    is_for_programs: bool = False  # whether the build is handed to other programs, such as the engine's own tools
 
 
 def registration_of(
     name: str, import_folders: list[str], for_its_package: bool = False, in_this_process: bool = False
 ) -> Registration:
+    """Looks an engine up among the entry points, and then among the shipped engines.
+
+    `for_its_package` means that the build is for another program, as with `flavorman run`. `in_this_process` means that
+    the hooks are imported here and never in a child process.
+    """
     since = time.time_ns()
     installed = distributions.installed(import_folders)
     entry = next((entry for entry in distributions.entry_points(installed, _GROUP) if entry.name.lower() == name), None)
@@ -73,6 +80,7 @@ def registration_of(
 
 
 def registered_names() -> list[str]:
+    """Lists the engines that installed packages register through an entry point."""
     installed = distributions.installed([entry or os.curdir for entry in sys.path if isinstance(entry, str)])
     return [entry.name.lower() for entry in distributions.entry_points(installed, _GROUP)]
 
@@ -98,9 +106,9 @@ def _installed_version(package: str, installed: list[MetadataFolder], since: int
 
 
 def _watch_its_packages(reference: str, module_file: str | None, import_folders: list[str], since: int) -> list[str]:
-    """Watches the packages above the hooks' module, and the places where another could shadow them.
+    """Makes the receipt watch the packages above the hooks' module, and the places where others could shadow them.
 
-    Returns the folder that holds the topmost, which an editable install does not put on the import path.
+    Returns the folder that holds the topmost package, which an editable install does not put on the import path.
     """
     steps = module_of(reference).split(".")
     for folder in import_folders:

@@ -1,6 +1,6 @@
-"""The catalogue in the cache folder: the entries that `flavorman update` has added, in one small manifest for each run.
+"""Reads the entries that `flavorman update` has saved in the cache, in one small manifest for each run.
 
-A file appears by one rename and never changes, so runs at the same time, and kills, leave the catalogue whole.
+Each file appears by one rename and never changes, so concurrent or killed runs cannot damage the catalogue.
 """
 
 import os
@@ -15,11 +15,15 @@ from flavorman._ground.model.manifest import Build, Manifest
 
 
 def folder_of(cache: str, engine: str) -> str:
+    """Returns the folder in a cache that holds an engine's updates."""
     return os.path.join(cache, receipts.CACHE_FORMAT, "catalogue", engine)
 
 
 def with_updates(manifest: Manifest) -> tuple[Manifest, list[FallbackWarning]]:
-    """The manifest's own entry for a file wins, as a later flavorman may have corrected it."""
+    """Returns the manifest with the entries from its updates added, and a warning for each unreadable update.
+
+    The manifest's own entry for a file wins, since a later flavorman may have corrected it.
+    """
     warnings = []
     caches = dict.fromkeys(filter(None, [settings.cache_dir(), *settings.shared_caches()]))
     folders = [folder_of(cache, manifest.name) for cache in caches] if manifest.packages else []
@@ -31,7 +35,7 @@ def with_updates(manifest: Manifest) -> tuple[Manifest, list[FallbackWarning]]:
                 fix = f"Delete that file, and run `flavorman update {manifest.name}` again."
                 warnings.append(FallbackWarning("build-skipped", f"An update's builds are left out. {error} {fix}"))
                 continue
-            # Another manifest of this name may have been the one that was updated.
+            # The update may have been made for another manifest of the same name.
             ours = [build for build in update.builds if build.package in manifest.packages]
             known = set(map(_kind_of, manifest.builds))
             if ours:
@@ -42,6 +46,6 @@ def with_updates(manifest: Manifest) -> tuple[Manifest, list[FallbackWarning]]:
 
 
 def _kind_of(build: Build) -> object:
-    """One build comes in a wheel for each Python."""
+    """Returns a key that identifies a build. The file name would not do, as a build has a wheel for each Python."""
     platform = platforms.parse(build.requirements.platform)[0]
     return build.package, build.version, build.flavor, platform._replace(minimum=None)

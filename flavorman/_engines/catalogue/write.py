@@ -11,13 +11,17 @@ _WIDEST = 100
 
 
 def keys_of_api(api: CApi) -> dict[str, Any]:
+    """Returns the TOML keys of an API, without those that are empty."""
     keys = {"check": api.check, "last_error": api.last_error, "version": api.version, "headers": list(api.headers)}
     more = {"required": list(api.required), "declarations": api.declarations, "since": dict(api.since)}
     return {key: value for key, value in (keys | more).items() if value}
 
 
 def keys_of_entry(artifact: Artifact, base: CApi, url: str | None) -> dict[str, Any]:
-    """`base` is the API of the document that it goes into."""
+    """Returns the TOML keys of a build or a runtime.
+
+    `base` is the API of the document that the entry goes into. Only the differences from it are written.
+    """
     keys = {key: value for key, value in artifact.keys.items() if key not in ("url", "api")}
     if url:
         keys["url"] = url
@@ -46,6 +50,7 @@ def manifest_text(
 
 
 def toml_text(keys: dict[str, Any]) -> str:
+    """Formats plain data as TOML, with long arrays and multi-line strings spread over several lines."""
     import tomlkit
 
     def item(value: Any) -> Any:
@@ -56,7 +61,7 @@ def toml_text(keys: dict[str, Any]) -> str:
         if isinstance(value, list):
             array: Any = tomlkit.item(list(map(item, value)))
             return array.multiline(len(array.as_string()) > _WIDEST)
-        if isinstance(value, str):  # a number with a point is kept as text, too
+        if isinstance(value, str):  # this includes numbers with a decimal point, which are kept as text
             return tomlkit.string(str(value), multiline="\n" in value.strip() and "\r" not in value)
         return value
 

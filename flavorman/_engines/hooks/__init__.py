@@ -1,1 +1,1 @@
-"""Importing and reading an engine's hooks."""
+"""Imports and reads an engine's hooks: the Python functions and values that adapt flavorman to that engine."""

@@ -1,4 +1,4 @@
-"""Some engines put a native backtrace before the cause of an error, or on its line."""
+"""Tidies an engine's error message. Some engines put a native backtrace before the cause, or on the same line."""
 
 import re
 
@@ -7,6 +7,11 @@ _TRAILING = re.compile(r"[ \t]*\n?(?=Stack trace(?: returned [0-9]+ entries)?:)"
 
 
 def cause_first(message: str) -> str:
-    if (leading := _LEADING.match(message)) and message[leading.end() :].strip():
-        message = f"{message[leading.end() :].strip()}\n{leading[0].removeprefix(leading[1] or '')}".rstrip()
+    """Returns the message with its cause first, and any backtrace on the lines after the cause."""
+    if leading := _LEADING.match(message):
+        cause = message[leading.end() :].strip()
+        error_name = leading[1] or ""
+        backtrace = leading[0].removeprefix(error_name)
+        if cause:
+            message = f"{cause}\n{backtrace}".rstrip()
     return _TRAILING.sub("\n", message, count=1)

@@ -1,6 +1,6 @@
-"""Imports a module without running the `__init__` of the packages that it lies in.
+"""Imports a module without running the `__init__` of the packages that contain it.
 
-A framework's `__init__` usually calls `load`, which must not happen just because its hooks are wanted.
+A framework's `__init__` usually calls `load`, which must not happen just because its hooks are needed.
 """
 
 import _thread
@@ -16,7 +16,10 @@ _imported_alone: "dict[str, ModuleType]" = {}
 
 
 class _NeedsItsPackage(BaseException):
-    """No `except Exception` in the module may catch this."""
+    """The signal that a module tried to import its own package.
+
+    It derives from BaseException, so that no `except Exception` in the module can catch it.
+    """
 
 
 class _Guard:
@@ -31,24 +34,30 @@ class _Guard:
 
 
 def is_at_hand(name: str) -> bool:
-    """Returns whether importing the module would run no package's `__init__`, since its own has been run or begun."""
+    """Returns whether importing a module would run no `__init__`, as it or its package is already in `sys.modules`."""
     return name in sys.modules or name.rpartition(".")[0] in sys.modules
 
 
 def import_alone(name: str) -> "ModuleType":
-    """Imports it in the usual way if its package is imported already, or if the module fails without it."""
+    """Imports a module without its packages, where that is possible.
+
+    The usual import is used if the package is already imported, or if the module fails without its package.
+    """
     if "." in name and not is_at_hand(name) and not name.startswith("flavorman."):
         try:
             if name not in _imported_alone:
                 _imported_alone[name] = _run_alone(name)
             return _imported_alone[name]
-        except (_NeedsItsPackage, Exception):  # the usual import will tell what is wrong, if anything is
+        except (_NeedsItsPackage, Exception):  # the usual import below reports any real error
             pass
     return importlib.import_module(name)
 
 
 def _run_alone(name: str) -> "ModuleType":
-    """Leaves nothing in `sys.modules`, so that a later import of the package goes as it always would."""
+    """Runs a module while imports of its parent packages are blocked, and returns it.
+
+    The module is not left in `sys.modules`, so that a later import of its package works as usual.
+    """
     import importlib.util
 
     spec, guard = _spec_of(name), _Guard(_packages_above(name))
@@ -65,7 +74,7 @@ def _run_alone(name: str) -> "ModuleType":
 
 
 def _spec_of(name: str) -> "ModuleSpec":
-    """`importlib.util.find_spec` would import the packages above it."""
+    """Finds a module's spec without importing its parent packages, which `importlib.util.find_spec` would do."""
     import importlib.util
     import pkgutil
 

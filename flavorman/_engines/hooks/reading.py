@@ -1,4 +1,7 @@
-"""Reads an engine's hooks into one value. It is light, since `Engine.check` uses it after a warm start."""
+"""Reads an engine's hooks into a `Hooks` object.
+
+This module imports little, since `Engine.check` uses it after a warm start.
+"""
 
 from flavorman._engines.hooks.import_alone import import_alone
 
@@ -7,7 +10,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Collection
     from typing import Any
 
-    # The layers above this one define these.
+    # These types are defined in higher layers, which this module may not import.
     Engine = Any
     Verdict = Any
     Host = Any
@@ -21,7 +24,7 @@ PUBLIC_VALUES = ("manifest", "package", "package_reads_variable", "plugins", "op
 
 
 class Hooks:
-    """All that an engine's module can say. A hook that the module lacks keeps the default that stands here."""
+    """Everything that an engine's hooks module can define. A hook that the module lacks keeps the default below."""
 
     # docs/frameworks.md describes these.
     manifest: object = None
@@ -34,22 +37,24 @@ class Hooks:
     self_test: "Callable[[Engine, int | None], None] | None" = None
     start_device: "Callable[[Engine, int], None] | None" = None
 
-    # Only flavorman's own engines have the rest, which their modules spell with an underscore in front.
+    # Only the shipped engines can have the hooks below. Their modules spell the names with a leading underscore.
     plugin_loader: "str | None" = None  # the name of a C function that takes the folder of the plugins
-    functions_also_in: "Collection[str]" = ()  # patterns for the DLLs that it links to, and that are bound with it
+    functions_also_in: "Collection[str]" = ()  # patterns for linked DLLs whose functions are bound too
     settings: "Callable[[Verdict, Host], dict[str, Setting]] | None" = None
     slow_on_the_cpu: "Callable[[Build, Host], str | None] | None" = None
-    macros: "Callable[[str], str] | None" = None  # that pasted declarations need
+    macros: "Callable[[str], str] | None" = None  # returns the #defines that pasted declarations need
     function_tables: "Callable[[Engine], list[Any]] | None" = None
     status_type: "str | None" = None
     new_status: "Callable[[Engine], Any] | None" = None
     status_number: "Callable[[Engine, Any], int] | None" = None
-    functions_without_status: "Collection[str]" = ()  # whose `int` is their answer
-    inputs_without_const: "Callable[[str], list[int]] | None" = None  # that a read-only array will do for
-    wide_paths: "Callable[[str], list[int]] | None" = None  # the parameters that are wchar_t on Windows
+    functions_without_status: "Collection[str]" = ()  # functions whose `int` result is a value
+    # Lists the parameters that accept a read-only array.
+    inputs_without_const: "Callable[[str], list[int]] | None" = None
+    wide_paths: "Callable[[str], list[int]] | None" = None  # lists the parameters that are wchar_t on Windows
 
 
 def module_of(reference: str) -> str:
+    """Returns the module's name from `module` or `module:object`."""
     return reference.partition(":")[0].strip()
 
 
@@ -62,6 +67,7 @@ def import_hooks(reference: str) -> object:
 
 
 def hooks_of(reference: "str | None") -> Hooks:
+    """Imports and reads the hooks at `module` or `module:object`. With no reference, returns the defaults."""
     hooks = Hooks()
     if not reference:
         return hooks
@@ -76,7 +82,10 @@ def hooks_of(reference: "str | None") -> Hooks:
 
 
 def own_hooks_of(reference: "str | None") -> Hooks:
-    """Returns none for another package's engine, whose module must never be imported in a helper."""
+    """Returns the hooks of an engine that is shipped with flavorman, and the defaults for any other engine.
+
+    Another package's hooks module must never be imported in a helper.
+    """
     return hooks_of(reference if reference and _is_our_own(reference) else None)
 
 

@@ -1,1 +1,1 @@
-"""Frozen values: what is asked of an engine, and the plan that opens it."""
+"""Defines the immutable values that describe a request for an engine, and the plan that opens the engine."""

@@ -1,4 +1,4 @@
-"""What a program's arguments, or a command's flags, say about one engine."""
+"""Holds and validates the options that a program's arguments, or a command's flags, give for one engine."""
 
 import os
 from typing import NamedTuple
@@ -9,22 +9,24 @@ from flavorman._ground.base.urls import is_web_url
 
 
 class Options(NamedTuple):
+    """The validated options for one engine."""
+
     version: str | None = None
     flavor: str | None = None
     require_gpu: bool = False
-    manifest: str | None = None  # absolute, or a URL
-    lock: str | None = None  # absolute
+    manifest: str | None = None  # an absolute path or a URL
+    lock: str | None = None  # an absolute path
 
 
 NO_OPTIONS = Options()
 
-# The same, as a caller passed them. A warm start only compares them, and does not check them.
+# The fields of `Options` as a caller passed them. A warm start only compares them, and does not validate them.
 GivenOptions = tuple[object, object, object, object, object]
 
 
 def options_of(version: object, flavor: object, require_gpu: object, manifest: object, lock: object) -> Options:
-    """Checks what a caller passed. Blank text counts as nothing, but for a lock."""
-    if isinstance(lock, str) and not lock.strip():  # as from a shell's variable that is not set
+    """Validates what a caller passed. Blank text counts as no value, except that a blank lock is an error."""
+    if isinstance(lock, str) and not lock.strip():  # for example from a shell variable that is not set
         raise FlavormanError("bad-lock", "The lock's path is empty. Name one, or leave the option out.")
     is_url = isinstance(manifest, str) and is_web_url(manifest)
     location = _text("manifest", manifest) if is_url else _path("manifest", manifest)
@@ -41,4 +43,5 @@ def _text(argument: str, value: object) -> str | None:
         return None
     if not isinstance(value, str):
         raise FlavormanError("bad-setting", f"{argument} must be text, not {value!r}.")
-    return "".join(value) if value.strip() else None  # a plain copy, as a child cannot import the caller's enum
+    # `join` makes a plain `str`, since a child process cannot import the caller's enum class.
+    return "".join(value) if value.strip() else None

@@ -1,4 +1,4 @@
-"""What was asked for, and by whom, so that a message can say what to change."""
+"""Defines the request for an engine. Each part records who set it, so that a message can say what to change."""
 
 import re
 from collections.abc import Sequence
@@ -16,11 +16,15 @@ _BEFORE_A_BUILD_NUMBER = re.compile(r"([<>=]\s*)[bB](?=[0-9])")  # llama.cpp's u
 
 
 class Setting(NamedTuple):
+    """A value, and where it was set."""
+
     value: str
     set_by: str  # a flag, a variable or "the program"
 
 
 class VersionLimit(NamedTuple):
+    """A version specifier such as `>=1.9,<2`, and where it was set."""
+
     specifier: "SpecifierSet"
     set_by: str
 
@@ -29,7 +33,7 @@ class VersionLimit(NamedTuple):
 
 
 class Request(NamedTuple):
-    """All that flags, variables, the program's arguments and a parent's note ask of one engine."""
+    """Everything that flags, variables, the program's arguments and a parent process ask of one engine."""
 
     name: str
     bounds: tuple[VersionLimit, ...] = ()
@@ -39,9 +43,10 @@ class Request(NamedTuple):
     lock: Setting | None = None
     override: tuple[str, ...] = ()  # the entries of <ENGINE>_LIBRARY_PATH, as the user set it
     inherited: ExportNote = ExportNote()
-    to_repeat: ExportNote = ExportNote()  # what a child needs to make the same request
+    to_repeat: ExportNote = ExportNote()  # what a child process needs to make the same request
 
     def bound_against(self, version: Version) -> VersionLimit | None:
+        """Returns the first version limit that excludes this version, if any does."""
         return next((b for b in self.bounds if not b.specifier.contains(version, prereleases=True)), None)
 
     def names_a_prerelease(self) -> bool:
@@ -61,6 +66,7 @@ class Request(NamedTuple):
 
 
 def parse_bound(text: str, set_by: str) -> VersionLimit:
+    """Parses a version or a specifier. A bare version means exactly that version."""
     from packaging.specifiers import SpecifierSet
 
     text = text.strip()
@@ -74,9 +80,9 @@ def parse_bound(text: str, set_by: str) -> VersionLimit:
 
 
 def flavors_meant(asked: str, on_offer: Sequence[tuple[str, Sequence[str]]]) -> set[str]:
-    """Returns the flavors that a forced one names. Other loaders' spellings work too.
+    """Returns the available flavors that a forced flavor refers to. Other loaders' spellings work too.
 
-    Each flavor on offer comes with the names of its families, as `cu124` does with `cu12`.
+    Each available flavor comes with the names of its families, as `cu124` does with `cu12`.
     """
     names = {flavor for flavor, _ in on_offer}
     whole = asked.strip().lower()

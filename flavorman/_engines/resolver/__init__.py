@@ -1,1 +1,1 @@
-"""Chooses among a manifest's builds: a pure function of the host, the manifest and the request."""
+"""Chooses among a manifest's builds. The choice is a pure function of the host, the manifest and the request."""

@@ -1,5 +1,7 @@
-"""Says why a build was rejected, why a GPU is idle, and why nothing fits. A fix is offered only if it leads to a
-build that runs."""
+"""Explains why a build was rejected, why a GPU is idle, and why no build fits.
+
+A fix is suggested only if it leads to a build that runs.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,7 +21,8 @@ from flavorman._ground.model.fixes import BuildFromSource, Fix, UpgradeFlavorman
 from flavorman._ground.model.host import Device, all_devices, problems_of, target_of
 from flavorman._ground.model.manifest import Build, FutureEntry
 
-# Of two builds that could be made to run, the one with the cheaper fixes is the one to tell about.
+# The cost of fixing each kind of incompatibility. Of two builds that could be made to run, messages name the one with
+# the cheaper fixes.
 _COST: dict[ReasonCode, int] = {
     "unavailable": 0,
     "flavor": 1,
@@ -35,12 +38,20 @@ _MOST_REFUSALS_TOLD = 3
 
 
 def reasons(verdict: JudgedBuild, outcome: RankedBuilds) -> list[Incompatibility]:
-    """Returns a rejected build's misfits. Where one has no fix, the others' are no use, and a way round is given."""
+    """Returns the incompatibilities of a rejected build, with the fixes that are worth showing.
+
+    If one incompatibility has no fix, fixing the others is useless. Their fixes are then dropped, and an alternative is
+    suggested: another build, or building from source.
+    """
     if verdict.can_be_fixed:
         return verdict.incompatibilities
     best = outcome.ranked[0] if outcome.ranked else None
     devices = outcome.cards if verdict.gpu_code else []
-    instead = UseBuild(str(best.build)) if best and (best.devices or not devices) else build_your_own(outcome, devices)
+    instead: Fix
+    if best and (best.devices or not devices):
+        instead = UseBuild(str(best.build))
+    else:
+        instead = build_your_own(outcome, devices)
     last = [incompatibility for incompatibility in verdict.incompatibilities if incompatibility.fixes is None][-1]
     return [
         incompatibility._replace(fixes=(instead,) if incompatibility is last else None)
@@ -49,12 +60,13 @@ def reasons(verdict: JudgedBuild, outcome: RankedBuilds) -> list[Incompatibility
 
 
 def needs_upgrade(entry: FutureEntry) -> Incompatibility:
+    """Returns the incompatibility of a manifest entry that only a later flavorman can read."""
     problem = f"It requires {words.join(entry.features)}, which this flavorman lacks."
     return Incompatibility("needs-upgrade", problem, (UpgradeFlavorman(),))
 
 
 def about_future_builds(outcome: RankedBuilds) -> str:
-    """Returns sentences, with a leading space, on the builds that need a later flavorman; nothing if none does."""
+    """Returns sentences, with a leading space, about the builds that need a later flavorman, or "" if none does."""
     entries = outcome.manifest.future_builds
     if not entries:
         return ""
@@ -64,6 +76,7 @@ def about_future_builds(outcome: RankedBuilds) -> str:
 
 
 def why_left_out(verdict: Compatibility, card: Device, outcome: RankedBuilds) -> str:
+    """Explains why a GPU build does not use this card, and what would use it."""
     assert verdict.gpu_code
     accelerator, host = registry.accelerator_of(verdict.gpu_code), outcome.host
     if refused := {each: why for each, why in verdict.refused.items() if cards.is_same_card(each, card, host)}:
@@ -78,11 +91,9 @@ def why_left_out(verdict: Compatibility, card: Device, outcome: RankedBuilds) ->
             return str(incompatibility)
         why = str(incompatibility)
     for other in (each for each in outcome.ranked if not each.waived):
-        for way in (
-            way
-            for way in (other, *other.others)
-            if not way.incompatibilities and cards.is_among(card, way.covered, host)
-        ):
+        for way in (other, *other.others):
+            if way.incompatibilities or not cards.is_among(card, way.covered, host):
+                continue
             if way.accelerator == accelerator.name:
                 variable = accelerator.visibility_variable
                 return f"{why} {other.build} can use it: start a process with only that GPU in {variable}."
@@ -96,7 +107,10 @@ def why_left_out(verdict: Compatibility, card: Device, outcome: RankedBuilds) ->
 
 
 def why_not_its_own_api(card: Device, outcome: RankedBuilds) -> str | None:
-    """Says why a card is not used through CUDA, ROCm or Metal; None if no build is for an API that shows it."""
+    """Explains why a card is not used through CUDA, ROCm or Metal.
+
+    Returns None if no build is for an API that shows the card.
+    """
     host = outcome.host
     ways = [
         each
@@ -104,7 +118,7 @@ def why_not_its_own_api(card: Device, outcome: RankedBuilds) -> str | None:
         if each.gpu_code and each.gpu_code.accelerator != card.api
     ]
     nearest = _nearest([each for each in ways if cards.is_among(card, each.coverage, host)])
-    # A card that its own API does not show, for a fault of that driver's.
+    # The card's own API may fail to show it because that API's driver has a problem.
     failing = {problem.api for problem in host.problems if problem.code != "gpus-hidden"}
     nearest = nearest or _nearest(
         [each for each in ways if each.gpu_code and not each.coverage and each.gpu_code.accelerator in failing]
@@ -113,7 +127,7 @@ def why_not_its_own_api(card: Device, outcome: RankedBuilds) -> str | None:
 
 
 def about_hidden_builds(outcome: RankedBuilds) -> str | None:
-    """Says so if the manifest or lock in use hides a build that would use more GPUs than any of its own."""
+    """Returns a message if the manifest or lock in use hides a build that would use more GPUs than its own builds."""
     manifest, machine = outcome.manifest, outcome.judge.machine._replace(reach=None)
     if not manifest.hides or not all_devices(machine.host):
         return None
@@ -128,7 +142,7 @@ def about_hidden_builds(outcome: RankedBuilds) -> str | None:
 
 
 def about_refusals(outcome: RankedBuilds, but_for: Build | None = None) -> str:
-    """Returns sentences on the builds that could not start a device in their trial; nothing if there are none."""
+    """Returns sentences about the builds that could not start a device in their trial, or "" if there are none."""
     builds_by_cause: dict[str, list[Build]] = {}
     refusals = outcome.judge.machine.refusals
     for build, reasons in refusals.items():
@@ -144,6 +158,7 @@ def about_refusals(outcome: RankedBuilds, but_for: Build | None = None) -> str:
 
 
 def why_no_gpu(outcome: RankedBuilds) -> str:
+    """Explains why no build uses a GPU on this machine."""
     hidden = about_hidden_builds(outcome)
     if hidden and (outcome.manifest.is_lock or not outcome.manifest.accelerators):
         return hidden
@@ -179,7 +194,7 @@ def _why_no_gpu(outcome: RankedBuilds) -> str:
 
 
 def _through_vulkan(outcome: RankedBuilds) -> str:
-    """Returns sentences, with a leading space, if a build would use the card, given its Vulkan driver."""
+    """Returns advice, with a leading space, if a build could use the card once its Vulkan driver is installed."""
     if any(device.api == "vulkan" and device.kind != "software" for device in outcome.host.devices):
         return ""
     ways = [each for each in outcome.gpu_rejections if each.gpu_code and each.gpu_code.accelerator == "vulkan"]
@@ -193,7 +208,7 @@ def _through_vulkan(outcome: RankedBuilds) -> str:
 
 
 def failure(outcome: RankedBuilds) -> FlavormanError:
-    """Returns the error for an outcome with no build."""
+    """Returns the error to raise when no build can run."""
     name, request = outcome.manifest.name, outcome.request
     if outcome.with_a_network:
         best = outcome.with_a_network.ranked[0]
@@ -216,11 +231,16 @@ def failure(outcome: RankedBuilds) -> FlavormanError:
 
 
 def build_your_own(outcome: RankedBuilds, devices: Sequence[Device]) -> Fix:
+    """Returns the fix that tells the user to build the engine from source for these devices."""
     name = outcome.manifest.name
     return BuildFromSource(name, tuple(dict.fromkeys(map(target_of, devices))), settings.override_variable(name))
 
 
 def _why_no_build(outcome: RankedBuilds, here: list[JudgedBuild], asked_for: list[JudgedBuild]) -> str:
+    """Explains why no build can run.
+
+    `here` has the builds for this platform, and `asked_for` those of them that have the requested version and flavor.
+    """
     manifest, request = outcome.manifest, outcome.request
     if not manifest.builds:
         return "" if manifest.future_builds else f"{manifest.path} lists no builds of {manifest.name}."
@@ -247,7 +267,10 @@ def _why_no_build(outcome: RankedBuilds, here: list[JudgedBuild], asked_for: lis
 
 
 def _what_was_meant(asked: str, flavors: list[str]) -> str:
-    """Returns a sentence with a leading space. `gpu` is one letter from `cpu`, and means the opposite."""
+    """Returns a suggestion, with a leading space, for a flavor that does not exist.
+
+    `gpu` is handled apart, since it is one letter from `cpu` and means the opposite.
+    """
     if "gpu" in asked.lower():
         return " A GPU is used wherever it can be, so drop that. To insist on one, set FLAVORMAN_REQUIRE_GPU=1."
     near = words.nearest(asked, [flavor for flavor in flavors if flavor != CPU or set(CPU) <= set(asked.lower())])
@@ -255,7 +278,10 @@ def _what_was_meant(asked: str, flavors: list[str]) -> str:
 
 
 def _how_to_get_one_for_this_platform(outcome: RankedBuilds) -> str:
-    """Names `update` first, if one of the manifest's packages could be for this platform."""
+    """Says how to get a build for a platform that the manifest lacks.
+
+    `flavorman update` is suggested first, if one of the manifest's packages could exist for this platform.
+    """
     host, manifest, from_source = outcome.host, outcome.manifest, str(build_your_own(outcome, []))
     # conda's Linux packages all need glibc.
     conda_has_it = subdir_for(host.os, host.arch) != "noarch" and (not host.libc or host.libc.name == "glibc")
@@ -269,6 +295,7 @@ def _how_to_get_one_for_this_platform(outcome: RankedBuilds) -> str:
 
 
 def _where_to_get_more(outcome: RankedBuilds) -> str:
+    """Returns a sentence, with a leading space, on how to get a version that is not listed."""
     manifest, request = outcome.manifest, outcome.request
     wanted = manifest.name + ",".join(str(bound.specifier) for bound in request.bounds)
     if manifest.is_lock:
@@ -298,11 +325,16 @@ def _for_this_platform(outcome: RankedBuilds, verdicts: list[JudgedBuild]) -> li
 
 
 def _with_a_device_first(verdicts: list[JudgedBuild]) -> list[JudgedBuild]:
-    """A build for another maker's GPUs is not near, however cheap it is to say so."""
+    """Returns the builds whose API shows a device here, or all of the builds if there are none.
+
+    A build for another maker's GPUs is not a near miss, however low the cost of its incompatibilities is.
+    """
     return [verdict for verdict in verdicts if verdict.coverage] or verdicts
 
 
 def _nearest(verdicts: list[JudgedBuild]) -> JudgedBuild | None:
+    """Returns the rejected build that is closest to being able to run."""
+
     def distance(verdict: JudgedBuild) -> tuple[bool, int]:
         cost = sum(_COST.get(incompatibility.code, _USUAL_COST) for incompatibility in _worth_telling(verdict))
         return not verdict.can_be_fixed, cost + verdict.build.version.is_prerelease
@@ -313,6 +345,7 @@ def _nearest(verdicts: list[JudgedBuild]) -> JudgedBuild | None:
 
 
 def _worth_telling(verdict: JudgedBuild) -> list[Incompatibility]:
+    """Returns all incompatibilities of a build that can be fixed, and otherwise only those that have no fix."""
     return [
         incompatibility
         for incompatibility in verdict.incompatibilities

@@ -1,4 +1,4 @@
-"""The warnings that go with a build that runs, but not as well as this machine could."""
+"""Makes the warnings for a build that runs, but not as well as this machine would allow."""
 
 from flavorman._engines.resolver import explain
 from flavorman._engines.resolver.idle_cards import how_to_drive, without_a_driver
@@ -19,6 +19,7 @@ from flavorman._ground.model.requirements import GpuCode
 
 
 def warnings_for(build: Build, verdict: Compatibility, outcome: RankedBuilds) -> list[FallbackWarning]:
+    """Lists all warnings that go with using this build."""
     flavor = outcome.request.flavor
     label = f"{outcome.manifest.name} {build}"
     found = []
@@ -44,6 +45,7 @@ def warnings_for(build: Build, verdict: Compatibility, outcome: RankedBuilds) ->
 
 
 def expects_a_gpu(outcome: RankedBuilds) -> bool:
+    """Returns whether running on the CPU deserves a warning: the machine has a GPU, and the engine has GPU builds."""
     manifest, apis = outcome.manifest, [accelerator.name for accelerator in outcome.accelerators]
     has_had_one = any(problem.code != "gpus-hidden" and problem.api in apis for problem in outcome.host.problems)
     has_one = outcome.cards or has_had_one or without_a_driver(outcome)
@@ -51,9 +53,10 @@ def expects_a_gpu(outcome: RankedBuilds) -> bool:
 
 
 def gpu_warnings(label: str, verdict: Compatibility, outcome: RankedBuilds) -> list[FallbackWarning]:
+    """Lists the warnings for a build that runs on a GPU, such as for idle cards or code that the driver must compile."""
     assert verdict.gpu_code
     found, host, is_forced = [], outcome.host, bool(outcome.request.flavor)
-    # A forced flavor is the user's word on the cards of other makers.
+    # By forcing a flavor, the user accepts that other makers' cards stay idle.
     expected = cards.once_each([*verdict.coverage, *verdict.refused, *([] if is_forced else outcome.cards)], host)
     if left_out := [card for card in expected if not cards.is_among(card, verdict.covered, host)]:
         why = explain.why_left_out(verdict, left_out[0], outcome)
@@ -63,7 +66,8 @@ def gpu_warnings(label: str, verdict: Compatibility, outcome: RankedBuilds) -> l
     for problem in problems_of(host, verdict.accelerator):
         if problem.code == "wrong-override":
             found.append(FallbackWarning("gpu-left-out", f"{label} leaves a GPU idle. {problem.message}"))
-    if (chosen := outcome.judge.machine.chosen) and not verdict.obeys_the_user:
+    chosen = outcome.judge.machine.chosen
+    if chosen and not verdict.obeys_the_user:
         variable = registry.accelerator_of(GpuCode(chosen[0].api)).visibility_variable
         message = (
             f"{variable} chooses {words.join(chosen)}, but {label} is used through another API, and takes "
@@ -82,7 +86,11 @@ def gpu_warnings(label: str, verdict: Compatibility, outcome: RankedBuilds) -> l
 
 
 def library_warnings(label: str, verdict: Compatibility, machine: Machine) -> list[FallbackWarning]:
-    """A process has one copy under each soname: the engine may get another's, or another package the engine's."""
+    """Lists the warnings about libraries that shadow each other.
+
+    A process holds one library for each soname. So the engine may get another package's copy, or another package may
+    get the engine's.
+    """
     found = []
     if outdated := verdict.supply.outdated:
         message = f"{label} may fail on the GPU, since {already_loaded(outdated)}. {LoadFirst()}"
@@ -104,11 +112,16 @@ def library_warnings(label: str, verdict: Compatibility, machine: Machine) -> li
 
 
 def _can_stand_in(ours: Copy, theirs: HostLibrary, verdict: Compatibility) -> bool:
-    """A library serves what was built for an older release of it, within one family of toolkits."""
+    """Returns whether the engine's copy of a library will also work for a package that brings its own copy.
+
+    A library works for code that was built for an older release of it, within one family of toolkits.
+    """
     if ours.version and theirs.version and is_dotted(ours.version) and older(ours.version, theirs.version):
         return False
-    our_code = verdict.gpu_code and code_of(ours, verdict.gpu_code)
-    their_code = verdict.gpu_code and code_of(theirs, verdict.gpu_code)
+    if not verdict.gpu_code:
+        return True
+    our_code = code_of(ours, verdict.gpu_code)
+    their_code = code_of(theirs, verdict.gpu_code)
     if not our_code or not their_code or not our_code.toolkit or not their_code.toolkit:
         return True
     return registry.accelerator_of(our_code).rules.can_share_a_process(our_code.toolkit, their_code.toolkit)

@@ -7,7 +7,7 @@ from flavorman._ground.base import words
 from flavorman._ground.fit.platform_rules import is_for_this_platform
 from flavorman._ground.model.host import KernelCard, all_devices, problems_of
 
-# By accelerator and maker.
+# The driver to install, by accelerator and maker.
 _TO_INSTALL = {
     ("cuda", "NVIDIA"): "NVIDIA's driver (in a container, start it with --gpus all)",
     ("rocm", "AMD"): "the amdgpu kernel driver (in a container, add --device /dev/kfd --device /dev/dri)",
@@ -22,7 +22,7 @@ _TO_INSTALL = {
 
 
 def without_a_driver(outcome: RankedBuilds) -> list[KernelCard]:
-    """Lists the cards that are worth using, that some build is for, and that none of its accelerators shows."""
+    """Lists the cards that are worth using and that some build is for, but that no suitable driver shows."""
     machine = outcome.judge.machine
     if machine.chosen:
         return []
@@ -34,6 +34,7 @@ def without_a_driver(outcome: RankedBuilds) -> list[KernelCard]:
 
 
 def how_to_drive(idle: list[KernelCard], outcome: RankedBuilds) -> str:
+    """Returns sentences that name these idle cards, and the drivers to install for them."""
     makers = dict.fromkeys(card.maker for card in idle)
     return " ".join(_how_to_drive([card for card in idle if card.maker == maker], outcome) for maker in makers)
 
@@ -48,7 +49,10 @@ def _how_to_drive(idle: list[KernelCard], outcome: RankedBuilds) -> str:
 
 
 def _seen_by_other_accelerators(outcome: RankedBuilds) -> list[KernelCard]:
-    """A saved profile has only the devices that some driver showed."""
+    """Lists the cards that are shown by accelerators for which the engine has no build.
+
+    This stands in for the kernel's list of cards, since a saved profile has only the devices that some driver showed.
+    """
     return [
         KernelCard(
             accelerator.makers[0], device.pci, not cards.worth_using([device], outcome.host, False), device.target
@@ -60,13 +64,17 @@ def _seen_by_other_accelerators(outcome: RankedBuilds) -> list[KernelCard]:
 
 
 def _ways_to_drive(card: KernelCard, outcome: RankedBuilds) -> list[Accelerator]:
+    """Lists the accelerators that support this card's maker, and that have a build for this platform."""
     builds = [build for build in outcome.manifest.builds if is_for_this_platform(build.requirements, outcome.host)]
     offered = {name for build in builds for name in build.accelerators}
     return [each for each in outcome.accelerators if each.name in offered and card.maker in each.makers]
 
 
 def _has_a_driver(maker: str, wanted: list[KernelCard], outcome: RankedBuilds) -> bool:
-    """A driver that shows one of a maker's cards lacks the others only because this job was not given them."""
+    """Returns whether a suitable driver for this maker's cards is installed.
+
+    If a driver shows one of a maker's cards, it lacks the others only because this job was not given them.
+    """
     addresses = {card.pci for card in wanted if card.maker == maker and card.pci}
     for accelerator in (each for each in outcome.accelerators if maker in each.makers):
         if any(problem.code == "gpus-hidden" for problem in problems_of(outcome.host, accelerator.name)):

@@ -1,4 +1,4 @@
-"""Tells of a better build that a machine with no network cannot get, and how to bring it there."""
+"""Describes a better build that a machine with no network cannot get, and says how to bring it there."""
 
 import os
 
@@ -8,6 +8,7 @@ from flavorman._ground.model.manifest import Build
 
 
 def what_is_lacking(best: JudgedBuild, outcome: RankedBuilds) -> str:
+    """Names the first file of a build that this machine cannot get, and says how to fetch it."""
     reach = outcome.judge.machine.reach
     assert reach
     lacking = next(artifact for artifact in best.artifacts if not reach.has(artifact))
@@ -15,7 +16,7 @@ def what_is_lacking(best: JudgedBuild, outcome: RankedBuilds) -> str:
 
 
 def better_build(outcome: RankedBuilds, devices_in_use: int = 0) -> str | None:
-    """Returns sentences if the best build would use more GPUs, and cannot be had."""
+    """Returns a message if the best build would use more GPUs than are in use, but is not available."""
     best = outcome.with_a_network.ranked[0] if outcome.with_a_network else None
     if not best or len(best.covered) <= devices_in_use:
         return None
@@ -23,6 +24,7 @@ def better_build(outcome: RankedBuilds, devices_in_use: int = 0) -> str | None:
 
 
 def how_to_fetch(build: Build, outcome: RankedBuilds, cache: str | None, mirror: str | None = None) -> str:
+    """Returns a sentence with the `flavorman fetch` command to run on a machine that has a network."""
     request = outcome.request
     command = ["flavorman", "fetch", f"{request.name}=={build.version}", "--host", str(outcome.host)]
     command += ["--flavor", build.flavor] if request.flavor else []
@@ -30,7 +32,7 @@ def how_to_fetch(build: Build, outcome: RankedBuilds, cache: str | None, mirror:
     command += ["--lock", request.lock.value] if request.lock else []
     if mirror:
         if not request.manifest and not request.lock and os.path.dirname(outcome.manifest.path) == mirror:
-            command += ["--manifest", "THE_PUBLISHERS_MANIFEST"]  # the mirror's own names no other source
+            command += ["--manifest", "THE_PUBLISHERS_MANIFEST"]  # the mirror's manifest names no other source
         command += ["--to", "THE_MIRRORS_FOLDER" if "://" in mirror else mirror]
         return f"On a machine like this one that has a network and no FLAVORMAN_MIRROR, run: {words.command(command)}"
     cache = cache or "a folder that FLAVORMAN_CACHE_DIR names"

@@ -1,4 +1,4 @@
-"""The public form of why a build lost. Attributes are keys of JSON."""
+"""Defines the public form of a rejected build. The attributes are also the keys of its JSON."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,8 @@ from flavorman._ground.model.reasons import Reason, coded_as_json
 
 @dataclass(frozen=True)
 class Rejection:
+    """A build that cannot be used, with the reasons."""
+
     version: str
     flavor: str
     file: str

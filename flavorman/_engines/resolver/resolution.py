@@ -1,4 +1,4 @@
-"""The public form of an outcome. Attributes are the keys of `flavorman resolve --json`."""
+"""Defines the public form of the ranked builds. The attributes are the keys of `flavorman resolve --json`."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +12,7 @@ from flavorman._ground.model.reasons import coded_as_json
 
 @dataclass(frozen=True)
 class Choice:
-    """A build that can run: the CUDA ordinals that it can use, and the files of the runtimes that it needs."""
+    """A build that can run, with the CUDA ordinals that it can use and the files of the runtimes that it needs."""
 
     version: str
     flavor: str
@@ -20,7 +20,7 @@ class Choice:
     gpus: list[int]
     runtimes: list[str]
     accelerator: str = field(default="cpu", compare=False)
-    devices: list[int] = field(default_factory=list, compare=False)  # in that accelerator's order
+    devices: list[int] = field(default_factory=list, compare=False)  # as that accelerator numbers them
 
 
 @dataclass(frozen=True)
@@ -29,15 +29,15 @@ class Override:
 
     variable: str
     path: str  # what the variable holds, or the file found on LIBRARY_PATH
-    library: str | None = None  # the file that it leads to; None if there is none that can be used
-    gpus: list[int] | None = None  # None where its bytes were not read
-    problem: str | None = None  # why `load` will fail, where that can be told already
+    library: str | None = None  # the library that `path` leads to, or None if there is no usable one
+    gpus: list[int] | None = None  # None if the library was not read
+    problem: str | None = None  # why `load` will fail, if that is already known
     _runs_on: tuple[str, list[int]] | None = field(default=None, compare=False, repr=False)  # accelerator and devices
 
 
 @dataclass(frozen=True)
 class Resolution:
-    """The choice among a manifest's builds, and why each other lost."""
+    """The build that was chosen from a manifest, the alternatives, and why the other builds were rejected."""
 
     engine: str
     chosen: Choice | None

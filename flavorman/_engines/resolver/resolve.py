@@ -1,7 +1,9 @@
-"""Holds each of a manifest's builds against the machine and the request, and ranks those that can run."""
+"""Checks each of a manifest's builds against the machine and the request, and ranks those that can run."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple, get_args
+
+from packaging.version import Version
 
 from flavorman._engines.model.request import Request, flavors_meant
 from flavorman._ground.accelerators import cards, registry
@@ -29,6 +31,8 @@ _ORDER_OF_REASONS = {code: position for position, code in enumerate(get_args(Rea
 
 @dataclass(frozen=True)
 class JudgedBuild(Compatibility):
+    """A build together with its compatibility with the machine and the request."""
+
     build: Build
 
     @property
@@ -37,15 +41,17 @@ class JudgedBuild(Compatibility):
 
 
 class RankedBuilds(NamedTuple):
+    """The result of `resolve`: a manifest's builds, ranked or rejected, with the inputs that decided that."""
+
     judge: CompatibilityChecker
     manifest: Manifest
     request: Request
-    accelerators: list[Accelerator]  # that the engine has builds for; CUDA, if it has none
-    forced: set[str]  # the flavors that a forced one names
+    accelerators: list[Accelerator]  # the accelerators that the engine has builds for, or CUDA if it has none
+    forced: set[str]  # the flavors that the request's forced flavor refers to
     ranked: list[JudgedBuild]  # best first
     rejected: list[JudgedBuild]  # in the manifest's order
-    displaced: JudgedBuild | None = None  # the build that would win, but for what the process has loaded
-    with_a_network: "RankedBuilds | None" = None  # what it would be, if the machine cannot get the best build
+    displaced: JudgedBuild | None = None  # the build that would win if the process had loaded no libraries
+    with_a_network: "RankedBuilds | None" = None  # the ranking with a network, if the best build is unavailable
 
     @property
     def host(self) -> Host:
@@ -53,7 +59,7 @@ class RankedBuilds(NamedTuple):
 
     @property
     def cards(self) -> list[Device]:
-        """Those that some build's accelerator could drive, and that the user has chosen or are worth using."""
+        """Lists the cards that a build's accelerator could drive, and that the user chose or that are worth using."""
         machine = self.judge.machine
         worth_using = registry.devices(self.host, self.accelerators, machine.allows_integrated)
         if not machine.chosen:
@@ -63,7 +69,7 @@ class RankedBuilds(NamedTuple):
 
     @property
     def gpu_rejections(self) -> list[JudgedBuild]:
-        """Each way of running on a GPU that does not fit, those of builds that run in another way included."""
+        """Lists each rejected way of running a build on a GPU, even for builds that can run in another way."""
         return [
             JudgedBuild(**vars(way), build=verdict.build)
             for verdict in (*self.rejected, *self.ranked)
@@ -78,6 +84,7 @@ class RankedBuilds(NamedTuple):
         return self.is_forced(build) or (self._forces_the_cpu and build.requirements.runs_on_cpu)
 
     def ways_for(self, build: Build) -> AcceleratorOptions:
+        """Returns the accelerators through which the request lets a build run, and the devices that it has refused."""
         return self._ways_asked_for(build)._replace(refused=self.judge.machine.refusals.get(build, {}))
 
     def _ways_asked_for(self, build: Build) -> AcceleratorOptions:
@@ -96,6 +103,7 @@ class RankedBuilds(NamedTuple):
         return bool(self.request.flavor and flavors_meant(self.request.flavor.value, [(CPU, [])]))
 
     def waivers_for(self, build: Build) -> frozenset[ReasonCode]:
+        """Returns the kinds of incompatibility that are ignored because this build's flavor is forced."""
         if not self.is_forced(build):
             return frozenset()
         # With no GPU at all, even a forced flavor ends on the CPU, which a required GPU forbids.
@@ -103,13 +111,14 @@ class RankedBuilds(NamedTuple):
 
 
 def resolve(machine: Machine, manifest: Manifest, request: Request) -> RankedBuilds:
+    """Judges every build of the manifest, and ranks those that can run."""
     names = manifest.accelerators or {"cuda"}
     accelerators = [accelerator for accelerator in registry.ACCELERATORS if accelerator.name in names]
     judge, forced = CompatibilityChecker(machine, manifest.runtimes), _forced(machine, manifest, request)
     outcome = RankedBuilds(judge, manifest, request, accelerators, forced, [], [])
     verdicts = [_verdict(build, outcome) for build in manifest.builds]
     accepted = [verdict for verdict in verdicts if not verdict.incompatibilities]
-    # The sort is stable, reversed too, so the manifest's order breaks ties.
+    # The sort is stable even when reversed, so the manifest's order breaks ties.
     accepted.sort(key=lambda verdict: merits(verdict, machine.host), reverse=True)
     outcome = outcome._replace(ranked=accepted, rejected=[verdict for verdict in verdicts if verdict.incompatibilities])
 
@@ -121,6 +130,7 @@ def resolve(machine: Machine, manifest: Manifest, request: Request) -> RankedBui
 
 
 def _forced(machine: Machine, manifest: Manifest, request: Request) -> set[str]:
+    """Returns the flavors that the request forces, if it forces any."""
     if not request.flavor:
         return set()
     # An exact name on another platform must not keep `cu12` or `mkl` from meaning a build here.
@@ -129,19 +139,22 @@ def _forced(machine: Machine, manifest: Manifest, request: Request) -> set[str]:
 
 
 def flavors_among(asked: str, builds: list[Build]) -> set[str]:
+    """Returns the flavors of these builds that a requested name refers to."""
     on_offer = [(build.flavor, registry.flavor_families(build.requirements.gpu_code)) for build in builds]
     on_offer += [(CPU, [])] if any(build.requirements.runs_on_cpu for build in builds) else []
-    # An accelerator's name means every build that has it, even where one build is called just that.
+    # An accelerator's name means every build for that accelerator, even if one flavor has exactly that name.
     by_accelerator = {build.flavor for build in builds if asked.strip().lower() in build.accelerators}
     return flavors_meant(asked, on_offer) | by_accelerator
 
 
 def _ways_of(verdict: JudgedBuild) -> list[Compatibility]:
+    """Lists the compatibility of each way in which a build could run, the best first."""
     own = Compatibility(**{name: value for name, value in vars(verdict).items() if name != "build"})
     return [own, *verdict.others]
 
 
 def _verdict(build: Build, outcome: RankedBuilds) -> JudgedBuild:
+    """Checks one build against the machine and the request."""
     verdict = outcome.judge.verdict(build.requirements, outcome.waivers_for(build), outcome.ways_for(build))
     of_the_request = _request_misfits(build, outcome)
     reach = outcome.judge.machine.reach
@@ -150,19 +163,19 @@ def _verdict(build: Build, outcome: RankedBuilds) -> JudgedBuild:
 
     def completed(way: Compatibility) -> Compatibility:
         incompatibilities = _with_future_runtimes(way, outcome.manifest) + of_the_request
-        return replace(
-            way,
-            incompatibilities=sorted(
-                incompatibilities, key=lambda incompatibility: _ORDER_OF_REASONS[incompatibility.code]
-            ),
-        )
+        incompatibilities.sort(key=lambda incompatibility: _ORDER_OF_REASONS[incompatibility.code])
+        return replace(way, incompatibilities=incompatibilities)
 
     verdict = replace(completed(verdict), others=tuple(map(completed, verdict.others)))
     return JudgedBuild(**vars(verdict), build=build)
 
 
 def _with_future_runtimes(verdict: Compatibility, manifest: Manifest) -> list[Incompatibility]:
-    """Where runtimes that this flavorman cannot read hold all that is missing, an upgrade is the fix."""
+    """Returns the incompatibilities, with `needs-upgrade` added if a missing library is in an unreadable runtime.
+
+    Only a later flavorman can read such a runtime. If those runtimes hold everything that is missing, upgrading is the
+    whole fix, and `missing-library` is dropped.
+    """
     unmet = {need.soname for need in verdict.supply.unmet}
     runtimes = [runtime for runtime in manifest.future_runtimes if unmet.intersection(runtime.sonames)]
     if not runtimes:
@@ -179,6 +192,7 @@ def _with_future_runtimes(verdict: Compatibility, manifest: Manifest) -> list[In
 
 
 def _request_misfits(build: Build, outcome: RankedBuilds) -> list[Incompatibility]:
+    """Lists the ways in which a build does not meet the request, whatever the machine is."""
     request, incompatibilities = outcome.request, []
     pin = (PinVersion(outcome.manifest.name, str(build.version)),)
     if bound := request.bound_against(build.version):
@@ -196,7 +210,24 @@ def _request_misfits(build: Build, outcome: RankedBuilds) -> list[Incompatibilit
     return incompatibilities
 
 
-# Why a build lost, for each of `merits` in turn.
+class BuildRank(NamedTuple):
+    """The qualities that order the builds that can run. They are compared field by field, and the greater wins."""
+
+    fits_without_forcing: bool
+    keeps_to_chosen_gpus: bool
+    accelerator_tier: int
+    gpus_covered: int
+    avoids_rocm: bool
+    gpus_with_machine_code: int
+    suits_loaded_libraries: bool
+    version: Version
+    is_not_a_gpu_build_on_the_cpu: bool
+    toolkit_suits_driver: bool
+    toolkit_version: tuple[int, ...]
+    cpu_features: int
+
+
+# Why a build ranks lower, for each field of `BuildRank` in turn.
 DEMERITS = (
     "runs only because its flavor is forced",
     "does not keep to the GPUs that you have chosen",
@@ -213,25 +244,27 @@ DEMERITS = (
 )
 
 
-def merits(verdict: JudgedBuild, host: Host) -> tuple[object, ...]:
+def merits(verdict: JudgedBuild, host: Host) -> BuildRank:
     code = verdict.gpu_code
-    return (
-        not verdict.waived,
-        verdict.obeys_the_user,
-        verdict.tier,
-        len(verdict.covered),
-        verdict.accelerator != "rocm",
-        list(verdict.coverage.values()).count(Coverage.MACHINE_CODE),
-        not verdict.supply.outdated,
-        verdict.build.version,
-        bool(code) or not verdict.build.accelerators,
-        not (code and registry.accelerator_of(code).rules.is_newer_than_driver(code, host)),
-        parts(code.toolkit) if code and code.toolkit else (),
-        len(verdict.requirements.cpu_features),
+    is_newer_than_driver = code and registry.accelerator_of(code).rules.is_newer_than_driver(code, host)
+    return BuildRank(
+        fits_without_forcing=not verdict.waived,
+        keeps_to_chosen_gpus=verdict.obeys_the_user,
+        accelerator_tier=verdict.tier,
+        gpus_covered=len(verdict.covered),
+        avoids_rocm=verdict.accelerator != "rocm",
+        gpus_with_machine_code=list(verdict.coverage.values()).count(Coverage.MACHINE_CODE),
+        suits_loaded_libraries=not verdict.supply.outdated,
+        version=verdict.build.version,
+        is_not_a_gpu_build_on_the_cpu=bool(code) or not verdict.build.accelerators,
+        toolkit_suits_driver=not is_newer_than_driver,
+        toolkit_version=parts(code.toolkit) if code and code.toolkit else (),
+        cpu_features=len(verdict.requirements.cpu_features),
     )
 
 
 def why_second(verdict: JudgedBuild, best: JudgedBuild, host: Host) -> str:
+    """Returns a phrase that says why a build which can run ranks below the best build."""
     toolkit = registry.accelerator_of(verdict.gpu_code).title if verdict.gpu_code else "toolkit"
     for demerit, ours, theirs in zip(DEMERITS, merits(verdict, host), merits(best, host), strict=True):
         if ours != theirs:

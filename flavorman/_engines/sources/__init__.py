@@ -1,1 +1,1 @@
-"""Manifests at URLs, and what a machine's caches and mirrors hold."""
+"""Reads manifests from URLs, and tells which artifacts a machine's caches and mirrors hold."""

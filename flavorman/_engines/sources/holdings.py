@@ -1,4 +1,4 @@
-"""Tells what can be had on a machine that is limited to its caches, local files and mirrors."""
+"""Tells which artifacts are available to a machine that is limited to its caches, local files and mirrors."""
 
 import json
 import os
@@ -16,21 +16,24 @@ MIRROR_INDEX = "flavorman-mirror.json"
 
 
 class Holdings:
-    """Serves one start. It goes by names and sizes; the bytes are verified when they are used."""
+    """A view of which artifacts are available, valid for one start.
+
+    It goes only by names and sizes. The bytes are verified when they are used.
+    """
 
     def __init__(self, download: bool = True) -> None:
         self._cache = Cache()
         self._barred_by, self._allowed = limit_on_downloads(download)
         try:
             self._mirrors = settings.mirrors() if download else []
-        except FlavormanError:  # which a download will raise again, if one is needed
+        except FlavormanError:  # a download will raise this error again, if one is needed
             self._barred_by, self._mirrors = None, []
-        self._indexes: dict[str, dict[str, int] | None] = {}  # by the URL of a mirror, its files' sizes
+        self._indexes: dict[str, dict[str, int] | None] = {}  # the sizes of each mirror's files, by the mirror's URL
         self._known: dict[Artifact, bool] = {}
 
     @property
     def reach(self) -> AvailableArtifacts | None:
-        """Returns None for a machine that may download from anywhere."""
+        """Returns the limit on which artifacts this machine can get, or None if it may download from anywhere."""
         if not self._barred_by and not self._mirrors:
             return None
         usable = [mirror for mirror in self._mirrors if "://" not in mirror or not self._barred_by]
@@ -47,9 +50,9 @@ class Holdings:
         return self._known[artifact]
 
     def watch_if_missing(self, artifact: Artifact) -> None:
-        """Makes a receipt end when the artifact arrives in a cache or a folder."""
+        """Makes the receipt invalid as soon as a missing artifact arrives in a cache or a folder."""
         if not self.has(artifact):
-            has_just_come = self._look_for(artifact)  # unlike `has`, this records each place where it looks
+            has_just_come = self._look_for(artifact)  # unlike `has`, this call records each place where it looks
             if has_just_come:
                 recorded.forbid_receipt()
 
@@ -75,7 +78,7 @@ class Holdings:
         return False
 
     def _index_of(self, mirror: str) -> dict[str, int] | None:
-        """Returns None if the mirror does not say what it holds, so that it may hold anything."""
+        """Returns the size of each file in a mirror, or None if the mirror has no index and so may hold anything."""
         from flavorman._engines.sources.pinned_manifests import download_document
         from flavorman._ground.store.transports.sources import in_mirror
 

@@ -1,4 +1,7 @@
-"""Manifests by URL. One names native code and sets variables, so it is used only with its hash, and kept under that."""
+"""Downloads and caches manifests that are given by URL.
+
+A manifest names native code and sets variables, so its URL must include its hash. It is cached under that hash.
+"""
 
 import hashlib
 import os
@@ -19,8 +22,14 @@ _PART = "manifests"
 
 
 def manifest_bytes(location: str, download: bool) -> bytes:
+    """Returns the verified content of the manifest at `URL#sha256=HASH`, from a cache if possible."""
     url, _, fragment = location.partition("#")
-    barred_by = "FLAVORMAN_OFFLINE is set" if settings.offline() else None if download else "download=False"
+    if settings.offline():
+        barred_by = "FLAVORMAN_OFFLINE is set"
+    elif not download:
+        barred_by = "download=False"
+    else:
+        barred_by = None
     if not re.fullmatch(r"sha256=[0-9a-f]{64}", fragment.lower()):
         raise _unpinned(url, barred_by)
     digest, cache = fragment.lower().removeprefix("sha256="), Cache()
@@ -45,6 +54,7 @@ def manifest_bytes(location: str, download: bool) -> bytes:
 
 
 def _unpinned(url: str, barred_by: str | None) -> FlavormanError:
+    """Returns the error for a URL with no hash. If the file can be downloaded, the message gives the pinned URL."""
     rule = "A manifest names native code, so its URL must end in #sha256= and its hash."
     try:
         if barred_by:
