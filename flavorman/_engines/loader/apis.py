@@ -1,4 +1,4 @@
-"""The C API that a candidate is bound with."""
+"""Chooses and binds the C API for a candidate library."""
 
 from dataclasses import replace
 
@@ -19,6 +19,8 @@ _NO_LOAN = BorrowedHeaders()
 
 
 class Apis:
+    """The C APIs that may suit one candidate. Each is bound when it is first needed."""
+
     def __init__(
         self,
         candidate: Candidate,
@@ -46,24 +48,36 @@ class Apis:
         return replace(self._offer.hooks_manifest.api, check=own.check, version=own.version)
 
     def for_version(self, version: str) -> CApi:
+        """Returns the API to bind once the library's version is known."""
         lender = self.loan.build
         return lender.api.as_of(lender.version) if lender else self._candidate.api_for(version)
 
     def all_symbols(self) -> list[str]:
-        """Lists those of every API that may suit it. Which one does depends on its version, which the trial tells."""
+        """Lists the symbols of every API that may suit the library.
+
+        Which API does suit it depends on its version, which only the trial reveals.
+        """
         apis = [self.for_the_trial(), *self._candidate.apis]
         all_bound = [self.bindings(api).bound for api in apis]
         return sorted({symbol for bound in all_bound for symbol in [*symbols_in(bound.tables), *bound.unbound]})
 
     def warnings(self, api: CApi, absent: set[str]) -> list[FallbackWarning]:
-        lacks = None if self._offer.registration.is_for_programs else self._what_is_not_bound(api, absent)
+        """Returns a `not-bound` warning if part of the API is not bound. `absent` has the symbols not exported."""
+        if self._offer.registration.is_for_programs:
+            return []
+        lacks = self._what_is_not_bound(api, absent)
         return [FallbackWarning("not-bound", f"{words.capitalised(self._candidate.label)} {lacks}")] if lacks else []
 
     def bindings(self, api: CApi) -> Bindings:
-        return self._bind(api)[1]
+        """Returns the compiled tables of an API, with the cache entry that holds them."""
+        _, bindings = self._bind(api)
+        return bindings
 
     def binding(self, api: CApi, absent: set[str] | None = None) -> Binding:
-        """Leaves out what is absent."""
+        """Returns the plan's binding for an API, without the symbols that are `absent` from the library.
+
+        Raises `load-failed` if a required function is absent.
+        """
         source, bindings = self._bind(api)
         lacking = (absent or set()).intersection(functions_in(bindings.bound.tables))
         if required := api.required_among(lacking, has_headers=bool(source.headers)):
@@ -77,7 +91,7 @@ class Apis:
         )
 
     def _what_is_not_bound(self, api: CApi, absent: set[str]) -> str | None:
-        """Returns sentences, of which the first lacks its subject."""
+        """Describes what is not bound. The first sentence lacks its subject, which the caller supplies."""
         source, (bound, _) = self._bind(api)
         if api.headers and not source.headers:
             return self._about_missing_headers(api)
@@ -89,7 +103,7 @@ class Apis:
 
     def _about_missing_headers(self, api: CApi) -> str | None:
         headers, is_published = words.join(api.headers, "or"), self._candidate.build or self.loan.entry
-        if is_published and api.declarations:  # which are then all that the publisher offers
+        if is_published and api.declarations:  # the declarations are then all that the publisher provides
             return None
         if self._candidate.build:
             where = f"neither it nor a folder beside {self._offer.manifest.path} has {headers}"
@@ -103,6 +117,7 @@ class Apis:
         return f"lacks the header {api.headers[0]}, so {loss} bound. {cure} {self.loan.why_not}".rstrip()
 
     def _headers(self, api: CApi) -> Headers:
+        """Finds the API's headers: the candidate's own, else those beside the manifest, else the borrowed ones."""
         own = self._candidate.headers(api, self._entries)
         if own.paths:
             return own

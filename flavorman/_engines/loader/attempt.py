@@ -1,4 +1,4 @@
-"""One attempt at one candidate: judge it, fetch it and try it, as far as the command goes."""
+"""Makes one attempt at one candidate: judges it, fetches it and tries it, as far as the command needs."""
 
 import os
 from collections.abc import Sequence
@@ -39,33 +39,43 @@ from flavorman._ground.store.fetcher import Fetcher
 
 
 class AttemptDepth(IntEnum):
+    """How far an attempt goes."""
+
     JUDGE = 1  # `resolve`, and the doctor with no engine named: nothing is downloaded or loaded
-    FETCH = 2  # `fetch`: nothing is loaded, but to ask a custom build with no headers its version
+    FETCH = 2  # `fetch`: nothing is loaded, except to ask a custom build with no headers for its version
     TRY = 3  # `load`, `env`, `run`, and the doctor with an engine
 
 
 class TrialResult(NamedTuple):
+    """What a plan needs from a candidate that has passed its trial."""
+
     opening: Opening
     binding: Binding
     leases: list[Lease]
-    order: TrialTask  # of the trial that passed
+    order: TrialTask  # the task of the trial that passed
     mapped: list[str]
 
 
 class Attempt(NamedTuple):
+    """The result of a successful attempt."""
+
     candidate: Candidate
     verdict: Compatibility
     summary: Summary
     warnings: list[FallbackWarning]
-    path: str | None = None  # of the library, once it is on disk
-    entries: Sequence[Entry] = ()  # in the cache, bindings included
+    path: str | None = None  # the library's path, once it is on disk
+    entries: Sequence[Entry] = ()  # the cache entries that are used, including those of bindings
     tried: TrialResult | None = None
 
 
 def attempt(candidate: Candidate, situation: LoadContext, stage: AttemptDepth, fetcher: Fetcher | None) -> Attempt:
-    """Raises `load-failed`, `unavailable` or `cache-error` where another candidate could do better.
+    """Takes a candidate to the given depth.
 
-    Raises DevicesRefused where the engine turns out not to work with a device that the choice counted on.
+    After a failed trial, it tries again with damaged cache entries repaired, and then without the machine's own
+    libraries that may be at fault.
+
+    Raises `load-failed`, `unavailable` or `cache-error` if another candidate could do better. Raises DevicesRefused if
+    the engine turns out not to work with a device that the choice counted on.
     """
     judge, verdict = candidate.judge, candidate.verdict
     if stage is AttemptDepth.JUDGE:
@@ -79,13 +89,15 @@ def attempt(candidate: Candidate, situation: LoadContext, stage: AttemptDepth, f
     while True:
         ahead = partial(bind_ahead, situation.name, fetcher.cache)
         entries = fetcher.into_cache(situation.name, candidate.label, candidate.artifacts(verdict), ahead)
-        if (with_links := _with_what_it_links_to(candidate, verdict, entries, judge)) is not verdict:
+        with_links = _with_what_it_links_to(candidate, verdict, entries, judge)
+        if with_links is not verdict:
             verdict = with_links
             continue
         try:
-            result = (_fetched if stage is AttemptDepth.FETCH else _tried)(
-                candidate, verdict, entries, situation, fetcher
-            )
+            if stage is AttemptDepth.FETCH:
+                result = _fetched(candidate, verdict, entries, situation, fetcher)
+            else:
+                result = _tried(candidate, verdict, entries, situation, fetcher)
             return result._replace(warnings=result.warnings + skipped)
         except FlavormanError as error:
             if error.code not in ("load-failed", "bad-binary"):
@@ -111,7 +123,11 @@ def attempt(candidate: Candidate, situation: LoadContext, stage: AttemptDepth, f
 def _with_what_it_links_to(
     candidate: Candidate, verdict: Compatibility, entries: Entries, judge: CompatibilityChecker
 ) -> Compatibility:
-    """An accelerator's libraries are left out where it is not used. Only the bytes show if they are needed to load."""
+    """Judges the candidate again if it links to libraries that were left out. Otherwise returns `compatibility`.
+
+    An accelerator's libraries are left out when that accelerator is not used. Only the fetched library shows whether it
+    needs them in order to load.
+    """
     requirements = verdict.requirements
     left_out = set(requirements.needs) - set(needs_of(requirements, verdict.gpu_code))
     linked = survey_needs(candidate.library(entries), ()) if left_out else []
@@ -128,13 +144,13 @@ def _with_what_it_links_to(
 def _fetched(
     candidate: Candidate, verdict: Compatibility, entries: Entries, situation: LoadContext, fetcher: Fetcher
 ) -> Attempt:
+    """Completes an attempt at depth FETCH, by putting the candidate's bindings in the cache."""
     use = candidate.gpu_use(verdict)
     summary = _summary(candidate, verdict, use, None, situation)
     apis = Apis(candidate, entries, situation, fetcher.cache)
     if apis.need_a_loan():
-        loan = _loan_for(
-            candidate, summary, opening_of(candidate, verdict, entries, situation), apis, situation, fetcher
-        )
+        steps = opening_of(candidate, verdict, entries, situation)
+        loan = _loan_for(candidate, summary, steps, apis, situation, fetcher)
         apis = Apis(candidate, entries, situation, fetcher.cache, loan)
     bindings = [apis.bindings(api).entry for api in candidate.apis]
     in_cache = [*_entries_in_use(candidate, entries), *filter(None, [apis.loan.entry, *bindings])]
@@ -144,6 +160,7 @@ def _fetched(
 def _tried(
     candidate: Candidate, verdict: Compatibility, entries: Entries, situation: LoadContext, fetcher: Fetcher
 ) -> Attempt:
+    """Completes an attempt at depth TRY: runs the trial, binds the API and starts each device."""
     in_use, cache = _entries_in_use(candidate, entries), fetcher.cache
     for entry in in_use:
         require_executable(os.path.dirname(entry.folder))
@@ -152,9 +169,8 @@ def _tried(
     summary, loaded = _summary(candidate, verdict, use, None, situation), situation.detection.loaded
     apis = Apis(candidate, entries, situation, cache)
     if apis.need_a_loan():
-        apis = Apis(
-            candidate, entries, situation, cache, _loan_for(candidate, summary, steps, apis, situation, fetcher)
-        )
+        loan = _loan_for(candidate, summary, steps, apis, situation, fetcher)
+        apis = Apis(candidate, entries, situation, cache, loan)
     try:
         with Trial(_order_of_trial(summary, steps, apis, situation)) as trial:
             order, passed = with_the_callers_copies(trial, loaded)
@@ -169,11 +185,13 @@ def _tried(
     summary = _summary(candidate, verdict, use, passed.version, situation)
     api = apis.for_version(summary["version"])
     binding = apis.binding(api, passed.absent)
-    refused, about_busy = start_devices(_device_orders(order, use, candidate, verdict, entries, situation), loaded)
+    device_tasks = _device_orders(order, use, candidate, verdict, entries, situation)
+    refused, about_busy = start_devices(device_tasks, loaded)
     if refused:
         raise DevicesRefused(candidate.key, refused)
     warnings = use.warnings + steps.warnings + apis.warnings(api, passed.absent) + about_busy
-    with_headers = filter(None, [apis.loan.entry and apis.loan.entry.folder, situation.offer.headers_entry])
+    borrowed_folder = apis.loan.entry.folder if apis.loan.entry else None
+    with_headers = filter(None, [borrowed_folder, situation.offer.headers_entry])
     leases = [(folder, cache.owns(folder)) for folder in (*(entry.folder for entry in in_use), *with_headers)]
     tried = TrialResult(steps.opening, binding, leases, order, passed.mapped)
     return Attempt(candidate, verdict, summary, warnings, steps.opening["library"], in_use, tried)
@@ -208,7 +226,10 @@ def _order_of_trial(summary: Summary, steps: OpeningSteps, apis: Apis, situation
 def _loan_for(
     candidate: Candidate, summary: Summary, steps: OpeningSteps, apis: Apis, situation: LoadContext, fetcher: Fetcher
 ) -> BorrowedHeaders:
-    """Asks the library its version in a child. If it fails for any cause but its lack of headers, its trial says so."""
+    """Asks a custom build for its version in a child process, and borrows that version's published headers.
+
+    A failure is ignored here. If it has any cause but the lack of headers, the full trial will report it.
+    """
     try:
         told = run_trial(_order_of_trial(summary, steps, apis, situation)._replace(only_asks_its_version=True)).version
     except TrialFailed:
@@ -224,7 +245,7 @@ def _device_orders(
     entries: Entries,
     situation: LoadContext,
 ) -> list[DeviceTask]:
-    """Makes an order for each device that is to be started, from that of the trial which passed without them."""
+    """Makes a task for each device that is to be started, based on the task of the trial that passed with no GPUs."""
     if not situation.offer.registration.can_start_devices:
         return []
     orders = []
@@ -267,7 +288,7 @@ def _summary(
 
 
 def _suspects(verdict: Compatibility, failure: FlavormanError) -> list[HostLibrary]:
-    """Lists the machine's libraries that may have failed the trial, as narrowly as the failure allows."""
+    """Lists the machine's libraries that may have caused a trial to fail, as narrowly as the failure allows."""
     copies = [copy for copy in verdict.supply.host_copies if copy.soname not in verdict.supply.loaded]
     culprit = failure.culprit if isinstance(failure, TrialFailed) else None
     beside_it = [copy for copy in copies if culprit and os.path.dirname(copy.path) == os.path.dirname(culprit)]
@@ -275,6 +296,7 @@ def _suspects(verdict: Compatibility, failure: FlavormanError) -> list[HostLibra
 
 
 def _without(suspects: list[HostLibrary], judge: CompatibilityChecker) -> CompatibilityChecker:
+    """Returns a checker for the same machine without these libraries."""
     machine = judge.machine
     host = replace(machine.host, libraries=[copy for copy in machine.host.libraries if copy not in suspects])
     more_copies = tuple(copy for copy in machine.more_copies if copy not in suspects)

@@ -16,9 +16,11 @@ from flavorman._ground.store.fetcher import Fetcher
 
 
 class BorrowedHeaders(NamedTuple):
+    """The published build whose headers a custom build uses, or the reason why there is none."""
+
     build: Build | None = None
     entry: Entry | None = None
-    why_not: str = ""  # sentences, if there is no entry
+    why_not: str = ""  # the explanation, if there is no entry
 
     def paths_of(self, api: CApi) -> list[str]:
         if not self.build or not self.entry:
@@ -26,8 +28,20 @@ class BorrowedHeaders(NamedTuple):
         return list(filter(os.path.isfile, map(self.entry.path, self.build.spellings_of(api.headers))))
 
 
+class _Cost(NamedTuple):
+    """The drawbacks of borrowing from one build. They are compared field by field, and the lesser wins."""
+
+    is_not_the_exact_version: bool
+    is_not_cached: bool
+    is_unavailable: bool
+    size: int
+
+
 def borrow_headers(version: Version | None, situation: LoadContext, fetcher: Fetcher) -> BorrowedHeaders:
-    """Takes no other version's, since a structure that has changed would corrupt memory."""
+    """Fetches the published build of this version, for its headers.
+
+    Another version's headers are never used, since a struct that has changed would corrupt memory.
+    """
     if not version:
         return BorrowedHeaders(
             why_not="No published build's can be used, as its version is unknown; see `api.version` in a manifest."
@@ -52,9 +66,16 @@ def borrow_headers(version: Version | None, situation: LoadContext, fetcher: Fet
 
 
 def _best_lender(version: Version, situation: LoadContext, fetcher: Fetcher) -> Build | None:
-    def cost(build: Build) -> tuple[bool, bool, bool, int]:
-        is_within_reach = not situation.holdings or situation.holdings.has(build)
-        return build.version != version, not fetcher.cache.find(id_of(build)), not is_within_reach, build.size
+    """Returns the published build of this version whose headers are cheapest to get."""
+
+    def cost(build: Build) -> _Cost:
+        is_available = not situation.holdings or situation.holdings.has(build)
+        return _Cost(
+            is_not_the_exact_version=build.version != version,
+            is_not_cached=not fetcher.cache.find(id_of(build)),
+            is_unavailable=not is_available,
+            size=build.size,
+        )
 
     lenders = [
         build

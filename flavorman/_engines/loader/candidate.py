@@ -1,4 +1,4 @@
-"""A library that might be used. An attempt treats a manifest's build and a custom one alike, through this."""
+"""Defines the interface through which an attempt treats published builds and custom builds alike."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -14,54 +14,66 @@ Entries = dict[Artifact, Entry]
 
 
 class GpuUse(NamedTuple):
+    """The devices that a candidate will use, and why it leaves any others idle."""
+
     accelerator: str
     devices: list[int]
-    unusable: dict[int, str]  # each CUDA ordinal that it cannot use, and why
+    unusable: dict[int, str]  # the reason for each CUDA ordinal that the candidate cannot use
     warnings: list[FallbackWarning]
 
 
 class Headers(NamedTuple):
+    """The header files that a candidate's API is bound from."""
+
     paths: list[str]
-    identity: str = ""  # the hash of the artifact that holds them, and all that they include
-    include_folders: Sequence[str] = ()  # beyond those above them
+    identity: str = ""  # the hash of the artifact that holds the headers and everything that they include
+    include_folders: Sequence[str] = ()  # folders to search in addition to the headers' parent folders
 
 
 class Candidate(ABC):
-    source: str  # as `Engine.source` gives it
-    label: str  # in a line of progress
+    """A library that might be used for a request."""
+
+    source: str  # the value for `Engine.source`
+    label: str  # the candidate's name in progress lines and messages
     flavor: str
     build: Build | None  # None for a custom build
-    like: Build | None  # the published build that tells what its bytes cannot
-    key: object  # what `Machine.refusals` knows it by
+    like: Build | None  # a similar published build, which supplies what the library's bytes cannot show
+    key: object  # the candidate's key in `Machine.refusals`
     ways: AcceleratorOptions
-    apis: list[CApi]  # each that may suit it, the likeliest first
+    apis: list[CApi]  # each API that may suit the library, the likeliest first
     judge: CompatibilityChecker
     waivers: frozenset[ReasonCode]
     verdict: Compatibility
 
     @abstractmethod
     def artifacts(self, verdict: Compatibility) -> list[Artifact]:
-        """Lists what must be fetched for it."""
+        """Lists the artifacts that must be fetched for this candidate."""
 
     @abstractmethod
     def home(self, entries: Entries) -> Entry | None:
         """Returns the cache entry that the library itself is in."""
 
     @abstractmethod
-    def library(self, entries: Entries) -> str: ...
+    def library(self, entries: Entries) -> str:
+        """Returns the path of the main library."""
 
     @abstractmethod
-    def more_libraries(self, entries: Entries) -> list[str]: ...
+    def more_libraries(self, entries: Entries) -> list[str]:
+        """Lists the paths of further libraries whose functions are bound too."""
 
     @abstractmethod
-    def programs(self, entries: Entries) -> list[str]: ...
+    def programs(self, entries: Entries) -> list[str]:
+        """Lists the paths of the executables that come with the library."""
 
     @abstractmethod
     def headers(self, api: CApi, entries: Entries) -> Headers: ...
 
     @abstractmethod
     def version(self, reported: str | None) -> str:
-        """Returns its version, given the one that it told in its trial. Raises `load-failed` if that rules it out."""
+        """Returns the library's version, given the one that it reported in its trial.
+
+        Raises `load-failed` if the reported version rules the library out.
+        """
 
     @abstractmethod
     def api_for(self, version: str) -> CApi: ...

@@ -1,4 +1,4 @@
-"""One request for one engine on one machine, resolved."""
+"""Gathers everything that a load decides from: the request, the manifest, the machine and the ranked builds."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -26,13 +26,15 @@ from flavorman._ground.model.releases import as_version
 
 
 class LoadContext(NamedTuple):
+    """One request for one engine on one machine, with the manifest's builds ranked for it."""
+
     request: Request
     offer: KnownEngine
     process: ProcessState
     detection: Detection
     outcome: RankedBuilds
     is_this_machine: bool
-    holdings: Holdings | None = None  # None where the choice takes no account of what can be had
+    holdings: Holdings | None = None  # None if the choice ignores which artifacts are available
 
     @property
     def name(self) -> str:
@@ -43,6 +45,7 @@ class LoadContext(NamedTuple):
         return self.detection.host
 
     def with_a_network(self) -> "LoadContext":
+        """Returns this context with the builds ranked as if every artifact could be downloaded."""
         return self._replace(outcome=self.outcome.with_a_network or self.outcome)
 
 
@@ -53,7 +56,7 @@ def assess_here(
     host: GivenHost = None,
     for_its_package: bool = False,
 ) -> LoadContext:
-    """Assesses a request that this process makes, with no helper."""
+    """Builds the context for a request in this process, with no helper."""
     request, process = request_for(name, arguments, flags), this_process()
     return assess(request, registration_of(request.name, process.import_folders, for_its_package), process, host)
 
@@ -61,6 +64,7 @@ def assess_here(
 def assess(
     request: Request, registration: Registration, process: ProcessState, host: GivenHost = None, download: bool = True
 ) -> LoadContext:
+    """Finds the engine's manifest, detects the machine unless `host` is given, and ranks the builds."""
     offer = own_offer_for(request, registration, download)
     manifests = [offer.manifest, *([offer.manifest.hides] if offer.manifest.hides else [])]
     # A custom build may be for any accelerator, and need any library.
@@ -79,20 +83,24 @@ def assess(
 def detect_for(
     offers: Iterable[KnownEngine], process: ProcessState, only: set[str] | None = None, with_libraries: bool = True
 ) -> Detection:
-    """Detects this machine, and asks it for each library that these engines' runtimes could supply."""
+    """Detects this machine, and looks on it for each library that these engines' runtimes could supply."""
     sonames = {soname for offer in offers for soname in offer.manifest.supplied}
     return detect_machine(process, sorted(name for name in sonames if not registry.kind_of(name)), with_libraries, only)
 
 
 def _may_be_custom(request: Request, manifest: Manifest, process: ProcessState) -> bool:
+    """Returns whether a library from outside the manifest may be used: one that is loaded, or that a variable names."""
     loaded = LoadedLibraries(process.mapped).starting_with(f"{stem}." for stem in library_stems(manifest))
     return bool(loaded or request.override or find_directly_in(settings.paths("LIBRARY_PATH"), manifest))
 
 
 def _may_use_libraries(build: Build) -> bool:
-    """Tells whether an accelerator's libraries can matter to it. Where none do, no start reads or watches them."""
+    """Returns whether an accelerator's libraries can matter to a build.
+
+    If they matter to no build, a start neither reads nor watches them.
+    """
     beyond_the_systems = [need for need in build.requirements.needs if not system_libraries.how_to_get(need.soname)]
-    return bool(beyond_the_systems) or "rocm" in build.accelerators  # whose rules look at rocBLAS
+    return bool(beyond_the_systems) or "rocm" in build.accelerators  # ROCm's rules look at rocBLAS
 
 
 def situation_of(
@@ -103,6 +111,7 @@ def situation_of(
     holdings: Holdings | None = None,
     refusals: Refusals = NO_REFUSALS,
 ) -> LoadContext:
+    """Ranks an engine's builds for a machine that has already been detected, and returns the context."""
     host, manifest = detection.host, offer.manifest
     machine = detection.machine()._replace(
         loaded_copy=partial(detection.loaded.copy_of, host=host, runtimes=manifest.runtimes),
@@ -119,7 +128,7 @@ def situation_of(
 
 
 def _resolved(machine: Machine, offer: KnownEngine, request: Request) -> RankedBuilds:
-    """Prefers the version of the engine's installed Python package."""
+    """Ranks the builds. If the version of the engine's installed Python package can run, only that version counts."""
     outcome = resolve(machine, offer.manifest, request)
     if package := as_version(offer.registration.package_version):
         bound = parse_bound(package.public, f"the installed {request.name} package")
@@ -129,7 +138,7 @@ def _resolved(machine: Machine, offer: KnownEngine, request: Request) -> RankedB
 
 
 def _within_reach(free: RankedBuilds, offer: KnownEngine, holdings: Holdings) -> RankedBuilds:
-    """Chooses again among what the machine can get, if that is limited and the best build is not among it."""
+    """Ranks the builds again among those that the machine can get, if it cannot get the best build."""
     if not holdings.reach or not free.ranked or all(map(holdings.has, free.ranked[0].artifacts)):
         return free
     limited = _resolved(free.judge.machine._replace(reach=holdings.reach), offer, free.request)
@@ -139,8 +148,9 @@ def _within_reach(free: RankedBuilds, offer: KnownEngine, holdings: Holdings) ->
             holdings.watch_if_missing(artifact)
         if chosen and verdict.build is chosen.build:
             break
-    if holdings.has_asked_a_server:  # whose files no receipt can watch
+    if holdings.has_asked_a_server:  # a receipt cannot watch a server's files
         recorded.forbid_portable_receipt()
-        if chosen and (chosen.tier, len(chosen.covered)) < (free.ranked[0].tier, len(free.ranked[0].covered)):
+        best = free.ranked[0]
+        if chosen and (chosen.tier, len(chosen.covered)) < (best.tier, len(best.covered)):
             recorded.forbid_receipt()
     return limited._replace(with_a_network=free)

@@ -1,4 +1,7 @@
-"""A custom build, or a copy that is already loaded, as a candidate. Its own bytes stand in for a manifest's entry."""
+"""Makes a candidate of a custom build, or of a copy that is already loaded.
+
+Such a library has no manifest entry, so its requirements are read from its bytes.
+"""
 
 import fnmatch
 import os
@@ -33,7 +36,10 @@ UNKNOWN_VERSION = "unknown"
 
 
 class CustomBuild(Candidate):
-    """Making one raises `bad-binary` or `load-failed` with the cause; the caller says whose library it was."""
+    """A candidate that is not in the manifest.
+
+    The constructor raises `bad-binary` or `load-failed` with only the cause. The caller adds which library it was.
+    """
 
     def __init__(self, found: str, source: str, situation: LoadContext, fetcher: Fetcher | None) -> None:
         manifest = situation.offer.manifest
@@ -51,7 +57,7 @@ class CustomBuild(Candidate):
         self.ways = ways_to_run(requirements)._replace(refused=situation.outcome.judge.machine.refusals.get(found, {}))
         self.judge, self.waivers = _judge_for(self._path, situation), GPU_INCOMPATIBILITIES
         self.verdict = self.judge.verdict(requirements, self.waivers, self.ways)
-        if source == PROCESS:  # it has found all that it needs
+        if source == PROCESS:  # a library that is already loaded has found everything that it needs
             self.verdict = replace(self.verdict, supply=Supply(), incompatibilities=[])
         if wrong := [
             incompatibility
@@ -61,7 +67,7 @@ class CustomBuild(Candidate):
             raise FlavormanError("load-failed", " ".join(map(str, wrong)))
 
     def artifacts(self, verdict: Compatibility) -> list[Artifact]:
-        # Where a need is unmet, the trial has the last word, and nothing is fetched for it.
+        # If a needed library is missing, nothing is fetched, and the trial decides whether the build loads.
         return [] if verdict.supply.unmet else [*verdict.supply.runtimes]
 
     def home(self, entries: Entries) -> Entry | None:
@@ -92,7 +98,7 @@ class CustomBuild(Candidate):
         return str(told or reported or UNKNOWN_VERSION)
 
     def api_for(self, version: str) -> CApi:
-        """Returns that of the newest published build that is no newer, else of the oldest."""
+        """Returns the API of the newest published build that is no newer than this version, else of the oldest."""
         manifest, own = self._situation.offer.manifest, as_version(version)
         oldest_first = sorted(manifest.builds, key=lambda build: build.version)
         if not oldest_first or (not own and manifest.api.names_some_c):
@@ -100,7 +106,8 @@ class CustomBuild(Candidate):
         if not own:
             return oldest_first[-1].api
         no_newer = [build for build in oldest_first if build.version.release <= own.release]
-        return (no_newer[-1] if no_newer else oldest_first[0]).api.as_of(own)
+        nearest = no_newer[-1] if no_newer else oldest_first[0]
+        return nearest.api.as_of(own)
 
     def gpu_use(self, verdict: Compatibility) -> GpuUse:
         outcome, gpus = self._situation.outcome, self._situation.host.gpus
@@ -139,6 +146,7 @@ class CustomBuild(Candidate):
 
 
 def _unpacked(path: str, situation: LoadContext, fetcher: Fetcher) -> Entry:
+    """Unpacks the user's archive into the cache, and returns its entry."""
     from flavorman._ground.store.transfer import sha256_of_file
 
     recorded.stamp(path)
@@ -166,6 +174,7 @@ def _unpacked(path: str, situation: LoadContext, fetcher: Fetcher) -> Entry:
 
 
 def _library_in(home: Entry, manifest: Manifest) -> str:
+    """Returns the path of the engine's library in an unpacked archive."""
     inner_paths = sorted([*home.files, *home.links], key=len)
     if paths := [home.path(inner) for inner in inner_paths if is_engines_library(inner, manifest)]:
         return min(paths, key=is_text)
@@ -173,27 +182,32 @@ def _library_in(home: Entry, manifest: Manifest) -> str:
 
 
 def _requirements_of(path: str, home: Entry | None, situation: LoadContext) -> tuple[Requirements, Build | None]:
-    """Also returns the published build that is most like it, which tells what its bytes cannot."""
+    """Reads a library's requirements from its bytes.
+
+    Also returns the most similar published build, which supplies what the bytes cannot show.
+    """
     registration = situation.offer.registration
     bundled = [home.path(inner) for inner in home.files if is_library(inner)] if home else []
     found = survey([path, *plugins_beside(path, registration.plugins)], bundled).requirements
     gpu_code = [registry.accelerator_of(code).rules.assume_toolkit(code, situation.host) for code in found.gpu_code]
     builds = situation.offer.manifest.builds
     like = _newest([build for build in builds if not gpu_code or _shares_a_toolkit(build, gpu_code)])
-    like = like or (_newest(list(builds)) if registration.plugin_loader else None)
-    on_demand = _opened_on_demand(found, like) if like and gpu_code and registration.opens_libraries_on_demand else []
-    # Its trial shows whether the C++ library will do, and it may bring one of its own.
-    # Its programs have no trial, and conda's need more than their libraries.
-    helpers = (
-        plugins_beside(path, (f"lib{situation.name}*",))
-        if registration.is_for_programs and like and like.programs
-        else []
-    )
+    if not like and registration.plugin_loader:
+        like = _newest(list(builds))
+    on_demand = []
+    if like and gpu_code and registration.opens_libraries_on_demand:
+        on_demand = _opened_on_demand(found, like)
+    # The library gets no requirement on the C++ library: its trial shows whether that will do, and it may bring its
+    # own copy. Its programs have no trial, and conda's programs need a newer C++ library than their libraries do.
+    helpers = []
+    if registration.is_for_programs and like and like.programs:
+        helpers = plugins_beside(path, (f"lib{situation.name}*",))
     glibcxx = survey(list(filter(is_library, helpers))).glibcxx if helpers else None
     return found._replace(glibcxx=glibcxx, gpu_code=tuple(gpu_code), needs=(*found.needs, *on_demand)), like
 
 
 def plugins_beside(path: str, patterns: tuple[str, ...]) -> list[str]:
+    """Lists the files that match these patterns, which are relative to the library's folder."""
     folder = os.path.dirname(os.path.realpath(path))
     plugins = []
     for pattern in patterns:
@@ -211,6 +225,8 @@ def _shares_a_toolkit(build: Build, gpu_code: list[GpuCode]) -> bool:
 
 
 def _opened_on_demand(found: Requirements, like: Build) -> list[Need]:
+    """Lists the GPU vendor's libraries that the published build needs and the custom build does not link to."""
+
     def stem(need: Need) -> str | None:
         owner = registry.owner_of(need.soname)
         return owner.libraries.stem(need.soname) if owner else None
@@ -225,7 +241,10 @@ def _newest(builds: list[Build]) -> Build | None:
 
 
 def _judge_for(path: str, situation: LoadContext) -> CompatibilityChecker:
-    """Folders that are compiled into the library are where its maker's toolkit is, so their copies come first."""
+    """Returns a checker that also knows the libraries in the folders of this library's RPATH or RUNPATH.
+
+    Those folders are where the toolkit that built the library is, so the copies in them come first.
+    """
     judge = situation.outcome.judge
     folders = [entry for entry in read_library(path).search_path if os.path.isabs(entry)]
     copies = [copy for each in registry.ACCELERATORS for copy in each.detector.find_libraries(folders, situation.host)]

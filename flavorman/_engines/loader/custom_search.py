@@ -13,14 +13,15 @@ from flavorman._ground.store.archives.selection import is_library
 from flavorman._ground.system import system
 
 _UNDER_A_PREFIX = ("", "lib", "lib64", "build", "build/lib", "bin", "build/bin")
-_UNDER_A_BUILD_FOLDER = ("", "lib", "bin", "Release", "bin/Release", "lib/Release")  # or one of its subfolders
+# Places to look in a build folder, and in each of its subfolders.
+_UNDER_A_BUILD_FOLDER = ("", "lib", "bin", "Release", "bin/Release", "lib/Release")
 _ENDING = {"linux": ".so", "macos": ".dylib", "windows": ".dll"}[system.NAME]
 
 
 def library_stems(manifest: Manifest) -> list[str]:
     """Lists the names of the engine's library, such as `libxgboost`, for any version and system."""
     stems = {posixpath.basename(build.library).partition(".")[0] for build in manifest.builds}
-    if system.NAME == "windows":  # where Microsoft's compiler leaves the `lib` out
+    if system.NAME == "windows":  # Microsoft's compiler leaves out the `lib` prefix
         stems |= {stem.removeprefix("lib") for stem in stems if stem[3:4].isalnum()}
     return sorted(stems or {f"lib{manifest.name}", manifest.name})
 
@@ -35,7 +36,10 @@ def is_archive(path: str) -> bool:
 
 
 def find_in_entries(entries: Iterable[str], manifest: Manifest) -> str | None:
-    """Returns the first hit among files, archives, folders and prefixes."""
+    """Returns the first library or archive that these paths lead to.
+
+    Each path may be a file, a folder, an installation prefix, or a source tree that has been built.
+    """
     # An installed Python package's folder, and the site-packages above it, count as prefixes too.
     in_wheels = {posixpath.dirname(build.library) for build in manifest.builds}
     beneath = [*_UNDER_A_PREFIX, *sorted(in_wheels), *sorted(path.partition("/")[2] for path in in_wheels)]
@@ -57,6 +61,7 @@ def _find_beneath(folders: list[str], beneath: Sequence[str], manifest: Manifest
 
 
 def find_directly_in(folders: Iterable[str], manifest: Manifest) -> str | None:
+    """Returns the engine's library from the first of these folders that holds it. Subfolders are not searched."""
     starts = [f"{stem}." for stem in library_stems(manifest)]
     for folder in dict.fromkeys(folders):
         names = [name for name in sorted(recorded.names_in(folder, starts), key=len) if _ENDING in name.lower()]

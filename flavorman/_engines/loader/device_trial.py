@@ -1,4 +1,4 @@
-"""Has the engine itself start each device that a build would use, in a child that holds what the caller holds."""
+"""Has the engine start each device that a build would use, in a child process with the caller's libraries loaded."""
 
 import re
 from contextlib import ExitStack
@@ -21,31 +21,34 @@ _IS_BUSY = re.compile(
 
 
 class DeviceTask(NamedTuple):
+    """The task of starting one device."""
+
     device: Device
-    order: TrialTask  # in which the engine is left this device alone
-    is_compiled_for: bool  # by the driver, which can take far longer than a trial may
+    order: TrialTask  # a trial in which the engine is given only this device
+    is_compiled_for: bool  # whether the driver must compile code for it, which can take far longer than a trial may
 
 
 class DevicesRefused(Exception):
-    """The choice must be made again, knowing that this library cannot use these devices."""
+    """The signal that a library cannot use some devices, so that the choice must be made again."""
 
     def __init__(self, library: object, reasons: dict[Device, str]) -> None:
         self.library, self.reasons = library, reasons
 
 
 def start_devices(orders: list[DeviceTask], loaded: LoadedLibraries) -> tuple[dict[Device, str], list[FallbackWarning]]:
-    """Returns the engine's reason for each device that it cannot use, and a warning for each that is busy.
+    """Starts each device, and returns the engine's reason for each unusable one and a warning for each busy one.
 
-    Each device has a child of its own, since one may take the process with it. They work side by side.
+    Each device gets its own child process, since a bad device can kill the process. The children run in parallel.
     """
     refused, warnings = {}, []
     with ExitStack() as stack:
-        for each, trial in [(each, stack.enter_context(Trial(each.order))) for each in orders]:
+        trials = [stack.enter_context(Trial(each.order)) for each in orders]
+        for each, trial in zip(orders, trials, strict=True):
             failure = _failure_of(trial, loaded)
             if not failure or (failure.timed_out and each.is_compiled_for):
                 continue
             log.info("%s did not start: %s", each.device, failure)
-            recorded.forbid_receipt()  # the cause may pass, with no change to anything that a receipt watches
+            recorded.forbid_receipt()  # the cause may go away with no change to anything that a receipt watches
             if _IS_BUSY.search(failure.engines_words):
                 message = f"{each.device} is kept, but was busy or short of memory, so it is untested. {failure}"
                 warnings.append(FallbackWarning("gpu-busy", message))

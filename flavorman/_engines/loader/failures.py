@@ -1,4 +1,4 @@
-"""Tells why builds that fitted could not be loaded."""
+"""Explains why builds that were compatible with the machine could not be loaded."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,11 @@ class BuildFailure(NamedTuple):
 
 
 def account_of(failures: list[BuildFailure], situation: LoadContext, fetcher: Fetcher | None) -> str:
-    """Tells each failed trial in full, and the first failure of each other kind: one dead server fails them all."""
+    """Returns one message for all of these failures.
+
+    Each failed trial is described in full. Of each other kind of failure only the first is described, since one dead
+    server makes every download fail.
+    """
     first_of_kind: dict[str, BuildFailure] = {}
     for failure in failures:
         first_of_kind.setdefault(failure.error.code, failure)

@@ -1,4 +1,4 @@
-"""`resolve`: what a load would take, with nothing downloaded or loaded."""
+"""Implements `resolve`, which predicts what a load would choose without downloading or loading anything."""
 
 import os
 from dataclasses import replace
@@ -12,7 +12,7 @@ from flavorman._ground.base.errors import FlavormanError
 
 
 def forecast(situation: LoadContext) -> tuple[Resolution, FlavormanError | None]:
-    """Also returns the error that a load would end in, where that can be told already."""
+    """Returns the predicted choice, and the error that a load would end in, if that is already known."""
     resolution, request = resolution_of(situation.outcome), situation.request
     if request.override:
         named = Override(settings.override_variable(request.name), os.pathsep.join(request.override))
@@ -25,10 +25,11 @@ def forecast(situation: LoadContext) -> tuple[Resolution, FlavormanError | None]
         return resolution, error
     if selection.found:
         path = resolution.override.path if resolution.override else selection.found
-        summary = selection.attempt.summary if selection.attempt else None
-        runs_on = (summary["accelerator"], summary["devices"]) if summary else None
-        gpus = (runs_on[1] if runs_on[0] == "cuda" else []) if runs_on else None
-        resolution = replace(
-            resolution, override=Override(selection.source, path, selection.found, gpus, _runs_on=runs_on)
-        )
+        runs_on, gpus = None, None
+        if selection.attempt:
+            accelerator, devices = selection.attempt.summary["accelerator"], selection.attempt.summary["devices"]
+            runs_on = accelerator, devices
+            gpus = devices if accelerator == "cuda" else []
+        override = Override(selection.source, path, selection.found, gpus, _runs_on=runs_on)
+        resolution = replace(resolution, override=override)
     return replace(resolution, warnings=selection.warnings), None

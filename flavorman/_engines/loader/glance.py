@@ -1,4 +1,4 @@
-"""Tells which drivers a start will ask, before its manifest has been parsed."""
+"""Guesses which drivers a start will need to query, before the engine's manifest has been parsed."""
 
 import os
 from contextlib import suppress
@@ -10,7 +10,10 @@ _MOST_READ = 1 << 20
 
 
 def accelerators_at_a_glance(engine: str, *more_manifests: object) -> list[str]:
-    """Lists those that the engine's manifests seem to have builds for. No other driver is woken."""
+    """Lists the accelerators that the engine's manifests seem to have builds for, by a plain text search.
+
+    No other accelerator's driver is started early.
+    """
     from flavorman._ground.host.ahead import FIRST_QUESTIONS
 
     text = b""

@@ -1,4 +1,4 @@
-"""The variables that hand a build to a program with a loader of its own."""
+"""Works out the environment variables that hand a build to a program which loads the library itself."""
 
 import os
 from dataclasses import replace
@@ -14,7 +14,10 @@ from flavorman._ground.system import system
 
 
 def variables_for(request: Request, opening: Opening, leases: list[Lease], so_far: Variables) -> Variables:
-    """`so_far` has what is to be set for other engines, which the search paths are added to."""
+    """Returns the variables that make another program use this build and its libraries.
+
+    `so_far` has the variables that are to be set for other engines. The search paths in it are extended.
+    """
 
     def entries_of(variable: str) -> list[str]:
         value = so_far[variable] if variable in so_far else recorded.variable(variable)
@@ -40,7 +43,11 @@ def variables_for(request: Request, opening: Opening, leases: list[Lease], so_fa
 
 
 def _set_by_flavorman(request: Request, opening: Opening) -> dict[str, str]:
-    """A list of devices that the user gave stays theirs, even if it was narrowed, so that no child goes beyond it."""
+    """Returns the variables whose values count as flavorman's, and not as the user's.
+
+    A list of devices that the user set stays the user's, even if flavorman narrowed it, so that no child process goes
+    beyond that list.
+    """
 
     def is_the_users(name: str) -> bool:
         is_set = name.endswith(CHOOSES_DEVICES) and recorded.variable(name) is not None
@@ -50,22 +57,21 @@ def _set_by_flavorman(request: Request, opening: Opening) -> dict[str, str]:
 
 
 def _first(ours: list[str], users_own: list[str]) -> str:
+    """Joins two lists of folders into a search path, with ours first."""
     return os.pathsep.join([*ours, *(entry for entry in users_own if entry not in ours)])
 
 
 def note_on_devices(request: Request, opening: Opening) -> Variables:
-    """Children inherit the devices chosen here. A job on another node must not take those for the user's word."""
+    """Returns a variable that tells child processes which lists of devices were set by flavorman.
+
+    Children inherit those lists, and a job on another node must not mistake them for the user's choice.
+    """
     chosen = {
         name: value
         for name, value in _set_by_flavorman(request, opening).items()
         if name.endswith(CHOOSES_DEVICES) and recorded.variable(name) != value
     }
-    return (
-        {
-            settings.exported_variable(request.name): replace(
-                request.inherited, variables=request.inherited.variables | chosen
-            ).as_text()
-        }
-        if chosen
-        else {}
-    )
+    if not chosen:
+        return {}
+    note = replace(request.inherited, variables=request.inherited.variables | chosen)
+    return {settings.exported_variable(request.name): note.as_text()}

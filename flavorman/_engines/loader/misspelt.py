@@ -1,4 +1,4 @@
-"""Points out names that are nearly right, and so would be ignored in silence."""
+"""Warns of hooks and environment variables whose names are nearly right, and would otherwise be silently ignored."""
 
 import os
 import re
@@ -23,7 +23,10 @@ def about_hooks(registration: Registration) -> list[FallbackWarning]:
 
 
 def about_variables(engine: str) -> list[FallbackWarning]:
-    """A name that is like no known one may be a later release's, or the engine's own."""
+    """Returns a warning for each variable that looks like a misspelling of one that flavorman reads.
+
+    A name that resembles no known variable gets no warning, since it may belong to a later release or to the engine.
+    """
     known = [*settings.VARIABLES, *request_variables(engine)]
     of_engine = settings.flavor_variables(engine)[0].removesuffix("FLAVOR")
     starts = ("FLAVO", "flavo", f"{of_engine}FLAV", f"{of_engine}LIB")
@@ -37,6 +40,7 @@ def about_variables(engine: str) -> list[FallbackWarning]:
 
 
 def _meant_by(name: str, known: list[str]) -> str | None:
+    """Returns the known variable that a name is probably a misspelling of, if there is one."""
     rest = re.sub(r"^FLAVOU?R_?MAN_", "", name.upper())
     by_rest = {variable.removeprefix(_OURS).lower(): variable for variable in known}
     if rest.lower() in by_rest:

@@ -1,4 +1,4 @@
-"""What is on offer for a request: the engine's manifests, or what a lock holds of it."""
+"""Finds the known engine for a request, from the engine's manifests or from a lock."""
 
 import os
 from dataclasses import replace
@@ -22,11 +22,12 @@ SomeArtifact = TypeVar("SomeArtifact", bound=Artifact)
 
 
 def offer_for(request: Request, registration: Registration, download: bool = True) -> KnownEngine:
+    """Returns the known engine for a request, including the runtimes that ship with flavorman."""
     return with_shipped_runtimes(own_offer_for(request, registration, download))
 
 
 def own_offer_for(request: Request, registration: Registration, download: bool) -> KnownEngine:
-    """Leaves out the shipped runtimes, which take longer to read than most manifests."""
+    """Returns the known engine without the shipped runtimes, which take longer to read than most manifests."""
     offer = _locked(request, registration, download) if request.lock else _unlocked(request, registration, download)
     return offer._replace(manifest=_as_programs_need_it(offer.manifest)) if registration.is_for_programs else offer
 
@@ -57,7 +58,7 @@ def _locked(request: Request, registration: Registration, download: bool) -> Kno
         return _unlocked(request, registration, download)
     try:
         usual = _unlocked(request, registration, download=False)
-    except FlavormanError:  # a lock is whole by itself, but for the API of an engine that a package brings
+    except FlavormanError:  # A lock is self-contained, except for the API of an engine that a package provides.
         if registration.manifest:
             raise
         usual = None
@@ -75,6 +76,7 @@ def _locked(request: Request, registration: Registration, download: bool) -> Kno
 
 
 def _found_in_its_package(artifact: SomeArtifact, registration: Registration) -> SomeArtifact:
+    """Sets the URL of a locked artifact that is shipped inside an installed package to its path on this machine."""
     if not artifact.in_package:
         return artifact
     paths = (os.path.join(folder, *artifact.in_package.split("/")) for folder in registration.package_folders)
@@ -82,7 +84,10 @@ def _found_in_its_package(artifact: SomeArtifact, registration: Registration) ->
 
 
 def runtimes_for_programs(build: Build, manifest: Manifest) -> list[Runtime]:
-    """A conda package's programs may need more of libstdc++ than its libraries do, and OpenSSL too."""
+    """Lists the runtimes that a conda build's executables need in addition to those of its libraries.
+
+    They may need a newer libstdc++ than the libraries do, and OpenSSL too.
+    """
     if not build.programs or not build.channel:
         return []
     subdir = subdir_of(build.requirements.platform)
@@ -92,6 +97,8 @@ def runtimes_for_programs(build: Build, manifest: Manifest) -> list[Runtime]:
 
 
 def _as_programs_need_it(manifest: Manifest) -> Manifest:
+    """Returns the manifest with each build's requirements raised to what its executables need."""
+
     def raised(build: Build) -> Build:
         needs, glibcxx = build.requirements.needs, build.requirements.glibcxx
         for runtime in runtimes_for_programs(build, manifest):

@@ -1,4 +1,4 @@
-"""How a candidate that is on disk is opened: the libraries that go before it, and the variables that it wants."""
+"""Works out how to open a candidate that is on disk: which libraries to load first, and which variables to set."""
 
 import os
 from typing import NamedTuple
@@ -25,6 +25,8 @@ from flavorman._ground.system import system
 
 
 class OpeningSteps(NamedTuple):
+    """A plan's `Opening`, with the load order and the warnings that came from working it out."""
+
     opening: Opening
     order: LoadOrder
     warnings: list[FallbackWarning]
@@ -32,6 +34,7 @@ class OpeningSteps(NamedTuple):
 
 
 def opening_of(candidate: Candidate, verdict: Compatibility, entries: Entries, situation: LoadContext) -> OpeningSteps:
+    """Works out the libraries and variables that open a candidate."""
     order = _load_order(candidate, verdict, entries, situation)
     linked, more_libraries = set(order.files), candidate.more_libraries(entries)
     plugin_loader = _plugin_loader(candidate.library(entries), order, situation)
@@ -70,6 +73,7 @@ def opening_of(candidate: Candidate, verdict: Compatibility, entries: Entries, s
 
 
 def _load_order(candidate: Candidate, verdict: Compatibility, entries: Entries, situation: LoadContext) -> LoadOrder:
+    """Orders the candidate's dependencies, so that each is loaded before the libraries that need it."""
     providers = {}
     for soname, provider in verdict.supply.providers.items():
         if isinstance(provider, HostLibrary):
@@ -102,7 +106,10 @@ def _libraries_in(entry: Entry | None) -> dict[str, str]:
 
 
 def _about_shadowed(order: LoadOrder, candidate: Candidate, deleted: list[str]) -> list[FallbackWarning]:
-    """The system's common libraries keep their interface, so the trial is proof enough for those."""
+    """Returns a warning if a library that is already loaded takes the place of one that the build brings.
+
+    The system's common libraries get no warning. They keep their interface, so the trial is proof enough for them.
+    """
     differing = {
         soname: path
         for soname, path in held_in_place_of_its_own(order).items()
@@ -118,6 +125,7 @@ def _about_shadowed(order: LoadOrder, candidate: Candidate, deleted: list[str]) 
 
 
 def about_global_rivals(paths: list[str], order: LoadOrder) -> str:
+    """Explains that these libraries, which were opened with RTLD_GLOBAL, override the engine's functions."""
     held = "; and ".join(f"{path}, {order.loaded.who_loaded(path)}" for path in paths[:3])
     return (
         f"This process holds {held}. That was opened with RTLD_GLOBAL, so its functions take the place of the engine's "
@@ -126,7 +134,10 @@ def about_global_rivals(paths: list[str], order: LoadOrder) -> str:
 
 
 def _about_late_choice(variables: Variables, candidate: Candidate, verdict: Compatibility) -> list[FallbackWarning]:
-    """An engine reads its list of devices once, and a copy that is already loaded may have done so."""
+    """Returns a warning if an engine was loaded before flavorman could hide the devices that it refused.
+
+    An engine reads its list of devices once, and a copy that is already loaded may have done so.
+    """
     lists = {name: value for name, value in variables.items() if name.endswith(CHOOSES_DEVICES)}
     late = [f"{name}={value}" for name, value in lists.items() if value != recorded.variable(name)]
     if candidate.source != PROCESS or not late or not verdict.refused:
@@ -140,12 +151,13 @@ def _about_late_choice(variables: Variables, candidate: Candidate, verdict: Comp
 
 
 def held_in_place_of_its_own(order: LoadOrder) -> dict[str, str]:
-    """Returns by soname the loaded files that differ from the copies that the build brings."""
+    """Returns, by soname, the loaded libraries that differ from the copies that the build brings."""
     held = {soname: order.from_process[soname] for soname in order.shadowed}
     return {soname: path for soname, path in held.items() if not _is_same_content(order.shadowed[soname], path)}
 
 
 def _about_deleted(order: LoadOrder, candidate: Candidate, deleted: list[str]) -> list[FallbackWarning]:
+    """Returns a warning if the build will use a loaded library whose file has been deleted or replaced."""
     untried = [
         path
         for soname, path in order.from_process.items()
@@ -173,6 +185,7 @@ def _is_same_content(path: str, other: str) -> bool:
 def variables_to_set(
     candidate: Candidate, verdict: Compatibility, entries: Entries, situation: LoadContext
 ) -> EngineVariables:
+    """Returns the variables that the candidate, its runtimes and its hooks need set before it is opened."""
     artifacts: list[tuple[Artifact, Entry | None]] = [(each, entries.get(each)) for each in verdict.supply.runtimes]
     artifacts += [(candidate.like, candidate.home(entries))] if candidate.like else []
     adjust = own_hooks_of(situation.offer.registration.hooks).settings
@@ -182,7 +195,7 @@ def variables_to_set(
 
 
 def _plugin_loader(library: str, order: LoadOrder, situation: LoadContext) -> tuple[str, str] | None:
-    """Backends that the library does not link to are loaded by a call."""
+    """Returns the C function and the folder for loading plugins, if the library does not link to all of its plugins."""
     registration = situation.offer.registration
     plugins = plugins_beside(library, registration.plugins) if registration.plugin_loader else []
     if registration.plugin_loader and any(os.path.realpath(path) not in order.files for path in plugins):

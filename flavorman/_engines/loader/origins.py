@@ -1,4 +1,8 @@
-"""Where a library may come from, in order. Every command that chooses a build walks this one list."""
+"""Searches, in order, the origins that an engine's library may come from.
+
+They are: a copy that is already loaded, <ENGINE>_LIBRARY_PATH, LIBRARY_PATH, and the manifest's builds. Every command
+that chooses a build uses this one search.
+"""
 
 import os
 from collections.abc import Callable
@@ -29,12 +33,14 @@ COMPILERS_PATH = "LIBRARY_PATH"
 
 _UNUSABLE = ("load-failed", "bad-binary")
 _MOST_WALKS = 5
-_MOST_BUILDS_FOR_A_DEVICE = 3  # each may be a download of gigabytes, and the fault is then most likely the device's
+# How many builds may fail on one device before no more are tried on it. Each may be a download of gigabytes, and by
+# then the device is most likely at fault.
+_MOST_BUILDS_FOR_A_DEVICE = 3
 
 
 @dataclass
 class OriginSearch:
-    """A walk down the origins, and where it ended."""
+    """The state of one search through the origins, and its result."""
 
     situation: LoadContext
     stage: AttemptDepth
@@ -42,7 +48,7 @@ class OriginSearch:
     source: str = CACHE
     found: str | None = None  # the custom library or archive
     attempt: Attempt | None = None  # None only for an archive that is merely judged, and so is not unpacked
-    own_warnings: list[FallbackWarning] = field(default_factory=list)  # about what was passed over on the way
+    own_warnings: list[FallbackWarning] = field(default_factory=list)  # about what the search skipped
     failed: list[Rejection] = field(default_factory=list)
 
     @property
@@ -58,15 +64,16 @@ class OriginSearch:
         return attempt(candidate, self.situation, self.stage, self.fetcher)
 
     def settle_on(self, source: str, found: str | None, result: Attempt | None) -> bool:
+        """Records the result of the search. Returns True, which an origin returns to end the search."""
         self.source, self.found, self.attempt = source, found, result
         return True
 
 
 def select(situation: LoadContext, stage: AttemptDepth, fetcher: Fetcher | None = None) -> OriginSearch:
-    """Returns the first origin's library that gets through this stage, or raises why there is none.
+    """Returns the search for the first library that passes an attempt at this depth, or raises why there is none.
 
-    A trial says nothing about a file that has changed since, as by a build that is still running. So if one has, the
-    walk is made again, whether the trial passed or failed.
+    A trial says nothing about a file that has changed since, for example because a compiler is still writing it. So if
+    a file has changed, the search is repeated, whether the trial passed or failed.
     """
     if stage is not AttemptDepth.TRY:
         return _walk(situation, stage, fetcher)
@@ -78,8 +85,11 @@ def select(situation: LoadContext, stage: AttemptDepth, fetcher: Fetcher | None 
                 outcome = _walk_past_refusals(situation, fetcher)
             except (FlavormanError, OSError) as error:
                 outcome = error
-            # A doubt counts only once, since some engines write a library of their own each time that they start.
-            changed = seen.changed_files() or (seen.maybe_misread[doubts_before:] if walks == 0 else [])
+            changed = seen.changed_files()
+            # A file that may have been misread counts only in the first search, since some engines write a library of
+            # their own each time that they start.
+            if not changed and walks == 0:
+                changed = seen.maybe_misread[doubts_before:]
             if changed:
                 log.info("%s changed during the trial, which is made again", changed[0])
                 seen.forget_files()
@@ -91,7 +101,7 @@ def select(situation: LoadContext, stage: AttemptDepth, fetcher: Fetcher | None 
 
 
 def _walk_past_refusals(situation: LoadContext, fetcher: Fetcher | None) -> OriginSearch:
-    """Chooses again whenever an engine refuses a device. That ends, since no refusal is ever taken back."""
+    """Repeats the search whenever an engine refuses a device. The loop ends, since no refusal is ever taken back."""
     while True:
         try:
             return _walk(situation, AttemptDepth.TRY, fetcher)
@@ -109,6 +119,7 @@ def _walk_past_refusals(situation: LoadContext, fetcher: Fetcher | None) -> Orig
 
 
 def _walk(situation: LoadContext, stage: AttemptDepth, fetcher: Fetcher | None) -> OriginSearch:
+    """Tries each origin in turn, once."""
     slips = misspelt.about_hooks(situation.offer.registration) + misspelt.about_variables(situation.name)
     selection = OriginSearch(situation, stage, fetcher, own_warnings=[*slips, *situation.offer.warnings])
     try:
@@ -127,7 +138,10 @@ def _walk(situation: LoadContext, stage: AttemptDepth, fetcher: Fetcher | None) 
 
 
 def _about_the_version(selection: OriginSearch) -> list[FallbackWarning]:
-    """Refusing such a build would bar it from every framework that bounds the version, as all should."""
+    """Returns a warning if the request limits the version, and the library's version is unknown.
+
+    Refusing such a build would bar it from every framework that limits the version, as all frameworks should.
+    """
     bounds = [bound for bound in selection.situation.request.bounds if bound.specifier]
     is_tried = selection.attempt and selection.attempt.tried
     if not bounds or not selection.attempt or not is_tried or as_version(selection.attempt.summary["version"]):
@@ -140,6 +154,7 @@ def _about_the_version(selection: OriginSearch) -> list[FallbackWarning]:
 
 
 def _about_the_lock(selection: OriginSearch) -> list[FallbackWarning]:
+    """Returns a warning if a custom library is used although the request names a lock."""
     situation, found = selection.situation, selection.found
     if not situation.request.lock or not found:
         return []
@@ -154,7 +169,10 @@ def _about_the_lock(selection: OriginSearch) -> list[FallbackWarning]:
 
 
 def _process(selection: OriginSearch) -> bool:
-    """A copy that is already loaded. It is no origin for `resolve` and `fetch`, which prepare for a later start."""
+    """Uses a copy of the engine that is already loaded, or raises if that copy does not meet the request.
+
+    `resolve` and `fetch` skip this origin, since they prepare for a later start.
+    """
     situation = selection.situation
     path = _loaded_copy(situation) if selection.stage is AttemptDepth.TRY else None
     if not path:
@@ -180,7 +198,7 @@ def _process(selection: OriginSearch) -> bool:
 
 
 def _override(selection: OriginSearch) -> bool:
-    """<ENGINE>_LIBRARY_PATH: this library, or an error."""
+    """Uses the library that <ENGINE>_LIBRARY_PATH names, or raises if that library cannot be used."""
     situation = selection.situation
     request, variable = situation.request, settings.override_variable(situation.name)
     if not request.override or not situation.is_this_machine:
@@ -220,7 +238,10 @@ def _why_it_holds_none(entry: str) -> str:
 
 
 def _compilers_path(selection: OriginSearch) -> bool:
-    """LIBRARY_PATH. It may be set for a compiler's sake, so its library counts only where it is no worse."""
+    """Uses a library on LIBRARY_PATH, but only if it is no worse than the best published build.
+
+    That variable may have been set for a compiler, and not for flavorman.
+    """
     situation = selection.situation
     if situation.request.flavor or not situation.is_this_machine:
         return False
@@ -247,6 +268,7 @@ def _compilers_path(selection: OriginSearch) -> bool:
 
 
 def _pass_over(found: str, why: str, selection: OriginSearch) -> bool:
+    """Warns that a library on LIBRARY_PATH is skipped. Returns False, which lets the search go on."""
     variable = settings.override_variable(selection.situation.name)
     fix = f"To insist on it, set {variable}; or take its folder off {COMPILERS_PATH}."
     message = f"{found}, on {COMPILERS_PATH}, is passed over: {why}. {fix}"
@@ -255,7 +277,10 @@ def _pass_over(found: str, why: str, selection: OriginSearch) -> bool:
 
 
 def _catalogue(selection: OriginSearch) -> bool:
-    """The manifest's builds, in rank. Only a start goes on to the next: `fetch` would hide what a node will lack."""
+    """Attempts the manifest's builds, the best first.
+
+    Only an attempt at depth TRY falls back to the next build. If `fetch` did, it would hide what a node will lack.
+    """
     situation = selection.situation
     if not situation.outcome.ranked:
         raise explain.failure(situation.outcome)
@@ -264,11 +289,8 @@ def _catalogue(selection: OriginSearch) -> bool:
         try:
             result = attempt(PublishedBuild(verdict, situation), situation, selection.stage, selection.fetcher)
         except FlavormanError as error:
-            if selection.stage is not AttemptDepth.TRY or error.code not in (
-                "load-failed",
-                "unavailable",
-                "cache-error",
-            ):
+            another_may_work = error.code in ("load-failed", "unavailable", "cache-error")
+            if selection.stage is not AttemptDepth.TRY or not another_may_work:
                 raise
             failures.append(BuildFailure(verdict.build, error))
             code: ReasonCode = "load-failed" if error.code == "load-failed" else "unavailable"
@@ -284,18 +306,22 @@ def _catalogue(selection: OriginSearch) -> bool:
     raise FlavormanError(failures[0].error._code, f"No build of {situation.name} could be loaded. {account}")
 
 
-# Each settles the selection and returns True, returns False to pass it on, or raises.
+# Each origin records its result and returns True, returns False to let the search go on, or raises.
 ORIGINS: tuple[Callable[[OriginSearch], bool], ...] = (_process, _override, _compilers_path, _catalogue)
 
 
 def _loaded_copy(situation: LoadContext) -> str | None:
     copies = situation.detection.loaded.starting_with(f"{stem}." for stem in library_stems(situation.offer.manifest))
-    other_engines = set(map(os.path.realpath, situation.process.engine_paths))  # whose files may have this name too
+    other_engines = set(map(os.path.realpath, situation.process.engine_paths))  # their files may have this name too
     return next((path for path in copies if os.path.realpath(path) not in other_engines), None)
 
 
 def _is_the_override(path: str, situation: LoadContext) -> bool:
-    """What the variable holds now counts too, as a parent's flavorman may have set it to the library that it found."""
+    """Returns whether a loaded library is the one that <ENGINE>_LIBRARY_PATH names.
+
+    The variable's current value counts too, since flavorman in a parent process may have set it to the library that it
+    found.
+    """
     found = find_in_entries(situation.request.override, situation.offer.manifest)
     named = settings.paths(settings.override_variable(situation.name))
     return is_under(path, [*named, found] if found else named)

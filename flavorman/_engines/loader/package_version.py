@@ -1,4 +1,4 @@
-"""Reads a custom build's version from the package that brought it, for an engine that cannot tell its own."""
+"""Reads a custom build's version from the package that installed it, for an engine that cannot report its own."""
 
 import os
 import re
@@ -13,12 +13,15 @@ from flavorman._ground.model.releases import as_version
 from flavorman._ground.model.wheel_names import project_name
 from flavorman._ground.store.cache.entry import id_of
 
-_FOLDERS_ABOVE = 4  # from site-packages/package/lib/libx.so, with one to spare
+_FOLDERS_ABOVE = 4  # enough to get from site-packages/package/lib/libx.so to site-packages, plus one
 _LARGEST_LISTING = 16 << 20
 
 
 def version_of_package(found: str, manifest: Manifest) -> Version | None:
-    """`found` is a library or an archive. Only a package that has the engine's own name counts."""
+    """Returns the version of the package that a library or an archive belongs to, if that can be found.
+
+    Only a package that has the engine's own name counts.
+    """
     path = Path(os.path.realpath(found))
     for build in manifest.builds:
         if id_of(build) in path.parts or build.file == path.name:
@@ -27,7 +30,10 @@ def version_of_package(found: str, manifest: Manifest) -> Version | None:
     for file_name in (path.name, *_records_listing(path, names)):
         # As in lightgbm-4.6.0.dist-info, acme-1.0.tar.gz and llama-b7880-bin-ubuntu-x64.zip.
         match = re.match(r"(.+?)-[bv]?([0-9][^-]*?)(-|\.dist-info$|\.t(ar|[gx]z|bz2)|\.zip$)", file_name)
-        if match and project_name(match[1]) in names and (version := as_version(match[2])):
+        if not match:
+            continue
+        package_name, version_text, *_ = match.groups()
+        if project_name(package_name) in names and (version := as_version(version_text)):
             return version
     return None
 

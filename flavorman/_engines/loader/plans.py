@@ -14,19 +14,22 @@ from flavorman._ground.model.releases import as_version
 
 
 def plan_of(selection: OriginSearch) -> LoadPlan:
+    """Returns the plan for the library that a search at depth TRY has found."""
     situation, attempt = selection.situation, selection.attempt
     assert attempt and attempt.tried
     tried = attempt.tried
     is_shared_with_package = situation.offer.registration.package_reads_variable and selection.source != PROCESS
     warnings = selection.warnings + (_about_its_package(attempt.summary, situation) if is_shared_with_package else [])
+    if is_shared_with_package:
+        exports = variables_for(situation.request, tried.opening, tried.leases, {})
+    else:
+        exports = note_on_devices(situation.request, tried.opening)
     return LoadPlan(
         summary=attempt.summary,
         opening=tried.opening,
         binding=tried.binding,
         leases=tried.leases,
-        exports=variables_for(situation.request, tried.opening, tried.leases, {})
-        if is_shared_with_package
-        else note_on_devices(situation.request, tried.opening),
+        exports=exports,
         warnings=[(warning._code, warning.message) for warning in warnings],
         rejected=json.dumps([rejection_as_json(rejection) for rejection in selection.rejected]),
         request_variables=request_variables(situation.name),
@@ -34,6 +37,7 @@ def plan_of(selection: OriginSearch) -> LoadPlan:
 
 
 def _about_its_package(summary: Summary, situation: LoadContext) -> list[FallbackWarning]:
+    """Returns a warning if the engine's installed Python package has another version than the library."""
     theirs, ours = as_version(situation.offer.registration.package_version), as_version(summary["version"])
     if not theirs or not ours or theirs.release == ours.release:
         return []

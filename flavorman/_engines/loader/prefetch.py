@@ -1,4 +1,4 @@
-"""`fetch`: fills the cache ahead of time, for this machine or for others."""
+"""Implements `fetch`, which fills the cache ahead of time, for this machine or for others."""
 
 import os
 from collections.abc import Sequence
@@ -29,11 +29,13 @@ from flavorman._ground.store.fetcher import Fetcher
 
 
 class WantedBuild(NamedTuple):
+    """A build that `fetch` gets, with all of the artifacts that it needs."""
+
     version: str
     flavor: str
     file: str
     artifacts: list[Artifact]
-    path: str | None  # of the library, once it is fetched
+    path: str | None  # the library's path, once it is fetched
     warnings: list[FallbackWarning]
 
     @property
@@ -44,7 +46,7 @@ class WantedBuild(NamedTuple):
 def wanted_for(
     situation: LoadContext, stage: AttemptDepth, fetcher: Fetcher, everything: bool = False
 ) -> list[WantedBuild]:
-    """Lists what a load needs, its own library first; at Stage.FETCH, puts it in the cache.
+    """Lists the builds that a load needs, the chosen one first. At depth FETCH, also puts them in the cache.
 
     `everything` adds what a fallback on that machine could come to need.
     """
@@ -69,13 +71,17 @@ def wanted_for(
 
 
 def into_cache(engine: str, label: str, artifacts: Sequence[Artifact], fetcher: Fetcher) -> Entries:
+    """Fetches artifacts into the cache, and pins them there."""
     entries = fetcher.into_cache(engine, label, artifacts)
     _pin(list(entries.values()), fetcher)
     return entries
 
 
 def all_of_a_lock(situation: LoadContext, stage: AttemptDepth, fetcher: Fetcher) -> list[WantedBuild]:
-    """Lists each build, whatever machine it is for. The runtimes go with the one that needs most."""
+    """Lists every build of a lock, whatever machine it is for. At depth FETCH, also puts them in the cache.
+
+    All of the runtimes are listed with the build that needs the most libraries.
+    """
     manifest, wanted = situation.offer.manifest, list[WantedBuild]()
     neediest = max(manifest.builds, key=lambda build: len(build.requirements.needs), default=None)
     for build in manifest.builds:
@@ -85,9 +91,8 @@ def all_of_a_lock(situation: LoadContext, stage: AttemptDepth, fetcher: Fetcher)
             verdict = next(
                 each for each in (*situation.outcome.ranked, *situation.outcome.rejected) if each.build is build
             )
-            bindings = Apis(PublishedBuild(verdict, situation), entries, situation, fetcher.cache).bindings(
-                build.api.as_of(build.version)
-            )
+            apis = Apis(PublishedBuild(verdict, situation), entries, situation, fetcher.cache)
+            bindings = apis.bindings(build.api.as_of(build.version))
             _pin([bindings.entry] if bindings.entry else [], fetcher)
             path = entries[build].path(build.library)
         wanted.append(WantedBuild(str(build.version), build.flavor, build.file, artifacts, path, []))
@@ -120,13 +125,17 @@ def _pin(entries: Sequence[Entry], fetcher: Fetcher) -> None:
 
 
 def _runtimes_for_its_programs(best: JudgedBuild, situation: LoadContext) -> list[Runtime]:
-    """Leaves out what this machine is known to have, but for a C++ library, whose version may be too old."""
+    """Lists the runtimes that a build's executables need, without those that this machine is known to have.
+
+    The C++ library is always listed, since the machine's copy may be too old.
+    """
     present = situation.detection.found_by_loader - {CPP_LIBRARY} if situation.is_this_machine else frozenset()
     runtimes = runtimes_for_programs(best.build, situation.offer.manifest)
     return [runtime for runtime in runtimes if not present.issuperset(runtime.sonames)]
 
 
 def _runtimes_of_a_bare_machine(best: JudgedBuild, situation: LoadContext) -> list[Runtime]:
+    """Lists the runtimes that a build would need if the machine had none of their libraries."""
     bare = replace(situation.host, libraries=[], missing_libraries=situation.offer.manifest.supplied)
     judge = CompatibilityChecker(Detection(bare).machine(), situation.offer.manifest.runtimes)
     return judge.verdict(
@@ -137,6 +146,7 @@ def _runtimes_of_a_bare_machine(best: JudgedBuild, situation: LoadContext) -> li
 
 
 def _cpu_build_beside(best: JudgedBuild, situation: LoadContext) -> JudgedBuild | None:
+    """Returns another build of the same version that runs on the CPU, if there is one."""
     same_version = Request(situation.name, bounds=(parse_bound(str(best.build.version), "--all"),))
     ranked = resolve(Detection(situation.host).machine(), situation.offer.manifest, same_version).ranked
     on_cpu = next((verdict for verdict in ranked if not verdict.gpu_code), None)

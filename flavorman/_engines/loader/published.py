@@ -1,4 +1,4 @@
-"""One of a manifest's builds, as a candidate."""
+"""Makes a candidate of one of a manifest's builds."""
 
 import os
 
@@ -21,6 +21,8 @@ CACHE = "cache"
 
 
 class PublishedBuild(Candidate):
+    """A candidate that is listed in the manifest, and is fetched into the cache."""
+
     build: Build
 
     def __init__(self, verdict: JudgedBuild, situation: LoadContext) -> None:
@@ -76,9 +78,11 @@ class PublishedBuild(Candidate):
             if device.index not in verdict.gpus
         }
         warnings = warnings_for(self.build, verdict, self._outcome)
-        why_slow = None if verdict.devices else own_hooks_of(self._hooks).slow_on_the_cpu
-        if why := why_slow and why_slow(self.build, self._outcome.host):
-            warnings.append(FallbackWarning("slow-cpu-build", f"{self.label} is slow on the CPU: {why}"))
+        if not verdict.devices:
+            slow_on_the_cpu = own_hooks_of(self._hooks).slow_on_the_cpu
+            why = slow_on_the_cpu(self.build, self._outcome.host) if slow_on_the_cpu else None
+            if why:
+                warnings.append(FallbackWarning("slow-cpu-build", f"{self.label} is slow on the CPU: {why}"))
         return GpuUse(verdict.accelerator, verdict.devices, unusable, warnings)
 
     def _why_unusable(self, device: Device, verdict: Compatibility) -> str:

@@ -1,4 +1,4 @@
-"""Gathers one request from flags, variables, the program's arguments and a parent's note; and holds a library to it."""
+"""Gathers a request from flags, variables, arguments and a parent process, and checks a library against it."""
 
 import os
 
@@ -15,6 +15,10 @@ _PARENT = "the program that started this one"
 
 
 def request_for(name: str, arguments: Options, flags: Options) -> Request:
+    """Merges everything that is asked of an engine into one request.
+
+    All version limits apply together. For the flavor and the lock, the first source that has a value wins.
+    """
     name = str(name).strip().lower()
     inherited = export_note.inherited(name)
     parent = inherited or ExportNote()
@@ -71,6 +75,7 @@ def request_for(name: str, arguments: Options, flags: Options) -> Request:
 
 
 def request_variables(name: str) -> list[str]:
+    """Lists the environment variables that are part of a request for this engine."""
     return [
         settings.override_variable(name),
         *settings.flavor_variables(name),
@@ -81,7 +86,7 @@ def request_variables(name: str) -> list[str]:
 
 
 def unmet_by(summary: Summary, request: Request, with_flavor: bool) -> str | None:
-    """Returns the part of a request that a library does not meet, as a clause."""
+    """Returns a clause that says which part of a request a library does not meet, or None if it meets all of it."""
     version = as_version(summary["version"])
     if version and (bound := request.bound_against(version)):
         return f"its version, {version}, is outside {bound}"
@@ -94,6 +99,7 @@ def unmet_by(summary: Summary, request: Request, with_flavor: bool) -> str | Non
 
 
 def unmet_by_open_engine(engine: Engine, request: Request) -> str | None:
+    """Returns a clause that says why an engine that is already open does not meet a new request, or None if it does."""
     variable = settings.override_variable(engine.name)
     if request.override and not is_under(engine.path, request.override) and engine.source != variable:
         return f"{variable} now names another"
@@ -108,11 +114,12 @@ def unmet_by_open_engine(engine: Engine, request: Request) -> str | None:
 
 
 def is_under(path: str, entries: tuple[str, ...] | list[str]) -> bool:
-    """Tells whether a file is one of these, or lies in one."""
+    """Returns whether a file is one of these paths, or is inside one of them."""
     real = os.path.realpath(path)
     return any(real == root or real.startswith(root + os.sep) for root in map(os.path.realpath, entries))
 
 
 def _for_a_note(options: Options) -> dict[str, str]:
+    """Returns the options that are passed on to child processes by name."""
     keys = {"flavor": options.flavor, "manifest": options.manifest, "lock": options.lock}
     return {key: value for key, value in keys.items() if value}

@@ -1,7 +1,8 @@
-"""Finds loaded libraries that have another soname than a build's own, and define the same functions.
+"""Finds rivals: loaded libraries that define the same functions as a build's own, under another soname.
 
-A wheel renames the libraries that it bundles, as libggml-0a1b2c3d.so.0. Such a copy does no harm, unless the process
-has opened it with RTLD_GLOBAL: its functions then take the place of the build's own. Only the caller can tell that.
+A wheel renames the libraries that it bundles, for example to libggml-0a1b2c3d.so.0. Such a copy does no harm, unless
+the process has opened it with RTLD_GLOBAL: its functions then take the place of the build's own. Only the calling
+process can tell whether that is so.
 """
 
 import os
@@ -18,7 +19,7 @@ from flavorman._ground.libraries.load_order import LoadOrder
 
 
 def rivals_of(library: str, order: LoadOrder) -> dict[str, str]:
-    """Returns, by the path of each such library, one of the functions that it shares with the build."""
+    """Maps the path of each rival to one of the functions that it shares with the build."""
     folder = os.path.dirname(os.path.realpath(library))
     own = [path for path in sorted(order.files) if os.path.dirname(path) == folder and not _is_common(path)]
     in_use = set(map(os.path.realpath, [*order.files, *order.from_process.values()]))
@@ -33,11 +34,11 @@ def _is_common(path: str) -> bool:
 def _rivals_of_one(path: str, loaded: LoadedLibraries, in_use: set[str]) -> Iterable[tuple[str, str]]:
     stem = os.path.basename(path).partition(".")[0]
     for other in loaded.starting_with([f"{stem}-", f"{stem}."]):
-        with suppress(FlavormanError):  # its file may have gone since it was loaded
+        with suppress(FlavormanError):  # the library's file may have been deleted since it was loaded
             if os.path.realpath(other) not in in_use and (shared := _functions_of(path) & _functions_of(other)):
                 yield other, min(shared).decode()
 
 
 def _functions_of(path: str) -> set[bytes]:
-    """Leaves out C++'s and the linker's own names, which unrelated libraries share."""
+    """Returns the symbols that a library defines, without C++'s and the linker's, which unrelated libraries share."""
     return {name for name in defined_symbols(path, read_library(path)) if not name.startswith(b"_")}

@@ -1,7 +1,8 @@
-"""The folders that lead another program to a build's libraries and programs, and to nothing else.
+"""Chooses the folders that lead another program to a build's libraries and executables, and to nothing else.
 
-A folder goes on a search path as it is where that is harmless. Otherwise a folder of links takes its place: for a
-library whose file is not named by its soname, and for files that lie among others, as in a conda environment.
+A folder goes on a search path as it is if that is harmless. Otherwise a folder of links takes its place. That is needed
+for a library whose file is not named by its soname, and for files that are mixed with unrelated ones, as in a conda
+environment.
 """
 
 import os
@@ -22,14 +23,14 @@ from flavorman._ground.system import system
 
 
 def library_folders(opening: Opening, leases: list[Lease], users_own: list[str]) -> list[str]:
-    """Lists the folders for the loader path. `users_own` are those that are on it already."""
+    """Lists the folders to put on the loader path. `users_own` has the folders that are on it already."""
     in_cache = tuple(folder + os.sep for folder, _ in leases)
     known_to_all = {*users_own, *facts.standard_folders(), *facts.system_library_folders()}
     of_python = [*opening["system_libraries"], *opening["from_process"]]
     libraries = [*opening["preload"], *(path for path in of_python if os.path.dirname(path) not in known_to_all)]
-    if opening["programs"]:  # which must get this very library, whatever else is on the loader path
+    if opening["programs"]:  # the programs must get this very library, whatever else is on the loader path
         libraries.insert(0, opening["library"])
-    # The cache's folders come first: one of the host's may hold another copy of what they have.
+    # The cache's folders come first, since a folder of the host may hold another copy of the same library.
     libraries.sort(key=lambda path: not path.startswith(in_cache))
 
     whole: list[str] = []
@@ -46,7 +47,10 @@ def library_folders(opening: Opening, leases: list[Lease], users_own: list[str])
 
 
 def program_folders(programs: list[str]) -> list[str]:
-    """Lists the folders for PATH. One that also holds `python`, say, would hide the user's own."""
+    """Lists the folders to put on PATH.
+
+    A folder that also holds other programs is replaced by links, since its `python`, say, would hide the user's own.
+    """
     whole: list[str] = []
     links: dict[str, str] = {}
     for folder, paths in _by_folder(programs).items():
@@ -60,22 +64,25 @@ def program_folders(programs: list[str]) -> list[str]:
 
 
 def _links_or_folders(links: dict[str, str]) -> list[str]:
-    """Falls back to the files' own folders where no link can be made, as on Windows."""
+    """Returns one folder of links to these files, or the files' own folders if links cannot be made, as on Windows."""
     folder = folder_of_links(links) if links and system.NAME != "windows" else None
     return [folder] if folder else list(_by_folder(links.values()))
 
 
 def _with_companions(paths: list[str]) -> dict[str, str]:
-    """Returns the libraries by soname, with those that they look for beside themselves, which a link would hide."""
+    """Returns these libraries by soname, together with the libraries that they look for in their own folder.
+
+    A library that is reached through a link would no longer find those.
+    """
     found: dict[str, str] = {}
     waiting = list(paths)
-    for path in waiting:  # which grows
+    for path in waiting:  # the list grows during the loop
         if (soname := soname_of(path)) in found:
             continue
         found[soname] = path
         try:
             library = read_library(path)
-        except FlavormanError:  # it has been deleted since this process loaded it
+        except FlavormanError:  # the file has been deleted since this process loaded it
             continue
         waiting += filter(None, (on_search_path(needed, path, library) for needed in library.needed))
     for path in paths:
@@ -97,7 +104,10 @@ def _is_harmless(folder: str, needed: dict[str, str], opening: Opening) -> bool:
 
 
 def _is_found_by(soname: str, path: str, folder: str) -> bool:
-    """Returns whether the loader finds a library once `folder` is on its path. One elsewhere is found by a RUNPATH."""
+    """Returns whether the loader finds a library once `folder` is on its path.
+
+    A library in another folder counts as found, since a RUNPATH leads to it.
+    """
     return os.path.dirname(path) != folder or os.path.exists(os.path.join(folder, soname))
 
 

@@ -19,7 +19,7 @@ def is_source_tree(folder: str) -> bool:
 
 
 def build_folders_in(folder: str) -> list[str]:
-    """Lists CMake's build folders, whatever they are called, as `build-cuda` or `out/build/x64` are."""
+    """Lists CMake's build folders in a source tree, whatever they are called, such as `build-cuda` or `out/build/x64`."""
     if not is_source_tree(folder):
         return [folder] if recorded.is_file(os.path.join(folder, _CMAKE_CACHE)) else []
     patterns = (_CMAKE_CACHE, f"*/{_CMAKE_CACHE}", f"build/*/{_CMAKE_CACHE}", f"out/build/*/{_CMAKE_CACHE}")
@@ -27,8 +27,14 @@ def build_folders_in(folder: str) -> list[str]:
 
 
 def headers_near(library: str, api: CApi) -> Headers:
-    """An artifact's `mxnet/include/mxnet/c_api.h` is `include/mxnet/c_api.h` in a source tree or a prefix."""
-    for root in _roots_of(library) if api.headers else ():
+    """Finds the API's headers in the folders around a library.
+
+    A header that is `mxnet/include/mxnet/c_api.h` in an artifact is `include/mxnet/c_api.h` in a source tree or a
+    prefix.
+    """
+    if not api.headers:
+        return Headers([])
+    for root in _roots_of(library):
         if paths := _headers_under(root, api.headers):
             # A project's parts keep their headers apart until it is installed, as llama.cpp does in ggml/include.
             of_its_parts = sorted(recorded.glob(root, "*/include")) if is_source_tree(root) else []
@@ -37,7 +43,7 @@ def headers_near(library: str, api: CApi) -> Headers:
 
 
 def _roots_of(library: str) -> Iterator[str]:
-    """Yields the folders above it, nearest first. After a build folder comes its source tree, wherever that is."""
+    """Yields the folders above a library, the nearest first. A build folder is followed by its source tree."""
     for folder in dict.fromkeys(map(os.path.dirname, (library, os.path.realpath(library)))):
         for _ in range(_FOLDERS_ABOVE + 1):
             yield folder
@@ -50,6 +56,7 @@ def _roots_of(library: str) -> Iterator[str]:
 
 
 def _headers_under(root: str, headers: tuple[str, ...]) -> list[str]:
+    """Finds the headers under a folder, dropping leading parts of their paths until the first header is found."""
     for steps_left_out in range(headers[0].count("/") + 1):
         tails = [header.split("/")[steps_left_out:] for header in headers]
         paths = [os.path.join(root, *tail) for tail in tails if tail]
@@ -61,6 +68,7 @@ def _headers_under(root: str, headers: tuple[str, ...]) -> list[str]:
 
 
 def place_for(header: str, library: str) -> str:
-    """Returns a path where a header that is missing would be found."""
+    """Returns a path at which a missing header would be found, if the user put it there."""
     steps = header.split("/")
-    return os.path.join(os.path.dirname(library), *steps[steps.index("include") if "include" in steps else 0 :])
+    start = steps.index("include") if "include" in steps else 0
+    return os.path.join(os.path.dirname(library), *steps[start:])

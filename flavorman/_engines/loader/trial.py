@@ -1,4 +1,4 @@
-"""Loads a library in a child first, since a bad one can kill the process and cannot be unloaded."""
+"""Runs a trial: loads a library in a child process first, since a bad one can kill the process and cannot be unloaded."""
 
 import os
 import time
@@ -15,24 +15,27 @@ from flavorman._ground.host.loaded import LoadedLibraries
 from flavorman._ground.host.loader_watch import watch_loading
 from flavorman._ground.model.fixes import AllowExecutableStack, InstallPackage
 
-_TIME_FOR_A_GPU = 5  # times as long, as it may have code to compile
+_TIME_FOR_A_GPU = 5  # a factor on the timeout, since the driver may have to compile code for the GPU
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _NO_GPUS = {each.visibility_variable: "-1" for each in ACCELERATORS if each.visibility_variable}
-_NO_DEBUGGER = {"GGML_NO_BACKTRACE": "1"}  # ggml would start one as it aborts, and bury its reason
+# Ggml would start a debugger as it aborts, whose output would bury the reason.
+_NO_DEBUGGER = {"GGML_NO_BACKTRACE": "1"}
 
 
 class TrialFailed(FlavormanError):
+    """The error for a library that failed, crashed or hung in its trial."""
+
     def __init__(self, message: str, culprit: str | None, engines_words: str = "", timed_out: bool = False) -> None:
         super().__init__("load-failed", message)
         self.culprit = culprit  # the library that was being opened
-        self.engines_words = engines_words  # what it raised and printed, uncut
+        self.engines_words = engines_words  # what the engine raised and printed, in full
         self.timed_out = timed_out
 
 
 class Trial:
-    """A trial that is under way. Use it as a context manager.
+    """A context manager that starts a trial's child process, and ends it on exit.
 
-    With no `gpu` in the order they are all hidden: a busy GPU must not push a job onto the CPU.
+    If the task names no `gpu`, all GPUs are hidden, since a busy GPU must not push a job onto the CPU.
     """
 
     def __init__(self, order: TrialTask) -> None:
@@ -53,7 +56,7 @@ class Trial:
         self._child.end()
 
     def result(self) -> Passed:
-        """Raises TrialFailed."""
+        """Waits for the trial to end, and returns what it found. Raises TrialFailed if it did not pass."""
         child, deadline, doing = self._child, Deadline(self._seconds), StepStarted("starting")
         # Only a message counts: an engine with its own crash handler can exit with any status.
         for message in child.messages(deadline):
@@ -80,19 +83,21 @@ class Trial:
 
 
 def spare_for_a_trial() -> PrestartedChild:
+    """Starts a trial's child before its task is known, so that Python's start-up overlaps other work."""
     return PrestartedChild(trial_child.__name__, _ONE_THREAD | _NO_GPUS)
 
 
 def run_trial(order: TrialTask) -> Passed:
-    """Raises TrialFailed."""
+    """Runs a trial to its end. Raises TrialFailed if it does not pass."""
     with Trial(order) as trial:
         return trial.result()
 
 
 def with_the_callers_copies(trial: Trial, loaded: LoadedLibraries) -> tuple[TrialTask, Passed]:
-    """Awaits a trial, and makes it again if it took a library of which the caller has loaded another copy.
+    """Waits for a trial, and repeats it if it loaded a library of which the caller has loaded another copy.
 
-    That happens with a dependency of a system library, or one that is opened at run time, which no walk shows.
+    That happens with a dependency of a system library, or with a library that is opened at run time. Neither shows up
+    when the dependencies are read. Returns the task that passed, and its result.
     """
     order, passed = trial.order, trial.result()
     watch_loading(passed.mapped, order.from_system, trial.since)
@@ -110,6 +115,7 @@ def with_the_callers_copies(trial: Trial, loaded: LoadedLibraries) -> tuple[Tria
 
 
 def _without_gpus(order: TrialTask) -> TrialTask:
+    """Returns the task without the variables that would make GPUs visible again."""
     plan, opening = order.plan.copy(), order.plan["opening"].copy()
     opening["variables"] = {name: value for name, value in opening["variables"].items() if name not in _NO_GPUS}
     plan["opening"] = opening

@@ -1,4 +1,4 @@
-"""Runs in a child: opens a library as the caller would, and makes it do a little work."""
+"""Runs in a trial's child process: opens a library as the caller would, and makes it do a little work."""
 
 import os
 import sys
@@ -16,45 +16,54 @@ from flavorman._ground.system import system
 
 
 class TrialTask(NamedTuple):
-    plan: LoadPlan  # with the tables that the hooks expect
-    already_loaded: dict[str, str]  # by soname, what the caller has, in an order that loads
-    from_system: list[str]  # sonames
-    on_demand: list[str]  # those of them that nothing links to
-    symbols: list[str]  # to look for
+    """The instructions for a trial's child process."""
+
+    plan: LoadPlan  # a plan with the tables that the hooks expect
+    already_loaded: dict[str, str]  # the caller's libraries by soname, in an order in which they load
+    from_system: list[str]  # the sonames that are left to the system's loader
+    on_demand: list[str]  # the sonames in `from_system` that nothing links to
+    symbols: list[str]  # the symbols to look for
     check_function: str | None
     version_function: str | None
-    import_folders: list[str]  # the caller's
-    held_globally: Sequence[str] = ()  # those of `already_loaded` that the caller has opened with RTLD_GLOBAL
+    import_folders: list[str]  # the caller's import path
+    held_globally: Sequence[str] = ()  # the paths in `already_loaded` that the caller opened with RTLD_GLOBAL
     gpu: int | None = None
-    only_starts_it: bool = False  # the GPU gets the `start_device` hook, and not the self-test
+    only_starts_it: bool = False  # whether to run the `start_device` hook on the GPU, in place of the self-test
     only_asks_its_version: bool = False
 
 
 class StepStarted(NamedTuple):
+    """The message that is sent before each step, so that a crash or a hang can be traced to that step."""
+
     what: str
-    library: str | None = None  # that is being opened
+    library: str | None = None  # the library that is being opened
 
 
 class StepFailed(NamedTuple):
+    """The message for a step that raised an error."""
+
     cause: str
     missing: list[str]
     in_full: str = ""  # the exception's type and its whole text
 
 
 class Passed(NamedTuple):
+    """The message for a trial that passed."""
+
     version: str | None
-    absent: set[str]  # of the symbols looked for
+    absent: set[str]  # the symbols that were looked for and not found
     has_self_test: bool
     mapped: list[str]
-    mapped_by_python: list[str]  # those of them that were there before the trial
+    mapped_by_python: list[str]  # the libraries in `mapped` that were loaded before the trial
 
 
 def main(order: TrialTask, send: Callable[[StepStarted | StepFailed | Passed], None]) -> None:
+    """Runs the trial, and sends a message for each step and for the result."""
     mapped_by_python = system.mapped_libraries()
     try:
         library = _open(order, send)
     except OSError as error:
-        missing = [soname for soname in order.from_system if not _can_open(soname)]  # the loader stops at the first
+        missing = [soname for soname in order.from_system if not _can_open(soname)]  # the loader names only the first
         send(StepFailed(f"The loader says: {_loaders_words(error)}", missing))
         return
 
@@ -127,6 +136,7 @@ def _version_of(engine: Engine, order: TrialTask, hooks: Hooks) -> str | None:
 
 
 def _check(engine: Engine, function: str) -> None:
+    """Calls the manifest's `check` function, and raises RuntimeError unless it returns zero."""
     status = getattr(engine.lib, function)()
     if not status:
         return

@@ -1,1 +1,1 @@
-"""What the caller does for an engine when no receipt serves, and the jobs that it gives a helper."""
+"""Runs a cold start: the calling process's side of it, and the jobs that it gives to a helper process."""

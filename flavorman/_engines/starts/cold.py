@@ -1,4 +1,4 @@
-"""What `load` and `fetch` do in the caller when no receipt serves."""
+"""Implements the calling process's side of `load` and `fetch`, for when there is no valid receipt."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -39,9 +39,10 @@ def load(
     progress: OnProgress | None,
     is_command: bool,
 ) -> bool:
-    """Leaves a build that meets the request in `open_engines`. Returns whether this call opened it.
+    """Ensures that `open_engines` has a build that meets the request. Returns whether this call opened it.
 
-    `like` has the process as the warm start saw it, and as the next one will: before any of this module's imports.
+    `portable_start` has the state of the process as the warm start saw it, and as the next warm start will see it:
+    before any of this module's imports.
     """
     variables, mapped, folder = like.view
     manifests: dict[str, bytes] = {}
@@ -56,7 +57,8 @@ def load(
             options = options_of(*arguments), options_of(*flags)
             engine_paths = tuple(engine.path for engine in list(open_engines.values()))
             process = this_process(mapped)._replace(engine_paths=engine_paths, global_libraries=tuple(held_globally))
-            # A program's hooks may read its state. A command has none, and must not run a package that calls `load`.
+            # The hooks may read a program's state, so they are imported in its process. A command has no such state,
+            # and must not run a package that calls `load`.
             registration = registration_of(name, process.import_folders, in_this_process=not is_command)
         manifests = manifests or _documents_of(options)
         job = Load(name, *options, registration, process, download, manifests)
@@ -71,7 +73,7 @@ def load(
             with defer_forks, opening_lock():
                 if name in open_engines:
                     break
-                # An import may have loaded a library meanwhile, which the trial then did not start from.
+                # An import may have loaded a library in the meantime, which the trial did not take into account.
                 mapped_now = system.mapped_libraries()
                 changed = seen.changed_files()
                 rivals = global_rivals(planned.plan)
@@ -93,6 +95,7 @@ def load(
 def fetch(
     name: str, arguments: GivenOptions, host: object, progress: OnProgress | None
 ) -> tuple[str, list[FallbackWarning]]:
+    """Has a helper put an engine in the cache. Returns the library's path, and the warnings."""
     name = str(name).strip().lower()
     with defer_forks:
         process = this_process()
@@ -105,6 +108,7 @@ def fetch(
 
 
 def bind_more(engine: Engine, declarations: object, like: PortableStart) -> Binding:
+    """Returns an engine's binding with these C declarations added, and saves it in a receipt."""
     if not isinstance(declarations, str):
         raise FlavormanError("bad-setting", f"The declarations given for {engine.name} must be text.")
     seen = first_observations()
@@ -130,6 +134,7 @@ def bind_more(engine: Engine, declarations: object, like: PortableStart) -> Bind
 
 
 def _callable(progress: OnProgress | None) -> OnProgress | None:
+    """Returns `progress`, after checking that it is None or can be called."""
     if progress is not None and not callable(progress):
         raise FlavormanError("bad-setting", f"progress must be a function of (file, done, total), not {progress!r}.")
     return progress
@@ -141,19 +146,21 @@ def _documents_of(options: Sequence[Options]) -> dict[str, bytes]:
 
 
 def _read_here(paths: Iterable[object], code: ErrorCode) -> dict[str, bytes]:
-    """Reads the documents that a helper cannot, such as /dev/stdin."""
+    """Reads the documents that a helper cannot open, such as /dev/stdin."""
     ours = [path for path in paths if isinstance(path, str) and documents.names_a_descriptor(path)]
     return {path: documents.read_bytes(path, code) for path in ours}
 
 
 def _is_unchanged(at_launch: "ProcessView", seen: recorded.Observations) -> bool:
-    """Tells whether what the helper inherited is still so; another thread may have changed it."""
-    now = dict(os.environ), at_launch[1], system.working_folder()
+    """Returns whether the watched state that the helper inherited is unchanged. Another thread may have changed it."""
+    _, mapped, _ = at_launch
+    now = dict(os.environ), mapped, system.working_folder()
     watches = recorded.by_kind(seen.watches)
     return stamping.process_state(watches, at_launch) == stamping.process_state(watches, now)
 
 
 def _has_loaded_more(planned: Planned, seen: recorded.Observations, before: list[str], now: list[str]) -> bool:
+    """Returns whether the process has since loaded a library that affects the choice and that the trial did not have."""
     new = [path for path in now if path not in before and path not in planned.mapped_by_trial]
     return bool(stamping.watched_libraries(recorded.by_kind(seen.watches), new))
 
@@ -173,6 +180,7 @@ def _open(planned: Planned) -> None:
 
 
 def _require_to_meet(engine: Engine, arguments: Options, flags: Options) -> None:
+    """Raises `already-loaded` unless the engine that is open meets this request."""
     with defer_forks:
         from flavorman._engines.loader.request import request_for, unmet_by_open_engine
     if unmet := unmet_by_open_engine(engine, request_for(engine.name, arguments, flags)):
@@ -184,6 +192,7 @@ def _require_to_meet(engine: Engine, arguments: Options, flags: Options) -> None
 
 
 def _sendable(host: object) -> "Host | str | None":
+    """Validates the `host` argument, and returns it in a form that can be sent to the helper."""
     if host is None or isinstance(host, str):
         return host and "".join(host)
     if isinstance(host, os.PathLike):

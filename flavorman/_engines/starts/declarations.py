@@ -1,4 +1,4 @@
-"""`load(declarations=...)`: another Engine over the same library, with more C bound."""
+"""Implements `load(declarations=...)`, which gives another Engine over the same library with more C bound."""
 
 from flavorman._engines import Engine
 from flavorman._ground import defer_forks
@@ -13,6 +13,8 @@ _engines: "dict[tuple[Engine, str], Engine]" = {}
 
 
 def with_declarations(engine: Engine, declarations: str) -> Engine:
+    """Returns an Engine that also has these declarations bound. The result is cached for the process."""
+
     def start_cold(like: "PortableStart") -> "Binding":
         with defer_forks:
             from flavorman._engines.starts import cold as cold

@@ -1,4 +1,7 @@
-"""What a helper does for an engine. The caller imports this, so each job imports what it needs only as it runs."""
+"""Defines the jobs that a helper process runs for an engine.
+
+The caller imports this module too, so each job imports what it needs only when it runs.
+"""
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,20 +22,25 @@ if TYPE_CHECKING:
 
 
 class Planned(NamedTuple):
+    """The result of a `Load`: the plan, and the libraries that were loaded in its trial."""
+
     plan: LoadPlan
     mapped_by_trial: list[str]
 
 
 class Load(NamedTuple):
+    """The job that chooses, fetches and tries a build, and returns the plan for opening it."""
+
     name: str
     arguments: Options
     flags: Options
     registration: Registration
     process: ProcessState
     download: bool
-    documents: dict[str, bytes]  # that only the caller can read, by path
+    documents: dict[str, bytes]  # the content of files that only the caller can read, by path
 
     def drivers_to_ask(self) -> tuple[list[str], str]:
+        """Returns the accelerators whose drivers the helper should query at once, and Python's prefix."""
         manifests = self.registration.manifest, self.arguments.manifest, self.flags.manifest
         return accelerators_at_a_glance(self.name, *manifests), self.process.python_prefix
 
@@ -57,6 +65,8 @@ class Load(NamedTuple):
 
 
 class Fetch(NamedTuple):
+    """The job that puts a build in the cache without loading it."""
+
     name: str
     arguments: Options
     registration: Registration
@@ -71,7 +81,7 @@ class Fetch(NamedTuple):
         return accelerators_at_a_glance(self.name, *manifests), self.process.python_prefix
 
     def run(self, display: Display) -> JobResult[tuple[str, list[tuple[WarningCode, str]]]]:
-        """Answers with the library's path, and the warnings."""
+        """Returns the library's path, and the warnings."""
         from flavorman._engines.loader import prefetch
         from flavorman._engines.loader.attempt import AttemptDepth
         from flavorman._engines.loader.context import assess
@@ -88,6 +98,8 @@ class Fetch(NamedTuple):
 
 
 class BindMore(NamedTuple):
+    """The job that binds more C declarations for an engine that is already open."""
+
     name: str
     c_source: tuple[Any, ...]
     declarations: str
@@ -96,7 +108,7 @@ class BindMore(NamedTuple):
         return None
 
     def run(self, display: Display) -> JobResult[tuple[Tables, str]]:
-        """Answers with cffi's tables, and the functions' signatures."""
+        """Returns cffi's tables, and the functions' signatures."""
         from flavorman._engines.binding.bindings import CSource, bindings_for
         from flavorman._ground.store.cache.cache import Cache
 

@@ -1,4 +1,4 @@
-"""Saves threads that load one engine from each asking the driver, or starting a helper."""
+"""Lets only one thread start an engine at a time, so that threads do not each query the driver or start a helper."""
 
 import _thread
 import os
@@ -8,7 +8,10 @@ _owners: dict[str, int] = {}
 
 
 class one_start_at_a_time:
-    """A context manager. The lock is made late, so that under gevent it is gevent's."""
+    """A context manager that holds the lock for starting one engine.
+
+    The lock is made on first use, so that under gevent it is one of gevent's locks.
+    """
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -28,7 +31,7 @@ class one_start_at_a_time:
 
 
 def _forget_locks() -> None:
-    _locks.clear()  # their holders are not in the forked child
+    _locks.clear()  # the threads that hold them do not exist in a forked child
     _owners.clear()
 
 
