@@ -1,1 +1,1 @@
-"""Finds out why a machine is not on its GPU."""
+"""Implements `flavorman doctor`, which finds out why engines and packages do not use a machine's GPU."""

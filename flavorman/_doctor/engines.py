@@ -1,4 +1,4 @@
-"""What one engine gets on this machine, and whether it works on each GPU."""
+"""Reports which build of an engine this machine gets, and whether that build works on each GPU."""
 
 from dataclasses import dataclass, field
 
@@ -31,21 +31,24 @@ _HARMLESS_WARNINGS: tuple[WarningCode, ...] = (
 
 @dataclass
 class EngineReport:
+    """The doctor's result for one engine."""
+
     engine: str
     choice: str | None = None
     accelerator: str = "cpu"
     devices: list[int] = field(default_factory=list)
     reason: str = "see the findings"
     path: str | None = None
-    tests: dict[str, str] | None = None  # by device
+    tests: dict[str, str] | None = None  # the result of the self-test on each device
     is_judged: bool = False  # whether `devices` is known
 
 
 def examine_engine(situation: LoadContext, run_it: bool) -> tuple[EngineReport, list[DoctorFinding]]:
+    """Returns the report and the findings for one engine. With `run_it`, the build is also fetched and tested."""
     if run_it:
         selection = select(situation, AttemptDepth.TRY, Fetcher(Cache(), stderr.own_display()))
         warnings = plan_of(selection)["warnings"]
-    elif _was_never_built_for_this_platform(situation):  # nobody asked for it, so that is nothing wrong
+    elif _was_never_built_for_this_platform(situation):  # nobody asked for this engine, so that is not a problem
         return EngineReport(situation.name, reason="it has no build for this platform"), []
     else:
         selection = select(situation, AttemptDepth.JUDGE)
@@ -61,13 +64,13 @@ def examine_engine(situation: LoadContext, run_it: bool) -> tuple[EngineReport, 
         )
         findings.append(problem("forced", message))
     for code, message in warnings:
-        if code != "cpu-fallback" or has_gpus:  # the driver's problem is told once, and not again for each engine
+        if code != "cpu-fallback" or has_gpus:  # a driver's problem is reported once, and not for each engine
             findings.append(note(code, message) if code in _HARMLESS_WARNINGS else problem(code, message))
     return report, findings
 
 
 def forecast_for(situation: LoadContext) -> EngineReport:
-    """Says what an engine that nobody uses here would get. Nothing about it is a problem."""
+    """Reports which build an engine that nobody uses here would get. Nothing about such an engine is a problem."""
     if situation.outcome.ranked:
         return _report_of(select(situation, AttemptDepth.JUDGE))
     if situation.outcome.with_a_network:
@@ -90,16 +93,18 @@ def _was_never_built_for_this_platform(situation: LoadContext) -> bool:
 
 def _report_of(selection: OriginSearch) -> EngineReport:
     name, attempt = selection.situation.name, selection.attempt
-    runs_on = (attempt.summary["accelerator"], attempt.summary["devices"]) if attempt else ("cpu", [])
+    accelerator = attempt.summary["accelerator"] if attempt else "cpu"
+    devices = attempt.summary["devices"] if attempt else []
     if not attempt or (selection.found and not attempt.tried):
         reason = f"{selection.source} names it; `flavorman doctor {name}` tests it"
-        return EngineReport(name, CUSTOM, *runs_on, reason, selection.found, is_judged=bool(attempt))
-    reason = f"{selection.source} names it" if selection.found else _reason(selection.situation, *runs_on)
+        return EngineReport(name, CUSTOM, accelerator, devices, reason, selection.found, is_judged=bool(attempt))
+    reason = f"{selection.source} names it" if selection.found else _reason(selection.situation, accelerator, devices)
     choice = f"{attempt.summary['version']} {attempt.summary['flavor']}"
-    return EngineReport(name, choice, *runs_on, reason, attempt.path, is_judged=True)
+    return EngineReport(name, choice, accelerator, devices, reason, attempt.path, is_judged=True)
 
 
 def _reason(situation: LoadContext, accelerator: str, indexes: list[int]) -> str:
+    """Returns a phrase that says why this build was chosen."""
     flavor = situation.request.flavor
     if flavor:
         return f"{flavor.set_by} forces {flavor.value}"
@@ -119,6 +124,7 @@ def _reason(situation: LoadContext, accelerator: str, indexes: list[int]) -> str
 
 
 def _test_on_gpus(report: EngineReport, tried: TrialResult) -> list[DoctorFinding]:
+    """Runs the engine's self-test on each of its GPUs, fills in `report.tests`, and returns the findings."""
     report.tests, findings = {"cpu": "passed"}, []
     for gpu in report.devices:
         try:

@@ -36,6 +36,8 @@ from flavorman._packages.public import PackageReport
 
 @dataclass
 class DoctorReport:
+    """Everything that the doctor found out about this machine, its packages, its engines and its cache."""
+
     host: Host
     python: dict[str, str]
     variables: dict[str, str]
@@ -46,7 +48,10 @@ class DoctorReport:
 
 
 def examine(names: list[str], flags: Options, run_them: bool, python: str | None = None) -> DoctorReport:
-    """No names means every engine. Unless `run_them`, nothing is downloaded or loaded."""
+    """Examines the machine and the named engines, or every engine if none is named.
+
+    Unless `run_them` is true, nothing is downloaded or loaded.
+    """
     are_named, environment = bool(names), environment_for_a_command(python)
     names, process = names or engine_names(), this_process()
     offers: dict[str, tuple[Request, KnownEngine]] = {}
@@ -90,7 +95,11 @@ def examine(names: list[str], flags: Options, run_them: bool, python: str | None
 
 
 def _about_a_driver(found: Problem, host: Host) -> DoctorFinding:
-    """A Vulkan driver that does not load costs nothing where the card is used through its maker's own API."""
+    """Returns the finding for a driver's problem.
+
+    An unusable driver is only a note if a GPU can still be used. For example, a Vulkan driver that does not load costs
+    nothing if the card is used through its maker's own API.
+    """
     is_harmless = found.code == "driver-unusable" and registry.devices(host)
     return problem_from(found)._replace(severity="note") if is_harmless else problem_from(found)
 
@@ -103,7 +112,10 @@ def _about_integrated_gpus(host: Host) -> list[DoctorFinding]:
 
 
 def _is_in_use(situation: LoadContext) -> bool:
-    """An engine's Python package alone does not count, as that has a verdict of its own."""
+    """Returns whether an engine seems to be used here: it is configured, is not a shipped one, or is in the cache.
+
+    An installed Python package of the engine does not count, since that is checked and reported separately.
+    """
     request, manifest, cache = situation.request, situation.offer.manifest, Cache()
     is_asked_for = request.override or request.flavor or request.bounds or request.gpu_required_by
     is_shipped = os.path.dirname(manifest.path) == SHIPPED
@@ -111,6 +123,7 @@ def _is_in_use(situation: LoadContext) -> bool:
 
 
 def _examine_cache(report: DoctorReport) -> None:
+    """Adds the cache's size and free space to the report, with findings for damage and for missing permissions."""
     cache = Cache()
     report.cache = {"path": cache.own, "shared": cache.shared, "entries": 0, "size": 0, "free": None}
     try:

@@ -1,4 +1,4 @@
-"""What the doctor reports."""
+"""Defines the doctor's findings, each of which is a problem or a note."""
 
 from typing import Literal, NamedTuple
 
@@ -9,7 +9,7 @@ from flavorman._ground.model.host import Problem
 class DoctorFinding(NamedTuple):
     severity: Literal["problem", "note"]  # a problem makes the command exit 1
     code: str
-    message: str  # ends with the fix
+    message: str  # the message ends with the fix
 
 
 def problem(code: DoctorCode | ErrorCode | WarningCode, message: str) -> DoctorFinding:

@@ -1,4 +1,4 @@
-"""Other copies of an engine, or of its CUDA libraries, that a program could load in place of the right ones."""
+"""Finds other copies of an engine, or of its CUDA libraries, that a program could load in place of the right ones."""
 
 import glob
 import os
@@ -27,6 +27,7 @@ _SITE_FOLDERS = (
 
 
 def other_copies(situation: LoadContext) -> Iterator[DoctorFinding]:
+    """Yields a note for each stray copy of an engine, and for a module in the working folder that hides its package."""
     name, manifest, here = situation.name, situation.offer.manifest, system.working_folder()
     own_sites = [folder for folder in situation.process.import_folders if folder != here and os.path.isdir(folder)]
     places = [
@@ -34,7 +35,7 @@ def other_copies(situation: LoadContext) -> Iterator[DoctorFinding]:
         *((find_directly_in([folder], manifest), "on the loader path") for folder in _loaders_folders()),
         (here and find_in_entries([here], manifest), "in the working folder"),
     ]
-    # This Python's own package is no stray copy, and has a verdict of its own.
+    # This Python's own package is not a stray copy, and is checked and reported separately.
     seen = {os.path.realpath(path) for folder in own_sites if (path := find_in_entries([folder], manifest))}
     for path, where in places:
         if path and os.path.realpath(path) not in seen and not is_under(path, situation.request.override):
@@ -51,7 +52,7 @@ def other_copies(situation: LoadContext) -> Iterator[DoctorFinding]:
 
 
 def shadowed_libraries(situation: LoadContext) -> Iterator[DoctorFinding]:
-    """Copies that the loader would take for a soname that flavorman supplies from elsewhere."""
+    """Yields notes about libraries on the loader path that flavorman supplies to the engine from elsewhere."""
     best = next(iter(situation.outcome.ranked), None)
     providers = best.supply.providers if best else {}
     on_path = set(map(os.path.realpath, _loaders_folders()))
@@ -74,6 +75,7 @@ def _loaders_folders() -> list[str]:
 
 
 def _other_site_folders() -> list[str]:
+    """Lists the package folders of the Pythons that PATH, conda, a virtual environment or the user base lead to."""
     prefixes = [os.path.dirname(folder) for folder in settings.paths("PATH")]
     prefixes += filter(None, [settings.path("CONDA_PREFIX"), settings.path("VIRTUAL_ENV"), site.getuserbase()])
     return [
@@ -85,6 +87,7 @@ def _other_site_folders() -> list[str]:
 
 
 def _kind_of(path: str, plugins: tuple[str, ...]) -> str:
+    """Returns a phrase that says what kind of build a library is."""
     try:
         found = survey([path, *plugins_beside(path, plugins)])
     except FlavormanError:

@@ -1,4 +1,7 @@
-"""The variables on the doctor's screen. People paste it into reports, so only values known to be harmless are shown."""
+"""Chooses the environment variables that the doctor shows.
+
+People paste its output into bug reports, so only values that are known to be harmless are shown.
+"""
 
 import os
 
@@ -7,7 +10,7 @@ from flavorman._ground.accelerators.registry import ACCELERATORS
 from flavorman._ground.base import export_note, settings, urls
 from flavorman._ground.system import system
 
-# How the names start that may bear on a problem.
+# The prefixes of the variables that may be relevant to a problem.
 _LISTED = ("FLAVORMAN_", "CUDA_", "NVIDIA_", "HIP_", "HSA_", "ROC", "VK_", "GGML_", "LD_", "DYLD_")
 _HARMLESS = (
     *("CONDA_PREFIX", "LIBRARY_PATH", "LD_PRELOAD", "DYLD_FALLBACK_LIBRARY_PATH", "DYLD_INSERT_LIBRARIES"),
@@ -39,7 +42,10 @@ def variables_to_show(engines: list[str]) -> dict[str, str]:
 
 
 def _shown(variable: str, value: str) -> str:
-    """The screen takes the credentials out of a URL, but cannot tell one that lacks its scheme from a path."""
+    """Returns a variable's value in a form that is safe to show.
+
+    The screen removes credentials from a URL, but cannot tell a URL that lacks its scheme from a path.
+    """
     if variable in ("FLAVORMAN_MIRROR", "FLAVORMAN_TORCH_INDEX", "FLAVORMAN_AMD_INDEX"):
         entries = [entry.strip(" '\"") for entry in urls.split_at_commas(value)]
         return ",".join(_NOT_SHOWN if urls.is_url_without_scheme(each) else urls.well_formed(each) for each in entries)

@@ -1,4 +1,4 @@
-"""Binds a build's headers while its libraries are still being inflated, so that the cache has them when asked."""
+"""Binds a build's headers while its libraries are still being unpacked, so that the bindings are cached early."""
 
 import os
 from contextlib import suppress
@@ -15,11 +15,12 @@ _WORTH_IT = 64 << 20
 
 
 def bind_ahead(engine: str, cache: Cache, build: Artifact, archive: str) -> None:
+    """Unpacks only the headers of a large wheel or zip file, and puts their bindings in the cache."""
     if not isinstance(build, Build) or build.size < _WORTH_IT or not archive.endswith((".whl", ".zip")):
         return
     from flavorman._ground.store.archives.unpack import unpack
 
-    # Any fault here comes again, and is told, when the entry is unpacked or bound.
+    # Any error here will happen again, and be reported, when the entry is unpacked or bound.
     with suppress(FlavormanError, Unavailable, ValueError), cache.workspace() as scratch:
         root = os.path.join(scratch, "headers")
         if build.api.headers:

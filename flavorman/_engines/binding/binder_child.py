@@ -1,4 +1,4 @@
-"""Parses C in a child: a header can take any time and memory, and the parser is dear to import."""
+"""Parses C in a child process, since a header can take any amount of time and memory, and the parser is slow to import."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -8,6 +8,8 @@ from flavorman._engines.binding.tables import BoundApi
 
 
 class BindTask(NamedTuple):
+    """The C for the child process to parse."""
+
     declarations: str
     headers: list[str]
     extra: str

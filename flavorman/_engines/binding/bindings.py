@@ -1,4 +1,4 @@
-"""Bindings, compiled once for a build and then kept in the cache."""
+"""Compiles the bindings of a build once, and keeps them in the cache."""
 
 import ast
 import hashlib
@@ -16,22 +16,24 @@ from flavorman._ground.store.cache.cache import Cache
 from flavorman._ground.store.cache.entry import Entry
 from flavorman._ground.store.cache.own_entries import publish_files
 
-_RECIPE = 3  # raise it when the same C would give other tables
+_RECIPE = 3  # increase this number whenever the same C would give different tables
 _FILE = "tables.txt"
 _MOST_CAUSES = 5
 
 
 class CSource(NamedTuple):
-    """The C of one binding."""
+    """The C that one binding is compiled from."""
 
     declarations: str
     headers: list[str]
     named: str  # prototypes of the functions that the manifest names but may not declare
-    identity: str = ""  # of the artifact that holds the headers, and all that they include
-    include_folders: Sequence[str] = ()  # beyond those above the headers
+    identity: str = ""  # the hash of the artifact that holds the headers and everything that they include
+    include_folders: Sequence[str] = ()  # folders to search in addition to the headers' parent folders
 
 
 class Bindings(NamedTuple):
+    """A compiled API, and the cache entry that holds it, if there is one."""
+
     bound: BoundApi
     entry: Entry | None
 
@@ -44,10 +46,11 @@ def c_source_of(api: CApi, headers: list[str], identity: str = "") -> CSource:
 
 
 def bindings_for(engine: str, source: CSource, cache: Cache, extra: str = "") -> Bindings:
-    """Raises ValueError on C that is wrong."""
+    """Returns the bindings for this C, from the cache if possible. Raises ValueError if the C is invalid."""
     extra = f"{source.named}\n{extra}"
     if source.headers and not source.identity:
-        # What a custom build's headers include is known only once they are read, so only a receipt keeps these.
+        # What a custom build's headers include is known only once they are read. So these bindings have no key in the
+        # cache, and only a receipt keeps them.
         log.info("binding the C API of %s", engine)
         since = time.time_ns()
         bound = compile_in_child(source.declarations, source.headers, extra, source.include_folders)
@@ -72,6 +75,7 @@ def bindings_for(engine: str, source: CSource, cache: Cache, extra: str = "") ->
 
 
 def _kept(bound: BoundApi, engine: str, cache: Cache, entry_id: str) -> Entry | None:
+    """Saves bindings in the cache, and returns the entry, or None if they cannot be saved."""
     files, about = {_FILE: ascii(tuple(bound)).encode()}, {"kind": "bindings", "engine": engine}
     try:
         return publish_files(files, about, cache, entry_id)
@@ -83,7 +87,7 @@ def _kept(bound: BoundApi, engine: str, cache: Cache, entry_id: str) -> Entry | 
 def compile_in_child(
     declarations: str, headers: list[str], extra: str, include_folders: Sequence[str] = ()
 ) -> BoundApi:
-    """Raises ValueError on C that is wrong, or that takes too long."""
+    """Compiles C in a child process. Raises ValueError if the C is invalid, or takes too long to parse."""
     from flavorman._engines.binding import binder_child
 
     deadline = Deadline(settings.bind_timeout())
@@ -101,7 +105,7 @@ def compile_in_child(
 
 
 def about_unbound(bound: BoundApi, exported: Container[str]) -> str | None:
-    """Returns sentences on what a library's headers offer and the binding lacks; None if it is whole."""
+    """Describes what a library's headers declare and the binding lacks. Returns None if the binding is complete."""
     unbound = {name: cause for name, cause in bound.unbound.items() if name in exported}
     sentences = []
     if unbound:

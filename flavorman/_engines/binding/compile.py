@@ -13,12 +13,15 @@ from flavorman._engines.binding.tables import BoundApi, Tables
 
 
 def compile_c(declarations: str, headers: list[str], extra: str, include_folders: Sequence[str] = ()) -> BoundApi:
-    """Headers stand in place of the declarations. Raises ValueError, with cffi's words, on C that is wrong."""
+    """Compiles the headers, or the declarations if there are no headers, and then the `extra` declarations.
+
+    Raises ValueError, with cffi's message, if the C is invalid.
+    """
     parser = SignatureParser(ffi := cffi.FFI())
     try:
         if not headers:
             ffi.cdef(declarations, override=True)
-            with suppress(Exception):  # it may need the preprocessor
+            with suppress(Exception):  # `extra` may need the preprocessor, which is used below
                 ffi.cdef(extra, override=True)
                 return BoundApi(_tables_of(ffi), parser.signatures(), {}, [], [])
 
@@ -27,11 +30,12 @@ def compile_c(declarations: str, headers: list[str], extra: str, include_folders
         ffi = cffi.FFI()
         reading = declare_headers(ffi, headers, extra, "" if headers else declarations, include_folders)
         return BoundApi(_tables_of(ffi), reading.signatures, reading.unbound, reading.doubts, reading.looked_at)
-    except Exception as error:  # cffi and pycparser have no common base for theirs
+    except Exception as error:  # cffi's and pycparser's errors have no common base class
         raise ValueError(" ".join(str(error).split()) or type(error).__name__) from None
 
 
 def _tables_of(ffi: cffi.FFI) -> Tables:
+    """Has cffi generate its Python module for this FFI, and extracts the tables from that module's source."""
     recompiler = Recompiler(ffi, "engine", target_is_python=True)  # type: ignore[no-untyped-call,unused-ignore]
     recompiler.collect_type_table()
     recompiler.collect_step_tables()

@@ -1,4 +1,4 @@
-"""Works out the conditions of #if. pcpp's own evaluator takes UINTPTR_MAX for a negative number."""
+"""Evaluates the conditions of #if. pcpp's own evaluator is not used, since it takes UINTPTR_MAX for a negative number."""
 
 import re
 from functools import cache
@@ -12,7 +12,7 @@ _CHARACTER, _NUMBER, _NAME_OR_CALL = r"L?'(?:\\.|[^'\\])+'", r"[0-9]\w*", r"[A-Z
 
 
 class Condition:
-    """Stands where pcpp expects its evaluator, and gets the tokens with their macros expanded."""
+    """A replacement for pcpp's evaluator. It gets the tokens of one condition, with their macros expanded."""
 
     def __init__(self, tokens: list[Any], **hooks: object) -> None:
         text = "".join(str(token.value) for token in tokens)

@@ -1,4 +1,4 @@
-"""Declares to cffi all of a header that it can take as a compiler would, and tells what it cannot."""
+"""Declares to cffi each part of a header that cffi understands as a compiler would, and reports the other parts."""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +16,9 @@ _UNNAMED_PARAMETER = re.compile(r"[(,] (?:(?:const|volatile) )+(\w+) (?=[,)\[])"
 
 
 class HeaderProblems(NamedTuple):
-    unbound: dict[str, str]  # by function, why
+    """What `declare_headers` found: the parts that it could not bind, the files that it read, and the signatures."""
+
+    unbound: dict[str, str]  # the reason for each function that could not be bound
     doubts: list[str]
     looked_at: list[str]
     signatures: str
@@ -25,6 +27,7 @@ class HeaderProblems(NamedTuple):
 def declare_headers(
     ffi: cffi.FFI, headers: list[str], extra: str, declarations: str = "", include_folders: Sequence[str] = ()
 ) -> HeaderProblems:
+    """Declares to `ffi` the `declarations`, then the headers and their constants, and then `extra`."""
     preprocessor, parser = Preprocessor(headers, include_folders), Parser(ffi)
     parser.declare(declarations)
     unbound: dict[str, str] = {}
@@ -41,18 +44,18 @@ def declare_headers(
     _declare_constants(parser, preprocessor)
     try:
         parser.declare(extra)
-    except Exception:  # cffi and pycparser have no common base for theirs
+    except Exception:  # cffi's and pycparser's errors have no common base class
         _declare_pasted(parser, preprocessor, extra)
     unbound = {name: cause for name, cause in unbound.items() if not parser.is_declared(name)}
     return HeaderProblems(unbound, list(preprocessor.doubts), list(preprocessor.looked_at), parser.signatures())
 
 
 def _declare_pasted(parser: Parser, preprocessor: Preprocessor, text: str) -> None:
-    """Unlike a header, all of it is wanted."""
+    """Declares C that was pasted from a header. Unlike in a header, a statement that cannot be bound is an error."""
     statements = statements_of_pasted(text + "\n;", preprocessor, parser)
     for statement in statements:
         defined = re.match(r"(?:typedef )?(?:const )?(struct|union|enum) (\w+) \{", statement.text)
-        if defined and parser.is_defined(*defined.groups()):  # as it is for this build's version
+        if defined and parser.is_defined(*defined.groups()):  # keep the definition that matches this build's version
             continue
         if cause := _declare(parser, statement):
             advice = "; if it is a macro, paste its #define too" if cause.endswith("is unknown") else ""
@@ -62,10 +65,10 @@ def _declare_pasted(parser: Parser, preprocessor: Preprocessor, text: str) -> No
 
 
 def _declare(parser: Parser, statement: Statement) -> str | None:
-    """Returns why it is left out, if it is."""
+    """Declares one statement. Returns the reason if it has to be left out, and otherwise None."""
     if statement.unsupported:
         return f"cffi cannot follow its `{statement.unsupported}`"
-    for name in _UNNAMED_PARAMETER.findall(statement.text):  # the parser would take it for an int's name
+    for name in _UNNAMED_PARAMETER.findall(statement.text):  # the parser would take an unknown type for an int's name
         if name not in _BASIC_TYPES and not parser.is_type(name):
             return f"the type {name} is unknown"
     parser.pack = statement.pack
@@ -73,7 +76,7 @@ def _declare(parser: Parser, statement: Statement) -> str | None:
         parser.declare(statement.text)
     except ValueError as error:
         return str(error)
-    except Exception:  # cffi and pycparser have no common base for theirs
+    except Exception:  # cffi's and pycparser's errors have no common base class
         unknown = _unknown_word(statement, parser)
         return f"{unknown} is unknown" if unknown else "cffi cannot read its declaration"
     return None
@@ -90,7 +93,7 @@ def _unknown_word(statement: Statement, parser: Parser) -> str | None:
 
 
 def _functions_in(statement: Statement) -> list[str]:
-    """Lists the names that may be functions'. Only those that the library exports come to count."""
+    """Lists the names in a statement that may be functions. Later, only those that the library exports count."""
     if statement.tokens[0] in ("typedef", "static"):
         return []
     outside_braces = re.sub(r"\{.*\}", "", statement.text)
@@ -100,18 +103,25 @@ def _functions_in(statement: Statement) -> list[str]:
 
 
 def _without_its_fields(statement: Statement) -> Statement | None:
-    """A struct that cannot be laid out can still be passed by its pointer."""
+    """Returns the typedef of a struct or union as an opaque type, or None for any other statement.
+
+    A struct that cannot be laid out can still be passed by pointer.
+    """
     match = re.fullmatch(r"typedef (struct|union) (\w+ )?\{.*\} ([\w *,]*?(\w+)[\w *,]*;)", statement.text)
-    return match and Statement(["typedef", match[1], match[2] or match[4], match[3]])
+    if not match:
+        return None
+    keyword, tag, declarators, first_name = match.groups()
+    return Statement(["typedef", keyword, tag or first_name, declarators])
 
 
 def _declare_constants(parser: Parser, preprocessor: Preprocessor) -> None:
+    """Declares each macro that expands to an integer constant."""
     for name, expansion in preprocessor.constant_macros():
         if parser.is_declared(name) or not expansion or re.search(r'["{;]|\b__attribute__', expansion):
             continue
         try:
             constant = parser.value_of(expansion)
-        except Exception:  # most macros are no constants
+        except Exception:  # most macros are not constants
             continue
         parser.add_constant(name, constant)
         if _is_in_parentheses(expansion):

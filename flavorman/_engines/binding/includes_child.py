@@ -1,4 +1,4 @@
-"""Finds, in a child, the files that some headers include on any of the platforms that flavorman runs on."""
+"""Finds, in a child process, the files that some headers include on any platform that flavorman runs on."""
 
 import os
 from collections.abc import Callable

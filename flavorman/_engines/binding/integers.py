@@ -1,4 +1,4 @@
-"""Works out C's integer constant expressions, with the width and sign that a compiler gives them."""
+"""Evaluates C's integer constant expressions, with the width and sign that a compiler gives them."""
 
 import operator
 from collections.abc import Callable
@@ -11,6 +11,8 @@ from flavorman._engines.binding import target
 
 
 class Integer(NamedTuple):
+    """An integer value with its C type."""
+
     value: int
     bits: int = 32
     is_signed: bool = True
@@ -23,15 +25,17 @@ class Integer(NamedTuple):
         return self._replace(value=value - (1 << self.bits) if self.is_signed and value >> (self.bits - 1) else value)
 
     def promoted(self) -> "Integer":
+        """Returns the value after C's integer promotion, which widens a small type to `int`."""
         return self if self.bits >= 32 else Integer(self.value)
 
     def as_c(self) -> str:
+        """Returns a C expression with this value and its promoted type."""
         promoted = self.promoted()
         return f"(({'' if promoted.is_signed else 'u'}int{promoted.bits}_t){self.value % (1 << promoted.bits)}ULL)"
 
 
 class ConstantScope(Protocol):
-    """Each method raises ValueError where it has no answer."""
+    """The constants and types that an expression can use. Each method raises ValueError if it has no answer."""
 
     def constant(self, name: str, /) -> Integer: ...
     def integer_type(self, node: Any, /) -> Integer: ...
@@ -39,6 +43,7 @@ class ConstantScope(Protocol):
 
 
 def _quotient(left: int, right: int) -> int:
+    """Divides as C does, rounding towards zero."""
     return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
 
 
@@ -54,6 +59,7 @@ _COMPARISONS: dict[str, _Operator] = {
 
 
 def smallest_holding(value: int, kinds: list[tuple[int, bool]]) -> Integer:
+    """Returns the value in the first of these types that can hold it. Each type is a width and whether it is signed."""
     for bits, is_signed in kinds:
         if Integer(0, bits, is_signed).holding(value).value == value:
             return Integer(value, bits, is_signed)
@@ -61,7 +67,7 @@ def smallest_holding(value: int, kinds: list[tuple[int, bool]]) -> Integer:
 
 
 def evaluate(node: Any, scope: ConstantScope) -> Integer:
-    """Raises ValueError on what is no integer constant, or has no defined value."""
+    """Evaluates a pycparser expression. Raises ValueError if it is not an integer constant, or has no defined value."""
     if isinstance(node, c_ast.Constant):
         return _literal(node.value)
     if isinstance(node, c_ast.ID):
@@ -76,10 +82,13 @@ def evaluate(node: Any, scope: ConstantScope) -> Integer:
     if isinstance(node, c_ast.BinaryOp):
         return _binary(node.op, evaluate(node.left, scope).promoted(), evaluate(node.right, scope).promoted())
     if isinstance(node, c_ast.TernaryOp):
-        arms = (node.iftrue, node.iffalse) if evaluate(node.cond, scope).value else (node.iffalse, node.iftrue)
-        chosen = evaluate(arms[0], scope).promoted()
-        with suppress(ValueError):  # the other gives only its type, and may divide by zero
-            return _converted(chosen, evaluate(arms[1], scope).promoted())[0]
+        if evaluate(node.cond, scope).value:
+            taken, other = node.iftrue, node.iffalse
+        else:
+            taken, other = node.iffalse, node.iftrue
+        chosen = evaluate(taken, scope).promoted()
+        with suppress(ValueError):  # the other branch contributes only its type, and may divide by zero
+            chosen, _ = _converted(chosen, evaluate(other, scope).promoted())
         return chosen
     raise ValueError("it is no integer constant")
 
@@ -94,7 +103,12 @@ def _literal(text: str) -> Integer:
     suffix = text.lower().removeprefix(digits)
     value = int(digits, 8 if digits.startswith("0") and digits.isdecimal() else 0)
     widths = (32, target.LONG_BITS, 64)[suffix.count("l") :]
-    signs = [False] if "u" in suffix else [True, False] if digits.startswith("0") else [True]
+    if "u" in suffix:
+        signs = [False]
+    elif digits.startswith("0"):  # a literal that is not decimal may also have an unsigned type
+        signs = [True, False]
+    else:
+        signs = [True]
     return smallest_holding(value, [(bits, is_signed) for bits in widths for is_signed in signs] + [(64, False)])
 
 
@@ -125,6 +139,9 @@ def _binary(sign: str, left: Integer, right: Integer) -> Integer:
 
 
 def _converted(left: Integer, right: Integer) -> tuple[Integer, Integer]:
-    """The wider type wins, and of two as wide the unsigned one."""
+    """Converts two operands to their common type.
+
+    The wider type wins, and of two equally wide types the unsigned one.
+    """
     common = max(left, right, key=lambda each: (each.bits, not each.is_signed))
     return common.holding(left.value), common.holding(right.value)

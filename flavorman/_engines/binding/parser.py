@@ -1,6 +1,6 @@
-"""cffi's parser, made to agree with a C compiler or to refuse, and to take declarations one by one in linear time.
+"""Adapts cffi's parser to agree with a C compiler or else refuse, and to take declarations one by one in linear time.
 
-It overrides private methods of cffi's. tests/test_against_the_compiler.py would show if they changed.
+This overrides private methods of cffi. tests/engines/binding/test_against_the_compiler.py would show if they changed.
 """
 
 import re
@@ -14,22 +14,24 @@ from flavorman._engines.binding import target
 from flavorman._engines.binding.integers import Integer, evaluate, smallest_holding
 from flavorman._engines.binding.signatures import SignatureParser
 
-_cparser: Any = cparser  # its stubs leave out what is used here
+_cparser: Any = cparser  # cffi's type stubs leave out what is used here
 _ENUM_TYPES = [(32, True), (32, False), (64, True), (64, False)]
 _MODIFIERS = ("signed", "unsigned", "short", "long")
 
 
 class Parser(SignatureParser):
+    """A cffi parser that also evaluates constant expressions, and refuses what cffi would lay out or pass wrongly."""
+
     _declarations: dict[str, Any]
 
     def __init__(self, ffi: Any) -> None:
         super().__init__(ffi)
         self._ffi = ffi
         self._typed_constants: dict[str, Integer] = {}
-        self.pack: int | None = None  # for the structs that come next
+        self.pack: int | None = None  # the packing for the structs that are declared next
 
     def declare(self, source: str) -> None:
-        """In place of FFI.cdef, which holds a lock that working out a size needs too."""
+        """Declares some C. This replaces FFI.cdef, which holds a lock that computing a size needs too."""
         self.parse(source, override=True)
 
     def is_type(self, name: str) -> bool:
@@ -40,12 +42,17 @@ class Parser(SignatureParser):
         return name in self._int_constants or any(f"{kind} {name}" in self._declarations for kind in kinds)
 
     def is_defined(self, keyword: str, tag: str) -> bool:
-        """A manifest may give an enum as an int of that name."""
+        """Returns whether a struct, union or enum already has a definition.
+
+        An enum also counts if a type has its name, since a manifest may declare an enum as an int of that name.
+        """
         if keyword == "enum":
             return f"enum {tag}" in self._declarations or self.is_type(tag)
-        return getattr(self._declarations.get(f"{keyword} {tag}", (None,))[0], "fldnames", None) is not None
+        kind, _ = self._declarations.get(f"{keyword} {tag}", (None, None))
+        return getattr(kind, "fldnames", None) is not None
 
     def value_of(self, expression: str) -> Integer:
+        """Evaluates the text of an integer constant expression."""
         declarations = self._parse(f"int value = {expression};")[0].ext
         if declarations[-2].name != "__dotdotdot__":
             raise ValueError("it is more than an expression")
@@ -63,7 +70,7 @@ class Parser(SignatureParser):
         return smallest_holding(self._int_constants[name], _ENUM_TYPES)
 
     def integer_type(self, node: Any) -> Integer:
-        kind = self._get_type_and_quals(node)[0]
+        kind, _ = self._get_type_and_quals(node)
         name = getattr(kind, "name", "")
         if name in ("char", "_Bool"):
             return Integer(0, 8, target.CHAR_IS_SIGNED) if name == "char" else Integer(0, 1, False)
@@ -73,19 +80,23 @@ class Parser(SignatureParser):
         return Integer(0, 8 * self._ffi.sizeof(built), int(self._ffi.cast(built, -1)) < 0)
 
     def size_and_alignment(self, node: Any) -> tuple[int, int]:
-        kind = self._get_type_and_quals(node)[0]
+        kind, _ = self._get_type_and_quals(node)
         if not _is_complete(kind):
             raise ValueError("its size is unknown")
         return self._ffi.sizeof(self._built(kind)), self._ffi.alignof(self._built(kind))
 
     def _built(self, kind: Any) -> Any:
+        """Returns the backend's type for one of the parser's types."""
         with self._ffi._lock:
-            while self._recomplete:  # structs that were known only by their pointers when a size was last asked
+            while self._recomplete:  # structs that were still opaque when a size was last computed
                 self._recomplete.pop().finish_backend_type(self._ffi, self._recomplete)
             return self._ffi._get_cached_btype(kind)
 
     def _parse(self, source: str) -> Any:
-        """cffi declares every known typedef anew for each piece of C, so it is shown only those that occur."""
+        """Parses C while cffi sees only the typedefs that occur in it.
+
+        cffi declares every known typedef again for each piece of C, which would take quadratic time.
+        """
         words = dict.fromkeys(re.findall(r"\w+", source))
         for word in words:
             if word in target.SYSTEM_TYPES and f"typedef {word}" not in self._declarations:
@@ -126,12 +137,12 @@ class Parser(SignatureParser):
             raise ValueError(f"enum {node.name} is unknown")
         kind = super()._get_struct_union_enum_type(keyword, node, *arguments, **options)
         if is_new and keyword != "enum" and node.decls is not None and not self._lay_out(kind):
-            kind.fldnames = kind.fldtypes = kind.fldbitsize = kind.fldquals = None  # it serves through a pointer only
+            kind.fldnames = kind.fldtypes = kind.fldbitsize = kind.fldquals = None  # usable only through a pointer
             kind.packed = 0
         return kind
 
     def _lay_out(self, kind: Any) -> bool:
-        """Applies the packing. Returns whether cffi's layout is then the compiler's."""
+        """Applies the packing to a struct or union. Returns whether cffi's layout then equals the compiler's."""
         fields = kind.fldtypes
         if not fields or not all(map(_is_complete, fields[:-1])) or not _is_complete(fields[-1], may_be_open=True):
             return False
@@ -151,6 +162,7 @@ class Parser(SignatureParser):
 
 
 def _is_complete(kind: Any, may_be_open: bool = False) -> bool:
+    """Returns whether a type has a known size. `may_be_open` also allows an array with no length."""
     if isinstance(kind, model.ArrayType):
         return (may_be_open or kind.length is not None) and _is_complete(kind.item)
     if isinstance(kind, model.StructOrUnion):
@@ -159,7 +171,7 @@ def _is_complete(kind: Any, may_be_open: bool = False) -> bool:
 
 
 def _can_be_passed(kind: Any) -> bool:
-    """libffi takes no union, bit field or packed struct."""
+    """Returns whether libffi can pass a type by value. It cannot pass unions, bit fields or packed structs."""
     return all(
         isinstance(each, model.StructType) and each.fldnames and not each.packed and max(each.fldbitsize) < 0
         for each in _compounds_in(kind)
@@ -167,6 +179,7 @@ def _can_be_passed(kind: Any) -> bool:
 
 
 def _compounds_in(kind: Any) -> Iterator[Any]:
+    """Yields the type, if it is a struct or a union, and every struct and union nested in it."""
     waiting, seen = [kind], set()
     while waiting:
         kind = waiting.pop()

@@ -1,4 +1,4 @@
-"""C that was pasted from a header, with its comments, conditions and macros."""
+"""Reads C that a user pasted from a header, with its comments, conditions and macros."""
 
 import re
 
@@ -12,7 +12,10 @@ _LIKE_A_MACRO = re.compile(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+")
 
 
 def statements_of_pasted(text: str, preprocessor: Preprocessor, parser: Parser) -> list[Statement]:
-    """The text seldom comes with the definition of a macro such as XGB_DLL, which only marks a function."""
+    """Splits pasted C into statements, and drops undefined macros that only decorate a declaration.
+
+    Pasted text seldom comes with the definition of a macro such as XGB_DLL.
+    """
     statements = list(statements_in(_ANNOTATION.sub("", preprocessor.text_of(text + "\n", "the declarations"))))
     own_types = {token for each in statements if each.tokens[0] == "typedef" for token in each.tokens}
     for statement in (each for each in statements if each.tokens[0] != "typedef" and "{" not in each.tokens):
@@ -28,7 +31,10 @@ def statements_of_pasted(text: str, preprocessor: Preprocessor, parser: Parser) 
 
 
 def _stands_beside_a_type(tokens: list[str], position: int) -> bool:
-    """Without it there must still be a type and a name; otherwise it is an unknown type, and must not pass for int."""
+    """Returns whether a declaration still has a type and a name without the token at `position`.
+
+    If it does not, the token is an unknown type. Dropping it would make that type pass for int.
+    """
     head = tokens[: tokens.index("(")] if "(" in tokens else tokens
     words = [token for token in head if token.isidentifier() and token not in ("const", "extern", "volatile")]
     return position >= len(head) or len([word for word in words if not _LIKE_A_MACRO.fullmatch(word)]) >= 2

@@ -20,14 +20,16 @@ _HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*([<"])([^>"]+)[>"]\s*\)')
 
 
 class Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
+    """A preprocessor that expands headers into `text`, and records the files that it looked at and its doubts."""
+
     def __init__(self, headers: list[str], include_folders: Sequence[str] = (), macros: Sequence[str] = ()) -> None:
-        """`macros` are those of another platform's compiler, in place of this one's."""
+        """Preprocesses the headers. `macros`, if given, replace this platform's predefined macros."""
         super().__init__()
         self.line_directive, self.evaluator = None, Condition
-        self.looked_at: dict[str, None] = {}  # files, and places where there was none
-        self.doubts: dict[str, None] = {}  # clauses on why a compiler might have read the headers otherwise
-        self._pushed: dict[str, list[Any]] = {}  # by #pragma push_macro
-        self._lengths: dict[str, int] = {}  # of each macro's expansion, roughly
+        self.looked_at: dict[str, None] = {}  # the paths that were tried, whether or not a file was there
+        self.doubts: dict[str, None] = {}  # clauses on why a compiler might read the headers differently
+        self._pushed: dict[str, list[Any]] = {}  # the definitions that #pragma push_macro has saved
+        self._lengths: dict[str, int] = {}  # the rough length of each macro's expansion
         for macro in (*(macros or target.predefined_macros()), "__has_include(x) 0"):
             self.define(macro)
         self._built_in = set(self.macros)
@@ -60,6 +62,7 @@ class Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
             self._define_those_of(name[1:-1])
 
     def _define_those_of(self, header: str) -> None:
+        """Defines the macros of a standard header, which is itself never read."""
         for macro in target.OF_STANDARD_HEADERS.get(header, ()):
             self.define(macro)
             self._built_in.add(macro.split()[0])
@@ -77,6 +80,7 @@ class Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         return False
 
     def _doubt_if_not_given(self, names: list[str]) -> None:
+        """Records a doubt for each of these macros that a real compiler would define and this preprocessor does not."""
         for name in filter(target.NOT_GIVEN.fullmatch, names):
             self.doubts[f"they test {name}, which only a compiler knows"] = None
 
@@ -92,7 +96,7 @@ class Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         if not os.path.isfile(path):
             raise FileNotFoundError(path)
         text = header_text(path)
-        text = _ELIFDEF.sub(lambda match: f"#elif {'!' if match[1] else ''}defined ", text)  # which pcpp does not know
+        text = _ELIFDEF.sub(lambda match: f"#elif {'!' if match[1] else ''}defined ", text)  # pcpp has no #elifdef
         return io.StringIO(text, newline=None)
 
     def on_include_not_found(self, is_malformed: bool, is_system_include: bool, folder: str, name: str) -> None:
@@ -108,7 +112,7 @@ class Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         elif match := re.fullmatch(r'(push|pop)_macro\s*\(\s*"(\w+)"\s*\)', text):
             self._push_or_pop(*match.groups())
         is_packing = directive.value == "pragma" and re.match(r"pack\b", text)
-        return None if is_packing else True  # None leaves it in the text
+        return None if is_packing else True  # None leaves the directive in the text
 
     def _push_or_pop(self, action: str, name: str) -> None:
         stack = self._pushed.setdefault(name, [])
@@ -124,7 +128,7 @@ class Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
             self.doubts["they have an #if that cannot be worked out"] = None
 
     def constant_macros(self) -> Iterator[tuple[str, str]]:
-        """Yields the name and expansion of each macro that may be a constant, after those that it uses."""
+        """Yields the name and expansion of each macro that may be a constant, after the macros that it uses."""
         uses = {
             name: [token.value for token in macro.value if token.value in self.macros and token.value != name]
             for name, macro in self.macros.items()
@@ -132,7 +136,7 @@ class Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         sorter = TopologicalSorter(uses)
         try:
             sorter.prepare()
-        except CycleError:  # the macros outside the circle still come
+        except CycleError:  # the macros outside the cycle are still yielded
             pass
         while ready := sorter.get_ready():
             for name in ready:
@@ -144,6 +148,6 @@ class Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
             sorter.done(*ready)
 
     def shorten(self, name: str, expansion: str) -> None:
-        """Spares a chain of constants from being expanded to its start at every link."""
+        """Redefines a macro as its value, so that a chain of constants is not expanded from its start at every link."""
         self.define(f"{name} {expansion}")
         self._lengths[name] = len(self.macros[name].value)

@@ -1,4 +1,4 @@
-"""Records what `Engine.call` needs of each declaration and cffi's tables drop: `const`, and the names."""
+"""Records what `Engine.call` needs from each declaration and cffi's tables drop: `const`, and the names."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,11 +8,11 @@ from pycparser import c_ast
 
 from flavorman._engines.calls.signatures import DeclaredParameter, Signature, signatures_as_text
 
-_cparser: Any = cparser  # its stubs leave out what is used here
+_cparser: Any = cparser  # cffi's type stubs leave out what is used here
 
 
 class SignatureParser(_cparser.Parser):  # type: ignore[misc]
-    """cffi's parser, which also notes how each function's result and parameters are spelt."""
+    """A cffi parser that also records how each function's result and parameters are spelt."""
 
     def __init__(self, ffi: Any) -> None:
         super().__init__()
@@ -20,15 +20,16 @@ class SignatureParser(_cparser.Parser):  # type: ignore[misc]
         self._spellings: dict[tuple[str, tuple[Any, ...]], tuple[str, list[str]]] = {}
 
     def signatures(self) -> str:
+        """Returns the signatures of all declared functions, as the text that a plan stores."""
         found = {}
         for key, name, function in self._functions():
             result, names = self._spellings.get((name, function.args), ("", [""] * len(function.args)))
-            pairs = zip(names, function.args, strict=False)  # `void` and `...` are spelt, but are no parameters
+            pairs = zip(names, function.args, strict=False)  # `void` and `...` are not parameters
             found[key] = Signature(result, [DeclaredParameter(each, _points_to_const(kind)) for each, kind in pairs])
         return signatures_as_text(found)
 
     def _functions(self) -> Iterator[tuple[str, str, Any]]:
-        """Yields the key, name and type of each function, and of each pointer to one in a struct."""
+        """Yields the key, name and type of each function, and of each function pointer in a struct."""
         for declaration, (kind, _) in self._declarations.items():
             name = declaration.partition(" ")[2]
             if declaration.startswith("function "):

@@ -1,4 +1,4 @@
-"""Splits preprocessed C into declarations of plain C, and notes what a compiler's extensions did to each."""
+"""Splits preprocessed C into declarations of plain C, and records how compiler extensions affect each of them."""
 
 import re
 from collections.abc import Iterator
@@ -27,9 +27,11 @@ _UNSUPPORTED_KEYWORDS = ("_Atomic", "__thread", "_Thread_local", "__vectorcall")
 
 @dataclass
 class Statement:
+    """One top-level declaration, without its compiler extensions."""
+
     tokens: list[str] = field(default_factory=list)
-    pack: int | None = None  # the most that its structs' fields are aligned to
-    unsupported: str | None = None  # the extension that it uses
+    pack: int | None = None  # the largest alignment of the fields of its structs
+    unsupported: str | None = None  # an extension that it uses and that cffi cannot follow
 
     @property
     def text(self) -> str:
@@ -37,7 +39,10 @@ class Statement:
 
 
 def statements_in(text: str) -> Iterator[Statement]:
-    """Drops the functions that a header defines itself, and the namespaces of any C++ that it includes."""
+    """Yields the declarations in preprocessed C.
+
+    Functions that a header defines itself are dropped, and so are the namespaces of any C++ that it includes.
+    """
     tokens = _TOKEN.findall(text)[::-1]
     packing, current = _Packing(), Statement()
     depth, has_body, packed_at = 0, False, []
@@ -59,10 +64,13 @@ def statements_in(text: str) -> Iterator[Statement]:
         elif token in _UNSUPPORTED_KEYWORDS:
             current.unsupported = token
         elif token == "extern" and tokens[-1:] == ['"C"']:
-            del tokens[-2 if tokens[-2:-1] == ["{"] else -1 :]
-        elif token not in _MEANINGLESS and (depth or token != "}"):  # the latter closes an extern "C"
+            tokens.pop()
+            if tokens[-1:] == ["{"]:
+                tokens.pop()
+        elif token not in _MEANINGLESS and (depth or token != "}"):  # a } at depth 0 closes an extern "C"
             is_a_block = current.tokens[-1:] == [")"] or current.tokens[:1] == ["namespace"]
-            has_body = has_body or (token == "{" and not depth and is_a_block)
+            if token == "{" and not depth and is_a_block:
+                has_body = True
             depth += (token == "{") - (token == "}")
             current.tokens.append(_SPELLINGS.get(token, token))
             if not depth and (token == ";" or has_body):
@@ -72,7 +80,7 @@ def statements_in(text: str) -> Iterator[Statement]:
 
 
 def _arguments(tokens: list[str]) -> list[str]:
-    """Takes what stands in the parentheses that come next."""
+    """Pops and returns the parenthesised tokens that come next. `tokens` is in reverse order."""
     taken: list[str] = []
     depth = 0
     while tokens and (depth or (not taken and tokens[-1] == "(")):
@@ -82,12 +90,16 @@ def _arguments(tokens: list[str]) -> list[str]:
 
 
 def _names_in(keyword: str, arguments: list[str]) -> list[str]:
+    """Lists the keyword and the attribute names in its arguments, without their underscores."""
     names = [keyword] + [name for before, name in pairwise(arguments) if before in "(,"]
     return [name.strip("_") for name in names]
 
 
 def _with_packing(statement: Statement, pragma: int | None, packed_at: list[int]) -> Statement:
-    """The attribute packs a whole struct only after its keyword or its closing brace."""
+    """Sets a statement's packing from `#pragma pack`, and from `packed` attributes at the positions `packed_at`.
+
+    The attribute packs a whole struct only if it follows the keyword or the closing brace. Other uses are unsupported.
+    """
     tokens = statement.tokens
     statement.pack = pragma
     if packed_at:
@@ -122,4 +134,5 @@ class _Packing:
                 if not label or its_label == label:
                     break
         if numbers or not words:
-            self.now = (numbers and numbers[0]) or None
+            alignment = numbers[0] if numbers else 0
+            self.now = alignment or None  # pack() and pack(0) restore the default

@@ -54,6 +54,7 @@ def load(
 
 
 def stubs_of(name: str, label: str, ffi: Any, lib: Any) -> str:
+    """Returns the source of the module of types for an open engine."""
     writer = _Writer(ffi)
     members = []
     for member in filter(_can_be_written, dir(lib)):
@@ -75,6 +76,8 @@ def stubs_of(name: str, label: str, ffi: Any, lib: Any) -> str:
 
 
 class _Writer:
+    """A writer of method stubs, which collects the functions and the tables of functions that it meets."""
+
     def __init__(self, ffi: Any) -> None:
         self._ffi = ffi
         self.functions: set[str] = set()
@@ -88,12 +91,15 @@ class _Writer:
         return f'    def {name}({", ".join(parameters)}) -> {self._returned(ctype.result)}: "{signature}"'
 
     def _taken(self, ctype: Any) -> str:
-        """cffi takes many things for a pointer."""
+        """Returns the Python type for a parameter. A pointer is `Any`, since cffi accepts many things for one."""
         if ctype.kind not in ("primitive", "enum") or ctype.cname in ("char", "wchar_t", "long double"):
             return "Any"
-        return "float" if ctype.cname in ("float", "double") else "Any" if "complex" in ctype.cname.lower() else "int"
+        if ctype.cname in ("float", "double"):
+            return "float"
+        return "Any" if "complex" in ctype.cname.lower() else "int"
 
     def _returned(self, ctype: Any) -> str:
+        """Returns the Python type for a result. A pointer to a struct of function pointers gets a class of its own."""
         if ctype.kind == "void":
             return "None"
         is_a_struct = ctype.kind == "pointer" and ctype.item.kind == "struct" and has_size(ctype.item, self._ffi)

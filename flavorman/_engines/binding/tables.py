@@ -1,4 +1,4 @@
-"""The tables that cffi's backend opens a library with: the keyword arguments of a precompiled FFI."""
+"""Reads and edits the tables that cffi's backend opens a library with: the keyword arguments of a precompiled FFI."""
 
 from typing import Any, NamedTuple
 
@@ -8,25 +8,30 @@ _FUNCTION, _VARIABLE, _CONSTANT = 35, 33, 37  # cffi's opcodes for what is looke
 
 
 class BoundApi(NamedTuple):
+    """The result of compiling an engine's C API."""
+
     tables: Tables
     signatures: str  # as calls/signatures.py writes them
     unbound: dict[str, str]  # the headers' functions that are left out, and why
-    doubts: list[str]  # clauses on why a compiler might have read them otherwise
-    looked_at: list[str]  # the files that were read, and the places where there was none
+    doubts: list[str]  # clauses on why a compiler might read the headers differently
+    looked_at: list[str]  # the paths that were tried, whether or not a file was there
 
 
 def functions_in(tables: Tables) -> list[str]:
-    return [_name_in(key) for key, _ in _globals_in(tables) if key[3] == _FUNCTION]
+    return [_name_in(key) for key, _ in _globals_in(tables) if _opcode_in(key) == _FUNCTION]
 
 
 def symbols_in(tables: Tables) -> list[str]:
     """Lists the functions and the variables."""
-    return [_name_in(key) for key, _ in _globals_in(tables) if key[3] in (_FUNCTION, _VARIABLE, _CONSTANT)]
+    return [_name_in(key) for key, _ in _globals_in(tables) if _opcode_in(key) in (_FUNCTION, _VARIABLE, _CONSTANT)]
 
 
 def without(tables: Tables, symbols: set[str]) -> Tables:
-    """Drops these. One that is declared and that the library lacks would raise even from hasattr."""
-    kept = [pair for pair in _globals_in(tables) if _name_in(pair[0]) not in symbols]
+    """Returns the tables without these symbols.
+
+    A symbol that is declared but missing from the library would raise an error even from `hasattr`.
+    """
+    kept = [(key, value) for key, value in _globals_in(tables) if _name_in(key) not in symbols]
     return tables | {"_globals": tuple(item for pair in kept for item in pair)}
 
 
@@ -35,6 +40,11 @@ def _globals_in(tables: Tables) -> list[tuple[bytes, int]]:
     return list(zip(items[::2], items[1::2], strict=True))
 
 
+def _opcode_in(key: bytes) -> int:
+    """Returns the opcode in a global's key, which is three bytes of argument, the opcode and the name."""
+    return key[3]
+
+
 def _name_in(key: bytes) -> str:
-    """A global's key is three bytes of argument, an opcode and its name."""
+    """Returns the name in a global's key, which follows the opcode."""
     return key[4:].decode()

@@ -1,4 +1,7 @@
-"""What this system's C compiler and its standard headers would define. Headers choose their types by these."""
+"""Lists the macros and types that this system's C compiler and standard headers would define.
+
+An engine's headers choose their own types by these.
+"""
 
 import os
 import platform
@@ -45,7 +48,8 @@ OF_STANDARD_HEADERS = {
     "stdnoreturn.h": ("noreturn _Noreturn",),
 }
 
-# Macros of the compiler and of those headers that are not given here. A header that tests one may choose wrongly.
+# Macros of the compiler and the standard headers that are not defined here. A header that tests one of them may choose
+# wrongly.
 NOT_GIVEN = re.compile(
     r"(FLT|DBL|LDBL|WCHAR|WINT|U?INT_FAST[0-9]+|U?INT_LEAST[0-9]+)_[A-Z_]+|(PATH|NAME|FILENAME|SSIZE|RAND)_MAX|BUFSIZ"
     r"|__\w+_(MAX|TYPE)__|__SIZEOF_\w+|__GLIBC_MINOR__"
@@ -61,12 +65,12 @@ _TYPES = {
     "macos": _POSIX | {"mode_t": "unsigned short", "dev_t": "int", "clock_t": "unsigned long"},
     "windows": {"time_t": "long long", "off_t": "long", "clock_t": "long", "errno_t": "int"},
 }
-# On a 32-bit system they depend on the flags that the library was built with.
+# On a 32-bit system these types depend on the flags that the library was built with, so they are left out.
 SYSTEM_TYPES = _EVERYWHERE | (_TYPES[system.NAME] if POINTER_BITS == 64 else {})
 
 
 def predefined_macros() -> list[str]:
-    """Each is a name, a space and a body."""
+    """Lists the macros that this system's compiler would define, each as a name, a space and a body."""
     macros = ["__STDC_VERSION__ 201710L", "__STDC_HOSTED__ 1", "CHAR_BIT 8", *_OF_SYSTEMS[system.NAME], *_limits()]
     if _IS_WINDOWS:
         return [*macros, *_OF_PROCESSORS_ON_WINDOWS.get(_ARCH, ()), *(["_WIN64 1"] if POINTER_BITS == 64 else [])]
@@ -98,7 +102,7 @@ def predefined_macros() -> list[str]:
 
 
 def macros_of_each_platform() -> list[list[str]]:
-    """Returns this system's, and for each other platform those that tell which it is."""
+    """Returns this system's predefined macros, and for each supported platform the macros that identify it."""
     common = ["__STDC_VERSION__ 201710L", *_limits()]
     platforms = [predefined_macros()]
     for arch in ("x86_64", "aarch64"):
@@ -110,7 +114,7 @@ def macros_of_each_platform() -> list[list[str]]:
 
 
 def _limits() -> list[str]:
-    """Those of limits.h and stdint.h, which nearly every header includes in one way or another."""
+    """Lists the macros of limits.h and stdint.h, which nearly every header includes in one way or another."""
     widths = {"SCHAR": 8, "SHRT": 16, "INT": 32, "LONG": LONG_BITS, "LLONG": 64, "INTMAX": 64, "INTPTR": POINTER_BITS}
     widths |= {f"INT{bits}": bits for bits in (8, 16, 32, 64)}
     macros = ["SIZE_MAX UINTPTR_MAX", "PTRDIFF_MAX INTPTR_MAX", "PTRDIFF_MIN INTPTR_MIN"]

@@ -1,1 +1,1 @@
-"""For those who publish an engine or a mirror: inspecting artifacts, and writing and checking manifests."""
+"""Inspects artifacts, and writes and checks manifests, locks and mirrors. Loading an engine needs none of this."""

@@ -1,4 +1,4 @@
-"""Writes entries into a manifest, and leaves its comments and corrections as they are."""
+"""Implements `manifest add`, which writes entries into a manifest and keeps its comments and corrections."""
 
 import os
 import tempfile
@@ -32,22 +32,26 @@ _WIDEST = 100
 
 @dataclass
 class EntryOptions:
-    """What the binaries cannot tell, or tell wrongly."""
+    """The publisher's options for new entries: what the binaries cannot show, or show wrongly."""
 
     runtime: bool = False
     url: str | None = None
     from_index: bool = False
     values: dict[str, Any] = field(default_factory=dict)  # keys that are written as they are given
-    corrections: dict[str, Any] = field(default_factory=dict)  # keys that stand against the binaries
+    corrections: dict[str, Any] = field(default_factory=dict)  # keys that override what the binaries show
     needs: list[str] = field(default_factory=list)
     ignore: list[str] = field(default_factory=list)
     cpu: bool | None = None  # whether a GPU build is offered for the CPU too
-    toolkit: dict[str, str] = field(default_factory=dict)  # by accelerator, for GPU code that does not tell its own
-    packages_folder: str | None = None  # where the packages that it links to are left
-    is_a_draft: bool = False  # whose API is not its own, and is not held against the artifact
+    # By accelerator, for GPU code that does not record its toolkit.
+    toolkit: dict[str, str] = field(default_factory=dict)
+    packages_folder: str | None = None  # the folder in which to keep the conda packages that the build links to
+    # Whether the manifest is a draft, whose API is borrowed and is not checked against the artifact.
+    is_a_draft: bool = False
 
 
 class _Written(NamedTuple):
+    """An entry that was written, with the line that reports it."""
+
     artifact: str
     file: str
     library: str | None
@@ -55,7 +59,10 @@ class _Written(NamedTuple):
 
 
 def add_entries(path: str, name: str | None, artifacts: list[str], given: EntryOptions) -> list[str]:
-    """Returns a line on each artifact. The manifest is replaced only once all of it is valid."""
+    """Adds or updates an entry for each artifact, and returns a line of report for each.
+
+    The manifest is replaced only once all of it is valid.
+    """
     report: list[str] = []
 
     def new_text() -> str:
@@ -73,7 +80,7 @@ def add_entries(path: str, name: str | None, artifacts: list[str], given: EntryO
 
 
 def _with_entries(path: str, name: str | None, artifacts: list[str], given: EntryOptions) -> tuple[str, list[str]]:
-    """Returns the manifest's new text, and a line on each artifact."""
+    """Returns the manifest's new text, and a line of report for each artifact."""
     if os.path.lexists(path) and not is_stream(path):
         text = read_text(path, "bad-manifest")
     else:
@@ -100,7 +107,7 @@ def _with_entries(path: str, name: str | None, artifacts: list[str], given: Entr
 
 
 def _add_closures(document: tomlkit.TOMLDocument, path: str, files: list[str], keep_in: str | None) -> list[str]:
-    """Adds a runtime for each package of the channel that these builds link to."""
+    """Adds a runtime for each package of the conda channel that these builds link to."""
 
     def as_it_stands() -> Manifest:
         return parse_manifest(tomlkit.dumps(document), path)
@@ -124,12 +131,12 @@ def _add_closures(document: tomlkit.TOMLDocument, path: str, files: list[str], k
                 values = {"channel": build.channel, "provides": provides}
                 given = EntryOptions(runtime=True, from_index=True, values=values, needs=opened_later_by(unmet[0]))
                 report += [each.line for each in _add(runtimes, as_it_stands().name, supplier.path, folder, given)]
-                left_to_the_system.append(unmet[0])  # so that it is asked for once, whatever its file is called
+                left_to_the_system.append(unmet[0])  # look for each soname only once, whatever its file is called
     return report
 
 
 def _add(entries: AoT, engine: str, artifact: str, folder: str, given: EntryOptions) -> list[_Written]:
-    """One file may serve several flavors, each with a library of its own."""
+    """Writes the entries for one artifact. One file may serve several flavors, each with a library of its own."""
     _require_an_archive(artifact)
     new = NewArtifact(artifact, sha256_of_file(artifact), folder, given.url)
     file, library = new.name, given.values.get("library")
@@ -165,6 +172,7 @@ def _require_an_archive(artifact: str) -> None:
 
 
 def _renews(new: NewArtifact, entry: dict[str, Any], engine: str, given: EntryOptions) -> bool:
+    """Returns whether the artifact replaces the file of this existing entry."""
     if not new.has_the_name_of(entry):
         return False
     if new.has_the_bytes_of(entry) or new.is_in_the_place_of(entry):
@@ -177,6 +185,7 @@ def _renews(new: NewArtifact, entry: dict[str, Any], engine: str, given: EntryOp
 
 
 def _entries_meant(of_the_file: list[Table], given: EntryOptions) -> list[Table]:
+    """Returns those of a file's entries that the given library or flavor selects."""
     if library := given.values.get("library"):
         return [entry for entry in of_the_file if entry.get("library") == library]
     return [entry for entry in of_the_file if entry.get("flavor") == given.values.get("flavor")] or of_the_file
@@ -185,14 +194,17 @@ def _entries_meant(of_the_file: list[Table], given: EntryOptions) -> list[Table]
 def _inspect(
     engine: str, artifact: str, ignore: list[str], library: str | None, is_certain: bool, provides: list[str]
 ) -> Inspection:
-    """Where the engine's library is plain from its name, the others are taken for its parts, and count too."""
+    """Unpacks an artifact, and inspects the libraries that count for its entry.
+
+    If the engine's library is evident from its name, the other libraries are taken for its parts, and count too.
+    """
     with unpacked(artifact, MemberFilter(ignore=(*ignore, *HEADER_PATTERNS))) as (root, content):
         names = [name for name in [*content.files, *content.links] if is_library(name)]
         if provides:
             return inspect_unpacked(
                 root, content, provides[0], ["../" * provides[0].count("/") + each for each in provides[1:]]
             )
-        if artifact.endswith(CONDA_ENDINGS) and not library:  # which also has helpers for its programs
+        if artifact.endswith(CONDA_ENDINGS) and not library:  # a conda package also has libraries for its programs
             library, is_certain = describe.usual_library(engine, names), True
         if not library or (not is_certain and library == describe.usual_library(engine, names)):
             return inspect_unpacked(root, content)
@@ -209,7 +221,7 @@ def _write(
     given: EntryOptions,
     inspection: Inspection,
 ) -> tuple[Table, str]:
-    """Returns the entry, and a line on what became of it."""
+    """Creates or updates one entry. Returns the entry, and a line that says what changed."""
     artifact, file, ignore, sha256 = new.path, new.name, given.ignore, new.sha256
     old: dict[str, Any] = entry.unwrap() if entry else {}
     measured = describe.measured(artifact, inspection)
@@ -218,7 +230,8 @@ def _write(
     for key in measured:
         if entry and (is_as_before or _has_comment(entry, key)):
             measured[key] = old.get(key)
-    # A need that the binaries do not name was added on purpose; one that they no longer do went with `ignore`.
+    # If `ignore` and the library are unchanged, the old needs are kept: any that the binaries do not name was added on
+    # purpose. Otherwise they are dropped, since they may belong to files that are now ignored.
     added = old.get("needs", []) if is_same_part else []
     measured["needs"] = _merged_needs(measured["needs"] or [], added, given.needs)
     for name, toolkit in given.toolkit.items():
@@ -238,17 +251,19 @@ def _write(
         entry = tomlkit.table()
         entry.trivia.indent = "" if entries and entries[-1].as_string().endswith("\n\n") else "\n"
     changed = [key for key, value in values.items() if _put(entry, key, value, key in given.corrections)]
-    if not old:
-        entries.append(entry)
     what = " ".join(str(values[key]) for key in ("version", "flavor") if values.get(key))
     if not old:
+        entries.append(entry)
         return entry, f"{file}: {what} added"
-    return entry, f"{file}: {what} updated ({', '.join(changed)})" if changed else f"{file}: {what} unchanged"
+    if changed:
+        return entry, f"{file}: {what} updated ({', '.join(changed)})"
+    return entry, f"{file}: {what} unchanged"
 
 
 def _identity(
     engine: str, file: str, inspection: Inspection, known: dict[str, Any], measured: dict[str, Any], runtime: bool
 ) -> dict[str, Any]:
+    """Returns the keys that say what an entry is: its version, and its flavor and library or what it provides."""
     version = known.get("version") or describe.version_of(file)
     if runtime:
         return {"provides": known.get("provides") or describe.provided_by(file, inspection), "version": version}
@@ -264,7 +279,7 @@ def _identity(
 
 
 def _merged_needs(*lists: list[str]) -> list[str]:
-    """One need for each soname; a later list's version bound wins."""
+    """Merges lists of needs into one need for each soname. A later list's version limit wins."""
     try:
         return list({need(text).soname: text for texts in lists for text in texts}.values())
     except ValueError as error:
@@ -280,10 +295,15 @@ def _url(new: NewArtifact, entry: Table | None, given: EntryOptions) -> str | No
 
 
 def _put(entry: Table, key: str, value: Any, is_correction: bool) -> bool:
-    """Returns whether the entry changed. A value that is already right keeps its layout."""
+    """Sets or removes one key of an entry, and returns whether the entry changed.
+
+    A value that is already right keeps its layout.
+    """
     if not value and not is_correction:
         is_stale = key in entry and bool(entry[key])
-        return is_stale and entry.pop(key) is not None
+        if not is_stale:
+            return False
+        return entry.pop(key) is not None
     changed = key not in entry or entry.item(key).unwrap() != value
     if changed:
         item: Any = tomlkit.item(value)
@@ -299,5 +319,5 @@ def _put(entry: Table, key: str, value: Any, is_correction: bool) -> bool:
 
 
 def _has_comment(entry: Table, key: str) -> bool:
-    """A comment beside a value marks it as a correction."""
+    """Returns whether a key has a comment beside it, which marks its value as a correction."""
     return key in entry and bool(cast(Item, entry.item(key)).trivia.comment)

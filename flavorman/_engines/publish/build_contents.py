@@ -1,4 +1,4 @@
-"""Holds a build's entry against its unpacked archive: whether it can load, and what of its C API is bound."""
+"""Checks a build's entry against its unpacked archive: whether it can load, and how much of its C API is bound."""
 
 import ctypes
 import os
@@ -19,6 +19,8 @@ from flavorman._ground.store.archives.selection import is_library
 
 
 class BuildContents:
+    """A build's entry together with the files of its unpacked archive."""
+
     def __init__(self, build: Build, root: str, files: Collection[str]) -> None:
         self.build, self._root, self._files = build, root, files
 
@@ -34,27 +36,31 @@ class BuildContents:
 
     @cached_property
     def bound(self) -> BoundApi:
-        """Raises ValueError on C that is wrong."""
+        """Returns the build's compiled C API. Raises ValueError if the C is invalid."""
         source = c_source_of(self.build.api.as_of(self.build.version), self.headers)
         return compile_in_child(source.declarations, source.headers, source.named)
 
     def headers_of_its_functions(self, but_for: Collection[str] = ()) -> list[str]:
-        """Finds the fewest C headers in the archive that declare the library's other functions than these."""
+        """Finds the fewest C headers in the archive that declare the library's functions, apart from `excluding`."""
         exported = (self._exports_of(self.build.required_files) or set()).difference(but_for)
         headers = {inner: on_disk(self._root, inner) for inner in self._files if inner.endswith(".h")}
         return fewest_declaring(exported, {inner: path for inner, path in headers.items() if os.path.isfile(path)})
 
     def missing_functions(self) -> list[str]:
-        """Lists those that its trial would fail for. None are if a library outside the archive could have them."""
+        """Lists the declared functions whose absence would make the build fail its trial.
+
+        The list is empty if a library outside the archive could provide them.
+        """
         api, needs = self.build.api, self.build.requirements.needs
         if self._all_exports is None or not all(map(is_common, (need.soname for need in needs))):
             return []
         lacking = {name for name in functions_in(self.bound.tables) if name not in self._all_exports}
-        lacking -= {name for name in lacking if os.name == "posix" and hasattr(ctypes.CDLL(None), name)}  # libc's
+        lacking -= {name for name in lacking if os.name == "posix" and hasattr(ctypes.CDLL(None), name)}  # in libc
         called_in_the_trial = lacking.intersection([api.check, api.version])
         return sorted({*api.required_among(lacking, has_headers=bool(self.headers)), *called_in_the_trial})
 
     def about_what_is_not_bound(self) -> str | None:
+        """Describes what would not be bound, and how to bind it. Returns None if everything would be bound."""
         api = self.build.api
         if not self.headers and not api.declarations.strip():
             found = self.headers_of_its_functions()
@@ -81,6 +87,7 @@ class BuildContents:
         return self._exports_of([inner for inner in self._files if is_library(inner) and self._holds(inner)])
 
     def _exports_of(self, libraries: Collection[str]) -> set[str] | None:
+        """Returns the names that these libraries export, or None if the exports of one of them cannot be read."""
         paths = {os.path.realpath(on_disk(self._root, inner)) for inner in libraries}
         each = [exported_names(path) for path in paths if not is_text(path)]
         return None if None in each else {name for names in each for name in names or ()}
@@ -90,5 +97,5 @@ class BuildContents:
 
 
 def is_common(soname: str) -> bool:
-    """Returns whether it is a library of the system or of a GPU's maker, which has none of an engine's functions."""
+    """Returns whether a library belongs to the system or to a GPU's maker, and so has none of an engine's functions."""
     return bool(system_libraries.how_to_get(soname) or registry.kind_of(soname))

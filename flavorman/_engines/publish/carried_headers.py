@@ -1,4 +1,4 @@
-"""The headers that lie beside a manifest, and that a lock or a mirror must take along."""
+"""Collects the headers beside a manifest, which a lock or a mirror must take along."""
 
 import os
 from pathlib import Path

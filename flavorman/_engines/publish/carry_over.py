@@ -1,4 +1,4 @@
-"""Reads a new release's entry from its bytes, and takes what they cannot tell from the nearest release."""
+"""Makes a new release's entry from its bytes, and copies what they cannot show from the nearest known release."""
 
 import os
 import re
@@ -23,11 +23,15 @@ from flavorman._ground.model.manifest import Artifact, Build, Manifest
 Keys = dict[str, Any]
 
 _CARRIED = ("keep", "env", "env_append", "cpu_features", "programs")
-_NAMING_FILES = ("library", "more_libraries")  # whose paths may hold the version
+_NAMING_FILES = ("library", "more_libraries")  # keys with paths, which may contain the version
 
 
 def nearest_build(release: PublishedFile, builds: Sequence[Build]) -> Build | None:
-    """Prefers the same package and variant; then the last release before it, else the first after it."""
+    """Returns the known build that is most similar to a release.
+
+    The same package and variant are preferred. Among those, it is the last version that is no newer than the release,
+    or else the first one after it.
+    """
 
     def likeness(build: Build) -> tuple[bool, bool]:
         is_same = build.package == release.package
@@ -46,7 +50,10 @@ def nearest_build(release: PublishedFile, builds: Sequence[Build]) -> Build | No
 def build_entry(
     path: str, release: PublishedFile, nearest: Build | None, manifest: Manifest, folder: str
 ) -> tuple[Keys, list[Keys]]:
-    """Also returns the entries of the conda packages that it links to, which are left under `folder`."""
+    """Returns the entry for a downloaded release, and the entries of the conda packages that it links to.
+
+    Those packages are left under `folder`.
+    """
     old = nearest.keys if nearest else {}
     values = {key: old[key] for key in _CARRIED if key in old}
     if nearest:
@@ -70,14 +77,18 @@ def build_entry(
         _complete_cuda(entry, nearest)
     if nearest and (api := keys_of_entry(nearest, manifest.api, None).get("api")):
         entry["api"] = api
-    entry["needs"] = entry.get("needs", []) + _on_demand(entry, nearest, manifest) if nearest else entry.get("needs")
+    if nearest:
+        entry["needs"] = entry.get("needs", []) + _on_demand(entry, nearest, manifest)
     known = {runtime.file for runtime in manifest.runtimes}
     runtimes = [each for each in written.get("runtime", []) if each["file"] not in known]
     return {key: value for key, value in entry.items() if value}, runtimes
 
 
 def read_entries(path: str, given: EntryOptions, manifest: Manifest, folder: str) -> Keys:
-    """Runs `manifest add` on a draft, which has the conda runtimes that need not be found again."""
+    """Runs `manifest add` on a temporary draft manifest, and returns the draft's keys.
+
+    The draft starts with the known conda runtimes, so that they need not be found again.
+    """
     draft = os.path.join(tempfile.mkdtemp(dir=folder), "draft.toml")
     of_channels = {each.file: each for each in manifest.runtimes if each.channel and given.values.get("channel")}
     runtimes = [keys_of_entry(runtime, manifest.api, None) for runtime in of_channels.values()]
@@ -87,7 +98,7 @@ def read_entries(path: str, given: EntryOptions, manifest: Manifest, folder: str
 
 
 def needs_for(cuda: str, like: Artifact, linked: Sequence[str], manifest: Manifest) -> list[str]:
-    """Returns the CUDA libraries that `like` needs and `linked` lacks, as that CUDA's major names them."""
+    """Lists the CUDA libraries that `similar` needs and `linked` lacks, by their names in this CUDA major version."""
     is_same_major = cuda_major_of(like) == major(cuda)
     have = {libraries.stem(need(text).soname) for text in linked}
     return [
@@ -103,13 +114,17 @@ def cuda_major_of(artifact: Artifact) -> int | None:
 
 
 def _renumbered(value: Any, old: Version, new: Version) -> Any:
+    """Replaces the old version by the new one in a path, or in a list of paths."""
     if isinstance(value, list):
         return [_renumbered(each, old, new) for each in value]
     return value.replace(str(old), str(new))
 
 
 def _complete_cuda(entry: Keys, nearest: Build) -> None:
-    """Some builds tell only their major, through what they link to."""
+    """Adds the minor version to an entry's CUDA version, if it has none.
+
+    Some builds show only their major version, through the libraries that they link to.
+    """
     code = nearest.requirements.code_for("cuda")
     theirs = code.toolkit if code else None
     if "." not in entry["cuda"]:
@@ -118,7 +133,10 @@ def _complete_cuda(entry: Keys, nearest: Build) -> None:
 
 
 def _on_demand(entry: Keys, nearest: Build, manifest: Manifest) -> list[str]:
-    """Which of the nearest's needs were corrections is not recorded, so all that the new bytes lack are taken."""
+    """Lists the libraries that the nearest build needs and the new build does not link to.
+
+    The manifest does not record which needs were added as corrections, so all that the new bytes lack are copied.
+    """
     linked = entry.get("needs", [])
     stems = {need(text).soname.partition(".")[0] for text in linked}
     supplied = {soname for runtime in manifest.runtimes if not runtime.channel for soname in runtime.sonames}
@@ -131,7 +149,10 @@ def _on_demand(entry: Keys, nearest: Build, manifest: Manifest) -> list[str]:
 
 
 def _renamed(soname: str, cuda: str, manifest: Manifest) -> str:
-    """Takes the name from a runtime for that major; else from what is known of the library."""
+    """Returns a library's soname in another CUDA major version.
+
+    The name comes from a runtime for that version, or else from what is known about the library.
+    """
     is_dll, stem = soname.endswith(".dll"), libraries.stem(soname)
     for runtime in manifest.runtimes:
         alike = [each for each in runtime.sonames if libraries.stem(each) == stem and each.endswith(".dll") == is_dll]

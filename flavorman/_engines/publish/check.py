@@ -1,4 +1,4 @@
-"""Validates a manifest, and holds it against those of its artifacts that are on this machine."""
+"""Implements `manifest check`, which validates a manifest and compares it with its artifacts on this machine."""
 
 import os
 import posixpath
@@ -20,17 +20,19 @@ from flavorman._ground.store.transfer import sha256_of_file
 
 
 class ManifestCheck(NamedTuple):
+    """The result of checking a manifest that has no faults."""
+
     manifest: Manifest
-    verified: int  # artifacts that were at hand
+    verified: int  # the number of artifacts that were on this machine
     unbound: list[str]  # sentences on each build that is bound in part, or not at all
 
 
 class _Fault(Exception):
-    """A key of an entry, a colon, and what is wrong with it."""
+    """A fault in one entry. Its text is the key, a colon, and what is wrong with the key's value."""
 
 
 def check_manifest(path: str) -> ManifestCheck:
-    """Raises `bad-manifest` with every fault at once."""
+    """Checks the manifest at a path. Raises `bad-manifest` with all of its faults at once."""
     text = read_text(path, "bad-manifest")
     manifest = parse_manifest(text, path, inherited_api(parse_manifest(text, path).name, path))
     faults = []
@@ -42,7 +44,7 @@ def check_manifest(path: str) -> ManifestCheck:
     entries: list[tuple[str, Artifact]] = [(f"build[{i}]", build) for i, build in enumerate(manifest.builds)]
     entries += [(f"runtime[{i}]", runtime) for i, runtime in enumerate(manifest.runtimes)]
     local = [(key, artifact) for key, artifact in entries if artifact.url and "://" not in artifact.url]
-    if os.path.exists(os.path.join(os.path.dirname(path), MIRROR_INDEX)):  # whose manifest also lists what it lacks
+    if os.path.exists(os.path.join(os.path.dirname(path), MIRROR_INDEX)):  # a mirror's manifest also lists absent files
         local = [(key, artifact) for key, artifact in local if os.path.exists(artifact.url or "")]
     unbound = []
     for key, artifact in local:
@@ -67,7 +69,10 @@ def check_manifest(path: str) -> ManifestCheck:
 
 
 def _verify(artifact: Artifact) -> str | None:
-    """Returns what the binding of its headers would lack."""
+    """Checks an entry against its local file, and raises _Fault if they differ.
+
+    Returns a description of what would not be bound, if anything.
+    """
     path = artifact.url or ""
     try:
         if (size := os.path.getsize(path)) != artifact.size:
@@ -97,13 +102,17 @@ def _verify_api(build: Build, root: str, files: list[str]) -> str | None:
             raise _Fault(f"library: it lacks {words.join(missing[:8])}, which the manifest declares")
         return contents.about_what_is_not_bound()
     except ValueError as error:
-        if not contents.headers:  # the declarations' faults are told once, and not for each build
+        if not contents.headers:  # faults in the declarations are reported once, and not for each build
             return None
         raise _Fault(f"api.headers: {error}") from None
 
 
 def _refuse_slips_in_headers(build: Build, present: list[str], files: list[str]) -> None:
-    """A manifest's headers need not be in each build. But one that is nearly there is a slip."""
+    """Raises _Fault for a header that is probably named wrongly.
+
+    A manifest's headers need not be in every build. But a missing header is a mistake if a file has nearly its name, or
+    if there would be nothing else to bind.
+    """
     others = {posixpath.basename(file).lower(): file for file in files if file not in present}
     for header in build.api.headers:
         if not set(build.spellings_of((header,))).intersection(present):

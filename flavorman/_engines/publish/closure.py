@@ -20,12 +20,17 @@ _MOST_GUESSES = 6  # packages that are opened in search of one library
 
 
 class ProvidingPackage(NamedTuple):
-    path: str  # of the package, while the iteration lasts
+    """A downloaded conda package, and the libraries in it that are needed."""
+
+    path: str  # the package's file, which may be in a temporary folder
     provides: list[str]
 
 
 def unmet_needs(build: Build, manifest: Manifest) -> list[str]:
-    """Lists what the build and its runtimes link to, and no runtime has. A GPU's own libraries are supplied apart."""
+    """Lists the sonames that a build and its runtimes link to, and that no runtime provides.
+
+    A GPU vendor's libraries are left out, since they are supplied separately.
+    """
     runtimes = [
         each
         for each in manifest.runtimes
@@ -33,24 +38,26 @@ def unmet_needs(build: Build, manifest: Manifest) -> list[str]:
     ]
     by_soname = {soname: runtime for runtime in runtimes for soname in runtime.sonames}
     sonames = [need.soname for need in build.requirements.needs]
-    sonames += [system_libraries.CPP_LIBRARY] if build.requirements.glibcxx else []
-    sonames += (
-        system_libraries.OPENSSL[platforms.parse(build.requirements.platform)[0].os or "linux"]
-        if build.programs
-        else []
-    )
-    for soname in sonames:  # which grows
+    if build.requirements.glibcxx:
+        sonames.append(system_libraries.CPP_LIBRARY)
+    if build.programs:
+        platform = platforms.parse(build.requirements.platform)[0]
+        sonames += system_libraries.OPENSSL[platform.os or "linux"]
+    for soname in sonames:  # the list grows during the loop
         needs = by_soname[soname].requirements.needs if soname in by_soname else ()
         sonames += [need.soname for need in needs if need.soname not in sonames]
     return [soname for soname in sonames if soname not in by_soname and not registry.kind_of(soname)]
 
 
 class Closure:
-    """The solver says which versions go with the build; the binaries say which of its packages are needed at all."""
+    """The conda packages that a build depends on, which are downloaded only when they are searched for a library.
+
+    conda's solver says which versions go with the build. The binaries say which of those packages are needed at all.
+    """
 
     def __init__(self, build: Build, folder: str) -> None:
         self._channel, self._subdir, self._folder = build.channel or "", subdir_of(build.requirements.platform), folder
-        self._downloaded: dict[str, tuple[str, dict[str, str]]] = {}  # by file: its path, and its libraries
+        self._downloaded: dict[str, tuple[str, dict[str, str]]] = {}  # each package's path and libraries, by file name
         try:
             solved = conda.solve(self._channel, self._subdir, build.file, tempfile.mkdtemp(dir=folder))
         except Unavailable as fault:
@@ -60,6 +67,7 @@ class Closure:
         self._records = [record for record in solved if record.subdir == self._subdir and record.file != build.file]
 
     def supplier_of(self, soname: str) -> ProvidingPackage | None:
+        """Finds the package that holds a library."""
         for record in self._likeliest(soname):
             path, libraries = self._opened(record)
             if inner := libraries.get(system_libraries.comparable(soname)):
@@ -67,6 +75,7 @@ class Closure:
         return None
 
     def _likeliest(self, soname: str) -> list[Record]:
+        """Lists the packages that are most likely to hold a library, going by their names."""
         if names := packages_of(soname):
             return [record for record in self._records if record.name in names]
         stem = soname.lower().removeprefix("lib").partition(".")[0].replace("+", "x")
@@ -78,6 +87,7 @@ class Closure:
         return sorted(self._records, key=likeness, reverse=True)[:_MOST_GUESSES]
 
     def _opened(self, record: Record) -> tuple[str, dict[str, str]]:
+        """Downloads a package once, and returns its path and its libraries by soname."""
         if record.file not in self._downloaded:
             try:
                 found = conda.download(self._channel, self._subdir, record.file, tempfile.mkdtemp(dir=self._folder))

@@ -1,4 +1,4 @@
-"""A manifest entry's values, from an artifact's name and its binaries."""
+"""Derives the values of a manifest entry from an artifact's name and its binaries."""
 
 import os
 import posixpath
@@ -19,11 +19,11 @@ from flavorman._ground.model.conda import ENDINGS, parse_file_name
 from flavorman._ground.model.requirements import GpuCode
 
 _VERSION_IN_NAME = re.compile(r"(?:^|[-_])v?([0-9]+(?:\.[0-9]+)+(?:(?:a|b|rc|\.dev|\.post)[0-9]+)*)(?=[-_.+])")
-_BUILD_NUMBER_IN_NAME = re.compile(r"-b([0-9]+)-")  # as llama.cpp has it
+_BUILD_NUMBER_IN_NAME = re.compile(r"-b([0-9]+)-")  # as in llama.cpp's releases
 
 
 def measured(path: str, inspection: Inspection) -> dict[str, Any]:
-    """The keys that the binaries decide. None and [] mean that a key is left out."""
+    """Returns the keys of an entry that the binaries decide. None and [] mean that a key is left out."""
     found = inspection.survey
     file, first = os.path.basename(path), min(map(posixpath.basename, inspection.libraries))
     gpu_code = [
@@ -39,7 +39,10 @@ def measured(path: str, inspection: Inspection) -> dict[str, Any]:
 
 
 def _platform(file: str, inspection: Inspection) -> str:
-    """A wheel's own tag, unless the binaries contradict it."""
+    """Returns a wheel's own platform tag, unless the binaries contradict it.
+
+    Otherwise makes a tag from the binaries.
+    """
     found = inspection.survey
     minimum = found.glibc or found.os_version
     tags = file.removesuffix(".whl").rpartition("-")[2] if file.endswith(".whl") else "any"
@@ -54,6 +57,7 @@ def _platform(file: str, inspection: Inspection) -> str:
 
 
 def version_of(file: str) -> str | None:
+    """Returns the version in the name of a wheel, a conda package or another archive, if there is one."""
     try:
         return parse_wheel_filename(file)[1].public
     except (InvalidWheelFilename, ValueError):
@@ -66,7 +70,10 @@ def version_of(file: str) -> str | None:
 
 
 def flavor_of(file: str, inspection: Inspection, keys: dict[str, Any]) -> str:
-    """Names a build after its first accelerator, else after its processor. `keys` are its entry's, as corrected."""
+    """Names a build's flavor after its first accelerator, or else after its processor features.
+
+    `keys` are the keys of its entry, with the corrections applied.
+    """
     for accelerator in registry.ACCELERATORS:
         found = inspection.survey.requirements.code_for(accelerator.name)
         toolkit = keys.get(accelerator.name)
@@ -82,7 +89,7 @@ def flavor_of(file: str, inspection: Inspection, keys: dict[str, Any]) -> str:
 
 
 def runs_on_cpu(inspection: Inspection, library: str) -> bool:
-    """Tells whether a GPU build loads with no driver and no toolkit."""
+    """Returns whether a GPU build loads with no driver and no toolkit."""
     links = inspection.links_of.get(library)
     return bool(inspection.survey.gpu_code) and links is not None and not any(map(registry.kind_of, links))
 
@@ -95,10 +102,14 @@ def usual_library(name: str, paths: Iterable[str]) -> str | None:
 
     libraries = sorted(paths, key=len)
     named = [path for path in libraries if stem(path) == name.replace("-", "_") or stem(path) == name]
-    return (named or libraries)[0] if named or len({stem(path) for path in libraries}) == 1 else None
+    if named:
+        return named[0]
+    is_one_library = len({stem(path) for path in libraries}) == 1
+    return libraries[0] if is_one_library else None
 
 
 def library_of(name: str, file: str, inspection: Inspection) -> str:
+    """Returns the engine's library in an archive. Raises `bad-binary` if it is not evident which one that is."""
     if usual := usual_library(name, inspection.libraries):
         return usual
     some = words.join(sorted(inspection.libraries, key=len)[:8])
@@ -106,8 +117,11 @@ def library_of(name: str, file: str, inspection: Inspection) -> str:
 
 
 def provided_by(file: str, inspection: Inspection) -> list[str]:
-    """NVIDIA's wheels also hold helpers that no engine names."""
-    # A conda package has several links to each.
+    """Lists the libraries that a runtime provides.
+
+    If it has a vendor's known libraries, only those are listed. NVIDIA's wheels also hold helpers that no engine names.
+    """
+    # A conda package has several links to each library.
     libraries = sorted(inspection.by_soname.values() if file.endswith(ENDINGS) else inspection.libraries)
     of_vendors = [path for path in libraries if registry.is_vendors(posixpath.basename(path)) and ".alt." not in path]
     return of_vendors or libraries

@@ -1,4 +1,4 @@
-"""Finds, among an archive's headers, the C ones that declare some functions. It only skims them."""
+"""Finds the C headers in an archive that declare some functions. The headers are only skimmed, not parsed."""
 
 import posixpath
 import re
@@ -16,11 +16,15 @@ _INCLUDE = re.compile(r"^\s*#\s*include\s*[<\"]([^>\"]+)", re.MULTILINE)
 
 class _Header(NamedTuple):
     functions: set[str]
-    includes: list[str]  # as they are written
+    includes: list[str]  # the names as they are written after #include
 
 
 def fewest_declaring(functions: set[str], paths: dict[str, str]) -> list[str]:
-    """`paths` has each header's file by its name in the archive. One that includes others declares all that they do."""
+    """Returns a small set of headers that together declare as many of these functions as possible.
+
+    `paths` maps each header's name in the archive to its file. A header counts as declaring everything that the headers
+    which it includes declare.
+    """
     texts = {inner: _as_c_sees_it(header_text(path)) for inner, path in paths.items()} if functions else {}
     headers = {
         inner: _Header(functions.intersection(_FUNCTION_NAME.findall(text)), _INCLUDE.findall(text))
@@ -33,15 +37,19 @@ def fewest_declaring(functions: set[str], paths: dict[str, str]) -> list[str]:
     declared = {inner: _with_its_includes(inner, headers, by_file_name) for inner in headers}
     chosen = []
     while any(declared.values()):
-        best = min(declared, key=lambda inner: (-len(declared[inner]), inner.count("/"), len(inner), inner))
+        # Take the header with the most functions. Among equals, take the shallowest and shortest path.
+        most = max(map(len, declared.values()))
+        fullest = [inner for inner, names in declared.items() if len(names) == most]
+        best = min(fullest, key=lambda inner: (inner.count("/"), len(inner), inner))
         chosen.append(best)
         declared = {inner: names - declared[best] for inner, names in declared.items()}
     return sorted(chosen)
 
 
 def _with_its_includes(start: str, headers: dict[str, _Header], by_file_name: dict[str, list[str]]) -> set[str]:
+    """Returns the functions that a header declares, directly or through the headers that it includes."""
     reached = [start]
-    for inner in reached:  # which grows
+    for inner in reached:  # the list grows during the loop
         for name in headers[inner].includes:
             ending = "/" + posixpath.normpath(name).replace("../", "")
             alike = by_file_name.get(posixpath.basename(name), [])
@@ -50,8 +58,8 @@ def _with_its_includes(start: str, headers: dict[str, _Header], by_file_name: di
 
 
 def _as_c_sees_it(text: str) -> str:
-    """Drops its comments, and what only a C++ compiler reads."""
-    kept, depth = [], 0  # within a part for C++
+    """Returns a header's text without its comments, and without the parts that only a C++ compiler reads."""
+    kept, depth = [], 0  # `depth` counts the nested #ifs inside a part for C++
     for line in _COMMENT.sub("", text).splitlines():
         directive = _CONDITIONAL.match(line)
         kind = directive[1] if directive else None

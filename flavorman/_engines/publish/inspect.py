@@ -1,4 +1,4 @@
-"""What a library, wheel or archive needs, and which GPUs it has code for."""
+"""Finds what a library, wheel or archive needs, and which GPUs it has code for."""
 
 import os
 import posixpath
@@ -21,15 +21,19 @@ if TYPE_CHECKING:
     from flavorman._ground.store.archives.unpack import Unpacked
 
 _MODULES = ("*.so", "*.pyd")
-_MANY = 200  # libraries; of more, only the one that was named is followed alone
+_MANY = 200  # With this many libraries or more, `links_of` is worked out only for the library that was named.
 
 
 class Inspection(NamedTuple):
+    """What was found in a library, or in the libraries of an archive."""
+
     survey: Survey
-    libraries: dict[str, int]  # in an archive: each library's path and size; a link's is its file's
+    libraries: dict[str, int]  # the size of each library in an archive, by path; a link has the size of its target
     not_surveyed: tuple[str, ...] = ()
-    by_soname: dict[str, str] = {}  # noqa: RUF012  the path to name each library by
-    links_of: dict[str, list[str]] = {}  # noqa: RUF012  by path, what must be there for it to load
+    # The path under which to list each library.
+    by_soname: dict[str, str] = {}  # noqa: RUF012
+    # The sonames that each library needs in order to load, by the library's path.
+    links_of: dict[str, list[str]] = {}  # noqa: RUF012
 
 
 def inspect_file(path: str) -> Inspection:
@@ -40,7 +44,10 @@ def inspect_file(path: str) -> Inspection:
 
 
 def survey_with_modules(path: str, ignore: tuple[str, ...] = ()) -> Survey:
-    """Unlike an engine's build, a wheel may have its GPU code in a Python extension module."""
+    """Surveys a library or an archive, including any Python extension modules in it.
+
+    Unlike an engine's build, a wheel may have its GPU code in such a module.
+    """
     if not is_archive(path):
         return survey([path])
     with unpacked(path, MemberFilter(keep=_MODULES, ignore=(*ignore, *HEADER_PATTERNS))) as (root, content):
@@ -49,7 +56,7 @@ def survey_with_modules(path: str, ignore: tuple[str, ...] = ()) -> Survey:
         files = sorted((each for each in files if os.path.isfile(each) and not is_text(each)), key=os.path.getsize)
         if not files:
             raise Unavailable("it holds no shared library")
-        # The vendors' libraries that it brings have their own targets, which say nothing of its own.
+        # Vendor libraries that the wheel bundles have their own GPU targets, which say nothing about the wheel's code.
         own = [each for each in files if not registry.is_vendors(original_name(os.path.basename(each)))]
         return survey((own or files)[::-1], files)
 
@@ -59,7 +66,7 @@ def is_archive(path: str) -> bool:
         return False
     with open(path, "rb") as file:
         start = file.read(512)
-    if start.startswith(elf.MAGIC):  # spares a library the import of the archive readers
+    if start.startswith(elf.MAGIC):  # avoids importing the archive readers for a library
         return False
     from flavorman._ground.store.archives.members import looks_like_an_archive
 
@@ -68,7 +75,10 @@ def is_archive(path: str) -> bool:
 
 @contextmanager
 def unpacked(path: str, selection: MemberFilter) -> "Iterator[tuple[str, Unpacked]]":
-    """Unpacks to a temporary folder. Errors name the archive in place of that."""
+    """Unpacks an archive to a temporary folder, and yields the folder and its content.
+
+    Error messages name the archive in place of that folder.
+    """
     import tempfile
 
     from flavorman._ground.store.archives.unpack import unpack
@@ -91,7 +101,7 @@ def unpacked(path: str, selection: MemberFilter) -> "Iterator[tuple[str, Unpacke
 def inspect_unpacked(
     root: str, content: "Unpacked", only: str | None = None, plugins: Sequence[str] = ()
 ) -> Inspection:
-    """Describes all of its libraries; or `only` that one, with its plugins and what those need."""
+    """Inspects all libraries of an unpacked archive, or `only` one library with its plugins and their dependencies."""
     named = {name: on_disk(root, name) for name in [*content.files, *content.links, only or ""] if is_library(name)}
     inner = {name: path for name, path in named.items() if os.path.isfile(path) and not is_text(path)}
     if not inner:
@@ -110,14 +120,14 @@ def inspect_unpacked(
 
 
 def libraries_by_soname(archive: str) -> dict[str, str]:
-    """Returns the path of each library in it; nothing if it has none."""
+    """Returns the path of each library in an archive, by soname. The result is empty if it has no library."""
     with unpacked(archive, MemberFilter(ignore=HEADER_PATTERNS)) as (root, content):
         paths = {name: on_disk(root, name) for name in [*content.files, *content.links] if is_library(name)}
         return _by_soname({name: path for name, path in paths.items() if os.path.isfile(path) and not is_text(path)})
 
 
 def _by_soname(libraries: dict[str, str]) -> dict[str, str]:
-    """Prefers the file or link that is named as the soname, and else the file itself."""
+    """Picks one path for each soname: the file or link that is named as the soname, or else the file itself."""
     found: dict[str, str] = {}
     for name in sorted(libraries, key=len, reverse=True):
         try:

@@ -1,4 +1,7 @@
-"""Makes an engine's table for a lock: all that another machine needs, with no secret and no environment's path."""
+"""Makes an engine's table for a lock.
+
+The table has everything that another machine needs, but no secrets and no paths into a Python environment.
+"""
 
 import os
 from pathlib import Path
@@ -17,9 +20,10 @@ _OF_INSTALLED_PACKAGES = ("site-packages", "dist-packages")
 
 
 def keys_of_lock(locked: LockedEngine, offer: KnownEngine, hosts: list[Host], before: dict[str, Any]) -> dict[str, Any]:
-    """An API that flavorman or a package brings grows with that, so the lock does not fix it.
+    """Returns the keys of an engine's table. `before` is the table that the lock had, if any.
 
-    A package's is copied all the same, for machines that do not have the package.
+    The lock does not pin an API that flavorman or a package provides, since that API grows with its provider. A
+    package's API is still copied, for machines that do not have the package.
     """
     api, registration = offer.manifest.api, offer.registration
     is_brought = registration.manifest and api == offer.hooks_manifest.api
@@ -38,6 +42,7 @@ def keys_of_lock(locked: LockedEngine, offer: KnownEngine, hosts: list[Host], be
 
 
 def _headers(apis: list[CApi]) -> dict[str, str]:
+    """Returns the text of all headers that the lock must carry, by path."""
     carried: dict[str, str] = {}
     for api in {(api.folder, api.headers): api for api in apis}.values():
         for inner, text in headers_to_carry(api).items():
@@ -64,7 +69,7 @@ def _entry(artifact: Artifact, offer: KnownEngine) -> dict[str, Any]:
 
 
 def _path_in_package(path: Path, package_folders: tuple[str, ...]) -> str | None:
-    """Returns a file's path from the folder that holds its Python package, if it is in one."""
+    """Returns a file's path relative to the folder that holds its Python package, or None if it is in no package."""
     for folder in path.parents[1:]:
         inner = path.relative_to(folder)
         has_an_init = any(os.path.exists(folder / above / "__init__.py") for above in inner.parents[:-1])

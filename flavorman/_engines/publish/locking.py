@@ -1,4 +1,4 @@
-"""Chooses what a lock holds of an engine: one version, with all that these machines need of it."""
+"""Chooses what a lock holds for an engine: one version, with every artifact that the given machines need."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -18,21 +18,36 @@ from flavorman._ground.model.manifest import Build, Manifest, Runtime
 
 
 class LockedEngine(NamedTuple):
+    """The version, builds and runtimes that were chosen for a lock."""
+
     version: Version
-    newest: Version  # that would serve as well
-    chosen: dict[str, JudgedBuild]  # by machine
+    newest: Version  # the newest version that would serve the machines as well
+    chosen: dict[str, JudgedBuild]  # the best build for each machine, by the machine's label
     builds: list[Build]
     runtimes: list[Runtime]
     warnings: list[FallbackWarning]
 
 
+class _VersionScore(NamedTuple):
+    """How well one version serves all machines. Scores are compared field by field, and the greater wins."""
+
+    machines_served: int
+    gpus_covered: int
+    accelerator_tiers: int
+
+
 def lock_engine(
     request: Request, manifest: Manifest, machines: dict[str, Machine], earlier: Manifest | None
 ) -> LockedEngine:
-    """`earlier` is what the lock holds now. Its version, and its files, stay while nothing serves more."""
+    """Chooses the version that serves these machines best, and the artifacts that each machine needs.
+
+    `earlier` is what the lock holds now. Its version and its files are kept unless others would serve the machines
+    better.
+    """
     replaced = _replaced_files(manifest, earlier) if earlier and not request.pins_a_version() else set()
     if earlier:
-        # The manifest's entry for a file is the later word, as on where it is or that it is withdrawn.
+        # The manifest's entry for a file overrides the lock's, since it may have a newer URL or say that the file is
+        # yanked.
         manifest = _without_files(replaced, manifest)
         manifest, held = manifest.over(earlier), _hashes_of(earlier)
         manifest = manifest._replace(
@@ -61,15 +76,14 @@ def lock_engine(
         if not best and (request.gpu_required_by or request.flavor):
             raise _no_one_version(request, label, version, outcomes[label])
         locked.warnings.extend(_warnings(label, version, best, outcomes[label]))
-        on_cpu = _best(
-            resolve(machine, manifest, pinned._replace(flavor=Setting(CPU, "the lock"), gpu_required_by=None)), earlier
-        )
+        cpu_request = pinned._replace(flavor=Setting(CPU, "the lock"), gpu_required_by=None)
+        on_cpu = _best(resolve(machine, manifest, cpu_request), earlier)
         for verdict in filter(None, [best, on_cpu]):
             locked.builds.append(verdict.build)
             locked.runtimes.extend([*verdict.supply.runtimes, *runtimes_for_programs(verdict.build, manifest)])
         if best:
             locked.chosen[label] = best
-    if earlier and kept:  # with what it holds for machines that are not named now
+    if earlier and kept:  # also keep what the lock holds for machines that are not named this time
         still_held = [each for each in manifest.builds if each.sha256 in held and not each.yanked]
         flavors = flavors_among(request.flavor.value, still_held) if request.flavor else None
         locked.builds.extend(each for each in still_held if flavors is None or each.flavor in (CPU, *flavors))
@@ -94,7 +108,7 @@ def _no_one_version(request: Request, label: str, version: Version, free: Ranked
 
 
 def about_the_change(name: str, before: dict[str, Any], now: dict[str, Any]) -> list[FallbackWarning]:
-    """Warns of all that the lock held of this engine and holds no longer."""
+    """Returns warnings about everything that the lock held for this engine and no longer holds."""
     if not before:
         return []
     if before["version"] != now["version"]:
@@ -113,13 +127,13 @@ def about_the_change(name: str, before: dict[str, Any], now: dict[str, Any]) -> 
 
 
 def _contents_of(keys: dict[str, Any]) -> dict[str, object]:
-    """Returns what an engine's table fixes, under names that suit a message."""
+    """Returns the things that an engine's table pins, under names that suit a message."""
     artifacts = {each["file"]: each["sha256"] for each in (*keys.get("build", ()), *keys.get("runtime", ()))}
     return {**artifacts, **keys.get("headers", {}), "its C API": keys.get("api")}
 
 
 def _replaced_files(manifest: Manifest, earlier: Manifest) -> set[str]:
-    """Lists the files that the manifest now has with other bytes than the lock, under the same name."""
+    """Returns the names of the files that have different bytes in the manifest and in the lock."""
     locked = {artifact.file: artifact.sha256 for artifact in (*earlier.builds, *earlier.runtimes)}
     listed = (*manifest.builds, *manifest.runtimes)
     unchanged = {each.file for each in listed if locked.get(each.file) == each.sha256}
@@ -138,32 +152,38 @@ def _hashes_of(manifest: Manifest) -> set[str]:
 
 
 def _bare(machine: Machine, manifest: Manifest) -> Machine:
-    """Another machine of this kind may have none of this one's libraries."""
+    """Returns the machine set to use runtimes, since another machine of its kind may have none of its libraries."""
     host = replace(machine.host, missing_libraries=[*machine.host.missing_libraries, *manifest.supplied])
     return machine._replace(host=host, prefers_runtimes=True)
 
 
-def _merits_of_versions(outcomes: list[RankedBuilds]) -> dict[Version, tuple[int, int, int]]:
-    """Counts the machines that each version serves, the GPUs that it covers, and how well."""
+def _merits_of_versions(outcomes: list[RankedBuilds]) -> dict[Version, _VersionScore]:
+    """Scores each version by its best build on each machine."""
     served: dict[Version, list[JudgedBuild]] = {}
     for outcome in outcomes:
         best_of_each = {verdict.build.version: verdict for verdict in reversed(outcome.ranked)}
         for version, verdict in best_of_each.items():
             served.setdefault(version, []).append(verdict)
     return {
-        version: (len(verdicts), sum(len(each.covered) for each in verdicts), sum(each.tier for each in verdicts))
+        version: _VersionScore(
+            machines_served=len(verdicts),
+            gpus_covered=sum(len(each.covered) for each in verdicts),
+            accelerator_tiers=sum(each.tier for each in verdicts),
+        )
         for version, verdicts in served.items()
     }
 
 
 def _best(outcome: RankedBuilds, earlier: Manifest | None) -> JudgedBuild | None:
-    def service(verdict: JudgedBuild) -> tuple[int, int]:
-        return verdict.tier, len(verdict.covered)
-
-    as_good = [verdict for verdict in outcome.ranked if service(verdict) == service(outcome.ranked[0])]
-    return next(
-        iter([each for each in as_good if earlier and each.build.sha256 in _hashes_of(earlier)] or as_good), None
-    )
+    """Returns the best build, but prefers one that is already locked if that uses the GPUs equally well."""
+    if not outcome.ranked:
+        return None
+    best = outcome.ranked[0]
+    for each in outcome.ranked:
+        is_as_good = each.tier == best.tier and len(each.covered) == len(best.covered)
+        if is_as_good and earlier and each.build.sha256 in _hashes_of(earlier):
+            return each
+    return best
 
 
 def _warnings(label: str, version: Version, best: JudgedBuild | None, free: RankedBuilds) -> list[FallbackWarning]:
@@ -176,12 +196,12 @@ def _warnings(label: str, version: Version, best: JudgedBuild | None, free: Rank
         f"No one version of {name} serves all these machines, and {version} serves most. On {label} it {loss}; "
         f"{own_best.build} would do. Give that machine a lock of its own."
     )
-    return [
-        FallbackWarning("versions-differ" if not best else "gpu-left-out" if best.covered else "cpu-fallback", message)
-    ]
+    if not best:
+        return [FallbackWarning("versions-differ", message)]
+    return [FallbackWarning("gpu-left-out" if best.covered else "cpu-fallback", message)]
 
 
 def _in_order(chosen: list[Any], listed: tuple[Any, ...]) -> list[Any]:
-    """The manifest's order breaks ties, so it is kept."""
+    """Returns the chosen artifacts in the manifest's order, which must be kept because it breaks ties."""
     wanted = set(chosen)
     return [artifact for artifact in listed if artifact in wanted]

@@ -1,4 +1,4 @@
-"""Fills a folder that serves as a mirror, as it is or behind any static web server. It loses nothing that is there."""
+"""Fills a folder that serves as a mirror, directly or behind any static web server. No file in it is ever lost."""
 
 import glob
 import json
@@ -24,14 +24,14 @@ SomeArtifact = TypeVar("SomeArtifact", bound=Artifact)
 
 
 class Mirror:
-    """An artifact lies under its own name, or under its hash if another file had that name first."""
+    """A mirror's folder. An artifact is stored under its own name, or under its hash if that name was taken."""
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.warnings: list[FallbackWarning] = []
 
     def url_of(self, artifact: Artifact) -> str:
-        """Returns where the artifact is or would be, from the mirror's folder."""
+        """Returns the path at which an artifact is or would be, relative to the mirror's folder."""
         return path_by_hash(artifact) if Path(self.folder, path_by_hash(artifact)).exists() else artifact.file
 
     def path_of(self, artifact: Artifact) -> str:
@@ -48,7 +48,7 @@ class Mirror:
             fetcher.into_folder(label, artifacts, self.folder, self._put)
 
     def under_another_name(self, artifact: SomeArtifact) -> SomeArtifact:
-        """Gives an artifact that the mirror holds a second name, since one manifest cannot have two files of a name."""
+        """Copies an artifact in the mirror to a second name, since one manifest cannot have two files of one name."""
         file = f"{artifact.sha256[:12]}-{artifact.file}"
         renamed = replace(artifact, file=file, keys=artifact.keys | {"file": file})
         if not self.holds(renamed):
@@ -60,7 +60,7 @@ class Mirror:
         return renamed
 
     def write_index(self) -> None:
-        """Lists what it holds, for machines that reach it over HTTP and so cannot look."""
+        """Writes the list of the mirror's files, for machines that reach it over HTTP and so cannot list them."""
 
         def listing() -> str:
             paths = [*os.listdir(self.folder), *glob.glob(f"{BY_HASH}/*/*", root_dir=self.folder)]
@@ -73,7 +73,7 @@ class Mirror:
         save_file(os.path.join(self.folder, MIRROR_INDEX), listing)
 
     def _put(self, artifact: Artifact, download: str) -> None:
-        """Gives a download its name if that is free, or holds only a damaged copy; and else puts it under its hash."""
+        """Stores a download under its own name if that is free or holds a damaged copy, and otherwise under its hash."""
         named = os.path.join(self.folder, artifact.file)
         if self._is_a_damaged_copy(artifact):
             aside = path_by_hash(replace(artifact, sha256=sha256_of_file(named)))
@@ -81,14 +81,17 @@ class Mirror:
             message = f"{named} was not the file that the mirror's manifest lists, so it has been moved to {aside}."
             self.warnings.append(FallbackWarning("files-differ", message))
         with suppress(OSError):
-            os.link(download, named)  # which, unlike a rename, fails if another run has just taken the name
+            os.link(download, named)  # unlike a rename, a link fails if another run has just taken the name
         if not os.path.lexists(named):  # the file system has no hard links
             os.replace(download, named)
         elif not (os.path.isfile(named) and os.path.samefile(download, named)) or not self.holds(artifact):
             self._move(download, path_by_hash(artifact))
 
     def _is_a_damaged_copy(self, artifact: Artifact) -> bool:
-        """Returns whether a manifest here expects this artifact under its name, and none the file that is there."""
+        """Returns whether the file under this artifact's name is a damaged copy of it.
+
+        That is so if a manifest in the mirror lists the artifact's hash, and none lists the hash of the file.
+        """
         named = Path(self.folder, artifact.file)
         if not named.is_file() or self.url_of(artifact) != artifact.file:
             return False

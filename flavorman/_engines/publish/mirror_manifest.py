@@ -1,4 +1,4 @@
-"""Writes an engine's manifest in a mirror, and keeps what an earlier one there had."""
+"""Writes an engine's manifest in a mirror, and keeps the entries of any earlier manifest there."""
 
 import hashlib
 import os
@@ -25,7 +25,10 @@ Keys = dict[str, Any]
 
 
 class MirrorManifest:
-    """One that flavorman wrote is renewed. One that somebody has written or edited only gains the new entries."""
+    """An engine's manifest in a mirror.
+
+    A manifest that flavorman wrote is rewritten. A manifest that somebody wrote or edited only gains the new entries.
+    """
 
     def __init__(self, mirror: Mirror, offer: KnownEngine) -> None:
         self._mirror, self._offer, self._source = mirror, offer, offer.manifest
@@ -34,8 +37,9 @@ class MirrorManifest:
         self._warnings: list[FallbackWarning] = []
 
     def save(self, fetched: list[Artifact]) -> list[FallbackWarning]:
+        """Writes or extends the manifest, and returns warnings about entries that are out of date."""
         is_the_source = os.path.realpath(self._path) == os.path.realpath(self._source.path)
-        if not self._source.is_lock and not is_the_source:  # either is all that is needed beside the mirror
+        if not self._source.is_lock and not is_the_source:  # a lock, or the source itself, needs no further manifest
             save_file(self._path, lambda: self._new_text(fetched))
         return self._warnings
 
@@ -56,7 +60,10 @@ class MirrorManifest:
         return new
 
     def _renewed(self, earlier: Manifest | None) -> str:
-        """Builds that the mirror lacks stay listed: without them, a fall back to the CPU would be silent."""
+        """Returns the text of a rewritten manifest.
+
+        Builds that the mirror lacks stay listed, since without them a fallback to the CPU would give no warning.
+        """
         source = self._source
         listed = [*source.builds, *_without_shipped(source.runtimes)]
         dropped = _beyond(listed, (*earlier.builds, *earlier.runtimes)) if earlier else []
@@ -67,6 +74,7 @@ class MirrorManifest:
         return _signed(manifest_text(source, builds, runtimes, self._where_headers_are(source.api)))
 
     def _extended(self, text: str, earlier: Manifest, fetched: list[Artifact]) -> str:
+        """Returns the text of an edited manifest with the new entries appended."""
         listed = [*earlier.builds, *earlier.runtimes]
         self._warnings = self._about_stale_entries(earlier, fetched)
         new = self._with_free_names(_beyond(listed, _without_shipped(fetched)), listed)
@@ -92,6 +100,7 @@ class MirrorManifest:
         return [FallbackWarning("files-differ", message)] if stale else []
 
     def _with_free_names(self, artifacts: Iterable[Artifact], listed: list[Artifact]) -> list[Artifact]:
+        """Returns the artifacts, and renames any whose file name a different listed artifact already has."""
         hashes = {artifact.file: artifact.sha256 for artifact in listed}
         return [
             artifact
@@ -115,7 +124,7 @@ class MirrorManifest:
         return builds, runtimes
 
     def _where_headers_are(self, api: CApi) -> Keys:
-        """Copies those beside the manifest to a folder named by their hash, and returns the key for that."""
+        """Copies the headers beside the source manifest to a folder named by their hash, and returns the key for it."""
         if (api.folder, api.headers) not in self._header_folders:
             headers = headers_to_carry(api)
             folder = f"headers/{hashlib.sha256(ascii(headers).encode()).hexdigest()[:16]}"
@@ -127,7 +136,7 @@ class MirrorManifest:
 
 
 def _signed(body: str) -> str:
-    """Puts a first line before it that tells whether it has been edited since."""
+    """Prepends a line with the text's hash, which shows later whether the text has been edited."""
     return f"# Written by `flavorman fetch --to` ({hashlib.sha256(body.encode()).hexdigest()[:16]}).\n{body}"
 
 
@@ -137,6 +146,6 @@ def _without_shipped(artifacts: Iterable[Artifact]) -> list[Artifact]:
 
 
 def _beyond(listed: Iterable[Artifact], artifacts: Iterable[Artifact]) -> list[Artifact]:
-    """Returns those of the artifacts that are not listed. One file may serve several flavors."""
+    """Returns the artifacts that are not in `listed`. The library counts too, as one file may serve several flavors."""
     known = {(artifact.sha256, artifact.required_files[:1]) for artifact in listed}
     return [artifact for artifact in artifacts if (artifact.sha256, artifact.required_files[:1]) not in known]

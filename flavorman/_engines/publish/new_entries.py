@@ -1,4 +1,4 @@
-"""The last step of `manifest add`: names a new build's headers, and refuses an entry that could not load."""
+"""Runs the last step of `manifest add`: names a new build's headers, and refuses an entry that could not load."""
 
 import os
 import posixpath
@@ -35,7 +35,7 @@ def inherited_api(engine: str, path: str) -> CApi | None:
 
 
 def completed(text: str, path: str, archive: str, file: str, library: str | None) -> tuple[str, list[str]]:
-    """Returns the manifest's text with the headers of this entry named, and clauses on what is bound.
+    """Returns the manifest's text with this entry's headers named, and sentences about what is bound.
 
     `library` is None for a runtime.
     """
@@ -43,7 +43,7 @@ def completed(text: str, path: str, archive: str, file: str, library: str | None
     manifest = parse_manifest(text, path, inherited)
     builds = [build for build in manifest.builds if build.library == library]
     entry = next((each for each in (builds if library else manifest.runtimes) if each.file == file), None)
-    if not entry:  # it requires a later flavorman
+    if not entry:  # the entry requires a later flavorman
         return text, []
     _require_a_source(entry, archive)
     with unpacked(archive, selection_of(entry)) as (root, content):
@@ -63,6 +63,7 @@ def completed(text: str, path: str, archive: str, file: str, library: str | None
 
 
 def _require_a_source(entry: Artifact, archive: str) -> None:
+    """Raises `bad-manifest` unless users could fetch this entry's file from where the entry says it is."""
     local = entry.url if entry.url and "://" not in entry.url else None
     if not entry.url and not entry.channel and not entry.file.endswith(".whl"):
         cause = "only a wheel, or a package with a --channel, can come from an index. Give its --url"
@@ -76,7 +77,10 @@ def _require_a_source(entry: Artifact, archive: str) -> None:
 
 
 def _with_its_headers(build: Build, root: str, files: Collection[str]) -> tuple[BuildContents, list[str]]:
-    """Also returns the headers that the entry must name. Declarations are the publisher's choice, and stand."""
+    """Returns the build's contents, and any headers that were found in it and that its entry must name.
+
+    Declarations are the publisher's choice, so found headers do not replace them.
+    """
     contents, api = BuildContents(build, root, files), build.api
     if contents.headers or (api.declarations.strip() and not api.headers):
         return contents, []
@@ -99,10 +103,12 @@ def _about_its_api(contents: BuildContents, archive: str, found: list[str]) -> l
             "declares. Export them, or list in `required` only the functions that every build has.",
         )
     is_as_declared = contents.build.api.declarations.strip() and not contents.headers
-    return [
-        *([f"Its API is in {words.join(found)}."] if found else []),
-        *([lacks] if lacks and not is_as_declared else []),
-    ]
+    sentences = []
+    if found:
+        sentences.append(f"Its API is in {words.join(found)}.")
+    if lacks and not is_as_declared:
+        sentences.append(lacks)
+    return sentences
 
 
 def _about_its_needs(build: Build, manifest: Manifest) -> list[str]:

@@ -14,11 +14,14 @@ from flavorman._ground.manifests.read import need
 from flavorman._ground.model.host import Host
 from flavorman._ground.model.manifest import Manifest, Runtime
 
-Download = Callable[[PublishedFile, int | None], str]  # takes a guess at the size, and returns the path
+Download = Callable[[PublishedFile, int | None], str]  # takes a file and a guess at its size, and returns the path
 
 
 def runtimes_for(build: Keys, manifest: Manifest, host: Host, download: Download, folder: str) -> list[Keys]:
-    """Returns their entries, and corrects the build's needs. The resolver will name what the index lacks."""
+    """Returns entries for the runtimes that a new build lacks, and corrects the sonames in the build's needs.
+
+    A library that the index lacks is skipped here, and the resolver reports it later.
+    """
     cuda = build.get("cuda")
     if not cuda:
         return []
@@ -28,12 +31,15 @@ def runtimes_for(build: Keys, manifest: Manifest, host: Host, download: Download
     }
     entries, asked = [], set()
     sonames = [need(text).soname for text in build.get("needs", [])]
-    for soname in sonames:  # which grows
+    for soname in sonames:  # the list grows during the loop
         wheel = None if soname in supplied else wheels.wheel_with(soname, major(cuda))
-        if not wheel or wheel[0] in asked:
+        if not wheel:
             continue
-        asked.add(wheel[0])
-        if release := _newest(*wheel, host, folder):
+        package, first_number = wheel
+        if package in asked:
+            continue
+        asked.add(package)
+        if release := _newest(package, first_number, host, folder):
             like = _nearest(soname, here)
             entry = _entry(download(release, like.size if like else None), cuda, like, manifest, folder)
             entries.append(entry)
@@ -61,7 +67,7 @@ def _nearest(soname: str, runtimes: Sequence[Runtime]) -> Runtime | None:
 
 
 def _entry(path: str, cuda: str, like: Runtime | None, manifest: Manifest, folder: str) -> Keys:
-    code = like and like.requirements.code_for("cuda")
+    code = like.requirements.code_for("cuda") if like else None
     fits_any_gpu: Keys = {"sass": [], "ptx": []} if code and not code.targets else {}
     given = EntryOptions(runtime=True, from_index=True, corrections={"cuda": cuda, **fits_any_gpu})
     entry: Keys = read_entries(path, given, manifest, folder)["runtime"][0]

@@ -1,4 +1,4 @@
-"""What the user's index or conda channel has of a package, for one platform."""
+"""Lists and downloads a package's releases for one platform, from the user's index or a conda channel."""
 
 import os
 import re
@@ -17,7 +17,8 @@ from flavorman._ground.model.releases import as_version
 from flavorman._ground.store.transports import conda, index
 from flavorman._ground.store.transports.conda_child import Record
 
-# No library cares which Python its wheel names, but a release has wheels for only some.
+# The Python versions to ask the index for. The native library is the same for all, but a release has wheels for only
+# some.
 _PYTHONS = tuple(dict.fromkeys(["3.13", f"3.{sys.version_info.minor}", "3.11", "3.9"]))
 
 
@@ -26,8 +27,8 @@ class PublishedFile(NamedTuple):
 
     package: str
     version: Version
-    python: str = ""  # that a wheel is for
-    file: str = ""  # these two are known for a conda package only
+    python: str = ""  # the Python version that a wheel is for
+    file: str = ""  # `file` and `size` are known only for a conda package
     size: int | None = None
 
     @property
@@ -36,7 +37,7 @@ class PublishedFile(NamedTuple):
 
 
 def listings(package: str, host: Host, known: Sequence[Build], folder: str) -> Iterator[list[PublishedFile]]:
-    """Yields the releases for each Python in turn, as asking takes time. Raises Unavailable."""
+    """Yields a list of releases for each Python version in turn, since each query takes time. Raises Unavailable."""
     channel, _, name = package.rpartition("::")
     if channel:
         yield _of_a_channel(channel, name, host, known, folder)
@@ -47,7 +48,7 @@ def listings(package: str, host: Host, known: Sequence[Build], folder: str) -> I
 
 
 def download(release: PublishedFile, host: Host, folder: str) -> str:
-    """Returns the file's path. Raises Unavailable."""
+    """Downloads a release to a new folder under `folder`, and returns the file's path. Raises Unavailable."""
     folder = tempfile.mkdtemp(dir=folder)
     if release.channel:
         return os.path.abspath(conda.download(release.channel, subdir_for(host.os, host.arch), release.file, folder))
@@ -67,7 +68,7 @@ def cuda_in_name(file: str) -> str | None:
 
 
 def _of_a_channel(channel: str, name: str, host: Host, known: Sequence[Build], folder: str) -> list[PublishedFile]:
-    """Takes the last build of each variant that is wanted. The smallest come first, and so win a tie."""
+    """Lists the last build of each wanted variant of a conda package. The smallest come first, and so win a tie."""
     subdir, package = subdir_for(host.os, host.arch), f"{channel}::{name}"
     ours = [build for build in known if build.package == package]
     here = [build for build in ours if subdir_of(build.requirements.platform) == subdir]
@@ -84,23 +85,30 @@ def _of_a_channel(channel: str, name: str, host: Host, known: Sequence[Build], f
 
 
 def _kinds_of(packages: Iterable[Build | Record]) -> set[str]:
-    """Returns their variants with no versions in them, such as cuda and cpu_mkl."""
+    """Returns the variants of these packages without their version numbers, such as cuda and cpu_mkl."""
     return {re.sub("[0-9]+", "", variant_of(each.file)) for each in packages}
 
 
 def _kinds_to_take(offered: set[str], known_here: set[str], known_anywhere: set[str]) -> set[str]:
-    """Takes those that the manifest has for this platform. Where it has none of them, takes one of each family.
+    """Chooses the variants to take: those that the manifest has for this platform, or else one of each family.
 
-    A family is all that start with one word, as cpu_mkl and cpu_openblas do.
+    A family is all variants that start with the same word, as cpu_mkl and cpu_openblas do. If the manifest has no build
+    of the package at all, every variant is taken.
     """
-    if offered & known_here or not known_anywhere:
-        return offered & known_here or offered
+    if offered & known_here:
+        return offered & known_here
+    if not known_anywhere:
+        return offered
     best_last = sorted(offered, key=lambda kind: (kind not in known_anywhere, kind), reverse=True)
     return set({kind.partition("_")[0]: kind for kind in best_last}.values())
 
 
 def _last_builds(records: list[Record], subdir: str) -> list[Record]:
-    """On Arm, a CUDA variant has one build for servers and one for Jetsons, which only their hashes tell apart."""
+    """Returns the record with the highest build number of each variant.
+
+    On Arm, a CUDA variant has one build for servers and one for Jetsons, which differ only in their hashes. Both are
+    returned.
+    """
     in_order = sorted(records, key=lambda record: (record.build_number, record.file.endswith(".conda")))
     last = {variant_of(record.file): record for record in in_order}
     twins = {

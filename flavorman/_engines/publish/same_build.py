@@ -1,4 +1,4 @@
-"""Tells which of a manifest's entries an artifact renews. Releases often give different builds one file name."""
+"""Decides which of a manifest's entries an artifact replaces. Releases often give different builds one file name."""
 
 import filecmp
 import os
@@ -14,6 +14,8 @@ Keys = dict[str, Any]
 
 
 class NewArtifact(NamedTuple):
+    """A file that is being added to a manifest."""
+
     path: str
     sha256: str
     manifest_folder: str
@@ -25,7 +27,7 @@ class NewArtifact(NamedTuple):
 
     @property
     def url(self) -> str:
-        """Returns the one that was given, or else its path from the manifest."""
+        """Returns the URL that was given, or else the file's path relative to the manifest."""
         if not self.given_url:
             relative = os.path.relpath(self.path, self.manifest_folder).replace(os.sep, "/")
             return f"./{relative}" if relative.startswith("~") else relative
@@ -41,7 +43,7 @@ class NewArtifact(NamedTuple):
         return values.sha256(entry["sha256"]) == self.sha256
 
     def is_in_the_place_of(self, entry: Keys) -> bool:
-        """Returns whether that entry's users would now get this file, so that the entry is right for no other."""
+        """Returns whether the entry's location now leads to this file, so that the entry can describe no other file."""
         local = self.local_path_of(entry)
         if local and os.path.exists(local) and not self.given_url:
             return os.path.samefile(local, self.path)
@@ -52,24 +54,25 @@ class NewArtifact(NamedTuple):
         return os.path.join(self.manifest_folder, os.path.expanduser(url)) if url and "://" not in url else None
 
     def is_the_build_of(self, entry: Keys, found: Keys, usual_flavor: str) -> bool:
-        """Returns whether it is that entry's build, made again. `found` has the keys that were measured or given."""
+        """Returns whether this file is a rebuild of the entry's build. `found` has the measured or given keys."""
         if _kind_of_machine(found["platform"]) != _kind_of_machine(entry["platform"]):
             return False
-        if self.given_url or self.local_path_of(entry):  # the two lie in different places, so all must agree
+        if self.given_url or self.local_path_of(entry):  # the files are in different places, so every key must agree
             new = str(found["version"]), found.get("flavor", usual_flavor), found.get("cpu_features", [])
             return new == (str(entry.get("version")), entry.get("flavor", usual_flavor), entry.get("cpu_features", []))
-        # It is most likely to be uploaded over the earlier file, so what is not told of it is taken from the entry.
+        # The file will most likely be uploaded over the earlier one, so keys that are unknown for it are taken from the
+        # entry.
         is_told_alike = all(found[key] == entry.get(key) for key in ("version", "flavor") if found.get(key))
         return is_told_alike and _accelerators_of(found) == _accelerators_of(entry)
 
     def url_for(self, entry: Keys) -> str | None:
-        """Returns the one that an entry is to have which this artifact renews. Only a stale path changes."""
+        """Returns the URL for an entry that this artifact replaces. It changes only if it is a stale local path."""
         local = self.local_path_of(entry)
         has_moved = local and not (os.path.isfile(local) and filecmp.cmp(local, self.path, shallow=False))
         return self.url if has_moved else entry.get("url")
 
     def free_name(self, entries: list[Keys]) -> str:
-        """Returns a `file` for a new entry, since mirrors and locks tell a manifest's artifacts apart by that."""
+        """Returns a unique `file` for a new entry, since mirrors and locks tell a manifest's artifacts apart by it."""
         same_bytes = [
             entry["file"] for entry in entries if self.has_the_name_of(entry) and self.has_the_bytes_of(entry)
         ]

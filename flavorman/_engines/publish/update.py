@@ -1,4 +1,4 @@
-"""`update`: adds an engine's newest release in the user's index to the catalogue in the cache folder."""
+"""Implements `update`, which adds an engine's newest release from the user's index to the catalogue in the cache."""
 
 import hashlib
 import os
@@ -32,7 +32,7 @@ from flavorman._ground.store.fetcher import Fetcher
 
 
 class Update:
-    """Of one engine, for one platform."""
+    """One update of one engine, for one platform."""
 
     def __init__(
         self, request: Request, offer: KnownEngine, host: Host, fetcher: Fetcher, say: Callable[[str], None]
@@ -41,11 +41,11 @@ class Update:
         self._manifest, self._name = offer.manifest, request.name
         self._here = [build for build in self._manifest.builds if is_for_this_platform(build.requirements, host)]
         self._folder = ""
-        self.version = ""  # the newest that the index has
+        self.version = ""  # the newest version that the index has
         self.warnings: list[FallbackWarning] = []
 
     def run(self) -> list[Build]:
-        """Returns the builds that it added. Nothing is added unless all of them could be read."""
+        """Runs the update, and returns the builds that it added. Nothing is added unless all of them could be read."""
         with self._fetcher.cache.workspace() as self._folder:
             try:
                 new = [release for release in self._newest() if not self._is_known(release)]
@@ -97,6 +97,7 @@ class Update:
         )
 
     def _entries_of(self, new: list[PublishedFile]) -> str:
+        """Downloads these files, and returns the text of a manifest with their builds and runtimes."""
         nearest = {release: nearest_build(release, self._here) for release in new}
         sizes = [release.size or (like.size if like else 0) for release, like in nearest.items()]
         self._announce(f"{words.count(len(new), 'build')} of {self._name} {self.version}", sum(sizes), all(sizes))
@@ -119,11 +120,14 @@ class Update:
         return self._text(builds, runtimes)
 
     def _from_elsewhere(self, release: PublishedFile) -> Build | None:
-        """Another platform's release tells what to leave out and to set, but not what the files are called."""
+        """Returns the nearest build for another platform, with only the keys that carry over to this one.
+
+        Such a build shows which files to leave out and which variables to set, but not what the files are called.
+        """
         like = nearest_build(release, self._manifest.builds)
         if not like:
             return None
-        is_laid_out_alike = like.channel and release.channel  # as all of a conda package's builds are
+        is_laid_out_alike = like.channel and release.channel  # all builds of a conda package have the same layout
         carried = ("keep", "env", "env_append", "cuda", *(["programs"] if is_laid_out_alike else []))
         keys = {key: value for key, value in like.keys.items() if key in carried}
         return replace(like, keys=keys, requirements=like.requirements._replace(needs=()))
@@ -133,8 +137,9 @@ class Update:
         return releases.download(release, self._host, self._folder)
 
     def _announce(self, what: str, size: int, is_known: bool) -> None:
+        """Checks a download against the size limit, and tells the user about it."""
         require_within_limit(f"The update of {self._name}", size)
-        # pip tells a size only once it downloads, so a wheel's is that of the nearest release.
+        # pip reports a size only once it downloads, so a wheel's size is estimated from the nearest release.
         self._say(f"downloading {what} ({f'about {words.size(size)}' if is_known else 'size unknown'})")
 
     def _text(self, builds: list[Keys], runtimes: list[Keys]) -> str:
@@ -142,12 +147,16 @@ class Update:
         return toml_text({key: value for key, value in keys.items() if value})
 
     def _keep_downloads(self, added: Manifest) -> None:
+        """Unpacks the downloaded files into the cache, so that a load need not download them again."""
         paths = {path.name: str(path) for path in Path(self._folder).rglob("*") if path.is_file()}
         artifacts = [replace(each, url=paths[each.file]) for each in (*added.builds, *added.runtimes)]
         self._fetcher.for_own_files().into_cache(self._name, f"{self._name} {self.version}", artifacts)
 
     def _require_its_api(self, added: Manifest) -> None:
-        """Tries a build that runs on this machine's CPU. A load tries the others, and passes over one that fails."""
+        """Runs the trial of a new build that works on this machine's CPU, and raises `load-failed` if it fails.
+
+        The other builds are tried by `load`, which skips any that fails.
+        """
         manifest = added.over(self._manifest)._replace(api=self._manifest.api)
         offer, process = self._offer._replace(manifest=manifest), this_process()
         offer = offer._replace(registration=offer.registration._replace(package_version=None))

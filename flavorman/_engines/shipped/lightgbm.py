@@ -1,4 +1,4 @@
-"""LightGBM."""
+"""Defines the hooks for LightGBM."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -10,13 +10,16 @@ _FLOAT32 = 0
 
 
 def start_device(engine: "Engine", gpu: int) -> None:
-    """It has no call that lists its devices."""
+    """Starts a GPU by running the self-test on it, since LightGBM has no call that lists its devices."""
     if engine.accelerator == "cuda":
         self_test(engine, gpu)
 
 
 def self_test(engine: "Engine", gpu: "int | None") -> None:
-    """It fails, and does not move to the CPU, where it cannot use the device."""
+    """Trains one small tree, and checks its predictions.
+
+    The device needs no check, since LightGBM fails, and does not move to the CPU, if it cannot use the GPU.
+    """
     ffi, lib, check = engine.ffi, engine.lib, engine.check
     where = "" if gpu is None else f" device_type=cuda gpu_device_id={gpu}"
     settings = f"verbosity=-1 learning_rate=1 min_data_in_leaf=1 min_data_in_bin=1{where}".encode()

@@ -1,4 +1,4 @@
-"""llama.cpp."""
+"""Defines the hooks for llama.cpp."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -10,28 +10,33 @@ if TYPE_CHECKING:
     from flavorman._ground.model.host import Host
     from flavorman._ground.model.manifest import Build
 
-# llama.cpp's own releases have each backend as a plugin, and look for those only beside the program.
+# llama.cpp's own releases have each backend as a plugin, and look for plugins only beside the program.
 plugins = ("*ggml-cuda.*", "*ggml-hip.*", "*ggml-vulkan.*", "*ggml-metal.*", "*ggml-cpu*")
 _plugin_loader = "ggml_backend_load_all_from_path"
 _functions_also_in = ("ggml*.dll",)
 
-_BACKENDS = {"cuda": "CUDA", "rocm": "ROCm", "vulkan": "Vulkan", "metal": "MTL"}  # how its devices' names start
-_SIDE = 64  # from 32, ggml hands a product to BLAS, which opens more libraries only then
+_BACKENDS = {"cuda": "CUDA", "rocm": "ROCm", "vulkan": "Vulkan", "metal": "MTL"}  # ggml's prefixes of device names
+# The side of the test matrix; from 32 up, ggml hands a product to BLAS, which only then opens more libraries.
+_SIDE = 64
 _F32 = 0
 
 
 def _settings(verdict: "Compatibility", host: "Host") -> "dict[str, Setting]":
-    """ggml takes every device that it finds, integrated ones and those that it has no code for included."""
+    """Returns the variables that keep llama.cpp to the devices that this build can use.
+
+    Left alone, ggml takes every device that it finds, including integrated ones and ones that it has no code for.
+    """
     settings: dict[str, Setting] = {}
     used = verdict.accelerator
     if verdict.requirements.code_for("vulkan"):
         settings["GGML_VK_VISIBLE_DEVICES"] = _vulkan_devices(verdict.devices if used == "vulkan" else [], host)
     shown = len(host.gpus) if used == "cuda" else sum(each.api == used for each in host.devices)
     is_in_part = len(verdict.devices) < shown or any(problem.code == "wrong-override" for problem in host.problems)
-    if used == "rocm" and is_in_part:  # HIP crashes on such a GPU as it starts
+    if used == "rocm" and is_in_part:  # HIP crashes at start-up on a GPU that it cannot use
         why = "HIP_VISIBLE_DEVICES is set, so that llama.cpp sees only the AMD GPUs that it can use; they count from 0."
         settings["HIP_VISIBLE_DEVICES"] = ",".join(map(str, verdict.devices)), why
-    elif used == "cuda" and is_in_part:  # for its programs; hiding the others would take them from the whole process
+    # Only for llama.cpp's programs, since hiding the other GPUs would hide them from the whole process.
+    elif used == "cuda" and is_in_part:
         settings["LLAMA_ARG_DEVICE"] = ",".join(f"CUDA{index}" for index in verdict.devices), None
     elif used == "cpu" and any(device.api != "vulkan" for device in verdict.refused):
         settings["LLAMA_ARG_DEVICE"] = "none", None
@@ -39,6 +44,7 @@ def _settings(verdict: "Compatibility", host: "Host") -> "dict[str, Setting]":
 
 
 def _vulkan_devices(indexes: list[int], host: "Host") -> "Setting":
+    """Returns the value for GGML_VK_VISIBLE_DEVICES, with a warning if it drops a device that the user listed."""
     from flavorman._ground.accelerators.vulkan.detector import users_choice
 
     kinds = {device.index: device.kind for device in host.devices if device.api == "vulkan"}
@@ -60,6 +66,7 @@ def _vulkan_devices(indexes: list[int], host: "Host") -> "Setting":
 
 
 def _slow_on_the_cpu(build: "Build", host: "Host") -> "str | None":
+    """Explains why a build is slow on this processor, or returns None if it is not."""
     if build.channel != "conda-forge" or "avx2" not in host.cpu_features:
         return None
     return (
@@ -70,18 +77,23 @@ def _slow_on_the_cpu(build: "Build", host: "Host") -> "str | None":
 
 
 def start_device(engine: "Engine", gpu: int) -> None:
-    """ggml lists a Vulkan device long before it first uses it, and ends the process if that use fails."""
+    """Starts a device by running the self-test on it.
+
+    Listing it would not be enough: ggml lists a Vulkan device long before it first uses it, and ends the process if
+    that use fails.
+    """
     self_test(engine, gpu)
 
 
 def self_test(engine: "Engine", gpu: "int | None") -> None:
+    """Multiplies two matrices on the given GPU, or on each CPU backend."""
     ffi, lib = engine.ffi, engine.lib
     devices = [lib.ggml_backend_dev_get(index) for index in range(lib.ggml_backend_dev_count())]
     by_name = {ffi.string(lib.ggml_backend_dev_name(device)).decode(): device for device in devices}
     if gpu is None:
         names = ["CPU", *(["BLAS"] if "BLAS" in by_name else [])]
     else:
-        # It numbers the devices that it was left, except under CUDA, where it was left them all.
+        # ggml numbers only the devices that are visible to it. Under CUDA, all devices stay visible.
         number = gpu if engine.accelerator == "cuda" else engine.devices.index(gpu)
         names = ["Metal" if "Metal" in by_name else f"{_BACKENDS[engine.accelerator]}{number}"]
     for name in names:
@@ -91,7 +103,10 @@ def self_test(engine: "Engine", gpu: "int | None") -> None:
 
 
 def _multiply(engine: "Engine", device: "Any", name: str) -> None:
-    """A graph that is given to one backend cannot move to another."""
+    """Runs a matrix product on one device, and checks the result.
+
+    The graph is given to a single backend, so it cannot move to another.
+    """
     ffi, lib, count = engine.ffi, engine.lib, _SIDE * _SIDE
     backend = lib.ggml_backend_dev_init(device, ffi.NULL)
     if not backend:

@@ -1,4 +1,4 @@
-"""Apache MXNet."""
+"""Defines the hooks for Apache MXNet."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,8 +21,9 @@ def version(engine: "Engine") -> str:
 
 
 def start_device(engine: "Engine", gpu: int) -> None:
-    """Only counts them, since MXNet's first use of a GPU takes many seconds."""
-    engine.check(engine.lib.MXGetGPUCount(count := engine.ffi.new("int *")))
+    """Checks that MXNet counts this GPU. The GPU is not used, since MXNet's first use of one takes many seconds."""
+    count = engine.ffi.new("int *")
+    engine.check(engine.lib.MXGetGPUCount(count))
     if engine.accelerator == "cuda" and gpu >= count[0]:
         raise RuntimeError(f"MXGetGPUCount gives {count[0]}")
 
@@ -32,7 +33,8 @@ def self_test(engine: "Engine", gpu: "int | None") -> None:
     ffi, lib, check = engine.ffi, engine.lib, engine.check
 
     def call(name: str, parameters: str, *arguments: "Any") -> None:
-        # 2.0 gave the plain names the parameters of 1.x's ...Ex functions, whichever were declared.
+        # In 2.0, the plain names take the parameters of 1.x's ...Ex functions. The cast makes the call right whichever
+        # version was declared.
         function = getattr(lib, name + "Ex" if version(engine).startswith("1.") else name)
         check(ffi.cast(f"int(*)({parameters})", function)(*arguments))
 
@@ -66,7 +68,10 @@ def self_test(engine: "Engine", gpu: "int | None") -> None:
 
 
 def _settings(verdict: "Compatibility", host: "Host") -> "dict[str, tuple[str, str]]":
-    """MXNet fuses operators through NVRTC's PTX, which a driver older than NVRTC cannot read."""
+    """Turns operator fusion off if NVRTC is newer than the driver.
+
+    MXNet fuses operators through NVRTC's PTX, which a driver older than NVRTC cannot read.
+    """
     from flavorman._ground.accelerators.cuda import libraries, rules
     from flavorman._ground.fit.supply import code_of
 

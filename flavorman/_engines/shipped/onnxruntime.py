@@ -1,4 +1,4 @@
-"""ONNX Runtime."""
+"""Defines the hooks for ONNX Runtime."""
 
 from flavorman._ground.base.onnx_model import small_model
 
@@ -21,13 +21,14 @@ def _api(engine: "Engine") -> "Any":
 
 
 def _function_tables(engine: "Engine") -> "list[Any]":
+    """Lists the structs of function pointers in which `Engine.call` looks up names."""
     api = _api(engine)
     getters = [getattr(api, name, None) for name in ("GetCompileApi", "GetModelEditorApi", "GetInteropApi")]
     return [api, engine.lib.OrtGetApiBase(), *filter(None, (getter() for getter in getters if getter))]
 
 
 def _macros(pasted: str) -> str:
-    """Defines those that its headers declare functions with, for a line that is pasted without them."""
+    """Returns the #defines that ONNX Runtime declares its functions with, for C that was pasted without them."""
     macros = [
         "ORT_API_STATUS(name, ...) OrtStatus *name(__VA_ARGS__)",
         "ORT_API(result, name, ...) result name(__VA_ARGS__)",
@@ -41,11 +42,12 @@ def _status_number(engine: "Engine", status: "Any") -> int:
 
 
 def _inputs_without_const(function: str) -> "list[int]":
-    """Lists the parameters that a read-only array will do for."""
+    """Lists the positions of the parameters that are only read, although they are not declared const."""
     return [1] if function in ("CreateTensorWithDataAsOrtValue", "CreateTensorWithDataAndDeleterAsOrtValue") else []
 
 
 def _wide_paths(function: str) -> "list[int]":
+    """Lists the positions of the parameters that are UTF-16 paths on Windows."""
     from flavorman._engines.shipped.onnxruntime_paths import WIDE_PATHS
 
     return WIDE_PATHS.get(function, [])
@@ -56,7 +58,7 @@ def version(engine: "Engine") -> str:
 
 
 def error(engine: "Engine", status: "Any") -> "str | None":
-    """`status` is the OrtStatus * that the call returned. It is released here."""
+    """Returns the message of the `OrtStatus *` that a call returned, and releases the status. NULL means success."""
     if not status:
         return None
     message = str(engine.ffi.string(_api(engine).GetErrorMessage(status)).decode(errors="replace"))
@@ -65,13 +67,15 @@ def error(engine: "Engine", status: "Any") -> "str | None":
 
 
 def start_device(engine: "Engine", gpu: int) -> None:
-    """Its CUDA provider is loaded, and checks the ordinal, when it is given as an option."""
+    """Adds the CUDA provider to a session's options, which loads the provider and checks the GPU's ordinal."""
     if engine.accelerator == "cuda":
         _environment_and_options(engine, gpu)
 
 
 def _made(engine: "Engine", kind: str, function: "Any", *arguments: "Any") -> "Any":
-    engine.check(function(*arguments, made := engine.ffi.new(f"{kind} **")))
+    """Calls a function whose last parameter receives a new object of type `kind`, and returns that object."""
+    made = engine.ffi.new(f"{kind} **")
+    engine.check(function(*arguments, made))
     return made[0]
 
 
@@ -88,12 +92,13 @@ def _environment_and_options(engine: "Engine", gpu: "int | None") -> "tuple[Any,
         cuda = _made(engine, "OrtCUDAProviderOptionsV2", api.CreateCUDAProviderOptions)
         check(api.UpdateCUDAProviderOptions(cuda, _texts(engine, "device_id"), _texts(engine, str(gpu)), 1))
         check(api.SessionOptionsAppendExecutionProvider_CUDA_V2(options, cuda))
-        # With this, a session that cannot put a node on the GPU fails, and does not move it.
+        # With this setting, a session fails if it cannot put a node on the GPU, and does not move the node to the CPU.
         check(api.AddSessionConfigEntry(options, b"session.disable_cpu_ep_fallback", b"1"))
     return environment, options
 
 
 def self_test(engine: "Engine", gpu: "int | None") -> None:
+    """Runs a small model, and checks its result."""
     ffi, api, model = engine.ffi, _api(engine), small_model()
     environment, options = _environment_and_options(engine, gpu)
     session = _made(engine, "OrtSession", api.CreateSessionFromArray, environment, model, len(model), options)

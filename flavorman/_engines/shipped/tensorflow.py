@@ -1,4 +1,4 @@
-"""TensorFlow."""
+"""Defines the hooks for TensorFlow."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,18 +21,21 @@ def version(engine: "Engine") -> str:
 
 
 def error(engine: "Engine", status: "Any") -> "str | None":
-    """`status` is the TF_Status * that the call was given."""
+    """Returns the message in the `TF_Status *` that a call was given, or None if the call succeeded."""
     failed = engine.lib.TF_GetCode(status)
     return str(engine.ffi.string(engine.lib.TF_Message(status)).decode(errors="replace")) if failed else None
 
 
 def _settings(verdict: "Compatibility", host: "Host") -> "dict[str, Setting]":
-    """TensorFlow would leave out a small GPU that has a larger one beside it, and number the rest anew."""
+    """Returns the variable that makes TensorFlow keep every GPU.
+
+    Left alone, it would drop a small GPU that has a larger one beside it, and renumber the rest.
+    """
     return {"TF_MIN_GPU_MULTIPROCESSOR_COUNT": ("1", None)} if len(verdict.devices) > 1 else {}
 
 
 def _inputs_without_const(function: str) -> "list[int]":
-    """Lists the parameters that a read-only array will do for."""
+    """Lists the positions of the parameters that are only read, although they are not declared const."""
     return [3] if function == "TF_NewTensor" else []
 
 
@@ -45,7 +48,10 @@ def _status_number(engine: "Engine", status: "Any") -> int:
 
 
 def start_device(engine: "Engine", gpu: int) -> None:
-    """Where it lacks a library or ignores the GPU, it only says so in its log, and has no such device."""
+    """Runs one operation on the GPU.
+
+    If TensorFlow lacks a library or ignores the GPU, it only says so in its log, and then has no such device.
+    """
     if engine.accelerator == "cuda":
         _run(engine, gpu, ["Softmax"])
 
@@ -56,6 +62,7 @@ def self_test(engine: "Engine", gpu: "int | None") -> None:
 
 
 def _run(engine: "Engine", gpu: "int | None", operations: list[str]) -> None:
+    """Runs these operations, and checks each result and the device that produced it."""
     ffi, lib = engine.ffi, engine.lib
     status = lib.TF_NewStatus()
 
@@ -66,8 +73,10 @@ def _run(engine: "Engine", gpu: "int | None", operations: list[str]) -> None:
 
     options = lib.TFE_NewContextOptions()
     if gpu is not None:
-        call(lib.TFE_ContextOptionsSetConfig, options, config := _config_for(gpu), len(config))
-    context, device = call(lib.TFE_NewContext, options), "device:CPU:0" if gpu is None else "device:GPU:0"
+        config = _config_for(gpu)
+        call(lib.TFE_ContextOptionsSetConfig, options, config, len(config))
+    context = call(lib.TFE_NewContext, options)
+    device = "device:CPU:0" if gpu is None else "device:GPU:0"
 
     def one_to_four(*shape: int) -> "Any":
         tensor = lib.TF_AllocateTensor(_FLOAT, shape, len(shape), 16)
@@ -82,7 +91,8 @@ def _run(engine: "Engine", gpu: "int | None", operations: list[str]) -> None:
         if name == "Conv2D":
             lib.TFE_OpSetAttrIntList(operation, b"strides", [1, 1, 1, 1], 4)
             lib.TFE_OpSetAttrString(operation, b"padding", b"VALID", 5)
-        call(lib.TFE_Execute, operation, result := ffi.new("TFE_TensorHandle **"), ffi.new("int *", 1))
+        result = ffi.new("TFE_TensorHandle **")
+        call(lib.TFE_Execute, operation, result, ffi.new("int *", 1))
         ran_on = ffi.string(call(lib.TFE_TensorHandleBackingDeviceName, result[0])).decode()
         data = ffi.cast("float *", lib.TF_TensorData(call(lib.TFE_TensorHandleResolve, result[0])))
         values = [round(value, 1) for value in data[0 : len(expected)]]
@@ -102,10 +112,10 @@ def _run(engine: "Engine", gpu: "int | None", operations: list[str]) -> None:
 
 
 def _config_for(gpu: int) -> bytes:
-    """A ConfigProto with allow_growth and visible_device_list.
+    """Returns a serialised ConfigProto that sets allow_growth, and makes only this GPU visible.
 
-    Left alone, TensorFlow takes nearly all of each GPU's memory, drops a small GPU that has a larger one beside it,
-    and numbers the rest anew. A GPU that is the only visible one is always kept, as GPU:0.
+    Left alone, TensorFlow takes nearly all of each GPU's memory, drops a small GPU that has a larger one beside it, and
+    renumbers the rest. A GPU that is the only visible one is always kept, as GPU:0.
     """
     ordinal = str(gpu).encode()
     gpu_options = bytes([4 << 3, 1, 5 << 3 | 2, len(ordinal)]) + ordinal

@@ -1,4 +1,4 @@
-"""XGBoost."""
+"""Defines the hooks for XGBoost."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,17 +15,21 @@ def version(engine: "Engine") -> str:
 
 
 def _inputs_without_const(function: str) -> "list[int]":
-    """Lists the parameters that a read-only array will do for."""
+    """Lists the positions of the parameters that are only read, although they are not declared const."""
     return [2, 3] if function == "XGBoosterBoostOneIter" else []
 
 
 def start_device(engine: "Engine", gpu: int) -> None:
-    """It has no call that lists its devices, and settles on one only as it trains."""
+    """Starts a GPU by running the self-test on it.
+
+    XGBoost has no call that lists its devices, and picks a device only when it trains.
+    """
     if engine.accelerator == "cuda":
         self_test(engine, gpu)
 
 
 def self_test(engine: "Engine", gpu: "int | None") -> None:
+    """Trains one small tree, and checks its predictions and the device that trained it."""
     ffi, lib, check = engine.ffi, engine.lib, engine.check
     data, booster = ffi.new("void **"), ffi.new("void **")
     check(lib.XGDMatrixCreateFromMat([0.0, 1.0] * 4, 8, 1, float("nan"), data))
@@ -44,7 +48,8 @@ def self_test(engine: "Engine", gpu: "int | None") -> None:
     if abs(result[0][0]) + abs(result[0][1] - 1) > 1e-3:
         raise RuntimeError(f"a tree that should predict 0 and 1 gave {result[0][0]} and {result[0][1]}")
     # XGBoost moves to the CPU with only a warning; its configuration shows where it ran.
-    check(lib.XGBoosterSaveJsonConfig(booster[0], length, config := ffi.new("char **")))
+    config = ffi.new("char **")
+    check(lib.XGBoosterSaveJsonConfig(booster[0], length, config))
     places = (f'"device":"cuda:{gpu}"', f'"gpu_id":"{gpu}"')
     if gpu is not None and not any(place in ffi.string(config[0]).decode() for place in places):
         raise RuntimeError(f"it was asked for GPU {gpu}, and trained on the CPU")

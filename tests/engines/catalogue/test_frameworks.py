@@ -1,4 +1,4 @@
-"""A package that brings its own engine through an entry point; and the doctor, which runs its self-test."""
+"""Tests a package that brings its own engine through an entry point, and the doctor, which runs its self-test."""
 
 import shutil
 

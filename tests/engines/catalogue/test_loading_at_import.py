@@ -1,4 +1,4 @@
-"""A package whose `__init__` calls `load`, as most frameworks' do."""
+"""Tests a package whose `__init__` calls `load`, as the `__init__` of most frameworks does."""
 
 import pytest
 
@@ -41,7 +41,7 @@ def test_commands_do_not_run_the_package(machine, shop, frame):
     for words in COMMANDS:
         machine.run(*words)
     assert machine.entries() == []
-    assert machine.json("load", "acme")["flavor"] == "cpu"  # whose trial runs the hooks
+    assert machine.json("load", "acme")["flavor"] == "cpu"  # the trial runs the hooks
     assert machine.value("show(flavorman.load('acme').check(0))") is None
     assert not marker.exists()
     assert machine.value("import frame; show(frame.engine.flavor)") == "cpu"

@@ -1,4 +1,4 @@
-"""A lock is whole by itself, and serves on a machine other than the one that made it."""
+"""A lock is self-contained, and works on a machine other than the one that made it."""
 
 import os
 import shutil

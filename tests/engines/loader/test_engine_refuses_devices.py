@@ -1,4 +1,4 @@
-"""The engine has the last word on each device, through its `start_device` hook."""
+"""The engine's `start_device` hook decides whether each device is used."""
 
 import pytest
 from support.gpus import posing_vulkan, several_vulkan_drivers

@@ -8,7 +8,7 @@ from make import ACME
 from support.machine import codes, squeezed, warning
 from support.starts import Start
 
-LONGEST = "show(flavorman.load('acme').lib.ACME_LONGEST)"  # which only the header has
+LONGEST = "show(flavorman.load('acme').lib.ACME_LONGEST)"  # only the header defines this constant
 
 
 def api_of(manifest):

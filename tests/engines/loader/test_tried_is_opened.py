@@ -71,7 +71,7 @@ def test_files_are_read_again_only_after_a_write_or_a_copy(machine, cached, tmp_
     assert [verifications(machine), verifications(machine)] == [1, 0]
     shared = {"FLAVORMAN_SHARED_CACHE": shutil.copytree(machine.cache, tmp_path / "copy")}
     shutil.rmtree(machine.cache / "v1/entries")
-    assert [verifications(machine, **shared), verifications(machine, **shared)] == [2, 0]  # with its bindings
+    assert [verifications(machine, **shared), verifications(machine, **shared)] == [2, 0]  # the build and its bindings
 
 
 def test_a_large_library_of_the_machine_that_was_patched_in_place(machine, shop):

@@ -196,7 +196,7 @@ def test_the_work_grows_in_step_with_the_manifest(shop, host):
         profile.runcall(flavorman.resolve, "acme", host=host, manifest=shop.manifest)
         return sum(entry.callcount for entry in profile.getstats())
 
-    calls(1)  # for the imports
+    calls(1)  # the first call also does the imports
     assert calls(200) < 10.5 * calls(20)
 
 

@@ -1,4 +1,7 @@
-"""CUDA libraries: fetched or the host's, and preloaded. Small compiled libraries carry NVIDIA's sonames."""
+"""Tests how CUDA libraries are fetched or found on the host, and preloaded.
+
+Small compiled libraries with NVIDIA's sonames stand in for the real ones.
+"""
 
 import os
 import shutil

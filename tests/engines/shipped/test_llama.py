@@ -1,4 +1,4 @@
-"""The real llama.cpp from conda-forge, on the CPU and on lavapipe."""
+"""Tests the real llama.cpp from conda-forge, on the CPU and on lavapipe."""
 
 import os
 import platform

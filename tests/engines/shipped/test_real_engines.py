@@ -1,4 +1,4 @@
-"""The engines' published CPU builds, which pip fetches into a cache that these tests share."""
+"""Tests the engines' published CPU builds, which pip fetches into a cache that these tests share."""
 
 import os
 import sys
