@@ -1,4 +1,4 @@
-"""Parses C in a child process, since a header can take any amount of time and memory, and the parser is slow to import."""
+"""Parses C in a child process, since a header can take any time and memory, and the parser is slow to import."""
 
 import os
 from collections.abc import Callable, Sequence

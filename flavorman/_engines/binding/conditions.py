@@ -1,4 +1,7 @@
-"""Evaluates the conditions of #if. pcpp's own evaluator is not used, since it takes UINTPTR_MAX for a negative number."""
+"""Evaluates the conditions of #if.
+
+pcpp's own evaluator is not used, since it takes UINTPTR_MAX for a negative number.
+"""
 
 import re
 from functools import cache

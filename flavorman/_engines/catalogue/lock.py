@@ -53,7 +53,7 @@ class Lock:
         return name in self._tables
 
     def headers(self, name: str) -> dict[str, str]:
-        """Returns the text, by path, of the headers that were copied into the lock from beside the engine's manifest."""
+        """Returns the text, by path, of the headers that the lock copied from beside the engine's manifest."""
         table = self._tables[name].table("headers") if name in self._tables else None
         if not table:
             return {}

@@ -19,7 +19,7 @@ def is_source_tree(folder: str) -> bool:
 
 
 def build_folders_in(folder: str) -> list[str]:
-    """Lists CMake's build folders in a source tree, whatever they are called, such as `build-cuda` or `out/build/x64`."""
+    """Lists CMake's build folders in a source tree, under any name, such as `build-cuda` or `out/build/x64`."""
     if not is_source_tree(folder):
         return [folder] if recorded.is_file(os.path.join(folder, _CMAKE_CACHE)) else []
     patterns = (_CMAKE_CACHE, f"*/{_CMAKE_CACHE}", f"build/*/{_CMAKE_CACHE}", f"out/build/*/{_CMAKE_CACHE}")

@@ -1,4 +1,7 @@
-"""Runs a trial: loads a library in a child process first, since a bad one can kill the process and cannot be unloaded."""
+"""Runs a trial, which loads a library in a child process before the caller does.
+
+A bad library can kill the process that loads it, and cannot be unloaded.
+"""
 
 import os
 import time

@@ -73,7 +73,7 @@ class Mirror:
         save_file(os.path.join(self.folder, MIRROR_INDEX), listing)
 
     def _put(self, artifact: Artifact, download: str) -> None:
-        """Stores a download under its own name if that is free or holds a damaged copy, and otherwise under its hash."""
+        """Stores a download under its own name if that is free or holds a damaged copy, or else under its hash."""
         named = os.path.join(self.folder, artifact.file)
         if self._is_a_damaged_copy(artifact):
             aside = path_by_hash(replace(artifact, sha256=sha256_of_file(named)))

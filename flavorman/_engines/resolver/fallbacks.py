@@ -53,7 +53,7 @@ def expects_a_gpu(outcome: RankedBuilds) -> bool:
 
 
 def gpu_warnings(label: str, verdict: Compatibility, outcome: RankedBuilds) -> list[FallbackWarning]:
-    """Lists the warnings for a build that runs on a GPU, such as for idle cards or code that the driver must compile."""
+    """Lists the warnings for a build that runs on a GPU, such as for idle cards or for JIT compilation."""
     assert verdict.gpu_code
     found, host, is_forced = [], outcome.host, bool(outcome.request.flavor)
     # By forcing a flavor, the user accepts that other makers' cards stay idle.

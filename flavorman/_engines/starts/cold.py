@@ -160,7 +160,7 @@ def _is_unchanged(at_launch: "ProcessView", seen: recorded.Observations) -> bool
 
 
 def _has_loaded_more(planned: Planned, seen: recorded.Observations, before: list[str], now: list[str]) -> bool:
-    """Returns whether the process has since loaded a library that affects the choice and that the trial did not have."""
+    """Returns whether the process has since loaded a library that affects the choice and was not in the trial."""
     new = [path for path in now if path not in before and path not in planned.mapped_by_trial]
     return bool(stamping.watched_libraries(recorded.by_kind(seen.watches), new))
 

@@ -1,3 +1,5 @@
+"""Tests binding an engine's headers and declarations with no compiler."""
+
 import random
 import shutil
 import time

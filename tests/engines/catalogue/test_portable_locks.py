@@ -18,7 +18,7 @@ def engine_in(lock):
 
 @pytest.fixture
 def beside(shop):
-    """The header lies beside the manifest, and includes others: one of them only on Windows."""
+    """Publishes a build whose header is beside the manifest and includes others, one of them only on Windows."""
     shop.build(archive=shop.pack("acme.zip", {"lib/libacme.so": shop.engine()}))
     includes = '#include "parts/twice.h"\n#ifdef _WIN32\n#include "windows_only.h"\n#endif\n'
     files = {

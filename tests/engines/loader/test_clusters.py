@@ -1,3 +1,5 @@
+"""Tests loading on a cluster's nodes, which may have no network or no writable folder."""
+
 import os
 import shlex
 

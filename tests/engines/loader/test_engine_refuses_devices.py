@@ -144,7 +144,7 @@ def test_a_frameworks_own_tests_still_get_their_simulated_gpu(machine, driver, f
 
 
 def test_the_device_is_started_beside_the_libraries_that_the_caller_holds(machine, shop, fates, tmp_path):
-    """Only as it starts a device does the engine open libhelper, of which the caller may hold an older copy."""
+    """The engine opens libhelper only when it starts a device, and the caller may hold an older copy."""
     new, old = (shop.library("libhelper.so.1", f"int {name};") for name in ("new_function", "old_function"))
     plugin = shop.library(
         "libplugin.so", "extern int new_function; int *used = &new_function;", [new], [f"-Wl,-rpath,{new.parent}"]

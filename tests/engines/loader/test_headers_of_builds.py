@@ -142,7 +142,7 @@ def test_a_download_that_fails_is_tried_again(machine, shop, server):
 
 @pytest.fixture
 def checkout(shop, tmp_path):
-    """A source tree laid out as llama.cpp's is: its header includes that of a part of it."""
+    """Makes a source tree that is laid out like llama.cpp's: its header includes a subproject's header."""
     shop.build()
     tree = tmp_path / "check out"
     (tree / "part/include").mkdir(parents=True), (tree / "include").mkdir()

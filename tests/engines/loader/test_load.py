@@ -1,3 +1,5 @@
+"""Tests `flavorman.load` from end to end."""
+
 import json
 import sys
 

@@ -1,3 +1,5 @@
+"""Tests custom builds, which <ENGINE>_LIBRARY_PATH or LIBRARY_PATH leads to."""
+
 import shutil
 
 import pytest

@@ -34,7 +34,7 @@ def numbered(shop, soname, number, source="", **options):
 
 
 def install(library, folder, version=None):
-    """Copies it as a package would, with its version in the file's name."""
+    """Copies a library as a package would, with its version in the file's name."""
     folder.mkdir(parents=True, exist_ok=True)
     file = f"{library.name.partition('.so')[0]}.so.{version}" if version else library.name
     shutil.copy(library, folder / file)

@@ -107,7 +107,7 @@ def test_so_too_from_a_cache_that_cannot_be_written(machine, runtime_without_a_l
 
 
 def test_a_library_that_only_flavormans_own_python_finds(machine, shop, tmp_path):
-    """As conda's Python finds its own libgomp, which no other program does."""
+    """This imitates conda's Python, which finds its own libgomp where no other program does."""
     dependency = shop.library("libdep.so.1")
     shop.build(links=[dependency], needs=["libdep.so.1"])
     start = (

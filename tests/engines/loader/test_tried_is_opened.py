@@ -93,7 +93,7 @@ def test_a_locks_header_that_was_changed_in_the_cache_is_restored(machine, shop)
 
 
 def replacing(path, new, then=""):
-    """C that does, while it is being tried, what a build that is still running would."""
+    """Returns C that replaces a file during the trial, as a compiler that is still running would."""
     return at_load(f'rename("{new}", "{path}"); {then}')
 
 

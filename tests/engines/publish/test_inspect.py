@@ -1,3 +1,5 @@
+"""Tests reading a library's requirements and GPU code from its bytes."""
+
 import os
 import shutil
 import struct

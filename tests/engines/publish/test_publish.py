@@ -1,3 +1,5 @@
+"""Tests writing and checking manifests."""
+
 import pytest
 import tomlkit
 from make import publish_acme

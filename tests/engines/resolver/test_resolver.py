@@ -1,3 +1,5 @@
+"""Tests which build is chosen for a machine, and the reasons that are given for the others."""
+
 import cProfile
 import json
 from dataclasses import replace

@@ -1,3 +1,5 @@
+"""Tests properties of the resolver that must hold for any manifest and any machine."""
+
 from dataclasses import replace
 
 from hypothesis import given, settings

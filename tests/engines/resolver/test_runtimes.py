@@ -68,7 +68,7 @@ def test_the_parts_of_a_hosts_cudnn_are_preloaded_where_it_could_not_find_them(m
 
 
 def test_parts_of_cudnn_that_it_finds_but_that_cannot_find_each_other(machine, shop, libraries):
-    """As in NVIDIA's archive of 8.9, where only the front library has a search path."""
+    """This imitates NVIDIA's archive of cuDNN 8.9, in which only the main library has a search path."""
     lib = host_cudnn(machine, shop, "")
     front = shop.library(
         "libcudnn.so.9", "int dnn(void) { return 1; }", flags=["-Wl,--enable-new-dtags,-rpath,$ORIGIN"]
