@@ -43,22 +43,22 @@ class EngineReport:
     is_judged: bool = False  # whether `devices` is known
 
 
-def examine_engine(situation: LoadContext, run_it: bool) -> tuple[EngineReport, list[DoctorFinding]]:
+def examine_engine(context: LoadContext, run_it: bool) -> tuple[EngineReport, list[DoctorFinding]]:
     """Returns the report and the findings for one engine. With `run_it`, the build is also fetched and tested."""
     if run_it:
-        selection = select(situation, AttemptDepth.TRY, Fetcher(Cache(), stderr.own_display()))
-        warnings = plan_of(selection)["warnings"]
-    elif _was_never_built_for_this_platform(situation):  # nobody asked for this engine, so that is not a problem
-        return EngineReport(situation.name, reason="it has no build for this platform"), []
+        search = select(context, AttemptDepth.TRY, Fetcher(Cache(), stderr.own_display()))
+        warnings = plan_of(search)["warnings"]
+    elif _was_never_built_for_this_platform(context):  # nobody asked for this engine, so that is not a problem
+        return EngineReport(context.name, reason="it has no build for this platform"), []
     else:
-        selection = select(situation, AttemptDepth.JUDGE)
-        warnings = [(warning._code, warning.message) for warning in selection.warnings]
+        search = select(context, AttemptDepth.JUDGE)
+        warnings = [(warning._code, warning.message) for warning in search.warnings]
 
-    report, findings = _report_of(selection), []
-    if selection.attempt and selection.attempt.tried:
-        findings += _test_on_gpus(report, selection.attempt.tried)
-    has_gpus, flavor = bool(situation.outcome.cards or without_a_driver(situation.outcome)), situation.request.flavor
-    if flavor and has_gpus and not report.devices and not selection.found:
+    report, findings = _report_of(search), []
+    if search.attempt and search.attempt.tried:
+        findings += _test_on_gpus(report, search.attempt.tried)
+    has_gpus, flavor = bool(context.outcome.cards or without_a_driver(context.outcome)), context.request.flavor
+    if flavor and has_gpus and not report.devices and not search.found:
         message = (
             f"{flavor.set_by} forces the flavor {flavor.value}, which leaves the GPU idle. Drop it to use the GPU."
         )
@@ -69,56 +69,54 @@ def examine_engine(situation: LoadContext, run_it: bool) -> tuple[EngineReport, 
     return report, findings
 
 
-def forecast_for(situation: LoadContext) -> EngineReport:
+def forecast_for(context: LoadContext) -> EngineReport:
     """Reports which build an engine that nobody uses here would get. Nothing about such an engine is a problem."""
-    if situation.outcome.ranked:
-        return _report_of(select(situation, AttemptDepth.JUDGE))
-    if situation.outcome.with_a_network:
-        return EngineReport(situation.name, reason="no cache or mirror here has a build that can run")
-    is_foreign = _was_never_built_for_this_platform(situation)
-    return EngineReport(
-        situation.name, reason="it has no build for this platform" if is_foreign else "none can run here"
-    )
+    if context.outcome.ranked:
+        return _report_of(select(context, AttemptDepth.JUDGE))
+    if context.outcome.with_a_network:
+        return EngineReport(context.name, reason="no cache or mirror here has a build that can run")
+    is_foreign = _was_never_built_for_this_platform(context)
+    return EngineReport(context.name, reason="it has no build for this platform" if is_foreign else "none can run here")
 
 
-def _was_never_built_for_this_platform(situation: LoadContext) -> bool:
-    outcome = situation.outcome
-    if outcome.ranked or situation.request.override or outcome.manifest.future_builds:
+def _was_never_built_for_this_platform(context: LoadContext) -> bool:
+    ranked_builds = context.outcome
+    if ranked_builds.ranked or context.request.override or ranked_builds.manifest.future_builds:
         return False
     return all(
-        any(incompatibility.code == "platform" for incompatibility in verdict.incompatibilities)
-        for verdict in outcome.rejected
+        any(incompatibility.code == "platform" for incompatibility in judged.incompatibilities)
+        for judged in ranked_builds.rejected
     )
 
 
-def _report_of(selection: OriginSearch) -> EngineReport:
-    name, attempt = selection.situation.name, selection.attempt
+def _report_of(search: OriginSearch) -> EngineReport:
+    name, attempt = search.context.name, search.attempt
     accelerator = attempt.summary["accelerator"] if attempt else "cpu"
     devices = attempt.summary["devices"] if attempt else []
-    if not attempt or (selection.found and not attempt.tried):
-        reason = f"{selection.source} names it; `flavorman doctor {name}` tests it"
-        return EngineReport(name, CUSTOM, accelerator, devices, reason, selection.found, is_judged=bool(attempt))
-    reason = f"{selection.source} names it" if selection.found else _reason(selection.situation, accelerator, devices)
+    if not attempt or (search.found and not attempt.tried):
+        reason = f"{search.source} names it; `flavorman doctor {name}` tests it"
+        return EngineReport(name, CUSTOM, accelerator, devices, reason, search.found, is_judged=bool(attempt))
+    reason = f"{search.source} names it" if search.found else _reason(search.context, accelerator, devices)
     choice = f"{attempt.summary['version']} {attempt.summary['flavor']}"
     return EngineReport(name, choice, accelerator, devices, reason, attempt.path, is_judged=True)
 
 
-def _reason(situation: LoadContext, accelerator: str, indexes: list[int]) -> str:
+def _reason(context: LoadContext, accelerator: str, indexes: list[int]) -> str:
     """Returns a phrase that says why this build was chosen."""
-    flavor = situation.request.flavor
+    flavor = context.request.flavor
     if flavor:
         return f"{flavor.set_by} forces {flavor.value}"
     if indexes:
         targets = dict.fromkeys(
-            target_of(each) for each in devices_of(situation.host, accelerator) if each.index in indexes
+            target_of(each) for each in devices_of(context.host, accelerator) if each.index in indexes
         )
         return f"the best build with code for {words.join(targets)}"
-    if situation.outcome.cards:
+    if context.outcome.cards:
         return "no build can use the GPU"
-    if idle := without_a_driver(situation.outcome):
+    if idle := without_a_driver(context.outcome):
         return f"{words.join(idle)} has no driver that it can use"
-    if others := registry.devices(situation.host):
-        only = words.join(accelerator.title for accelerator in situation.outcome.accelerators)
+    if others := registry.devices(context.host):
+        only = words.join(accelerator.title for accelerator in context.outcome.accelerators)
         return f"its GPU builds are for {only}, which cannot drive {words.join(others)}"
     return "no GPU can be used"
 
@@ -128,7 +126,7 @@ def _test_on_gpus(report: EngineReport, tried: TrialResult) -> list[DoctorFindin
     report.tests, findings = {"cpu": "passed"}, []
     for gpu in report.devices:
         try:
-            has_self_test = run_trial(tried.order._replace(gpu=gpu)).has_self_test
+            has_self_test = run_trial(tried.task._replace(gpu=gpu)).has_self_test
         except TrialFailed as error:
             fix = "Check that the GPU is free and healthy, or try another build with --flavor."
             findings.append(problem("gpu-test-failed", f"{report.engine} does not work on GPU {gpu}. {error} {fix}"))

@@ -54,17 +54,20 @@ def examine(names: list[str], flags: Options, run_them: bool, python: str | None
     """
     are_named, environment = bool(names), environment_for_a_command(python)
     names, process = names or engine_names(), this_process()
-    offers: dict[str, tuple[Request, KnownEngine]] = {}
+    requests_and_engines: dict[str, tuple[Request, KnownEngine]] = {}
     errors: dict[str, FlavormanError] = {}
     for name in names:
         try:
             request = request_for(name, NO_OPTIONS, flags)
-            offers[name] = request, offer_for(request, registration_of(name, process.import_folders), download=run_them)
+            requests_and_engines[name] = (
+                request,
+                offer_for(request, registration_of(name, process.import_folders), download=run_them),
+            )
         except FlavormanError as error:
             errors[name] = error
     if not are_named:
         names = [name for name in names if name not in errors or errors[name].code != "not-locked"]
-    detection = detect_for([offer for _, offer in offers.values()], process)
+    detection = detect_for([known_engine for _, known_engine in requests_and_engines.values()], process)
 
     about = {"executable": environment.executable, "version": environment.version, "flavorman": __version__}
     report = DoctorReport(detection.host, about, variables_to_show(names))
@@ -80,12 +83,12 @@ def examine(names: list[str], flags: Options, run_them: bool, python: str | None
         try:
             if name in errors:
                 raise errors[name]
-            situation = situation_of(*offers[name], process, detection, holdings)
-            if not are_named and not _is_in_use(situation):
-                report.engines[-1] = forecast_for(situation)
+            context = situation_of(*requests_and_engines[name], process, detection, holdings)
+            if not are_named and not _is_in_use(context):
+                report.engines[-1] = forecast_for(context)
                 continue
-            report.findings += [*shadows.other_copies(situation), *shadows.shadowed_libraries(situation)]
-            report.engines[-1], findings = examine_engine(situation, run_them)
+            report.findings += [*shadows.other_copies(context), *shadows.shadowed_libraries(context)]
+            report.engines[-1], findings = examine_engine(context, run_them)
             report.findings += findings
         except FlavormanError as error:
             report.findings.append(problem(error._code, error.message))
@@ -111,13 +114,13 @@ def _about_integrated_gpus(host: Host) -> list[DoctorFinding]:
     return [note("gpu-idle", f"{device} is integrated. {UseLesserDevice('integrated', device.api)}") for device in idle]
 
 
-def _is_in_use(situation: LoadContext) -> bool:
+def _is_in_use(context: LoadContext) -> bool:
     """Returns whether an engine seems to be used here: it is configured, is not a shipped one, or is in the cache.
 
     An installed Python package of the engine does not count, since that is checked and reported separately.
     """
-    request, manifest, cache = situation.request, situation.offer.manifest, Cache()
-    is_asked_for = request.override or request.flavor or request.bounds or request.gpu_required_by
+    request, manifest, cache = context.request, context.offer.manifest, Cache()
+    is_asked_for = request.override or request.flavor or request.version_limits or request.gpu_required_by
     is_shipped = os.path.dirname(manifest.path) == SHIPPED
     return bool(is_asked_for or not is_shipped or any(cache.find(id_of(build)) for build in manifest.builds))
 

@@ -26,10 +26,10 @@ _SITE_FOLDERS = (
 )
 
 
-def other_copies(situation: LoadContext) -> Iterator[DoctorFinding]:
+def other_copies(context: LoadContext) -> Iterator[DoctorFinding]:
     """Yields a note for each stray copy of an engine, and for a module in the working folder that hides its package."""
-    name, manifest, here = situation.name, situation.offer.manifest, system.working_folder()
-    own_sites = [folder for folder in situation.process.import_folders if folder != here and os.path.isdir(folder)]
+    name, manifest, here = context.name, context.offer.manifest, system.working_folder()
+    own_sites = [folder for folder in context.process.import_folders if folder != here and os.path.isdir(folder)]
     places = [
         *((find_in_entries([folder], manifest), _IN_ANOTHER_PYTHON) for folder in _other_site_folders()),
         *((find_directly_in([folder], manifest), "on the loader path") for folder in _loaders_folders()),
@@ -38,30 +38,30 @@ def other_copies(situation: LoadContext) -> Iterator[DoctorFinding]:
     # This Python's own package is not a stray copy, and is checked and reported separately.
     seen = {os.path.realpath(path) for folder in own_sites if (path := find_in_entries([folder], manifest))}
     for path, where in places:
-        if path and os.path.realpath(path) not in seen and not is_under(path, situation.request.override):
+        if path and os.path.realpath(path) not in seen and not is_under(path, context.request.override):
             seen.add(os.path.realpath(path))
             if where == _IN_ANOTHER_PYTHON:
                 fix = "`flavorman check --python EXE` tells whether that Python's packages can use the GPU."
             else:
                 fix = f"A program may get that one, unless it uses flavorman or is started by `flavorman run {name}`."
-            kind = _kind_of(path, situation.offer.registration.plugins)
+            kind = _kind_of(path, context.offer.registration.plugins)
             yield note("other-copy", f"Another copy of {name}, {kind}, is {where}: {path}. {fix}")
     for package in (os.path.join(here, name + ending) for ending in (".py", f"{os.sep}__init__.py") if here):
         if os.path.isfile(package):
             yield note("other-copy", f"{package} hides any installed {name} from programs started here. Rename it.")
 
 
-def shadowed_libraries(situation: LoadContext) -> Iterator[DoctorFinding]:
+def shadowed_libraries(context: LoadContext) -> Iterator[DoctorFinding]:
     """Yields notes about libraries on the loader path that flavorman supplies to the engine from elsewhere."""
-    best = next(iter(situation.outcome.ranked), None)
+    best = next(iter(context.outcome.ranked), None)
     providers = best.supply.providers if best else {}
     on_path = set(map(os.path.realpath, _loaders_folders()))
     rivals: dict[str, list[str]] = {}
-    for copy in situation.host.libraries:
+    for copy in context.host.libraries:
         if providers.get(copy.soname, copy) != copy and os.path.dirname(copy.path) in on_path:
             rivals.setdefault(registry.installation(copy.soname, copy.path), []).append(copy.soname)
     for place, sonames in rivals.items():
-        name = situation.name
+        name = context.name
         yield note(
             "other-cuda-copy",
             f"{', '.join(sonames)} under {place} is not the copy that {name} gets, but the loader finds it, and the "

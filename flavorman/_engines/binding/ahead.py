@@ -11,12 +11,12 @@ from flavorman._ground.store.archives.selection import selection_of
 from flavorman._ground.store.cache.cache import Cache
 from flavorman._ground.store.faults import Unavailable
 
-_WORTH_IT = 64 << 20
+_SMALLEST_WORTHWHILE_SIZE = 64 << 20
 
 
 def bind_ahead(engine: str, cache: Cache, build: Artifact, archive: str) -> None:
     """Unpacks only the headers of a large wheel or zip file, and puts their bindings in the cache."""
-    if not isinstance(build, Build) or build.size < _WORTH_IT or not archive.endswith((".whl", ".zip")):
+    if not isinstance(build, Build) or build.size < _SMALLEST_WORTHWHILE_SIZE or not archive.endswith((".whl", ".zip")):
         return
     from flavorman._ground.store.archives.unpack import unpack
 

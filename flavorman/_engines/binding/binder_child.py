@@ -20,11 +20,11 @@ class BindFailed(NamedTuple):
     cause: str
 
 
-def main(order: BindTask, send: Callable[[BoundApi | BindFailed], None]) -> None:
+def main(task: BindTask, send: Callable[[BoundApi | BindFailed], None]) -> None:
     os.chdir(os.path.abspath(os.sep))  # the preprocessor fails in a working folder that has been deleted
     from flavorman._engines.binding.compile import compile_c
 
     try:
-        send(compile_c(order.declarations, order.headers, order.extra, order.include_folders))
+        send(compile_c(task.declarations, task.headers, task.extra, task.include_folders))
     except ValueError as error:
         send(BindFailed(str(error)))

@@ -16,7 +16,7 @@ from flavorman._ground.store.cache.cache import Cache
 from flavorman._ground.store.cache.entry import Entry
 from flavorman._ground.store.cache.own_entries import publish_files
 
-_RECIPE = 3  # increase this number whenever the same C would give different tables
+_TABLES_VERSION = 3  # increase this number whenever the same C would give different tables
 _FILE = "tables.txt"
 _MOST_CAUSES = 5
 
@@ -57,7 +57,7 @@ def bindings_for(engine: str, source: CSource, cache: Cache, extra: str = "") ->
         recorded.stamp_after_reading(bound.looked_at, since)
         return Bindings(bound, None)
 
-    digest = hashlib.sha256(ascii((_RECIPE, source.declarations, extra)).encode())
+    digest = hashlib.sha256(ascii((_TABLES_VERSION, source.declarations, extra)).encode())
     for header in source.headers:
         from flavorman._engines.binding import target
 
@@ -71,10 +71,10 @@ def bindings_for(engine: str, source: CSource, cache: Cache, extra: str = "") ->
 
     log.info("binding the C API of %s", engine)
     bound = compile_in_child(source.declarations, source.headers, extra)._replace(looked_at=[])
-    return Bindings(bound, _kept(bound, engine, cache, entry_id))
+    return Bindings(bound, _save_in_cache(bound, engine, cache, entry_id))
 
 
-def _kept(bound: BoundApi, engine: str, cache: Cache, entry_id: str) -> Entry | None:
+def _save_in_cache(bound: BoundApi, engine: str, cache: Cache, entry_id: str) -> Entry | None:
     """Saves bindings in the cache, and returns the entry, or None if they cannot be saved."""
     files, about = {_FILE: ascii(tuple(bound)).encode()}, {"kind": "bindings", "engine": engine}
     try:

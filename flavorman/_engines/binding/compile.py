@@ -28,8 +28,8 @@ def compile_c(declarations: str, headers: list[str], extra: str, include_folders
         from flavorman._engines.binding.headers import declare_headers
 
         ffi = cffi.FFI()
-        reading = declare_headers(ffi, headers, extra, "" if headers else declarations, include_folders)
-        return BoundApi(_tables_of(ffi), reading.signatures, reading.unbound, reading.doubts, reading.looked_at)
+        declared = declare_headers(ffi, headers, extra, "" if headers else declarations, include_folders)
+        return BoundApi(_tables_of(ffi), declared.signatures, declared.unbound, declared.doubts, declared.looked_at)
     except Exception as error:  # cffi's and pycparser's errors have no common base class
         raise ValueError(" ".join(str(error).split()) or type(error).__name__) from None
 

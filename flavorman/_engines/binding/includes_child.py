@@ -9,5 +9,5 @@ def main(headers: list[str], send: Callable[[list[str]], None]) -> None:
     from flavorman._engines.binding import target
     from flavorman._engines.binding.preprocessor import Preprocessor
 
-    readings = [Preprocessor(headers, macros=macros) for macros in target.macros_of_each_platform()]
-    send(sorted({path for reading in readings for path in reading.looked_at if os.path.isfile(path)}))
+    preprocessors = [Preprocessor(headers, macros=macros) for macros in target.macros_of_each_platform()]
+    send(sorted({path for preprocessor in preprocessors for path in preprocessor.looked_at if os.path.isfile(path)}))

@@ -76,16 +76,16 @@ class Parser(SignatureParser):
             return Integer(0, 8, target.CHAR_IS_SIGNED) if name == "char" else Integer(0, 1, False)
         if not (kind.is_integer_type() or isinstance(kind, model.EnumType)):
             raise ValueError("it is no integer")
-        built = self._built(kind)
+        built = self._backend_type(kind)
         return Integer(0, 8 * self._ffi.sizeof(built), int(self._ffi.cast(built, -1)) < 0)
 
     def size_and_alignment(self, node: Any) -> tuple[int, int]:
         kind, _ = self._get_type_and_quals(node)
         if not _is_complete(kind):
             raise ValueError("its size is unknown")
-        return self._ffi.sizeof(self._built(kind)), self._ffi.alignof(self._built(kind))
+        return self._ffi.sizeof(self._backend_type(kind)), self._ffi.alignof(self._backend_type(kind))
 
-    def _built(self, kind: Any) -> Any:
+    def _backend_type(self, kind: Any) -> Any:
         """Returns the backend's type for one of the parser's types."""
         with self._ffi._lock:
             while self._recomplete:  # structs that were still opaque when a size was last computed
@@ -158,7 +158,7 @@ class Parser(SignatureParser):
     def _alignment_of(self, kind: Any) -> int:
         while isinstance(kind, model.ArrayType):
             kind = kind.item
-        return int(self._ffi.alignof("void *" if isinstance(kind, model.PointerType) else self._built(kind)))
+        return int(self._ffi.alignof("void *" if isinstance(kind, model.PointerType) else self._backend_type(kind)))
 
 
 def _is_complete(kind: Any, may_be_open: bool = False) -> bool:

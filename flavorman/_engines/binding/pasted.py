@@ -23,8 +23,8 @@ def statements_of_pasted(text: str, preprocessor: Preprocessor, parser: Parser) 
         for position, token in enumerate(statement.tokens):
             depth += (token == "(") - (token == ")")
             is_a_name = statement.tokens[position + 1 : position + 2] in (["("], ["["], ["="])
-            is_a_mark = _LIKE_A_MACRO.fullmatch(token) and not (parser.is_type(token) or token in own_types)
-            if depth or is_a_name or not is_a_mark or not _stands_beside_a_type(statement.tokens, position):
+            is_a_decoration = _LIKE_A_MACRO.fullmatch(token) and not (parser.is_type(token) or token in own_types)
+            if depth or is_a_name or not is_a_decoration or not _stands_beside_a_type(statement.tokens, position):
                 kept.append(token)
         statement.tokens = kept
     return statements

@@ -85,12 +85,12 @@ class _Writer:
 
     def method(self, name: str, ctype: Any) -> str:
         self.functions.add(name)
-        parameters = [f"arg{number}: {self._taken(each)}" for number, each in enumerate(ctype.args, 1)]
+        parameters = [f"arg{number}: {self._parameter_type(each)}" for number, each in enumerate(ctype.args, 1)]
         parameters = ["self", *parameters, "/", *(["*more: Any"] if ctype.ellipsis else [])]
         signature = f"{ctype.result.cname} {name}({', '.join(each.cname for each in ctype.args)})"
-        return f'    def {name}({", ".join(parameters)}) -> {self._returned(ctype.result)}: "{signature}"'
+        return f'    def {name}({", ".join(parameters)}) -> {self._result_type(ctype.result)}: "{signature}"'
 
-    def _taken(self, ctype: Any) -> str:
+    def _parameter_type(self, ctype: Any) -> str:
         """Returns the Python type for a parameter. A pointer is `Any`, since cffi accepts many things for one."""
         if ctype.kind not in ("primitive", "enum") or ctype.cname in ("char", "wchar_t", "long double"):
             return "Any"
@@ -98,14 +98,14 @@ class _Writer:
             return "float"
         return "Any" if "complex" in ctype.cname.lower() else "int"
 
-    def _returned(self, ctype: Any) -> str:
+    def _result_type(self, ctype: Any) -> str:
         """Returns the Python type for a result. A pointer to a struct of function pointers gets a class of its own."""
         if ctype.kind == "void":
             return "None"
         is_a_struct = ctype.kind == "pointer" and ctype.item.kind == "struct" and has_size(ctype.item, self._ffi)
         fields = ctype.item.fields if is_a_struct else None
         if not fields or any(field.type.kind != "function" for _, field in fields):
-            return self._taken(ctype)
+            return self._parameter_type(ctype)
         name: str = ctype.item.cname.removeprefix("struct ") + "Table"
         if not name.isidentifier():
             return "Any"

@@ -31,7 +31,7 @@ class Function:
         self._ctype = ctype = ffi.typeof(self._pointer)
         signature = find_signature(binding["signatures"], key, len(ctype.args))
 
-        self._as_they_are = {int, float, bool, ffi.CData, type(ffi.new("int *"))}
+        self._passthrough_types = {int, float, bool, ffi.CData, type(ffi.new("int *"))}
         self._lengths_of_texts = _lengths_of_texts(ctype, signature, ffi)
 
         self._checker = StatusChecker(engine)
@@ -69,7 +69,7 @@ class Function:
         for position, parameter in enumerate(parameters):
             value = arguments[position]
             kind = type(value)
-            if kind in self._as_they_are:
+            if kind in self._passthrough_types:
                 continue
             if kind is str and parameter.takes_text_as_it_is and value.isascii() and "\0" not in value:
                 values[position] = value.encode()

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 # The arena holds the values of OUT first, then copies of other arguments. The rest of it is unused.
-_OUTPUTS_END, _COPIES_END, _ROOM_SIZE = 1 << 16, 1 << 20, 64 << 20
+_OUTPUTS_END, _COPIES_END, _ARENA_SIZE = 1 << 16, 1 << 20, 64 << 20
 _ALIGNMENT = 64
 
 # An engine may read an array of pointers before it fills it, and must then find NULL.
@@ -30,16 +30,16 @@ class Shape:
         self.ctype, self.size, self.overrun_message = ctype, size, overrun_message
 
 
-class _Place:
+class _Slot:
     """One allocated value, followed by its guard bytes."""
 
     def __init__(self, start: "Any", shape: Shape) -> None:
         self.shape, self.pointer = shape, _ffi.cast(shape.ctype, start)
         self.guard = _GUARD_OF_POINTERS if shape.ctype.item.kind == "pointer" else _GUARD
-        self.where_guarded = _ffi.buffer(start + shape.size, len(self.guard))
-        self.where_guarded[:] = self.guard
+        self.guard_buffer = _ffi.buffer(start + shape.size, len(self.guard))
+        self.guard_buffer[:] = self.guard
         self.value = _ffi.buffer(start, shape.size)
-        self.room_taken = (shape.size + len(self.guard) + _ALIGNMENT) // _ALIGNMENT * _ALIGNMENT
+        self.bytes_taken = (shape.size + len(self.guard) + _ALIGNMENT) // _ALIGNMENT * _ALIGNMENT
 
 
 class CallMemory:
@@ -47,13 +47,13 @@ class CallMemory:
 
     def __init__(self) -> None:
         try:
-            self._room = _ffi.new("char[]", _ROOM_SIZE)
+            self._arena = _ffi.new("char[]", _ARENA_SIZE)
         except MemoryError:  # the job's address space is limited
-            self._room = _ffi.new("char[]", 2 * _COPIES_END)
+            self._arena = _ffi.new("char[]", 2 * _COPIES_END)
         self._next_output, self._next_copy = 0, _OUTPUTS_END
-        self._in_use: list[_Place] = []
+        self._in_use: list[_Slot] = []
         # Output slots from earlier calls, by offset and shape.
-        self._outputs: dict[tuple[int, Shape], tuple[_Place, Any, bytes]] = {}
+        self._outputs: dict[tuple[int, Shape], tuple[_Slot, Any, bytes]] = {}
         self.may_be_kept = False  # whether the call returns a handle, which may keep pointing at the arguments
         self.kept: list[object] = []  # objects that must live as long as the call and the handles that it returns
         self.afterwards: list[Callable[[], None]] = []
@@ -64,15 +64,15 @@ class CallMemory:
         if not made:
             if self._next_output + shape.size + len(_GUARD) + _ALIGNMENT > _OUTPUTS_END:
                 return self.copy_of(bytes(shape.size), shape)
-            start = self._room + self._next_output
-            place = _Place(start, shape)
-            blank = bytes(shape.size) + place.guard
-            made = self._outputs[self._next_output, shape] = place, _ffi.buffer(start, len(blank)), blank
-        place, with_guard, blank = made
+            start = self._arena + self._next_output
+            slot = _Slot(start, shape)
+            blank = bytes(shape.size) + slot.guard
+            made = self._outputs[self._next_output, shape] = slot, _ffi.buffer(start, len(blank)), blank
+        slot, with_guard, blank = made
         with_guard[:] = blank
-        self._next_output += place.room_taken
-        self._in_use.append(place)
-        return place.pointer
+        self._next_output += slot.bytes_taken
+        self._in_use.append(slot)
+        return slot.pointer
 
     def copy_of(self, content: "Any", shape: Shape, is_empty: bool = False) -> "Any":
         """Returns a pointer to a copy of a buffer of bytes.
@@ -82,23 +82,23 @@ class CallMemory:
         """
         if (self.may_be_kept and not is_empty) or self._next_copy + shape.size > _COPIES_END:
             start = _ffi.new("char[]", shape.size + len(_GUARD))
-            place = _Place(start, shape)
+            slot = _Slot(start, shape)
             self.kept.append(start)
         else:
-            place = _Place(self._room + self._next_copy, shape)
-            self._next_copy += place.room_taken
-        place.value[:] = content
-        self._in_use.append(place)
-        return place.pointer
+            slot = _Slot(self._arena + self._next_copy, shape)
+            self._next_copy += slot.bytes_taken
+        slot.value[:] = content
+        self._in_use.append(slot)
+        return slot.pointer
 
     def check(self) -> None:
         """Checks the guards after the engine has returned, and then runs the steps in `afterwards`.
 
         Raises TypeError if the engine wrote to a place where its values would be lost.
         """
-        for place in self._in_use:
-            if place.where_guarded != place.guard:
-                raise TypeError(place.shape.overrun_message)
+        for slot in self._in_use:
+            if slot.guard_buffer != slot.guard:
+                raise TypeError(slot.shape.overrun_message)
         for step in self.afterwards:
             step()
 

@@ -79,7 +79,7 @@ class Parameter:
             return value
         if isinstance(value, str | os.PathLike):
             text = self._encoded(value, self.ctype)
-            return text if self.is_const else self._read_only_copy(value, self._with_its_end(text), memory, not text)
+            return text if self.is_const else self._read_only_copy(value, self._nul_terminated(text), memory, not text)
         if isinstance(value, list | tuple):
             return self._from_items(value, value, memory)
         if isinstance(value, dict) and self._item.kind in ("struct", "union"):
@@ -113,7 +113,7 @@ class Parameter:
             return text
         raise TypeError(f"{self.label} cannot take text")
 
-    def _with_its_end(self, text: "bytes | str") -> "Any":
+    def _nul_terminated(self, text: "bytes | str") -> "Any":
         """Returns the bytes of a text with a terminating NUL."""
         return text + b"\0" if isinstance(text, bytes) else self._ffi.buffer(self._ffi.new("wchar_t[]", text))
 

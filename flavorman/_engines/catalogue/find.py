@@ -72,16 +72,16 @@ def _layered(
     return manifest.over(lower)._replace(hides=lower.hides)
 
 
-def with_shipped_runtimes(offer: KnownEngine) -> KnownEngine:
+def with_shipped_runtimes(known_engine: KnownEngine) -> KnownEngine:
     """Adds the runtimes that ship with flavorman after the manifest's own. A lock gets none of them."""
-    manifest = offer.manifest
-    hides = _after_its_own(manifest.hides) if manifest.hides else None
+    manifest = known_engine.manifest
+    hides = _append_shipped_runtimes(manifest.hides) if manifest.hides else None
     if not manifest.is_lock:
-        manifest = _after_its_own(manifest)
-    return offer._replace(manifest=manifest._replace(hides=hides))
+        manifest = _append_shipped_runtimes(manifest)
+    return known_engine._replace(manifest=manifest._replace(hides=hides))
 
 
-def _after_its_own(manifest: Manifest) -> Manifest:
+def _append_shipped_runtimes(manifest: Manifest) -> Manifest:
     shipped = shipped_runtimes().runtimes
     files = {runtime.file for runtime in shipped}
     # A runtime that `update` added may have been shipped since, and then gives way. An entry that the manifest's author

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import NamedTuple
 
-from flavorman._engines.hooks.import_alone import import_alone, is_at_hand
+from flavorman._engines.hooks.import_alone import import_alone, imports_no_package
 from flavorman._engines.hooks.reading import PUBLIC_FUNCTIONS, PUBLIC_VALUES, hooks_of, import_hooks, module_of
 from flavorman._ground.base import settings, words
 from flavorman._ground.base.children.launch import Child
@@ -33,7 +33,7 @@ class HookValues(NamedTuple):
     failure: str | None = None  # why there are no values
 
 
-class _Order(NamedTuple):
+class _ReadHooksTask(NamedTuple):
     engine: str
     reference: str
     import_folders: list[str]
@@ -56,34 +56,34 @@ def values_of(reference: str) -> HookValues:
 
 def values_of_entry_point(engine: str, reference: str, import_folders: list[str], in_this_process: bool) -> HookValues:
     """Returns the values of the hooks that an entry point names, using a child process where needed."""
-    if in_this_process or is_at_hand(module_of(reference)):
+    if in_this_process or imports_no_package(module_of(reference)):
         return _read(reference)
-    with Child(main, _Order(engine, reference, import_folders)) as child:
+    with Child(main, _ReadHooksTask(engine, reference, import_folders)) as child:
         for values in child.messages(Deadline(settings.trial_timeout(0))):
             return _read(reference) if values.loads_another_engine else values
         ending = "took too long (see FLAVORMAN_TRIAL_TIMEOUT)" if child.timed_out else child.ending()
         return HookValues(failure=f"The process that imported it {ending}.{child.last_words()}".rstrip("."))
 
 
-def main(order: _Order, send: Callable[[HookValues], None]) -> None:
+def main(task: _ReadHooksTask, send: Callable[[HookValues], None]) -> None:
     """Reads the hooks in the child process, and sends their values.
 
     If the hooks import their package, its `__init__` runs only as far as its call of `load`.
     """
-    sys.path[:] = dict.fromkeys([*order.import_folders, *sys.path])
+    sys.path[:] = dict.fromkeys([*task.import_folders, *sys.path])
     public_names = vars(sys.modules["flavorman"])
 
     def answer_in_place_of_loading(name: str, **options: object) -> None:
-        if str(name).strip().lower() == order.engine:  # `load` would read the hooks at this very point
-            send(_read(order.reference))
-        elif module_of(order.reference) not in sys.modules and not (values := _read(order.reference)).failure:
+        if str(name).strip().lower() == task.engine:  # `load` would read the hooks at this very point
+            send(_read(task.reference))
+        elif module_of(task.reference) not in sys.modules and not (values := _read(task.reference)).failure:
             send(values)
         else:
             send(HookValues(loads_another_engine=True))
         os._exit(0)
 
     public_names["load"] = public_names["fetch"] = answer_in_place_of_loading
-    send(_read(order.reference))
+    send(_read(task.reference))
 
 
 def _read(reference: str) -> HookValues:

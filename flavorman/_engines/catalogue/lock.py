@@ -20,7 +20,7 @@ from flavorman._ground.model.manifest import CApi, Manifest
 
 _HEADING = "# Written by `flavorman lock`. Run that again to change it: an edited lock is refused.\n"
 _STRING_OR_COMMENT = re.compile(r'(?s)"""(?:\\.|[^\\])*?"{3,5}|"(?:\\.|[^"\\])*"|(?P<comment>#[^\n]*)')
-_AGAIN = "Restore it, or delete it and run `flavorman lock` again."
+_HOW_TO_RESTORE = "Restore it, or delete it and run `flavorman lock` again."
 
 
 class Lock:
@@ -31,17 +31,21 @@ class Lock:
         try:
             data = parse_toml(self.text, path, "bad-lock")
         except FlavormanError as error:
-            raise FlavormanError("bad-lock", f"{error} {_AGAIN}") from None
+            raise FlavormanError("bad-lock", f"{error} {_HOW_TO_RESTORE}") from None
         table = Table(data, path, "bad-lock")
         if table.has("schema"):
             table.check_schema(required=True)
         if not table.has("digest"):
             why = (
-                "is a manifest, not a lock; give it with --manifest." if table.has("name") else f"is no lock. {_AGAIN}"
+                "is a manifest, not a lock; give it with --manifest."
+                if table.has("name")
+                else f"is no lock. {_HOW_TO_RESTORE}"
             )
             raise FlavormanError("bad-lock", f"{path} {why}")
         if data.pop("digest") != _digest_of(data):
-            raise FlavormanError("bad-lock", f"{path} has been edited or damaged since it was written. {_AGAIN}")
+            raise FlavormanError(
+                "bad-lock", f"{path} has been edited or damaged since it was written. {_HOW_TO_RESTORE}"
+            )
         self._tables = {each.require("name", engine_name): each for each in table.tables("engine")}
 
     @property

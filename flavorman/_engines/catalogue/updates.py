@@ -37,15 +37,15 @@ def with_updates(manifest: Manifest) -> tuple[Manifest, list[FallbackWarning]]:
                 continue
             # The update may have been made for another manifest of the same name.
             ours = [build for build in update.builds if build.package in manifest.packages]
-            known = set(map(_kind_of, manifest.builds))
+            known = set(map(_identity_of, manifest.builds))
             if ours:
-                new = tuple(build for build in ours if _kind_of(build) not in known)
+                new = tuple(build for build in ours if _identity_of(build) not in known)
                 runtimes = tuple(replace(runtime, is_from_update=True) for runtime in update.runtimes)
                 manifest = manifest.over(update._replace(builds=new, runtimes=runtimes, packages=()))
     return manifest, warnings
 
 
-def _kind_of(build: Build) -> object:
+def _identity_of(build: Build) -> object:
     """Returns a key that identifies a build. The file name would not do, as a build has a wheel for each Python."""
     platform = platforms.parse(build.requirements.platform)[0]
     return build.package, build.version, build.flavor, platform._replace(minimum=None)

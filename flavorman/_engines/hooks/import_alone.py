@@ -33,7 +33,7 @@ class _Guard:
             raise _NeedsItsPackage
 
 
-def is_at_hand(name: str) -> bool:
+def imports_no_package(name: str) -> bool:
     """Returns whether importing a module would run no `__init__`, as it or its package is already in `sys.modules`."""
     return name in sys.modules or name.rpartition(".")[0] in sys.modules
 
@@ -43,7 +43,7 @@ def import_alone(name: str) -> "ModuleType":
 
     The usual import is used if the package is already imported, or if the module fails without its package.
     """
-    if "." in name and not is_at_hand(name) and not name.startswith("flavorman."):
+    if "." in name and not imports_no_package(name) and not name.startswith("flavorman."):
         try:
             if name not in _imported_alone:
                 _imported_alone[name] = _run_alone(name)

@@ -12,12 +12,12 @@ if TYPE_CHECKING:
 
     # These types are defined in higher layers, which this module may not import.
     Engine = Any
-    Verdict = Any
+    Compatibility = Any
     Host = Any
     Build = Any
 
 # A variable's value, and the warning that goes with setting it.
-Setting = tuple[str, "str | None"]
+VariableSetting = tuple[str, "str | None"]
 
 PUBLIC_FUNCTIONS = ("version", "error", "self_test", "start_device")
 PUBLIC_VALUES = ("manifest", "package", "package_reads_variable", "plugins", "opens_cuda_on_demand")
@@ -40,7 +40,7 @@ class Hooks:
     # Only the shipped engines can have the hooks below. Their modules spell the names with a leading underscore.
     plugin_loader: "str | None" = None  # the name of a C function that takes the folder of the plugins
     functions_also_in: "Collection[str]" = ()  # patterns for linked DLLs whose functions are bound too
-    settings: "Callable[[Verdict, Host], dict[str, Setting]] | None" = None
+    settings: "Callable[[Compatibility, Host], dict[str, VariableSetting]] | None" = None
     slow_on_the_cpu: "Callable[[Build, Host], str | None] | None" = None
     macros: "Callable[[str], str] | None" = None  # returns the #defines that pasted declarations need
     function_tables: "Callable[[Engine], list[Any]] | None" = None

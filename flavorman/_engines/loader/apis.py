@@ -15,7 +15,7 @@ from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._ground.model.manifest import CApi
 from flavorman._ground.store.cache.cache import Cache
 
-_NO_LOAN = BorrowedHeaders()
+_NOTHING_BORROWED = BorrowedHeaders()
 
 
 class Apis:
@@ -25,32 +25,32 @@ class Apis:
         self,
         candidate: Candidate,
         entries: Entries,
-        situation: LoadContext,
+        context: LoadContext,
         cache: Cache,
-        loan: BorrowedHeaders = _NO_LOAN,
+        borrowed_headers: BorrowedHeaders = _NOTHING_BORROWED,
     ) -> None:
-        self._candidate, self._entries, self._offer, self._cache = candidate, entries, situation.offer, cache
-        self.loan = loan
+        self._candidate, self._entries, self._known_engine, self._cache = candidate, entries, context.offer, cache
+        self.borrowed_headers = borrowed_headers
         self._bound: dict[CApi, tuple[CSource, Bindings]] = {}
 
-    def need_a_loan(self) -> bool:
+    def need_borrowed_headers(self) -> bool:
         """Returns whether this is a custom build with none of the headers that its manifest names."""
-        if self._candidate.build or self._offer.registration.is_for_programs:
+        if self._candidate.build or self._known_engine.registration.is_for_programs:
             return False
         with_headers = [api for api in self._candidate.apis if api.headers]
         return bool(with_headers) and not any(self._headers(api).paths for api in with_headers)
 
     def for_the_trial(self) -> CApi:
         """Returns the API that the hooks were written against, which may declare more than this manifest's."""
-        own = self.loan.build.api if self.loan.build else self._candidate.apis[0]
-        if self._offer.manifest.path == self._offer.hooks_manifest.path:
+        own = self.borrowed_headers.build.api if self.borrowed_headers.build else self._candidate.apis[0]
+        if self._known_engine.manifest.path == self._known_engine.hooks_manifest.path:
             return own
-        return replace(self._offer.hooks_manifest.api, check=own.check, version=own.version)
+        return replace(self._known_engine.hooks_manifest.api, check=own.check, version=own.version)
 
     def for_version(self, version: str) -> CApi:
         """Returns the API to bind once the library's version is known."""
-        lender = self.loan.build
-        return lender.api.as_of(lender.version) if lender else self._candidate.api_for(version)
+        published = self.borrowed_headers.build
+        return published.api.as_of(published.version) if published else self._candidate.api_for(version)
 
     def all_symbols(self) -> list[str]:
         """Lists the symbols of every API that may suit the library.
@@ -63,7 +63,7 @@ class Apis:
 
     def warnings(self, api: CApi, absent: set[str]) -> list[FallbackWarning]:
         """Returns a `not-bound` warning if part of the API is not bound. `absent` has the symbols not exported."""
-        if self._offer.registration.is_for_programs:
+        if self._known_engine.registration.is_for_programs:
             return []
         lacks = self._what_is_not_bound(api, absent)
         return [FallbackWarning("not-bound", f"{words.capitalised(self._candidate.label)} {lacks}")] if lacks else []
@@ -87,7 +87,7 @@ class Apis:
             signatures=bindings.bound.signatures,
             c_source=tuple(source),
             last_error=api.last_error,
-            hooks=self._offer.registration.hooks,
+            hooks=self._known_engine.registration.hooks,
         )
 
     def _what_is_not_bound(self, api: CApi, absent: set[str]) -> str | None:
@@ -102,19 +102,19 @@ class Apis:
         return None
 
     def _about_missing_headers(self, api: CApi) -> str | None:
-        headers, is_published = words.join(api.headers, "or"), self._candidate.build or self.loan.entry
+        headers, is_published = words.join(api.headers, "or"), self._candidate.build or self.borrowed_headers.entry
         if is_published and api.declarations:  # the declarations are then all that the publisher provides
             return None
         if self._candidate.build:
-            where = f"neither it nor a folder beside {self._offer.manifest.path} has {headers}"
+            where = f"neither it nor a folder beside {self._known_engine.manifest.path} has {headers}"
             return f"has no functions bound: {where}. List them in `declarations`."
         loss = "only the few functions that its manifest declares are" if api.declarations else "no functions are"
-        if self._candidate.home(self._entries):
+        if self._candidate.own_entry(self._entries):
             cure = f"Unpack the archive, and add {api.headers[0]} with the headers that it includes."
         else:
             place = place_for(api.headers[0], self._candidate.library(self._entries))
             cure = f"Save it as {place}, with the headers that it includes."
-        return f"lacks the header {api.headers[0]}, so {loss} bound. {cure} {self.loan.why_not}".rstrip()
+        return f"lacks the header {api.headers[0]}, so {loss} bound. {cure} {self.borrowed_headers.why_not}".rstrip()
 
     def _headers(self, api: CApi) -> Headers:
         """Finds the API's headers: the candidate's own, else those beside the manifest, else the borrowed ones."""
@@ -123,17 +123,17 @@ class Apis:
             return own
         if beside := headers_beside(api):
             return Headers(beside)
-        lender = self.loan.build
-        return Headers(self.loan.paths_of(api), lender.sha256) if lender else own
+        published = self.borrowed_headers.build
+        return Headers(self.borrowed_headers.paths_of(api), published.sha256) if published else own
 
     def _bind(self, api: CApi) -> tuple[CSource, Bindings]:
         if api not in self._bound:
             headers = self._headers(api)
             source = c_source_of(api, headers.paths, headers.identity)._replace(include_folders=headers.include_folders)
             try:
-                self._bound[api] = source, bindings_for(self._offer.manifest.name, source, self._cache)
+                self._bound[api] = source, bindings_for(self._known_engine.manifest.name, source, self._cache)
             except (ValueError, OSError) as error:
                 key = "headers" if source.headers else "declarations"
-                message = f"{self._offer.manifest.path}: api.{key}: this C cannot be bound: {error}"
+                message = f"{self._known_engine.manifest.path}: api.{key}: this C cannot be bound: {error}"
                 raise FlavormanError("bad-manifest", message) from None
         return self._bound[api]

@@ -37,7 +37,7 @@ class _Cost(NamedTuple):
     size: int
 
 
-def borrow_headers(version: Version | None, situation: LoadContext, fetcher: Fetcher) -> BorrowedHeaders:
+def borrow_headers(version: Version | None, context: LoadContext, fetcher: Fetcher) -> BorrowedHeaders:
     """Fetches the published build of this version, for its headers.
 
     Another version's headers are never used, since a struct that has changed would corrupt memory.
@@ -46,30 +46,30 @@ def borrow_headers(version: Version | None, situation: LoadContext, fetcher: Fet
         return BorrowedHeaders(
             why_not="No published build's can be used, as its version is unknown; see `api.version` in a manifest."
         )
-    lender = _best_lender(version, situation, fetcher)
-    if not lender:
+    published = _cheapest_build_with_headers(version, context, fetcher)
+    if not published:
         return BorrowedHeaders(
             why_not=f"Version {version} is not published for this platform, so no other build's can be used."
         )
-    holdings = situation.holdings
-    if holdings and holdings.reach and not holdings.has(lender):
-        holdings.watch_if_missing(lender)
-        advice = how_to_fetch(lender, situation.outcome, holdings.reach.cache, holdings.reach.mirror)
-        return BorrowedHeaders(why_not=f"{lender.file} has it, but {holdings.reach.why_not}. {advice}")
+    holdings = context.holdings
+    if holdings and holdings.reach and not holdings.has(published):
+        holdings.watch_if_missing(published)
+        advice = how_to_fetch(published, context.outcome, holdings.reach.cache, holdings.reach.mirror)
+        return BorrowedHeaders(why_not=f"{published.file} has it, but {holdings.reach.why_not}. {advice}")
     try:
         return BorrowedHeaders(
-            lender, fetcher.into_cache(situation.name, f"the headers of {situation.name}", [lender])[lender]
+            published, fetcher.into_cache(context.name, f"the headers of {context.name}", [published])[published]
         )
     except FlavormanError as error:
         recorded.forbid_receipt()  # the next start may have better luck
-        return BorrowedHeaders(why_not=f"That of the published {lender} could not be fetched. {error}")
+        return BorrowedHeaders(why_not=f"That of the published {published} could not be fetched. {error}")
 
 
-def _best_lender(version: Version, situation: LoadContext, fetcher: Fetcher) -> Build | None:
+def _cheapest_build_with_headers(version: Version, context: LoadContext, fetcher: Fetcher) -> Build | None:
     """Returns the published build of this version whose headers are cheapest to get."""
 
     def cost(build: Build) -> _Cost:
-        is_available = not situation.holdings or situation.holdings.has(build)
+        is_available = not context.holdings or context.holdings.has(build)
         return _Cost(
             is_not_the_exact_version=build.version != version,
             is_not_cached=not fetcher.cache.find(id_of(build)),
@@ -77,10 +77,10 @@ def _best_lender(version: Version, situation: LoadContext, fetcher: Fetcher) -> 
             size=build.size,
         )
 
-    lenders = [
+    same_version = [
         build
-        for build in situation.offer.manifest.builds
+        for build in context.offer.manifest.builds
         if version in (build.version, Version(build.version.base_version))  # an engine calls 2.0.0b1 just 2.0.0
-        if build.api.headers and is_for_this_platform(build.requirements, situation.host)
+        if build.api.headers and is_for_this_platform(build.requirements, context.host)
     ]
-    return min(lenders, key=cost, default=None)
+    return min(same_version, key=cost, default=None)

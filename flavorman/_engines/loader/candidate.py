@@ -37,20 +37,20 @@ class Candidate(ABC):
     label: str  # the candidate's name in progress lines and messages
     flavor: str
     build: Build | None  # None for a custom build
-    like: Build | None  # a similar published build, which supplies what the library's bytes cannot show
+    similar_build: Build | None  # a similar published build, which supplies what the library's bytes cannot show
     key: object  # the candidate's key in `Machine.refusals`
     ways: AcceleratorOptions
     apis: list[CApi]  # each API that may suit the library, the likeliest first
-    judge: CompatibilityChecker
+    checker: CompatibilityChecker
     waivers: frozenset[ReasonCode]
-    verdict: Compatibility
+    compatibility: Compatibility
 
     @abstractmethod
-    def artifacts(self, verdict: Compatibility) -> list[Artifact]:
+    def artifacts(self, compatibility: Compatibility) -> list[Artifact]:
         """Lists the artifacts that must be fetched for this candidate."""
 
     @abstractmethod
-    def home(self, entries: Entries) -> Entry | None:
+    def own_entry(self, entries: Entries) -> Entry | None:
         """Returns the cache entry that the library itself is in."""
 
     @abstractmethod
@@ -79,4 +79,4 @@ class Candidate(ABC):
     def api_for(self, version: str) -> CApi: ...
 
     @abstractmethod
-    def gpu_use(self, verdict: Compatibility) -> GpuUse: ...
+    def gpu_use(self, compatibility: Compatibility) -> GpuUse: ...

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from flavorman._engines.catalogue.find import KnownEngine, with_shipped_runtimes
 from flavorman._engines.catalogue.registration import Registration, registration_of
 from flavorman._engines.loader.custom_search import find_directly_in, library_stems
-from flavorman._engines.loader.offers import own_offer_for
+from flavorman._engines.loader.offers import known_engine_without_shipped_runtimes
 from flavorman._engines.loader.request import request_for
 from flavorman._engines.model.options import NO_OPTIONS, Options
 from flavorman._engines.model.request import Request, parse_bound
@@ -65,26 +65,29 @@ def assess(
     request: Request, registration: Registration, process: ProcessState, host: GivenHost = None, download: bool = True
 ) -> LoadContext:
     """Finds the engine's manifest, detects the machine unless `host` is given, and ranks the builds."""
-    offer = own_offer_for(request, registration, download)
-    manifests = [offer.manifest, *([offer.manifest.hides] if offer.manifest.hides else [])]
+    known_engine = known_engine_without_shipped_runtimes(request, registration, download)
+    manifests = [known_engine.manifest, *([known_engine.manifest.hides] if known_engine.manifest.hides else [])]
     # A custom build may be for any accelerator, and need any library.
-    is_custom = _may_be_custom(request, offer.manifest, process)
+    is_custom = _may_be_custom(request, known_engine.manifest, process)
     with_libraries = is_custom or any(_may_use_libraries(build) for each in manifests for build in each.builds)
-    offer = with_shipped_runtimes(offer) if with_libraries else offer
+    known_engine = with_shipped_runtimes(known_engine) if with_libraries else known_engine
     if host is not None:
         from flavorman._ground.host.profile import host_from
 
-        return situation_of(request, offer, process, Detection(host_from(host)))._replace(is_this_machine=False)
-    accelerators = (offer.manifest.accelerators or {"cuda"}) | manifests[-1].accelerators
-    detection = detect_for([offer], process, None if is_custom else accelerators, with_libraries)
-    return situation_of(request, offer, process, detection, Holdings(download))
+        return situation_of(request, known_engine, process, Detection(host_from(host)))._replace(is_this_machine=False)
+    accelerators = (known_engine.manifest.accelerators or {"cuda"}) | manifests[-1].accelerators
+    detection = detect_for([known_engine], process, None if is_custom else accelerators, with_libraries)
+    return situation_of(request, known_engine, process, detection, Holdings(download))
 
 
 def detect_for(
-    offers: Iterable[KnownEngine], process: ProcessState, only: set[str] | None = None, with_libraries: bool = True
+    known_engines: Iterable[KnownEngine],
+    process: ProcessState,
+    only: set[str] | None = None,
+    with_libraries: bool = True,
 ) -> Detection:
     """Detects this machine, and looks on it for each library that these engines' runtimes could supply."""
-    sonames = {soname for offer in offers for soname in offer.manifest.supplied}
+    sonames = {soname for known_engine in known_engines for soname in known_engine.manifest.supplied}
     return detect_machine(process, sorted(name for name in sonames if not registry.kind_of(name)), with_libraries, only)
 
 
@@ -105,14 +108,14 @@ def _may_use_libraries(build: Build) -> bool:
 
 def situation_of(
     request: Request,
-    offer: KnownEngine,
+    known_engine: KnownEngine,
     process: ProcessState,
     detection: Detection,
     holdings: Holdings | None = None,
     refusals: Refusals = NO_REFUSALS,
 ) -> LoadContext:
     """Ranks an engine's builds for a machine that has already been detected, and returns the context."""
-    host, manifest = detection.host, offer.manifest
+    host, manifest = detection.host, known_engine.manifest
     machine = detection.machine()._replace(
         loaded_copy=partial(detection.loaded.copy_of, host=host, runtimes=manifest.runtimes),
         more_copies=tuple(detection.loaded.neighbours(host, manifest.runtimes)) if detection.with_libraries else (),
@@ -120,37 +123,43 @@ def situation_of(
         chosen=tuple(device for device in detection.chosen if device.api in manifest.accelerators),
         refusals=refusals,
     )
-    outcome = _resolved(machine, offer, request)
+    ranked_builds = _rank_builds(machine, known_engine, request)
     if holdings and not request.override:
-        outcome = _within_reach(outcome, offer, holdings)
-    log.info("%s on %s: in rank, %s", request.name, host, [str(verdict.build) for verdict in outcome.ranked])
-    return LoadContext(request, offer, process, detection, outcome, is_this_machine=True, holdings=holdings)
+        ranked_builds = _rank_available(ranked_builds, known_engine, holdings)
+    log.info("%s on %s: in rank, %s", request.name, host, [str(judged.build) for judged in ranked_builds.ranked])
+    return LoadContext(
+        request, known_engine, process, detection, ranked_builds, is_this_machine=True, holdings=holdings
+    )
 
 
-def _resolved(machine: Machine, offer: KnownEngine, request: Request) -> RankedBuilds:
+def _rank_builds(machine: Machine, known_engine: KnownEngine, request: Request) -> RankedBuilds:
     """Ranks the builds. If the version of the engine's installed Python package can run, only that version counts."""
-    outcome = resolve(machine, offer.manifest, request)
-    if package := as_version(offer.registration.package_version):
-        bound = parse_bound(package.public, f"the installed {request.name} package")
-        matching_it = resolve(machine, offer.manifest, request._replace(bounds=(*request.bounds, bound)))
-        return matching_it if matching_it.ranked else outcome
-    return outcome
+    ranked_builds = resolve(machine, known_engine.manifest, request)
+    if package := as_version(known_engine.registration.package_version):
+        limit = parse_bound(package.public, f"the installed {request.name} package")
+        matching_it = resolve(
+            machine, known_engine.manifest, request._replace(version_limits=(*request.version_limits, limit))
+        )
+        return matching_it if matching_it.ranked else ranked_builds
+    return ranked_builds
 
 
-def _within_reach(free: RankedBuilds, offer: KnownEngine, holdings: Holdings) -> RankedBuilds:
+def _rank_available(unrestricted: RankedBuilds, known_engine: KnownEngine, holdings: Holdings) -> RankedBuilds:
     """Ranks the builds again among those that the machine can get, if it cannot get the best build."""
-    if not holdings.reach or not free.ranked or all(map(holdings.has, free.ranked[0].artifacts)):
-        return free
-    limited = _resolved(free.judge.machine._replace(reach=holdings.reach), offer, free.request)
+    if not holdings.reach or not unrestricted.ranked or all(map(holdings.has, unrestricted.ranked[0].artifacts)):
+        return unrestricted
+    limited = _rank_builds(
+        unrestricted.checker.machine._replace(reach=holdings.reach), known_engine, unrestricted.request
+    )
     chosen = limited.ranked[0] if limited.ranked else None
-    for verdict in free.ranked:
-        for artifact in verdict.artifacts:
+    for judged in unrestricted.ranked:
+        for artifact in judged.artifacts:
             holdings.watch_if_missing(artifact)
-        if chosen and verdict.build is chosen.build:
+        if chosen and judged.build is chosen.build:
             break
     if holdings.has_asked_a_server:  # a receipt cannot watch a server's files
         recorded.forbid_portable_receipt()
-        best = free.ranked[0]
+        best = unrestricted.ranked[0]
         if chosen and (chosen.tier, len(chosen.covered)) < (best.tier, len(best.covered)):
             recorded.forbid_receipt()
-    return limited._replace(with_a_network=free)
+    return limited._replace(with_a_network=unrestricted)

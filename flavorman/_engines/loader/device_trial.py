@@ -24,8 +24,8 @@ class DeviceTask(NamedTuple):
     """The task of starting one device."""
 
     device: Device
-    order: TrialTask  # a trial in which the engine is given only this device
-    is_compiled_for: bool  # whether the driver must compile code for it, which can take far longer than a trial may
+    trial_task: TrialTask  # a trial in which the engine is given only this device
+    needs_jit: bool  # whether the driver must compile code for it, which can take far longer than a trial may
 
 
 class DevicesRefused(Exception):
@@ -35,21 +35,21 @@ class DevicesRefused(Exception):
         self.library, self.reasons = library, reasons
 
 
-def start_devices(orders: list[DeviceTask], loaded: LoadedLibraries) -> tuple[dict[Device, str], list[FallbackWarning]]:
+def start_devices(tasks: list[DeviceTask], loaded: LoadedLibraries) -> tuple[dict[Device, str], list[FallbackWarning]]:
     """Starts each device, and returns the engine's reason for each unusable one and a warning for each busy one.
 
     Each device gets its own child process, since a bad device can kill the process. The children run in parallel.
     """
     refused, warnings = {}, []
     with ExitStack() as stack:
-        trials = [stack.enter_context(Trial(each.order)) for each in orders]
-        for each, trial in zip(orders, trials, strict=True):
+        trials = [stack.enter_context(Trial(each.trial_task)) for each in tasks]
+        for each, trial in zip(tasks, trials, strict=True):
             failure = _failure_of(trial, loaded)
-            if not failure or (failure.timed_out and each.is_compiled_for):
+            if not failure or (failure.timed_out and each.needs_jit):
                 continue
             log.info("%s did not start: %s", each.device, failure)
             recorded.forbid_receipt()  # the cause may go away with no change to anything that a receipt watches
-            if _IS_BUSY.search(failure.engines_words):
+            if _IS_BUSY.search(failure.engine_output):
                 message = f"{each.device} is kept, but was busy or short of memory, so it is untested. {failure}"
                 warnings.append(FallbackWarning("gpu-busy", message))
             else:

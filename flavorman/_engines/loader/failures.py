@@ -17,7 +17,7 @@ class BuildFailure(NamedTuple):
     error: FlavormanError
 
 
-def account_of(failures: list[BuildFailure], situation: LoadContext, fetcher: Fetcher | None) -> str:
+def describe_failures(failures: list[BuildFailure], context: LoadContext, fetcher: Fetcher | None) -> str:
     """Returns one message for all of these failures.
 
     Each failed trial is described in full. Of each other kind of failure only the first is described, since one dead
@@ -26,11 +26,11 @@ def account_of(failures: list[BuildFailure], situation: LoadContext, fetcher: Fe
     first_of_kind: dict[str, BuildFailure] = {}
     for failure in failures:
         first_of_kind.setdefault(failure.error.code, failure)
-    worth_telling = [each for each in failures if each.error.code == "load-failed" or each in first_of_kind.values()]
-    in_full = worth_telling[:_MOST_IN_FULL]
+    worth_reporting = [each for each in failures if each.error.code == "load-failed" or each in first_of_kind.values()]
+    in_full = worth_reporting[:_MOST_IN_FULL]
     sentences = [f"{failure.build}: {failure.error}" for failure in in_full]
     if others := [failure.build for failure in failures if failure not in in_full]:
         sentences.append(f"{words.join(others[:6])} failed too.")
     if fetcher and fetcher.barred_by and "unavailable" in first_of_kind:
-        sentences.append(how_to_fetch(first_of_kind["unavailable"].build, situation.outcome, fetcher.cache.own))
+        sentences.append(how_to_fetch(first_of_kind["unavailable"].build, context.outcome, fetcher.cache.own))
     return " ".join(sentences)

@@ -11,25 +11,25 @@ from flavorman._ground.base import settings
 from flavorman._ground.base.errors import FlavormanError
 
 
-def forecast(situation: LoadContext) -> tuple[Resolution, FlavormanError | None]:
+def forecast(context: LoadContext) -> tuple[Resolution, FlavormanError | None]:
     """Returns the predicted choice, and the error that a load would end in, if that is already known."""
-    resolution, request = resolution_of(situation.outcome), situation.request
+    resolution, request = resolution_of(context.outcome), context.request
     if request.override:
         named = Override(settings.override_variable(request.name), os.pathsep.join(request.override))
         resolution = replace(resolution, override=named)
     try:
-        selection = select(situation, AttemptDepth.JUDGE)
+        search = select(context, AttemptDepth.JUDGE)
     except FlavormanError as error:
-        if resolution.override and situation.is_this_machine:
+        if resolution.override and context.is_this_machine:
             resolution = replace(resolution, override=replace(resolution.override, problem=error.message))
         return resolution, error
-    if selection.found:
-        path = resolution.override.path if resolution.override else selection.found
+    if search.found:
+        path = resolution.override.path if resolution.override else search.found
         runs_on, gpus = None, None
-        if selection.attempt:
-            accelerator, devices = selection.attempt.summary["accelerator"], selection.attempt.summary["devices"]
+        if search.attempt:
+            accelerator, devices = search.attempt.summary["accelerator"], search.attempt.summary["devices"]
             runs_on = accelerator, devices
             gpus = devices if accelerator == "cuda" else []
-        override = Override(selection.source, path, selection.found, gpus, _runs_on=runs_on)
+        override = Override(search.source, path, search.found, gpus, _runs_on=runs_on)
         resolution = replace(resolution, override=override)
-    return replace(resolution, warnings=selection.warnings), None
+    return replace(resolution, warnings=search.warnings), None

@@ -28,11 +28,11 @@ def variables_for(request: Request, opening: Opening, leases: list[Lease], so_fa
 
     variables: Variables = {settings.override_variable(request.name): opening["library"], **opening["variables"]}
     if wanted or request.inherited.folders:
-        variables[system.LOADER_PATH] = _first(wanted, users_own) or None
+        variables[system.LOADER_PATH] = _join_search_path(wanted, users_own) or None
     if opening["programs"]:
         so_far = so_far | variables  # on Windows, PATH is the loader path too
         paths = entries_of("PATH") or os.defpath.split(os.pathsep)
-        variables["PATH"] = _first(program_folders(opening["programs"]), paths)
+        variables["PATH"] = _join_search_path(program_folders(opening["programs"]), paths)
     note = replace(
         request.to_repeat,
         path=opening["library"],
@@ -56,7 +56,7 @@ def _set_by_flavorman(request: Request, opening: Opening) -> dict[str, str]:
     return {name: value for name, value in opening["variables"].items() if value is not None and not is_the_users(name)}
 
 
-def _first(ours: list[str], users_own: list[str]) -> str:
+def _join_search_path(ours: list[str], users_own: list[str]) -> str:
     """Joins two lists of folders into a search path, with ours first."""
     return os.pathsep.join([*ours, *(entry for entry in users_own if entry not in ours)])
 

@@ -23,13 +23,19 @@ SomeArtifact = TypeVar("SomeArtifact", bound=Artifact)
 
 def offer_for(request: Request, registration: Registration, download: bool = True) -> KnownEngine:
     """Returns the known engine for a request, including the runtimes that ship with flavorman."""
-    return with_shipped_runtimes(own_offer_for(request, registration, download))
+    return with_shipped_runtimes(known_engine_without_shipped_runtimes(request, registration, download))
 
 
-def own_offer_for(request: Request, registration: Registration, download: bool) -> KnownEngine:
+def known_engine_without_shipped_runtimes(request: Request, registration: Registration, download: bool) -> KnownEngine:
     """Returns the known engine without the shipped runtimes, which take longer to read than most manifests."""
-    offer = _locked(request, registration, download) if request.lock else _unlocked(request, registration, download)
-    return offer._replace(manifest=_as_programs_need_it(offer.manifest)) if registration.is_for_programs else offer
+    known_engine = (
+        _locked(request, registration, download) if request.lock else _unlocked(request, registration, download)
+    )
+    return (
+        known_engine._replace(manifest=_as_programs_need_it(known_engine.manifest))
+        if registration.is_for_programs
+        else known_engine
+    )
 
 
 def manifest_at(location: str, default_api: CApi | None = None, download: bool = True) -> Manifest:

@@ -13,17 +13,17 @@ from flavorman._ground.base.errors import FallbackWarning
 from flavorman._ground.model.releases import as_version
 
 
-def plan_of(selection: OriginSearch) -> LoadPlan:
+def plan_of(search: OriginSearch) -> LoadPlan:
     """Returns the plan for the library that a search at depth TRY has found."""
-    situation, attempt = selection.situation, selection.attempt
+    context, attempt = search.context, search.attempt
     assert attempt and attempt.tried
     tried = attempt.tried
-    is_shared_with_package = situation.offer.registration.package_reads_variable and selection.source != PROCESS
-    warnings = selection.warnings + (_about_its_package(attempt.summary, situation) if is_shared_with_package else [])
+    is_shared_with_package = context.offer.registration.package_reads_variable and search.source != PROCESS
+    warnings = search.warnings + (_about_its_package(attempt.summary, context) if is_shared_with_package else [])
     if is_shared_with_package:
-        exports = variables_for(situation.request, tried.opening, tried.leases, {})
+        exports = variables_for(context.request, tried.opening, tried.leases, {})
     else:
-        exports = note_on_devices(situation.request, tried.opening)
+        exports = note_on_devices(context.request, tried.opening)
     return LoadPlan(
         summary=attempt.summary,
         opening=tried.opening,
@@ -31,18 +31,18 @@ def plan_of(selection: OriginSearch) -> LoadPlan:
         leases=tried.leases,
         exports=exports,
         warnings=[(warning._code, warning.message) for warning in warnings],
-        rejected=json.dumps([rejection_as_json(rejection) for rejection in selection.rejected]),
-        request_variables=request_variables(situation.name),
+        rejected=json.dumps([rejection_as_json(rejection) for rejection in search.rejected]),
+        request_variables=request_variables(context.name),
     )
 
 
-def _about_its_package(summary: Summary, situation: LoadContext) -> list[FallbackWarning]:
+def _about_its_package(summary: Summary, context: LoadContext) -> list[FallbackWarning]:
     """Returns a warning if the engine's installed Python package has another version than the library."""
-    theirs, ours = as_version(situation.offer.registration.package_version), as_version(summary["version"])
+    theirs, ours = as_version(context.offer.registration.package_version), as_version(summary["version"])
     if not theirs or not ours or theirs.release == ours.release:
         return []
     message = (
-        f"The installed {situation.name} package is version {theirs}, and works only with its own library; "
-        f"the one in use is {ours}. To import it, install {situation.name}=={ours}."
+        f"The installed {context.name} package is version {theirs}, and works only with its own library; "
+        f"the one in use is {ours}. To import it, install {context.name}=={ours}."
     )
     return [FallbackWarning("package-mismatch", message)]

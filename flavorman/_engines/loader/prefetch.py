@@ -44,29 +44,29 @@ class WantedBuild(NamedTuple):
 
 
 def wanted_for(
-    situation: LoadContext, stage: AttemptDepth, fetcher: Fetcher, everything: bool = False
+    context: LoadContext, depth: AttemptDepth, fetcher: Fetcher, everything: bool = False
 ) -> list[WantedBuild]:
     """Lists the builds that a load needs, the chosen one first. At depth FETCH, also puts them in the cache.
 
     `everything` adds what a fallback on that machine could come to need.
     """
-    if not situation.outcome.ranked:  # a download then fails with its own reason, and a dry run lists the files
-        situation = situation.with_a_network()
-    selection = select(situation, stage, fetcher if stage is AttemptDepth.FETCH else None)
-    wanted = [_wanted(selection, fetcher)]
-    best = next(iter(situation.outcome.ranked), None)
+    if not context.outcome.ranked:  # a download then fails with its own reason, and a dry run lists the files
+        context = context.with_a_network()
+    search = select(context, depth, fetcher if depth is AttemptDepth.FETCH else None)
+    wanted = [_wanted(search, fetcher)]
+    best = next(iter(context.outcome.ranked), None)
     # A library on LIBRARY_PATH is passed over if it fails its trial.
-    if best and selection.source != CACHE and (everything or selection.source == COMPILERS_PATH):
-        wanted.append(_published(best, situation, stage, fetcher))
+    if best and search.source != CACHE and (everything or search.source == COMPILERS_PATH):
+        wanted.append(_published(best, context, depth, fetcher))
     if best and wanted[-1].file == best.build.file:
-        spare = _runtimes_for_its_programs(best, situation)
-        spare += _runtimes_of_a_bare_machine(best, situation) if everything else []
-        spare = [runtime for runtime in dict.fromkeys(spare) if runtime not in wanted[-1].artifacts]
-        wanted[-1] = wanted[-1]._replace(artifacts=wanted[-1].artifacts + list(spare))
-        if stage is AttemptDepth.FETCH:
-            into_cache(situation.name, f"{situation.name} {best.build}", spare, fetcher)
-    if best and everything and (on_cpu := _cpu_build_beside(best, situation)):
-        wanted.append(_published(on_cpu, situation, stage, fetcher))
+        extra_runtimes = _runtimes_for_its_programs(best, context)
+        extra_runtimes += _runtimes_of_a_bare_machine(best, context) if everything else []
+        extra_runtimes = [runtime for runtime in dict.fromkeys(extra_runtimes) if runtime not in wanted[-1].artifacts]
+        wanted[-1] = wanted[-1]._replace(artifacts=wanted[-1].artifacts + list(extra_runtimes))
+        if depth is AttemptDepth.FETCH:
+            into_cache(context.name, f"{context.name} {best.build}", extra_runtimes, fetcher)
+    if best and everything and (on_cpu := _cpu_build_beside(best, context)):
+        wanted.append(_published(on_cpu, context, depth, fetcher))
     return wanted
 
 
@@ -77,21 +77,19 @@ def into_cache(engine: str, label: str, artifacts: Sequence[Artifact], fetcher: 
     return entries
 
 
-def all_of_a_lock(situation: LoadContext, stage: AttemptDepth, fetcher: Fetcher) -> list[WantedBuild]:
+def all_of_a_lock(context: LoadContext, depth: AttemptDepth, fetcher: Fetcher) -> list[WantedBuild]:
     """Lists every build of a lock, whatever machine it is for. At depth FETCH, also puts them in the cache.
 
     All of the runtimes are listed with the build that needs the most libraries.
     """
-    manifest, wanted = situation.offer.manifest, list[WantedBuild]()
+    manifest, wanted = context.offer.manifest, list[WantedBuild]()
     neediest = max(manifest.builds, key=lambda build: len(build.requirements.needs), default=None)
     for build in manifest.builds:
         artifacts, path = [build, *(manifest.runtimes if build is neediest else ())], None
-        if stage is AttemptDepth.FETCH:
+        if depth is AttemptDepth.FETCH:
             entries = into_cache(manifest.name, f"{manifest.name} {build}", artifacts, fetcher)
-            verdict = next(
-                each for each in (*situation.outcome.ranked, *situation.outcome.rejected) if each.build is build
-            )
-            apis = Apis(PublishedBuild(verdict, situation), entries, situation, fetcher.cache)
+            judged = next(each for each in (*context.outcome.ranked, *context.outcome.rejected) if each.build is build)
+            apis = Apis(PublishedBuild(judged, context), entries, context, fetcher.cache)
             bindings = apis.bindings(build.api.as_of(build.version))
             _pin([bindings.entry] if bindings.entry else [], fetcher)
             path = entries[build].path(build.library)
@@ -99,23 +97,23 @@ def all_of_a_lock(situation: LoadContext, stage: AttemptDepth, fetcher: Fetcher)
     return wanted
 
 
-def _published(verdict: JudgedBuild, situation: LoadContext, stage: AttemptDepth, fetcher: Fetcher) -> WantedBuild:
-    result = attempt(PublishedBuild(verdict, situation), situation, stage, fetcher)
-    return _wanted(OriginSearch(situation, stage, fetcher, attempt=result), fetcher)._replace(warnings=[])
+def _published(judged: JudgedBuild, context: LoadContext, depth: AttemptDepth, fetcher: Fetcher) -> WantedBuild:
+    result = attempt(PublishedBuild(judged, context), context, depth, fetcher)
+    return _wanted(OriginSearch(context, depth, fetcher, attempt=result), fetcher)._replace(warnings=[])
 
 
-def _wanted(selection: OriginSearch, fetcher: Fetcher) -> WantedBuild:
-    result, found = selection.attempt, os.path.basename(selection.found or "")
+def _wanted(search: OriginSearch, fetcher: Fetcher) -> WantedBuild:
+    result, found = search.attempt, os.path.basename(search.found or "")
     if not result:
-        return WantedBuild(UNKNOWN_VERSION, CUSTOM, found, [], None, selection.warnings)
+        return WantedBuild(UNKNOWN_VERSION, CUSTOM, found, [], None, search.warnings)
     _pin(result.entries, fetcher)
     return WantedBuild(
         result.summary["version"],
         result.summary["flavor"],
         result.candidate.build.file if result.candidate.build else found,
-        result.candidate.artifacts(result.verdict),
-        result.path if selection.stage is AttemptDepth.FETCH else None,
-        selection.warnings,
+        result.candidate.artifacts(result.compatibility),
+        result.path if search.depth is AttemptDepth.FETCH else None,
+        search.warnings,
     )
 
 
@@ -124,40 +122,38 @@ def _pin(entries: Sequence[Entry], fetcher: Fetcher) -> None:
         mark(entry.folder, layout.PINNED)
 
 
-def _runtimes_for_its_programs(best: JudgedBuild, situation: LoadContext) -> list[Runtime]:
+def _runtimes_for_its_programs(best: JudgedBuild, context: LoadContext) -> list[Runtime]:
     """Lists the runtimes that a build's executables need, without those that this machine is known to have.
 
     The C++ library is always listed, since the machine's copy may be too old.
     """
-    present = situation.detection.found_by_loader - {CPP_LIBRARY} if situation.is_this_machine else frozenset()
-    runtimes = runtimes_for_programs(best.build, situation.offer.manifest)
+    present = context.detection.found_by_loader - {CPP_LIBRARY} if context.is_this_machine else frozenset()
+    runtimes = runtimes_for_programs(best.build, context.offer.manifest)
     return [runtime for runtime in runtimes if not present.issuperset(runtime.sonames)]
 
 
-def _runtimes_of_a_bare_machine(best: JudgedBuild, situation: LoadContext) -> list[Runtime]:
+def _runtimes_of_a_bare_machine(best: JudgedBuild, context: LoadContext) -> list[Runtime]:
     """Lists the runtimes that a build would need if the machine had none of their libraries."""
-    bare = replace(situation.host, libraries=[], missing_libraries=situation.offer.manifest.supplied)
-    judge = CompatibilityChecker(Detection(bare).machine(), situation.offer.manifest.runtimes)
-    return judge.verdict(
-        best.requirements,
-        situation.outcome.waivers_for(best.build),
-        AcceleratorOptions([best.gpu_code], is_forced=True),
+    bare = replace(context.host, libraries=[], missing_libraries=context.offer.manifest.supplied)
+    checker = CompatibilityChecker(Detection(bare).machine(), context.offer.manifest.runtimes)
+    return checker.verdict(
+        best.requirements, context.outcome.waivers_for(best.build), AcceleratorOptions([best.gpu_code], is_forced=True)
     ).supply.runtimes
 
 
-def _cpu_build_beside(best: JudgedBuild, situation: LoadContext) -> JudgedBuild | None:
+def _cpu_build_beside(best: JudgedBuild, context: LoadContext) -> JudgedBuild | None:
     """Returns another build of the same version that runs on the CPU, if there is one."""
-    same_version = Request(situation.name, bounds=(parse_bound(str(best.build.version), "--all"),))
-    ranked = resolve(Detection(situation.host).machine(), situation.offer.manifest, same_version).ranked
-    on_cpu = next((verdict for verdict in ranked if not verdict.gpu_code), None)
+    same_version = Request(context.name, version_limits=(parse_bound(str(best.build.version), "--all"),))
+    ranked = resolve(Detection(context.host).machine(), context.offer.manifest, same_version).ranked
+    on_cpu = next((judged for judged in ranked if not judged.gpu_code), None)
     return on_cpu if on_cpu and on_cpu.build is not best.build else None
 
 
-def version_for_all(situations: list[LoadContext]) -> Version | None:
+def version_for_all(contexts: list[LoadContext]) -> Version | None:
     """Returns the newest version that lets every machine use as many GPUs as its own best build does."""
 
-    def as_good(situation: LoadContext) -> set[Version]:
-        ranked = situation.outcome.ranked
-        return {verdict.build.version for verdict in ranked if len(verdict.covered) == len(ranked[0].covered)}
+    def as_good(context: LoadContext) -> set[Version]:
+        ranked = context.outcome.ranked
+        return {judged.build.version for judged in ranked if len(judged.covered) == len(ranked[0].covered)}
 
-    return max(set.intersection(*map(as_good, situations)), default=None)
+    return max(set.intersection(*map(as_good, contexts)), default=None)

@@ -25,38 +25,42 @@ class PublishedBuild(Candidate):
 
     build: Build
 
-    def __init__(self, verdict: JudgedBuild, situation: LoadContext) -> None:
-        self._outcome = situation.outcome
-        self.build = self.key = verdict.build
-        self.source, self.label, self.flavor = CACHE, f"{situation.name} {verdict.build}", verdict.build.flavor
-        self.like, self.ways = verdict.build, self._outcome.ways_for(verdict.build)
-        self.apis = [verdict.build.api.as_of(verdict.build.version)]
-        self._hooks = situation.offer.registration.hooks
-        self.judge, self.waivers, self.verdict = self._outcome.judge, self._outcome.waivers_for(verdict.build), verdict
+    def __init__(self, judged: JudgedBuild, context: LoadContext) -> None:
+        self._ranked_builds = context.outcome
+        self.build = self.key = judged.build
+        self.source, self.label, self.flavor = CACHE, f"{context.name} {judged.build}", judged.build.flavor
+        self.similar_build, self.ways = judged.build, self._ranked_builds.ways_for(judged.build)
+        self.apis = [judged.build.api.as_of(judged.build.version)]
+        self._hooks = context.offer.registration.hooks
+        self.checker, self.waivers, self.compatibility = (
+            self._ranked_builds.checker,
+            self._ranked_builds.waivers_for(judged.build),
+            judged,
+        )
 
-    def artifacts(self, verdict: Compatibility) -> list[Artifact]:
-        return [self.build, *verdict.supply.runtimes]
+    def artifacts(self, compatibility: Compatibility) -> list[Artifact]:
+        return [self.build, *compatibility.supply.runtimes]
 
-    def home(self, entries: Entries) -> Entry:
+    def own_entry(self, entries: Entries) -> Entry:
         return entries[self.build]
 
     def library(self, entries: Entries) -> str:
-        return self.home(entries).path(self.build.library)
+        return self.own_entry(entries).path(self.build.library)
 
     def more_libraries(self, entries: Entries) -> list[str]:
-        return list(map(self.home(entries).path, self.build.more_libraries))
+        return list(map(self.own_entry(entries).path, self.build.more_libraries))
 
     def programs(self, entries: Entries) -> list[str]:
-        home = self.home(entries)
+        own_entry = self.own_entry(entries)
         named = [
-            inner
-            for inner in [*home.files, *home.links]
-            if matches(inner, self.build.spellings_of(self.build.programs))
+            member
+            for member in [*own_entry.files, *own_entry.links]
+            if matches(member, self.build.spellings_of(self.build.programs))
         ]
-        return list(filter(is_program, map(home.path, named)))
+        return list(filter(is_program, map(own_entry.path, named)))
 
     def headers(self, api: CApi, entries: Entries) -> Headers:
-        paths = map(self.home(entries).path, self.build.spellings_of(api.headers))
+        paths = map(self.own_entry(entries).path, self.build.spellings_of(api.headers))
         return Headers(list(filter(os.path.isfile, paths)), self.build.sha256)
 
     def version(self, reported: str | None) -> str:
@@ -64,32 +68,33 @@ class PublishedBuild(Candidate):
         # An engine's own number has no room for the `b1` of 2.0.0b1.
         if not own or own in (listed, as_version(listed.base_version)):
             return str(listed)
-        if bound := self._outcome.request.bound_against(own):
-            raise FlavormanError("load-failed", f"It calls itself version {own}, which is outside {bound}.")
+        if limit := self._ranked_builds.request.limit_excluding(own):
+            raise FlavormanError("load-failed", f"It calls itself version {own}, which is outside {limit}.")
         return str(own)
 
     def api_for(self, version: str) -> CApi:
         return self.apis[0]
 
-    def gpu_use(self, verdict: Compatibility) -> GpuUse:
+    def gpu_use(self, compatibility: Compatibility) -> GpuUse:
         unusable = {
-            device.index: f"That is {device}. {self._why_unusable(device, verdict)}"
-            for device in self._outcome.host.gpus
-            if device.index not in verdict.gpus
+            device.index: f"That is {device}. {self._why_unusable(device, compatibility)}"
+            for device in self._ranked_builds.host.gpus
+            if device.index not in compatibility.gpus
         }
-        warnings = warnings_for(self.build, verdict, self._outcome)
-        if not verdict.devices:
+        warnings = warnings_for(self.build, compatibility, self._ranked_builds)
+        if not compatibility.devices:
             slow_on_the_cpu = own_hooks_of(self._hooks).slow_on_the_cpu
-            why = slow_on_the_cpu(self.build, self._outcome.host) if slow_on_the_cpu else None
+            why = slow_on_the_cpu(self.build, self._ranked_builds.host) if slow_on_the_cpu else None
             if why:
                 warnings.append(FallbackWarning("slow-cpu-build", f"{self.label} is slow on the CPU: {why}"))
-        return GpuUse(verdict.accelerator, verdict.devices, unusable, warnings)
+        return GpuUse(compatibility.accelerator, compatibility.devices, unusable, warnings)
 
-    def _why_unusable(self, device: Device, verdict: Compatibility) -> str:
-        if verdict.accelerator not in ("cuda", "cpu"):
-            return f"This build is used through {verdict.accelerator}, which numbers its devices apart; see `devices`."
-        if verdict.gpu_code:
-            return explain.why_left_out(verdict, device, self._outcome)
-        if flavor := self._outcome.request.flavor:
+    def _why_unusable(self, device: Device, compatibility: Compatibility) -> str:
+        if compatibility.accelerator not in ("cuda", "cpu"):
+            accelerator = compatibility.accelerator
+            return f"This build is used through {accelerator}, which numbers its devices apart; see `devices`."
+        if compatibility.gpu_code:
+            return explain.why_left_out(compatibility, device, self._ranked_builds)
+        if flavor := self._ranked_builds.request.flavor:
             return f"This is a CPU build, which {flavor.set_by} forces."
-        return f"This is a CPU build. {explain.why_no_gpu(self._outcome)}"
+        return f"This is a CPU build. {explain.why_no_gpu(self._ranked_builds)}"

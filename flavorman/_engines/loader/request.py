@@ -57,7 +57,7 @@ def request_for(name: str, arguments: Options, flags: Options) -> Request:
     override = settings.split_paths(users_override or "")
     return Request(
         name,
-        bounds=tuple(parse_bound(text, set_by) for text, set_by in versions if text),
+        version_limits=tuple(parse_bound(text, set_by) for text, set_by in versions if text),
         flavor=next((Setting(text, set_by) for text, set_by in flavors if text), None),
         gpu_required_by=next((set_by for is_required, set_by in gpu_required if is_required), None),
         manifest=manifest,
@@ -88,8 +88,8 @@ def request_variables(name: str) -> list[str]:
 def unmet_by(summary: Summary, request: Request, with_flavor: bool) -> str | None:
     """Returns a clause that says which part of a request a library does not meet, or None if it meets all of it."""
     version = as_version(summary["version"])
-    if version and (bound := request.bound_against(version)):
-        return f"its version, {version}, is outside {bound}"
+    if version and (limit := request.limit_excluding(version)):
+        return f"its version, {version}, is outside {limit}"
     if with_flavor and request.flavor and not flavors_meant(request.flavor.value, summary["flavor_names"]):
         return f"{request.flavor.set_by} forces the flavor {request.flavor.value}"
     if request.gpu_required_by and not summary["devices"]:
@@ -108,8 +108,8 @@ def unmet_by_open_engine(engine: Engine, request: Request) -> str | None:
 
         locked = read_lock(request.lock.value).manifest(engine.name, None)
         hashes = {artifact.sha256 for artifact in (*locked.builds, *locked.runtimes)}
-        if strangers := [each["file"] for each in engine.artifacts if each["sha256"] not in hashes]:
-            return f"the lock {request.lock.value} does not hold {strangers[0]}"
+        if not_in_the_lock := [each["file"] for each in engine.artifacts if each["sha256"] not in hashes]:
+            return f"the lock {request.lock.value} does not hold {not_in_the_lock[0]}"
     return unmet_by(engine._plan["summary"], request, with_flavor=not request.override)
 
 

@@ -18,12 +18,12 @@ from flavorman._ground.host.loaded import LoadedLibraries, soname_of
 from flavorman._ground.libraries.load_order import LoadOrder
 
 
-def rivals_of(library: str, order: LoadOrder) -> dict[str, str]:
+def rivals_of(library: str, load_order: LoadOrder) -> dict[str, str]:
     """Maps the path of each rival to one of the functions that it shares with the build."""
     folder = os.path.dirname(os.path.realpath(library))
-    own = [path for path in sorted(order.files) if os.path.dirname(path) == folder and not _is_common(path)]
-    in_use = set(map(os.path.realpath, [*order.files, *order.from_process.values()]))
-    return {rival: name for path in own for rival, name in _rivals_of_one(path, order.loaded, in_use)}
+    own = [path for path in sorted(load_order.files) if os.path.dirname(path) == folder and not _is_common(path)]
+    in_use = set(map(os.path.realpath, [*load_order.files, *load_order.from_process.values()]))
+    return {rival: name for path in own for rival, name in _rivals_of_one(path, load_order.loaded, in_use)}
 
 
 def _is_common(path: str) -> bool:

@@ -28,10 +28,10 @@ _NO_DEBUGGER = {"GGML_NO_BACKTRACE": "1"}
 class TrialFailed(FlavormanError):
     """The error for a library that failed, crashed or hung in its trial."""
 
-    def __init__(self, message: str, culprit: str | None, engines_words: str = "", timed_out: bool = False) -> None:
+    def __init__(self, message: str, culprit: str | None, engine_output: str = "", timed_out: bool = False) -> None:
         super().__init__("load-failed", message)
         self.culprit = culprit  # the library that was being opened
-        self.engines_words = engines_words  # what the engine raised and printed, in full
+        self.engine_output = engine_output  # what the engine raised and printed, in full
         self.timed_out = timed_out
 
 
@@ -41,16 +41,16 @@ class Trial:
     If the task names no `gpu`, all GPUs are hidden, since a busy GPU must not push a job onto the CPU.
     """
 
-    def __init__(self, order: TrialTask) -> None:
-        self.order, self.since = order, time.time_ns()
-        opening = order.plan["opening"]
-        files = [opening["library"], *opening["preload"], *order.already_loaded.values()]
+    def __init__(self, task: TrialTask) -> None:
+        self.task, self.since = task, time.time_ns()
+        opening = task.plan["opening"]
+        files = [opening["library"], *opening["preload"], *task.already_loaded.values()]
         self._seconds = settings.trial_timeout(sum(os.path.getsize(path) for path in files))
-        if order.gpu is None:
-            self._child = Child(trial_child.main, _without_gpus(order), _ONE_THREAD | _NO_GPUS)
+        if task.gpu is None:
+            self._child = Child(trial_child.main, _without_gpus(task), _ONE_THREAD | _NO_GPUS)
         else:
-            self._seconds *= 1 if order.only_starts_it else _TIME_FOR_A_GPU
-            self._child = Child(trial_child.main, order, _ONE_THREAD | _NO_DEBUGGER)
+            self._seconds *= 1 if task.only_starts_device else _TIME_FOR_A_GPU
+            self._child = Child(trial_child.main, task, _ONE_THREAD | _NO_DEBUGGER)
 
     def __enter__(self) -> "Trial":
         return self
@@ -67,7 +67,7 @@ class Trial:
                 return message
             if isinstance(message, StepFailed):
                 cause = _failure_message(message)
-                if self.order.only_starts_it:  # engines often print their reason, and return only that they failed
+                if self.task.only_starts_device:  # engines often print their reason, and return only that they failed
                     child.ending()
                     cause += child.last_words()
                 raise TrialFailed(cause, doing.library, f"{message.in_full} {child.output()}")
@@ -85,14 +85,14 @@ class Trial:
         raise TrialFailed(cause, doing.library, child.output(), child.timed_out)
 
 
-def spare_for_a_trial() -> PrestartedChild:
+def prestart_trial_child() -> PrestartedChild:
     """Starts a trial's child before its task is known, so that Python's start-up overlaps other work."""
     return PrestartedChild(trial_child.__name__, _ONE_THREAD | _NO_GPUS)
 
 
-def run_trial(order: TrialTask) -> Passed:
+def run_trial(task: TrialTask) -> Passed:
     """Runs a trial to its end. Raises TrialFailed if it does not pass."""
-    with Trial(order) as trial:
+    with Trial(task) as trial:
         return trial.result()
 
 
@@ -102,27 +102,27 @@ def with_the_callers_copies(trial: Trial, loaded: LoadedLibraries) -> tuple[Tria
     That happens with a dependency of a system library, or with a library that is opened at run time. Neither shows up
     when the dependencies are read. Returns the task that passed, and its result.
     """
-    order, passed = trial.order, trial.result()
-    watch_loading(passed.mapped, order.from_system, trial.since)
+    task, passed = trial.task, trial.result()
+    watch_loading(passed.mapped, task.from_system, trial.since)
     differing = loaded.other_copies_of(path for path in passed.mapped if path not in passed.mapped_by_python)
-    already_loaded = loaded.with_what_they_need([*order.already_loaded, *differing])
-    if already_loaded.keys() == order.already_loaded.keys():
-        return order, passed
-    with Trial(order._replace(already_loaded=already_loaded)) as again:
+    already_loaded = loaded.with_what_they_need([*task.already_loaded, *differing])
+    if already_loaded.keys() == task.already_loaded.keys():
+        return task, passed
+    with Trial(task._replace(already_loaded=already_loaded)) as again:
         try:
             return with_the_callers_copies(again, loaded)
         except TrialFailed as failure:
             held = [already_loaded[soname] for soname in differing if soname in already_loaded]
             message = f"{failure.message} {loaded.about_holding(held)}"
-            raise TrialFailed(message, failure.culprit, failure.engines_words, failure.timed_out) from None
+            raise TrialFailed(message, failure.culprit, failure.engine_output, failure.timed_out) from None
 
 
-def _without_gpus(order: TrialTask) -> TrialTask:
+def _without_gpus(task: TrialTask) -> TrialTask:
     """Returns the task without the variables that would make GPUs visible again."""
-    plan, opening = order.plan.copy(), order.plan["opening"].copy()
+    plan, opening = task.plan.copy(), task.plan["opening"].copy()
     opening["variables"] = {name: value for name, value in opening["variables"].items() if name not in _NO_GPUS}
     plan["opening"] = opening
-    return order._replace(plan=plan)
+    return task._replace(plan=plan)
 
 
 def _failure_message(failed: StepFailed) -> str:

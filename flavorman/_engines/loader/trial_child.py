@@ -28,8 +28,8 @@ class TrialTask(NamedTuple):
     import_folders: list[str]  # the caller's import path
     held_globally: Sequence[str] = ()  # the paths in `already_loaded` that the caller opened with RTLD_GLOBAL
     gpu: int | None = None
-    only_starts_it: bool = False  # whether to run the `start_device` hook on the GPU, in place of the self-test
-    only_asks_its_version: bool = False
+    only_starts_device: bool = False  # whether to run the `start_device` hook on the GPU, in place of the self-test
+    only_asks_version: bool = False
 
 
 class StepStarted(NamedTuple):
@@ -57,41 +57,41 @@ class Passed(NamedTuple):
     mapped_by_python: list[str]  # the libraries in `mapped` that were loaded before the trial
 
 
-def main(order: TrialTask, send: Callable[[StepStarted | StepFailed | Passed], None]) -> None:
+def main(task: TrialTask, send: Callable[[StepStarted | StepFailed | Passed], None]) -> None:
     """Runs the trial, and sends a message for each step and for the result."""
     mapped_by_python = system.mapped_libraries()
     try:
-        library = _open(order, send)
+        library = _open(task, send)
     except OSError as error:
-        missing = [soname for soname in order.from_system if not _can_open(soname)]  # the loader names only the first
-        send(StepFailed(f"The loader says: {_loaders_words(error)}", missing))
+        missing = [soname for soname in task.from_system if not _can_open(soname)]  # the loader names only the first
+        send(StepFailed(f"The loader says: {_loader_message(error)}", missing))
         return
 
-    sys.path += order.import_folders  # a child leaves out the working folder, but the hooks may be there
-    engine = on_trial[order.plan["summary"]["name"]] = Engine(order.plan)
-    libraries = [library, *map(open_library, order.plan["opening"]["more_libraries"])]
-    absent = {name for name in order.symbols if not any(has_function(each, name) for each in libraries)}
+    sys.path += task.import_folders  # a child leaves out the working folder, but the hooks may be there
+    engine = on_trial[task.plan["summary"]["name"]] = Engine(task.plan)
+    libraries = [library, *map(open_library, task.plan["opening"]["more_libraries"])]
+    absent = {name for name in task.symbols if not any(has_function(each, name) for each in libraries)}
     doing = StepStarted("telling its version")
     try:
-        hooks = hooks_of(order.plan["binding"]["hooks"])
+        hooks = hooks_of(task.plan["binding"]["hooks"])
         load_plugins(engine)
         send(doing)
-        version = _version_of(engine, order, hooks)
-        if order.only_asks_its_version:
+        version = _version_of(engine, task, hooks)
+        if task.only_asks_version:
             send(Passed(version, absent, bool(hooks.self_test), [], []))
             return
-        if order.check_function and not order.only_starts_it:
-            doing = StepStarted(f"calling {order.check_function}")
+        if task.check_function and not task.only_starts_device:
+            doing = StepStarted(f"calling {task.check_function}")
             send(doing)
-            _check(engine, order.check_function)
-        if hooks.start_device and order.only_starts_it and order.gpu is not None:
+            _check(engine, task.check_function)
+        if hooks.start_device and task.only_starts_device and task.gpu is not None:
             doing = StepStarted("starting the device")
             send(doing)
-            hooks.start_device(engine, order.gpu)
+            hooks.start_device(engine, task.gpu)
         elif hooks.self_test:
             doing = StepStarted("running a small operation")
             send(doing)
-            hooks.self_test(engine, order.gpu)
+            hooks.self_test(engine, task.gpu)
     except Exception as error:  # the engine's hooks may raise anything
         cause = shortened(" ".join(str(error).split()), 600) or type(error).__name__
         send(StepFailed(f"It failed while {doing.what}: {cause}", [], f"{type(error).__name__}: {error}"))
@@ -99,18 +99,18 @@ def main(order: TrialTask, send: Callable[[StepStarted | StepFailed | Passed], N
     send(Passed(version, absent, bool(hooks.self_test), system.mapped_libraries(), mapped_by_python))
 
 
-def _open(order: TrialTask, send: Callable[[StepStarted], None]) -> Any:
-    opening = order.plan["opening"]
-    as_the_caller = [path for soname, path in order.already_loaded.items() if not system.is_loaded(soname)]
+def _open(task: TrialTask, send: Callable[[StepStarted], None]) -> Any:
+    opening = task.plan["opening"]
+    as_the_caller = [path for soname, path in task.already_loaded.items() if not system.is_loaded(soname)]
     set_variables(opening["variables"])
     first = [*as_the_caller, *opening["system_libraries"], *opening["preload"]]
     for path in [*first, opening["library"]]:
         send(StepStarted(f"opening {path}", path))
         open_library(path)
-        if path in order.held_globally and sys.platform != "win32":
+        if path in task.held_globally and sys.platform != "win32":
             _cffi_backend.load_library(path, system.OPEN_FLAGS | os.RTLD_GLOBAL)
     send(StepStarted("opening the system's libraries"))
-    for soname in order.on_demand:
+    for soname in task.on_demand:
         open_library(soname)
     return open_library(opening["library"])
 
@@ -123,14 +123,14 @@ def _can_open(soname: str) -> bool:
     return True
 
 
-def _loaders_words(error: OSError) -> str:
+def _loader_message(error: OSError) -> str:
     text = str(error)
     return text.partition("': ")[2] if text.startswith("cannot load library") and os.name == "posix" else text
 
 
-def _version_of(engine: Engine, order: TrialTask, hooks: Hooks) -> str | None:
-    if order.version_function:
-        return str(engine.ffi.string(getattr(engine.lib, order.version_function)()).decode(errors="replace"))
+def _version_of(engine: Engine, task: TrialTask, hooks: Hooks) -> str | None:
+    if task.version_function:
+        return str(engine.ffi.string(getattr(engine.lib, task.version_function)()).decode(errors="replace"))
     version = hooks.version(engine) if hooks.version else None
     return str(version) if version else None
 

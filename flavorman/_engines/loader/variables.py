@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from flavorman._engines.hooks.reading import Setting
+from flavorman._engines.hooks.reading import VariableSetting
 from flavorman._ground.base import recorded
 from flavorman._ground.base.errors import FallbackWarning
 from flavorman._ground.model.manifest import Artifact
@@ -21,12 +21,14 @@ class EngineVariables(NamedTuple):
 
 
 def variables_of(
-    artifacts: Iterable[tuple[Artifact, Entry | None]], settings: dict[str, Setting], parents: dict[str, str]
+    artifacts: Iterable[tuple[Artifact, Entry | None]],
+    settings: dict[str, VariableSetting],
+    set_by_parent: dict[str, str],
 ) -> EngineVariables:
     """Merges the variables that these artifacts and the hooks ask for.
 
-    A value that the user set is kept. `parents` has the values that flavorman set in a parent process, which do not
-    count as the user's.
+    A value that the user set is kept. `set_by_parent` has the values that flavorman set in a parent process, which do
+    not count as the user's.
     """
     wanted: dict[str, str] = {}
     appended: dict[str, list[str]] = {}
@@ -38,7 +40,7 @@ def variables_of(
 
     # First undo what a parent process set.
     variables: Variables = {}
-    for name, value in parents.items():
+    for name, value in set_by_parent.items():
         if recorded.variable(name) == value:
             was_appended = name.endswith(_LIST_OF_FLAGS) or name in appended
             variables[name] = _without_last_flag(value) if was_appended else None
@@ -51,12 +53,12 @@ def variables_of(
         # A hook's list of devices replaces the user's, since it was chosen among the devices that the user's list
         # allows.
         if not current(name).strip() or (name in settings and name.endswith(CHOOSES_DEVICES)):
-            variables[name] = _through(current(name), value) if name.startswith("HIP_") else value
-        elif name.endswith(_LIST_OF_FLAGS) and value.startswith("--") and _can_take(current(name), value):
+            variables[name] = _in_users_numbering(current(name), value) if name.startswith("HIP_") else value
+        elif name.endswith(_LIST_OF_FLAGS) and value.startswith("--") and _can_append(current(name), value):
             variables[name] = f"{current(name)} {value}"
     for name, values in appended.items():
         for value in values:
-            if not current(name).strip() or _can_take(current(name), value):
+            if not current(name).strip() or _can_append(current(name), value):
                 variables[name] = f"{current(name)} {value}".strip()
     warnings = [
         FallbackWarning("engine-setting", why) for name, (_, why) in settings.items() if why and name in variables
@@ -64,13 +66,13 @@ def variables_of(
     return EngineVariables(variables, warnings)
 
 
-def _through(users: str, indexes: str) -> str:
+def _in_users_numbering(users: str, indexes: str) -> str:
     """Translates HIP's device indexes, which count within the user's own list of devices, to entries of that list."""
     listed = (users or recorded.variable("CUDA_VISIBLE_DEVICES") or "").split(",")
     return ",".join(listed[int(index)] for index in indexes.split(",")) if listed != [""] else indexes
 
 
-def _can_take(flags: str, flag: str) -> bool:
+def _can_append(flags: str, flag: str) -> bool:
     """Returns whether a flag can be appended to the user's value.
 
     It cannot if the user already gives that flag, or if the value holds no flags: XLA then reads it as a file name.

@@ -36,7 +36,7 @@ class Request(NamedTuple):
     """Everything that flags, variables, the program's arguments and a parent process ask of one engine."""
 
     name: str
-    bounds: tuple[VersionLimit, ...] = ()
+    version_limits: tuple[VersionLimit, ...] = ()
     flavor: Setting | None = None
     gpu_required_by: str | None = None
     manifest: str | None = None
@@ -45,23 +45,25 @@ class Request(NamedTuple):
     inherited: ExportNote = ExportNote()
     to_repeat: ExportNote = ExportNote()  # what a child process needs to make the same request
 
-    def bound_against(self, version: Version) -> VersionLimit | None:
+    def limit_excluding(self, version: Version) -> VersionLimit | None:
         """Returns the first version limit that excludes this version, if any does."""
-        return next((b for b in self.bounds if not b.specifier.contains(version, prereleases=True)), None)
+        return next(
+            (limit for limit in self.version_limits if not limit.specifier.contains(version, prereleases=True)), None
+        )
 
     def names_a_prerelease(self) -> bool:
         return any(
             re.search(r"[0-9][._-]?(a|b|c|rc|alpha|beta|pre|preview|dev)", clause.version.split("+")[0], re.IGNORECASE)
-            for bound in self.bounds
-            for clause in bound.specifier
+            for limit in self.version_limits
+            for clause in limit.specifier
             if clause.operator != "!="
         )
 
     def pins_a_version(self) -> bool:
         return any(
             clause.operator in ("==", "===") and not clause.version.endswith("*")
-            for bound in self.bounds
-            for clause in bound.specifier
+            for limit in self.version_limits
+            for clause in limit.specifier
         )
 
 
@@ -79,16 +81,16 @@ def parse_bound(text: str, set_by: str) -> VersionLimit:
         ) from None
 
 
-def flavors_meant(asked: str, on_offer: Sequence[tuple[str, Sequence[str]]]) -> set[str]:
+def flavors_meant(asked: str, available: Sequence[tuple[str, Sequence[str]]]) -> set[str]:
     """Returns the available flavors that a forced flavor refers to. Other loaders' spellings work too.
 
     Each available flavor comes with the names of its families, as `cu124` does with `cu12`.
     """
-    names = {flavor for flavor, _ in on_offer}
+    names = {flavor for flavor, _ in available}
     whole = asked.strip().lower()
     without_target = whole.partition("/")[0]
     plain = re.sub(r"[-_]?mkl$", "", without_target) or "cpu"
     for spelling in (whole, without_target, plain):
         if spelling in names:
             return {spelling}
-    return {flavor for flavor, families in on_offer if plain in families}
+    return {flavor for flavor, families in available if plain in families}

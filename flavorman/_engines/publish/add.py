@@ -58,7 +58,7 @@ class _Written(NamedTuple):
     line: str
 
 
-def add_entries(path: str, name: str | None, artifacts: list[str], given: EntryOptions) -> list[str]:
+def add_entries(path: str, name: str | None, artifacts: list[str], options: EntryOptions) -> list[str]:
     """Adds or updates an entry for each artifact, and returns a line of report for each.
 
     The manifest is replaced only once all of it is valid.
@@ -66,7 +66,7 @@ def add_entries(path: str, name: str | None, artifacts: list[str], given: EntryO
     report: list[str] = []
 
     def new_text() -> str:
-        text, report[:] = _with_entries(path, name, artifacts, given)
+        text, report[:] = _with_entries(path, name, artifacts, options)
         return text
 
     try:
@@ -79,7 +79,7 @@ def add_entries(path: str, name: str | None, artifacts: list[str], given: EntryO
     return report
 
 
-def _with_entries(path: str, name: str | None, artifacts: list[str], given: EntryOptions) -> tuple[str, list[str]]:
+def _with_entries(path: str, name: str | None, artifacts: list[str], options: EntryOptions) -> tuple[str, list[str]]:
     """Returns the manifest's new text, and a line of report for each artifact."""
     if os.path.lexists(path) and not is_stream(path):
         text = read_text(path, "bad-manifest")
@@ -87,19 +87,19 @@ def _with_entries(path: str, name: str | None, artifacts: list[str], given: Entr
         text = tomlkit.dumps({"schema": SCHEMA, "name": name or os.path.splitext(os.path.basename(path))[0].lower()})
     engine = parse_manifest(text, path).name
     document = tomlkit.parse(text)
-    kind = "runtime" if given.runtime else "build"
+    kind = "runtime" if options.runtime else "build"
     entries = document.setdefault(kind, tomlkit.aot())
     if not isinstance(entries, AoT):
         raise FlavormanError("bad-manifest", f"{path}: {kind}: entries can be added only to [[{kind}]] tables.")
     folder = os.path.dirname(os.path.abspath(path))
-    written = [each for artifact in artifacts for each in _add(entries, engine, artifact, folder, given)]
+    written = [each for artifact in artifacts for each in _add(entries, engine, artifact, folder, options)]
     about_runtimes = []
-    if given.values.get("channel") and not given.runtime:
-        about_runtimes = _add_closures(document, path, [each.file for each in written], given.packages_folder)
+    if options.values.get("channel") and not options.runtime:
+        about_runtimes = _add_closures(document, path, [each.file for each in written], options.packages_folder)
     text, report = tomlkit.dumps(document), []
     for each in written:
         about_api: list[str] = []
-        if not given.is_a_draft:
+        if not options.is_a_draft:
             text, about_api = completed(text, path, each.artifact, each.file, each.library)
         report.append(" ".join([f"{each.line}.", *about_api]) if about_api else each.line)
     parse_manifest(text, path)
@@ -118,47 +118,47 @@ def _add_closures(document: tomlkit.TOMLDocument, path: str, files: list[str], k
         with tempfile.TemporaryDirectory(prefix="flavorman-") as folder:
             while unmet := [each for each in unmet_needs(build, as_it_stands()) if each not in left_to_the_system]:
                 closure = closure or Closure(build, keep_in or folder)
-                supplier = closure.supplier_of(unmet[0])
-                if not supplier:
+                package = closure.package_providing(unmet[0])
+                if not package:
                     left_to_the_system.append(unmet[0])
                     report.append(
                         f"{build.file}: {unmet[0]} is in no package that goes with it, and is left to the system"
                     )
                     continue
                 runtimes = document.setdefault("runtime", tomlkit.aot())
-                earlier = [each for each in as_it_stands().runtimes if each.file == os.path.basename(supplier.path)]
-                provides = [*(earlier[0].provides if earlier else ()), *supplier.provides]
+                earlier = [each for each in as_it_stands().runtimes if each.file == os.path.basename(package.path)]
+                provides = [*(earlier[0].provides if earlier else ()), *package.provides]
                 values = {"channel": build.channel, "provides": provides}
-                given = EntryOptions(runtime=True, from_index=True, values=values, needs=opened_later_by(unmet[0]))
-                report += [each.line for each in _add(runtimes, as_it_stands().name, supplier.path, folder, given)]
+                options = EntryOptions(runtime=True, from_index=True, values=values, needs=opened_later_by(unmet[0]))
+                report += [each.line for each in _add(runtimes, as_it_stands().name, package.path, folder, options)]
                 left_to_the_system.append(unmet[0])  # look for each soname only once, whatever its file is called
     return report
 
 
-def _add(entries: AoT, engine: str, artifact: str, folder: str, given: EntryOptions) -> list[_Written]:
+def _add(entries: AoT, engine: str, artifact: str, folder: str, options: EntryOptions) -> list[_Written]:
     """Writes the entries for one artifact. One file may serve several flavors, each with a library of its own."""
     _require_an_archive(artifact)
-    new = NewArtifact(artifact, sha256_of_file(artifact), folder, given.url)
-    file, library = new.name, given.values.get("library")
-    of_the_file: list[Table] = [entry for entry in entries if _renews(new, entry.unwrap(), engine, given)]
-    chosen: list[Table | None] = [*_entries_meant(of_the_file, given)]
-    if not library and len(chosen) > 1 and "flavor" in given.values:
+    new = NewArtifact(artifact, sha256_of_file(artifact), folder, options.url)
+    file, library = new.name, options.values.get("library")
+    of_the_file: list[Table] = [entry for entry in entries if _renews(new, entry.unwrap(), engine, options)]
+    chosen: list[Table | None] = [*_entries_meant(of_the_file, options)]
+    if not library and len(chosen) > 1 and "flavor" in options.values:
         raise FlavormanError("bad-manifest", f"{file} serves several flavors; say which is meant with --library.")
     written = []
     for entry in chosen or [None]:
-        ignore = list(dict.fromkeys([*(entry.unwrap().get("ignore", []) if entry else []), *given.ignore]))
+        ignore = list(dict.fromkeys([*(entry.unwrap().get("ignore", []) if entry else []), *options.ignore]))
         only = library or (entry.get("library") if entry else None)
-        provides = given.values.get("provides", []) if given.values.get("channel") else []
+        provides = options.values.get("provides", []) if options.values.get("channel") else []
         inspection = _inspect(
             engine, artifact, ignore, only, is_certain=bool(library) or len(of_the_file) > 1, provides=provides
         )
         if not entry and of_the_file:  # the same flavor with another library is a correction
             flavor = describe.flavor_of(
-                file, inspection, describe.measured(artifact, inspection) | given.values | given.corrections
+                file, inspection, describe.measured(artifact, inspection) | options.values | options.corrections
             )
-            entry = next((each for each in of_the_file if each["flavor"] == given.values.get("flavor", flavor)), None)
+            entry = next((each for each in of_the_file if each["flavor"] == options.values.get("flavor", flavor)), None)
         listed_as = str(of_the_file[0]["file"]) if of_the_file else new.free_name(entries.unwrap())
-        entry, line = _write(entries, entry, engine, new, listed_as, replace(given, ignore=ignore), inspection)
+        entry, line = _write(entries, entry, engine, new, listed_as, replace(options, ignore=ignore), inspection)
         if others := inspection.not_surveyed:
             line += f"; {words.count(len(others), 'other library', 'other libraries')} in it not counted"
         written.append(_Written(artifact, listed_as, entry.unwrap().get("library"), line))
@@ -171,24 +171,24 @@ def _require_an_archive(artifact: str) -> None:
         raise FlavormanError("bad-binary", f"{artifact} is a bare library; pack it in a wheel, zip or tar file.")
 
 
-def _renews(new: NewArtifact, entry: dict[str, Any], engine: str, given: EntryOptions) -> bool:
+def _renews(new: NewArtifact, entry: dict[str, Any], engine: str, options: EntryOptions) -> bool:
     """Returns whether the artifact replaces the file of this existing entry."""
     if not new.has_the_name_of(entry):
         return False
     if new.has_the_bytes_of(entry) or new.is_in_the_place_of(entry):
         return True
-    ignore, library = [*entry.get("ignore", []), *given.ignore], given.values.get("library") or entry.get("library")
+    ignore, library = [*entry.get("ignore", []), *options.ignore], options.values.get("library") or entry.get("library")
     inspection = _inspect(engine, new.path, ignore, library, False, [])
     found = describe.measured(new.path, inspection) | {"version": describe.version_of(new.name)}
-    found |= given.values | given.corrections
-    return new.is_the_build_of(entry, found, "" if given.runtime else describe.flavor_of(new.name, inspection, found))
+    found |= options.values | options.corrections
+    return new.is_the_build_of(entry, found, "" if options.runtime else describe.flavor_of(new.name, inspection, found))
 
 
-def _entries_meant(of_the_file: list[Table], given: EntryOptions) -> list[Table]:
+def _entries_meant(of_the_file: list[Table], options: EntryOptions) -> list[Table]:
     """Returns those of a file's entries that the given library or flavor selects."""
-    if library := given.values.get("library"):
+    if library := options.values.get("library"):
         return [entry for entry in of_the_file if entry.get("library") == library]
-    return [entry for entry in of_the_file if entry.get("flavor") == given.values.get("flavor")] or of_the_file
+    return [entry for entry in of_the_file if entry.get("flavor") == options.values.get("flavor")] or of_the_file
 
 
 def _inspect(
@@ -218,14 +218,14 @@ def _write(
     engine: str,
     new: NewArtifact,
     listed_as: str,
-    given: EntryOptions,
+    options: EntryOptions,
     inspection: Inspection,
 ) -> tuple[Table, str]:
     """Creates or updates one entry. Returns the entry, and a line that says what changed."""
-    artifact, file, ignore, sha256 = new.path, new.name, given.ignore, new.sha256
+    artifact, file, ignore, sha256 = new.path, new.name, options.ignore, new.sha256
     old: dict[str, Any] = entry.unwrap() if entry else {}
     measured = describe.measured(artifact, inspection)
-    is_same_part = ignore == old.get("ignore", []) and given.values.get("library") in (None, old.get("library"))
+    is_same_part = ignore == old.get("ignore", []) and options.values.get("library") in (None, old.get("library"))
     is_as_before = old.get("sha256", "").lower() == sha256 and is_same_part
     for key in measured:
         if entry and (is_as_before or _has_comment(entry, key)):
@@ -233,24 +233,24 @@ def _write(
     # If `ignore` and the library are unchanged, the old needs are kept: any that the binaries do not name was added on
     # purpose. Otherwise they are dropped, since they may belong to files that are now ignored.
     added = old.get("needs", []) if is_same_part else []
-    measured["needs"] = _merged_needs(measured["needs"] or [], added, given.needs)
-    for name, toolkit in given.toolkit.items():
+    measured["needs"] = _merged_needs(measured["needs"] or [], added, options.needs)
+    for name, toolkit in options.toolkit.items():
         if inspection.survey.requirements.code_for(name) and not measured[name]:
             measured[name] = toolkit
-    measured |= given.corrections
+    measured |= options.corrections
 
-    values = _identity(engine, file, inspection, old | given.values, measured, given.runtime)
-    if not given.runtime:
+    values = _identity(engine, file, inspection, old | options.values, measured, options.runtime)
+    if not options.runtime:
         is_kept = entry and (_has_comment(entry, "cpu") or (is_as_before and "cpu" in old))
         measured["cpu"] = old.get("cpu") if is_kept else describe.runs_on_cpu(inspection, values["library"])
-        if given.cpu is not None:
-            measured["cpu"] = given.cpu and bool(inspection.survey.gpu_code)
-    values |= {"platform": measured.pop("platform"), "file": listed_as, "url": _url(new, entry, given)}
-    values |= {"sha256": sha256, "size": os.path.getsize(artifact), **measured, "ignore": ignore, **given.values}
+        if options.cpu is not None:
+            measured["cpu"] = options.cpu and bool(inspection.survey.gpu_code)
+    values |= {"platform": measured.pop("platform"), "file": listed_as, "url": _url(new, entry, options)}
+    values |= {"sha256": sha256, "size": os.path.getsize(artifact), **measured, "ignore": ignore, **options.values}
     if entry is None:
         entry = tomlkit.table()
         entry.trivia.indent = "" if entries and entries[-1].as_string().endswith("\n\n") else "\n"
-    changed = [key for key, value in values.items() if _put(entry, key, value, key in given.corrections)]
+    changed = [key for key, value in values.items() if _put(entry, key, value, key in options.corrections)]
     what = " ".join(str(values[key]) for key in ("version", "flavor") if values.get(key))
     if not old:
         entries.append(entry)
@@ -286,10 +286,10 @@ def _merged_needs(*lists: list[str]) -> list[str]:
         raise FlavormanError("bad-manifest", f"needs: {error}.") from None
 
 
-def _url(new: NewArtifact, entry: Table | None, given: EntryOptions) -> str | None:
-    if given.from_index and not given.url:
+def _url(new: NewArtifact, entry: Table | None, options: EntryOptions) -> str | None:
+    if options.from_index and not options.url:
         return None
-    if entry is None or given.url:
+    if entry is None or options.url:
         return new.url
     return str(entry["url"]) if _has_comment(entry, "url") else new.url_for(entry.unwrap())
 

@@ -27,12 +27,12 @@ class BuildContents:
     @cached_property
     def own_headers(self) -> list[str]:
         """Lists those of the API's headers that the archive holds."""
-        return [inner for inner in self.build.spellings_of(self.build.api.headers) if self._holds(inner)]
+        return [member for member in self.build.spellings_of(self.build.api.headers) if self._holds(member)]
 
     @cached_property
     def headers(self) -> list[str]:
         """Lists the paths of the headers that a load would bind."""
-        return [on_disk(self._root, inner) for inner in self.own_headers] or headers_beside(self.build.api)
+        return [on_disk(self._root, member) for member in self.own_headers] or headers_beside(self.build.api)
 
     @cached_property
     def bound(self) -> BoundApi:
@@ -40,11 +40,11 @@ class BuildContents:
         source = c_source_of(self.build.api.as_of(self.build.version), self.headers)
         return compile_in_child(source.declarations, source.headers, source.named)
 
-    def headers_of_its_functions(self, but_for: Collection[str] = ()) -> list[str]:
+    def headers_of_its_functions(self, excluding: Collection[str] = ()) -> list[str]:
         """Finds the fewest C headers in the archive that declare the library's functions, apart from `excluding`."""
-        exported = (self._exports_of(self.build.required_files) or set()).difference(but_for)
-        headers = {inner: on_disk(self._root, inner) for inner in self._files if inner.endswith(".h")}
-        return fewest_declaring(exported, {inner: path for inner, path in headers.items() if os.path.isfile(path)})
+        exported = (self._exports_of(self.build.required_files) or set()).difference(excluding)
+        headers = {member: on_disk(self._root, member) for member in self._files if member.endswith(".h")}
+        return fewest_declaring(exported, {member: path for member, path in headers.items() if os.path.isfile(path)})
 
     def missing_functions(self) -> list[str]:
         """Lists the declared functions whose absence would make the build fail its trial.
@@ -78,22 +78,22 @@ class BuildContents:
             return f"Nothing would be bound, as it exports no function of {words.join(api.headers, 'or')}."
         sentences = [about_unbound(self.bound, self.bound.unbound if exported is None else exported)]
         known = [*symbols_in(self.bound.tables), *self.bound.unbound]
-        if self.own_headers and (more := self.headers_of_its_functions(but_for=known)):
+        if self.own_headers and (more := self.headers_of_its_functions(excluding=known)):
             sentences.append(f"To bind the rest of its functions, add {words.join(more[:6])} to `headers`.")
         return " ".join(filter(None, sentences)) or None
 
     @cached_property
     def _all_exports(self) -> set[str] | None:
-        return self._exports_of([inner for inner in self._files if is_library(inner) and self._holds(inner)])
+        return self._exports_of([member for member in self._files if is_library(member) and self._holds(member)])
 
     def _exports_of(self, libraries: Collection[str]) -> set[str] | None:
         """Returns the names that these libraries export, or None if the exports of one of them cannot be read."""
-        paths = {os.path.realpath(on_disk(self._root, inner)) for inner in libraries}
+        paths = {os.path.realpath(on_disk(self._root, member)) for member in libraries}
         each = [exported_names(path) for path in paths if not is_text(path)]
         return None if None in each else {name for names in each for name in names or ()}
 
-    def _holds(self, inner: str) -> bool:
-        return os.path.isfile(on_disk(self._root, inner))
+    def _holds(self, member: str) -> bool:
+        return os.path.isfile(on_disk(self._root, member))
 
 
 def is_common(soname: str) -> bool:

@@ -33,14 +33,14 @@ def nearest_build(release: PublishedFile, builds: Sequence[Build]) -> Build | No
     or else the first one after it.
     """
 
-    def likeness(build: Build) -> tuple[bool, bool]:
+    def similarity(build: Build) -> tuple[bool, bool]:
         is_same = build.package == release.package
         letters = [
             re.sub("[0-9]", "", variant_of(file)) for file in (build.file, release.file) if is_same and release.file
         ]
         return is_same, len(set(letters)) == 1
 
-    alike = [build for build in builds if likeness(build) == max(map(likeness, builds))]
+    alike = [build for build in builds if similarity(build) == max(map(similarity, builds))]
     no_newer = [build for build in alike if build.version <= release.version]
     if no_newer:
         return max(no_newer, key=lambda build: build.version)
@@ -63,7 +63,7 @@ def build_entry(
     values |= {"channel": release.channel} if release.channel else {}
     toolkits = {name: str(old[name]) for name in (nearest.accelerators if nearest else ()) if name in old}
     in_name = cuda_in_name(release.file) if release.file else None
-    given = EntryOptions(
+    options = EntryOptions(
         from_index=True,
         values=values,
         corrections={"cuda": in_name} if in_name else {},
@@ -71,7 +71,7 @@ def build_entry(
         toolkit=toolkits,
         packages_folder=folder,
     )
-    written = read_entries(path, given, manifest, folder)
+    written = read_entries(path, options, manifest, folder)
     entry = written["build"][0]
     if entry.get("cuda") and nearest:
         _complete_cuda(entry, nearest)
@@ -84,26 +84,26 @@ def build_entry(
     return {key: value for key, value in entry.items() if value}, runtimes
 
 
-def read_entries(path: str, given: EntryOptions, manifest: Manifest, folder: str) -> Keys:
+def read_entries(path: str, options: EntryOptions, manifest: Manifest, folder: str) -> Keys:
     """Runs `manifest add` on a temporary draft manifest, and returns the draft's keys.
 
     The draft starts with the known conda runtimes, so that they need not be found again.
     """
     draft = os.path.join(tempfile.mkdtemp(dir=folder), "draft.toml")
-    of_channels = {each.file: each for each in manifest.runtimes if each.channel and given.values.get("channel")}
+    of_channels = {each.file: each for each in manifest.runtimes if each.channel and options.values.get("channel")}
     runtimes = [keys_of_entry(runtime, manifest.api, None) for runtime in of_channels.values()]
     save_file(draft, manifest_text(manifest, [], runtimes))
-    add_entries(draft, manifest.name, [path], replace(given, is_a_draft=True))
+    add_entries(draft, manifest.name, [path], replace(options, is_a_draft=True))
     return parse_toml(read_text(draft, "bad-manifest"), draft, "bad-manifest")
 
 
-def needs_for(cuda: str, like: Artifact, linked: Sequence[str], manifest: Manifest) -> list[str]:
+def needs_for(cuda: str, similar: Artifact, linked: Sequence[str], manifest: Manifest) -> list[str]:
     """Lists the CUDA libraries that `similar` needs and `linked` lacks, by their names in this CUDA major version."""
-    is_same_major = cuda_major_of(like) == major(cuda)
+    is_same_major = cuda_major_of(similar) == major(cuda)
     have = {libraries.stem(need(text).soname) for text in linked}
     return [
         str(each) if is_same_major else _renamed(each.soname, cuda, manifest)
-        for each in like.requirements.needs
+        for each in similar.requirements.needs
         if libraries.kind_of(each.soname) not in (None, "driver") and libraries.stem(each.soname) not in have
     ]
 

@@ -53,13 +53,13 @@ def check_manifest(path: str) -> ManifestCheck:
                 unbound.append(f"{key}, {artifact.file}: {lacks}")
         except _Fault as fault:
             faults.append(f"{key}.{fault}")
-    at_hand = {artifact for _, artifact in local}
-    if bare := [build for build in manifest.builds if build not in at_hand and not build.api.names_some_c]:
+    on_this_machine = {artifact for _, artifact in local}
+    if bare := [build for build in manifest.builds if build not in on_this_machine and not build.api.names_some_c]:
         unbound.append(f"Nothing would be bound for {words.join(bare[:6])}: [api] has no `headers` or `declarations`.")
     faults += [
         f"{key}.url: only a wheel, or a package with a `channel`, can do without one"
-        for key, a in entries
-        if not a.url and not a.channel and not a.file.endswith(".whl")
+        for key, artifact in entries
+        if not artifact.url and not artifact.channel and not artifact.file.endswith(".whl")
     ]
     if faults:
         raise FlavormanError(
@@ -83,7 +83,7 @@ def _verify(artifact: Artifact) -> str | None:
             raise _Fault(f"sha256: that of {path} is {sha256}; run `flavorman manifest add` on it again")
         with unpacked(path, selection_of(artifact)) as (root, content):
             inspect_unpacked(root, content, artifact.library if isinstance(artifact, Build) else None)
-            if absent := [inner for inner in artifact.required_files if not os.path.isfile(on_disk(root, inner))]:
+            if absent := [member for member in artifact.required_files if not os.path.isfile(on_disk(root, member))]:
                 raise _Fault(f"library: {artifact.file} holds no {words.join(absent)}")
             files = [*content.files, *content.links]
             return _verify_api(artifact, root, files) if isinstance(artifact, Build) else None
@@ -96,7 +96,7 @@ def _verify(artifact: Artifact) -> str | None:
 def _verify_api(build: Build, root: str, files: list[str]) -> str | None:
     contents = BuildContents(build, root, files)
     if contents.own_headers or not contents.headers:
-        _refuse_slips_in_headers(build, contents.own_headers, files)
+        _refuse_misnamed_headers(build, contents.own_headers, files)
     try:
         if missing := contents.missing_functions():
             raise _Fault(f"library: it lacks {words.join(missing[:8])}, which the manifest declares")
@@ -107,7 +107,7 @@ def _verify_api(build: Build, root: str, files: list[str]) -> str | None:
         raise _Fault(f"api.headers: {error}") from None
 
 
-def _refuse_slips_in_headers(build: Build, present: list[str], files: list[str]) -> None:
+def _refuse_misnamed_headers(build: Build, present: list[str], files: list[str]) -> None:
     """Raises _Fault for a header that is probably named wrongly.
 
     A manifest's headers need not be in every build. But a missing header is a mistake if a file has nearly its name, or

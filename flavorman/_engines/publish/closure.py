@@ -66,12 +66,12 @@ class Closure:
             ) from None
         self._records = [record for record in solved if record.subdir == self._subdir and record.file != build.file]
 
-    def supplier_of(self, soname: str) -> ProvidingPackage | None:
+    def package_providing(self, soname: str) -> ProvidingPackage | None:
         """Finds the package that holds a library."""
         for record in self._likeliest(soname):
-            path, libraries = self._opened(record)
-            if inner := libraries.get(system_libraries.comparable(soname)):
-                return ProvidingPackage(path, [inner])
+            path, libraries = self._download(record)
+            if member := libraries.get(system_libraries.comparable(soname)):
+                return ProvidingPackage(path, [member])
         return None
 
     def _likeliest(self, soname: str) -> list[Record]:
@@ -80,13 +80,13 @@ class Closure:
             return [record for record in self._records if record.name in names]
         stem = soname.lower().removeprefix("lib").partition(".")[0].replace("+", "x")
 
-        def likeness(record: Record) -> tuple[bool, float]:
+        def similarity(record: Record) -> tuple[bool, float]:
             name = record.name.removeprefix("lib")
             return stem.startswith(name) or name.startswith(stem), difflib.SequenceMatcher(None, stem, name).ratio()
 
-        return sorted(self._records, key=likeness, reverse=True)[:_MOST_GUESSES]
+        return sorted(self._records, key=similarity, reverse=True)[:_MOST_GUESSES]
 
-    def _opened(self, record: Record) -> tuple[str, dict[str, str]]:
+    def _download(self, record: Record) -> tuple[str, dict[str, str]]:
         """Downloads a package once, and returns its path and its libraries by soname."""
         if record.file not in self._downloaded:
             try:

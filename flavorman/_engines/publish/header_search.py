@@ -25,36 +25,36 @@ def fewest_declaring(functions: set[str], paths: dict[str, str]) -> list[str]:
     `paths` maps each header's name in the archive to its file. A header counts as declaring everything that the headers
     which it includes declare.
     """
-    texts = {inner: _as_c_sees_it(header_text(path)) for inner, path in paths.items()} if functions else {}
+    texts = {member: _as_c_sees_it(header_text(path)) for member, path in paths.items()} if functions else {}
     headers = {
-        inner: _Header(functions.intersection(_FUNCTION_NAME.findall(text)), _INCLUDE.findall(text))
-        for inner, text in texts.items()
+        member: _Header(functions.intersection(_FUNCTION_NAME.findall(text)), _INCLUDE.findall(text))
+        for member, text in texts.items()
         if not _CPP.search(text)
     }
     by_file_name: dict[str, list[str]] = {}
-    for inner in headers:
-        by_file_name.setdefault(posixpath.basename(inner), []).append(inner)
-    declared = {inner: _with_its_includes(inner, headers, by_file_name) for inner in headers}
+    for member in headers:
+        by_file_name.setdefault(posixpath.basename(member), []).append(member)
+    declared = {member: _with_its_includes(member, headers, by_file_name) for member in headers}
     chosen = []
     while any(declared.values()):
         # Take the header with the most functions. Among equals, take the shallowest and shortest path.
         most = max(map(len, declared.values()))
-        fullest = [inner for inner, names in declared.items() if len(names) == most]
-        best = min(fullest, key=lambda inner: (inner.count("/"), len(inner), inner))
+        fullest = [member for member, names in declared.items() if len(names) == most]
+        best = min(fullest, key=lambda member: (member.count("/"), len(member), member))
         chosen.append(best)
-        declared = {inner: names - declared[best] for inner, names in declared.items()}
+        declared = {member: names - declared[best] for member, names in declared.items()}
     return sorted(chosen)
 
 
 def _with_its_includes(start: str, headers: dict[str, _Header], by_file_name: dict[str, list[str]]) -> set[str]:
     """Returns the functions that a header declares, directly or through the headers that it includes."""
     reached = [start]
-    for inner in reached:  # the list grows during the loop
-        for name in headers[inner].includes:
+    for member in reached:  # the list grows during the loop
+        for name in headers[member].includes:
             ending = "/" + posixpath.normpath(name).replace("../", "")
             alike = by_file_name.get(posixpath.basename(name), [])
             reached += [other for other in alike if f"/{other}".endswith(ending) and other not in reached]
-    return {function for inner in reached for function in headers[inner].functions}
+    return {function for member in reached for function in headers[member].functions}
 
 
 def _as_c_sees_it(text: str) -> str:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from flavorman._ground.store.archives.unpack import Unpacked
 
 _MODULES = ("*.so", "*.pyd")
-_MANY = 200  # With this many libraries or more, `links_of` is worked out only for the library that was named.
+_MANY_LIBRARIES = 200  # With this many libraries or more, `links_of` is worked out only for the library that was named.
 
 
 class Inspection(NamedTuple):
@@ -74,7 +74,7 @@ def is_archive(path: str) -> bool:
 
 
 @contextmanager
-def unpacked(path: str, selection: MemberFilter) -> "Iterator[tuple[str, Unpacked]]":
+def unpacked(path: str, member_filter: MemberFilter) -> "Iterator[tuple[str, Unpacked]]":
     """Unpacks an archive to a temporary folder, and yields the folder and its content.
 
     Error messages name the archive in place of that folder.
@@ -86,7 +86,7 @@ def unpacked(path: str, selection: MemberFilter) -> "Iterator[tuple[str, Unpacke
     try:
         with tempfile.TemporaryDirectory(prefix="flavorman-") as root:
             try:
-                yield root, unpack(path, root, selection)
+                yield root, unpack(path, root, member_filter)
             except FlavormanError as error:
                 within = error.message.replace(os.path.realpath(root) + os.sep, f"{path}: ")
                 raise FlavormanError(error._code, within) from None
@@ -103,19 +103,23 @@ def inspect_unpacked(
 ) -> Inspection:
     """Inspects all libraries of an unpacked archive, or `only` one library with its plugins and their dependencies."""
     named = {name: on_disk(root, name) for name in [*content.files, *content.links, only or ""] if is_library(name)}
-    inner = {name: path for name, path in named.items() if os.path.isfile(path) and not is_text(path)}
-    if not inner:
+    libraries = {name: path for name, path in named.items() if os.path.isfile(path) and not is_text(path)}
+    if not libraries:
         raise Unavailable("it holds no shared library")
-    sizes = {name: os.path.getsize(path) for name, path in inner.items()}
-    by_soname = _by_soname(inner)
-    links_of = {name: survey_needs(inner[name], inner.values()) for name in inner if name == only or len(inner) < _MANY}
-    if not only or only not in inner:
-        everything = survey([inner[name] for name in sorted(sizes, key=lambda name: -sizes[name])])
+    sizes = {name: os.path.getsize(path) for name, path in libraries.items()}
+    by_soname = _by_soname(libraries)
+    links_of = {
+        name: survey_needs(libraries[name], libraries.values())
+        for name in libraries
+        if name == only or len(libraries) < _MANY_LIBRARIES
+    }
+    if not only or only not in libraries:
+        everything = survey([libraries[name] for name in sorted(sizes, key=lambda name: -sizes[name])])
         return Inspection(everything, sizes, (), by_soname, links_of)
     patterns = [posixpath.normpath(posixpath.join(posixpath.dirname(only), plugin)) for plugin in plugins]
-    starts = [only, *(name for name in inner if any(fnmatchcase(name, pattern) for pattern in patterns))]
-    found = survey([inner[name] for name in starts], inner.values())
-    others = tuple(name for name in inner if os.path.realpath(inner[name]) not in found.files)
+    starts = [only, *(name for name in libraries if any(fnmatchcase(name, pattern) for pattern in patterns))]
+    found = survey([libraries[name] for name in starts], libraries.values())
+    others = tuple(name for name in libraries if os.path.realpath(libraries[name]) not in found.files)
     return Inspection(found, sizes, others, by_soname, links_of)
 
 

@@ -19,24 +19,26 @@ from flavorman._ground.model.manifest import Artifact, CApi
 _OF_INSTALLED_PACKAGES = ("site-packages", "dist-packages")
 
 
-def keys_of_lock(locked: LockedEngine, offer: KnownEngine, hosts: list[Host], before: dict[str, Any]) -> dict[str, Any]:
+def keys_of_lock(
+    locked: LockedEngine, known_engine: KnownEngine, hosts: list[Host], before: dict[str, Any]
+) -> dict[str, Any]:
     """Returns the keys of an engine's table. `before` is the table that the lock had, if any.
 
     The lock does not pin an API that flavorman or a package provides, since that API grows with its provider. A
     package's API is still copied, for machines that do not have the package.
     """
-    api, registration = offer.manifest.api, offer.registration
-    is_brought = registration.manifest and api == offer.hooks_manifest.api
+    api, registration = known_engine.manifest.api, known_engine.registration
+    api_is_provided = registration.manifest and api == known_engine.hooks_manifest.api
     still_served = before.get("hosts", []) if before.get("version") == str(locked.version) else []
     keys = {
-        "name": offer.manifest.name,
+        "name": known_engine.manifest.name,
         "version": str(locked.version),
         "hosts": sorted({f"{host.os} {host.arch} {host}" for host in hosts}.union(still_served)),
-        "api": None if is_brought else keys_of_api(api),
-        "package_api": keys_of_api(api) if is_brought and not registration.is_shipped else None,
+        "api": None if api_is_provided else keys_of_api(api),
+        "package_api": keys_of_api(api) if api_is_provided and not registration.is_shipped else None,
         "headers": _headers([api, *(build.api for build in locked.builds)]),
-        "build": [_entry(build, offer) for build in locked.builds],
-        "runtime": [_entry(runtime, offer) for runtime in locked.runtimes],
+        "build": [_entry(build, known_engine) for build in locked.builds],
+        "runtime": [_entry(runtime, known_engine) for runtime in locked.runtimes],
     }
     return {key: value for key, value in keys.items() if value}
 
@@ -55,7 +57,7 @@ def _headers(apis: list[CApi]) -> dict[str, str]:
     return carried
 
 
-def _entry(artifact: Artifact, offer: KnownEngine) -> dict[str, Any]:
+def _entry(artifact: Artifact, known_engine: KnownEngine) -> dict[str, Any]:
     if is_ambiguous(artifact.url or "") or is_ambiguous(artifact.channel or ""):
         raise FlavormanError(
             "bad-manifest",
@@ -63,9 +65,9 @@ def _entry(artifact: Artifact, offer: KnownEngine) -> dict[str, Any]:
             "password as %2F, and an @ in a path as %40.",
         )
     is_local = artifact.url and "://" not in artifact.url
-    if is_local and (inner := _path_in_package(Path(artifact.url or ""), offer.registration.package_folders)):
-        return keys_of_entry(artifact, offer.manifest.api, None) | {"in_package": inner}
-    return keys_of_entry(artifact, offer.manifest.api, artifact.url and without_secrets(artifact.url))
+    if is_local and (inner := _path_in_package(Path(artifact.url or ""), known_engine.registration.package_folders)):
+        return keys_of_entry(artifact, known_engine.manifest.api, None) | {"in_package": inner}
+    return keys_of_entry(artifact, known_engine.manifest.api, artifact.url and without_secrets(artifact.url))
 
 
 def _path_in_package(path: Path, package_folders: tuple[str, ...]) -> str | None:

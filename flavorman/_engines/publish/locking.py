@@ -54,33 +54,33 @@ def lock_engine(
             runtimes=tuple(sorted(manifest.runtimes, key=lambda each: each.sha256 not in held))
         )
     machines = {label: _bare(machine, manifest) for label, machine in machines.items()}
-    outcomes = {label: resolve(machine, manifest, request) for label, machine in machines.items()}
-    for label, outcome in outcomes.items():
-        if not outcome.ranked:
-            error = explain.failure(outcome)
+    ranked_by_machine = {label: resolve(machine, manifest, request) for label, machine in machines.items()}
+    for label, ranked_builds in ranked_by_machine.items():
+        if not ranked_builds.ranked:
+            error = explain.failure(ranked_builds)
             raise type(error)(error._code, f"On {label}: {error}")
 
-    merits = _merits_of_versions(list(outcomes.values()))
-    most = max(merits.values())
-    as_good = {version for version in merits if merits[version] == most}
+    scores = _scores_of_versions(list(ranked_by_machine.values()))
+    most = max(scores.values())
+    as_good = {version for version in scores if scores[version] == most}
     kept = [build.version for build in earlier.builds if build.version in as_good] if earlier else []
     version = kept[0] if kept else max(as_good)
 
     locked = LockedEngine(version, max(as_good), {}, [], [], [])
     pinned = request._replace(
-        bounds=(*request.bounds, parse_bound(f">={version.public},<={version.public}", "the lock"))
+        version_limits=(*request.version_limits, parse_bound(f">={version.public},<={version.public}", "the lock"))
     )
     for label, machine in machines.items():
-        outcome = resolve(machine, manifest, pinned)
-        best = _best(outcome, earlier)
+        ranked_builds = resolve(machine, manifest, pinned)
+        best = _best(ranked_builds, earlier)
         if not best and (request.gpu_required_by or request.flavor):
-            raise _no_one_version(request, label, version, outcomes[label])
-        locked.warnings.extend(_warnings(label, version, best, outcomes[label]))
+            raise _no_one_version(request, label, version, ranked_by_machine[label])
+        locked.warnings.extend(_warnings(label, version, best, ranked_by_machine[label]))
         cpu_request = pinned._replace(flavor=Setting(CPU, "the lock"), gpu_required_by=None)
         on_cpu = _best(resolve(machine, manifest, cpu_request), earlier)
-        for verdict in filter(None, [best, on_cpu]):
-            locked.builds.append(verdict.build)
-            locked.runtimes.extend([*verdict.supply.runtimes, *runtimes_for_programs(verdict.build, manifest)])
+        for judged in filter(None, [best, on_cpu]):
+            locked.builds.append(judged.build)
+            locked.runtimes.extend([*judged.supply.runtimes, *runtimes_for_programs(judged.build, manifest)])
         if best:
             locked.chosen[label] = best
     if earlier and kept:  # also keep what the lock holds for machines that are not named this time
@@ -99,10 +99,10 @@ def lock_engine(
     )
 
 
-def _no_one_version(request: Request, label: str, version: Version, free: RankedBuilds) -> FlavormanError:
+def _no_one_version(request: Request, label: str, version: Version, unrestricted: RankedBuilds) -> FlavormanError:
     message = (
         f"No one version of {request.name} meets this request on all these machines. {version} serves most, but not "
-        f"{label}, where {free.ranked[0].build} would do. Give that machine a lock of its own."
+        f"{label}, where {unrestricted.ranked[0].build} would do. Give that machine a lock of its own."
     )
     return FlavormanError("gpu-required" if request.gpu_required_by else "no-build", message)
 
@@ -157,39 +157,43 @@ def _bare(machine: Machine, manifest: Manifest) -> Machine:
     return machine._replace(host=host, prefers_runtimes=True)
 
 
-def _merits_of_versions(outcomes: list[RankedBuilds]) -> dict[Version, _VersionScore]:
+def _scores_of_versions(ranked_for_each_machine: list[RankedBuilds]) -> dict[Version, _VersionScore]:
     """Scores each version by its best build on each machine."""
     served: dict[Version, list[JudgedBuild]] = {}
-    for outcome in outcomes:
-        best_of_each = {verdict.build.version: verdict for verdict in reversed(outcome.ranked)}
-        for version, verdict in best_of_each.items():
-            served.setdefault(version, []).append(verdict)
+    for ranked_builds in ranked_for_each_machine:
+        best_of_each = {judged.build.version: judged for judged in reversed(ranked_builds.ranked)}
+        for version, judged in best_of_each.items():
+            served.setdefault(version, []).append(judged)
     return {
         version: _VersionScore(
-            machines_served=len(verdicts),
-            gpus_covered=sum(len(each.covered) for each in verdicts),
-            accelerator_tiers=sum(each.tier for each in verdicts),
+            machines_served=len(judged_builds),
+            gpus_covered=sum(len(each.covered) for each in judged_builds),
+            accelerator_tiers=sum(each.tier for each in judged_builds),
         )
-        for version, verdicts in served.items()
+        for version, judged_builds in served.items()
     }
 
 
-def _best(outcome: RankedBuilds, earlier: Manifest | None) -> JudgedBuild | None:
+def _best(ranked_builds: RankedBuilds, earlier: Manifest | None) -> JudgedBuild | None:
     """Returns the best build, but prefers one that is already locked if that uses the GPUs equally well."""
-    if not outcome.ranked:
+    if not ranked_builds.ranked:
         return None
-    best = outcome.ranked[0]
-    for each in outcome.ranked:
+    best = ranked_builds.ranked[0]
+    for each in ranked_builds.ranked:
         is_as_good = each.tier == best.tier and len(each.covered) == len(best.covered)
         if is_as_good and earlier and each.build.sha256 in _hashes_of(earlier):
             return each
     return best
 
 
-def _warnings(label: str, version: Version, best: JudgedBuild | None, free: RankedBuilds) -> list[FallbackWarning]:
-    name, own_best = free.manifest.name, free.ranked[0]
+def _warnings(
+    label: str, version: Version, best: JudgedBuild | None, unrestricted: RankedBuilds
+) -> list[FallbackWarning]:
+    name, own_best = unrestricted.manifest.name, unrestricted.ranked[0]
     if best and len(best.covered) >= len(own_best.covered):
-        return [FallbackWarning(each._code, f"On {label}, {each}") for each in warnings_for(best.build, best, free)]
+        return [
+            FallbackWarning(each._code, f"On {label}, {each}") for each in warnings_for(best.build, best, unrestricted)
+        ]
     idle = words.join([device for device in own_best.covered if not best or device not in best.covered])
     loss = f"cannot use {idle}" if best else "has no build"
     message = (

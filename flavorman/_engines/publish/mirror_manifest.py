@@ -30,9 +30,9 @@ class MirrorManifest:
     A manifest that flavorman wrote is rewritten. A manifest that somebody wrote or edited only gains the new entries.
     """
 
-    def __init__(self, mirror: Mirror, offer: KnownEngine) -> None:
-        self._mirror, self._offer, self._source = mirror, offer, offer.manifest
-        self._path = os.path.join(mirror.folder, f"{offer.manifest.name}.toml")
+    def __init__(self, mirror: Mirror, known_engine: KnownEngine) -> None:
+        self._mirror, self._known_engine, self._source = mirror, known_engine, known_engine.manifest
+        self._path = os.path.join(mirror.folder, f"{known_engine.manifest.name}.toml")
         self._header_folders: dict[tuple[str | None, tuple[str, ...]], Keys] = {}
         self._warnings: list[FallbackWarning] = []
 
@@ -47,14 +47,14 @@ class MirrorManifest:
         if not os.path.exists(self._path):
             return self._renewed(None)
         text = read_text(self._path, "bad-manifest")
-        inherited = self._offer.hooks_manifest.api if self._offer.registration.manifest else None
+        inherited = self._known_engine.hooks_manifest.api if self._known_engine.registration.manifest else None
         try:
             earlier = parse_manifest(text, self._path, inherited)
         except FlavormanError as error:
             raise FlavormanError("bad-manifest", f"{error} It is left as it is; correct it, or move it away.") from None
         if earlier.name != self._source.name:
             raise FlavormanError("bad-manifest", f"{self._path} is the manifest of '{earlier.name}'. Move it away.")
-        is_untouched = text == _signed(text.partition("\n")[2])
+        is_untouched = text == _with_hash_line(text.partition("\n")[2])
         new = self._renewed(earlier) if is_untouched else self._extended(text, earlier, fetched)
         parse_manifest(new, self._path, inherited)
         return new
@@ -66,18 +66,18 @@ class MirrorManifest:
         """
         source = self._source
         listed = [*source.builds, *_without_shipped(source.runtimes)]
-        dropped = _beyond(listed, (*earlier.builds, *earlier.runtimes)) if earlier else []
+        dropped = _not_listed(listed, (*earlier.builds, *earlier.runtimes)) if earlier else []
         listed += self._with_free_names(filter(self._mirror.holds, dropped), listed)
         builds, runtimes = self._entries(listed, source.api)
         for entries, future in ((builds, source.future_builds), (runtimes, source.future_runtimes)):
             entries += [entry.keys | ({"url": entry.file} if entry.file else {}) for entry in future]
-        return _signed(manifest_text(source, builds, runtimes, self._where_headers_are(source.api)))
+        return _with_hash_line(manifest_text(source, builds, runtimes, self._copy_headers(source.api)))
 
     def _extended(self, text: str, earlier: Manifest, fetched: list[Artifact]) -> str:
         """Returns the text of an edited manifest with the new entries appended."""
         listed = [*earlier.builds, *earlier.runtimes]
         self._warnings = self._about_stale_entries(earlier, fetched)
-        new = self._with_free_names(_beyond(listed, _without_shipped(fetched)), listed)
+        new = self._with_free_names(_not_listed(listed, _without_shipped(fetched)), listed)
         document = tomlkit.parse(text)
         for kind, entries in zip(("build", "runtime"), self._entries(new, earlier.api), strict=True):
             if entries and not isinstance(document.get(kind, tomlkit.aot()), AoT):
@@ -118,12 +118,12 @@ class MirrorManifest:
                 runtimes.append(keys)
                 continue
             if (artifact.api.folder, artifact.api.headers) != (base.folder, base.headers) and artifact.api.headers:
-                own_headers = {"headers": list(artifact.api.headers), **self._where_headers_are(artifact.api)}
+                own_headers = {"headers": list(artifact.api.headers), **self._copy_headers(artifact.api)}
                 keys["api"] = keys.get("api", {}) | own_headers
             builds.append(keys)
         return builds, runtimes
 
-    def _where_headers_are(self, api: CApi) -> Keys:
+    def _copy_headers(self, api: CApi) -> Keys:
         """Copies the headers beside the source manifest to a folder named by their hash, and returns the key for it."""
         if (api.folder, api.headers) not in self._header_folders:
             headers = headers_to_carry(api)
@@ -135,7 +135,7 @@ class MirrorManifest:
         return self._header_folders[api.folder, api.headers]
 
 
-def _signed(body: str) -> str:
+def _with_hash_line(body: str) -> str:
     """Prepends a line with the text's hash, which shows later whether the text has been edited."""
     return f"# Written by `flavorman fetch --to` ({hashlib.sha256(body.encode()).hexdigest()[:16]}).\n{body}"
 
@@ -145,7 +145,7 @@ def _without_shipped(artifacts: Iterable[Artifact]) -> list[Artifact]:
     return [artifact for artifact in artifacts if artifact not in shipped]
 
 
-def _beyond(listed: Iterable[Artifact], artifacts: Iterable[Artifact]) -> list[Artifact]:
+def _not_listed(listed: Iterable[Artifact], artifacts: Iterable[Artifact]) -> list[Artifact]:
     """Returns the artifacts that are not in `listed`. The library counts too, as one file may serve several flavors."""
     known = {(artifact.sha256, artifact.required_files[:1]) for artifact in listed}
     return [artifact for artifact in artifacts if (artifact.sha256, artifact.required_files[:1]) not in known]

@@ -47,7 +47,7 @@ def completed(text: str, path: str, archive: str, file: str, library: str | None
         return text, []
     _require_a_source(entry, archive)
     with unpacked(archive, selection_of(entry)) as (root, content):
-        if absent := [inner for inner in entry.required_files if not os.path.isfile(on_disk(root, inner))]:
+        if absent := [member for member in entry.required_files if not os.path.isfile(on_disk(root, member))]:
             hint = words.suggestion(absent[0], content.files)
             raise FlavormanError("bad-binary", f"{archive} holds no {words.join(absent)}, so it is not added.{hint}")
         if not isinstance(entry, Build):

@@ -40,8 +40,8 @@ def runtimes_for(build: Keys, manifest: Manifest, host: Host, download: Download
             continue
         asked.add(package)
         if release := _newest(package, first_number, host, folder):
-            like = _nearest(soname, here)
-            entry = _entry(download(release, like.size if like else None), cuda, like, manifest, folder)
+            similar = _nearest(soname, here)
+            entry = _entry(download(release, similar.size if similar else None), cuda, similar, manifest, folder)
             entries.append(entry)
             supplied.update(map(posixpath.basename, entry["provides"]))
             sonames += [need(text).soname for text in entry.get("needs", [])]
@@ -66,11 +66,11 @@ def _nearest(soname: str, runtimes: Sequence[Runtime]) -> Runtime | None:
     return max(alike, key=lambda runtime: cuda_major_of(runtime) or 0, default=None)
 
 
-def _entry(path: str, cuda: str, like: Runtime | None, manifest: Manifest, folder: str) -> Keys:
-    code = like.requirements.code_for("cuda") if like else None
+def _entry(path: str, cuda: str, similar: Runtime | None, manifest: Manifest, folder: str) -> Keys:
+    code = similar.requirements.code_for("cuda") if similar else None
     fits_any_gpu: Keys = {"sass": [], "ptx": []} if code and not code.targets else {}
-    given = EntryOptions(runtime=True, from_index=True, corrections={"cuda": cuda, **fits_any_gpu})
-    entry: Keys = read_entries(path, given, manifest, folder)["runtime"][0]
-    if like:
-        entry["needs"] = entry.get("needs", []) + needs_for(cuda, like, entry.get("needs", []), manifest)
+    options = EntryOptions(runtime=True, from_index=True, corrections={"cuda": cuda, **fits_any_gpu})
+    entry: Keys = read_entries(path, options, manifest, folder)["runtime"][0]
+    if similar:
+        entry["needs"] = entry.get("needs", []) + needs_for(cuda, similar, entry.get("needs", []), manifest)
     return {key: value for key, value in entry.items() if value}

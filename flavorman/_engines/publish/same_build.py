@@ -62,8 +62,8 @@ class NewArtifact(NamedTuple):
             return new == (str(entry.get("version")), entry.get("flavor", usual_flavor), entry.get("cpu_features", []))
         # The file will most likely be uploaded over the earlier one, so keys that are unknown for it are taken from the
         # entry.
-        is_told_alike = all(found[key] == entry.get(key) for key in ("version", "flavor") if found.get(key))
-        return is_told_alike and _accelerators_of(found) == _accelerators_of(entry)
+        known_keys_agree = all(found[key] == entry.get(key) for key in ("version", "flavor") if found.get(key))
+        return known_keys_agree and _accelerators_of(found) == _accelerators_of(entry)
 
     def url_for(self, entry: Keys) -> str | None:
         """Returns the URL for an entry that this artifact replaces. It changes only if it is a stale local path."""

@@ -35,10 +35,16 @@ class Update:
     """One update of one engine, for one platform."""
 
     def __init__(
-        self, request: Request, offer: KnownEngine, host: Host, fetcher: Fetcher, say: Callable[[str], None]
+        self, request: Request, known_engine: KnownEngine, host: Host, fetcher: Fetcher, say: Callable[[str], None]
     ) -> None:
-        self._request, self._offer, self._host, self._fetcher, self._say = request, offer, host, fetcher, say
-        self._manifest, self._name = offer.manifest, request.name
+        self._request, self._known_engine, self._host, self._fetcher, self._say = (
+            request,
+            known_engine,
+            host,
+            fetcher,
+            say,
+        )
+        self._manifest, self._name = known_engine.manifest, request.name
         self._here = [build for build in self._manifest.builds if is_for_this_platform(build.requirements, host)]
         self._folder = ""
         self.version = ""  # the newest version that the index has
@@ -67,7 +73,7 @@ class Update:
             try:
                 for listed in releases.listings(package, self._host, self._manifest.builds, self._folder):
                     others |= {each.version for each in listed}
-                    fitting = [each for each in listed if not request.bound_against(each.version)]
+                    fitting = [each for each in listed if not request.limit_excluding(each.version)]
                     fitting = [
                         each for each in fitting if request.names_a_prerelease() or not each.version.is_prerelease
                     ]
@@ -80,7 +86,7 @@ class Update:
                     raise
                 self.warnings.append(FallbackWarning("release-skipped", f"{package} is not looked at: {fault}."))
         if not found:
-            wanted = f" that meets {words.join(request.bounds)}" if request.bounds else ""
+            wanted = f" that meets {words.join(request.version_limits)}" if request.version_limits else ""
             offered = f" Its newest are {words.join(sorted(others, reverse=True)[:6])}." if others else ""
             where = platform_name(self._host.os, self._host.arch)
             packages = words.join(self._manifest.packages, "or")
@@ -99,15 +105,17 @@ class Update:
     def _entries_of(self, new: list[PublishedFile]) -> str:
         """Downloads these files, and returns the text of a manifest with their builds and runtimes."""
         nearest = {release: nearest_build(release, self._here) for release in new}
-        sizes = [release.size or (like.size if like else 0) for release, like in nearest.items()]
+        sizes = [release.size or (similar.size if similar else 0) for release, similar in nearest.items()]
         self._announce(f"{words.count(len(new), 'build')} of {self._name} {self.version}", sum(sizes), all(sizes))
         builds: list[Keys] = []
         runtimes: list[Keys] = []
-        for release, like in nearest.items():
+        for release, similar in nearest.items():
             path = releases.download(release, self._host, self._folder)
             so_far = self._manifest.over(parse_manifest(self._text([], runtimes), self._manifest.path))
             try:
-                entry, linked = build_entry(path, release, like or self._from_elsewhere(release), so_far, self._folder)
+                entry, linked = build_entry(
+                    path, release, similar or self._from_elsewhere(release), so_far, self._folder
+                )
             except FlavormanError as error:
                 if error.code != "bad-binary":
                     raise
@@ -124,13 +132,13 @@ class Update:
 
         Such a build shows which files to leave out and which variables to set, but not what the files are called.
         """
-        like = nearest_build(release, self._manifest.builds)
-        if not like:
+        similar = nearest_build(release, self._manifest.builds)
+        if not similar:
             return None
-        is_laid_out_alike = like.channel and release.channel  # all builds of a conda package have the same layout
+        is_laid_out_alike = similar.channel and release.channel  # all builds of a conda package have the same layout
         carried = ("keep", "env", "env_append", "cuda", *(["programs"] if is_laid_out_alike else []))
-        keys = {key: value for key, value in like.keys.items() if key in carried}
-        return replace(like, keys=keys, requirements=like.requirements._replace(needs=()))
+        keys = {key: value for key, value in similar.keys.items() if key in carried}
+        return replace(similar, keys=keys, requirements=similar.requirements._replace(needs=()))
 
     def _download_runtime(self, release: PublishedFile, size: int | None) -> str:
         self._announce(f"{release.package} {release.version}, which it needs", size or 0, bool(size))
@@ -158,14 +166,14 @@ class Update:
         The other builds are tried by `load`, which skips any that fails.
         """
         manifest = added.over(self._manifest)._replace(api=self._manifest.api)
-        offer, process = self._offer._replace(manifest=manifest), this_process()
-        offer = offer._replace(registration=offer.registration._replace(package_version=None))
+        known_engine, process = self._known_engine._replace(manifest=manifest), this_process()
+        known_engine = known_engine._replace(registration=known_engine.registration._replace(package_version=None))
         request = Request(self._name, (parse_bound(f"==={self.version}", "update"),), Setting(CPU, "update"))
-        situation = situation_of(request, offer, process, detect_for([offer], process, only=set()))
-        verdict = next((each for each in situation.outcome.ranked if each.build in added.builds), None)
+        context = situation_of(request, known_engine, process, detect_for([known_engine], process, only=set()))
+        judged = next((each for each in context.outcome.ranked if each.build in added.builds), None)
         try:
-            if verdict:
-                attempt(PublishedBuild(verdict, situation), situation, AttemptDepth.TRY, self._fetcher)
+            if judged:
+                attempt(PublishedBuild(judged, context), context, AttemptDepth.TRY, self._fetcher)
         except FlavormanError as error:
             if error.code == "load-failed":
                 raise FlavormanError(

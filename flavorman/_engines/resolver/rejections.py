@@ -20,9 +20,13 @@ class Rejection:
     reasons: list[Reason]
 
 
-def rejections_of(outcome: RankedBuilds) -> list[Rejection]:
-    judged = [rejection_of(verdict.build, explain.reasons(verdict, outcome)) for verdict in outcome.rejected]
-    return judged + [rejection_of(entry, [explain.needs_upgrade(entry)]) for entry in outcome.manifest.future_builds]
+def rejections_of(ranked_builds: RankedBuilds) -> list[Rejection]:
+    rejections = [
+        rejection_of(judged.build, explain.reasons(judged, ranked_builds)) for judged in ranked_builds.rejected
+    ]
+    return rejections + [
+        rejection_of(entry, [explain.needs_upgrade(entry)]) for entry in ranked_builds.manifest.future_builds
+    ]
 
 
 def rejection_of(build: Build | FutureEntry, incompatibilities: list[Incompatibility]) -> Rejection:

@@ -47,22 +47,22 @@ class Resolution:
     override: Override | None = None
 
 
-def resolution_of(outcome: RankedBuilds) -> Resolution:
-    choices = [_choice_of(verdict) for verdict in outcome.ranked]
+def resolution_of(ranked_builds: RankedBuilds) -> Resolution:
+    choices = [_choice_of(judged) for judged in ranked_builds.ranked]
     return Resolution(
-        engine=outcome.manifest.name,
+        engine=ranked_builds.manifest.name,
         chosen=choices[0] if choices else None,
         alternatives=choices[1:],
-        warnings=warnings_for(outcome.ranked[0].build, outcome.ranked[0], outcome) if choices else [],
-        rejected=rejections_of(outcome),
+        warnings=warnings_for(ranked_builds.ranked[0].build, ranked_builds.ranked[0], ranked_builds) if choices else [],
+        rejected=rejections_of(ranked_builds),
     )
 
 
-def _choice_of(verdict: JudgedBuild) -> Choice:
-    build = verdict.build
-    runtimes = sorted(runtime.file for runtime in verdict.supply.runtimes)
+def _choice_of(judged: JudgedBuild) -> Choice:
+    build = judged.build
+    runtimes = sorted(runtime.file for runtime in judged.supply.runtimes)
     return Choice(
-        str(build.version), build.flavor, build.file, verdict.gpus, runtimes, verdict.accelerator, verdict.devices
+        str(build.version), build.flavor, build.file, judged.gpus, runtimes, judged.accelerator, judged.devices
     )
 
 

@@ -43,7 +43,7 @@ class JudgedBuild(Compatibility):
 class RankedBuilds(NamedTuple):
     """The result of `resolve`: a manifest's builds, ranked or rejected, with the inputs that decided that."""
 
-    judge: CompatibilityChecker
+    checker: CompatibilityChecker
     manifest: Manifest
     request: Request
     accelerators: list[Accelerator]  # the accelerators that the engine has builds for, or CUDA if it has none
@@ -55,12 +55,12 @@ class RankedBuilds(NamedTuple):
 
     @property
     def host(self) -> Host:
-        return self.judge.machine.host
+        return self.checker.machine.host
 
     @property
     def cards(self) -> list[Device]:
         """Lists the cards that a build's accelerator could drive, and that the user chose or that are worth using."""
-        machine = self.judge.machine
+        machine = self.checker.machine
         worth_using = registry.devices(self.host, self.accelerators, machine.allows_integrated)
         if not machine.chosen:
             return worth_using
@@ -71,9 +71,9 @@ class RankedBuilds(NamedTuple):
     def gpu_rejections(self) -> list[JudgedBuild]:
         """Lists each rejected way of running a build on a GPU, even for builds that can run in another way."""
         return [
-            JudgedBuild(**vars(way), build=verdict.build)
-            for verdict in (*self.rejected, *self.ranked)
-            for way in _ways_of(verdict)
+            JudgedBuild(**vars(way), build=judged.build)
+            for judged in (*self.rejected, *self.ranked)
+            for way in _ways_of(judged)
             if way.gpu_code and way.incompatibilities
         ]
 
@@ -85,7 +85,7 @@ class RankedBuilds(NamedTuple):
 
     def ways_for(self, build: Build) -> AcceleratorOptions:
         """Returns the accelerators through which the request lets a build run, and the devices that it has refused."""
-        return self._ways_asked_for(build)._replace(refused=self.judge.machine.refusals.get(build, {}))
+        return self._ways_asked_for(build)._replace(refused=self.checker.machine.refusals.get(build, {}))
 
     def _ways_asked_for(self, build: Build) -> AcceleratorOptions:
         requirements, flavor = build.requirements, self.request.flavor
@@ -114,19 +114,21 @@ def resolve(machine: Machine, manifest: Manifest, request: Request) -> RankedBui
     """Judges every build of the manifest, and ranks those that can run."""
     names = manifest.accelerators or {"cuda"}
     accelerators = [accelerator for accelerator in registry.ACCELERATORS if accelerator.name in names]
-    judge, forced = CompatibilityChecker(machine, manifest.runtimes), _forced(machine, manifest, request)
-    outcome = RankedBuilds(judge, manifest, request, accelerators, forced, [], [])
-    verdicts = [_verdict(build, outcome) for build in manifest.builds]
-    accepted = [verdict for verdict in verdicts if not verdict.incompatibilities]
+    checker, forced = CompatibilityChecker(machine, manifest.runtimes), _forced(machine, manifest, request)
+    ranked_builds = RankedBuilds(checker, manifest, request, accelerators, forced, [], [])
+    judged_builds = [_judge_build(build, ranked_builds) for build in manifest.builds]
+    accepted = [judged for judged in judged_builds if not judged.incompatibilities]
     # The sort is stable even when reversed, so the manifest's order breaks ties.
-    accepted.sort(key=lambda verdict: merits(verdict, machine.host), reverse=True)
-    outcome = outcome._replace(ranked=accepted, rejected=[verdict for verdict in verdicts if verdict.incompatibilities])
+    accepted.sort(key=lambda judged: rank_of(judged, machine.host), reverse=True)
+    ranked_builds = ranked_builds._replace(
+        ranked=accepted, rejected=[judged for judged in judged_builds if judged.incompatibilities]
+    )
 
-    if accepted and any(verdict.supply.loaded_refusals for verdict in verdicts):
+    if accepted and any(judged.supply.loaded_refusals for judged in judged_builds):
         fresh = resolve(machine._replace(loaded_copy=nothing_loaded), manifest, request).ranked
         if fresh and fresh[0].build is not accepted[0].build:
-            return outcome._replace(displaced=verdicts[manifest.builds.index(fresh[0].build)])
-    return outcome
+            return ranked_builds._replace(displaced=judged_builds[manifest.builds.index(fresh[0].build)])
+    return ranked_builds
 
 
 def _forced(machine: Machine, manifest: Manifest, request: Request) -> set[str]:
@@ -140,68 +142,70 @@ def _forced(machine: Machine, manifest: Manifest, request: Request) -> set[str]:
 
 def flavors_among(asked: str, builds: list[Build]) -> set[str]:
     """Returns the flavors of these builds that a requested name refers to."""
-    on_offer = [(build.flavor, registry.flavor_families(build.requirements.gpu_code)) for build in builds]
-    on_offer += [(CPU, [])] if any(build.requirements.runs_on_cpu for build in builds) else []
+    available = [(build.flavor, registry.flavor_families(build.requirements.gpu_code)) for build in builds]
+    available += [(CPU, [])] if any(build.requirements.runs_on_cpu for build in builds) else []
     # An accelerator's name means every build for that accelerator, even if one flavor has exactly that name.
     by_accelerator = {build.flavor for build in builds if asked.strip().lower() in build.accelerators}
-    return flavors_meant(asked, on_offer) | by_accelerator
+    return flavors_meant(asked, available) | by_accelerator
 
 
-def _ways_of(verdict: JudgedBuild) -> list[Compatibility]:
+def _ways_of(judged: JudgedBuild) -> list[Compatibility]:
     """Lists the compatibility of each way in which a build could run, the best first."""
-    own = Compatibility(**{name: value for name, value in vars(verdict).items() if name != "build"})
-    return [own, *verdict.others]
+    own = Compatibility(**{name: value for name, value in vars(judged).items() if name != "build"})
+    return [own, *judged.others]
 
 
-def _verdict(build: Build, outcome: RankedBuilds) -> JudgedBuild:
+def _judge_build(build: Build, ranked_builds: RankedBuilds) -> JudgedBuild:
     """Checks one build against the machine and the request."""
-    verdict = outcome.judge.verdict(build.requirements, outcome.waivers_for(build), outcome.ways_for(build))
-    of_the_request = _request_misfits(build, outcome)
-    reach = outcome.judge.machine.reach
-    if reach and not verdict.incompatibilities and not of_the_request and not reach.has(build):
-        of_the_request = [Incompatibility("unavailable", f"It {reach.why_not}.", ())]
+    compatibility = ranked_builds.checker.verdict(
+        build.requirements, ranked_builds.waivers_for(build), ranked_builds.ways_for(build)
+    )
+    with_the_request = _request_incompatibilities(build, ranked_builds)
+    reach = ranked_builds.checker.machine.reach
+    if reach and not compatibility.incompatibilities and not with_the_request and not reach.has(build):
+        with_the_request = [Incompatibility("unavailable", f"It {reach.why_not}.", ())]
 
     def completed(way: Compatibility) -> Compatibility:
-        incompatibilities = _with_future_runtimes(way, outcome.manifest) + of_the_request
+        incompatibilities = _with_future_runtimes(way, ranked_builds.manifest) + with_the_request
         incompatibilities.sort(key=lambda incompatibility: _ORDER_OF_REASONS[incompatibility.code])
         return replace(way, incompatibilities=incompatibilities)
 
-    verdict = replace(completed(verdict), others=tuple(map(completed, verdict.others)))
-    return JudgedBuild(**vars(verdict), build=build)
+    compatibility = replace(completed(compatibility), others=tuple(map(completed, compatibility.others)))
+    return JudgedBuild(**vars(compatibility), build=build)
 
 
-def _with_future_runtimes(verdict: Compatibility, manifest: Manifest) -> list[Incompatibility]:
+def _with_future_runtimes(compatibility: Compatibility, manifest: Manifest) -> list[Incompatibility]:
     """Returns the incompatibilities, with `needs-upgrade` added if a missing library is in an unreadable runtime.
 
     Only a later flavorman can read such a runtime. If those runtimes hold everything that is missing, upgrading is the
     whole fix, and `missing-library` is dropped.
     """
-    unmet = {need.soname for need in verdict.supply.unmet}
+    unmet = {need.soname for need in compatibility.supply.unmet}
     runtimes = [runtime for runtime in manifest.future_runtimes if unmet.intersection(runtime.sonames)]
     if not runtimes:
-        return verdict.incompatibilities
+        return compatibility.incompatibilities
     provided = unmet.intersection(soname for runtime in runtimes for soname in runtime.sonames)
     features = words.join(dict.fromkeys(feature for runtime in runtimes for feature in runtime.features))
     problem = f"It needs {words.join(sorted(provided))}, whose runtime requires {features}, which this flavorman lacks."
     rest = [
         incompatibility
-        for incompatibility in verdict.incompatibilities
+        for incompatibility in compatibility.incompatibilities
         if incompatibility.code != "missing-library" or provided != unmet
     ]
     return [Incompatibility("needs-upgrade", problem, (UpgradeFlavorman(),)), *rest]
 
 
-def _request_misfits(build: Build, outcome: RankedBuilds) -> list[Incompatibility]:
+def _request_incompatibilities(build: Build, ranked_builds: RankedBuilds) -> list[Incompatibility]:
     """Lists the ways in which a build does not meet the request, whatever the machine is."""
-    request, incompatibilities = outcome.request, []
-    pin = (PinVersion(outcome.manifest.name, str(build.version)),)
-    if bound := request.bound_against(build.version):
-        incompatibilities.append(Incompatibility("version", f"Its version is outside {bound}.", (WidenSpecifier(),)))
-    elif build.version.is_prerelease and not (request.names_a_prerelease() or outcome.manifest.is_lock):
+    request, incompatibilities = ranked_builds.request, []
+    pin = (PinVersion(ranked_builds.manifest.name, str(build.version)),)
+    if limit := request.limit_excluding(build.version):
+        incompatibilities.append(Incompatibility("version", f"Its version is outside {limit}.", (WidenSpecifier(),)))
+    elif build.version.is_prerelease and not (request.names_a_prerelease() or ranked_builds.manifest.is_lock):
         incompatibilities.append(Incompatibility("version", "It is a pre-release, and none was asked for.", pin))
-    if build.yanked and (bound or not (request.pins_a_version() or outcome.manifest.is_lock)):
+    if build.yanked and (limit or not (request.pins_a_version() or ranked_builds.manifest.is_lock)):
         incompatibilities.append(Incompatibility("yanked", f"It was withdrawn: {build.yanked}.", pin))
-    if request.flavor and not outcome.meets_the_flavor(build):
+    if request.flavor and not ranked_builds.meets_the_flavor(build):
         problem = f"Its flavor is not {request.flavor.value}, which {request.flavor.set_by} forces."
         incompatibilities.append(Incompatibility("flavor", problem, (ForceFlavor(build.flavor),)))
     if request.gpu_required_by and not build.accelerators:
@@ -228,7 +232,7 @@ class BuildRank(NamedTuple):
 
 
 # Why a build ranks lower, for each field of `BuildRank` in turn.
-DEMERITS = (
+_WHY_RANKED_LOWER = (
     "runs only because its flavor is forced",
     "does not keep to the GPUs that you have chosen",
     "{on_less}",
@@ -244,29 +248,29 @@ DEMERITS = (
 )
 
 
-def merits(verdict: JudgedBuild, host: Host) -> BuildRank:
-    code = verdict.gpu_code
+def rank_of(judged: JudgedBuild, host: Host) -> BuildRank:
+    code = judged.gpu_code
     is_newer_than_driver = code and registry.accelerator_of(code).rules.is_newer_than_driver(code, host)
     return BuildRank(
-        fits_without_forcing=not verdict.waived,
-        keeps_to_chosen_gpus=verdict.obeys_the_user,
-        accelerator_tier=verdict.tier,
-        gpus_covered=len(verdict.covered),
-        avoids_rocm=verdict.accelerator != "rocm",
-        gpus_with_machine_code=list(verdict.coverage.values()).count(Coverage.MACHINE_CODE),
-        suits_loaded_libraries=not verdict.supply.outdated,
-        version=verdict.build.version,
-        is_not_a_gpu_build_on_the_cpu=bool(code) or not verdict.build.accelerators,
+        fits_without_forcing=not judged.waived,
+        keeps_to_chosen_gpus=judged.obeys_the_user,
+        accelerator_tier=judged.tier,
+        gpus_covered=len(judged.covered),
+        avoids_rocm=judged.accelerator != "rocm",
+        gpus_with_machine_code=list(judged.coverage.values()).count(Coverage.MACHINE_CODE),
+        suits_loaded_libraries=not judged.supply.outdated,
+        version=judged.build.version,
+        is_not_a_gpu_build_on_the_cpu=bool(code) or not judged.build.accelerators,
         toolkit_suits_driver=not is_newer_than_driver,
         toolkit_version=parts(code.toolkit) if code and code.toolkit else (),
-        cpu_features=len(verdict.requirements.cpu_features),
+        cpu_features=len(judged.requirements.cpu_features),
     )
 
 
-def why_second(verdict: JudgedBuild, best: JudgedBuild, host: Host) -> str:
+def why_second(judged: JudgedBuild, best: JudgedBuild, host: Host) -> str:
     """Returns a phrase that says why a build which can run ranks below the best build."""
-    toolkit = registry.accelerator_of(verdict.gpu_code).title if verdict.gpu_code else "toolkit"
-    for demerit, ours, theirs in zip(DEMERITS, merits(verdict, host), merits(best, host), strict=True):
+    toolkit = registry.accelerator_of(judged.gpu_code).title if judged.gpu_code else "toolkit"
+    for reason, ours, theirs in zip(_WHY_RANKED_LOWER, rank_of(judged, host), rank_of(best, host), strict=True):
         if ours != theirs:
-            return demerit.format(toolkit=toolkit, on_less=f"uses {toolkit}" if verdict.tier else "covers fewer GPUs")
+            return reason.format(toolkit=toolkit, on_less=f"uses {toolkit}" if judged.tier else "covers fewer GPUs")
     return "comes later in the manifest"

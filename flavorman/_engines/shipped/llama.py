@@ -5,7 +5,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from flavorman._engines import Engine
-    from flavorman._engines.hooks.reading import Setting
+    from flavorman._engines.hooks.reading import VariableSetting
     from flavorman._ground.fit.judge import Compatibility
     from flavorman._ground.model.host import Host
     from flavorman._ground.model.manifest import Build
@@ -21,29 +21,30 @@ _SIDE = 64
 _F32 = 0
 
 
-def _settings(verdict: "Compatibility", host: "Host") -> "dict[str, Setting]":
+def _settings(compatibility: "Compatibility", host: "Host") -> "dict[str, VariableSetting]":
     """Returns the variables that keep llama.cpp to the devices that this build can use.
 
     Left alone, ggml takes every device that it finds, including integrated ones and ones that it has no code for.
     """
-    settings: dict[str, Setting] = {}
-    used = verdict.accelerator
-    if verdict.requirements.code_for("vulkan"):
-        settings["GGML_VK_VISIBLE_DEVICES"] = _vulkan_devices(verdict.devices if used == "vulkan" else [], host)
+    settings: dict[str, VariableSetting] = {}
+    used = compatibility.accelerator
+    if compatibility.requirements.code_for("vulkan"):
+        settings["GGML_VK_VISIBLE_DEVICES"] = _vulkan_devices(compatibility.devices if used == "vulkan" else [], host)
     shown = len(host.gpus) if used == "cuda" else sum(each.api == used for each in host.devices)
-    is_in_part = len(verdict.devices) < shown or any(problem.code == "wrong-override" for problem in host.problems)
+    has_wrong_override = any(problem.code == "wrong-override" for problem in host.problems)
+    is_in_part = len(compatibility.devices) < shown or has_wrong_override
     if used == "rocm" and is_in_part:  # HIP crashes at start-up on a GPU that it cannot use
         why = "HIP_VISIBLE_DEVICES is set, so that llama.cpp sees only the AMD GPUs that it can use; they count from 0."
-        settings["HIP_VISIBLE_DEVICES"] = ",".join(map(str, verdict.devices)), why
-    # Only for llama.cpp's programs, since hiding the other GPUs would hide them from the whole process.
+        settings["HIP_VISIBLE_DEVICES"] = ",".join(map(str, compatibility.devices)), why
     elif used == "cuda" and is_in_part:
-        settings["LLAMA_ARG_DEVICE"] = ",".join(f"CUDA{index}" for index in verdict.devices), None
-    elif used == "cpu" and any(device.api != "vulkan" for device in verdict.refused):
+        # This affects only llama.cpp's programs. Hiding the other GPUs would hide them from the whole process.
+        settings["LLAMA_ARG_DEVICE"] = ",".join(f"CUDA{index}" for index in compatibility.devices), None
+    elif used == "cpu" and any(device.api != "vulkan" for device in compatibility.refused):
         settings["LLAMA_ARG_DEVICE"] = "none", None
     return settings
 
 
-def _vulkan_devices(indexes: list[int], host: "Host") -> "Setting":
+def _vulkan_devices(indexes: list[int], host: "Host") -> "VariableSetting":
     """Returns the value for GGML_VK_VISIBLE_DEVICES, with a warning if it drops a device that the user listed."""
     from flavorman._ground.accelerators.vulkan.detector import users_choice
 

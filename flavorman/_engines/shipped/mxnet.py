@@ -67,7 +67,7 @@ def self_test(engine: "Engine", gpu: "int | None") -> None:
     expect([30], "Convolution", image, one_to_four(1, 1, 2, 2), kernel="(2, 2)", num_filter="1", no_bias="True")
 
 
-def _settings(verdict: "Compatibility", host: "Host") -> "dict[str, tuple[str, str]]":
+def _settings(compatibility: "Compatibility", host: "Host") -> "dict[str, tuple[str, str]]":
     """Turns operator fusion off if NVRTC is newer than the driver.
 
     MXNet fuses operators through NVRTC's PTX, which a driver older than NVRTC cannot read.
@@ -75,8 +75,8 @@ def _settings(verdict: "Compatibility", host: "Host") -> "dict[str, tuple[str, s
     from flavorman._ground.accelerators.cuda import libraries, rules
     from flavorman._ground.fit.supply import code_of
 
-    copies = [copy for soname, copy in verdict.supply.providers.items() if libraries.stem(soname) == "nvrtc"]
-    nvrtc = code_of(copies[0], verdict.gpu_code) if copies and verdict.gpu_code else None
+    copies = [copy for soname, copy in compatibility.supply.providers.items() if libraries.stem(soname) == "nvrtc"]
+    nvrtc = code_of(copies[0], compatibility.gpu_code) if copies and compatibility.gpu_code else None
     if not (nvrtc and host.gpus and rules.is_newer_than_driver(nvrtc, host)):
         return {}
     why = (

@@ -72,7 +72,7 @@ def start_device(engine: "Engine", gpu: int) -> None:
         _environment_and_options(engine, gpu)
 
 
-def _made(engine: "Engine", kind: str, function: "Any", *arguments: "Any") -> "Any":
+def _create(engine: "Engine", kind: str, function: "Any", *arguments: "Any") -> "Any":
     """Calls a function whose last parameter receives a new object of type `kind`, and returns that object."""
     made = engine.ffi.new(f"{kind} **")
     engine.check(function(*arguments, made))
@@ -85,11 +85,11 @@ def _texts(engine: "Engine", *values: str) -> "list[Any]":
 
 def _environment_and_options(engine: "Engine", gpu: "int | None") -> "tuple[Any, Any]":
     api, check = _api(engine), engine.check
-    environment = _made(engine, "OrtEnv", api.CreateEnv, engine.lib.ORT_LOGGING_LEVEL_ERROR, b"flavorman")
-    options = _made(engine, "OrtSessionOptions", api.CreateSessionOptions)
+    environment = _create(engine, "OrtEnv", api.CreateEnv, engine.lib.ORT_LOGGING_LEVEL_ERROR, b"flavorman")
+    options = _create(engine, "OrtSessionOptions", api.CreateSessionOptions)
     check(api.SetIntraOpNumThreads(options, 1))
     if gpu is not None:
-        cuda = _made(engine, "OrtCUDAProviderOptionsV2", api.CreateCUDAProviderOptions)
+        cuda = _create(engine, "OrtCUDAProviderOptionsV2", api.CreateCUDAProviderOptions)
         check(api.UpdateCUDAProviderOptions(cuda, _texts(engine, "device_id"), _texts(engine, str(gpu)), 1))
         check(api.SessionOptionsAppendExecutionProvider_CUDA_V2(options, cuda))
         # With this setting, a session fails if it cannot put a node on the GPU, and does not move the node to the CPU.
@@ -101,13 +101,13 @@ def self_test(engine: "Engine", gpu: "int | None") -> None:
     """Runs a small model, and checks its result."""
     ffi, api, model = engine.ffi, _api(engine), small_model()
     environment, options = _environment_and_options(engine, gpu)
-    session = _made(engine, "OrtSession", api.CreateSessionFromArray, environment, model, len(model), options)
-    memory = _made(engine, "OrtMemoryInfo", api.CreateCpuMemoryInfo, 0, 0)
+    session = _create(engine, "OrtSession", api.CreateSessionFromArray, environment, model, len(model), options)
+    memory = _create(engine, "OrtMemoryInfo", api.CreateCpuMemoryInfo, 0, 0)
     data = ffi.new("float[]", [1, 2, 3, 4])
-    matrix = _made(engine, "OrtValue", api.CreateTensorWithDataAsOrtValue, memory, data, 16, [1, 1, 2, 2], 4, _FLOAT)
-    result = _made(
+    matrix = _create(engine, "OrtValue", api.CreateTensorWithDataAsOrtValue, memory, data, 16, [1, 1, 2, 2], 4, _FLOAT)
+    result = _create(
         engine, "OrtValue", api.Run, session, ffi.NULL, _texts(engine, "x"), [matrix], 1, _texts(engine, "y"), 1
     )
-    number = ffi.cast("float *", _made(engine, "void", api.GetTensorMutableData, result))[0]
+    number = ffi.cast("float *", _create(engine, "void", api.GetTensorMutableData, result))[0]
     if round(number, 1) != -160:
         raise RuntimeError(f"a model that should give -160 gave {number}")

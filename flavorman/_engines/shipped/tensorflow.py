@@ -5,7 +5,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from flavorman._engines import Engine
-    from flavorman._engines.hooks.reading import Setting
+    from flavorman._engines.hooks.reading import VariableSetting
     from flavorman._ground.fit.judge import Compatibility
     from flavorman._ground.model.host import Host
 
@@ -26,12 +26,12 @@ def error(engine: "Engine", status: "Any") -> "str | None":
     return str(engine.ffi.string(engine.lib.TF_Message(status)).decode(errors="replace")) if failed else None
 
 
-def _settings(verdict: "Compatibility", host: "Host") -> "dict[str, Setting]":
+def _settings(compatibility: "Compatibility", host: "Host") -> "dict[str, VariableSetting]":
     """Returns the variable that makes TensorFlow keep every GPU.
 
     Left alone, it would drop a small GPU that has a larger one beside it, and renumber the rest.
     """
-    return {"TF_MIN_GPU_MULTIPROCESSOR_COUNT": ("1", None)} if len(verdict.devices) > 1 else {}
+    return {"TF_MIN_GPU_MULTIPROCESSOR_COUNT": ("1", None)} if len(compatibility.devices) > 1 else {}
 
 
 def _inputs_without_const(function: str) -> "list[int]":

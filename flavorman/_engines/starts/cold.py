@@ -35,7 +35,7 @@ def load(
     arguments: GivenOptions,
     flags: GivenOptions,
     download: bool,
-    like: PortableStart,
+    portable_start: PortableStart,
     progress: OnProgress | None,
     is_command: bool,
 ) -> bool:
@@ -44,16 +44,16 @@ def load(
     `portable_start` has the state of the process as the warm start saw it, and as the next warm start will see it:
     before any of this module's imports.
     """
-    variables, mapped, folder = like.view
+    variables, mapped, folder = portable_start.view
     manifests: dict[str, bytes] = {}
     changed: list[str] = []
     held_globally: list[str] = []
     for _ in range(_MOST_ATTEMPTS):
         if name in open_engines:
             break
-        seen = first_observations()
+        observations = first_observations()
         # Outside the engine's lock, since an entry point may import a package that calls `load` itself.
-        with defer_forks, recorded.recording(seen):
+        with defer_forks, recorded.recording(observations):
             options = options_of(*arguments), options_of(*flags)
             engine_paths = tuple(engine.path for engine in list(open_engines.values()))
             process = this_process(mapped)._replace(engine_paths=engine_paths, global_libraries=tuple(held_globally))
@@ -66,19 +66,21 @@ def load(
             if name in open_engines:
                 break
             at_launch = dict(os.environ), mapped, system.working_folder()
-            done = ask_helper(job, seen, _callable(progress), like.hand_over(seen))
-            planned, seen = done.answer, done.observations
-            if _is_unchanged(at_launch, seen):
-                receipt_writer.write(like.keys, (variables, mapped, folder), planned.plan, done.leases, seen)
+            done = ask_helper(job, observations, _callable(progress), portable_start.hand_over(observations))
+            planned, observations = done.answer, done.observations
+            if _is_unchanged(at_launch, observations):
+                receipt_writer.write(
+                    portable_start.keys, (variables, mapped, folder), planned.plan, done.leases, observations
+                )
             with defer_forks, opening_lock():
                 if name in open_engines:
                     break
                 # An import may have loaded a library in the meantime, which the trial did not take into account.
                 mapped_now = system.mapped_libraries()
-                changed = seen.changed_files()
+                changed = observations.changed_files()
                 rivals = global_rivals(planned.plan)
                 held_globally += rivals
-                if not changed and not rivals and not _has_loaded_more(planned, seen, mapped, mapped_now):
+                if not changed and not rivals and not _has_loaded_more(planned, observations, mapped, mapped_now):
                     _open(planned)
                     return True
             variables, mapped, folder = dict(os.environ), mapped_now, system.working_folder()
@@ -107,17 +109,17 @@ def fetch(
     return path, [FallbackWarning(code, message) for code, message in warnings]
 
 
-def bind_more(engine: Engine, declarations: object, like: PortableStart) -> Binding:
+def bind_more(engine: Engine, declarations: object, portable_start: PortableStart) -> Binding:
     """Returns an engine's binding with these C declarations added, and saves it in a receipt."""
     if not isinstance(declarations, str):
         raise FlavormanError("bad-setting", f"The declarations given for {engine.name} must be text.")
-    seen = first_observations()
-    with recorded.recording(seen):
+    observations = first_observations()
+    with recorded.recording(observations):
         recorded.stamp(engine.path)
     with defer_forks:
         macros_for = own_hooks_of(engine._plan["binding"]["hooks"]).macros
     text = "".join([macros_for(declarations) if macros_for else "", declarations])
-    done = ask_helper(BindMore(engine.name, engine._plan["binding"]["c_source"], text), seen)
+    done = ask_helper(BindMore(engine.name, engine._plan["binding"]["c_source"], text), observations)
     tables, signatures = done.answer
     binding = engine._plan["binding"] | {"tables": tables, "signatures": signatures}
     with defer_forks:
@@ -129,7 +131,7 @@ def bind_more(engine: Engine, declarations: object, like: PortableStart) -> Bind
         except (draft.ffi.error, NotImplementedError):
             absent.add(symbol)
     binding["tables"] = without(tables, absent)
-    receipt_writer.write(like.keys, like.view, binding, [], done.observations)
+    receipt_writer.write(portable_start.keys, portable_start.view, binding, [], done.observations)
     return binding
 
 
@@ -151,18 +153,18 @@ def _read_here(paths: Iterable[object], code: ErrorCode) -> dict[str, bytes]:
     return {path: documents.read_bytes(path, code) for path in ours}
 
 
-def _is_unchanged(at_launch: "ProcessView", seen: recorded.Observations) -> bool:
+def _is_unchanged(at_launch: "ProcessView", observations: recorded.Observations) -> bool:
     """Returns whether the watched state that the helper inherited is unchanged. Another thread may have changed it."""
     _, mapped, _ = at_launch
     now = dict(os.environ), mapped, system.working_folder()
-    watches = recorded.by_kind(seen.watches)
+    watches = recorded.by_kind(observations.watches)
     return stamping.process_state(watches, at_launch) == stamping.process_state(watches, now)
 
 
-def _has_loaded_more(planned: Planned, seen: recorded.Observations, before: list[str], now: list[str]) -> bool:
+def _has_loaded_more(planned: Planned, observations: recorded.Observations, before: list[str], now: list[str]) -> bool:
     """Returns whether the process has since loaded a library that affects the choice and was not in the trial."""
     new = [path for path in now if path not in before and path not in planned.mapped_by_trial]
-    return bool(stamping.watched_libraries(recorded.by_kind(seen.watches), new))
+    return bool(stamping.watched_libraries(recorded.by_kind(observations.watches), new))
 
 
 def _open(planned: Planned) -> None:

@@ -15,10 +15,10 @@ _engines: "dict[tuple[Engine, str], Engine]" = {}
 def with_declarations(engine: Engine, declarations: str) -> Engine:
     """Returns an Engine that also has these declarations bound. The result is cached for the process."""
 
-    def start_cold(like: "PortableStart") -> "Binding":
+    def start_cold(portable_start: "PortableStart") -> "Binding":
         with defer_forks:
             from flavorman._engines.starts import cold as cold
-        return cold.bind_more(engine, declarations, like)
+        return cold.bind_more(engine, declarations, portable_start)
 
     known_as = engine, str(declarations)
     if known_as not in _engines:

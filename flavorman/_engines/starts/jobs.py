@@ -50,18 +50,18 @@ class Load(NamedTuple):
         from flavorman._engines.loader.origins import select
         from flavorman._engines.loader.plans import plan_of
         from flavorman._engines.loader.request import request_for
-        from flavorman._engines.loader.trial import spare_for_a_trial
+        from flavorman._engines.loader.trial import prestart_trial_child
         from flavorman._ground.store.cache.cache import Cache
         from flavorman._ground.store.fetcher import Fetcher
 
         documents.handed_over.update(self.documents)
         request = request_for(self.name, self.arguments, self.flags)
-        with spare_for_a_trial():
-            situation = assess(request, self.registration, self.process, download=self.download)
-            selection = select(situation, AttemptDepth.TRY, Fetcher(Cache(), display, self.download))
-        assert selection.attempt and selection.attempt.tried
-        plan = plan_of(selection)
-        return JobResult(Planned(plan, selection.attempt.tried.mapped), plan["leases"])
+        with prestart_trial_child():
+            context = assess(request, self.registration, self.process, download=self.download)
+            search = select(context, AttemptDepth.TRY, Fetcher(Cache(), display, self.download))
+        assert search.attempt and search.attempt.tried
+        plan = plan_of(search)
+        return JobResult(Planned(plan, search.attempt.tried.mapped), plan["leases"])
 
 
 class Fetch(NamedTuple):
@@ -91,8 +91,8 @@ class Fetch(NamedTuple):
 
         documents.handed_over.update(self.documents)
         request = request_for(self.name, self.arguments, NO_OPTIONS)
-        situation = assess(request, self.registration, self.process, self.host)
-        fetched = prefetch.wanted_for(situation, AttemptDepth.FETCH, Fetcher(Cache(), display))[0]
+        context = assess(request, self.registration, self.process, self.host)
+        fetched = prefetch.wanted_for(context, AttemptDepth.FETCH, Fetcher(Cache(), display))[0]
         assert fetched.path
         return JobResult((fetched.path, [(warning._code, warning.message) for warning in fetched.warnings]))
 

@@ -206,5 +206,5 @@ def test_the_work_grows_in_step_with_the_manifest(shop, host):
     ("host", "variables"), [("cu125/sm_80", []), ("cu125/sm_80,sm_61", ["TF_MIN_GPU_MULTIPROCESSOR_COUNT"])]
 )
 def test_tensorflow_is_told_to_keep_a_small_gpu_beside_a_large_one(host, variables):
-    situation = assess_here("tensorflow", host=host)
-    assert list(tensorflow._settings(situation.outcome.ranked[0], situation.host)) == variables
+    context = assess_here("tensorflow", host=host)
+    assert list(tensorflow._settings(context.outcome.ranked[0], context.host)) == variables

@@ -91,13 +91,13 @@ def test_no_single_build_covers_more_than_the_choice(manifest, gpus, cuda):
 @many
 @given(manifests(with_runtimes=True), gpu_lists, toolkits, requests)
 def test_every_build_is_accounted_for_and_no_fallback_is_silent(manifest, gpus, cuda, request):
-    outcome = resolve(host(cuda, gpus), manifest, request)
-    resolution = resolution_of(outcome)
+    ranked_builds = resolve(host(cuda, gpus), manifest, request)
+    resolution = resolution_of(ranked_builds)
     listed = [*filter(None, [resolution.chosen]), *resolution.alternatives, *resolution.rejected]
     assert sorted(each.file for each in listed) == sorted(build.file for build in manifest.builds)
     assert all(reason.message.endswith(".") for each in resolution.rejected for reason in each.reasons)
     if not resolution.chosen:
-        assert explain.failure(outcome).code == ("gpu-required" if request.gpu_required_by else "no-build")
+        assert explain.failure(ranked_builds).code == ("gpu-required" if request.gpu_required_by else "no-build")
     elif (
         len(resolution.chosen.gpus) < len(gpus) and any(b.accelerators for b in manifest.builds) and not request.flavor
     ):
@@ -108,10 +108,12 @@ def test_every_build_is_accounted_for_and_no_fallback_is_silent(manifest, gpus, 
 @many
 @given(manifests(), gpu_lists, toolkits)
 def test_a_suggested_driver_cures_the_rejection(manifest, gpus, cuda):
-    outcome = resolve(machine := host(cuda, gpus), manifest, Request("acme"))
-    for verdict in outcome.rejected:
-        fixes = [fix for incompatibility in explain.reasons(verdict, outcome) for fix in incompatibility.fixes or ()]
+    ranked_builds = resolve(machine := host(cuda, gpus), manifest, Request("acme"))
+    for judged in ranked_builds.rejected:
+        fixes = [
+            fix for incompatibility in explain.reasons(judged, ranked_builds) for fix in incompatibility.fixes or ()
+        ]
         for version in [fix.version for fix in fixes if isinstance(fix, UpgradeDriver)]:
             upgraded = replace(machine, driver=Driver(version, toolkit_of(version, "linux")))
-            after = [v for v in resolve(upgraded, manifest, Request("acme")).rejected if v.build is verdict.build]
+            after = [v for v in resolve(upgraded, manifest, Request("acme")).rejected if v.build is judged.build]
             assert not {m.code for v in after for m in v.incompatibilities} & {"driver-too-old", "gpu-architecture"}
