@@ -62,7 +62,7 @@ def modules_of(assessment: Assessment) -> list[str]:
 
 def _libraries_of(assessment: Assessment) -> list[str]:
     """Lists the environment's copies of the GPU maker's libraries that it uses, each after those that it needs."""
-    package, linking, main = assessment.package, assessment.linking, assessment.main
+    package, linking, main = assessment.package, assessment.linking, assessment.primary_library
     assert linking and main
     seen, ordered = set(), []
 

@@ -117,7 +117,7 @@ def _why_in_vain(assessment: Assessment, has_gpus: bool) -> list[tuple[WarningCo
 
 def _wanted(assessment: Assessment, loaded: dict[str, str]) -> dict[str, str | None]:
     """By soname, each library that it would not get, or that will not do; with the installed copy, if that will."""
-    if not (assessment.linking and assessment.needs and assessment.main):
+    if not (assessment.linking and assessment.needs and assessment.primary_library):
         return {}
     linking, needs, wanted = assessment.linking, assessment.needs, {}
     for link in linking.links.values():
@@ -125,7 +125,7 @@ def _wanted(assessment: Assessment, loaded: dict[str, str]) -> dict[str, str | N
             is_good = linking.binary_at(link.installed) and needs.will_do(link._replace(path=link.installed))
             wanted[link.soname] = link.installed if is_good else None
     if wanted:
-        for soname in assessment.package.opened_later(assessment.package.project.may_open, assessment.main):
+        for soname in assessment.package.opened_later(assessment.package.project.may_open, assessment.primary_library):
             copy = linking.installed_copy(soname)
             wanted.setdefault(soname, copy if linking.binary_at(copy) else None)
     return wanted
@@ -133,7 +133,7 @@ def _wanted(assessment: Assessment, loaded: dict[str, str]) -> dict[str, str | N
 
 def _from_elsewhere(assessment: Assessment, process: ProcessState, fetcher: Fetcher) -> _Supplied:
     """Supplies all its libraries together, from the machine or from runtimes, since toolkits cannot be mixed."""
-    assert assessment.code and assessment.linking and assessment.needs and assessment.main
+    assert assessment.code and assessment.linking and assessment.needs and assessment.primary_library
     package, links = assessment.package, assessment.linking.links
     own = {binary.path for binary in package.binaries}
     sonames = [
@@ -143,7 +143,7 @@ def _from_elsewhere(assessment: Assessment, process: ProcessState, fetcher: Fetc
     ]
     sonames += [
         name
-        for name in package.opened_later(package.project.may_open, assessment.main)
+        for name in package.opened_later(package.project.may_open, assessment.primary_library)
         if libraries.kind_of(name) == "toolkit"
     ]
     detection, runtimes = detect_machine(process, only=["cuda"]), shipped_runtimes().runtimes

@@ -1,1 +1,1 @@
-"""All the reading: of environments, wheels, the catalogue and the machine."""
+"""Reads the facts that the judge works on: from environments, wheels, the catalogue and the machine."""

@@ -1,4 +1,4 @@
-"""Describes the Python that runs this. It is also run as a script by other Pythons, so it stands alone."""
+"""Describes the Python that runs this file. Other Pythons run it as a script, so it imports nothing from flavorman."""
 
 import glob
 import json
@@ -9,11 +9,12 @@ import sysconfig
 
 
 def describe() -> "dict[str, object]":
+    """Returns the fields of an `Environment` for this Python."""
     is_virtual, library = sys.prefix != sys.base_prefix, sysconfig.get_path("stdlib")
     in_a_prefix = sysconfig.get_path("purelib", "nt" if os.name == "nt" else "posix_prefix", {"base": sys.prefix})
     # Fedora and Debian keep ensurepip's wheels outside the standard library.
-    of_wheels = [os.path.join(library, "ensurepip", "_bundled"), "/usr/share/python-wheels"]
-    pips = [path for folder in of_wheels for path in glob.glob(os.path.join(glob.escape(folder), "pip-*.whl"))]
+    wheel_folders = [os.path.join(library, "ensurepip", "_bundled"), "/usr/share/python-wheels"]
+    pips = [path for folder in wheel_folders for path in glob.glob(os.path.join(glob.escape(folder), "pip-*.whl"))]
     return {
         "executable": sys.executable or "python",
         "version": ".".join(map(str, sys.version_info[:3])),

@@ -1,4 +1,4 @@
-"""Reads what a distribution says about itself, and lists its binaries. Damaged metadata counts as saying nothing."""
+"""Reads a distribution's metadata, and lists its binaries. Damaged metadata is treated as empty."""
 
 import csv
 import json
@@ -24,13 +24,16 @@ _LARGEST_VERSION_MODULE = 1 << 16
 
 
 def distributions_in(site: str, prefix: str = "") -> list[Distribution]:
-    """Their binaries are listed, and not read yet. `prefix` is the environment's, where conda keeps libraries."""
+    """Lists the distributions in an import folder, with their binaries listed but not yet read.
+
+    `prefix` is the environment's prefix, where conda keeps libraries.
+    """
     names = recorded.names_in(site, ending=(".dist-info", ".egg-info"))
     return [_distribution(site, name, prefix) for name in names if not name.startswith(("~", "."))]  # pip's leftovers
 
 
 def binaries_under(root: str, name: str) -> Iterator[Binary]:
-    """Lists those of an import package that has no RECORD, with the libraries that it brings."""
+    """Lists the binaries of an import package that has no RECORD, including the libraries that it bundles."""
     for top in (name, f"{name}.libs"):
         for folder, _, files in sorted(os.walk(os.path.join(root, top))):
             for file in sorted(filter(_is_binary_name, files)):
@@ -40,32 +43,37 @@ def binaries_under(root: str, name: str) -> Iterator[Binary]:
 
 
 def folders_without_a_record(distribution: Distribution) -> list[str]:
-    """Lists those in which its binaries are looked for, as an editable or an old install has not recorded them."""
+    """Lists the folders that are searched for binaries, since editable and old-style installs do not record them."""
     folder = distribution.metadata_path
-    roots = (
-        _source_folders(_origin_of(folder)) if os.path.isfile(os.path.join(folder, "RECORD")) else [distribution.site]
-    )
+    has_a_record = os.path.isfile(os.path.join(folder, "RECORD"))
+    roots = _source_folders(_origin_of(folder)) if has_a_record else [distribution.site]
     return [os.path.join(root, name) for root in roots for name in distribution.import_names]
 
 
 def _distribution(site: str, folder_name: str, prefix: str) -> Distribution:
-    folder, in_name = os.path.join(site, folder_name), os.path.splitext(folder_name)[0].split("-")
+    folder = os.path.join(site, folder_name)
+    name_from_folder, *after_the_name = os.path.splitext(folder_name)[0].split("-")
+    version_from_folder = after_the_name[0] if after_the_name else "unknown"
     text = text_in(folder, "METADATA") or text_in(folder, "PKG-INFO") or text_in(site, folder_name)
     fields, _ = parse_email(text.partition("\n\n")[0])
-    name: str = canonicalize_name(fields.get("name", "").strip() or in_name[0])
-    version = fields.get("version", "").strip() or next(iter(in_name[1:]), "unknown")
+    name: str = canonicalize_name(fields.get("name", "").strip() or name_from_folder)
+    version = fields.get("version", "").strip() or version_from_folder
     import_names = text_in(folder, "top_level.txt").split() or [name.replace("-", "_")]
     installer = text_in(folder, "INSTALLER").strip().lower()
     is_condas = installer in _CONDA_INSTALLERS or (not installer and _is_listed_by_conda(name, folder_name, prefix))
     origin, listing = _origin_of(folder), text_in(folder, "RECORD")
-    record, packs = listing.splitlines(), _KERNEL_PACK.findall(listing) if ".kpack," in listing else []
+    record = listing.splitlines()
+    packs = _KERNEL_PACK.findall(listing) if ".kpack," in listing else []
 
     binaries = list(_recorded_binaries(site, record))
-    for root in _source_folders(origin) if record else [site]:
+    unrecorded_roots = _source_folders(origin) if record else [site]
+    for root in unrecorded_roots:
         binaries += [binary for import_name in import_names for binary in binaries_under(root, import_name)]
-    for inner in project_of(name).conda_libraries if is_condas else ():
-        if recorded.is_file(path := os.path.join(prefix, inner)):
-            binaries.append(Binary(path, inner))
+    if is_condas:
+        for inner in project_of(name).conda_libraries:
+            path = os.path.join(prefix, inner)
+            if recorded.is_file(path):
+                binaries.append(Binary(path, inner))
     variant, cuda = "", None
     if module := torch.version_file_of(name):
         variant, cuda = torch.variant_in(
@@ -93,7 +101,10 @@ def _distribution(site: str, folder_name: str, prefix: str) -> Distribution:
 
 
 def _is_from_source(folder: str, origin: dict[str, Any]) -> bool:
-    """No index should have a wheel that is tagged for plain Linux, though some do."""
+    """Returns whether a distribution was built locally, going by its origin and its wheel's tag.
+
+    No index should have a wheel that is tagged for plain Linux, though some do.
+    """
     has_a_local_tag = re.search(r"(?m)^Tag: .*-linux_\w+\s*$", text_in(folder, "WHEEL"))
     return bool(has_a_local_tag) or "vcs_info" in origin or "dir_info" in origin
 
@@ -103,14 +114,15 @@ def _endings_of_kernels() -> list[str]:
 
 
 def _is_listed_by_conda(name: str, folder_name: str, prefix: str) -> bool:
-    """A conda package that was made with `setup.py install` names no installer. Its own name may differ a little."""
+    """Returns whether one of conda's own records lists this metadata folder.
+
+    A conda package that was made with `setup.py install` names no installer, and its conda name may differ a little.
+    """
+    if not prefix:
+        return False
     records = os.path.join(prefix, "conda-meta")
-    alike = (
-        [each for each in recorded.names_in(records, ending=[".json"]) if name in canonicalize_name(each)]
-        if prefix
-        else []
-    )
-    return any(f"/{folder_name}" in text_in(records, each) for each in alike)
+    similar = [each for each in recorded.names_in(records, ending=[".json"]) if name in canonicalize_name(each)]
+    return any(f"/{folder_name}" in text_in(records, each) for each in similar)
 
 
 def _recorded_binaries(site: str, record: list[str]) -> Iterator[Binary]:
@@ -129,6 +141,7 @@ def _is_binary_name(name: str) -> bool:
 
 
 def _origin_of(folder: str) -> dict[str, Any]:
+    """Returns the contents of direct_url.json, which only a distribution that came from no index has."""
     try:
         found = json.loads(text_in(folder, "direct_url.json") or "{}")
     except (ValueError, RecursionError):
@@ -147,9 +160,10 @@ def _source_folders(origin: dict[str, Any]) -> list[str]:
 
 
 def text_in(folder: str, name: str) -> str:
+    """Returns a file's text, or an empty string if it cannot be read."""
     path = os.path.join(folder, name)
     try:
-        if not os.path.isfile(path):  # opening a pipe would wait for ever
+        if not os.path.isfile(path):  # Opening a pipe would block forever.
             return ""
         with open(path, encoding="utf-8-sig", errors="replace") as file:
             return file.read()

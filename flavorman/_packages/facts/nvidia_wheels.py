@@ -1,4 +1,4 @@
-"""The facts about a wheel of NVIDIA's that is not installed, as far as its name tells them."""
+"""Infers the facts about an NVIDIA wheel that is not installed, from its name."""
 
 import os
 from collections.abc import Iterable
@@ -12,7 +12,10 @@ UNKNOWN_VERSION = "unknown"
 
 
 def declared_binary(inner: str, site: str, host: Host, owner: str, needed: Iterable[str] = ()) -> Binary:
-    """Returns a library of which little is known but its place. It differs from any other distribution's there."""
+    """Returns a placeholder for a library of which little but the path is known.
+
+    Its digest differs from that of any other distribution's file at the same path.
+    """
     library = Library(host.os, host.arch, os.path.basename(inner), list(needed), search_path=[], sections={})
     return Binary(os.path.normpath(os.path.join(site, inner)), inner, f"declared={owner}", library=library)
 
@@ -20,7 +23,10 @@ def declared_binary(inner: str, site: str, host: Host, owner: str, needed: Itera
 def declared_wheel(
     name: str, cuda: int, site: str, host: Host, version: str = UNKNOWN_VERSION, sonames: Iterable[str] = ()
 ) -> Distribution:
-    """`sonames` are libraries that it is known to hold. They overrule what releases of it usually have."""
+    """Returns the facts that an NVIDIA wheel is expected to have.
+
+    `sonames` are libraries that the wheel is known to hold. They override the ones that its releases usually have.
+    """
     usual = wheels.sonames_in(name, cuda, host.os, version)
     held = {libraries.stem(soname): soname for soname in (*usual, *sonames)}.values()
     folder = wheels.folder_of(name, cuda, host.os)

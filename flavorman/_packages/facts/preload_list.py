@@ -1,4 +1,4 @@
-"""Reads the list of libraries that an environment opens for a package as it is imported."""
+"""Reads the list of libraries that an environment's import hook opens when a package is imported."""
 
 import json
 import os
@@ -13,12 +13,17 @@ _LARGEST = 1 << 20
 
 
 class PreloadEntry(TypedDict):
+    """The modules whose import triggers the hook for one package, and the libraries that the hook then opens."""
+
     modules: list[str]
     libraries: list[str]  # relative to the folder of the list
 
 
 def read(site: str) -> dict[str, PreloadEntry]:
-    """Returns them by distribution. A list that is damaged, or that nothing calls, opens nothing."""
+    """Returns a site folder's entries by distribution.
+
+    There are none if the list is damaged or the hook's other files are missing, since nothing is then opened.
+    """
     try:
         packages = json.loads(recorded.read_bytes(os.path.join(site, FILE_NAME), _LARGEST))["packages"]
         listed = {
@@ -31,7 +36,10 @@ def read(site: str) -> dict[str, PreloadEntry]:
 
 
 def opened_first_in(sites: Iterable[str]) -> dict[str, dict[str, str]]:
-    """Returns, for each distribution, the paths by soname. Python imports only the first folder's hook."""
+    """Returns, by distribution and then by soname, the paths that the hook opens.
+
+    Only the first folder with a hook counts, as Python imports only that one.
+    """
     for site in sites:
         if listed := read(site):
             return {

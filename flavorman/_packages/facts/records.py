@@ -33,12 +33,15 @@ def files_of(distribution: Distribution) -> dict[str, str]:
 
 
 def are_intact(files: Mapping[str, str]) -> bool:
-    """Reads them all. Files with no digest, such as compiled modules, may come and go."""
+    """Returns whether every file with a recorded digest still matches it, which means reading them all.
+
+    Files with no digest, such as bytecode, may come and go.
+    """
     return any(files.values()) and all(_has_digest(path, digest) for path, digest in files.items() if digest)
 
 
 def changed_among(files: Mapping[str, str]) -> list[str]:
-    """Reads them all, and lists those that are there with other bytes than were recorded."""
+    """Lists the files that exist but no longer match their recorded digest, which means reading them all."""
     return [path for path, digest in files.items() if digest and os.path.isfile(path) and not _has_digest(path, digest)]
 
 

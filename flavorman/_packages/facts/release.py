@@ -1,4 +1,4 @@
-"""One release of a package in one variant, as the catalogue knows it."""
+"""Defines the catalogue's record of a release."""
 
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field, replace
@@ -16,17 +16,21 @@ from flavorman._packages.families.rules import projects
 
 @dataclass(frozen=True)
 class Release:
+    """One release of a package, in one variant and for one platform."""
+
     project: str
     distribution: str
     version: Version
     flavor: str
-    python: str  # a specifier
-    # It stays the same release when these two are narrowed to some GPUs.
+    python: str  # a specifier of the Pythons that it supports
+    # The next two are not compared, so a release that is narrowed to some GPUs equals the original.
     requirements: Requirements = field(compare=False)
-    extras: tuple[str, ...] = field(default=(), compare=False)  # that install its CUDA libraries, or its kernels
-    brings: tuple[str, ...] = ()  # the families of NVIDIA's wheels that come with it, where those have a CUDA suffix
-    needs: tuple[str, ...] = ()  # sonames, where its metadata asks for no wheel
-    index: str = ""  # the name of its maker's own, if it is not on the user's
+    # The extras that install its CUDA libraries or its kernels.
+    extras: tuple[str, ...] = field(default=(), compare=False)
+    # The families of the NVIDIA wheels that it requires, where their names have a CUDA suffix.
+    vendor_wheels: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()  # the sonames that it needs, where its metadata asks for no wheel
+    index: str = ""  # the name of its vendor's index, if it is not on the user's index
     was_read: bool = True  # its GPU code was read from a wheel, and not only declared
 
     @property
@@ -52,18 +56,21 @@ class Release:
 
     @property
     def runs_on_the_cpu(self) -> bool:
-        """The plain distribution does, whatever GPU code it has. A GPU plugin, or a variant, is a waste there."""
+        """Whether the release is a sensible choice for a machine with no GPU.
+
+        The plain distribution is, whatever GPU code it has. A GPU plugin or a GPU variant is wasted there.
+        """
         is_plain = self.distribution == self.project and not self.index and not projects()[self.project].parts
         return not self.code or is_plain
 
     @property
     def series(self) -> str:
-        """Names the releases that are of about its size, as in `torch cuda12`."""
+        """A name shared by the releases of about the same download size, such as `torch cuda12`."""
         return f"{self.distribution} {f'cuda{self.cuda_major}' if self.cuda_major else 'cpu'}"
 
     @property
     def kind(self) -> Hashable:
-        """What it has in common with the releases that ask the same of an environment."""
+        """A key shared by the releases that have the same needs of an environment."""
         return self.distribution, self.index, self.flavor, self.cudnn_major, self.extras, self.needs
 
     @property
@@ -73,22 +80,22 @@ class Release:
         return wheels.usual_cudnn(self.cuda_major or 0)
 
     def for_only(self, targets: Collection[str]) -> "Release":
-        """Returns it with the kernels for these GPUs alone."""
+        """Returns the release with the kernels for only these GPU architectures."""
         assert self.code
         code = self.code._replace(machine_code=tuple(sorted(targets)))
         extras = tuple(f"device-{target}" for target in code.machine_code)
         return replace(self, requirements=self.requirements._replace(gpu_code=(code,)), extras=extras)
 
     def wheels(self, host: Host) -> dict[str, list[str]]:
-        """Returns the wheels of NVIDIA's that come with it or with its extras, each with its libraries."""
+        """Returns the NVIDIA wheels that come with the release or with its extras, each with its sonames."""
         cuda, project = self.cuda_major, projects()[self.project]
-        if not cuda or not (self.brings or self.extras):
+        if not cuda or not (self.vendor_wheels or self.extras):
             return {}
         opened = wheels.toolkit_sonames(cuda, host.os) if not project.does_without_wheels else []
         opened += filter(None, (wheels.soname_for(name, cuda, host.os) for name in project.opens))
-        of_the_toolkit = [wheels.holding(soname, cuda) for soname in opened]
-        of_the_toolkit += [file.wheel.get(str(cuda)) for file in toolkit_files.needed_by(project, str(self.version))]
-        names = [*(wheels.name_in_major(family, cuda) for family in self.brings), *filter(None, of_the_toolkit)]
+        toolkit_wheels = [wheels.holding(soname, cuda) for soname in opened]
+        toolkit_wheels += [file.wheel.get(str(cuda)) for file in toolkit_files.needed_by(project, str(self.version))]
+        names = [*(wheels.name_in_major(family, cuda) for family in self.vendor_wheels), *filter(None, toolkit_wheels)]
         return {name: wheels.sonames_in(name, cuda, host.os, self.cudnn_major) for name in names}
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""The catalogue: the releases and variants that flavorman can install, and the facts that each would have."""
+"""Reads the catalogue: the releases and variants that flavorman can install, and the facts that each would have."""
 
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import replace
@@ -33,7 +33,10 @@ def releases_of(project: str) -> list[Release]:
 
 
 def releases_newer_than_known(project: str, versions: SpecifierSet) -> list[Release]:
-    """Takes a version that is asked for, and is newer than any here, to be like the newest. Its bytes then decide."""
+    """Returns stand-ins for a requested version that is newer than any in the catalogue.
+
+    They are assumed to be like the newest known releases. The downloaded files then decide.
+    """
     known = releases_of(project)
     named = [as_version(each.version.removesuffix(".*")) for each in versions if each.operator in ("==", ">=", "~=")]
     asked = max(filter(None, named), default=None)
@@ -50,7 +53,7 @@ def releases_newer_than_known(project: str, versions: SpecifierSet) -> list[Rele
 
 
 def release_named(name: str, version: str, host: Host) -> Release | None:
-    """Finds the one that an index gives for a distribution's name and version."""
+    """Returns the release that an index would serve to this machine for a distribution's name and version."""
     alike = [
         each for each in releases_of(project_of(name).name) if (each.distribution, each.full_version) == (name, version)
     ]
@@ -58,12 +61,16 @@ def release_named(name: str, version: str, host: Host) -> Release | None:
 
 
 def facts_of(release: Release, site: str, host: Host, wheels_used: Collection[str] | None = None) -> list[Distribution]:
-    """Returns its distribution, and after that any that holds its code. `wheels_used` overrules the catalogue's."""
-    project, name, held = projects()[release.project], release.distribution, release.wheels(host)
-    required = [each for each in held if wheels_used is None or each in wheels_used]
+    """Returns the facts that a release would have once installed: its distribution, and then any parts.
+
+    The last distribution holds the binaries. `wheels_used` limits which of the catalogue's NVIDIA wheels count.
+    """
+    project, name = projects()[release.project], release.distribution
+    sonames_by_wheel = release.wheels(host)
+    required = [each for each in sonames_by_wheel if wheels_used is None or each in wheels_used]
     linked = [] if project.does_without_wheels else required
-    sonames = [*release.needs, *(soname for each in linked for soname in held[each])]
-    if project.opens:  # such a package opens NCCL and its like only if it is asked to
+    sonames = [*release.needs, *(soname for each in linked for soname in sonames_by_wheel[each])]
+    if project.opens:  # Such a package opens NCCL and similar libraries only when it is asked to.
         sonames = [soname for soname in sonames if soname not in LASTING_SONAMES]
     marker = f'; extra == "{release.extras[0]}"' if release.extras else ""
     binaries = _binaries_of(release, site, host, sonames)
@@ -80,27 +87,30 @@ def facts_of(release: Release, site: str, host: Host, wheels_used: Collection[st
     )
     if not project.parts:
         return [replace(distribution, binaries=binaries)]
-    # The first part is in every variant, and the others are named after the extra that brings them.
+    # The first part is in every variant, and the others are named after the extra that installs them.
     plugins = [f"{name}-{extra}-{part}" for extra in release.extras for part in ("plugin", "pjrt")]
     parts = [Distribution(part, distribution.version, site, is_declared=True) for part in (project.parts[0], *plugins)]
     return [distribution, *parts[:-1], replace(parts[-1], binaries=binaries)]
 
 
 def facts_of_extension(
-    name: str, version: str, its_torch: Distribution, host: Host, has_gpu_code: bool = True
+    name: str, version: str, torch_distribution: Distribution, host: Host, has_gpu_code: bool = True
 ) -> Distribution:
-    """One that is published for a torch is taken to be built with the same CUDA, and for the same GPUs."""
-    code = next((binary.code for binary in its_torch.binaries if binary.code), None)
+    """Returns the facts that a torch extension is expected to have.
+
+    An extension that is published for a torch is assumed to be built with the same CUDA, and for the same GPUs.
+    """
+    code = next((binary.code for binary in torch_distribution.binaries if binary.code), None)
     code = code if has_gpu_code and code and code.accelerator in ("cuda", "rocm") else None
-    binary = declared_binary(f"{name}/{_file_name('_C', host)}", its_torch.site, host, name)
+    binary = declared_binary(f"{name}/{_file_name('_C', host)}", torch_distribution.site, host, name)
     return Distribution(
         name,
         version,
-        its_torch.site,
+        torch_distribution.site,
         (replace(binary, code=code, code_size=int(bool(code))),),
         requires=(torch.NAME,),
-        variant=its_torch.variant,
-        cuda=its_torch.cuda,
+        variant=torch_distribution.variant,
+        cuda=torch_distribution.cuda,
         is_declared=True,
     )
 
@@ -109,8 +119,8 @@ def _binaries_of(release: Release, site: str, host: Host, sonames: list[str]) ->
     stems = [release.project]
     if release.project == torch.NAME:
         stems = [*torch.LIBRARIES, *torch.GPU_LIBRARIES.get(release.api or "", ())]
-    *others, main = (f"{release.project}/lib/{_file_name(stem, host)}" for stem in stems)
-    with_code = declared_binary(main, site, host, release.distribution, sonames)
+    *others, primary = (f"{release.project}/lib/{_file_name(stem, host)}" for stem in stems)
+    with_code = declared_binary(primary, site, host, release.distribution, sonames)
     with_code = replace(with_code, code=release.code, code_size=int(bool(release.code)))
     return *(declared_binary(inner, site, host, release.distribution) for inner in others), with_code
 
@@ -124,6 +134,8 @@ def _releases_in(project: str, row: dict[str, Any]) -> Iterator[Release]:
     flavor = entries.flavor_name(code) if code else "cpu"
     features = tuple(projects()[project].cpu_features) if row["platform"].endswith(("x86_64", "amd64")) else ()
     requirements = Requirements(platform=row["platform"], cpu_features=features, gpu_code=(code,) if code else ())
-    extras, brings, needs = (tuple(row.get(key, ())) for key in ("extras", "brings", "needs"))
+    extras, vendor_wheels, needs = (tuple(row.get(key, ())) for key in ("extras", "brings", "needs"))
     for version in map(Version, row["versions"]):
-        yield Release(project, row["distribution"], version, flavor, row["python"], requirements, extras, brings, needs)
+        yield Release(
+            project, row["distribution"], version, flavor, row["python"], requirements, extras, vendor_wheels, needs
+        )

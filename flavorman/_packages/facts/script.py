@@ -1,4 +1,4 @@
-"""Runs a module that stands alone as a script, in a Python that need not have flavorman."""
+"""Runs a self-contained module as a script, in a Python that need not have flavorman."""
 
 import json
 import re
@@ -9,12 +9,12 @@ from typing import Any
 
 from flavorman._ground.base import words
 
-# With -c the working folder comes first, and a json.py of the user's would be imported.
+# With -c the working folder comes first on sys.path, so a user's own json.py would be imported.
 _WITHOUT_WORKING_FOLDER = "import sys; sys.path[:] = [entry for entry in sys.path if entry]\n"
 
 
 class NoAnswer(Exception):
-    """Its text is a clause whose subject is the Python."""
+    """The script gave no answer. The text is a clause whose subject is the Python, such as "ended with no answer"."""
 
 
 def source_of(module: ModuleType) -> str:
@@ -31,13 +31,13 @@ def answer_of(
     executable: str,
     seconds: float,
     arguments: Sequence[str] = (),
-    given: bytes = b"",
+    stdin: bytes = b"",
     variables: Mapping[str, str] | None = None,
 ) -> Any:
-    """Returns the JSON that it prints after `flavorman:`."""
+    """Runs a module as a script, and returns the JSON that it prints after `flavorman:`. Raises NoAnswer."""
     command = [*command_for_script(module, executable), *arguments]
     try:
-        result = subprocess.run(command, input=given, capture_output=True, timeout=seconds, env=variables)
+        result = subprocess.run(command, input=stdin, capture_output=True, timeout=seconds, env=variables)
     except subprocess.TimeoutExpired:
         raise NoAnswer(f"did not answer within {seconds:g} s") from None
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Makes a target of this machine, or of one that is named. Nothing of this machine goes into another's."""
+"""Builds a `Target` for this machine or for a named one. No fact about this machine goes into another's target."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -25,18 +25,21 @@ from flavorman._packages.families.toolkit_files import toolkit_files
 from flavorman._packages.model.distribution import Binary
 from flavorman._packages.model.target import Target
 
-# By the name that each was given under, which is None for this machine.
+# Machines by the name that the user gave, which is None for this machine.
 Machines = Mapping[str | None, Detection]
 
 _USUAL_TOOLKITS = ("/usr/local/cuda", "/opt/cuda", "/usr")
-_CONDAS_FOLDERS = ("lib", "Library/bin", "bin")
+_CONDA_FOLDERS = ("lib", "Library/bin", "bin")
 
 
 def machines_named(hosts: Sequence[GivenHost], process: ProcessState | None = None) -> Machines:
-    """No host means this machine, as this process or the one that is given sees it."""
+    """Returns the machines that these hosts describe.
+
+    No hosts, or None, means this machine as `process` sees it, which is by default the current process.
+    """
     machines: dict[str | None, Detection] = {}
     for host in hosts or [None]:
-        if host is None:  # each package's own libraries are found by their links
+        if host is None:  # No search for libraries is needed, since each package's are found through its links.
             machines[None] = detect_machine(process or this_process(), with_libraries=False)
         else:
             detection = Detection(with_cards_known_by_name(host_from(host)))
@@ -54,28 +57,28 @@ def _target(
 ) -> Target:
     own_folders = tuple(os.path.join(folder, "") for folder in (environment.prefix, *environment.import_folders))
 
-    def read_if_the_environments(path: str) -> Binary | None:
+    def read_inside_environment(path: str) -> Binary | None:
         if environment.image:
             return read(images.as_it_is_there(environment.image, path))
         return read(path) if os.path.normpath(path).startswith(own_folders) else None
 
-    names = [
+    variable_names = [
         *(each.chosen_by for each in projects().values()),
         *(each.variable[0] for each in toolkit_files().values()),
     ]
-    variables = {variable: recorded.variable(variable) for variable in names if variable}
-    condas = [os.path.join(environment.prefix, *folder.split("/")) for folder in _CONDAS_FOLDERS]
-    own_roots = [environment.prefix, os.path.join(environment.prefix, "Library")] if environment.is_conda else []
+    variables = {variable: recorded.variable(variable) for variable in variable_names if variable}
+    conda_folders = [os.path.join(environment.prefix, *folder.split("/")) for folder in _CONDA_FOLDERS]
+    conda_roots = [environment.prefix, os.path.join(environment.prefix, "Library")] if environment.is_conda else []
     target = Target(
         detection.machine(),
         environment.version,
         name,
-        pythons_folders=condas if environment.is_conda else (),
-        binary_at=read_if_the_environments,
-        has_toolkit_file=_finder_under(own_roots),
+        pythons_folders=conda_folders if environment.is_conda else (),
+        binary_at=read_inside_environment,
+        has_toolkit_file=_finder_under(conda_roots),
         variables={variable: value for variable, value in variables.items() if value},
     )
-    if environment.image:  # an image brings its own system, and takes only the driver from its machine
+    if environment.image:  # An image has its own system libraries, and uses only the machine's driver.
         host = replace(target.host, libc=None, glibcxx=None, libraries=[], missing_libraries=[])
         folders = images.library_folders(environment.image)
         roots = [images.as_it_is_there(environment.image, root) for root in (environment.prefix, *_USUAL_TOOLKITS)]
@@ -83,14 +86,16 @@ def _target(
         return replace(target, machine=machine, system_folders=folders, has_toolkit_file=_finder_under(roots))
     if name is not None:
         return target
+
+    # The target is this machine, so its own folders can be searched too.
     system = [*facts.standard_folders(), *facts.system_library_folders()]
     search = SearchPath([], environment.prefix, [], system)
     toolkits = [folder for each in registry.ACCELERATORS for folder in each.detector.library_folders(search).others]
-    roots = [*own_roots, *_USUAL_TOOLKITS, *(cuda_libraries.installation(f"{each}/") for each in toolkits)]
-    of_python = [environment.base_prefix, os.path.join(environment.base_prefix, "DLLs")] if os.name == "nt" else []
+    roots = [*conda_roots, *_USUAL_TOOLKITS, *(cuda_libraries.installation(f"{each}/") for each in toolkits)]
+    dll_folders = [environment.base_prefix, os.path.join(environment.base_prefix, "DLLs")] if os.name == "nt" else []
     return replace(
         target,
-        pythons_folders=[*target.pythons_folders, *of_python],
+        pythons_folders=[*target.pythons_folders, *dll_folders],
         loader_path=facts.loader_path(),
         system_folders=system,
         toolkit_folders=toolkits,
@@ -100,10 +105,11 @@ def _target(
 
 
 def _finder_under(roots: Sequence[str]) -> Callable[[str], bool]:
-    return cache(lambda pattern: any(_paths_like(pattern, root) for root in dict.fromkeys(roots)))
+    return cache(lambda pattern: any(_paths_matching(pattern, root) for root in dict.fromkeys(roots)))
 
 
-def _paths_like(pattern: str, root: str) -> list[str]:
+def _paths_matching(pattern: str, root: str) -> list[str]:
+    """Lists the paths under `root` that match a shell pattern, through reads that a receipt records."""
     paths = [root]
     for step in pattern.split("/"):
         listed = ((path, name) for path in paths for name in recorded.names_in(path, [step.partition("*")[0]]))

@@ -1,4 +1,4 @@
-"""The variants of torch that the ordinary index does not tell of, from manifests/packages/pytorch.toml."""
+"""Reads the variants of torch that the ordinary index does not describe, from manifests/packages/pytorch.toml."""
 
 import re
 from collections.abc import Iterator
@@ -17,11 +17,12 @@ PLATFORMS = {"linux": r"\w*linux\w*_x86_64", "arm": r"\w*linux\w*_aarch64", "win
 
 
 def with_its_variants(ordinary: list[Release]) -> list[Release]:
+    """Returns the ordinary index's releases of torch, with Metal added for Apple silicon, and the vendors' variants."""
     on_a_mac = (
         _with_metal(each) if re.fullmatch("macosx.*arm64", each.requirements.platform) else each for each in ordinary
     )
     variants = (each for row in read_data("pytorch")["variants"] for each in _releases_in(row, ordinary))
-    # A row that was read comes later than one that was only declared, and takes its place.
+    # A row that was read from a wheel comes after a row that was only declared, and replaces it.
     return [*on_a_mac, *{(each.full_version, each.requirements.platform): each for each in variants}.values()]
 
 
@@ -33,26 +34,21 @@ def _with_metal(release: Release) -> Release:
 
 
 def _releases_in(row: dict[str, Any], ordinary: list[Release]) -> Iterator[Release]:
-    """Its wheels are taken to be for the same Pythons and C libraries as the ordinary index's."""
-    api, targets, versions = (
-        apis.named_by([row["flavor"]]),
-        row.get("targets", "").split(),
-        SpecifierSet(row["releases"]),
-    )
+    """Yields a row's releases. They are assumed to be for the same Pythons and C libraries as the ordinary index's."""
+    api = apis.named_by([row["flavor"]])
+    targets = row.get("targets", "").split()
+    versions = SpecifierSet(row["releases"])
     portable = tuple(name for name in targets if name.startswith("compute"))
-    code = (
-        (GpuCode(api, row.get("toolkit"), tuple(name for name in targets if name not in portable), portable),)
-        if api
-        else ()
-    )
+    machine_code = tuple(name for name in targets if name not in portable)
+    code = (GpuCode(api, row.get("toolkit"), machine_code, portable),) if api else ()
     platforms = re.compile("|".join(PLATFORMS[name] for name in row["on"]))
-    for like in ordinary:
-        if platforms.fullmatch(like.requirements.platform) and like.version in versions:
+    for base in ordinary:
+        if platforms.fullmatch(base.requirements.platform) and base.version in versions:
             yield replace(
-                like,
+                base,
                 flavor=row["flavor"],
-                requirements=like.requirements._replace(gpu_code=code),
-                brings=like.brings if api == "cuda" else (),
+                requirements=base.requirements._replace(gpu_code=code),
+                vendor_wheels=base.vendor_wheels if api == "cuda" else (),
                 index=row.get("index", indexes.PYTORCH),
                 was_read=row.get("read", False),
             )

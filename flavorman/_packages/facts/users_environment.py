@@ -13,10 +13,11 @@ from flavorman._packages.facts.environment import Environment, environment_of, i
 
 _MARKS_OF_A_TOOL = ("pipx_metadata.json", "uv-receipt.toml")
 _IN_UVS_CACHE = re.compile(r"(archive|builds|environments)-v[0-9]+")
-_OVERLAID = "extends-environment"  # what `uv run --with` writes in the environment that it lays over another
+_OVERLAID = "extends-environment"  # the key that `uv run --with` writes in the pyvenv.cfg of its overlay environment
 
 
 def environment_for_a_command(python: str | None) -> Environment:
+    """Returns the environment that `--python` names, or else the user's if flavorman runs as a tool, or else its own."""
     if python is not None or not runs_as_a_tool():
         return environment_of(python)
     if found := next(filter(None, _candidates()), None):
@@ -35,7 +36,7 @@ def runs_as_a_tool() -> bool:
 
 
 def own_python() -> str:
-    """Returns a Python that has flavorman, and that is still there after this command: uv deletes its overlays."""
+    """Returns a Python that has flavorman and will still exist after this command, as uv deletes its overlays."""
     if _OVERLAID in venv_settings(sys.prefix):
         homes = (folder for folder in Path(__file__).parents if (folder / "pyvenv.cfg").exists())
         return next(filter(None, map(interpreter_in, map(str, homes))), sys.executable)
@@ -60,7 +61,7 @@ def _is_temporary(prefix: str) -> bool:
 
 
 def _candidates() -> Iterator[str | None]:
-    """Yields interpreters, the most likely first."""
+    """Yields the interpreters that the user may mean, the most likely first."""
     own = os.path.realpath(sys.prefix)
     overlaid = venv_settings(sys.prefix).get(_OVERLAID)
     nearest = [str(folder / ".venv") for folder in (Path.cwd(), *Path.cwd().parents)]

@@ -1,6 +1,7 @@
-"""Records what a check of an environment depends on, beside the libraries that it reads, so that no receipt goes stale.
+"""Records what a check depends on besides the libraries that it reads, so that its receipt cannot go stale.
 
-`preload` reads the same metadata, but must not pay for watching all of it at every start.
+This is separate from the reading because `preload` reads the same metadata, and must not pay for watching all of it at
+every start.
 """
 
 import os
@@ -16,7 +17,10 @@ from flavorman._packages.families.rules import project_of
 
 
 def watch_environment(environment: Environment, names: Sequence[object], is_the_callers: bool) -> None:
-    """Call it before the check. Only a check of installed packages by name gets a receipt."""
+    """Records the environment's metadata, folders and variables.
+
+    Call it before the check. Only a check of installed packages by name gets a receipt.
+    """
     listed = list_environment(environment)
     try:
         for name in names:
@@ -24,7 +28,7 @@ def watch_environment(environment: Environment, names: Sequence[object], is_the_
     except FlavormanError:
         recorded.forbid_receipt()
     for site in environment.own_sites:
-        recorded.stamp(os.path.join(site, ".flavorman"))  # an install that begins, or is cut off
+        recorded.stamp(os.path.join(site, ".flavorman"))  # This changes when an install begins or is interrupted.
     for distribution in listed:
         for name in ("", "METADATA", "RECORD"):
             recorded.stamp(os.path.join(distribution.metadata_path, name))
@@ -36,7 +40,7 @@ def watch_environment(environment: Environment, names: Sequence[object], is_the_
     modules = {project_of(each.name).name.replace("-", "_") for each in listed if each.binaries}
     for folder in environment.import_folders:
         recorded.names_in(folder, starting=modules if folder not in environment.own_sites else (), ending=[".pth"])
-    if not is_the_callers:  # whose own import path is a part of the receipt's name
+    if not is_the_callers:  # The caller's own import path is already part of the receipt's name.
         recorded.watch([("variables", "PYTHON"), ("variable", "PATH"), ("variable", "HOME"), ("working folder", "")])
         for path in (environment.executable, os.path.join(environment.prefix, "pyvenv.cfg")):
             recorded.stamp(path)
@@ -46,7 +50,7 @@ def watch_environment(environment: Environment, names: Sequence[object], is_the_
 
 
 def watch_what_a_fix_depends_on(environment: Environment) -> None:
-    """Its command names an installer, and differs in a uv project."""
+    """Records what decides a fix's command, which names an installer and differs in a uv project."""
     recorded.watch([("variable", "PATH"), ("variables", "UV"), ("variables", "PIP_"), ("working folder", "")])
     for name in ("pyproject.toml", "uv.lock"):
         recorded.stamp(os.path.join(environment.uv_project or os.path.dirname(environment.prefix), name))

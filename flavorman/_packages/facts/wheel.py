@@ -18,7 +18,10 @@ _WORTH_UNPACKING = MemberFilter(
 
 
 def read_wheel(path: str, site: str) -> Distribution:
-    """Unpacks its binaries to a temporary folder, which is gone again when this returns."""
+    """Returns the facts that a wheel would have once installed in `site`.
+
+    Its binaries are unpacked to a temporary folder, which is removed before this returns.
+    """
     from flavorman._ground.store.archives.unpack import unpack
 
     try:

@@ -1,4 +1,4 @@
-"""The way to a GPU build where flavorman cannot install one, from manifests/packages/advice.toml."""
+"""Explains how to get a GPU build where flavorman cannot install one, from manifests/packages/advice.toml."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -19,14 +19,14 @@ _TOOLKITS = {"rocm": "ROCm", "vulkan": "the Vulkan SDK", "metal": "Xcode's comma
 
 
 class BuildRecipe(NamedTuple):
-    """How to build a kind of package from its source, for each API."""
+    """Instructions for building one kind of package from source, for each GPU API."""
 
-    distributions: Sequence[str] = ()  # shell patterns
-    files: Sequence[str] = ()  # likewise, for a library that all of its kind have
-    variables: Mapping[str, Mapping[str, str]] = MappingProxyType({})
-    systems: Sequence[str] = ("linux", "macos", "windows")  # on which it can be built so
-    options: str = ""  # for pip
-    downloads_a_wheel: bool = False  # unless its variables are set
+    distributions: Sequence[str] = ()  # shell patterns for the distributions' names
+    files: Sequence[str] = ()  # shell patterns for a library that every package of this kind has
+    variables: Mapping[str, Mapping[str, str]] = MappingProxyType({})  # by API, the environment variables to set
+    systems: Sequence[str] = ("linux", "macos", "windows")  # the operating systems on which the recipe works
+    options: str = ""  # extra options for pip
+    downloads_a_wheel: bool = False  # its build downloads a prebuilt wheel unless the variables are set
 
 
 @cache
@@ -35,6 +35,7 @@ def _recipes() -> dict[str, BuildRecipe]:
 
 
 def recipe_for(distribution: Distribution, is_a_torch_extension: bool = False) -> BuildRecipe | None:
+    """Returns the recipe that matches a distribution's name, or else its files, or else torch's extensions."""
     recipes = _recipes().values()
     by_name = (each for each in recipes if matches(distribution.name, each.distributions))
     by_file = (each for each in recipes if any(matches(binary.name, each.files) for binary in distribution.binaries))
@@ -42,15 +43,16 @@ def recipe_for(distribution: Distribution, is_a_torch_extension: bool = False) -
 
 
 def other_build_of(project: str, target: Target) -> str:
-    """Returns sentences on what is published for this machine's GPU, or on why nothing is. It may know of neither."""
-    return _looked_up("limits", project, target) or _looked_up("builds", project, target)
+    """Returns sentences on what is published for this machine's GPU, or on why nothing is; empty if unknown."""
+    return _look_up("limits", project, target) or _look_up("builds", project, target)
 
 
 def has_another_build(project: str, target: Target) -> bool:
-    return bool(_looked_up("builds", project, target)) and not _looked_up("limits", project, target)
+    """Returns whether advice.toml names a published build for this machine's GPU."""
+    return bool(_look_up("builds", project, target)) and not _look_up("limits", project, target)
 
 
-def _looked_up(table: str, project: str, target: Target) -> str:
+def _look_up(table: str, project: str, target: Target) -> str:
     known, os = read_data("advice")[table].get(project, {}), target.host.os
     cards = [card for card in target.cards if card.target not in _DROPPED_BY_ROCM]
     keys = [key for card in cards for key in (f"{os}/{card.api}", os, card.api)]
@@ -58,22 +60,24 @@ def _looked_up(table: str, project: str, target: Target) -> str:
 
 
 def how_to_build(recipe: BuildRecipe, distribution: Distribution, target: Target, cuda: str | None = None) -> str:
-    """Returns a sentence, which holds for any shell. `cuda` is the release that it must be built with."""
-    shown = [*(card.api for card in target.cards), *("vulkan" for _ in devices_of(target.host, "vulkan"))]
-    api = next((api for api in shown if api in recipe.variables), None)
+    """Returns a sentence, valid for any shell, on building the package; empty if the recipe does not apply.
+
+    `cuda` is the CUDA release that the package must be built with.
+    """
+    machine_apis = [*(card.api for card in target.cards), *("vulkan" for _ in devices_of(target.host, "vulkan"))]
+    api = next((api for api in machine_apis if api in recipe.variables), None)
     if not api or target.host.os not in recipe.systems:
         return ""
     values = _values_for(target)
     settings = [f'{variable} to "{value.format(**values)}"' for variable, value in recipe.variables[api].items()]
-    toolkit = (
-        f"the CUDA toolkit {cuda or _toolkit_for(target, str(values['cuda_major']))}"
-        if api == "cuda"
-        else _TOOLKITS[api]
-    )
+    if api == "cuda":
+        toolkit = f"the CUDA toolkit {cuda or _toolkit_for(target, str(values['cuda_major']))}"
+    else:
+        toolkit = _TOOLKITS[api]
     options = " ".join(filter(None, ["--force-reinstall --no-deps --no-cache-dir", recipe.options]))
     name, version = distribution.name, distribution.version.partition("+")[0]
     command = f"`pip install {options} .` in its source folder"
-    if distribution.is_from_an_index and (recipe.distributions or recipe.files):  # so its source is there too
+    if distribution.is_from_an_index and (recipe.distributions or recipe.files):  # The index then has its source too.
         command = f"`pip install {options} --no-binary {name} {name}=={version}`"
     return f"To build it for this machine's GPU, install {toolkit}, set {words.join(settings)}, and run {command}."
 
@@ -84,12 +88,15 @@ def _toolkit_for(target: Target, cuda_major: str) -> str:
 
 
 def _values_for(target: Target) -> dict[str, object]:
+    """Returns the values for the placeholders in advice.toml."""
     host = target.host
     capabilities = sorted({targets.parse(gpu.sm).capability for gpu in host.gpus})
-    compiled = [cuda for cuda, lowest in targets.COMPILED_FOR.items() if min(capabilities, default=999) >= lowest[0]]
-    of_the_driver = major(host.driver.cuda) if host.driver and host.driver.cuda else _USUAL_CUDA
+    supporting_cudas = [
+        cuda for cuda, lowest in targets.COMPILED_FOR.items() if min(capabilities, default=999) >= lowest[0]
+    ]
+    driver_major = major(host.driver.cuda) if host.driver and host.driver.cuda else _USUAL_CUDA
     return {
-        "cuda_major": min(of_the_driver, major(compiled[-1])) if compiled else of_the_driver,
+        "cuda_major": min(driver_major, major(supporting_cudas[-1])) if supporting_cudas else driver_major,
         "architectures": ";".join(map(str, capabilities)),
         "dotted_architectures": ";".join(f"{each // 10}.{each % 10}" for each in capabilities),
         "gfx": ";".join(dict.fromkeys(card.target for card in target.cards if card.api == "rocm")),

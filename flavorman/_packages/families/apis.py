@@ -1,4 +1,4 @@
-"""The signs by which a library shows that it may use a GPU, from manifests/packages/apis.toml."""
+"""Recognises the signs that a library may use a GPU, from manifests/packages/apis.toml."""
 
 from collections.abc import Collection, Iterable
 from functools import cache, lru_cache
@@ -9,13 +9,15 @@ from flavorman._packages.families.rules import matches, read_data
 
 
 class GpuApi(NamedTuple):
+    """A GPU API, and the signs that a package uses it. The fields are the keys of apis.toml."""
+
     name: str
     title: str
-    accelerator: str | None = None  # as the JSON names it
-    libraries: Iterable[str] = ()  # shell patterns, in lower case
-    texts: Iterable[str] = ()
-    words: Iterable[str] = ()  # shell patterns for a word in the name or the variant of a build for it
-    files: Iterable[str] = ()  # endings
+    accelerator: str | None = None  # the API's name in JSON output
+    libraries: Iterable[str] = ()  # shell patterns for the API's libraries, in lower case
+    texts: Iterable[str] = ()  # strings in a binary that uses the API
+    words: Iterable[str] = ()  # shell patterns for a word in the name or variant of a build for the API
+    files: Iterable[str] = ()  # suffixes of the files that hold the API's kernels
 
 
 @cache
@@ -38,5 +40,5 @@ def named_by(names: Iterable[str]) -> str | None:
 
 
 def titles_of(names: Collection[str]) -> list[str]:
-    """Lists them in the order of the table, whatever order they come in."""
+    """Lists the titles of these APIs in the order of apis.toml, whatever the order of `names`."""
     return [api.title for api in apis().values() if api.name in names]

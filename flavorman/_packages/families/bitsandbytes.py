@@ -1,4 +1,4 @@
-"""A package that has a library for each CUDA, and takes the one that torch or a variable names."""
+"""Models bitsandbytes, which has a library for each CUDA and loads the one that torch or a variable selects."""
 
 import re
 
@@ -9,7 +9,11 @@ from flavorman._packages.model.findings import Effect, Finding, ForAnotherTorch,
 
 
 def chosen_library(package: Package, torch: Package, cuda: str | None, asked: str | None) -> Binary | Finding | None:
-    """Returns None if its libraries are not named so. `cuda` is torch's, and `asked` is the variable's value."""
+    """Returns the library that the package would load, or a finding that says why none would work.
+
+    Returns None if its libraries are not named after CUDA versions. `cuda` is torch's CUDA version, and `asked` is the
+    value of the package's environment variable.
+    """
     offered = {}
     for library in package.libraries:
         if library.code_size and (named := re.search(r"cuda([0-9]{2})([0-9])\.", library.name)):

@@ -1,7 +1,8 @@
-"""One small operation for each package, on one device. Its own Python runs this as a script, so it stands alone.
+"""Runs one small operation of a package on one device.
 
-Each checks its result and where it ran, since many packages move to the CPU without a word. With no GPU given, the
-same code runs on the CPU, which is how it is tested.
+The package's own Python runs this file as a script, so it imports nothing from flavorman. Each operation checks its
+result and where it ran, since many packages fall back to the CPU silently. With no GPU given, the same code runs on the
+CPU, which is how it is tested.
 """
 
 import importlib
@@ -117,8 +118,8 @@ def faiss(gpu: "int | None") -> None:
 
 
 def catboost(gpu: "int | None") -> None:
-    where = {} if gpu is None else {"task_type": "GPU", "devices": str(gpu), "gpu_ram_part": 0.1}
-    model = use("catboost").CatBoostRegressor(iterations=1, silent=True, allow_writing_files=False, **where)
+    gpu_options = {} if gpu is None else {"task_type": "GPU", "devices": str(gpu), "gpu_ram_part": 0.1}
+    model = use("catboost").CatBoostRegressor(iterations=1, silent=True, allow_writing_files=False, **gpu_options)
     require(model.fit(MATRIX * 4, [0, 1] * 4).tree_count_ == 1, "it grew no tree")
 
 

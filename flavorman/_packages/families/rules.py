@@ -1,4 +1,4 @@
-"""What a package's bytes do not tell about it, from manifests/packages/rules.toml."""
+"""Reads manifests/packages/rules.toml, which holds the facts about packages that their binaries do not show."""
 
 import glob
 import os
@@ -17,44 +17,51 @@ from flavorman._ground.manifests.shipped import SHIPPED
 
 @dataclass(frozen=True, eq=False)
 class Project:
-    """One import package, under all the names that it is distributed as. Names and paths are shell patterns."""
+    """One import package, under all the names that it is distributed as.
+
+    The fields are the keys of rules.toml. Names and paths are shell patterns, and "the releases that" means a version
+    specifier.
+    """
 
     name: str
     distributions: Sequence[str] = ()  # its variants, which own the same files
     parts: Sequence[str] = ()  # distributions that hold its native code, and that must be of one version
-    cpu_distributions: Sequence[str] = ()  # those of its variants that have no code for any GPU
-    main: Sequence[str] = ()  # the library that decides; by default, the one with the most GPU code
-    chosen_by: str = ""  # it has a library for each CUDA, and takes the one that this variable or torch names
-    needs_exact_cuda: str = ""  # the releases that take no library for another minor of CUDA
-    plugins: Sequence[str] = ()  # distributions that may bring it onto a GPU, in ways that flavorman does not judge
-    optional: Sequence[str] = ()  # libraries that it does without
-    has_optional_code: bool = False  # it does without its GPU code, where that does not fit
-    compiles: bool = False  # most of its kernels are compiled as it runs
-    comes_with_torch: bool = False  # each variant of torch requires the variant of it that it needs
+    cpu_distributions: Sequence[str] = ()  # the variants that have no code for any GPU
+    main: Sequence[str] = ()  # the primary library, which decides the verdict; by default, the one with most GPU code
+    chosen_by: str = ""  # the variable that overrides torch's choice among its libraries for each CUDA
+    needs_exact_cuda: str = ""  # the releases that refuse a library for another minor version of CUDA
+    plugins: Sequence[str] = ()  # distributions that may put it on a GPU, in ways that flavorman does not judge
+    optional: Sequence[str] = ()  # libraries that it can run without
+    has_optional_code: bool = False  # it runs without its GPU code where that code does not fit
+    compiles: bool = False  # most of its kernels are compiled at run time
+    comes_with_torch: bool = False  # each variant of torch requires the matching variant of this project
     uses_torch: bool = False  # it imports torch first, even if it does not link to it
-    opens: Sequence[str] = ()  # CUDA libraries that it opens as it runs, and needs
-    may_open: Sequence[str] = ()  # those that only some operations need
-    opened_from: str = ""  # the library whose search path finds those; by default, the main one
-    extras: Sequence[str] = ()  # that install them
-    extra_without_wheels: str = ""  # that installs its GPU plugin, and leaves NVIDIA's libraries to the machine
+    opens: Sequence[str] = ()  # CUDA libraries that it opens at run time, and needs
+    may_open: Sequence[str] = ()  # CUDA libraries that it opens only for some operations
+    opened_from: str = ""  # the library whose search path finds those libraries; by default, the primary library
+    extras: Sequence[str] = ()  # the extras that install its CUDA libraries
+    extra_without_wheels: str = ""  # the extra that installs its GPU plugin without NVIDIA's libraries
     extras_fail: str = ""  # the releases whose extras ask for wheels that cannot be installed
-    does_without_wheels: bool = False  # it requires one of NVIDIA's that only few of its users need
-    pins_wheels: str = ""  # the releases that ask for exact versions of NVIDIA's, which suit all their GPUs
-    uses_cudnn_8: str = ""  # the releases that do, if that does not go by their CUDA; later ones use cuDNN 9
+    does_without_wheels: bool = False  # it requires an NVIDIA wheel that few of its users need
+    pins_wheels: str = ""  # the releases that pin NVIDIA's wheels, to versions that suit all their GPUs
+    uses_cudnn_8: str = ""  # the releases that use cuDNN 8 whatever their CUDA version; later releases use cuDNN 9
     preloads_wheels: str = ""  # the releases that open NVIDIA's wheels before the loader is asked
-    ignores_wheels: str = ""  # the releases that never look in them
+    ignores_wheels: str = ""  # the releases that never look in NVIDIA's wheels
     searches_toolkit: bool = False  # it also looks under CUDA_HOME and the like
-    needs_files: Mapping[str, str] = field(default_factory=dict)  # of toolkit_files.toml, and the releases that do
-    names_its_macos: str = ""  # the text before the oldest macOS on which it uses the GPU, in its main library
+    # By table of toolkit_files.toml, the releases that need that file.
+    needs_files: Mapping[str, str] = field(default_factory=dict)
+    names_its_macos: str = ""  # the text in its primary library that precedes the oldest macOS on which it uses the GPU
     checks_versions: bool = False  # it refuses CUDA libraries that are older than its metadata says
-    cpu_features: Sequence[str] = ()  # on x86-64
-    also_requires: Mapping[str, str] = field(default_factory=dict)  # what these releases' metadata should have said
-    conda_libraries: Sequence[str] = ()  # that conda keeps in the prefix, outside the package
+    cpu_features: Sequence[str] = ()  # the CPU features that it needs on x86-64
+    # By specifier, a requirement that those releases' metadata should have had.
+    also_requires: Mapping[str, str] = field(default_factory=dict)
+    conda_libraries: Sequence[str] = ()  # its libraries that conda keeps in the prefix, outside the package
     conda: Sequence[str] = ()  # the packages of its GPU build on conda-forge
 
 
 @cache
 def project_of(distribution: str) -> Project:
+    """Returns the project that a distribution's name belongs to, or a project with default rules."""
     for project in projects().values():
         if matches(distribution, [project.name, *project.distributions, *project.parts]):
             return project
@@ -62,7 +69,10 @@ def project_of(distribution: str) -> Project:
 
 
 def project_for(distribution: str, binaries: Iterable[str]) -> Project:
-    """Others publish GPU builds of a project too, such as onnxruntime-rocm, so no list of names has them all."""
+    """Returns the project that a distribution belongs to, going by its binaries' paths as well as its name.
+
+    Third parties publish GPU builds of a project too, such as onnxruntime-rocm, so no list of names is complete.
+    """
     claimed = projects().get(distribution.partition("-")[0])
     has_variants = claimed is not None and len(claimed.distributions) > 1
     if claimed and has_variants and any(inner.startswith(f"{claimed.name}/") for inner in binaries):
@@ -76,6 +86,7 @@ def projects() -> dict[str, Project]:
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
+    """Returns whether a name matches any of these shell patterns."""
     return _any_of(tuple(patterns)).match(name) is not None
 
 
@@ -86,4 +97,5 @@ def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
 
 @cache
 def read_data(name: str) -> dict[str, Any]:
+    """Returns the contents of manifests/packages/NAME.toml."""
     return tomli.loads(documents.read_text(os.path.join(SHIPPED, "packages", f"{name}.toml"), "bad-manifest"))

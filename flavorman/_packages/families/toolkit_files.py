@@ -1,4 +1,4 @@
-"""The CUDA toolkit's files that a package needs to compile, from manifests/packages/toolkit_files.toml."""
+"""Describes the CUDA toolkit files that packages need to compile, from manifests/packages/toolkit_files.toml."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -12,12 +12,15 @@ from flavorman._packages.families.rules import Project, read_data
 
 
 class ToolkitFile(NamedTuple):
+    """A file of the CUDA toolkit, and where to find it. The fields are the keys of toolkit_files.toml."""
+
     title: str
-    places: Sequence[str]  # shell patterns, from a toolkit's root
-    wheel: Mapping[str, str]  # that has it, by CUDA major. Under any other major it is not needed
-    same_minor_as: Mapping[str, str] = MappingProxyType({})  # a wheel whose release that one must have
-    variable: Sequence[str] = ("", "")  # that can name its place, and the text by which it does
-    stops_everything: bool = True  # without it, and not only some operations
+    places: Sequence[str]  # shell patterns, relative to a toolkit's root
+    wheel: Mapping[str, str]  # by CUDA major, the wheel that has the file; other majors do not need it
+    # By CUDA major, another wheel whose minor version that wheel must match.
+    same_minor_as: Mapping[str, str] = MappingProxyType({})
+    variable: Sequence[str] = ("", "")  # a variable that can locate the file, and the text in it that does so
+    stops_everything: bool = True  # False if only some operations fail without the file
 
 
 @cache

@@ -1,1 +1,1 @@
-"""Finds what is wrong with packages. It is a pure function of their facts and a target."""
+"""Finds what is wrong with packages. The result is a pure function of their facts and a target."""

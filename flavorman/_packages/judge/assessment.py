@@ -1,4 +1,4 @@
-"""What the judge has found of one package on one machine."""
+"""Defines the judge's result."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -16,24 +16,28 @@ Verdict = Literal["gpu", "partly", "cpu", "broken", "unknown"]
 
 @dataclass
 class Assessment:
+    """What the judge has found about one package on one machine."""
+
     package: Package
     verdict: Verdict = "unknown"
-    devices: list[Device] = field(default_factory=list)  # that it can use, as far as the tests that were made tell
-    covered: list[Device] = field(default_factory=list)  # that its own code is for
-    findings: list[Finding] = field(default_factory=list)  # that bear on the verdict
-    about_libraries: list[Finding] = field(default_factory=list)  # also where they do not, as with no GPU in view
-    main: Binary | None = None
+    devices: list[Device] = field(default_factory=list)  # the GPUs that it can use, as far as was tested
+    covered: list[Device] = field(default_factory=list)  # the GPUs that its own code supports
+    findings: list[Finding] = field(default_factory=list)  # the findings that affect the verdict
+    # The findings about its libraries, including those that do not affect the verdict, as when no GPU is visible.
+    about_libraries: list[Finding] = field(default_factory=list)
+    primary_library: Binary | None = None  # the library that was judged
     linking: Linking | None = None
     needs: Needs | None = None
 
     @property
     def code(self) -> GpuCode | None:
-        return self.main.code if self.main else None
+        return self.primary_library.code if self.primary_library else None
 
     @property
     def has_unknown_devices(self) -> bool:
-        """Returns whether nothing at all tells which GPUs it can use, so that no plan can go by its devices."""
+        """Whether nothing tells which GPUs the package can use, so that no plan can rely on `devices`."""
         return self.verdict == "unknown" and not self.devices
 
     def has(self, *effects: Effect) -> bool:
+        """Returns whether any finding has one of these effects."""
         return any(finding.effect in effects for finding in self.findings)

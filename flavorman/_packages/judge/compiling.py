@@ -1,4 +1,4 @@
-"""Whether a package that compiles as it runs has the files of the CUDA toolkit that it needs for that."""
+"""Checks that a package which compiles at run time has the CUDA toolkit files that it needs."""
 
 from collections.abc import Iterator
 
@@ -13,21 +13,28 @@ from flavorman._packages.model.target import Target
 
 
 def findings(package: Package, cuda: int | None, target: Target) -> Iterator[Finding]:
-    """`cuda` is the major that it is built for, or None if it can use any."""
+    """Yields a finding for each toolkit file that is missing, or may be.
+
+    `cuda` is the CUDA major that the package is built for, or None if it can use any.
+    """
     if package.name in package.inventory.awaiting_dependencies:
         return
     needed = toolkit_files.needed_by(package.project, package.version)
-    stems = {libraries.stem(name) for main in package.primary_libraries for name in main.names}
+    stems = {libraries.stem(name) for primary in package.primary_libraries for name in primary.names}
     named = [file for name, file in toolkit_files.toolkit_files().items() if name in stems and file not in needed]
     for file in (*needed, *named):
         majors = [each for each in file.wheel if cuda is None or each == str(cuda)]
-        if not majors or any(_is_in_a_wheel(file, each, package) for each in majors) or _is_elsewhere(file, target):
+        if (
+            not majors
+            or any(_is_in_a_wheel(file, each, package) for each in majors)
+            or _is_outside_wheels(file, target)
+        ):
             continue
         if target.name and any(registry.kind_of(each.soname) == "toolkit" for each in target.host.libraries):
             problem = f"It needs {file.title} to compile, and a profile does not tell whether a toolkit has that."
             yield Finding("not-tested", problem, Effect.UNTESTED)
             continue
-        wanted = AbsentWheel(file.wheel[majors[0]], _versions(file, majors[0], package)) if cuda else None
+        wanted = AbsentWheel(file.wheel[majors[0]], _wheel_specifier(file, majors[0], package)) if cuda else None
         if file in named:
             problem = f"It names {file.title}, which is not installed. Only running it can tell whether it needs that."
             yield Finding("not-tested", problem, Effect.UNTESTED, wanted)
@@ -39,17 +46,19 @@ def findings(package: Package, cuda: int | None, target: Target) -> Iterator[Fin
 
 
 def _is_in_a_wheel(file: ToolkitFile, major: str, package: Package) -> bool:
-    wheel, versions = package.inventory.by_name.get(file.wheel[major]), _versions(file, major, package)
+    wheel, versions = package.inventory.by_name.get(file.wheel[major]), _wheel_specifier(file, major, package)
     return bool(wheel and (not versions or wheel.is_version_guessed or wheel.is_among(versions)))
 
 
-def _is_elsewhere(file: ToolkitFile, target: Target) -> bool:
+def _is_outside_wheels(file: ToolkitFile, target: Target) -> bool:
+    """Returns whether an environment variable or an installed toolkit supplies the file."""
     variable, text = file.variable
     is_named = bool(variable) and text in target.variables.get(variable, "")
     return is_named or any(map(target.has_toolkit_file, file.places))
 
 
-def _versions(file: ToolkitFile, major: str, package: Package) -> str:
+def _wheel_specifier(file: ToolkitFile, major: str, package: Package) -> str:
+    """Returns a specifier for the wheel that has the file; empty if any version works."""
     other = package.inventory.by_name.get(file.same_minor_as.get(major, ""))
     if not other or other.is_version_guessed or not is_dotted(other.version):
         return ""

@@ -1,4 +1,7 @@
-"""AMD's own builds keep their kernels in a wheel for each GPU. Without that wheel, every operation on the GPU fails."""
+"""Checks the per-GPU wheels in which AMD's own builds keep their kernels.
+
+Without the wheel for a GPU, every operation on that GPU fails.
+"""
 
 import re
 
@@ -11,22 +14,24 @@ from flavorman._packages.model.distribution import Distribution
 from flavorman._packages.model.findings import AbsentKernels, Effect, Finding
 from flavorman._packages.model.inventory import Inventory, Markers
 
-_OF_ROCMS_LIBRARIES = "rocm-sdk-libraries"  # whose kernels are kept apart in the same way
+_ROCM_LIBRARIES = "rocm-sdk-libraries"  # ROCm's own libraries, whose kernels are also in per-GPU wheels
 
 
 def with_targets_on_offer(package: Package, code: GpuCode) -> GpuCode:
-    """Adds the GPUs for which it has such a wheel, whether or not that is installed."""
+    """Returns the code with every GPU architecture that the package has a per-GPU wheel for, installed or not."""
     if not _keeps_kernels_apart(package, code):
         return code
-    return code._replace(
-        machine_code=tuple(sorted({*_on_offer(package), *installed_targets(package.distribution, package.inventory)}))
-    )
+    targets = {*_targets_in_extras(package), *installed_targets(package.distribution, package.inventory)}
+    return code._replace(machine_code=tuple(sorted(targets)))
 
 
 def devices_and_findings(
     package: Package, code: GpuCode, devices: list[Device], markers: Markers
 ) -> tuple[list[Device], list[Finding]]:
-    """Leaves out the GPUs whose wheels are missing."""
+    """Returns the GPUs whose wheels are installed, and a finding about the others.
+
+    If no GPU has its wheels, all of them are returned, and the finding says that none works.
+    """
     is_yet_to_come = package.distribution.is_declared or package.name in package.inventory.awaiting_dependencies
     if is_yet_to_come or not _keeps_kernels_apart(package, code) or not with_targets_on_offer(package, code).targets:
         return devices, []
@@ -45,29 +50,26 @@ def _keeps_kernels_apart(package: Package, code: GpuCode) -> bool:
 
 
 def _absent_wheels(package: Package, target: str, markers: Markers) -> list[str]:
+    """Names the wheels for one GPU architecture that are missing, damaged or of another release."""
     installed = package.inventory.by_name
     required = package.inventory.required_by(package.distribution, markers, [f"device-{target}"])
     wanted = {each.name: str(each.specifier) for each in required if is_a_part_of_rocm(each.name)}
-    if _OF_ROCMS_LIBRARIES in installed:
+    if _ROCM_LIBRARIES in installed:
         wanted.setdefault(f"rocm-sdk-device-{target}", "")
 
-    def will_do(name: str) -> bool:
+    def is_usable(name: str) -> bool:
         wheel = installed.get(name)
-        return bool(
-            wheel
-            and not wheel.has_lost_a_kernel_pack
-            and (wheel.is_declared or not wanted[name] or wheel.is_among(wanted[name]))
-        )
+        if not wheel or wheel.has_lost_a_kernel_pack:
+            return False
+        return wheel.is_declared or not wanted[name] or wheel.is_among(wanted[name])
 
-    own = (
-        []
-        if target in installed_targets(package.distribution, package.inventory)
-        else [f"amd-{package.name}-device-{target}"]
-    )
-    return [*own, *(name for name in wanted if not will_do(name))]
+    absent = []
+    if target not in installed_targets(package.distribution, package.inventory):
+        absent.append(f"amd-{package.name}-device-{target}")
+    return absent + [name for name in wanted if not is_usable(name)]
 
 
-def _on_offer(package: Package) -> list[str]:
+def _targets_in_extras(package: Package) -> list[str]:
     return [
         each.removeprefix("device-")
         for each in package.distribution.extras
@@ -75,11 +77,16 @@ def _on_offer(package: Package) -> list[str]:
     ]
 
 
-def installed_targets(user: Distribution, inventory: Inventory) -> list[str]:
-    """Goes by the names of the wheels, and by those of the files in them."""
-    alike = [each for each in inventory if each.version == user.version and not each.has_lost_a_kernel_pack]
-    names = [name for each in alike for name in (each.name, *each.kernel_packs)]
+def installed_targets(distribution: Distribution, inventory: Inventory) -> list[str]:
+    """Lists the GPU architectures whose kernels are installed for a distribution.
+
+    It goes by the names of the wheels, and of the kernel packs in them.
+    """
+    same_release = [
+        each for each in inventory if each.version == distribution.version and not each.has_lost_a_kernel_pack
+    ]
+    names = [name for each in same_release for name in (each.name, *each.kernel_packs)]
     pattern = re.compile(
-        rf"(?:amd-{re.escape(user.name)}-device-|{re.escape(user.name)}/.*_)(gfx[0-9a-f]{{3,4}})(?:\.kpack)?"
+        rf"(?:amd-{re.escape(distribution.name)}-device-|{re.escape(distribution.name)}/.*_)(gfx[0-9a-f]{{3,4}})(?:\.kpack)?"
     )
     return [match[1] for match in map(pattern.fullmatch, names) if match]

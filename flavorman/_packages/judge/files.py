@@ -1,4 +1,4 @@
-"""Files that two distributions own, and files that have gone or are damaged."""
+"""Finds files that two distributions own, and files that are missing or damaged."""
 
 from collections.abc import Iterable
 
@@ -12,6 +12,7 @@ from flavorman._packages.model.inventory import Inventory
 
 
 def about_its_own(package: Package) -> list[Finding]:
+    """Returns the findings about the package's own files."""
     findings = []
     if copy := package.distribution.hidden_by:
         problem = f"Python imports {copy} in its place, as that comes first on its path. That copy was not tested."
@@ -19,12 +20,14 @@ def about_its_own(package: Package) -> list[Finding]:
     for owner in (package.distribution, *package.parts):
         needed = [binary for binary in owner.binaries if not matches(binary.inner, package.project.optional)]
         lost = [binary for binary in needed if binary.state != "whole" and binary.recorded_size is not None]
-        findings += _contests(owner, owner.binaries, package.inventory, "its") or _losses(owner, lost, "Its")
+        findings += _shared_file_findings(owner, owner.binaries, package.inventory, "its") or _lost_file_findings(
+            owner, lost, "Its"
+        )
     return findings
 
 
 def about_those_in_use(paths: Iterable[str], toolkit: int | None, inventory: Inventory) -> list[Finding]:
-    """Looks at the files of other distributions that a package uses."""
+    """Returns the findings about the files of other distributions that a package uses."""
     used: dict[Distribution, list[Binary]] = {}
     for path in paths:
         suited = [
@@ -35,40 +38,50 @@ def about_those_in_use(paths: Iterable[str], toolkit: int | None, inventory: Inv
     findings = []
     for owner, binaries in used.items():
         lost = [binary for binary in binaries if binary.state != "whole" or not binary.library]
-        contests = _contests(owner, binaries, inventory, f"{owner.name}'s", is_needed=True)
-        findings += contests or _losses(owner, lost, f"It uses {owner.name}, whose")
+        contests = _shared_file_findings(owner, binaries, inventory, f"{owner.name}'s", is_needed=True)
+        findings += contests or _lost_file_findings(owner, lost, f"It uses {owner.name}, whose")
     return findings
 
 
-def _contests(
+def _shared_file_findings(
     owner: Distribution, binaries: Iterable[Binary], inventory: Inventory, whose: str, is_needed: bool = False
 ) -> list[Finding]:
+    """Returns a finding for each other distribution that owns one of these paths with different content.
+
+    `is_needed` means that `owner` is the one to keep.
+    """
     shared: dict[Distribution, list[Binary]] = {}
     for binary in binaries:
         for other, theirs in inventory.owners_of(binary.path):
             if other is not owner and "" not in (binary.digest, theirs.digest) and binary.digest != theirs.digest:
                 shared.setdefault(other, []).append(binary)
     findings = []
-    for rival, files in shared.items():
+    for co_owner, files in shared.items():
         if lost := [binary for binary in files if binary.state != "whole"]:
             does = "may overwrite" if inventory.is_a_forecast else "has overwritten"
-            problem = f"{rival} {does} {whose} {lost[0].inner}{_and_more(len(lost))}, as both own that file."
+            problem = f"{co_owner} {does} {whose} {lost[0].inner}{_and_more(len(lost))}, as both own that file."
         else:
-            problem = f"{rival} also owns {whose} {files[0].inner}, which goes if that is uninstalled or reinstalled."
-        first, second = (owner, rival) if is_needed else sorted((owner, rival), key=_worth_keeping, reverse=True)
+            problem = (
+                f"{co_owner} also owns {whose} {files[0].inner}, which goes if that is uninstalled or reinstalled."
+            )
+        first, second = (owner, co_owner) if is_needed else sorted((owner, co_owner), key=_worth_keeping, reverse=True)
         cause = Contested((first.name, second.name))
         findings.append(Finding("files-contested", problem, Effect.DAMAGED if lost else Effect.NONE, cause))
     return findings
 
 
 def _worth_keeping(distribution: Distribution) -> tuple[bool, bool, str]:
-    """Of two variants, a GPU build serves the CPU's users too."""
+    """Returns a sort key by which the distribution to keep is the greater.
+
+    Of two variants the GPU build wins, since it serves CPU users too.
+    """
     project = project_of(distribution.name)
     is_for_the_cpu = distribution.name in project.cpu_distributions or distribution.name.endswith("-cpu")
-    return not is_for_the_cpu, matches(distribution.name, project.distributions[1:]), distribution.name
+    is_a_named_variant = matches(distribution.name, project.distributions[1:])
+    return not is_for_the_cpu, is_a_named_variant, distribution.name
 
 
-def _losses(owner: Distribution, binaries: list[Binary], whose: str) -> list[Finding]:
+def _lost_file_findings(owner: Distribution, binaries: list[Binary], whose: str) -> list[Finding]:
     if not binaries:
         return []
     is_gone = binaries[0].state == "gone"

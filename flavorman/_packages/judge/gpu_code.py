@@ -1,4 +1,4 @@
-"""Whether a package's own code suits a machine: its system, its driver and each of its GPUs."""
+"""Checks a package's own code against a machine: its operating system, its driver and each of its GPUs."""
 
 from dataclasses import replace
 
@@ -18,54 +18,55 @@ from flavorman._packages.judge.linking import Linking
 from flavorman._packages.model.findings import Effect, Finding, UnfitRelease
 from flavorman._packages.model.target import Target
 
-_MAKERS = {"cuda": "NVIDIA's", "rocm": "AMD's", "xpu": "Intel's"}
-_INTELS_DRIVER = "libze_intel_gpu.so.1"
+_VENDORS = {"cuda": "NVIDIA's", "rocm": "AMD's", "xpu": "Intel's"}
+_INTEL_DRIVER = "libze_intel_gpu.so.1"
 
 
 def devices_and_findings(
     package: Package, code: GpuCode, linking: Linking, target: Target
 ) -> tuple[list[Device], list[Finding]]:
-    """A GPU that only some of its kernels serve is among the devices, with a finding that says so."""
-    rules, judge = registry.accelerator_of(code).rules, CompatibilityChecker(_as_it_finds_it(target.machine, linking))
+    """Returns the GPUs that the package's code runs on, and the findings about that code.
+
+    A GPU that only some of the kernels support is included, with a finding that says so.
+    """
+    rules = registry.accelerator_of(code).rules
+    checker = CompatibilityChecker(_with_linked_cpp_library(target.machine, linking))
     requirements = _requirements(package, code, linking, target.host)
-    verdict = judge.verdict(requirements)
-    at_best = judge.verdict(requirements._replace(gpu_code=(_with_every_target(code),)))
+    compatibility = checker.verdict(requirements)
+    at_best = checker.verdict(requirements._replace(gpu_code=(_with_every_target(code),)))
     if at_best.incompatibilities:
-        incompatibilities = (
-            verdict.incompatibilities if len(at_best.covered) == len(verdict.covered) else at_best.incompatibilities
-        )
+        covers_as_many = len(at_best.covered) == len(compatibility.covered)
+        incompatibilities = compatibility.incompatibilities if covers_as_many else at_best.incompatibilities
         return [], [_finding_of(incompatibility, package, code, target) for incompatibility in incompatibilities]
-    findings = [] if package.distribution.is_declared else _untested(code, target)
+    findings = [] if package.distribution.is_declared else _untested_findings(code, target)
     for device in at_best.coverage:
         why = rules.why_left_out(code, device, target.host)
         if device not in at_best.covered:
             findings.append(Finding(why.code, f"It cannot use {device}. {why}", Effect.PARTLY, UnfitRelease()))
-        elif device not in verdict.covered:
-            cure = f" {why}" if why.code == "driver-too-old" else ""
-            findings.append(Finding(why.code, f"Only some of its kernels can run on {device}.{cure}", Effect.PARTLY))
-    if compiled := [device for device, has in verdict.coverage.items() if has is Coverage.COMPILED_BY_DRIVER]:
+        elif device not in compatibility.covered:
+            fix = f" {why}" if why.code == "driver-too-old" else ""
+            findings.append(Finding(why.code, f"Only some of its kernels can run on {device}.{fix}", Effect.PARTLY))
+    if compiled := [
+        device for device, coverage in compatibility.coverage.items() if coverage is Coverage.COMPILED_BY_DRIVER
+    ]:
         findings.append(Finding("ptx-jit", f"It {rules.compile_warning(compiled)}", Effect.NONE))
     return at_best.covered, findings
 
 
-def _untested(code: GpuCode, target: Target) -> list[Finding]:
-    """Lists the tests that were passed only because a fact was missing."""
+def _untested_findings(code: GpuCode, target: Target) -> list[Finding]:
+    """Returns a finding for each test that passed only because a fact was missing."""
     doubts, host = [], target.host
-    if code.accelerator == "xpu" and host.os == "linux" and not target.name and not _has_intels_driver(target):
+    lacks_a_cuda_version = code.accelerator == "cuda" and not code.toolkit
+    if code.accelerator == "xpu" and host.os == "linux" and not target.name and not _has_intel_driver(target):
         doubts.append(
-            f"It needs Intel's driver for computing ({_INTELS_DRIVER}), which was not found in the usual places."
+            f"It needs Intel's driver for computing ({_INTEL_DRIVER}), which was not found in the usual places."
         )
     if code.accelerator in ("cuda", "rocm", "xpu") and not code.targets:
         title = registry.accelerator_of(code).title
         doubts.append(f"It uses {title}, but has no kernels in it that tell which GPUs it supports.")
     if code.accelerator == "cuda" and not (host.driver and host.driver.cuda):
         doubts.append("The driver's version is not known, so it may be too old.")
-    elif (
-        code.accelerator == "cuda"
-        and not code.toolkit
-        and host.driver
-        and not drivers.runs_every_major(host.driver.cuda)
-    ):
+    elif lacks_a_cuda_version and host.driver and not drivers.runs_every_major(host.driver.cuda):
         doubts.append("Its bytes do not tell which CUDA it is built with, so the driver may be too old.")
     if code.accelerator == "metal" and code.min_driver and not host.os_version:
         doubts.append(f"It uses Apple's GPU only from macOS {code.min_driver}, and this Mac's version is not known.")
@@ -74,20 +75,20 @@ def _untested(code: GpuCode, target: Target) -> list[Finding]:
     return [Finding("not-tested", doubt, Effect.UNTESTED) for doubt in doubts]
 
 
-def _has_intels_driver(target: Target) -> bool:
+def _has_intel_driver(target: Target) -> bool:
     folders = (*target.loader_path, *target.system_folders)
-    return any(target.binary_at(f"{folder}/{_INTELS_DRIVER}") for folder in folders)
+    return any(target.binary_at(f"{folder}/{_INTEL_DRIVER}") for folder in folders)
 
 
 def _with_every_target(code: GpuCode) -> GpuCode:
-    """Adds the targets that only some of its kernels have."""
+    """Returns the code with the targets that only some of its kernels have."""
     portable = tuple(name for name in code.partial_code if name.startswith("compute"))
     machine_code = tuple(name for name in code.partial_code if name not in portable)
     return code._replace(machine_code=code.machine_code + machine_code, portable_code=code.portable_code + portable)
 
 
-def _as_it_finds_it(machine: Machine, linking: Linking) -> Machine:
-    """The package's Python may find another C++ library than the one that the machine's profile tells of."""
+def _with_linked_cpp_library(machine: Machine, linking: Linking) -> Machine:
+    """Returns the machine with the C++ library that the package would load, which may differ from the profile's."""
     link = linking.links.get(system_libraries.CPP_LIBRARY)
     found = linking.binary_at(link.path) if link else None
     if not found or not found.library:
@@ -96,10 +97,11 @@ def _as_it_finds_it(machine: Machine, linking: Linking) -> Machine:
 
 
 def _requirements(package: Package, code: GpuCode, linking: Linking, host: Host) -> Requirements:
+    """Returns what the package's own libraries require of a machine."""
     paths = {binary.path for binary in package.binaries}
     own = [each.library for each in linking.reached if each.path in paths and each.library]
     arch = own[0].arch.replace(" ", "_").replace("-", "_")
-    is_known = host.arch == "x86_64" and host.cpu_features  # a profile need not list them
+    is_known = host.arch == "x86_64" and host.cpu_features  # A profile need not list the CPU's features.
     return Requirements(
         platform=tag_for(own[0].os, arch, newest(*(library.glibc or library.os_version for library in own))),
         glibcxx=newest(*(library.glibcxx for library in own)),
@@ -109,18 +111,18 @@ def _requirements(package: Package, code: GpuCode, linking: Linking, host: Host)
     )
 
 
-def _is_for_another_maker(package: Package, code: GpuCode, target: Target) -> bool:
-    """Returns whether the machine's GPUs are another maker's, for which the package has a build too."""
-    of_others = {card.api for card in target.cards} & (_MAKERS.keys() - {code.accelerator})
-    is_torchs = package.name in (torch.NAME, *torch.COMPANIONS)
-    is_catalogued = is_torchs or ("cuda" in of_others and interest.has_known_variants(package))
+def _is_for_another_vendor(package: Package, code: GpuCode, target: Target) -> bool:
+    """Returns whether the machine's GPUs are from another vendor, for which the package has a build too."""
+    other_apis = {card.api for card in target.cards} & (_VENDORS.keys() - {code.accelerator})
+    is_torch_or_companion = package.name in (torch.NAME, *torch.COMPANIONS)
+    is_catalogued = is_torch_or_companion or ("cuda" in other_apis and interest.has_known_variants(package))
     has_a_build = is_catalogued or advice.has_another_build(package.project.name, target)
-    return bool(of_others) and code.accelerator in _MAKERS and has_a_build
+    return bool(other_apis) and code.accelerator in _VENDORS and has_a_build
 
 
 def _finding_of(incompatibility: Incompatibility, package: Package, code: GpuCode, target: Target) -> Finding:
-    if incompatibility.code == "no-gpu" and _is_for_another_maker(package, code, target):
-        problem = f"It is built for {_MAKERS[code.accelerator]} GPUs, and this machine has {words.join(target.cards)}."
+    if incompatibility.code == "no-gpu" and _is_for_another_vendor(package, code, target):
+        problem = f"It is built for {_VENDORS[code.accelerator]} GPUs, and this machine has {words.join(target.cards)}."
         return Finding("wrong-vendor", problem, Effect.NONE, UnfitRelease())
     if incompatibility.code == "gpu-architecture" and code.accelerator == "xpu":
         doubt = f"{incompatibility} Intel's driver may be able to compile its kernels all the same."

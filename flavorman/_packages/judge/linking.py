@@ -1,4 +1,4 @@
-"""Follows a package's needs as the loader would, with what its own Python code opens first."""
+"""Resolves a package's libraries as the loader would, including those that its own Python code opens first."""
 
 import os
 from collections.abc import Mapping
@@ -19,51 +19,66 @@ from flavorman._packages.model.distribution import Binary
 from flavorman._packages.model.target import Target
 
 _COME_WITH_PYTHON_OR_THE_DRIVER = ("libpython3", "python3", "libnvidia-", "libnvoptix", "nvapi", "nvencodeapi")
-_AT_ONCE = False, True  # as the last fields of a Link
+
+
+class _Timing(NamedTuple):
+    """When a library is opened. These become the last fields of its `Link`."""
+
+    is_opened_later: bool
+    is_certain: bool
+
+
+_AT_ONCE = _Timing(is_opened_later=False, is_certain=True)
 
 
 class Link(NamedTuple):
+    """One library that a package needs, and the file that it would get."""
+
     soname: str
-    needed_by: str  # a path
-    path: str | None  # the file that it gets
-    installed: str | None  # the environment's own copy, found or not; it may have gone from the disk
+    needed_by: str  # the path of the binary that needs it
+    path: str | None  # the file that would be loaded; None if none is found
+    installed: str | None  # the environment's own copy, whether or not it is found; it may be missing from disk
     is_opened_later: bool = False
-    is_certain: bool = True  # and not only named in a library's strings
+    is_certain: bool = True  # False if the library is only named in a binary's strings
 
 
 class Linking:
-    def __init__(self, package: Package, main: Binary, target: Target, loaded: Mapping[str, str]) -> None:
-        """`loaded` has, by soname, what is open before the package is imported."""
+    """The libraries that one primary library of a package would load on a target."""
+
+    def __init__(self, package: Package, primary: Binary, target: Target, loaded: Mapping[str, str]) -> None:
+        """Resolves every link. `loaded` has, by soname, the libraries that are open before the package is imported."""
         self._package, self._target, self._loaded = package, target, loaded
         self._inventory, self._project = package.inventory, package.project
-        self.toolkit = main.code.toolkit if main.code else None
+        self.toolkit = primary.code.toolkit if primary.code else None
         self.links: dict[str, Link] = {}
         self._walk = Walk(self._library_at, self._find, identity=os.path.normpath)
-        self._when: tuple[bool, bool] = _AT_ONCE
-        for binary in (*package.modules_over(main), main):
+        self._timing = _AT_ONCE  # of the library that the walk finds next
+        for binary in (*package.modules_over(primary), primary):
             self._walk.visit(binary.path)
-        opener = next((each for each in package.libraries if matches(each.inner, [self._project.opened_from])), main)
+        opener = next((each for each in package.libraries if matches(each.inner, [self._project.opened_from])), primary)
         assert opener.library
-        for soname in package.opened_later(self._project.opens, main):
+        for soname in package.opened_later(self._project.opens, primary):
             self._open_later(soname, opener)
-        optional = set(map(cuda_libraries.stem, package.opened_later(self._project.may_open, main)))
+        optional = set(map(cuda_libraries.stem, package.opened_later(self._project.may_open, primary)))
         for binary in self.reached:
             for soname in self._opened_later_by(binary):
                 if cuda_libraries.stem(soname) not in optional or cuda_libraries.kind_of(soname) == "part":
                     self._open_later(soname, binary)
-        for soname in package.perhaps_opened(main):
-            self._open_later(soname, main, is_certain=False)
+        for soname in package.perhaps_opened(primary):
+            self._open_later(soname, primary, is_certain=False)
 
     @property
     def found(self) -> dict[str, str]:
+        """By soname, the paths of all the libraries that are open once the package has loaded."""
         return {**self._loaded, **{soname: link.path for soname, link in self.links.items() if link.path}}
 
     @property
     def reached(self) -> list[Binary]:
+        """The binaries that the walk has visited."""
         return list(filter(None, map(self.binary_at, self._walk.reached)))
 
     def binary_at(self, path: str | None) -> Binary | None:
-        """Returns the file that is there, or would be."""
+        """Returns the binary that is at a path, or would be after the change that is being judged."""
         if not path:
             return None
         if owners := self._inventory.owners_of(path):
@@ -83,14 +98,16 @@ class Linking:
 
     def _open_later(self, soname: str, opener: Binary, is_certain: bool = True) -> None:
         assert opener.library
-        self._when = True, is_certain
+        self._timing = _Timing(is_opened_later=True, is_certain=is_certain)
         self._walk.follow(Dependency(soname, opener.path, opener.library))
 
     def _opened_later_by(self, binary: Binary) -> list[str]:
-        """Lists a DLL's delayed imports, and the parts of a cuDNN. Those of NVIDIA's own wheel lie beside it."""
-        delayed = (
-            [name for name in binary.library.delayed if apis.api_of(name) in ("cuda", "rocm")] if binary.library else []
-        )
+        """Lists what a binary opens at run time: a DLL's delayed imports, and cuDNN's sub-libraries.
+
+        In NVIDIA's own wheel the sub-libraries lie beside the library, so they are left out.
+        """
+        all_delayed = binary.library.delayed if binary.library else ()
+        delayed = [name for name in all_delayed if apis.api_of(name) in ("cuda", "rocm")]
         if any(wheels.is_nvidias(owner.name) for owner, _ in self._inventory.owners_of(binary.path)):
             return delayed
         return delayed + cuda_libraries.parts_among(binary.names, system_libraries.original_name(binary.name))
@@ -100,12 +117,14 @@ class Linking:
         return binary.library if binary else None
 
     def _find(self, dependency: Dependency) -> str | None:
-        soname, when = dependency.soname, self._when
-        self._when = _AT_ONCE  # as is all that this library links to
+        """Records the link for one dependency, and returns the file that the walk should visit next, if any."""
+        soname, timing = dependency.soname, self._timing
+        self._timing = _AT_ONCE  # Whatever this library links to is loaded together with it.
         if _is_always_there(soname) or soname in self.links or dependency.library.os == "macos":
             return None
         installed = self.installed_copy(soname)
         usable = installed if self.binary_at(installed) else None
+        # The first of these places that has the library wins.
         path = (
             self._loaded.get(soname)
             or self._opened_by_the_hook(soname)
@@ -113,10 +132,12 @@ class Linking:
             or self._search(dependency)
             or (usable if usable and self._finds_by_itself(usable) else None)
         )
-        self.links[soname] = Link(soname, dependency.needed_by, path, installed, *when)
+        self.links[soname] = Link(soname, dependency.needed_by, path, installed, *timing)
         # What torch's own libraries need is judged with torch, whose CUDA may be another.
-        is_torchs = torch.is_its_library(soname) and self._package.name != torch.NAME and bool(self._loaded)
-        return None if is_torchs or not (path or when[1]) else path or usable
+        belongs_to_torch = torch.is_its_library(soname) and self._package.name != torch.NAME and bool(self._loaded)
+        if belongs_to_torch or not (path or timing.is_certain):
+            return None
+        return path or usable
 
     def _opened_by_the_hook(self, soname: str) -> str | None:
         name = self._package.name
@@ -134,7 +155,7 @@ class Linking:
         return None
 
     def _finds_by_itself(self, path: str) -> bool:
-        """A package that brings a library, or that asks for its wheel, is taken to know where that is."""
+        """Returns whether the package is assumed to know where a library is: it bundles it, or requires its wheel."""
         if any(binary.path == path for binary in self._package.binaries):
             return True
         if self._package.distribution.is_among(self._project.ignores_wheels):
@@ -149,17 +170,17 @@ class Linking:
 
     @cached_property
     def _required(self) -> set[str]:
-        """The package, all that it requires, and torch's requirements if torch is imported first."""
+        """The names of the package, all that it requires, and torch's requirements if torch is imported first."""
         distribution, inventory, markers = self._package.distribution, self._inventory, self._target.markers
         extras = self._package.extras_for(self.toolkit) if self._project.extras else distribution.extras
         required = {distribution.name, *(each.name for each in inventory.required_by(distribution, markers, extras))}
-        if (self._project.uses_torch or self._loaded) and (its_torch := inventory.by_name.get(torch.NAME)):
-            required |= {torch.NAME, *(each.name for each in inventory.required_by(its_torch, markers))}
+        if (self._project.uses_torch or self._loaded) and (torch_distribution := inventory.by_name.get(torch.NAME)):
+            required |= {torch.NAME, *(each.name for each in inventory.required_by(torch_distribution, markers))}
         return required
 
 
 def _is_always_there(soname: str) -> bool:
-    if soname == system_libraries.CPP_LIBRARY:  # of which the package's Python may find another copy than ours does
+    if soname == system_libraries.CPP_LIBRARY:  # The package's Python may find another copy than flavorman's does.
         return False
     is_the_drivers = registry.kind_of(soname) == "driver"
     return system_libraries.is_base(soname) or is_the_drivers or soname.startswith(_COME_WITH_PYTHON_OR_THE_DRIVER)

@@ -1,4 +1,4 @@
-"""Whether the libraries that a package gets are there, are new enough, and are the environment's own."""
+"""Checks that the libraries which a package would load exist, are new enough, and are the environment's own."""
 
 import re
 
@@ -16,58 +16,78 @@ from flavorman._packages.model.distribution import Binary, Distribution
 from flavorman._packages.model.findings import Absent, Effect, Finding, NotSearched, Unsuited
 from flavorman._packages.model.target import Target
 
-# How a library's functions are named, where that is not by its stem.
+# The prefix of a library's function names, where that is not the library's stem.
 _SYMBOL_STARTS = {"cudart": "cuda", "nvtoolsext": "nvtx"}
 _LATEST = "999"
 
 
 class Needs:
+    """The checks of the libraries that one primary library of a package needs."""
+
     def __init__(
-        self, package: Package, main: Binary, linking: Linking, target: Target, torch: Distribution | None
+        self, package: Package, primary: Binary, linking: Linking, target: Target, torch: Distribution | None
     ) -> None:
-        """`torch` is the one that it works through, if any."""
-        self._package, self._main, self._linking, self._target, self._torch = package, main, linking, target, torch
+        """Sorts the vendors' libraries into certain and doubtful ones.
+
+        `torch` is the torch that the package uses, if any.
+        """
+        self._package, self._primary, self._linking, self._target, self._torch = (
+            package,
+            primary,
+            linking,
+            target,
+            torch,
+        )
         self._inventory, self._host = package.inventory, target.host
         self._major = major(linking.toolkit) if linking.toolkit else None
-        vendors = [link for link in linking.links.values() if registry.is_vendors(link.soname)]
-        self._links = [link for link in vendors if link.is_certain or link.path]
-        self._doubtful = [link for link in vendors if link not in self._links]
+        vendor_links = [link for link in linking.links.values() if registry.is_vendors(link.soname)]
+        self._links = [link for link in vendor_links if link.is_certain or link.path]
+        self._doubtful = [link for link in vendor_links if link not in self._links]
 
     @property
     def in_use(self) -> list[str]:
-        """The files of other distributions that it gets, or would."""
+        """The paths of the other distributions' files that the package loads, or would if it found them."""
         own = {binary.path for binary in self._package.binaries}
         return [path for link in self._links if (path := link.path or link.installed) and path not in own]
 
     def findings(self) -> list[Finding]:
-        if self._package.name in self._inventory.supplied:  # flavorman's own copies then come first
-            return self._of_the_system()
-        found = files.about_those_in_use([*self.in_use, *self._parts()], self._major, self._inventory)
+        if self._package.name in self._inventory.supplied:  # The copies in flavorman's cache then come first.
+            return self._system_findings()
+        found = files.about_those_in_use([*self.in_use, *self._sub_libraries()], self._major, self._inventory)
         if any(finding.effect is Effect.DAMAGED for finding in found):
             return found
-        found += self._absent() + self._of_the_system() + self._outdated() + self._hidden() + self._dropped()
-        return found + self._perhaps_absent() + self._of_unknown_versions()
+        found += (
+            self._absent_findings()
+            + self._system_findings()
+            + self._unsuited_findings()
+            + self._not_searched_findings()
+            + self._dropped_gpu_findings()
+        )
+        return found + self._perhaps_absent_findings() + self._unknown_version_findings()
 
     def unsuited(self) -> dict[str, str]:
-        """Returns, by soname, a clause on why the copy that it gets will not do."""
+        """Returns, by soname, a clause on why the copy that the package would load is unsuitable."""
         found = {link.soname: self._why_unsuited(link) for link in self._links}
         return {soname: why for soname, why in found.items() if why}
 
     def will_do(self, link: Link) -> bool:
+        """Returns whether a link's copy is suitable, and still supports all the machine's GPUs."""
         version = self._version(link)
         return not self._why_unsuited(link) and not (version and wheels.dropped(self._host.gpus, link.soname, version))
 
     def specifier_for(self, soname: str) -> str:
-        return f">={floor}" if (floor := self._floor(soname)) else ""
+        """Returns a specifier of the versions of a library that the package accepts; empty if it accepts any."""
+        return f">={floor}" if (floor := self._minimum_version(soname)) else ""
 
     def _copy(self, link: Link) -> Binary | None:
+        """Returns the file that a link resolves to, or else the environment's own copy."""
         return self._linking.binary_at(link.path) or self._linking.binary_at(link.installed)
 
     def _is_for_its_cuda(self, distribution: str, path: str) -> bool:
         return not self._major or wheels.major_of(distribution, path) in (None, self._major)
 
-    def _parts(self) -> list[str]:
-        """Lists what its libraries' wheels have for them to open later."""
+    def _sub_libraries(self) -> list[str]:
+        """Lists the files that the libraries in use open later from their own wheels."""
         return [
             part.path
             for path in self.in_use
@@ -77,7 +97,7 @@ class Needs:
             if libraries.is_opened_later_by(library.name, part.name)
         ]
 
-    def _absent(self) -> list[Finding]:
+    def _absent_findings(self) -> list[Finding]:
         absent = [link for link in self._links if not link.path and not self._copy(link)]
         absent = [link for link in absent if not self._is_found_elsewhere(link.soname)]
         if not absent:
@@ -92,11 +112,12 @@ class Needs:
             return [Finding("missing-library", problem, effect, Absent(sonames, come_with_dependencies=True))]
         if not all(wheels.holding(soname, self._major or 0) for soname in sonames):
             owner = registry.owner_of(sonames[0])
-            advice = owner.rules.toolkit_fix(self._main.code, list(map(Need, sonames)), self._host) if owner else ""
+            advice = owner.rules.toolkit_fix(self._primary.code, list(map(Need, sonames)), self._host) if owner else ""
             problem += f" flavorman knows no wheel for that. {advice}"
         return [Finding("missing-library", problem, Effect.NO_GPU, Absent(sonames))]
 
-    def _perhaps_absent(self) -> list[Finding]:
+    def _perhaps_absent_findings(self) -> list[Finding]:
+        """Returns a finding for the libraries that are not found, and that only the package's strings name."""
         links = [link for link in self._doubtful if not self._is_found_elsewhere(link.soname)]
         if not links or self._package.name in self._inventory.awaiting_dependencies:
             return []
@@ -105,19 +126,22 @@ class Needs:
         absent = tuple(link.soname for link in links if not self._copy(link))
         return [Finding("not-tested", problem, Effect.UNTESTED, Absent(absent) if absent else NotSearched())]
 
-    def _of_unknown_versions(self) -> list[Finding]:
-        """A copy that a package or torch brings, or that is still to be chosen, is not held to any version."""
+    def _unknown_version_findings(self) -> list[Finding]:
+        """Returns a finding for each of the machine's libraries whose version matters but cannot be told.
+
+        No version is required of a copy that comes with a package or with torch, or that is still to be chosen.
+        """
         findings = []
         for link in self._links:
             is_the_machines = not self._inventory.owners_of(link.path or link.installed or "")
             is_there = bool(self._copy(link) or self._in_the_profile(link.soname))
             if not is_the_machines or not is_there or self._version(link) or libraries.kind_of(link.soname) == "part":
                 continue
-            is_of_that_major = wheels.last_before_dropping(link.soname).startswith(
-                f"<{libraries.soname_number(link.soname)}."
-            )
-            may_have_dropped = is_of_that_major and wheels.dropped(self._host.gpus, link.soname, _LATEST)
-            if (floor := self._floor(link.soname)) or may_have_dropped:
+            last_supporting = wheels.last_before_dropping(link.soname)
+            is_of_that_major = last_supporting.startswith(f"<{libraries.soname_number(link.soname)}.")
+            may_have_dropped = wheels.dropped(self._host.gpus, link.soname, _LATEST) if is_of_that_major else None
+            floor = self._minimum_version(link.soname)
+            if floor or may_have_dropped:
                 wanted = (
                     f"{floor} or later" if floor else f"a release that supports {words.join(may_have_dropped or [])}"
                 )
@@ -126,20 +150,21 @@ class Needs:
         return findings
 
     def _in_the_profile(self, soname: str) -> HostLibrary | None:
+        """Returns the entry for a library in a named machine's profile."""
         listed = self._host.libraries if self._target.name else []
-        whole = libraries.record_of(soname)
-        is_a_part = bool(whole and whole.kind == "part")  # a profile lists no parts, which come with their whole
-        return next(
-            (
-                each
-                for each in listed
-                if each.soname == soname or (is_a_part and libraries.is_opened_later_by(each.soname, soname))
-            ),
-            None,
-        )
+        record = libraries.record_of(soname)
+        # A profile lists no sub-libraries, since they come with the library that opens them.
+        is_a_part = bool(record and record.kind == "part")
+        for library in listed:
+            if library.soname == soname or (is_a_part and libraries.is_opened_later_by(library.soname, soname)):
+                return library
+        return None
 
     def _is_found_elsewhere(self, soname: str) -> bool:
-        """Another machine's profile may list it. A torch or a ROCm that is not read yet is taken to bring it."""
+        """Returns whether a library that was not found can be assumed to be there.
+
+        Another machine's profile may list it, and a torch or a ROCm that has not been read yet is assumed to supply it.
+        """
         if self._in_the_profile(soname):
             return True
         core, owner = self._inventory.by_name.get("rocm-sdk-core"), registry.owner_of(soname)
@@ -149,25 +174,30 @@ class Needs:
         return bool(torch and torch.is_declared and torch.cuda and wheels.holding(soname, major(torch.cuda)))
 
     def _lacks_its_dependencies(self) -> bool:
-        """The wheels of a toolkit may all hang on one that is not installed either."""
+        """Returns whether an NVIDIA wheel that the package requires is not installed.
+
+        That wheel need not hold a library itself: all of a toolkit's wheels may come through one that is missing too.
+        """
         distribution, project = self._package.distribution, self._package.project
         if project.extras or distribution.is_among(project.ignores_wheels):
             return False
         required = {each.name for each in self._inventory.required_by(distribution, self._target.markers)}
         return any(map(wheels.is_nvidias, required - self._inventory.by_name.keys()))
 
-    def _of_the_system(self) -> list[Finding]:
+    def _system_findings(self) -> list[Finding]:
         links = [link for link in self._linking.links.values() if not registry.is_vendors(link.soname)]
         unfound = [link.soname for link in links if not link.path and not is_its_library(link.soname)]
         return system_needs.findings(unfound, self._package, self._target)
 
-    def _hidden(self) -> list[Finding]:
+    def _not_searched_findings(self) -> list[Finding]:
+        """Returns a finding for the libraries that are installed where the package does not look."""
         hidden = [link.soname for link in self._links if not link.path and self._copy(link)]
         hidden = [soname for soname in hidden if not self._is_found_elsewhere(soname)]
         problem = f"It does not look in NVIDIA's wheels, which have its {words.join(hidden)}."
         return [Finding("needs-preload", problem, Effect.PARTLY, NotSearched())] if hidden else []
 
-    def _outdated(self) -> list[Finding]:
+    def _unsuited_findings(self) -> list[Finding]:
+        """Returns a finding for each library whose copy is unsuitable."""
         findings = []
         for soname, why in self.unsuited().items():
             link = self._linking.links[soname]
@@ -177,16 +207,22 @@ class Needs:
                 problem = f"The loader takes {copy.path} in place of this environment's own copy, and that {why}."
                 findings.append(Finding("library-shadowed", problem, Effect.NO_GPU, NotSearched()))
             else:
-                versions = self.specifier_for(soname) if older(self._version(link), self._floor(soname)) else ""
+                versions = (
+                    self.specifier_for(soname) if older(self._version(link), self._minimum_version(soname)) else ""
+                )
                 problem = f"It gets {copy.path}, which {why}."
                 findings.append(Finding("missing-library", problem, Effect.NO_GPU, Unsuited(soname, versions)))
         return findings
 
-    def _dropped(self) -> list[Finding]:
+    def _dropped_gpu_findings(self) -> list[Finding]:
+        """Returns a finding for each library whose version no longer supports one of the GPUs."""
         findings: list[Finding] = []
         for link in self._links:
-            version, is_told = self._version(link), findings and libraries.kind_of(link.soname) == "part"
-            if version and not is_told and (gpus := wheels.dropped(self._host.gpus, link.soname, version)):
+            version = self._version(link)
+            is_already_reported = findings and libraries.kind_of(link.soname) == "part"
+            if not version or is_already_reported:
+                continue
+            if gpus := wheels.dropped(self._host.gpus, link.soname, version):
                 problem = (
                     f"It gets {link.soname} {version}, which has dropped {words.join(gpus)}; some operations fail."
                 )
@@ -195,7 +231,7 @@ class Needs:
         return findings
 
     def _why_unsuited(self, link: Link) -> str | None:
-        copy, version, floor = self._copy(link), self._version(link), self._floor(link.soname)
+        copy, version, floor = self._copy(link), self._version(link), self._minimum_version(link.soname)
         if not copy:
             return f"is version {version}, where it needs {floor}" if older(version, floor) else None
         majors = {wheels.major_of(owner.name, copy.path) for owner, _ in self._inventory.owners_of(copy.path)}
@@ -217,21 +253,24 @@ class Needs:
         version = suited[0].version if suited else copy.version
         return version if version and is_dotted(version) else None
 
-    def _floor(self, soname: str) -> str | None:
-        """Packages refuse a cuDNN whose minor is below theirs. Few compare the versions of other libraries."""
+    def _minimum_version(self, soname: str) -> str | None:
+        """Returns the oldest version of a library that the package accepts, if it checks.
+
+        Packages refuse a cuDNN whose minor version is below their own. Few compare the versions of other libraries.
+        """
         if libraries.stem(soname) != "cudnn" and not self._package.project.checks_versions:
             return None
         least = self._package.least_version_of(wheels.holding(soname, self._major or 0))
         return ".".join(least.split(".")[:2]) if least and is_dotted(least) else None
 
     def _lacking_symbols(self, link: Link, copy: Binary) -> set[bytes]:
-        """Returns those of the library's functions that its users call, and that nothing loaded with them defines."""
+        """Returns the library's functions that its users call, and that nothing loaded with them defines."""
         if not copy.symbols:
             return set()
         stem, reached = libraries.stem(link.soname), self._linking.reached
-        of_the_library = re.compile(f"_*{re.escape(_SYMBOL_STARTS.get(stem, stem))}".encode(), re.IGNORECASE)
+        own_symbol = re.compile(f"_*{re.escape(_SYMBOL_STARTS.get(stem, stem))}".encode(), re.IGNORECASE)
         users = [each for each in reached if each.library and link.soname in each.library.needed]
-        lacking = {name for user in users for name in filter(of_the_library.match, user.calls)} - copy.defines
+        lacking = {name for user in users for name in filter(own_symbol.match, user.calls)} - copy.defines
         for other in reached:
             if lacking and other.path not in (link.path, link.installed):
                 lacking = lacking - other.defines

@@ -1,4 +1,4 @@
-"""GPU code that does not run here is not always a fault, since a package may be meant to do without it."""
+"""Recognises GPU code that a package is meant to run without, so that its failure here is not a fault."""
 
 from flavorman._ground.accelerators.cuda import targets
 from flavorman._ground.base import words
@@ -12,32 +12,37 @@ from flavorman._packages.model.inventory import Markers, requirements_of
 _FAILURES = (Effect.NO_GPU, Effect.DAMAGED)
 
 
-def is_only_a_fast_path(assessment: Assessment, own: list[Finding]) -> bool:
-    """Code for one kind of GPU alone, such as sm_90a, is one."""
-    codes = {each.code for each in [*assessment.findings, *own] if each.effect in _FAILURES}
+def is_only_a_fast_path(assessment: Assessment, other_findings: list[Finding]) -> bool:
+    """Returns whether the GPU code that fails here is only an optional fast path.
+
+    That is so if the package's rules say it, or if all the code is for single kinds of GPU, such as sm_90a.
+    """
+    codes = {each.code for each in [*assessment.findings, *other_findings] if each.effect in _FAILURES}
     if assessment.package.project.has_optional_code:
         return bool(codes) and not any(code.startswith("files-") for code in codes)
     code = assessment.code
-    return (
-        codes == {"gpu-architecture"}
-        and code is not None
-        and bool(code.targets)
-        and all(map(targets.is_for_one_gpu, code.targets))
-    )
+    if codes != {"gpu-architecture"} or code is None or not code.targets:
+        return False
+    return all(map(targets.is_for_one_gpu, code.targets))
 
 
 def why_it_may_do_without(assessment: Assessment, markers: Markers) -> Finding | None:
-    """Finds a library for another API beside the one that fails, or an extra that GPU users are to ask for."""
-    package, main = assessment.package, assessment.main
+    """Returns a finding if the package may work although its primary library does not.
+
+    It may have a library for another API, or an extra that GPU users are meant to install.
+    """
+    package, primary = assessment.package, assessment.primary_library
     failures = [each for each in assessment.findings if each.effect in _FAILURES]
     is_damaged = any(each.code.startswith("files-") for each in failures)
-    if not main or not main.code or is_damaged or (assessment.devices and not failures):
+    if not primary or not primary.code or is_damaged or (assessment.devices and not failures):
         return None
     if package.project.main or package.project.chosen_by:
         return None
-    shown = {api for each in other_backends(main, package.libraries) for api in (*each.apis, *apis_linked_by(each))}
+    backend_apis = {
+        api for each in other_backends(primary, package.libraries) for api in (*each.apis, *apis_linked_by(each))
+    }
     lacks_only_libraries = failures and all(isinstance(each.cause, Absent) for each in failures)
-    if others := apis.titles_of(shown - {main.code.accelerator}):
+    if others := apis.titles_of(backend_apis - {primary.code.accelerator}):
         why = f"It also has a back end for {words.join(others)}, which was not tested."
     elif lacks_only_libraries and (extra := _extra_for_gpus(package, markers)):
         why = f"It may well run on the CPU as it is. To use a GPU, install `{package.name}[{extra}]`."
@@ -47,7 +52,10 @@ def why_it_may_do_without(assessment: Assessment, markers: Markers) -> Finding |
 
 
 def _extra_for_gpus(package: Package, markers: Markers) -> str | None:
-    """Returns one that is not installed. A package whose name or rules say that it is for GPUs has no such choice."""
+    """Returns the package's extra for GPUs, if none is installed.
+
+    A package whose name or rules say that it is for GPUs has no such choice.
+    """
     distribution, installed = package.distribution, package.inventory.by_name
     if package.project.name in projects() or apis.named_by([package.name]):
         return None

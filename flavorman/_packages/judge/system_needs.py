@@ -1,4 +1,4 @@
-"""Whether the libraries that a package leaves to the operating system are there."""
+"""Checks the libraries that a package expects the operating system to have."""
 
 import os
 from collections.abc import Iterable
@@ -12,7 +12,10 @@ from flavorman._packages.model.target import Target
 
 
 def findings(unfound: Iterable[str], package: Package, target: Target) -> list[Finding]:
-    """A machine that is only named is taken to have the usual ones, unless its profile says that it lacks them."""
+    """Returns the findings about system libraries that the walk did not find.
+
+    A named machine is assumed to have the usual libraries, unless its profile says that it lacks them.
+    """
     inventory, listed = package.inventory, {each.soname for each in target.host.libraries}
     sonames = [name for name in unfound if not inventory.copies_of(name) and name not in listed]
     is_searched = bool(target.system_folders)
@@ -31,7 +34,10 @@ def findings(unfound: Iterable[str], package: Package, target: Target) -> list[F
 
 
 def known_to_be_absent(package: Package, target: Target) -> list[Finding]:
-    """Looks at a package that has no main library to follow, and only for libraries that are often missing."""
+    """Returns the findings for a package with no primary library to follow.
+
+    Only the libraries that are often missing, or that the profile says are missing, are looked for.
+    """
     libraries = [each for each in package.libraries if not matches(each.inner, package.project.optional)]
     needed = dict.fromkeys(name for each in libraries if each.library for name in each.library.needed)
     suspects = [

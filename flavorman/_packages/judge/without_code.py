@@ -1,4 +1,4 @@
-"""What can be said of a package in which no GPU code was found. Finding none does not make it a CPU build."""
+"""Judges a package in which no GPU code was found. Finding none does not prove that it is a CPU build."""
 
 import re
 
@@ -10,15 +10,20 @@ from flavorman._packages.families.rules import matches, project_of, projects
 from flavorman._packages.judge.assessment import Assessment
 from flavorman._packages.model.findings import Effect, Finding, UnfitRelease
 
-_TOO_LARGE_FOR_A_SCRIPT = 1 << 12  # a linker script is named like a library, and cannot be read as one
-_FOR_ITS_DEVELOPERS = re.compile(r"""extra *== *['"][\w-]*(test|dev|doc|bench|lint|example)""")
+_TOO_LARGE_FOR_A_SCRIPT = 1 << 12  # bytes; a linker script is named like a library, but cannot be read as one
+_DEVELOPMENT_EXTRA = re.compile(r"""extra *== *['"][\w-]*(test|dev|doc|bench|lint|example)""")
 
 
-def finding_for(package: Package, its_torch: Assessment | None) -> Finding:
-    is_on_another_api = its_torch and (its_torch.has_unknown_devices or its_torch.package.gpu_api in ("metal", "xpu"))
-    if its_torch and is_on_another_api and package.name in torch.COMPANIONS:
+def finding_for(package: Package, torch_assessment: Assessment | None) -> Finding:
+    """Returns the finding that calls the package a CPU build, or says why it may still use a GPU."""
+    is_on_another_api = torch_assessment and (
+        torch_assessment.has_unknown_devices or torch_assessment.package.gpu_api in ("metal", "xpu")
+    )
+    if torch_assessment and is_on_another_api and package.name in torch.COMPANIONS:
         return Finding(
-            "no-gpu-code", f"It has no kernels of its own for this GPU, and uses {its_torch.package}'s.", Effect.NONE
+            "no-gpu-code",
+            f"It has no kernels of its own for this GPU, and uses {torch_assessment.package}'s.",
+            Effect.NONE,
         )
     if not package.binaries and package.version == "unknown" and not package.distribution.is_unread:
         message = (
@@ -36,13 +41,14 @@ def finding_for(package: Package, its_torch: Assessment | None) -> Finding:
 
 
 def accelerator_of(package: Package) -> str | None:
-    """Returns the one API that it is named after or links to, if there is such."""
+    """Returns the API that the package is named after or links to, if there is exactly one."""
     shown = [package.gpu_api] if package.gpu_api else _linked_apis(package)
     named = {apis.apis()[name].accelerator for name in shown} - {None}
     return named.pop() if len(named) == 1 else None
 
 
 def _why_it_may_use_a_gpu(package: Package) -> str | None:
+    """Returns a sentence on why the package may use a GPU, or None if it is a CPU build."""
     project, distribution = package.project, package.distribution
     if any(each.is_unread for each in (distribution, *package.parts)):
         return "flavorman has no facts about this wheel. With --download, it is read."
@@ -68,18 +74,25 @@ def _why_it_may_use_a_gpu(package: Package) -> str | None:
     sizes = {each.inner: each.recorded_size for each in package.binaries if not each.library}
     if unread := [inner for inner, size in sizes.items() if (size or 0) > _TOO_LARGE_FOR_A_SCRIPT]:
         return f"flavorman cannot read its {unread[0]}, which may have GPU code."
-    return _through_other_files(package) if not advice.recipe_for(distribution) else None
+    return _why_it_may_use_a_gpu_indirectly(package) if not advice.recipe_for(distribution) else None
 
 
-def _through_other_files(package: Package) -> str | None:
-    """An extension of torch's has the source of its kernels, and requires torch, however it was compiled."""
+def _why_it_may_use_a_gpu_indirectly(package: Package) -> str | None:
+    """Returns a sentence if the package may use a GPU through kernel files or through a dependency.
+
+    A torch extension ships its kernels' source and requires torch however it was compiled, so neither counts for it.
+    """
     distribution, is_an_extension = package.distribution, bool(torch.linked_to_torch(package))
     if distribution.kernel_files and not is_an_extension:
         return f"It has {words.join(distribution.kernel_files)} files, which it may compile or load as it runs."
-    for_its_users = [each for each in distribution.requirements if not _FOR_ITS_DEVELOPERS.search(str(each))]
-    for_its_users = [each for each in for_its_users if not each.marker or each.name in package.inventory.by_name]
-    through = [each.name for each in for_its_users if _can_use_a_gpu(each.name) and each.name != package.name]
-    if through := [name for name in through if not is_an_extension or name not in (torch.NAME, *torch.COMPANIONS)]:
+    runtime_requirements = [each for each in distribution.requirements if not _DEVELOPMENT_EXTRA.search(str(each))]
+    runtime_requirements = [
+        each for each in runtime_requirements if not each.marker or each.name in package.inventory.by_name
+    ]
+    through = [each.name for each in runtime_requirements if _can_use_a_gpu(each.name) and each.name != package.name]
+    if is_an_extension:
+        through = [name for name in through if name not in (torch.NAME, *torch.COMPANIONS)]
+    if through:
         return (
             f"It has no GPU code of its own, but may use a GPU through {words.join(list(dict.fromkeys(through))[:3])}."
         )

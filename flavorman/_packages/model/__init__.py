@@ -1,1 +1,1 @@
-"""Frozen values with no I/O: a distribution, an environment, a target, a finding and a change."""
+"""Defines the frozen values, with no I/O: a distribution, an inventory, a target, a finding and a change."""

@@ -1,4 +1,4 @@
-"""A change to an environment, in the words that an installer takes."""
+"""Describes a change to an environment, as the names and requirements that an installer accepts."""
 
 from dataclasses import dataclass, fields
 
@@ -8,15 +8,16 @@ from packaging.utils import canonicalize_name
 
 @dataclass(frozen=True)
 class Change:
-    """Its steps are taken in the order of these fields."""
+    """The steps that change an environment. They are carried out in the order of these fields."""
 
-    uninstall: tuple[str, ...] = ()  # names
+    uninstall: tuple[str, ...] = ()  # distribution names
     install: tuple[str, ...] = ()  # requirements
-    evict: tuple[str, ...] = ()  # names that the install brings, and that overwrite another package's files
-    reinstall: tuple[str, ...] = ()  # requirements, without their dependencies
-    rebuild: tuple[str, ...] = ()  # requirements, from source
-    unset: tuple[str, ...] = ()  # variables
-    preload: tuple[str, ...] = ()  # packages
+    # Distributions to remove after the install, which adds them over another package's files.
+    evict: tuple[str, ...] = ()
+    reinstall: tuple[str, ...] = ()  # requirements to install again, without their dependencies
+    rebuild: tuple[str, ...] = ()  # requirements to build from source
+    unset: tuple[str, ...] = ()  # environment variables
+    preload: tuple[str, ...] = ()  # packages whose libraries must be opened before the import
 
     def __or__(self, other: "Change") -> "Change":
         names = [field.name for field in fields(self)]
@@ -31,9 +32,10 @@ class Change:
 
     @property
     def names(self) -> list[str]:
-        """The distributions that it installs or removes."""
+        """The names of the distributions that the change installs or removes."""
         return list(dict.fromkeys([*self.uninstall, *map(name_in, self.requirements), *self.evict]))
 
 
 def name_in(requirement: str) -> str:
+    """Returns the canonical distribution name in a requirement string."""
     return canonicalize_name(Requirement(requirement).name)

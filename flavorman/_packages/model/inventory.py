@@ -1,4 +1,4 @@
-"""All the distributions of an environment, as it is or as it would be: which owns a file, and which requires which."""
+"""Holds an environment's distributions, and answers which of them owns a file and which requires which."""
 
 import os
 from collections import defaultdict
@@ -18,23 +18,27 @@ Markers = Mapping[str, str]
 
 
 class Owned(NamedTuple):
+    """A binary, and a distribution that owns it."""
+
     owner: Distribution
     binary: Binary
 
 
 @dataclass(frozen=True, eq=False)
 class Inventory:
+    """All the distributions of an environment, as it is now or as it would be after a change."""
+
     by_name: Mapping[str, Distribution]
     site: str = ""  # where new distributions go
-    # By package and by soname, the files that the environment's import hook opens before it.
+    # By package and then by soname, the files that the environment's import hook opens before importing the package.
     opened_first: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    # These tell of changes that have not been made yet.
-    vacated: frozenset[str] = frozenset()  # files that are on the disk, and would not be
-    unset: frozenset[str] = frozenset()  # variables
-    preloaded: frozenset[str] = frozenset()  # packages that would be given the libraries that are installed
-    supplied: frozenset[str] = frozenset()  # those of them that would also get libraries from flavorman's cache
-    is_a_forecast: bool = False  # it comes from a lock, and will not be judged again
-    awaiting_dependencies: frozenset[str] = frozenset()  # wheels, which an installer would complete
+    # The remaining fields describe changes that have not been made yet.
+    vacated: frozenset[str] = frozenset()  # files that are on disk now, and that the change would delete
+    unset: frozenset[str] = frozenset()  # environment variables
+    preloaded: frozenset[str] = frozenset()  # packages whose installed libraries would be preloaded
+    supplied: frozenset[str] = frozenset()  # preloaded packages that would also get libraries from flavorman's cache
+    is_a_forecast: bool = False  # the inventory comes from a lock, so its real files will not be judged later
+    awaiting_dependencies: frozenset[str] = frozenset()  # wheel files whose dependencies an installer would add
 
     def __iter__(self) -> Iterator[Distribution]:
         return iter(self.by_name.values())
@@ -46,7 +50,7 @@ class Inventory:
         return self._by_path.get(os.path.normpath(path), [])
 
     def is_sound(self, name: str) -> bool:
-        """Returns whether a distribution is installed, and its libraries are whole and its own alone."""
+        """Returns whether a distribution is installed, and its libraries are intact and have no other owner."""
         binaries = self.by_name[name].binaries if name in self.by_name else ()
         are_sound = all(each.state == "whole" and len(self.owners_of(each.path)) == 1 for each in binaries)
         return name in self.by_name and are_sound
@@ -54,10 +58,10 @@ class Inventory:
     def required_by(
         self, distribution: Distribution, markers: Markers, extras: Iterable[str] = ()
     ) -> list[Requirement]:
-        """Lists its requirements, and theirs in turn."""
+        """Lists a distribution's requirements, both direct and transitive."""
         found = requirements_of(distribution, markers, extras)
         followed = set()
-        for requirement in found:  # which grows
+        for requirement in found:  # The list grows during the loop.
             key = requirement.name, frozenset(requirement.extras)
             if key not in followed and requirement.name in self.by_name:
                 followed.add(key)
@@ -81,7 +85,7 @@ class Inventory:
 
 
 def requirements_of(distribution: Distribution, markers: Markers, extras: Iterable[str] = ()) -> list[Requirement]:
-    """Lists those that apply to a machine and a Python."""
+    """Lists a distribution's direct requirements whose markers hold for a machine and a Python."""
     names = ["", *map(canonicalize_name, extras)]
     return [each for each in distribution.requirements if not each.marker or _applies(each.marker, markers, names)]
 
@@ -90,5 +94,5 @@ def _applies(marker: Marker, markers: Markers, extras: list[str]) -> bool:
     text = canonicalize_name(str(marker))
     try:
         return any(marker.evaluate({**markers, "extra": extra}) for extra in extras if extra in text)
-    except (ValueError, KeyError):  # it compares what cannot be compared
+    except (ValueError, KeyError):  # The marker compares values that cannot be compared.
         return False

@@ -1,4 +1,4 @@
-"""What packages are judged against: a machine, a Python, and the places where its loader looks."""
+"""Defines the target that packages are judged against."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,23 +15,26 @@ _SYSTEMS = {"linux": ("linux", "Linux"), "macos": ("darwin", "Darwin"), "windows
 _PROCESSORS = {("windows", "x86_64"): "AMD64", ("windows", "aarch64"): "ARM64", ("macos", "aarch64"): "arm64"}
 
 
-def _nothing(path: str) -> Binary | None:
+def _no_binary(path: str) -> Binary | None:
     return None
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
+    """A machine, a Python, and the places where that Python's loader looks for libraries."""
+
     machine: Machine
-    python: str  # its version
-    name: str | None = None  # as it was given; None for this machine
-    pythons_folders: Sequence[str] = ()  # where conda's Python, or any on Windows, finds libraries
+    python: str  # the Python's version
+    name: str | None = None  # the machine's name as the user gave it; None for this machine
+    pythons_folders: Sequence[str] = ()  # where conda's Python, or any Python on Windows, finds libraries
     loader_path: Sequence[str] = ()
-    system_folders: Sequence[str] = ()  # none, if the system's libraries are known only from a profile
+    system_folders: Sequence[str] = ()  # empty if the system's libraries are known only from a profile
     toolkit_folders: Sequence[str] = ()  # under CUDA_HOME and the like
-    binary_at: Callable[[str], Binary | None] = _nothing  # the facts about a file that no distribution owns
-    has_toolkit_file: Callable[[str], bool] = lambda pattern: False  # given a shell pattern from a toolkit's root
+    binary_at: Callable[[str], Binary | None] = _no_binary  # the facts about a file that no distribution owns
+    # Takes a shell pattern, relative to a toolkit's root.
+    has_toolkit_file: Callable[[str], bool] = lambda pattern: False
     loaded: Mapping[str, str] = field(default_factory=dict)  # by soname, the libraries that the process already has
-    variables: Mapping[str, str] = field(default_factory=dict)  # those that some package reads
+    variables: Mapping[str, str] = field(default_factory=dict)  # the environment variables that some package reads
 
     def __str__(self) -> str:
         return self.name or "this machine"
@@ -42,7 +45,7 @@ class Target:
 
     @cached_property
     def cards(self) -> list[Device]:
-        """Lists the GPUs of any maker that are worth using, each once."""
+        """The GPUs of any vendor that are worth using, each listed once."""
         return registry.devices(self.host, with_integrated=self.machine.allows_integrated)
 
     def meets(self, marker: Marker) -> bool:
@@ -50,6 +53,7 @@ class Target:
 
     @cached_property
     def markers(self) -> dict[str, str]:
+        """The values against which environment markers (PEP 508) are evaluated."""
         platform, system = _SYSTEMS[self.host.os]
         return {
             "python_version": ".".join(self.python.split(".")[:2]),
