@@ -1,1 +1,1 @@
-"""Finds a change that the judge passes. Nothing here does any I/O, beyond reading the catalogue."""
+"""Finds a change that the judge accepts. Nothing here does any I/O, apart from reading the catalogue."""

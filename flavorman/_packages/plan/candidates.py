@@ -1,4 +1,4 @@
-"""Which of the catalogue's releases could serve some machines, in rank; and why none does."""
+"""Finds the catalogue's releases that could serve some machines, defines their ranking, and says why none can."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,25 +19,25 @@ from flavorman._packages.model.target import Target
 
 
 class Rank(NamedTuple):
-    """Compared field by field. The greater wins."""
+    """Ranks the releases of a project. It is compared field by field, and the greater wins."""
 
     gpus_covered: int
-    is_for_nvidia: bool  # where GPUs of two makers tie, since most packages can use only NVIDIA's
-    keeps_a_gpu_build: bool  # that is installed, and that no GPU in view can speak for
-    keeps_the_flavor: bool  # of such a build
+    is_for_nvidia: bool  # breaks a tie between two vendors' GPUs, since most packages can use only NVIDIA's
+    keeps_a_gpu_build: bool  # keeps the API of an installed GPU build that no visible GPU can test
+    keeps_the_flavor: bool  # keeps that build's flavor too, or else stays with AMD's own builds
     dependants_accept_it: bool
     gpus_without_jit: int
-    is_the_installed_version: bool  # where a fix is wanted, and not an upgrade
+    is_the_installed_version: bool  # counts where a fix is wanted, and not an upgrade
     version: Version
 
     @property
     def service(self) -> tuple[int, bool]:
-        """What no other consideration may be bought with."""
+        """The part of the rank that is never traded for any other advantage."""
         return self.gpus_covered, self.keeps_a_gpu_build
 
 
 class Simplicity(NamedTuple):
-    """Chooses among variants of the same rank. The greater wins."""
+    """Chooses among variants of the same rank. It is compared field by field, and the greater wins."""
 
     is_installed: bool
     is_of_the_installed_flavor: bool
@@ -49,43 +49,62 @@ class Simplicity(NamedTuple):
 
 
 class Fit(NamedTuple):
+    """A release that can be installed on all the machines, and how many of their GPUs it covers."""
+
     release: Release
-    gpus: int  # that it covers, on all the machines together
-    compiled: int  # those of them for which the driver must compile its code
+    gpus: int  # the GPUs that it covers, on all the machines together
+    jit_gpus: int  # how many of those GPUs need the driver to compile its code
 
 
-def _fit_of(release: Release, verdicts: list[Compatibility]) -> Fit | None:
-    """`verdicts` are those of the machines that it runs on."""
-    coverage = [has for verdict in verdicts for has in verdict.coverage.values()]
+class _Nearness(NamedTuple):
+    """Ranks the releases that do not run by how close they come. The greater wins."""
+
+    is_for_the_python: bool
+    can_be_fixed: bool
+    fewer_incompatibilities: int  # their number, negated
+    version: Version
+
+
+def _fit_of(release: Release, compatibilities: list[Compatibility]) -> Fit | None:
+    """Returns how well a release fits, given its compatibility with each machine that it runs on.
+
+    Returns None for a release with per-GPU wheels that covers none of the GPUs.
+    """
+    coverage = [each for compatibility in compatibilities for each in compatibility.coverage.values()]
     if release.has_a_wheel_for_each_gpu:
-        if not (targets := {device.target for verdict in verdicts for device in verdict.covered}):
+        if not (targets := {device.target for compatibility in compatibilities for device in compatibility.covered}):
             return None
         release = release.for_only(targets)
-    return Fit(release, sum(has.runs for has in coverage), coverage.count(Coverage.COMPILED_BY_DRIVER))
+    return Fit(release, sum(each.runs for each in coverage), coverage.count(Coverage.COMPILED_BY_DRIVER))
 
 
 class Candidates:
+    """The catalogue's releases, checked against a set of machines."""
+
     def __init__(self, targets: Sequence[Target]) -> None:
         self._targets = targets
-        self._judges = {target: CompatibilityChecker(target.machine) for target in targets}
-        self._verdicts: dict[tuple[Target, Requirements], Compatibility] = {}
+        self._checkers = {target: CompatibilityChecker(target.machine) for target in targets}
+        self._compatibilities: dict[tuple[Target, Requirements], Compatibility] = {}
 
     def fitting(self, project: str, versions: SpecifierSet) -> list[Fit]:
         """Lists the releases that can be installed for this Python, and imported on every machine."""
         fits: list[Fit] = []
         for release in [*releases_of(project), *releases_newer_than_known(project, versions)]:
-            if release.version in versions and self._is_for_the_python(release):
-                verdicts = [self._verdict(release, target) for target in self._targets]
-                if all(
-                    incompatibility.code in GPU_INCOMPATIBILITIES
-                    for verdict in verdicts
-                    for incompatibility in verdict.incompatibilities
-                ):
-                    fits += filter(None, [_fit_of(release, [each for each in verdicts if not each.incompatibilities])])
+            if release.version not in versions or not self._is_for_the_python(release):
+                continue
+            compatibilities = [self._compatibility(release, target) for target in self._targets]
+            codes = {incompatibility.code for each in compatibilities for incompatibility in each.incompatibilities}
+            if not codes <= GPU_INCOMPATIBILITIES:
+                continue
+            if fit := _fit_of(release, [each for each in compatibilities if not each.incompatibilities]):
+                fits.append(fit)
         return fits
 
     def why_none(self, project: str, versions: SpecifierSet, target: Target, but_for: str = "") -> str:
-        """Says why no release runs at all, or none on the GPUs. `but_for` is a version that needs no mention."""
+        """Returns sentences on why no release runs at all, or none on the GPUs.
+
+        `but_for` is a version that need not be mentioned as the nearest.
+        """
         host, platform = target.host, platform_name(target.host.os, target.host.arch)
         here = [each for each in releases_of(project) if is_for_this_platform(each.requirements, host)]
         asked = [each for each in here if each.version in versions]
@@ -102,7 +121,7 @@ class Candidates:
                 newest = max(others, key=lambda each: each.version)
                 return f"The newest build that flavorman knows for {for_what} is {newest}."
             return advice.other_build_of(project, target) or f"flavorman knows no build of {project} for {for_what}."
-        fitting = [each for each in useful if not self._verdict(each, target).incompatibilities]
+        fitting = [each for each in useful if not self._compatibility(each, target).incompatibilities]
         if usable := [each for each in fitting if self._is_for_the_python(each)]:
             return f"{max(usable, key=lambda each: each.version)} would run, but not beside the other packages here."
         if fitting:
@@ -111,31 +130,29 @@ class Candidates:
         return self._about_the_nearest(useful, target, but_for)
 
     def _about_the_nearest(self, releases: list[Release], target: Target, but_for: str) -> str:
-        def nearness(release: Release) -> tuple[bool, bool, int, Version]:
-            verdict = self._verdict(release, target)
-            return (
-                self._is_for_the_python(release),
-                verdict.can_be_fixed,
-                -len(verdict.incompatibilities),
-                release.version,
+        def nearness(release: Release) -> _Nearness:
+            compatibility = self._compatibility(release, target)
+            return _Nearness(
+                is_for_the_python=self._is_for_the_python(release),
+                can_be_fixed=compatibility.can_be_fixed,
+                fewer_incompatibilities=-len(compatibility.incompatibilities),
+                version=release.version,
             )
 
         nearest, gpus = max(releases, key=nearness), dict.fromkeys(map(target_of, target.cards))
         none = f"No release that flavorman knows can run{f' on {words.join(gpus)}' if gpus else ''} here."
-        incompatibilities = " ".join(map(str, self._verdict(nearest, target).incompatibilities))
-        return (
-            none
-            if nearest.full_version == but_for or nearest.api == "rocm"
-            else f"{none} The nearest is {nearest}. {incompatibilities}"
-        )
+        incompatibilities = " ".join(map(str, self._compatibility(nearest, target).incompatibilities))
+        if nearest.full_version == but_for or nearest.api == "rocm":
+            return none
+        return f"{none} The nearest is {nearest}. {incompatibilities}"
 
     def _is_for_the_python(self, release: Release) -> bool:
         return SpecifierSet(release.python).contains(self._targets[0].python)
 
-    def _verdict(self, release: Release, target: Target) -> Compatibility:
+    def _compatibility(self, release: Release, target: Target) -> Compatibility:
         requirements = release.requirements
-        if not target.host.cpu_features:  # a profile need not list them
+        if not target.host.cpu_features:  # A profile need not list the CPU's features.
             requirements = requirements._replace(cpu_features=())
-        if (target, requirements) not in self._verdicts:
-            self._verdicts[target, requirements] = self._judges[target].verdict(requirements)
-        return self._verdicts[target, requirements]
+        if (target, requirements) not in self._compatibilities:
+            self._compatibilities[target, requirements] = self._checkers[target].verdict(requirements)
+        return self._compatibilities[target, requirements]

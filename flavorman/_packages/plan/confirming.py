@@ -1,4 +1,4 @@
-"""Judges a plan again, on the files that the installer has really got, and once more when they are in place."""
+"""Judges a plan again: first on the files that the installer has downloaded, and once more when they are in place."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -12,13 +12,16 @@ from flavorman._packages.plan.repairs import Repairs
 
 
 class BrokenPromise(Exception):
-    """What would be installed does less than the plan has promised. Its text is a sentence."""
+    """The downloaded files would do less than the plan promised. The text is a sentence."""
 
 
 def confirmed(
     planner: Planner, promised: Outcome, projects: Collection[str], arriving: Sequence[Distribution]
 ) -> Outcome:
-    """Returns the plan for these real facts, with any further steps that they call for. `projects` are its purpose."""
+    """Returns the plan's outcome with the real facts in `arriving`, and with any further steps that they call for.
+
+    `projects` are the projects that the plan is for. Raises BrokenPromise.
+    """
 
     def passes(outcome: Outcome) -> bool:
         return not _failing(outcome, promised, planner.now, projects)
@@ -26,20 +29,20 @@ def confirmed(
     by_name = {each.name: each for each in arriving}
     restored = {pin: by_name.get(each.name, each) for pin, each in promised.proposal.restored.items()}
     proposal = replace(promised.proposal, arrivals={}, resolved=tuple(arriving), restored=restored)
-    if proposal.supplied:  # the real files may do with the libraries that are installed
+    if proposal.supplied:  # The real files may work with the libraries that are already installed.
         unsupplied = Outcome(planner.inventory, planner.targets, replace(proposal, supplied=frozenset()))
         if passes(unsupplied) and not any(_lacks_a_library(name, unsupplied) for name in proposal.supplied):
             return unsupplied
     for may_use_the_cache in (False, True):
         if outcome := Repairs(planner.inventory, planner.now, projects, passes, may_use_the_cache).of(proposal):
             return outcome
-    unmended = Outcome(planner.inventory, planner.targets, proposal)
-    project = _failing(unmended, promised, planner.now, projects)[0]
-    raise BrokenPromise(f"What the installer would install does not fit. {unmended.what_ails(project)}")
+    unrepaired = Outcome(planner.inventory, planner.targets, proposal)
+    project = _failing(unrepaired, promised, planner.now, projects)[0]
+    raise BrokenPromise(f"What the installer would install does not fit. {unrepaired.what_ails(project)}")
 
 
 def shortfall_of(after: Planner, promised: Outcome, before: Outcome, projects: Collection[str]) -> str:
-    """Returns a sentence if the environment, as it is after a change, does less than was promised; else nothing."""
+    """Returns a sentence if the changed environment does less than the plan promised, and otherwise an empty string."""
     proposal = promised.proposal
     left_to_the_shell = Change(unset=proposal.change.unset, preload=tuple(proposal.supplied))
     outcome = Outcome(after.inventory, after.targets, Proposal(left_to_the_shell, supplied=proposal.supplied))
@@ -53,6 +56,7 @@ def _lacks_a_library(name: str, outcome: Outcome) -> bool:
 
 
 def _failing(outcome: Outcome, promised: Outcome, before: Outcome, projects: Collection[str]) -> list[str]:
+    """Lists the projects that do less than was promised, and those that are harmed although the plan spared them."""
     accepted = promised.harmed_since(before)
     short = [project for project in projects if not _is_as_promised(project, outcome, promised)]
     return [*short, *(project for project in outcome.harmed_since(before) if project not in accepted)]
@@ -62,7 +66,7 @@ def _is_as_promised(project: str, outcome: Outcome, promised: Outcome) -> bool:
     expected, standing = promised.standings.get(project), outcome.standings.get(project)
     if not expected or not standing:
         return not expected or not (expected.gpus or expected.gpu_api)
-    has_its_api = standing.gpu_api == expected.gpu_api or not expected.gpu_api  # which counts with no GPU in view too
+    has_its_api = standing.gpu_api == expected.gpu_api or not expected.gpu_api  # This counts even with no visible GPU.
     # Less is known of how AMD's and Intel's builds are laid out, so one whose kernels cannot be read is not refused.
     is_unreadable = standing.gpu_api in ("rocm", "xpu") and all(
         each.has_unknown_devices and not each.code for each in outcome.assessments_of(project)

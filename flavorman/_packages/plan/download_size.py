@@ -14,22 +14,28 @@ _MEGABYTE = 10**6
 
 
 def download_size(outcome: Outcome, before: Inventory) -> int | None:
-    """Returns bytes, or None if a part is not known. A release counts with its dependencies, installed or not."""
+    """Returns the estimate in bytes, or None if the size of a part is not known.
+
+    A release is counted with its dependencies, whether or not they are already installed.
+    """
     host, proposal = outcome.targets[0].host, outcome.proposal
     sizes = read_data("sizes").get(f"{host.os}-{host.arch}", {})
     coming = {*(each.distribution.name for each in proposal.arriving), *map(name_in, proposal.change.requirements)}
-    again = set(map(name_in, proposal.change.reinstall + proposal.change.rebuild))
+    reinstalled = set(map(name_in, proposal.change.reinstall + proposal.change.rebuild))
     total = 0
     for name in coming & outcome.inventory.by_name.keys():
         distribution, installed = outcome.inventory.by_name[name], before.by_name.get(name)
-        if installed and installed.version == distribution.version and name not in again:
+        if installed and installed.version == distribution.version and name not in reinstalled:
             continue
         planned = next((each for each in proposal.releases if each.distribution == name), None)
         if release := planned or release_named(name, distribution.version, host):
             size = _megabytes_of(release, sizes, host.os)
+        elif name in torch.COMPANIONS or matches(name, project_of(name).parts) or name == "numpy":
+            size = 0  # It is small, or is counted with its release.
+        elif wheels.is_nvidias(name):
+            size = sizes.get(name)
         else:
-            is_counted_or_small = name in torch.COMPANIONS or matches(name, project_of(name).parts) or name == "numpy"
-            size = 0 if is_counted_or_small else sizes.get(name) if wheels.is_nvidias(name) else None
+            size = None
         if size is None:
             return None
         total += size
@@ -37,7 +43,11 @@ def download_size(outcome: Outcome, before: Inventory) -> int | None:
 
 
 def _megabytes_of(release: Release, sizes: dict[str, int], os: str) -> int | None:
-    """PyTorch's own builds for CUDA on Linux are packed as the ordinary index's are. Its others have not been sized."""
+    """Returns a release's download size, if it is known.
+
+    PyTorch's own builds for CUDA on Linux are packed like the ordinary index's. Its other builds have not been
+    measured.
+    """
     if release.has_a_wheel_for_each_gpu:
         return (indexes()[release.index].megabytes_for_a_target or 0) * len(release.extras)
     return sizes.get(release.series) if not release.index or (os == "linux" and release.cuda_major) else None

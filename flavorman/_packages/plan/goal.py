@@ -1,4 +1,4 @@
-"""What the planner is asked for."""
+"""Defines what the planner is asked for."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,9 +8,11 @@ from packaging.specifiers import SpecifierSet
 
 
 class Purpose(Enum):
-    NEWEST = auto()  # the user has asked for the project, so the newest release that serves is wanted
-    LEAST_CHANGE = auto()  # it is needed by something else
-    FIX = auto()  # it is installed, and must end better than it is, with the least change
+    """Why a project is wanted, which decides how its releases are ranked."""
+
+    NEWEST = auto()  # the user has asked for the project, so the newest suitable release is wanted
+    LEAST_CHANGE = auto()  # another package needs the project
+    FIX = auto()  # the project is installed, and must be improved with the least change
 
 
 @dataclass(frozen=True)
@@ -20,10 +22,10 @@ class Goal:
     project: str
     purpose: Purpose
     versions: SpecifierSet = field(default_factory=SpecifierSet)
-    companions: Mapping[str, SpecifierSet] = field(default_factory=dict)  # of torch's, that must come with it
+    companions: Mapping[str, SpecifierSet] = field(default_factory=dict)  # torch's companions that must come too
     may_harm: bool = False  # other packages may be left worse off
 
     @property
     def is_narrowed(self) -> bool:
-        """Returns whether the user has ruled some versions out."""
+        """Whether the user has ruled some versions out."""
         return bool(self.versions or any(self.companions.values()))

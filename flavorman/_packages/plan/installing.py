@@ -1,4 +1,4 @@
-"""What `install` means to do about the packages that it is asked for."""
+"""Plans `install`: turns the user's requirements into goals, and meets each in turn."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,26 +20,30 @@ from flavorman._packages.plan.planner import Planner
 
 
 def goals_from(texts: Sequence[str]) -> list[Goal]:
-    """Those with fewer variants come first, so that the others can suit them."""
+    """Returns a goal for each project in these requirements.
+
+    Projects with fewer variants come first, so that the others can adapt to them.
+    """
     asked: dict[str, SpecifierSet] = {}
     for requirement in map(_requirement_in, texts):
         asked[requirement.name] = asked.get(requirement.name, SpecifierSet()) & requirement.specifier
     companions = {name: asked.pop(name) for name in torch.COMPANIONS if name in asked}
     goals = {name: Goal(name, Purpose.NEWEST, versions) for name, versions in asked.items()}
-    if companions:  # which alone are no reason to move torch
-        of_torch = goals.get(torch.NAME, Goal(torch.NAME, Purpose.LEAST_CHANGE))
-        goals[torch.NAME] = replace(of_torch, companions=companions)
+    if companions:  # Companions alone are no reason to change torch's version.
+        torch_goal = goals.get(torch.NAME, Goal(torch.NAME, Purpose.LEAST_CHANGE))
+        goals[torch.NAME] = replace(torch_goal, companions=companions)
     return sorted(goals.values(), key=lambda goal: len({each.flavor for each in releases_of(goal.project)}))
 
 
 def plan_install(planner: Planner, goals: Sequence[Goal]) -> Outcome:
+    """Returns the outcome of one change that meets all the goals, or raises an error that says why none does."""
     platforms = dict.fromkeys(platform_name(each.host.os, each.host.arch) for each in planner.targets)
     if len(platforms) > 1:
         message = f"One environment cannot serve {words.join(platforms)}. Name machines of one platform."
         raise FlavormanError("bad-setting", message)
     outcome = planner.now
     for goal in goals:
-        outcome = _meeting(goal, planner, outcome)
+        outcome = _meet_goal(goal, planner, outcome)
     return outcome
 
 
@@ -61,15 +65,18 @@ def _requirement_in(text: str) -> Requirement:
     return requirement
 
 
-def _meeting(goal: Goal, planner: Planner, earlier: Outcome) -> Outcome:
-    """Harm is done only where the request leaves no other choice."""
+def _meet_goal(goal: Goal, planner: Planner, earlier: Outcome) -> Outcome:
+    """Returns an outcome that adds one goal to an earlier outcome, or raises an error.
+
+    Other packages are harmed only where the request leaves no other choice.
+    """
     outcome = planner.meet(goal, earlier)
     if not outcome and (goal.is_narrowed or goal.project not in earlier.standings):
         outcome = planner.meet(replace(goal, may_harm=True), earlier)
     fits = planner.candidates.fitting(goal.project, goal.versions)
     is_on_a_gpu = outcome and goal.project in outcome.standings and outcome.standings[goal.project].gpus
     unobtainable = [fit for fit in fits if fit.release in planner.unavailable and (fit.gpus or not outcome)]
-    if unobtainable and not is_on_a_gpu:  # which is no reason to take a GPU's user to the CPU
+    if unobtainable and not is_on_a_gpu:  # A failed download is no reason to move a GPU's user to the CPU.
         raise FlavormanError("unavailable", f"No release of {goal.project} that fits can be had. Nothing was changed.")
     if outcome:
         return outcome

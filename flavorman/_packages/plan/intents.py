@@ -1,4 +1,4 @@
-"""The two things that a user can ask for: to install some packages, or to fix those that are installed."""
+"""Defines the two things that a user can ask for: to install some packages, or to fix the installed ones."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -13,27 +13,33 @@ from flavorman._packages.plan.warnings import about_preloading, about_removals, 
 
 
 class InstallPlan(NamedTuple):
+    """A change, with the warnings that the user should see before it is made."""
+
     outcome: Outcome
-    projects: list[str]  # that it is for
+    projects: list[str]  # the projects that the plan is for
     warnings: list[FallbackWarning]
 
 
 class Intent(Protocol):
+    """A user's request, which can be planned again when a release turns out to be unavailable."""
+
     def plan(self, planner: Planner) -> InstallPlan:
-        """Makes no request, and leaves out the releases that the planner knows to be unavailable."""
+        """Returns the best plan without the releases that the planner knows to be unavailable. It uses no network."""
 
     def told(self, planner: Planner, outcome: Outcome) -> InstallPlan:
-        """Returns the plan for an outcome, with all that the user should know of it."""
+        """Returns the plan for an outcome, with all the warnings that the user should see."""
 
     @property
     def arguments(self) -> list[str]:
-        """Those of the flavorman command that asks for it."""
+        """The arguments of the flavorman command that makes this request."""
 
 
 class InstallIntent(NamedTuple):
+    """A request to install some packages."""
+
     requirements: Sequence[str]
     goals: Sequence[Goal]
-    gpu_required_by: str | None  # the option or the variable
+    gpu_required_by: str | None  # the name of the option or variable that requires a GPU, if any
 
     def plan(self, planner: Planner) -> InstallPlan:
         return self.told(planner, plan_install(planner, self.goals))
@@ -42,7 +48,8 @@ class InstallIntent(NamedTuple):
         if self.gpu_required_by:
             require_a_gpu(planner, self.goals, outcome, self.gpu_required_by)
         projects = [goal.project for goal in self.goals]
-        projects += torch.COMPANIONS if torch.NAME in projects else ()
+        if torch.NAME in projects:
+            projects += torch.COMPANIONS
         return InstallPlan(outcome, projects, warnings_for(planner, self.goals, outcome))
 
     @property
@@ -51,18 +58,19 @@ class InstallIntent(NamedTuple):
 
 
 class FixIntent(NamedTuple):
+    """A request to fix some installed projects."""
+
     projects: Sequence[str]
-    names: Sequence[str]  # that `check` finds those packages by, before the fix and after it
+    names: Sequence[str]  # names by which `check` finds those packages, both before and after the fix
 
     def plan(self, planner: Planner) -> InstallPlan:
         return self.told(planner, planner.fix(self.projects))
 
     def told(self, planner: Planner, outcome: Outcome) -> InstallPlan:
-        cured = [project for project in self.projects if outcome.has_cured(project, planner.now)]
+        fixed = [project for project in self.projects if outcome.has_cured(project, planner.now)]
         replaced = [release.project for release in outcome.proposal.releases]
-        return InstallPlan(
-            outcome, list(dict.fromkeys([*cured, *replaced])), about_preloading(outcome) + about_removals(outcome)
-        )
+        projects = list(dict.fromkeys([*fixed, *replaced]))
+        return InstallPlan(outcome, projects, about_preloading(outcome) + about_removals(outcome))
 
     @property
     def arguments(self) -> list[str]:

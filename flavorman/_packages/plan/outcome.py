@@ -1,4 +1,4 @@
-"""How each project would stand after a change, and whether that is worse than before."""
+"""Works out each project's status after a change, and whether that is worse than before."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -13,33 +13,49 @@ from flavorman._packages.model.target import Target
 from flavorman._packages.plan.proposal import Proposal, after
 
 
-class ProjectStatus(NamedTuple):
-    """A project on all the machines together. A project may have several distributions installed at once."""
+class StatusRank(NamedTuple):
+    """Ranks the statuses of one project. It is compared field by field, and the greater wins."""
 
-    is_whole: bool  # it can be imported
-    gpus: frozenset[tuple[int, Device]]  # that it can use, each with its machine's position
-    blocked: int  # the machines on which it is broken
-    flaws: int  # findings that it works in spite of
-    has_its_libraries: bool  # whether or not a GPU is in view
-    gpu_api: str | None  # that it is built for
-    is_for_these_gpus: bool = False  # that API is theirs, though flavorman may not be able to read its code
+    is_whole: bool
+    gpus: int
+    fewer_broken_machines: int  # their number, negated
+    fewer_flaws: int  # their number, negated
+
+
+class ProjectStatus(NamedTuple):
+    """How well a project works on all the machines together. It may have several distributions installed at once."""
+
+    is_whole: bool
+    gpus: frozenset[tuple[int, Device]]  # the GPUs that it can use, each with its machine's position
+    blocked: int  # the number of machines on which it is broken
+    flaws: int  # the number of findings that do not stop it from working
+    has_its_libraries: bool  # it finds its libraries, whether or not a GPU is visible
+    gpu_api: str | None  # the API that it is built for
+    is_for_these_gpus: bool = False  # the GPUs have that API, though flavorman may be unable to read its code
 
     @property
-    def merit(self) -> tuple[bool, int, int, int]:
-        return self.is_whole, len(self.gpus), -self.blocked, -self.flaws
+    def rank(self) -> StatusRank:
+        return StatusRank(self.is_whole, len(self.gpus), -self.blocked, -self.flaws)
 
     @property
     def may_be_in_use(self) -> bool:
-        """Returns whether it is a GPU build that runs here, or that may run on machines which are not in view."""
+        """Whether it is a GPU build that runs here, or that may run on machines which were not named."""
         return bool(self.gpu_api) and bool(self.gpus or not self.blocked)
 
     def is_cured_from(self, before: "ProjectStatus") -> bool:
-        """Returns whether the gain is worth a command. Making it import again is, even if it stays off the GPU."""
+        """Returns whether the gain over an earlier status is worth a command.
+
+        Making the project importable again is worth one, even if it stays off the GPU.
+        """
         is_unblocked = self.blocked < before.blocked or not self.blocked
-        return self.merit > before.merit and (is_unblocked or self.is_whole > before.is_whole)
+        return self.rank > before.rank and (is_unblocked or self.is_whole > before.is_whole)
 
     def has_lost_its_build(self, before: "ProjectStatus") -> bool:
-        """A build for other GPUs than those in view, as on a login node, may give way only to one that uses them."""
+        """Returns whether a GPU build has been replaced by one for another API that uses none of these GPUs.
+
+        A build for GPUs that are not visible, as on a login node, may be replaced only by a build that uses the visible
+        ones.
+        """
         return before.gpu_api not in (None, self.gpu_api) and not self.gpus and not self.is_for_these_gpus
 
     def is_worse_than(self, before: "ProjectStatus") -> bool:
@@ -51,7 +67,7 @@ class ProjectStatus(NamedTuple):
 
 
 class Outcome:
-    """A proposal, judged on every machine."""
+    """The environment that a proposal would leave, judged on every machine."""
 
     def __init__(self, before: Inventory, targets: Sequence[Target], proposal: Proposal) -> None:
         self.proposal, self.targets = proposal, targets
@@ -63,14 +79,19 @@ class Outcome:
 
     @cached_property
     def standings(self) -> dict[str, ProjectStatus]:
+        """The status of each project that has to do with GPUs, by the project's name."""
         apis = {card.api for target in self.targets for card in target.cards}
-        return {project: _standing(assessments, apis) for project, assessments in self._by_project.items()}
+        return {project: _status_of(assessments, apis) for project, assessments in self._by_project.items()}
 
     def has_cured(self, project: str, earlier: "Outcome") -> bool:
+        """Returns whether a project is better off than in an earlier outcome. Removing a damaged project counts."""
         before, now = earlier.standings.get(project), self.standings.get(project)
-        return bool(before and (now.is_cured_from(before) if now else not before.is_whole))
+        if not before:
+            return False
+        return now.is_cured_from(before) if now else not before.is_whole
 
     def what_ails(self, project: str) -> str:
+        """Returns a sentence on the project's first finding that has an effect, or else on its first finding."""
         assessments = self.assessments_of(project)
         findings = [finding for each in assessments for finding in (*each.findings, *each.about_libraries)]
         worst = max(findings, key=lambda finding: finding.effect is not Effect.NONE, default=None)
@@ -89,7 +110,10 @@ class Outcome:
         return harmed
 
     def _has_lost_a_wheel(self, project: str, earlier: "Outcome") -> bool:
-        """It may open any that it requires, as for several GPUs, though its links do not show that."""
+        """Returns whether a release that stays would lose an NVIDIA wheel that it requires.
+
+        The package may open any of those wheels, as for multi-GPU work, even if its links do not show that.
+        """
         for pin, names in earlier._sound_wheels.get(project, {}).items():
             if not names <= self._sound_wheels.get(project, {}).get(pin, names):
                 return True
@@ -97,7 +121,7 @@ class Outcome:
 
     @cached_property
     def _sound_wheels(self) -> dict[str, dict[str, set[str]]]:
-        """By project and by release, the wheels of NVIDIA's that it requires, that are whole and that none contests."""
+        """By project and then by release, the NVIDIA wheels that it requires, that are intact and share no file."""
         markers = self.targets[0].markers
         return {
             project: {each.package.distribution.pin: each.package.sound_wheels(markers) for _, each in assessments}
@@ -114,20 +138,20 @@ class Outcome:
 
 
 def _is_a_flaw(finding: Finding) -> bool:
-    is_a_doubt_to_remove = finding.effect is Effect.UNTESTED and finding.cause is not None
-    return finding.effect is Effect.PARTLY or isinstance(finding.cause, Contested) or is_a_doubt_to_remove
+    is_a_removable_doubt = finding.effect is Effect.UNTESTED and finding.cause is not None
+    return finding.effect is Effect.PARTLY or isinstance(finding.cause, Contested) or is_a_removable_doubt
 
 
-def _standing(assessments: list[tuple[int, Assessment]], apis: set[str]) -> ProjectStatus:
-    each_one = [assessment for _, assessment in assessments]
-    findings = [finding for assessment in each_one for finding in assessment.findings]
-    about_libraries = [finding for assessment in each_one for finding in assessment.about_libraries]
+def _status_of(by_machine: list[tuple[int, Assessment]], apis: set[str]) -> ProjectStatus:
+    assessments = [assessment for _, assessment in by_machine]
+    findings = [finding for assessment in assessments for finding in assessment.findings]
+    about_libraries = [finding for assessment in assessments for finding in assessment.about_libraries]
     return ProjectStatus(
         is_whole=not any(finding.effect is Effect.DAMAGED for finding in findings),
-        gpus=frozenset((position, device) for position, assessment in assessments for device in assessment.devices),
-        blocked=len({position for position, assessment in assessments if assessment.verdict == "broken"}),
+        gpus=frozenset((position, device) for position, assessment in by_machine for device in assessment.devices),
+        blocked=len({position for position, assessment in by_machine if assessment.verdict == "broken"}),
         flaws=sum(map(_is_a_flaw, findings)),
         has_its_libraries=not any(each.effect in (Effect.NO_GPU, Effect.DAMAGED) for each in about_libraries),
-        gpu_api=next(filter(None, (assessment.package.gpu_api for assessment in each_one)), None),
-        is_for_these_gpus=any(each.has_unknown_devices and each.package.gpu_api in apis for each in each_one),
+        gpu_api=next(filter(None, (assessment.package.gpu_api for assessment in assessments)), None),
+        is_for_these_gpus=any(each.has_unknown_devices and each.package.gpu_api in apis for each in assessments),
     )

@@ -1,4 +1,4 @@
-"""The one planner, for `check` and `install`. It tries candidates in rank, and takes the first that passes."""
+"""The one planner, for `check` and `install`. It tries candidates in rank order, and takes the first that passes."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -22,24 +22,29 @@ from flavorman._packages.plan.search import Search
 
 
 class Planner:
+    """Finds changes for one environment and a set of machines. `now` is the outcome of changing nothing."""
+
     def __init__(self, inventory: Inventory, targets: Sequence[Target]) -> None:
-        targets = [_as_its_torch_sees_it(target, inventory) for target in targets]
+        targets = [_with_integrated_gpu_if_meant(target, inventory) for target in targets]
         self.inventory, self.targets = inventory, targets
         self.now = Outcome(inventory, targets, Proposal())
         self.candidates = Candidates(targets)
-        # An installer adds the releases, and the other requirements, that it cannot get.
+        # The install adds to these sets the releases, and the other requirements, that it fails to download.
         self.unavailable: set[Release] = set()
         self.unobtainable: set[str] = set()
 
     def fix(self, projects: Collection[str]) -> Outcome:
-        """Returns one change that cures as many of these projects as can be cured. It is empty if none can."""
+        """Returns the outcome of one change that fixes as many of these projects as possible.
+
+        The change is empty if none can be fixed.
+        """
         outcome = self.now
-        while cured := next(self._cures(projects, outcome), None):
-            outcome = cured
+        while improved := next(self._improvements(projects, outcome), None):
+            outcome = improved
         return outcome
 
     def meet(self, goal: Goal, earlier: Outcome) -> Outcome | None:
-        """Adds to an earlier outcome's change. Returns None if the judge passes no candidate."""
+        """Extends an earlier outcome's change to meet a goal. Returns None if the judge accepts no candidate."""
         fits = self.candidates.fitting(goal.project, goal.versions)
         is_bound = goal.purpose is not Purpose.NEWEST and releases_of(goal.project)
         limits = list(self.limits_on(goal.project).values()) if is_bound else []
@@ -47,7 +52,7 @@ class Planner:
         return search.best_of(fit for fit in fits if fit.release not in self.unavailable)
 
     def limits_on(self, project: str) -> dict[str, SpecifierSet]:
-        """Returns, by distribution, the versions of a project that others ask for."""
+        """Returns the versions of a project that other distributions require, by the name of each of those."""
         rules, markers = project_of(project), self.targets[0].markers
         installed = [each.name for each in variants_of(rules, self.inventory)]
         moving_with_it = [*rules.parts, *torch.COMPANIONS, "amd-*-device-*"] if installed else []
@@ -59,8 +64,9 @@ class Planner:
             if requirement.name in (installed or [project])
         }
 
-    def _cures(self, projects: Collection[str], earlier: Outcome) -> Iterator[Outcome]:
-        for project in _in_order_of_mending(projects, earlier):
+    def _improvements(self, projects: Collection[str], earlier: Outcome) -> Iterator[Outcome]:
+        """Yields the outcomes that extend an earlier one by fixing one more project."""
+        for project in _in_fixing_order(projects, earlier):
             purpose = Purpose.FIX if project in earlier.standings else Purpose.LEAST_CHANGE
             outcome = self.meet(Goal(project, purpose), earlier)
             if not outcome or self.unobtainable.intersection(outcome.proposal.change.requirements):
@@ -69,22 +75,28 @@ class Planner:
                 yield outcome
 
 
-def _as_its_torch_sees_it(target: Target, inventory: Inventory) -> Target:
-    """Whoever has installed torch for ROCm on a machine with only an integrated Radeon means to use that."""
-    its_torch = inventory.by_name.get(torch.NAME)
-    if not its_torch or not its_torch.variant.startswith("rocm") or target.cards or not devices_of(target.host, "rocm"):
+def _with_integrated_gpu_if_meant(target: Target, inventory: Inventory) -> Target:
+    """Returns the target with integrated GPUs allowed, if the installed torch shows that the user wants one.
+
+    Whoever has installed torch for ROCm on a machine with only an integrated Radeon means to use that GPU.
+    """
+    installed = inventory.by_name.get(torch.NAME)
+    if not installed or not installed.variant.startswith("rocm") or target.cards or not devices_of(target.host, "rocm"):
         return target
     return replace(target, machine=target.machine._replace(allows_integrated=True))
 
 
-def _in_order_of_mending(projects: Collection[str], outcome: Outcome) -> list[str]:
-    """Lists those that have a fault. torch comes first where it may be at fault, as what suits others depends on it."""
-    ailing, may_be_torch = [], False
+def _in_fixing_order(projects: Collection[str], outcome: Outcome) -> list[str]:
+    """Lists the projects that have a fault, in the order in which to fix them.
+
+    torch comes first if it may be at fault, since the right builds of the others depend on it.
+    """
+    faulty, may_be_torch = [], False
     for project in projects:
         causes = {finding.cause for each in outcome.assessments_of(project) for finding in each.findings} - {None}
         if causes:
-            ailing.append(project)
+            faulty.append(project)
             is_an_unfit_companion = project in torch.COMPANIONS and UnfitRelease() in causes
-            is_torchs_doing = bool(causes & {ThroughTorch(), TorchAbsent()})
-            may_be_torch |= project == torch.NAME or is_an_unfit_companion or is_torchs_doing
-    return list(dict.fromkeys([torch.NAME, *ailing])) if may_be_torch else ailing
+            is_caused_by_torch = bool(causes & {ThroughTorch(), TorchAbsent()})
+            may_be_torch |= project == torch.NAME or is_an_unfit_companion or is_caused_by_torch
+    return list(dict.fromkeys([torch.NAME, *faulty])) if may_be_torch else faulty

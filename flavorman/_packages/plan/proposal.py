@@ -1,4 +1,4 @@
-"""A change that is being considered, and the environment that it would leave."""
+"""Defines a change that is being considered, and works out the environment that it would leave."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -15,15 +15,19 @@ class Arrival(NamedTuple):
     """A distribution that an installer would put in place."""
 
     distribution: Distribution
-    leaves_alone: str | None = None  # a specifier; an installed version that meets it stays, even if it is damaged
+    # An installed version that meets this specifier stays, even if it is damaged. An empty specifier lets any installed
+    # version stay, and None lets none.
+    satisfied_by: str | None = None
 
 
 @dataclass(frozen=True)
 class Proposal:
+    """A change, with the facts about the distributions that it would install."""
+
     change: Change = field(default_factory=Change)
     arrivals: Mapping[str, tuple[Arrival, ...]] = field(default_factory=dict)  # by each of the change's requirements
-    restored: Mapping[str, Distribution] = field(default_factory=dict)  # likewise, for what is installed again
-    releases: tuple[Release, ...] = ()  # that it takes from the catalogue
+    restored: Mapping[str, Distribution] = field(default_factory=dict)  # by requirement, what is reinstalled
+    releases: tuple[Release, ...] = ()  # the releases that it takes from the catalogue
     resolved: tuple[Distribution, ...] = ()  # what the installer would really install, in place of `arrivals`
     supplied: frozenset[str] = frozenset()  # packages that are to get libraries from flavorman's cache
 
@@ -31,6 +35,7 @@ class Proposal:
         return replace(self, change=self.change | change)
 
     def installing(self, requirement: str, arrivals: Iterable[Arrival] = ()) -> "Proposal":
+        """Returns the proposal with one more requirement, which is expected to install `arrivals`."""
         every = (*self.arrivals.get(requirement, ()), *arrivals)
         return replace(self.plus(Change(install=(requirement,))), arrivals={**self.arrivals, requirement: every})
 
@@ -42,14 +47,15 @@ class Proposal:
         return replace(self.plus(step), restored={**self.restored, pin: distribution})
 
     def removing(self, name: str) -> "Proposal":
-        """What an install brings can be removed only after it."""
+        """Returns the proposal with one more removal, which comes after the install if the install adds that name."""
         return self.plus(Change(evict=(name,)) if self.brings(name) else Change(uninstall=(name,)))
 
     def may_remove(self, name: str) -> bool:
-        """A proposal does not take away what it asks for, and does not remove anything twice."""
+        """Returns whether a name may be removed: the proposal neither asks for it nor removes it already."""
         return name not in (*map(name_in, self.change.requirements), *self.change.uninstall, *self.change.evict)
 
     def brings(self, name: str) -> bool:
+        """Returns whether the install would put this distribution in place, by request or as a dependency."""
         return any(each.distribution.name == name for each in self.arriving)
 
     @property
@@ -67,22 +73,26 @@ class Proposal:
 
 
 def after(before: Inventory, proposal: Proposal) -> Inventory:
-    """Does to the facts what pip or uv would do to the files, in the change's own order."""
+    """Returns the inventory that a proposal would leave.
+
+    It does to the facts what pip or uv would do to the files, in the order of the change's steps.
+    """
     change, disk = proposal.change, _Disk(before)
     for name in change.uninstall:
         disk.remove(name)
-    for distribution, leaves_alone in proposal.arriving:
+    for distribution, satisfied_by in proposal.arriving:
         present = disk.by_name.get(distribution.name)
-        if not present or leaves_alone is None or (leaves_alone and not present.is_among(leaves_alone)):
+        if not present or satisfied_by is None or (satisfied_by and not present.is_among(satisfied_by)):
             disk.add(distribution)
     for name in change.evict:
         disk.remove(name)
     for requirement in (*change.reinstall, *change.rebuild):
         disk.add(proposal.restored[requirement])
-    replaced = {release.distribution for release in proposal.releases}  # what was preloaded was for the old release
+    # The preloading of a replaced package was for its old release, so it is dropped.
+    replaced = {release.distribution for release in proposal.releases}
     return replace(
         before,
-        by_name={name: disk.as_it_would_be(each) for name, each in disk.by_name.items()},
+        by_name={name: disk.with_file_states(each) for name, each in disk.by_name.items()},
         vacated=before.vacated | {path for path, binary in disk.written.items() if not binary},
         unset=before.unset | set(change.unset),
         preloaded=(before.preloaded - replaced) | set(change.preload),
@@ -91,25 +101,30 @@ def after(before: Inventory, proposal: Proposal) -> Inventory:
 
 
 def made_whole(distribution: Distribution, like: Library) -> Distribution:
-    """Returns it as it would be if it were installed again. Of a file that was lost, nothing is known but its place."""
+    """Returns the distribution as it would be after a reinstall.
+
+    Only the path of a lost file is known, so the file becomes an empty library for the same platform as `like`.
+    """
     unread = Library(like.os, like.arch, None, needed=[], search_path=[], sections={})
-    binaries = (
-        each
-        if each.state == "whole" and each.library
-        else Binary(each.path, each.inner, each.digest, 0, library=unread)
-        for each in distribution.binaries
-    )
-    return replace(distribution, binaries=tuple(binaries))
+
+    def restored(binary: Binary) -> Binary:
+        if binary.state == "whole" and binary.library:
+            return binary
+        return Binary(binary.path, binary.inner, binary.digest, 0, library=unread)
+
+    return replace(distribution, binaries=tuple(map(restored, distribution.binaries)))
 
 
 class _Disk:
+    """A simulated site folder, which tracks whose file is at each path as distributions come and go."""
+
     def __init__(self, inventory: Inventory) -> None:
         self._before = inventory.by_name
         self.by_name = dict(inventory.by_name)
         self.written: dict[str, Binary | None] = {}  # by path; None where a file has been deleted
 
     def remove(self, name: str) -> None:
-        """An installer deletes all of a distribution's files, whoever else owns them."""
+        """Removes a distribution as an installer does: all its files are deleted, whoever else owns them."""
         if leaving := self.by_name.pop(name, None):
             self.written.update(dict.fromkeys(binary.path for binary in leaving.binaries))
 
@@ -119,15 +134,16 @@ class _Disk:
         self.by_name[distribution.name] = replace(distribution, replaces=earlier.version if earlier else None)
         self.written.update({binary.path: binary for binary in distribution.binaries})
 
-    def as_it_would_be(self, distribution: Distribution) -> Distribution:
+    def with_file_states(self, distribution: Distribution) -> Distribution:
+        """Returns a distribution with the state that each of its files would be in."""
         if not any(binary.path in self.written for binary in distribution.binaries):
             return distribution
         return replace(distribution, binaries=tuple(map(self._file_of, distribution.binaries)))
 
     def _file_of(self, binary: Binary) -> Binary:
-        there = self.written.get(binary.path, binary)
-        if not there:
+        on_disk = self.written.get(binary.path, binary)
+        if not on_disk:
             return Binary(binary.path, binary.inner, binary.digest, binary.recorded_size or 0, "gone")
-        if there.digest == binary.digest:
-            return there
-        return replace(there, digest=binary.digest, recorded_size=binary.recorded_size or 0, state="overwritten")
+        if on_disk.digest == binary.digest:
+            return on_disk
+        return replace(on_disk, digest=binary.digest, recorded_size=binary.recorded_size or 0, state="overwritten")

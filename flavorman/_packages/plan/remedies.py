@@ -1,6 +1,6 @@
-"""For each cause that the judge can find, the changes that are worth trying, the mildest first.
+"""Lists, for each cause that the judge can find, the changes that are worth trying, the mildest first.
 
-None of them need be right. The planner keeps one only if the judge then finds the cause gone, and nothing else harmed.
+A remedy need not be right. The planner keeps one only if the judge then finds the cause gone, and nothing else harmed.
 """
 
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ from flavorman._packages.plan.proposal import Arrival, Proposal, made_whole
 
 
 class Remedies:
-    """Those for one package, as it would be after a proposal. `before` is the environment as it is now."""
+    """The remedies for one package, as it would be after a proposal. `before` is the environment as it is now."""
 
     def __init__(self, assessment: Assessment, proposal: Proposal, before: Inventory, host: Host) -> None:
         self._assessment, self._proposal, self._before, self._host = assessment, proposal, before, host
@@ -33,7 +33,10 @@ class Remedies:
         self._cuda = major(code.toolkit) if code and code.toolkit and code.accelerator == "cuda" else 0
 
     def for_cause(self, cause: findings.Cause, may_use_the_cache: bool) -> Iterator[Proposal]:
-        """The cache is allowed only once wheels alone have failed, so it then comes first."""
+        """Yields the proposals that may remove a cause.
+
+        flavorman's cache is allowed only after wheels alone have failed, so when it is allowed it is tried first.
+        """
         proposal = self._proposal
         if may_use_the_cache and self._can_be_supplied(cause):
             preloaded = proposal.plus(Change(preload=(self._package.name,)))
@@ -62,22 +65,23 @@ class Remedies:
                 yield from self._for_another_torch(cause)
 
     def _for_damage(self, damaged: Distribution) -> Iterator[Proposal]:
-        if self._proposal.brings(damaged.name) and not damaged.is_declared:  # then it comes in the version now wanted
+        # Once it is uninstalled, the install supplies the version that is now wanted.
+        if self._proposal.brings(damaged.name) and not damaged.is_declared:
             yield self._proposal.plus(Change(uninstall=(damaged.name,)))
         original = self._before.by_name.get(damaged.name, damaged) if not damaged.is_declared else damaged
-        whole = made_whole(original, Library(self._host.os, self._host.arch, None, [], [], {}))
-        release = release_named(whole.name, whole.version, self._host)
-        if release and release.code and not any(binary.code for binary in whole.binaries):
-            # The library that decides is the one that was lost, so the catalogue must tell what it holds.
-            listed = facts_of(release, whole.site, self._host, self._inventory.by_name)[0]
-            whole = replace(listed, binaries=(*whole.binaries, *listed.binaries[-1:]), requires=whole.requires)
-        yield self._proposal.reinstalling(whole)
+        restored = made_whole(original, Library(self._host.os, self._host.arch, None, [], [], {}))
+        release = release_named(restored.name, restored.version, self._host)
+        if release and release.code and not any(binary.code for binary in restored.binaries):
+            # The primary library is the file that was lost, so the catalogue must say what it holds.
+            listed = facts_of(release, restored.site, self._host, self._inventory.by_name)[0]
+            restored = replace(listed, binaries=(*restored.binaries, *listed.binaries[-1:]), requires=restored.requires)
+        yield self._proposal.reinstalling(restored)
 
     def _for_absence(self, cause: findings.Absent) -> Iterator[Proposal]:
         package, proposal = self._package, self._proposal
         arrivals = requests.wheels_holding(cause.sonames, self._cuda, package.distribution, self._inventory, self._host)
         if any(each.distribution.name in (*proposal.change.uninstall, *proposal.change.evict) for each in arrivals):
-            return  # it would only bring back what had to go
+            return  # The install would only bring back a wheel that had to be removed.
         if cause.come_with_dependencies:
             yield proposal.installing(package.distribution.pin, arrivals)
             return
@@ -95,52 +99,61 @@ class Remedies:
 
     def _for_a_wrong_version(self, cause: findings.Unsuited) -> Iterator[Proposal]:
         installed = self._inventory.by_name.get(wheels.holding(cause.soname, self._cuda) or "")
-        versions = cause.versions or (f">{installed.version}" if installed and not installed.is_declared else "")
-        name, links = wheels.holding(cause.soname, self._cuda), self._assessment.linking
-        held = [each for each in (links.links if links else ()) if wheels.holding(each, self._cuda) == name]
+        versions = cause.versions
+        if not versions and installed and not installed.is_declared:
+            versions = f">{installed.version}"
+        name, linking = wheels.holding(cause.soname, self._cuda), self._assessment.linking
+        linked = linking.links if linking else ()
+        held = [soname for soname in linked if wheels.holding(soname, self._cuda) == name]
         proposal = requests.with_wheel(
             self._proposal, [cause.soname, *held], self._cuda, versions, self._inventory, self._host
         )
         if not proposal:
             return
         is_pinned = self._package.distribution.is_among(self._package.project.pins_wheels)
-        if is_pinned and installed and not self._package.project.extras:  # any other version would be a conflict
+        # Any other version would conflict with the package's pin.
+        if is_pinned and installed and not self._package.project.extras:
             arrivals = requests.wheels_holding(
                 [cause.soname], self._cuda, self._package.distribution, self._inventory, self._host
             )
             pinned = [Arrival(each.distribution) for each in arrivals]
             yield self._proposal.installing(self._package.distribution.pin, pinned)
         yield proposal
-        yield proposal.plus(Change(preload=(self._package.name,)))  # the machine's own copy may come first
+        yield proposal.plus(Change(preload=(self._package.name,)))  # The machine's own copy may come first.
 
     def _for_another_torch(self, cause: findings.ForAnotherTorch) -> Iterator[Proposal]:
-        package, its_torch = self._package, self._inventory.by_name[torch.NAME]
+        package, torch_distribution = self._package, self._inventory.by_name[torch.NAME]
         unread = facts_of_extension(
-            package.name, UNKNOWN_VERSION, its_torch, self._host, bool(package.primary_libraries)
+            package.name, UNKNOWN_VERSION, torch_distribution, self._host, bool(package.primary_libraries)
         )
         recipe = advice.recipe_for(package.distribution)
         is_from_an_index = package.distribution.is_from_an_index and "+" not in package.version
         can_be_rebuilt = (
             is_from_an_index and not package.project.uses_torch and not (recipe and recipe.downloads_a_wheel)
         )
-        if cause.has_another_release:  # the installer then looks for one that takes this torch
-            is_told_by_metadata = any(each.name == torch.NAME for each in package.distribution.requirements)
-            has_a_pin = is_told_by_metadata and not package.project.chosen_by
+        if cause.has_another_release:  # The installer then looks for a release that accepts this torch.
+            requires_torch = any(each.name == torch.NAME for each in package.distribution.requirements)
+            has_a_pin = requires_torch and not package.project.chosen_by
             requirement = package.name if has_a_pin else f"{package.name}>{package.version}"
-            yield requests.holding(its_torch, self._proposal.installing(requirement, [Arrival(unread)]))
+            yield requests.with_pin(torch_distribution, self._proposal.installing(requirement, [Arrival(unread)]))
         elif package.distribution.was_built_here and can_be_rebuilt and not self._proposal.brings(torch.NAME):
-            # It is built before anything changes, and so against the torch that is installed.
+            # The build runs before anything changes, so it is against the torch that is installed now.
             yield self._proposal.reinstalling(replace(unread, version=package.version), from_source=True)
 
     def _for_a_companion(self) -> Iterator[Proposal]:
-        if its_torch := self._inventory.by_name.get(torch.NAME):
-            matching = requests.with_companion(self._proposal, self._package.name, its_torch, self._before, self._host)
-            yield from [requests.holding(its_torch, matching)] if matching else []
+        if torch_distribution := self._inventory.by_name.get(torch.NAME):
+            matching = requests.with_companion(
+                self._proposal, self._package.name, torch_distribution, self._before, self._host
+            )
+            if matching:
+                yield requests.with_pin(torch_distribution, matching)
 
     def _can_be_supplied(self, cause: findings.Cause) -> bool:
+        """Returns whether the runtimes that flavorman can fetch into its cache have all of a cause's libraries."""
         if not isinstance(cause, findings.Absent | findings.Unsuited):
             return False
-        if isinstance(cause, findings.Absent) and cause.come_with_dependencies:  # a plain import must go on working
+        # A plain import must keep working, so these libraries must be installed.
+        if isinstance(cause, findings.Absent) and cause.come_with_dependencies:
             return False
         sonames = cause.sonames if isinstance(cause, findings.Absent) else (cause.soname,)
         return set(sonames) <= {soname for runtime in shipped_runtimes().runtimes for soname in runtime.sonames}

@@ -1,4 +1,4 @@
-"""Completes a proposal: tries remedies for what the judge finds of it, until it passes or nothing is left to try."""
+"""Completes a proposal, by trying remedies for the judge's findings until it passes or none is left."""
 
 from collections.abc import Callable, Collection, Iterator
 
@@ -9,13 +9,16 @@ from flavorman._packages.plan.outcome import Outcome
 from flavorman._packages.plan.proposal import Proposal
 from flavorman._packages.plan.remedies import Remedies
 
-_MOST_OUTCOMES = 40  # for one proposal; a real environment takes a handful
+_MOST_OUTCOMES = 40  # the limit for one proposal; a real environment needs only a few
 
 Fault = tuple[str, Cause]  # a package's name, and what is wrong with it
 
 
 class Repairs:
-    """A search, depth first. It mends the projects in `focus`, and any other that is worse off than in `earlier`."""
+    """A depth-first search for remedies.
+
+    It repairs the projects in `focus`, and any other project that is worse off than in `earlier`.
+    """
 
     def __init__(
         self,
@@ -30,31 +33,38 @@ class Repairs:
         self._outcomes_left = _MOST_OUTCOMES
 
     def of(self, proposal: Proposal) -> Outcome | None:
+        """Returns the outcome of the proposal with its repairs, or None if no such outcome passes."""
         is_as_before = proposal is self._earlier.proposal
-        return self._search(self._earlier if is_as_before else self._judged(proposal), frozenset())
+        return self._search(self._earlier if is_as_before else self._judge(proposal), frozenset())
 
-    def _search(self, outcome: Outcome, put_up_with: frozenset[Fault]) -> Outcome | None:
+    def _search(self, outcome: Outcome, tolerated: frozenset[Fault]) -> Outcome | None:
+        """Tries the remedies for each fault in turn. A fault that no remedy removes is tolerated from then on."""
         for fault, assessment in self._faults_of(outcome):
-            if fault in put_up_with:
+            if fault in tolerated:
                 continue
+            _, cause = fault
             remedies = Remedies(assessment, outcome.proposal, self._inventory, self._targets[0].host)
-            for proposal in remedies.for_cause(fault[1], self._may_be_supplied(assessment.package.project.name)):
-                if proposal.change != outcome.proposal.change or proposal.supplied != outcome.proposal.supplied:
-                    if not self._outcomes_left:
-                        return None
-                    remedied = self._judged(proposal)
-                    is_gone = all(fault != other for other, _ in self._faults_of(remedied))
-                    if is_gone and (passed := self._search(remedied, put_up_with)):
-                        return passed
-            put_up_with |= {fault}
+            for proposal in remedies.for_cause(cause, self._may_be_supplied(assessment.package.project.name)):
+                if proposal.change == outcome.proposal.change and proposal.supplied == outcome.proposal.supplied:
+                    continue
+                if not self._outcomes_left:
+                    return None
+                remedied = self._judge(proposal)
+                is_gone = all(fault != other for other, _ in self._faults_of(remedied))
+                if is_gone and (passed := self._search(remedied, tolerated)):
+                    return passed
+            tolerated |= {fault}
         return outcome if self._passes(outcome) else None
 
     def _may_be_supplied(self, project: str) -> bool:
-        """A bystander that had nothing wrong with it must not come to need flavorman's cache."""
+        """Returns whether a project may get libraries from flavorman's cache.
+
+        A project that was not asked about, and had nothing wrong with it, must not come to depend on the cache.
+        """
+        if not self._may_use_the_cache:
+            return False
         before = self._earlier.standings.get(project)
-        return self._may_use_the_cache and (
-            project in self._focus or not before or bool(before.flaws or before.blocked)
-        )
+        return project in self._focus or not before or bool(before.flaws or before.blocked)
 
     def _faults_of(self, outcome: Outcome) -> Iterator[tuple[Fault, Assessment]]:
         harmed = outcome.harmed_since(self._earlier)
@@ -65,6 +75,6 @@ class Repairs:
                     if finding.cause:
                         yield (assessment.package.name, finding.cause), assessment
 
-    def _judged(self, proposal: Proposal) -> Outcome:
+    def _judge(self, proposal: Proposal) -> Outcome:
         self._outcomes_left -= 1
         return Outcome(self._inventory, self._targets, proposal)

@@ -1,4 +1,4 @@
-"""All that the user should know of a plan before it is carried out."""
+"""Words the warnings that the user should see before a plan is carried out."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ from flavorman._packages.plan.planner import Planner
 def warnings_for(planner: Planner, goals: Sequence[Goal], outcome: Outcome) -> list[FallbackWarning]:
     warnings = []
     for goal in goals:
-        for assessment, target in _results(goal, outcome):
+        for assessment, target in _requested_assessments(goal, outcome):
             about_gpus = _about_the_gpus(planner, goal, assessment, outcome, target)
             warnings += [FallbackWarning(each._code, _on(target, outcome) + each.message) for each in about_gpus]
         warnings += _about_an_unseen_change(planner.now, goal, outcome)
@@ -30,21 +30,23 @@ def warnings_for(planner: Planner, goals: Sequence[Goal], outcome: Outcome) -> l
 
 
 def require_a_gpu(planner: Planner, goals: Sequence[Goal], outcome: Outcome, required_by: str) -> None:
-    """One that flavorman cannot judge is given the benefit of the doubt, if the machine has a GPU."""
+    """Raises an error if a requested package would run on the CPU.
+
+    A package that flavorman cannot judge gets the benefit of the doubt, if the machine has a GPU.
+    """
     for goal in goals:
-        for assessment, target in _results(goal, outcome):
+        for assessment, target in _requested_assessments(goal, outcome):
             if not assessment.devices and not (assessment.verdict == "unknown" and target.cards):
-                why = (
-                    _why_on_the_cpu(planner, goal, assessment, target)
-                    if target.cards
-                    else _about_drivers(target) or "No GPU is in view."
-                )
+                if target.cards:
+                    why = _why_on_the_cpu(planner, goal, assessment, target)
+                else:
+                    why = _about_drivers(target) or "No GPU is in view."
                 problem = f"{assessment.package.project.name} would run on the CPU, which {required_by} forbids."
                 raise FlavormanError("gpu-required", f"{_on(target, outcome)}{problem} {why}")
 
 
-def _results(goal: Goal, outcome: Outcome) -> list[tuple[Assessment, Target]]:
-    """Lists how each package that was asked for would do on each machine."""
+def _requested_assessments(goal: Goal, outcome: Outcome) -> list[tuple[Assessment, Target]]:
+    """Lists the assessment of each requested package on each machine."""
     return [
         (assessment, judgement.target)
         for judgement in outcome.judgements
@@ -63,8 +65,12 @@ def _about_the_gpus(
     project = assessment.package.project.name
     label, found = str(outcome.proposal.release_of(project) or assessment.package), []
     idle = [card for card in target.cards if card not in assessment.devices]
-    of_torch = [each.devices for each, on in _results(goal, outcome) if _is_the_main(each, goal) and on is target]
-    only_follows_torch = not _is_the_main(assessment, goal) and assessment.devices in of_torch
+    torch_devices = [
+        each.devices
+        for each, on in _requested_assessments(goal, outcome)
+        if _is_the_goals_project(each, goal) and on is target
+    ]
+    only_follows_torch = not _is_the_goals_project(assessment, goal) and assessment.devices in torch_devices
     if assessment.has_unknown_devices or only_follows_torch:
         return []
     if idle and not assessment.devices:
@@ -77,31 +83,32 @@ def _about_the_gpus(
         found.append(FallbackWarning("cpu-fallback", f"{label} will run on the CPU. {trouble}"))
     first = next(iter(devices_of(target.host, "rocm")), None)
     if first and assessment.devices and assessment.devices[0].api == "rocm" and first not in target.cards:
-        cure = f"Set HIP_VISIBLE_DEVICES={assessment.devices[0].index}."
-        message = f"{label} cannot use {first}, but takes it by default. {cure}"
+        fix = f"Set HIP_VISIBLE_DEVICES={assessment.devices[0].index}."
+        message = f"{label} cannot use {first}, but takes it by default. {fix}"
         found.append(FallbackWarning("gpu-left-out", message))
     compiled = [finding for finding in assessment.findings if finding.code == "ptx-jit"]
     return found + [FallbackWarning("ptx-jit", f"{label}: {finding.message}") for finding in compiled]
 
 
-def _is_the_main(assessment: Assessment, goal: Goal) -> bool:
+def _is_the_goals_project(assessment: Assessment, goal: Goal) -> bool:
+    """Returns whether an assessment is of the goal's own project, and not of a companion."""
     return assessment.package.project.name == goal.project
 
 
 def _about_drivers(target: Target) -> str:
-    """Returns sentences if the machine has a GPU that shows only to the kernel, or whose driver does not work."""
+    """Returns sentences if the machine has a GPU whose driver is missing or broken, or only an integrated GPU."""
     if problems := problems_of(target.host, "cuda") + problems_of(target.host, "rocm"):
         return " ".join(problem.message for problem in problems)
-    if weak := registry.devices(target.host, with_integrated=True):
-        is_served = any(each.target and not each.target.startswith("gfx9") for each in weak)
+    if integrated := registry.devices(target.host, with_integrated=True):
+        is_served = any(each.target and not each.target.startswith("gfx9") for each in integrated)
         how = "It is left idle unless FLAVORMAN_INTEGRATED_GPU is 1." if is_served else "No build supports it."
-        return f"{weak[0]} is integrated. {how}"
+        return f"{integrated[0]} is integrated. {how}"
     cards = [card for card in target.machine.kernel_cards if not card.is_weak]
     return f"This machine has {words.join(cards)}, but no driver for it; `flavorman doctor` says more." if cards else ""
 
 
 def _why_on_the_cpu(planner: Planner, goal: Goal, assessment: Assessment, target: Target) -> str:
-    if not _is_the_main(assessment, goal):
+    if not _is_the_goals_project(assessment, goal):
         return " ".join(finding.message for finding in assessment.findings)
     for_it_alone = Planner(planner.inventory, [target])
     alone = for_it_alone.meet(goal, for_it_alone.now) if len(planner.targets) > 1 else None
@@ -112,13 +119,12 @@ def _why_on_the_cpu(planner: Planner, goal: Goal, assessment: Assessment, target
 
 
 def _about_an_unseen_change(now: Outcome, goal: Goal, outcome: Outcome) -> list[FallbackWarning]:
-    """Warns where one GPU build gives way to another, and no GPU is in view that could tell whether that will do."""
+    """Warns if one GPU build replaces another, and no visible GPU can show whether the new one will work."""
     release = outcome.proposal.release_of(goal.project)
     if not release or not release.code or outcome.standings[goal.project].gpus:
         return []
-    others = {each.package.flavor for each in now.assessments_of(goal.project) if each.package.gpu_api} - {
-        release.flavor
-    }
+    installed = {each.package.flavor for each in now.assessments_of(goal.project) if each.package.gpu_api}
+    others = installed - {release.flavor}
     message = (
         f"{release} replaces a {words.join(sorted(others))} build, and may not run on the same GPUs and drivers. "
         "Name the machines that it is for with --host."
@@ -127,7 +133,10 @@ def _about_an_unseen_change(now: Outcome, goal: Goal, outcome: Outcome) -> list[
 
 
 def _about_other_variants(planner: Planner, goal: Goal, outcome: Outcome) -> list[FallbackWarning]:
-    """Others publish variants for GPUs that flavorman does not judge, so no outcome can show their loss."""
+    """Warns if a variant that flavorman cannot judge is removed.
+
+    Third parties publish variants for GPUs that flavorman does not judge, so no outcome can show their loss.
+    """
     judged = [
         each.package.name
         for each in planner.now.assessments_of(goal.project)
@@ -167,7 +176,10 @@ def _about_harm(now: Outcome, outcome: Outcome) -> list[FallbackWarning]:
 
 
 def about_removals(outcome: Outcome) -> list[FallbackWarning]:
-    """Another variant serves a package as well as the one that it names, but installers do not know that."""
+    """Warns if a package requires, by name, a distribution that is removed.
+
+    Another variant serves that package just as well, but installers do not know that.
+    """
     inventory, markers = outcome.inventory, outcome.targets[0].markers
     gone = {name for name in outcome.proposal.change.uninstall if name not in inventory.by_name}
     return [
@@ -183,7 +195,10 @@ def about_removals(outcome: Outcome) -> list[FallbackWarning]:
 
 
 def about_preloading(outcome: Outcome) -> list[FallbackWarning]:
-    """Libraries from flavorman's cache can be pruned, so no import hook counts on them."""
+    """Warns of the packages that need libraries from flavorman's cache, and so need an explicit preload.
+
+    Those libraries can be pruned, so no import hook relies on them.
+    """
     return [
         FallbackWarning(
             "needs-preload",

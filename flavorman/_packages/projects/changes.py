@@ -1,4 +1,4 @@
-"""The fix for a project: the pins that would serve every machine, and the edit that puts them in its files."""
+"""Makes the fix for a project: the pins that would serve every machine, and the edits that put them in its files."""
 
 import os
 from collections.abc import Sequence
@@ -19,23 +19,31 @@ from flavorman._packages.facts.environment import Environment
 from flavorman._packages.families import indexes
 from flavorman._packages.model.target import Target
 from flavorman._packages.plan.outcome import Outcome
-from flavorman._packages.projects.given import ProjectInput
+from flavorman._packages.projects.project_input import ProjectInput
 from flavorman._packages.projects.resolving import uv_for_projects
 from flavorman._packages.public import PackageFix
 
 
 class ProjectChange:
+    """The change that a project's files need."""
+
     def __init__(
-        self, given: ProjectInput, outcomes: Sequence[Outcome], environment: Environment, targets: Sequence[Target]
+        self,
+        project_input: ProjectInput,
+        outcomes: Sequence[Outcome],
+        environment: Environment,
+        targets: Sequence[Target],
     ) -> None:
-        """There is an outcome for each platform that needs a change."""
-        self._given, self._outcomes, self._environment, self._targets = given, outcomes, environment, targets
-        self._folder = os.path.dirname(given.path or "")
-        if given.is_uvs and os.path.isfile((root := uv_workspace.root_for(Path(self._folder))) / "uv.lock"):
-            self._folder = str(root)  # A member of a workspace is locked with the root.
+        """Works out the edits, if the project is uv's. There is one outcome for each platform that needs a change."""
+        self._input, self._outcomes, self._environment, self._targets = project_input, outcomes, environment, targets
+        self._folder = os.path.dirname(project_input.path or "")
+        if project_input.is_uvs:
+            root = uv_workspace.root_for(Path(self._folder))
+            if os.path.isfile(root / "uv.lock"):
+                self._folder = str(root)  # A member of a workspace is locked with the root.
         self.edits: dict[str, str] = {}
         self._why_not = ""
-        if given.is_uvs and os.path.isfile(os.path.join(self._folder, "pyproject.toml")):
+        if project_input.is_uvs and os.path.isfile(os.path.join(self._folder, "pyproject.toml")):
             try:
                 self.edits = uv_project.edits_for(self._folder, *outcomes)
             except uv_project.CannotEdit as why:
@@ -43,47 +51,52 @@ class ProjectChange:
 
     @property
     def fix(self) -> PackageFix:
-        changes = [each.proposal.change for each in self._outcomes]
-        has_one_platform = len({(each.host.os, each.host.arch) for each in self._targets}) == 1
-        pins = [
-            requirement
-            if has_one_platform
-            else f"{requirement}; {where_it_holds(outcome.targets[0], (), f'=={outcome.targets[0].python}').here()}"
-            for outcome in self._outcomes
-            for requirement in outcome.proposal.change.install
-        ]
+        """The change in its public form."""
+        pins = self._pins()
         leaving = [name for outcome in self._outcomes for name in _to_be_left_out(outcome)]
         if self.edits:
             lead, lines = "Change the project so, and lock it again:", uv_project.differences(self.edits)
         else:
             without = f", and leave out {words.join(dict.fromkeys(leaving))}" if leaving else ""
             lead = f"{self._why_not}Require these in place of what is required of the same packages now{without}:"
-            if self._given.path:
+            if self._input.path:
                 lead = f"If this file is generated, change its source and generate it again. {lead}"
-            requirements = [each for change in changes for each in change.install]
-            sources = filter(None, map(indexes.source_of, requirements))
-            of_makers = dict.fromkeys(each.root for each in sources if each.has_dependencies_of_its_own)
-            options = [f"--extra-index-url {root}" for root in of_makers] or [
-                f"--find-links {page}" for page in indexes.pages_for(requirements)
-            ]
-            lines = [*map(words.redacted, options), *pins]
-        arguments = [
-            "check",
-            os.path.join(os.path.dirname(self._given.path or ""), os.path.basename(self._given.label)),
-            "--fix",
-        ]
+            lines = [*map(words.redacted, self._index_options()), *pins]
+        path = os.path.join(os.path.dirname(self._input.path or ""), os.path.basename(self._input.label))
+        arguments = ["check", path, "--fix"]
         command = commands.flavorman_command(arguments, self._environment, self._targets) if self.edits else ""
         return PackageFix(
-            list(dict.fromkeys(leaving)),
-            pins,
-            False,
-            command,
-            "\n".join([lead, *lines]),
+            uninstall=list(dict.fromkeys(leaving)),
+            install=pins,
+            preload=False,
+            command=command,
+            note="\n".join([lead, *lines]),
             _is_flavormans=bool(self.edits),
         )
 
+    def _pins(self) -> list[str]:
+        """Lists the new requirements. Each gets a platform marker if the machines are of several platforms."""
+        has_one_platform = len({(each.host.os, each.host.arch) for each in self._targets}) == 1
+        pins = []
+        for outcome in self._outcomes:
+            target = outcome.targets[0]
+            for requirement in outcome.proposal.change.install:
+                if has_one_platform:
+                    pins.append(requirement)
+                else:
+                    pins.append(f"{requirement}; {where_it_holds(target, (), f'=={target.python}').here()}")
+        return pins
+
+    def _index_options(self) -> list[str]:
+        """Lists the lines that a requirements file needs in order to find the vendors' builds."""
+        requirements = [each for outcome in self._outcomes for each in outcome.proposal.change.install]
+        sources = filter(None, map(indexes.source_of, requirements))
+        if roots := dict.fromkeys(each.root for each in sources if each.has_dependencies_of_its_own):
+            return [f"--extra-index-url {root}" for root in roots]
+        return [f"--find-links {page}" for page in indexes.pages_for(requirements)]
+
     def carry_out(self, display: Display) -> list[str]:
-        """Edits the files, and locks again where there is a lock. A failure puts them all back.
+        """Edits the files, and locks again if there is a lock. A failure restores all the files.
 
         Returns a line for each package whose versions in the lock have changed.
         """
@@ -131,7 +144,10 @@ def _versions_locked_in(folder: str) -> dict[str, list[str]]:
 
 
 def _to_be_left_out(outcome: Outcome) -> list[str]:
-    """NVIDIA's wheels for a release that is replaced go with it, and need no mention."""
+    """Names the distributions that the project must stop requiring.
+
+    The NVIDIA wheels of a replaced release go with that release, so they are not listed.
+    """
     change, replaces = outcome.proposal.change, bool(outcome.proposal.releases)
     removed = [name for name in change.uninstall if not (replaces and wheels.is_nvidias(name))]
     return [name for name in (*removed, *change.evict) if name not in outcome.inventory.by_name]

@@ -1,4 +1,4 @@
-"""Tells a project's files and requirements from the other things that `check` takes, and opens them."""
+"""Recognises project files and requirements among the arguments of `check`, and opens them."""
 
 import os
 import re
@@ -22,14 +22,16 @@ _WITH_EXTRAS = re.compile(r"(.*)\[([\w., -]*)\]")
 
 
 class ProjectInput(NamedTuple):
+    """One thing to check that is not installed: a lock, a pyproject.toml, a requirements file or some requirements."""
+
     label: str  # as the user wrote it
-    path: str | None  # None for requirements that stand on the command line
+    path: str | None  # None for requirements that were given on the command line
     extras: tuple[str, ...] = ()
     requirements: tuple[str, ...] = ()
 
     @property
     def is_uvs(self) -> bool:
-        """Returns whether it is a file of a project that uv can lock."""
+        """Whether the file belongs to a project that uv can lock."""
         return os.path.basename(self.path or "") in ("uv.lock", "pyproject.toml")
 
     @property
@@ -41,11 +43,14 @@ class ProjectInput(NamedTuple):
         return bool(re.fullmatch(r"pylock.*\.toml", os.path.basename(self.path or "")))
 
 
-def projects_among(given: Sequence[str]) -> list[ProjectInput]:
-    """All the requirements among them are taken together."""
-    files = list(map(_file_in, given))
-    loose = tuple(text for text, file in zip(given, files, strict=True) if not file)
-    return [*filter(None, files), *([ProjectInput(" ".join(loose), None, requirements=loose)] if loose else [])]
+def projects_among(arguments: Sequence[str]) -> list[ProjectInput]:
+    """Returns an input for each file among the arguments, and one more for all the plain requirements together."""
+    files = list(map(_file_in, arguments))
+    loose = tuple(text for text, file in zip(arguments, files, strict=True) if not file)
+    inputs = list(filter(None, files))
+    if loose:
+        inputs.append(ProjectInput(" ".join(loose), None, requirements=loose))
+    return inputs
 
 
 def _file_in(text: str) -> ProjectInput | None:
@@ -60,37 +65,38 @@ def _file_in(text: str) -> ProjectInput | None:
 
 
 def requirements_in(projects: Sequence[ProjectInput]) -> RequirementList:
-    """Reads them all into one set of requirements."""
+    """Reads all these inputs into one list of requirements."""
     requirements = RequirementList()
-    for given in projects:
-        name = os.path.basename(given.path or "")
+    for project_input in projects:
+        name = os.path.basename(project_input.path or "")
         if name.endswith((".lock", ".toml")) and name != "pyproject.toml" and not name.startswith("requirements"):
-            is_known = given.is_a_uv_lock or given.is_a_standard_lock
+            is_known = project_input.is_a_uv_lock or project_input.is_a_standard_lock
             problem = (
                 "is a lock, which --with does not take" if is_known else "is in a format that flavorman does not read"
             )
-            raise FlavormanError("bad-lock", f"{given.label} {problem}. Export it as a requirements file.")
-        if given.path and given.is_uvs:
-            requirements.add_project(given.path, given.extras)
-            requirements.project, requirements.chosen = given.path if len(projects) == 1 else None, given.extras
-        elif given.path:
-            requirements.add_file(given.path)
-        for text in given.requirements:
+            raise FlavormanError("bad-lock", f"{project_input.label} {problem}. Export it as a requirements file.")
+        if project_input.path and project_input.is_uvs:
+            requirements.add_project(project_input.path, project_input.extras)
+            requirements.project = project_input.path if len(projects) == 1 else None
+            requirements.chosen = project_input.extras
+        elif project_input.path:
+            requirements.add_file(project_input.path)
+        for text in project_input.requirements:
             requirements.add_requirement(text)
     return requirements
 
 
 class UnresolvedRequirements:
-    """Requirements, which are resolved once for each platform."""
+    """Requirements that have no lock, and so are resolved once for each platform."""
 
-    def __init__(self, given: ProjectInput, display: Display) -> None:
+    def __init__(self, project_input: ProjectInput, display: Display) -> None:
         self.requires_python, self.left_out = SpecifierSet(), list[str]()
-        if given.path and given.is_uvs:
-            project = ProjectFile(given.path)
-            given = given._replace(extras=(*given.extras, *project.default_groups))
+        if project_input.path and project_input.is_uvs:
+            project = ProjectFile(project_input.path)
+            project_input = project_input._replace(extras=(*project_input.extras, *project.default_groups))
             self.requires_python = project.requires_python
-            self.left_out = [name for name in (*project.extras, *project.groups) if name not in given.extras]
-        self.requirements = requirements_in([given])
+            self.left_out = [name for name in (*project.extras, *project.groups) if name not in project_input.extras]
+        self.requirements = requirements_in([project_input])
         self._display = display
         self._resolved: dict[tuple[str, str | None], list[LockedPackage]] = {}
 
@@ -101,9 +107,10 @@ class UnresolvedRequirements:
         return self._resolved[platform]
 
 
-def opened(given: ProjectInput, display: Display) -> UvLock | StandardLock | UnresolvedRequirements:
-    if given.path and given.is_a_uv_lock:
-        return UvLock(given.path, given.extras)
-    if given.path and given.is_a_standard_lock:
-        return StandardLock(given.path, given.extras)
-    return UnresolvedRequirements(given, display)
+def opened(project_input: ProjectInput, display: Display) -> UvLock | StandardLock | UnresolvedRequirements:
+    """Opens an input with the reader for its format."""
+    if project_input.path and project_input.is_a_uv_lock:
+        return UvLock(project_input.path, project_input.extras)
+    if project_input.path and project_input.is_a_standard_lock:
+        return StandardLock(project_input.path, project_input.extras)
+    return UnresolvedRequirements(project_input, display)

@@ -1,4 +1,4 @@
-"""What the readers of locks share: the file's text, and errors that name its line."""
+"""Holds what the readers of locks share: the file's text, and errors that name a line of it."""
 
 import os
 import re
@@ -16,6 +16,8 @@ _KINDS: dict[type, str] = {dict: "a table", list: "a list", str: "a string"}
 
 
 class LockFile:
+    """A parsed TOML file whose errors name the line at fault."""
+
     def __init__(self, path: str) -> None:
         self.path, self.text = path, documents.read_text(path, "bad-lock")
         try:
@@ -24,7 +26,7 @@ class LockFile:
             raise FlavormanError("bad-lock", f"{path} is not valid TOML: {error}.") from None
 
     def value(self, kind: type[_Value], *keys: str) -> _Value:
-        """Returns the value under a path of keys, or an empty one if it is absent. One of another type is an error."""
+        """Returns the value under a path of keys, or an empty value if it is absent. A wrong type is an error."""
         found: Any = self.value(dict, *keys[:-1]) if len(keys) > 1 else self.data
         found = found.get(keys[-1], kind())
         if not isinstance(found, kind):
@@ -32,7 +34,7 @@ class LockFile:
         return found
 
     def refuse(self, problem: str, line_like: str = "", number: int = 0) -> NoReturn:
-        """The error names the line on which the pattern `line_like` matches for the Nth time, counted from 0."""
+        """Raises an error that names the line of match `number` (counted from 0) of the pattern `line_like`."""
         found = list(re.finditer(rf"(?m)^[ \t]*{line_like}", self.text))
         line = self.text.count("\n", 0, found[number].start()) + 1 if number < len(found) else 1
         raise FlavormanError("bad-lock", f"{self.path}: line {line}: {problem.rstrip('.')}.")

@@ -10,9 +10,11 @@ from flavorman._packages.projects.lock_file import LockFile
 
 
 class ProjectFile(LockFile):
+    """A pyproject.toml."""
+
     @property
     def tells_its_dependencies(self) -> bool:
-        """Returns False where only building the project could tell them."""
+        """Whether the file lists the dependencies. If it does not, only building the project could tell them."""
         return "project" in self.data and "dependencies" not in self.value(list, "project", "dynamic")
 
     @property
@@ -39,7 +41,7 @@ class ProjectFile(LockFile):
         return list(self.value(list, "tool", "uv", "default-groups")) if "default-groups" in settings else ["dev"]
 
     def requirements(self, chosen: tuple[str, ...]) -> Iterator[Any]:
-        """Yields its own requirements, and those of the chosen extras and groups."""
+        """Yields the project's own requirements, and those of the chosen extras and groups."""
         yield from self.value(list, "project", "dependencies")
         for extra in chosen:
             yield from self.value(list, "project", "optional-dependencies", extra)

@@ -15,19 +15,18 @@ from flavorman._packages.projects.locked import LockedPackage, LockedWheel, lock
 
 
 class StandardLock:
+    """A pylock.toml."""
+
     def __init__(self, path: str, chosen: Collection[str] = ()) -> None:
-        """`chosen` are its extras or groups, beside those that are installed by default."""
+        """Reads the lock. `chosen` are the extras or groups to install besides the default ones."""
         self._file = LockFile(path)
         try:
             self._lock = Pylock.from_dict(self._file.data)
         except PylockValidationError as error:
             in_a_package = re.match(r"packages\[([0-9]+)\]", error.context or "")
-            place = (
-                (r"\[\[packages\]\]", int(in_a_package[1]))
-                if in_a_package
-                else (re.escape(error.context or "lock-version"), 0)
-            )
-            self._file.refuse(str(error), *place)
+            if in_a_package:
+                self._file.refuse(str(error), r"\[\[packages\]\]", int(in_a_package[1]))
+            self._file.refuse(str(error), re.escape(error.context or "lock-version"))
         self.requires_python = self._lock.requires_python or SpecifierSet()
         extras, groups = self._lock.extras or [], self._lock.dependency_groups or []
         if unknown := [name for name in chosen if name not in (*extras, *groups)]:

@@ -15,7 +15,7 @@ from flavorman._packages.projects.project_file import ProjectFile, project_in
 
 _OPTION = re.compile(r"(--[\w-]+|-\w)[= \t]*(.*)")
 _PASSED_ON = ("-i", "--index-url", "--extra-index-url", "--no-index", "--pre", "--trusted-host")
-_OF_NO_EFFECT = ("--no-binary", "--only-binary", "--prefer-binary", "--require-hashes", "--use-feature")
+_IGNORED_OPTIONS = ("--no-binary", "--only-binary", "--prefer-binary", "--require-hashes", "--use-feature")
 _COMMENT, _OWN_OPTIONS = re.compile(r"(^|\s)#.*"), re.compile(r"\s+(--hash|--config-settings|--global-option|-C)\b.*")
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _WITH_EXTRAS = re.compile(r"(.*?)(?:\[([^]]*)\])?")
@@ -23,11 +23,13 @@ _WITH_EXTRAS = re.compile(r"(.*?)(?:\[([^]]*)\])?")
 
 @dataclass
 class RequirementList:
+    """Requirements, constraints and options, gathered from any number of files and arguments."""
+
     lines: list[str] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
-    options: list[str] = field(default_factory=list)  # as lines
-    of_source: list[Requirement] = field(default_factory=list)  # those that would have to be built
-    project: str | None = None  # a pyproject.toml, which uv can read for its sources too
+    options: list[str] = field(default_factory=list)  # as lines of a requirements file
+    of_source: list[Requirement] = field(default_factory=list)  # the requirements that would have to be built
+    project: str | None = None  # a pyproject.toml from which uv can read its sources too
     chosen: tuple[str, ...] = ()  # the extras and groups of that project
     _projects_read: set[tuple[str, tuple[str, ...]]] = field(default_factory=set)
 
@@ -39,19 +41,20 @@ class RequirementList:
         self._add(text, os.getcwd(), "", is_a_constraint=False)
 
     def add_file(self, path: str, is_a_constraint: bool = False, within: tuple[str, ...] = ()) -> None:
-        text, whole = documents.read_text(path, "bad-lock"), ""
+        """Adds a requirements file. `within` are the files that include it, which shows a cycle."""
+        text, joined = documents.read_text(path, "bad-lock"), ""
         for number, line in enumerate([*text.split("\n"), ""], 1):
-            whole += _COMMENT.sub("", line).removesuffix("\\")
+            joined += _COMMENT.sub("", line).removesuffix("\\")
             if _COMMENT.sub("", line).endswith("\\"):
                 continue
-            if whole.strip():
+            if joined.strip():
                 self._add_line(
-                    whole.strip(), path, f"{path}: line {number}: ", is_a_constraint, (*within, os.path.realpath(path))
+                    joined.strip(), path, f"{path}: line {number}: ", is_a_constraint, (*within, os.path.realpath(path))
                 )
-            whole = ""
+            joined = ""
 
     def add_project(self, path: str, chosen: tuple[str, ...] = ()) -> None:
-        """`chosen` are extras or dependency groups."""
+        """Adds the dependencies in a pyproject.toml. `chosen` are its extras or dependency groups to add too."""
         file = ProjectFile(path)
         if not file.tells_its_dependencies:
             problem = "only building the project could tell its dependencies, so check its lock or its requirements"
@@ -90,18 +93,18 @@ class RequirementList:
             self.options.append(f"--find-links {value if '://' in value else _found_from(folder, value).as_uri()}")
         elif name in _PASSED_ON:
             self.options.append(f"{name} {value}".strip())
-        elif name not in _OF_NO_EFFECT:
+        elif name not in _IGNORED_OPTIONS:
             _refuse(place, f"{name} is not an option of a requirements file")
 
     def _add(self, text: str, folder: str, place: str, is_a_constraint: bool) -> None:
+        """Adds one requirement, path or URL. `place` starts any error message, and names the file and the line."""
         start, _, marker = text.partition(";")
         named = _WITH_EXTRAS.fullmatch(start.strip())
         assert named
-        is_a_place = re.match(r"[.~/\\]|[a-zA-Z]:[/\\]|[\w+]+://|[^@]*(/|\.(whl|zip|tar\.gz)$)", named[1])
-        if is_a_place:
-            self._add_place(
-                named[1], tuple(filter(None, map(str.strip, (named[2] or "").split(",")))), marker, folder, place
-            )
+        location, extras = named[1], named[2] or ""
+        is_a_location = re.match(r"[.~/\\]|[a-zA-Z]:[/\\]|[\w+]+://|[^@]*(/|\.(whl|zip|tar\.gz)$)", location)
+        if is_a_location:
+            self._add_location(location, tuple(filter(None, map(str.strip, extras.split(",")))), marker, folder, place)
             return
         try:
             requirement = Requirement(text)
@@ -112,31 +115,37 @@ class RequirementList:
         else:
             (self.constraints if is_a_constraint else self.lines).append(text)
 
-    def _add_place(self, where: str, extras: tuple[str, ...], marker: str, folder: str, place: str) -> None:
-        path = None if "://" in where else _found_from(folder, where)
+    def _add_location(self, location: str, extras: tuple[str, ...], marker: str, folder: str, place: str) -> None:
+        path = None if "://" in location else _found_from(folder, location)
         if path and not path.exists():
-            _refuse(place, f"{where} does not exist")
-        if _is_a_wheel(where):
-            name = os.path.basename(where).partition("-")[0] + (f"[{','.join(extras)}]" if extras else "")
-            self.lines.append(f"{name} @ {path.as_uri() if path else where}" + (f" ;{marker}" if marker else ""))
+            _refuse(place, f"{location} does not exist")
+        if _is_a_wheel(location):
+            name = os.path.basename(location).partition("-")[0] + (f"[{','.join(extras)}]" if extras else "")
+            self.lines.append(f"{name} @ {path.as_uri() if path else location}" + (f" ;{marker}" if marker else ""))
         elif path and (project := project_in(str(path))) and project.tells_its_dependencies:
             self.add_project(project.path, extras)
         else:
-            name = _name_of_source(str(path.resolve()) if path else where)
+            name = _name_of_source(str(path.resolve()) if path else location)
             self._add(f"{name} @ file:" + (f" ;{marker}" if marker else ""), folder, place, is_a_constraint=False)
 
 
 def _name_of_source(location: str) -> str:
-    """Guesses it from the last part of a path or a URL, since only a build could tell."""
+    """Guesses a project's name from the last part of its path or URL, since only a build could tell the real name."""
     if egg := re.search(r"egg=([\w.-]+)", location):
         return egg[1]
-    path = urlsplit(urls.well_formed(location.partition("+")[2] or location)).path if "://" in location else location
-    last = os.path.basename((path.partition("@")[0] if "://" in location else path).rstrip("/")).removesuffix(".git")
+    path = location
+    if "://" in location:
+        url = location.partition("+")[2] or location  # without a prefix such as git+
+        path = urlsplit(urls.well_formed(url)).path.partition("@")[0]  # without a revision
+    last = os.path.basename(path.rstrip("/")).removesuffix(".git")
     return "-".join(re.findall("[A-Za-z0-9]+", last)) or "unnamed"
 
 
 def _found_from(folder: str, path: str) -> Path:
-    """pip looks from the working folder, and uv from the file's."""
+    """Returns a relative path as found from the file's folder, or else from the working folder.
+
+    uv looks from the former, and pip from the latter.
+    """
     beside = Path(folder, os.path.expanduser(path))
     return (beside if beside.exists() else Path(path)).absolute()
 

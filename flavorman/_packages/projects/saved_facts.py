@@ -14,11 +14,12 @@ from flavorman._ground.model.requirements import GpuCode
 from flavorman._ground.store.cache.cache import Cache
 from flavorman._packages.model.distribution import Binary, Distribution
 
-_READER = 1  # raise it when a wheel's facts would come out otherwise; the files of another reader are ignored
+# Raise this number when a wheel would give different facts. Files that were saved under another number are ignored.
+_READER_VERSION = 1
 
 
 def save(sha256: str, distribution: Distribution) -> None:
-    """A cache that cannot be written only costs another download."""
+    """Saves a wheel's facts. Failures are ignored, since a cache that cannot be written only costs another download."""
     document = _plain(distribution) | {"binaries": list(map(_binary_as_json, distribution.binaries))}
     with suppress(OSError, ValueError, FlavormanError):
         os.makedirs(os.path.dirname(_path_for(sha256)), exist_ok=True)
@@ -26,6 +27,7 @@ def save(sha256: str, distribution: Distribution) -> None:
 
 
 def load(sha256: str) -> Distribution | None:
+    """Returns the saved facts about a wheel, or None if there are none or they cannot be read."""
     try:
         with open(_path_for(sha256), encoding="utf-8") as file:
             document = json.load(file)
@@ -36,7 +38,7 @@ def load(sha256: str) -> Distribution | None:
 
 
 def _path_for(sha256: str) -> str:
-    return os.path.join(Cache().part("facts"), f"{bytes.fromhex(sha256).hex()}-{_READER}.json")
+    return os.path.join(Cache().part("facts"), f"{bytes.fromhex(sha256).hex()}-{_READER_VERSION}.json")
 
 
 def _binary_as_json(binary: Binary) -> dict[str, Any]:

@@ -25,8 +25,10 @@ Table = dict[str, Any]
 
 
 class UvLock:
+    """A uv.lock, or the lock of a script."""
+
     def __init__(self, path: str, chosen: Collection[str] = ()) -> None:
-        """`chosen` are extras or groups of the project's, beside those that uv installs by default."""
+        """Reads the lock. `chosen` are the project's extras or groups to install besides uv's default ones."""
         self._file = file = LockFile(path)
         if file.data.get("version") != _VERSION:
             problem = (
@@ -60,36 +62,37 @@ class UvLock:
         self.left_out = [name for name in dict.fromkeys(on_offer) if name not in self._chosen]
 
     def packages_for(self, target: Target) -> list[LockedPackage]:
+        """Lists the packages that `uv sync` would install on a target."""
         waiting = [(root, name) for root in self._roots for name in ("", *sorted(self._chosen))]
         requires: dict[int, list[str]] = {}
         followed = set()
         package: Table = {"name": "its manifest"}
         try:
             for entry in (entry for name in ("", *sorted(self._chosen)) for entry in self._loose.get(name, [])):
-                waiting += self._meant_by(entry, target)
-            for package, extra in waiting:  # which grows
+                waiting += self._packages_named_by(entry, target)
+            for package, extra in waiting:  # The list grows during the loop.
                 if (id(package), extra) not in followed:
                     followed.add((id(package), extra))
-                    needed = list(self._needs_of(package, extra, target))
+                    needed = list(self._dependencies_of(package, extra, target))
                     requires.setdefault(id(package), []).extend(each["name"] for each, _ in needed)
                     waiting += needed
             found = []
             for package in (each for each in self._packages if id(each) in requires and each not in self._roots):
-                found.append(
-                    self._locked(package, target)._replace(requires=tuple(dict.fromkeys(requires[id(package)])))
-                )
+                locked = self._locked(package, target)
+                found.append(locked._replace(requires=tuple(dict.fromkeys(requires[id(package)]))))
         except _FAULTS as error:
             problem = f"{package['name']} is not as uv writes a package ({type(error).__name__}: {error})"
             self._file.refuse(problem, _A_PACKAGE, self._packages.index(package) if "source" in package else 0)
         return found
 
-    def _needs_of(self, package: Table, extra: str, target: Target) -> Iterator[tuple[Table, str]]:
+    def _dependencies_of(self, package: Table, extra: str, target: Target) -> Iterator[tuple[Table, str]]:
         is_a_root = any(package is each for each in self._roots)
         optional = _optional_lists_of(package) if is_a_root else package.get("optional-dependencies", {})
-        for entry in optional.get(extra, []) if extra else package.get("dependencies", []):
-            yield from self._meant_by(entry, target)
+        entries = optional.get(extra, []) if extra else package.get("dependencies", [])
+        for entry in entries:
+            yield from self._packages_named_by(entry, target)
 
-    def _meant_by(self, entry: Table, target: Target) -> list[tuple[Table, str]]:
+    def _packages_named_by(self, entry: Table, target: Target) -> list[tuple[Table, str]]:
         """Returns the package that a dependency names, once for itself and once for each of its extras."""
         if not self._applies(entry, target):
             return []
@@ -100,20 +103,24 @@ class UvLock:
         ]
         if not alike:
             raise ValueError(f"it depends on {entry['name']}, which the lock lacks")
-        # A manifest's entry has no version. Where the lock has several, each says for which machines it is.
+        # An entry in the manifest has no version. Where the lock has several versions, each says which machines it is
+        # for.
         fitting = (each for each in alike if any(map(target.meets, map(Marker, each.get("resolution-markers", [])))))
         meant = next(fitting, alike[0]) if len(alike) > 1 else alike[0]
         return [(meant, name) for name in ("", *entry.get("extra", []), *entry.get("extras", []))]
 
     def _applies(self, entry: Table, target: Target) -> bool:
-        def decided(about: re.Match[str]) -> str:
+        def decided(clause: re.Match[str]) -> str:
+            """Replaces a clause about a chosen extra or group with one that is always true or always false."""
             names = (
                 f"{kind}-{len(root['name'])}-{root['name']}-{name}"
                 for root in self._roots
                 for name in self._chosen
                 for kind in ("extra", "group")
             )
-            return "os_name != ''" if (about[2] in names) == (about[1] == "==") else "os_name == ''"
+            operator, choice = clause.groups()
+            holds = (choice in names) == (operator == "==")
+            return "os_name != ''" if holds else "os_name == ''"
 
         return "marker" not in entry or target.meets(Marker(_ABOUT_A_CHOICE.sub(decided, entry["marker"])))
 
