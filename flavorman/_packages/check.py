@@ -1,4 +1,4 @@
-"""`check`: a report on each package for each machine, and the one change that cures as many of them as can be cured."""
+"""Implements `check`: a report on each package for each machine, and one change that fixes as many as possible."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -33,34 +33,37 @@ _ORDER = ("broken", "partly", "cpu", "unknown", "gpu")
 
 
 class CheckResult(NamedTuple):
+    """The reports and the fix for one environment or project."""
+
     environment: Environment
     reports: list[PackageReport]
     fix: PackageFix | None
-    intent: FixIntent | None = None  # to make that fix
+    intent: FixIntent | None = None  # the request that makes that fix
     warnings: tuple[FallbackWarning, ...] = ()
-    is_half_changed: bool = False  # by an install that was cut off
-    # These are for what is not installed yet.
-    subject: str | None = None  # that was judged
-    unread: tuple[tuple[str, str], ...] = ()  # names and versions
-    make_the_change: Callable[[Display], list[str]] | None = None  # in a project's files
+    is_half_changed: bool = False  # whether an interrupted install has changed it in part
+    # The remaining fields are for packages that are not installed yet.
+    subject: str | None = None  # the lock or requirements that were judged
+    unread: tuple[tuple[str, str], ...] = ()  # the names and versions of the wheels that were not read
+    make_the_change: Callable[[Display], list[str]] | None = None  # writes the fix into a project's files
 
 
-class _Cure(NamedTuple):
+class _PlannedFix(NamedTuple):
     outcome: Outcome
     intent: FixIntent
     fix: PackageFix | None
 
 
 def check(
-    given: Sequence[object], environment: Environment, machines: Machines, run: bool = False
+    arguments: Sequence[object], environment: Environment, machines: Machines, run: bool = False
 ) -> list[CheckResult]:
-    """Returns one result for each environment that was asked about."""
+    """Checks the named packages, wheels or folders, and returns one result for each environment among them."""
     by_prefix: dict[str, CheckResult] = {}
-    for scope in scopes_of(given, environment):
+    for scope in scopes_of(arguments, environment):
         new = check_scope(scope, machines, run)
         earlier = by_prefix.setdefault(new.environment.prefix, new._replace(reports=[]))
         reports = in_order(earlier.reports + new.reports)
-        by_prefix[new.environment.prefix] = (earlier if earlier.fix else new)._replace(reports=reports)
+        kept = earlier if earlier.fix else new
+        by_prefix[new.environment.prefix] = kept._replace(reports=reports)
     results = list(by_prefix.values()) or [CheckResult(environment, [], None)]
     return list(map(_with_any_unfinished_install, results))
 
@@ -69,74 +72,81 @@ def check_again(
     before: CheckResult, environment: Environment, machines: Machines, projects: Collection[str], run: bool
 ) -> CheckResult:
     """Checks the same projects after a fix, which may have put other distributions in their place, and added some."""
-    wanted, inventory = (
-        {*projects, *(project_of(each.name).name for each in before.reports)},
-        read_environment(environment),
-    )
+    wanted = {*projects, *(project_of(each.name).name for each in before.reports)}
+    inventory = read_environment(environment)
     names = [each.name for each in inventory if project_of(each.name).name in wanted]
     return check_scope(CheckScope(environment, inventory, among=names, is_installed=True), machines, run)
 
 
-def _with_any_unfinished_install(checked: CheckResult) -> CheckResult:
-    warning = undo.unfinished_install(checked.environment)
-    is_half_changed = bool(warning and undo.journal_of_a_half_change(checked.environment))
-    return checked._replace(warnings=(warning,) if warning else (), is_half_changed=is_half_changed)
+def _with_any_unfinished_install(result: CheckResult) -> CheckResult:
+    warning = undo.unfinished_install(result.environment)
+    is_half_changed = bool(warning and undo.journal_of_a_half_change(result.environment))
+    return result._replace(warnings=(warning,) if warning else (), is_half_changed=is_half_changed)
 
 
 def check_scope(scope: CheckScope, machines: Machines, run: bool = False) -> CheckResult:
+    """Judges one scope on every machine, and plans its fix. `run` also tries a real operation on each GPU."""
     planner = Planner(scope.inventory, targets_for(scope.environment, machines))
     judgements = planner.now.judgements
     names = list(dict.fromkeys(name for judgement in judgements for name in names_to_report(scope, judgement)))
     can_be_run = scope.is_installed and bool(scope.environment.executable)
     # conda's packages get a fix of their own, so that they do not stand in the way of the others'.
-    of_conda = condas_among(names, scope.inventory, scope.environment)
-    ours, condas = (_cure_for(each, scope, planner) for each in ([n for n in names if n not in of_conda], of_conda))
+    from_conda = condas_among(names, scope.inventory, scope.environment)
+    main_fix = _plan_fix([name for name in names if name not in from_conda], scope, planner)
+    conda_fix = _plan_fix(from_conda, scope, planner)
 
     reports = []
     for position, judgement in enumerate(judgements):
         for assessment in map(judgement.of, names):
             report = replace(report_of(assessment, judgement.target), _file=scope.files.get(assessment.package.name))
             if scope.is_installed:
-                cure = condas if report.name in of_conda else ours
-                report = with_its_fix(report, assessment, position, planner, cure.outcome, cure.fix)
+                planned = conda_fix if report.name in from_conda else main_fix
+                report = with_its_fix(report, assessment, position, planner, planned.outcome, planned.fix)
             if run:
                 from flavorman._packages.running import with_tests
 
                 report = with_tests(report, assessment, judgement.target, scope.environment if can_be_run else None)
             reports.append(report)
-    first = ours if ours.fix else condas
+    first = main_fix if main_fix.fix else conda_fix
     return CheckResult(scope.environment, in_order(reports), first.fix, first.intent if first.fix else None)
 
 
-def _cure_for(names: list[str], scope: CheckScope, planner: Planner) -> _Cure:
+def _plan_fix(names: list[str], scope: CheckScope, planner: Planner) -> _PlannedFix:
     project_names = {name: planner.now.judgements[0].of(name).package.project.name for name in names}
     outcome = planner.fix(list(dict.fromkeys(project_names.values()))) if scope.is_installed else planner.now
-    cured = {name: project for name, project in project_names.items() if outcome.has_cured(project, planner.now)}
-    lasting = (project if matches(name, project_of(project).distributions) else name for name, project in cured.items())
-    intent = FixIntent(list(dict.fromkeys(cured.values())), list(dict.fromkeys(lasting)))
+    fixed = {name: project for name, project in project_names.items() if outcome.has_cured(project, planner.now)}
+    # The fix may replace one variant with another, so a variant goes by its project's name.
+    lasting = (project if matches(name, project_of(project).distributions) else name for name, project in fixed.items())
+    intent = FixIntent(list(dict.fromkeys(fixed.values())), list(dict.fromkeys(lasting)))
     can_be_made = outcome.proposal.change and scope.environment.executable
     fix = fix_of(outcome, scope.inventory, scope.environment, intent.arguments) if can_be_made else None
-    return _Cure(outcome, intent, fix)
+    return _PlannedFix(outcome, intent, fix)
 
 
 def in_order(reports: list[PackageReport]) -> list[PackageReport]:
+    """Sorts reports with the problems first, then from the worst verdict to the best, then by name."""
     return sorted(reports, key=lambda each: (not each._is_a_problem, _ORDER.index(each.verdict), each.name))
 
 
 def names_to_report(scope: CheckScope, judgement: Judgement) -> list[str]:
+    """Lists the distributions that get a report on one machine."""
     among = set(scope.among)
     worth_showing = [each for each in judgement.of_interest if _is_worth_showing(each, judgement)]
     names = [each.package.name for each in worth_showing if each.package.name in among]
     for package in (judgement.of(name).package for name in scope.named):
-        # One of NVIDIA's wheels is judged through the packages that use it.
+        # An NVIDIA wheel is judged through the packages that use it.
         files = {binary.path for binary in package.binaries} if is_a_runtime_wheel(package.distribution) else set()
         users = [each.package for each in worth_showing if each.needs and files.intersection(each.needs.in_use)]
-        names += [each.name for each in users or [package, *interest.behind(package, judgement.target.markers)]]
+        shown = users or [package, *interest.behind(package, judgement.target.markers)]
+        names += [each.name for each in shown]
     return names
 
 
 def _is_worth_showing(assessment: Assessment, judgement: Judgement) -> bool:
-    """One that was compiled for the CPU is shown where it could have been compiled for a GPU."""
+    """Returns whether a package that the user has not named gets a report.
+
+    A package that was compiled for the CPU gets one if it could have been compiled for a GPU.
+    """
     package = assessment.package
     if interest.is_listed(package) or assessment.verdict == "broken":
         return True
@@ -145,7 +155,7 @@ def _is_worth_showing(assessment: Assessment, judgement: Judgement) -> bool:
     if not torch.linked_to_torch(package):
         return True
     if not package.distribution.may_be_rebuilt:
-        return False  # many a published extension is meant for the CPU
+        return False  # Many published extensions are meant for the CPU.
     has_a_gpu_torch = torch.NAME in judgement.inventory.by_name and judgement.of(torch.NAME).devices
     return bool(has_a_gpu_torch) and torch.is_torch_extension(package, judgement.target.markers)
 
@@ -158,25 +168,16 @@ def with_its_fix(
     fixed: Outcome,
     fix: PackageFix | None,
 ) -> PackageReport:
+    """Returns a report with the fix if that helps this package, and otherwise with advice on what else to do.
+
+    `position` is the machine's index among the planner's targets, and `fixed` is the outcome of the fix.
+    """
     project = assessment.package.project.name
     after = fixed.standings.get(project)
     if not assessment.findings:
         return report
     if not fixed.has_cured(project, planner.now):
-        if _could_be_served_alone(assessment, planner, position):
-            return _with_advice(replace(report, _is_a_problem=True), _NO_ONE_RELEASE)
-        target = planner.targets[position]
-        if way_out := way_to_a_gpu_build(assessment, target):
-            is_a_problem = report._is_a_problem or any(each.code == "wrong-vendor" for each in report.reasons)
-            return _with_advice(replace(report, _has_advice=True, _is_a_problem=is_a_problem), way_out)
-        if any(each.code == "wrong-vendor" for each in report.reasons):
-            is_served = has_a_release_for(assessment, planner)
-            reasons = [
-                each if is_served or each.code != "wrong-vendor" else replace(each, code="no-gpu")
-                for each in report.reasons
-            ]
-            report = replace(report, reasons=reasons, _is_a_problem=report._is_a_problem or is_served)
-        return _with_advice(report, why_no_fix(assessment, planner, target))
+        return _with_advice_instead_of_a_fix(report, assessment, position, planner)
     gpus = sorted(device.index for machine, device in (after.gpus if after else ()) if machine == position)
     release = fixed.proposal.release_of(project)
     limits = planner.limits_on(project).items() if release else ()
@@ -194,7 +195,27 @@ def with_its_fix(
     return replace(report, fix=fix, _is_a_problem=is_a_problem, _gain=gain, _index=index)
 
 
+def _with_advice_instead_of_a_fix(
+    report: PackageReport, assessment: Assessment, position: int, planner: Planner
+) -> PackageReport:
+    if _could_be_served_alone(assessment, planner, position):
+        return _with_advice(replace(report, _is_a_problem=True), _NO_ONE_RELEASE)
+    target = planner.targets[position]
+    is_for_another_vendor = any(each.code == "wrong-vendor" for each in report.reasons)
+    if way_out := way_to_a_gpu_build(assessment, target):
+        is_a_problem = report._is_a_problem or is_for_another_vendor
+        return _with_advice(replace(report, _has_advice=True, _is_a_problem=is_a_problem), way_out)
+    if is_for_another_vendor:
+        if has_a_release_for(assessment, planner):
+            report = replace(report, _is_a_problem=True)
+        else:  # No build for this vendor's GPUs is known, so the user has not installed the wrong one.
+            reasons = [replace(each, code="no-gpu") if each.code == "wrong-vendor" else each for each in report.reasons]
+            report = replace(report, reasons=reasons)
+    return _with_advice(report, why_no_fix(assessment, planner, target))
+
+
 def _could_be_served_alone(assessment: Assessment, planner: Planner, position: int) -> bool:
+    """Returns whether a fix for this machine alone would give the package more GPUs."""
     if len(planner.targets) == 1:
         return False
     project, for_it_alone = assessment.package.project.name, Planner(planner.inventory, [planner.targets[position]])
@@ -203,6 +224,7 @@ def _could_be_served_alone(assessment: Assessment, planner: Planner, position: i
 
 
 def _with_advice(report: PackageReport, advice: str) -> PackageReport:
+    """Returns the report with advice added to its last reason."""
     if not advice or not report.reasons:
         return report
     *first, last = report.reasons

@@ -1,4 +1,4 @@
-"""Sends each thing that `check` is given to the check of installed packages, or to that of projects."""
+"""Routes each argument of `check` to the check of installed packages, or to the check of projects."""
 
 import os
 import re
@@ -14,7 +14,7 @@ _A_REQUIREMENT = re.compile(r"[\w.-]+ *(\[.*\]|(\[.*\])? *([<>=~!@;].*))")
 
 
 def check_anything(
-    given: Sequence[object],
+    arguments: Sequence[object],
     environment: Environment,
     machines: Machines,
     display: Display,
@@ -22,24 +22,27 @@ def check_anything(
     download: bool = False,
     names_python: bool = False,
 ) -> list[CheckResult]:
-    texts = [
-        os.fsdecode(each) for each in given if isinstance(each, str | os.PathLike) and is_a_project(os.fsdecode(each))
+    """Returns a result for each environment and each project among the arguments.
+
+    `names_python` says whether the user has chosen the Python, which then overrides a project's pinned version.
+    """
+    texts = [os.fsdecode(each) for each in arguments if isinstance(each, str | os.PathLike)]
+    projects = list(filter(is_a_project, texts))
+    others = [
+        each for each in arguments if not isinstance(each, str | os.PathLike) or os.fsdecode(each) not in projects
     ]
-    others = [each for each in given if not isinstance(each, str | os.PathLike) or os.fsdecode(each) not in texts]
-    results = check(others, environment, machines, run) if others or not texts else []
-    if texts:
+    results = check(others, environment, machines, run) if others or not projects else []
+    if projects:
         from flavorman._packages.check_projects import check_project
         from flavorman._packages.projects.given import projects_among
 
-        results += [
-            check_project(each, environment, machines, display, download, names_python)
-            for each in projects_among(texts)
-        ]
+        for project_input in projects_among(projects):
+            results.append(check_project(project_input, environment, machines, display, download, names_python))
     return results
 
 
 def is_a_project(text: str) -> bool:
-    """Returns whether it names a lock or a file of requirements, or is a requirement."""
+    """Returns whether an argument names a lock or a file of requirements, or is itself a requirement."""
     if "\0" in text or os.path.isdir(text):
         return False
     if _A_PROJECTS_FILE.fullmatch(text):

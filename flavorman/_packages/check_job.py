@@ -1,4 +1,7 @@
-"""`check_packages` with no receipt: the caller's side, and the helper's job. It is light, as the caller imports it."""
+"""Runs `check_packages` when no receipt is valid: the caller's side, and the helper's job.
+
+The caller imports this module in its own process, so it must import little.
+"""
 
 import os
 import sys
@@ -20,6 +23,8 @@ Answer = dict[str, list[Any]]  # plain data, which a receipt can store
 
 
 class CheckJob(NamedTuple):
+    """The helper's job of checking some packages."""
+
     names: tuple[Any, ...]
     hosts: list[Any]
     python: str | None
@@ -49,16 +54,17 @@ class CheckJob(NamedTuple):
             display,
             names_python=not self.is_the_callers,
         )
-        reports = [report for checked in results for report in checked.reports]
-        warnings = [(each.code, each.message) for checked in results for each in checked.warnings]
-        if warnings:  # they tell of things that pass, such as an install that is running
+        reports = [report for result in results for report in result.reports]
+        warnings = [(each.code, each.message) for result in results for each in result.warnings]
+        if warnings:  # Warnings are about passing states, such as an install that is running.
             recorded.forbid_receipt()
         if any(report.fix for report in reports):
             watching.watch_what_a_fix_depends_on(environment)
         return JobResult({"reports": list(map(asdict, reports)), "warnings": warnings})
 
 
-def ask_for_a_check(names: tuple[Any, ...], hosts: list[Any], python: Any, like: PortableStart) -> Answer:
+def ask_for_a_check(names: tuple[Any, ...], hosts: list[Any], python: Any, portable_start: PortableStart) -> Answer:
+    """Has a helper make the check, and writes a receipt for its answer."""
     if python is not None and not isinstance(python, str | os.PathLike):
         raise FlavormanError("bad-setting", f"python must be a path, not {python!r}.")
     for host in hosts:
@@ -67,9 +73,8 @@ def ask_for_a_check(names: tuple[Any, ...], hosts: list[Any], python: Any, like:
     own = None if getattr(sys, "frozen", False) else sys.executable or None
     seen = first_observations()
     with defer_forks:
-        job = CheckJob(
-            names, hosts, own if python is None else os.fspath(python), python is None, this_process(like.view[1])
-        )
-    done = ask_helper(job, seen, answers=like.hand_over(seen))
-    receipt_writer.write(like.keys, like.view, done.answer, done.leases, done.observations)
+        executable = own if python is None else os.fspath(python)
+        job = CheckJob(names, hosts, executable, python is None, this_process(portable_start.view[1]))
+    done = ask_helper(job, seen, answers=portable_start.hand_over(seen))
+    receipt_writer.write(portable_start.keys, portable_start.view, done.answer, done.leases, done.observations)
     return done.answer

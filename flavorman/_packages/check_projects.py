@@ -1,9 +1,10 @@
-"""`check` of what is not installed yet: a lock, some requirements, or an environment with more packages in it."""
+"""Checks what is not installed yet: a lock, some requirements, or an environment with more packages in it."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
@@ -26,7 +27,7 @@ from flavorman._packages.plan.planner import Planner
 from flavorman._packages.plan.proposal import Proposal
 from flavorman._packages.projects.changes import ProjectChange
 from flavorman._packages.projects.forecast import Forecast, forecast_of
-from flavorman._packages.projects.given import (
+from flavorman._packages.projects.project_input import (
     ProjectInput,
     UnresolvedRequirements,
     opened,
@@ -39,7 +40,7 @@ from flavorman._packages.projects.pythons import python_for, versions_in, with_v
 from flavorman._packages.projects.reading import WheelReader
 from flavorman._packages.projects.resolving import Resolver
 from flavorman._packages.projects.uv_lock import UvLock
-from flavorman._packages.public import PackageReport
+from flavorman._packages.public import PackageFix, PackageReport
 from flavorman._packages.report import report_of
 from flavorman._packages.scopes import CheckScope
 
@@ -47,8 +48,31 @@ _MOST_PYTHONS = 6  # counted from the oldest that a lock allows
 _ONLY_DECLARED = "This goes by what its makers declare. With --download, its wheel is read."
 
 
+_Source = UvLock | StandardLock | UnresolvedRequirements
+
+
+class _MachineGroup(NamedTuple):
+    """Machines of one platform that would get the same packages, and so are planned for together."""
+
+    packages: tuple[LockedPackage, ...]
+    targets: list[Target]
+
+
+class _JudgedGroup(NamedTuple):
+    """The environment that a group of machines would get, and the outcome of the best fix for it."""
+
+    forecast: Forecast
+    planner: Planner
+    fixed: Outcome
+
+    @property
+    def needs_a_change(self) -> bool:
+        change = self.fixed.proposal.change
+        return bool(change.install or change.uninstall)
+
+
 def check_project(
-    given: ProjectInput,
+    project_input: ProjectInput,
     environment: Environment,
     machines: Machines,
     display: Display,
@@ -56,10 +80,10 @@ def check_project(
     names_python: bool,
 ) -> CheckResult:
     """Judges the environment that a lock or some requirements would make on each machine."""
-    source = opened(given, display)
-    environment, warnings = python_for(given, source.requires_python, environment, names_python)
+    source = opened(project_input, display)
+    environment, warnings = python_for(project_input, source.requires_python, environment, names_python)
     if source.left_out:
-        example = f"{given.label.partition('[')[0]}[{source.left_out[0]}]"
+        example = f"{project_input.label.partition('[')[0]}[{source.left_out[0]}]"
         message = (
             f"These extras or groups are not installed by default, so they were not judged: "
             f"{words.join(source.left_out)}. To judge one too, check '{example}'."
@@ -68,54 +92,70 @@ def check_project(
     # Nothing that is installed here counts, so the packages are imagined in a folder that does not exist.
     site = os.path.join(os.path.abspath(os.sep), "not installed", "site-packages")
     elsewhere = replace(environment, prefix=os.path.dirname(site), import_folders=[site], site=site)
-    alike: dict[tuple[str, str, tuple[LockedPackage, ...]], list[Target]] = {}
-    for target in targets_for(elsewhere, machines):
-        found = (
-            source.resolved_for(target, environment)
-            if isinstance(source, UnresolvedRequirements)
-            else source.packages_for(target)
-        )
-        alike.setdefault((target.host.os, target.host.arch, tuple(found)), []).append(target)
+    groups = _machine_groups(source, environment, targets_for(elsewhere, machines))
     if not isinstance(source, UnresolvedRequirements) and not names_python:
         warnings += _about_other_pythons(source, elsewhere, machines)
 
-    indexes = uv_settings.index_urls(Path(given.path).parent if given.path else Path.cwd())
-    indexes += source.requirements.index_urls if isinstance(source, UnresolvedRequirements) else []
-    reader, judged = WheelReader(site, download, display, indexes), []
-    for (*_, packages), targets in alike.items():
+    reader = WheelReader(site, download, display, _index_urls(project_input, source))
+    judged = []
+    for packages, targets in groups:
         forecast = forecast_of(packages, Inventory({}, site), targets[0].host, reader)
         planner, fixed = _best_change(forecast.inventory, targets)
-        judged.append((forecast, planner, fixed))
-    outcomes = [fixed for _, _, fixed in judged if fixed.proposal.change.install or fixed.proposal.change.uninstall]
-    change = (
-        ProjectChange(given, outcomes, environment, [each for targets in alike.values() for each in targets])
-        if outcomes
-        else None
-    )
+        judged.append(_JudgedGroup(forecast, planner, fixed))
+
+    change = None
+    if outcomes := [group.fixed for group in judged if group.needs_a_change]:
+        all_targets = [target for group in groups for target in group.targets]
+        change = ProjectChange(project_input, outcomes, environment, all_targets)
     fix = change.fix if change else None
 
     reports = []
-    for forecast, planner, fixed in judged:
-        for position, judgement in enumerate(planner.now.judgements):
-            for assessment in map(judgement.of, _names_in(forecast, environment, planner)):
-                report = _as_far_as_it_was_read(report_of(assessment, judgement.target), forecast)
-                is_only_preloading = all(reason.code == "needs-preload" for reason in report.reasons)
-                reports.append(
-                    report
-                    if is_only_preloading
-                    else with_its_fix(report, assessment, position, planner, fixed, fix if fixed in outcomes else None)
-                )
-            reports += [_uninstallable(each, judgement.target) for each in forecast.uninstallable]
-    unread = dict.fromkeys((each.name, each.version) for forecast, _, _ in judged for each in forecast.unread)
+    for group in judged:
+        reports += _reports_for(group, environment, fix if group.needs_a_change else None)
+    unread = dict.fromkeys((each.name, each.version) for group in judged for each in group.forecast.unread)
     return CheckResult(
         environment,
         in_order(reports),
         fix,
         warnings=(*warnings, *reader.warnings),
-        subject=given.label,
+        subject=project_input.label,
         unread=tuple(unread),
         make_the_change=change.carry_out if change and change.edits else None,
     )
+
+
+def _machine_groups(source: _Source, environment: Environment, targets: Sequence[Target]) -> list[_MachineGroup]:
+    groups: dict[tuple[str, str, tuple[LockedPackage, ...]], _MachineGroup] = {}
+    for target in targets:
+        if isinstance(source, UnresolvedRequirements):
+            packages = tuple(source.resolved_for(target, environment))
+        else:
+            packages = tuple(source.packages_for(target))
+        group = groups.setdefault((target.host.os, target.host.arch, packages), _MachineGroup(packages, []))
+        group.targets.append(target)
+    return list(groups.values())
+
+
+def _index_urls(project_input: ProjectInput, source: _Source) -> list[str]:
+    """Lists the addresses of the indexes that uv's settings or the requirements name."""
+    urls = uv_settings.index_urls(Path(project_input.path).parent if project_input.path else Path.cwd())
+    if isinstance(source, UnresolvedRequirements):
+        urls += source.requirements.index_urls
+    return urls
+
+
+def _reports_for(group: _JudgedGroup, environment: Environment, fix: PackageFix | None) -> list[PackageReport]:
+    """Returns a report on each package for each machine of a group."""
+    forecast, planner, fixed = group
+    reports = []
+    for position, judgement in enumerate(planner.now.judgements):
+        for assessment in map(judgement.of, _names_in(forecast, environment, planner)):
+            report = _with_note_if_unread(report_of(assessment, judgement.target), forecast)
+            if any(reason.code != "needs-preload" for reason in report.reasons):
+                report = with_its_fix(report, assessment, position, planner, fixed, fix)
+            reports.append(report)
+        reports += [_uninstallable_report(each, judgement.target) for each in forecast.uninstallable]
+    return reports
 
 
 def check_with(
@@ -134,20 +174,18 @@ def check_with(
         )
     requirements = requirements_in(projects_among(added))
     packages = Resolver(requirements, environment, display).beside(now, targets[0])
-    reader = WheelReader(
-        environment.site, download, display, [*requirements.index_urls, *uv_settings.index_urls(Path.cwd())]
-    )
+    index_urls = [*requirements.index_urls, *uv_settings.index_urls(Path.cwd())]
+    reader = WheelReader(environment.site, download, display, index_urls)
     forecast = forecast_of(packages, now, targets[0].host, reader)
     before, planner = Outcome(now, targets, Proposal()), Planner(forecast.inventory, targets)
     harmed = planner.now.harmed_since(before)
     reports = []
     for judgement in planner.now.judgements:
         for assessment in map(judgement.of, _names_in(forecast, environment, planner)):
-            report = _as_far_as_it_was_read(report_of(assessment, judgement.target), forecast)
-            reports.append(
-                replace(report, _is_a_problem=report._is_a_problem or assessment.package.project.name in harmed)
-            )
-        reports += [_uninstallable(each, judgement.target) for each in forecast.uninstallable]
+            report = _with_note_if_unread(report_of(assessment, judgement.target), forecast)
+            is_harmed = assessment.package.project.name in harmed
+            reports.append(replace(report, _is_a_problem=report._is_a_problem or is_harmed))
+        reports += [_uninstallable_report(each, judgement.target) for each in forecast.uninstallable]
     if names:
         named = [
             each for name in names for each in distributions_named(name, forecast.inventory, environment.executable)
@@ -166,7 +204,8 @@ def _about_other_pythons(
     """Warns where the lock has another release of a well-known GPU package for another Python."""
 
     def releases_for(version: str) -> set[str]:
-        target = targets_for(with_version(environment, version), dict(list(machines.items())[:1]))[0]
+        first_machine = dict(list(machines.items())[:1])
+        target = targets_for(with_version(environment, version), first_machine)[0]
         known = [each for each in lock.packages_for(target) if project_of(each.name).name in INSTALLABLE and each.wheel]
         return {f"{each.name} {each.version}" for each in known}
 
@@ -182,7 +221,10 @@ def _about_other_pythons(
 
 
 def _best_change(inventory: Inventory, targets: list[Target]) -> tuple[Planner, Outcome]:
-    """A plain pin is the simpler change to a project, so a maker's own index is used only where that serves more."""
+    """Returns a planner for an inventory, and the outcome of the best fix.
+
+    A plain pin is the simpler change to a project, so a vendor's own index is used only where it does better.
+    """
     planner = Planner(inventory, targets)
     projects = list(planner.now.standings)
     best = planner.fix(projects)
@@ -201,14 +243,15 @@ def _names_in(forecast: Forecast, environment: Environment, planner: Planner) ->
     )
 
 
-def _as_far_as_it_was_read(report: PackageReport, forecast: Forecast) -> PackageReport:
-    is_declared = forecast.inventory.by_name[report.name].is_declared and any(
-        each.name == report.name for each in forecast.unread
-    )
-    return replace(report, reasons=[Reason("not-tested", _ONLY_DECLARED), *report.reasons]) if is_declared else report
+def _with_note_if_unread(report: PackageReport, forecast: Forecast) -> PackageReport:
+    """Returns the report with a first reason added, if its facts are only declared and were not read from a wheel."""
+    is_declared = forecast.inventory.by_name[report.name].is_declared
+    if is_declared and any(each.name == report.name for each in forecast.unread):
+        return replace(report, reasons=[Reason("not-tested", _ONLY_DECLARED), *report.reasons])
+    return report
 
 
-def _uninstallable(package: LockedPackage, target: Target) -> PackageReport:
+def _uninstallable_report(package: LockedPackage, target: Target) -> PackageReport:
     platform = platform_name(target.host.os, target.host.arch)
     there = f"Python {target.python.rpartition('.')[0]} on {platform}"
     if package.missing_extra:

@@ -1,4 +1,4 @@
-"""`check_packages`: takes the answer from a receipt where nothing has changed, and else from a helper."""
+"""Implements `check_packages`: takes the answer from a receipt if nothing has changed, and otherwise from a helper."""
 
 import os
 
@@ -23,10 +23,10 @@ def check_packages(
             raise FlavormanError("bad-setting", f"A package is a name or a path, not {name!r}.")
     hosts = list(host) if isinstance(host, list | tuple) else [host]
 
-    def start_cold(like: "PortableStart") -> object:
+    def start_cold(portable_start: "PortableStart") -> object:
         with defer_forks:
             from flavorman._packages.check_job import ask_for_a_check
-        return ask_for_a_check(names, hosts, python, like)
+        return ask_for_a_check(names, hosts, python, portable_start)
 
     answer = answer_to(("check", names, hosts, python), start_cold)
     return list(map(_report_in, answer["reports"])), [FallbackWarning(*each) for each in answer["warnings"]]

@@ -1,4 +1,4 @@
-"""The public form of a plan: what it changes, and the one command that makes the change."""
+"""Turns a plan into its public form: what it changes, and the one command that makes the change."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,21 +12,21 @@ from flavorman._packages.public import PackageFix
 
 
 def fix_of(outcome: Outcome, inventory: Inventory, environment: Environment, arguments: Sequence[str]) -> PackageFix:
-    """`arguments` are those of the flavorman command that would carry it out."""
+    """Returns the public fix for an outcome. `arguments` are those of the flavorman command that would make it."""
     proposal, change = outcome.proposal, outcome.proposal.change
     manager = managers.manager_of(outcome, inventory, environment)
     may_be_hooked = proposal.preloaded_for_good and not managers.why_not_to_write(
         environment, inventory, change.preload
     )
-    is_ours = not manager and bool(change.names or may_be_hooked)
-    in_the_shell = [name for name in change.preload if name in proposal.supplied or not is_ours]
+    is_flavormans = not manager and bool(change.names or may_be_hooked)
+    in_the_shell = [name for name in change.preload if name in proposal.supplied or not is_flavormans]
     before, after = commands.unsetting(change.unset), commands.preloading(in_the_shell, environment)
     if manager:
         note, steps = manager
         middle, after, in_the_shell = list(map(commands.for_a_shell, steps)), [], []
     else:
         note, steps = "", commands.steps_of(change, commands.program_for(environment, inventory))
-        middle = [commands.flavorman_command(arguments, environment, outcome.targets)] if is_ours else []
+        middle = [commands.flavorman_command(arguments, environment, outcome.targets)] if is_flavormans else []
         if environment.uv_project and (change.install or change.uninstall):
             note = (
                 f"This also changes pyproject.toml and uv.lock in {environment.uv_project}, so that `uv sync` keeps it."
@@ -39,7 +39,7 @@ def fix_of(outcome: Outcome, inventory: Inventory, environment: Environment, arg
         note=note,
         steps=steps,
         download_size=None if manager else download_size(outcome, inventory),
-        _is_flavormans=is_ours,
+        _is_flavormans=is_flavormans,
         _before=tuple(before),
         _after=tuple(after),
         _preloaded_in_the_shell=tuple(in_the_shell),

@@ -1,4 +1,4 @@
-"""`install` and `check --fix`: plans, asks, takes the environment's turn, makes the change, and checks it."""
+"""Implements `install` and `check --fix`: plans, asks, locks the environment, makes the change, and checks it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -30,18 +30,18 @@ from flavorman._packages.scopes import CheckScope
 
 @dataclass
 class Result:
-    """A plan as the user sees it, and what has come of it."""
+    """A plan as the user sees it, and the result of carrying it out."""
 
     environment: Environment
     plan: InstallPlan
     fix: PackageFix
     warnings: list[FallbackWarning]
-    differences: list[str]  # in a uv project's files, as the lines of a diff
-    checked: list[PackageReport] | None = None  # None unless the change has been made
-    kept: tuple[str, int] | None = None  # the folder that holds what was replaced, and its bytes
-    modules: list[str] = field(default_factory=list)  # that have changed
+    differences: list[str]  # the changes to a uv project's files, as the lines of a diff
+    checked: list[PackageReport] | None = None  # the reports after the change; None unless it has been made
+    kept: tuple[str, int] | None = None  # the folder that holds what was replaced, and its size in bytes
+    modules: list[str] = field(default_factory=list)  # the top-level modules that have changed
     also_replaced: list[str] = field(default_factory=list)  # dependencies, each with its old and its new version
-    gives_up: str | None = None  # the folder that holds what the last install replaced, which this one will delete
+    gives_up: str | None = None  # the last install's backup folder, which this install will delete
 
     def as_json(self) -> dict[str, Any]:
         document = {
@@ -54,10 +54,12 @@ class Result:
 
 
 class User(Protocol):
+    """The person or program that an install reports to, and asks for consent."""
+
     display: Display
 
     def show(self, result: Result) -> None:
-        """Is called with the first plan, and with any that takes its place."""
+        """Shows a plan. It is called with the first plan, and with any plan that replaces it."""
 
     def agrees(self) -> bool: ...
 
@@ -77,14 +79,16 @@ def require_no_unfinished_install(environment: Environment) -> None:
 
 
 class Installation:
+    """One install or fix, from its plan to its final check."""
+
     def __init__(self, intent: Intent, environment: Environment, machines: Machines, user: User) -> None:
         self._intent, self._environment, self._machines, self._user = intent, environment, machines, user
         self._skipped: list[FallbackWarning] = []
 
     def plan(self) -> Result:
-        """Shows what would be done. It makes no request, and writes nothing."""
+        """Makes a plan and shows it. It uses no network, and writes nothing."""
         environment = self._environment
-        self._as_planned_for = _fingerprint_of(environment)
+        self._fingerprint_when_planned = _fingerprint_of(environment)
         self._planner = Planner(read_environment(environment), targets_for(environment, self._machines))
         out_of_reach = [name for name, index in indexes().items() if settings.offline() and "://" in index.location]
         for name in out_of_reach:
@@ -110,7 +114,7 @@ class Installation:
             if self._is_to_be_done():
                 with turns.turn_at(self._site, self._user.tell) as lock:
                     self._clear_up_after_others()
-                    if self._as_planned_for != _fingerprint_of(self._environment):
+                    if self._fingerprint_when_planned != _fingerprint_of(self._environment):
                         self._user.tell("The environment has changed meanwhile, so here is a new plan.")
                         self.plan()
                         if not self._is_to_be_done():
@@ -129,11 +133,16 @@ class Installation:
         if fix._is_flavormans:
             self._site = destination.site_for(environment, inventory, [*change.names, *change.preload])
             differences = uv_project.differences(edits_for(environment, plan.outcome))
-        journal, replaces = undo.last_journal(environment), any(name in inventory.by_name for name in change.names)
+        journal = undo.last_journal(environment)
+        replaces = any(name in inventory.by_name for name in change.names)
         gives_up = journal.folder if journal and journal.is_finished and replaces and journal.size else None
         return Result(environment, plan, fix, warnings, differences, gives_up=gives_up)
 
     def _is_to_be_done(self) -> bool:
+        """Returns whether there is a change for flavorman to make, and the user agrees to it.
+
+        Raises an error if the change is someone else's to make, or could not work.
+        """
         plan, environment, inventory = self._result.plan, self._environment, self._planner.inventory
         if manager := managers.manager_of(plan.outcome, inventory, environment):
             raise FlavormanError("managed-environment", f"{manager.why} Nothing was changed; the fix says what to run.")
@@ -143,7 +152,7 @@ class Installation:
                 destination.require_nothing_to_hide([project_of(each.name).name], environment, each.site, [])
             return False
         self._require_this_platform()
-        # It is better to learn of these before the download. The swap looks for the rest.
+        # It is better to find hiding copies before the download. The swap checks the other modules.
         coming = [project_of(name).name for name in plan.outcome.proposal.change.names]
         going = [site for site in environment.own_sites if site != self._site]
         destination.require_nothing_to_hide(coming, environment, self._site, going)
@@ -183,7 +192,7 @@ class Installation:
         self._user.warn(warning)
 
     def _checked_again(self, plan: InstallPlan) -> list[PackageReport]:
-        """Fails unless the files that are now in place do all that the plan has promised."""
+        """Returns the reports on the installed files. Raises an error if they do less than the plan promised."""
         environment = self._result.environment = self._environment.with_site(self._site)
         inventory = read_environment(environment)
         targets = targets_for(environment, self._machines)
@@ -193,7 +202,11 @@ class Installation:
         return check_scope(CheckScope(environment, inventory, among=names, is_installed=True), self._machines).reports
 
     def _clear_up_after_others(self) -> None:
-        """Call it during the turn, when any journal that is not finished belongs to an install that has died."""
+        """Discards the journal of an install that died before it changed anything.
+
+        One that died later is an error. Call this while holding the lock, when any unfinished journal belongs to a dead
+        install.
+        """
         journal = undo.last_journal(self._environment)
         if not journal or journal.is_finished or journal.site != self._site:
             return
@@ -210,5 +223,6 @@ class Installation:
 
 
 def _fingerprint_of(environment: Environment) -> tuple[list[str], list[float]]:
+    """Returns a value that changes when any installer changes the environment."""
     journal = undo.last_journal(environment)
     return sorted(map(str, installed_in(environment))), [journal.time] if journal and journal.is_finished else []

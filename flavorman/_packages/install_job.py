@@ -1,4 +1,7 @@
-"""`flavorman.install`: the caller's side, and the helper's job. It is light, as the caller imports it."""
+"""Runs `flavorman.install`: the caller's side, and the helper's job.
+
+The caller imports this module in its own process, so it must import little.
+"""
 
 import importlib
 import sys
@@ -32,12 +35,12 @@ class InstallResult(SimpleNamespace):
 
 class _Answer(NamedTuple):
     document: dict[str, Any]
-    modules: list[str]  # that have changed in the caller's own environment
+    modules: list[str]  # the modules that have changed in the caller's own environment
     has_a_new_hook: bool
 
 
 class _Program:
-    """A caller that has agreed beforehand, and that gets its warnings at the end."""
+    """The `User` for a calling program, which has agreed beforehand and gets its warnings at the end."""
 
     def __init__(self, display: Display) -> None:
         self.display = display
@@ -57,6 +60,8 @@ class _Program:
 
 
 class InstallJob(NamedTuple):
+    """The helper's job of planning an install and, unless it is a dry run, making it."""
+
     requirements: tuple[str, ...]
     hosts: list[Any]
     python: Any
@@ -97,8 +102,8 @@ def install(
         raise FlavormanError("bad-setting", "This program has no environment of its own to install in. Give `python`.")
     hosts = list(host) if isinstance(host, list | tuple) else [host]
     with defer_forks:
-        its_python = sys.executable if python is None else python
-        job = InstallJob(requirements, hosts, its_python, python is None, require_gpu, dry_run, this_process())
+        executable = sys.executable if python is None else python
+        job = InstallJob(requirements, hosts, executable, python is None, require_gpu, dry_run, this_process())
     answer = ask_helper(job, progress=progress, seconds_to_clear_up=_SECONDS_TO_ROLL_BACK).answer
     importlib.invalidate_caches()
     warnings = [FallbackWarning(each["code"], each["message"]) for each in answer.document["warnings"]]
@@ -117,6 +122,7 @@ def _about_restarting(answer: _Answer) -> list[FallbackWarning]:
 
 
 def _with_attributes(value: Any) -> Any:
+    """Turns the dictionaries in a JSON value into objects with attributes, at every depth."""
     if isinstance(value, dict):
         return SimpleNamespace(**{key: _with_attributes(inner) for key, inner in value.items()})
     return list(map(_with_attributes, value)) if isinstance(value, list) else value

@@ -1,4 +1,4 @@
-"""`preload`: opens the libraries that an installed package lacks, from a receipt where one holds."""
+"""Implements `preload`: opens the libraries that an installed package lacks, from a receipt if one is valid."""
 
 from flavorman._ground import defer_forks, open_library, opening_lock, set_variables
 from flavorman._ground.starts.ladder import answer_to
@@ -8,16 +8,16 @@ if TYPE_CHECKING:
     from flavorman._ground.starts.portable_start import PortableStart
     from flavorman._packages.apply.preload_steps import PreloadSteps
 
-_done: "dict[str, list[str]]" = {}  # by package
+_done: "dict[str, list[str]]" = {}  # by package, the paths that have been opened
 
 
 def preload(package: str, download: bool) -> "tuple[list[str], PreloadSteps | None]":
-    """Returns the paths, and what was done if this call did it."""
+    """Opens a package's libraries. Returns their paths, and the steps unless an earlier call has taken them."""
 
-    def start_cold(like: "PortableStart") -> object:
+    def start_cold(portable_start: "PortableStart") -> object:
         with defer_forks:
             from flavorman._packages.apply.preload_job import plan_preloading
-        return plan_preloading(package, download, like)
+        return plan_preloading(package, download, portable_start)
 
     if package in _done:
         return list(_done[package]), None

@@ -1,4 +1,4 @@
-"""The public form of a package's verdict. Attributes are the keys of `flavorman check --json`."""
+"""Turns a package's assessment into its public report, whose attributes are the keys of `flavorman check --json`."""
 
 from typing import Any
 
@@ -32,6 +32,7 @@ def report_of(assessment: Assessment, target: Target) -> PackageReport:
 
 
 def accelerator_of(assessment: Assessment) -> str | None:
+    """Returns the API that a package would run on, or "cpu", or None if that is not known."""
     if assessment.devices:
         return assessment.devices[0].api
     if assessment.verdict == "unknown" and not assessment.has(Effect.UNTESTED):

@@ -1,4 +1,4 @@
-"""`check --run`: holds a verdict against a real operation on each GPU."""
+"""Implements `check --run`: tests a verdict with a real operation on each GPU."""
 
 import os
 from dataclasses import replace
@@ -15,8 +15,8 @@ from flavorman._packages.judge.assessment import Assessment
 from flavorman._packages.model.target import Target
 from flavorman._packages.public import PackageReport
 
-_TIME_FOR_A_GPU = 10  # times a trial's, since the driver may have code to compile
-# These would otherwise take most of the GPU's memory, or report home.
+_TIME_FOR_A_GPU = 10  # a multiple of a trial's timeout, since the driver may have code to compile
+# Without these variables, packages would take most of the GPU's memory, or send telemetry.
 _VARIABLES = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
@@ -27,15 +27,15 @@ _VARIABLES = {
 def with_tests(
     report: PackageReport, assessment: Assessment, target: Target, environment: Environment | None
 ) -> PackageReport:
-    """`environment` is None for a package that no Python can import, as one in a wheel."""
+    """Returns the report with the result of an operation on each GPU, and a worse verdict if one fails unexpectedly.
+
+    `environment` is None for a package that no Python can import, such as one in a wheel.
+    """
     package = assessment.package
+    devices = target.host.gpus or assessment.devices
     if package.project.name not in operations_child.OPERATIONS or not environment or not _is_called_cuda(assessment):
-        return replace(
-            report, tests={f"gpu {device.index}": "not run" for device in (target.host.gpus or assessment.devices)}
-        )
-    failures = {
-        device: failure_on(device.index, assessment, environment) for device in (target.host.gpus or assessment.devices)
-    }
+        return replace(report, tests={f"gpu {device.index}": "not run" for device in devices})
+    failures = {device: failure_on(device.index, assessment, environment) for device in devices}
     tests = {f"gpu {device.index}": "failed" if failure else "passed" for device, failure in failures.items()}
     unforeseen = [device for device in assessment.devices if failures[device]]
     if not unforeseen:
@@ -55,12 +55,16 @@ def with_tests(
 
 
 def _is_called_cuda(assessment: Assessment) -> bool:
-    """The operations ask for a `cuda` device, which builds for ROCm answer to as well."""
+    """Returns whether the package accepts the device name `cuda`, which the operations use. Builds for ROCm do too."""
     return bool(assessment.code and assessment.code.accelerator in ("cuda", "rocm"))
 
 
 def failure_on(gpu: int | None, assessment: Assessment, environment: Environment) -> str | None:
-    """It runs with its installed libraries preloaded, where its verdict says that it needs that."""
+    """Runs the package's operation on a GPU, or on the CPU for None.
+
+    Returns why it failed, or None if it passed. Installed libraries that the package would not find by itself are put
+    on the loader path.
+    """
     package, variables = assessment.package, _VARIABLES | os.environ
     links = assessment.linking.links.values() if assessment.linking else []
     if hidden := [link.installed for link in links if link.installed and not link.path]:
@@ -68,9 +72,8 @@ def failure_on(gpu: int | None, assessment: Assessment, environment: Environment
     arguments = [package.project.name, *([] if gpu is None else [str(gpu)])]
     python, seconds = environment.executable, _TIME_FOR_A_GPU * settings.trial_timeout(0)
     try:
-        failure: str | None = answer_of(operations_child, python, seconds, arguments, small_model(), variables)[
-            "failure"
-        ]
+        answer = answer_of(operations_child, python, seconds, arguments, small_model(), variables)
     except NoAnswer as why:
         return f"its Python {why}."
+    failure: str | None = answer["failure"]
     return failure

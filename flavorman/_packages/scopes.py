@@ -21,82 +21,93 @@ from flavorman._packages.plan.proposal import Arrival, Proposal, after
 
 
 class CheckScope(NamedTuple):
+    """An environment, and which of its distributions to report on."""
+
     environment: Environment
     inventory: Inventory
-    named: Sequence[str] = ()  # distributions that get a verdict whatever they are
-    among: Sequence[str] = ()  # those that get one if they bear on the GPUs
-    is_installed: bool = False  # they are installed there, and are not only seen beside it
+    named: Sequence[str] = ()  # distributions that always get a verdict
+    among: Sequence[str] = ()  # distributions that get a verdict if they have to do with GPUs
+    is_installed: bool = False  # they are really installed there, and not only judged as if they were
     files: Mapping[str, str] = MappingProxyType({})  # by distribution, the name of its wheel
 
 
-def scopes_of(given: Sequence[object], environment: Environment) -> list[CheckScope]:
-    if not given:
-        return [_whole(environment)]
-    listed, names, wheels, scopes = list_environment(environment), list[str](), list[str](), list[CheckScope]()
-    for each in given:
+def scopes_of(arguments: Sequence[object], environment: Environment) -> list[CheckScope]:
+    """Returns the scopes for the arguments of `check`. No arguments mean the whole environment."""
+    if not arguments:
+        return [_environment_scope(environment)]
+    listed = list_environment(environment)
+    names: list[str] = []
+    wheels: list[str] = []
+    scopes: list[CheckScope] = []
+    for each in arguments:
         if installed := _installed_names(each, listed, environment):
             names += installed
         elif (path := _existing_path(each)).endswith(".whl") and not os.path.isdir(path):
             wheels.append(path)
         else:
-            scopes += _at(path, listed, environment)
+            scopes += _scopes_at(path, listed, environment)
     if names:
         scopes.insert(0, CheckScope(environment, with_facts_read(listed, names), names, is_installed=True))
-    return scopes + list(_of_wheels(wheels, environment, are_named=True))
+    return scopes + list(_wheel_scopes(wheels, environment, are_named=True))
 
 
-def _whole(environment: Environment) -> CheckScope:
+def _environment_scope(environment: Environment) -> CheckScope:
     inventory = read_environment(environment)
     return CheckScope(environment, inventory, among=list(inventory.by_name), is_installed=True)
 
 
-def _installed_names(given: object, listed: Inventory, environment: Environment) -> list[str]:
-    """Returns nothing for a path, unless that is an installed package's own folder."""
-    if not isinstance(given, str | os.PathLike):
-        raise FlavormanError("bad-setting", f"A package is a name or a path, not {given!r}.")
-    text = os.fsdecode(given)
-    if isinstance(given, str) and os.path.basename(text) == text and not text.endswith((".whl", ".")):
+def _installed_names(argument: object, listed: Inventory, environment: Environment) -> list[str]:
+    """Names the installed distributions that an argument refers to.
+
+    A path refers to none, unless it is an installed package's own folder.
+    """
+    if not isinstance(argument, str | os.PathLike):
+        raise FlavormanError("bad-setting", f"A package is a name or a path, not {argument!r}.")
+    text = os.fsdecode(argument)
+    if isinstance(argument, str) and os.path.basename(text) == text and not text.endswith((".whl", ".")):
         try:
             return [each.name for each in distributions_named(text, listed, environment.executable)]
         except FlavormanError:
             if not (text and "\0" not in text and os.path.exists(text)):
                 raise
-    path = _existing_path(given)
+    path = _existing_path(argument)
     if os.path.dirname(path) not in environment.import_folders or not os.path.isdir(path):
         return []
-    return [
-        owner.name for binary in binaries_under(*os.path.split(path)) for owner, _ in listed.owners_of(binary.path)
-    ][:1]
+    binaries = binaries_under(*os.path.split(path))
+    owners = [owner.name for binary in binaries for owner, _ in listed.owners_of(binary.path)]
+    return owners[:1]
 
 
-def _existing_path(given: object) -> str:
-    assert isinstance(given, str | os.PathLike)
-    text = os.fsdecode(given)
+def _existing_path(argument: object) -> str:
+    assert isinstance(argument, str | os.PathLike)
+    text = os.fsdecode(argument)
     path = os.path.abspath(os.path.expanduser(text)) if "\0" not in text else ""
     if not os.path.exists(path):
         raise FlavormanError("unknown-package", f"{text} does not exist.")
     return path
 
 
-def _at(path: str, listed: Inventory, environment: Environment) -> list[CheckScope]:
+def _scopes_at(path: str, listed: Inventory, environment: Environment) -> list[CheckScope]:
+    """Returns the scopes for a path: a library, an import folder, environments, wheels or a package's folder."""
     if not os.path.isdir(path):
-        read_library(path)  # so that a file of another kind is an error
-        return [_loose(path, [Binary(path, os.path.basename(path))], environment)]
-    if found := distributions_in(path):  # it is an import folder
+        read_library(path)  # This raises an error for a file that is not a library.
+        return [_loose_scope(path, [Binary(path, os.path.basename(path))], environment)]
+    if found := distributions_in(path):  # The path is an import folder.
         is_ours = path in environment.import_folders
         elsewhere = replace(environment, prefix=path, import_folders=[path, *environment.import_folders])
         environment = environment if is_ours else elsewhere
-        return [CheckScope(environment, read_environment(environment), (), [each.name for each in found], is_ours)]
+        names = [each.name for each in found]
+        return [CheckScope(environment, read_environment(environment), among=names, is_installed=is_ours)]
     if environments := places.environments_at(path):
-        return list(map(_whole, environments))
+        return list(map(_environment_scope, environments))
     binaries = list(binaries_under(*os.path.split(path)))
     if wheels := places.wheels_in(path, at_any_depth=not binaries):
-        return list(_of_wheels(wheels, environment, are_named=False))
-    return [_loose(path, binaries, environment)]
+        return list(_wheel_scopes(wheels, environment, are_named=False))
+    return [_loose_scope(path, binaries, environment)]
 
 
-def _loose(path: str, binaries: list[Binary], environment: Environment) -> CheckScope:
-    """Judges a package's folder in another environment, or any libraries, as if they were on the import path."""
+def _loose_scope(path: str, binaries: list[Binary], environment: Environment) -> CheckScope:
+    """Returns a scope for loose libraries, or another environment's package folder, as if on the import path."""
     parent, name = os.path.split(path)
     beside = replace(environment, import_folders=[parent, *environment.import_folders])
     listed = list_environment(beside)
@@ -107,35 +118,43 @@ def _loose(path: str, binaries: list[Binary], environment: Environment) -> Check
     return CheckScope(beside, with_facts_read(listed, [name]), [name])
 
 
-def _of_wheels(paths: list[str], environment: Environment, are_named: bool) -> Iterator[CheckScope]:
-    """Judges each as it would be once installed, beside the others. Of one name, each wheel gets a turn of its own."""
+def _wheel_scopes(paths: list[str], environment: Environment, are_named: bool) -> Iterator[CheckScope]:
+    """Yields scopes in which each wheel is judged as it would be once installed, beside the other wheels.
+
+    Wheels that are releases or variants of one package go into separate scopes.
+    """
     files = {read_wheel(path, environment.site): os.path.basename(path) for path in paths}
     now = read_environment(environment) if files else Inventory({})
     required = {requirement.name for wheel in files for requirement in wheel.requirements}
-    turns: list[dict[str, Distribution]] = []
+    groups: list[dict[str, Distribution]] = []
     for wheel in sorted(files, key=lambda each: each.name not in required):
-        free = [each for each in turns if not any(_are_rivals(wheel, other) for other in each.values())]
-        turn = max(free, key=lambda each: _requirements_met(wheel, each), default={})
-        turns += [] if turn else [turn]
-        turn[wheel.name] = wheel
-    for turn in turns:
-        others = [each for each in turns[0].values() if not any(_are_rivals(each, wheel) for wheel in turn.values())]
-        arriving = [*others, *turn.values()]
+        free = [each for each in groups if not any(_are_alternatives(wheel, other) for other in each.values())]
+        group = max(free, key=lambda each: _requirements_met(wheel, each), default={})
+        if not group:
+            groups.append(group)
+        group[wheel.name] = wheel
+    for group in groups:
+        others = [
+            each for each in groups[0].values() if not any(_are_alternatives(each, wheel) for wheel in group.values())
+        ]
+        arriving = [*others, *group.values()]
         proposal = Proposal().installing("the wheels", map(Arrival, arriving))
         for installed in now:
-            if any(_are_rivals(installed, wheel) and installed.name != wheel.name for wheel in arriving):
+            if any(_are_alternatives(installed, wheel) and installed.name != wheel.name for wheel in arriving):
                 proposal = proposal.removing(installed.name)
         inventory = replace(after(now, proposal), awaiting_dependencies=frozenset(each.name for each in arriving))
-        named, among = (list(turn), []) if are_named else ([], list(turn))
-        yield CheckScope(environment, inventory, named, among, files={name: files[each] for name, each in turn.items()})
+        named, among = (list(group), []) if are_named else ([], list(group))
+        yield CheckScope(
+            environment, inventory, named, among, files={name: files[each] for name, each in group.items()}
+        )
 
 
 def _requirements_met(wheel: Distribution, beside: Mapping[str, Distribution]) -> int:
     return sum(each.name in beside and beside[each.name].is_among(str(each.specifier)) for each in wheel.requirements)
 
 
-def _are_rivals(one: Distribution, other: Distribution) -> bool:
-    """Returns whether they are releases or variants of one package."""
+def _are_alternatives(one: Distribution, other: Distribution) -> bool:
+    """Returns whether two distributions are releases or variants of one package."""
     project = project_of(one.name)
     is_a_variant = matches(one.name, project.distributions) and matches(other.name, project.distributions)
     return one.name == other.name or is_a_variant

@@ -1,4 +1,4 @@
-"""What to tell the user about a package that the planner has no fix for."""
+"""Words the advice for a package that the planner has no fix for."""
 
 from packaging.specifiers import SpecifierSet
 
@@ -14,42 +14,43 @@ from flavorman._packages.plan.planner import Planner
 
 
 def way_to_a_gpu_build(assessment: Assessment, target: Target) -> str:
-    """Names another build, or says how to compile one. Returns nothing if neither would help."""
+    """Returns advice that names another build, or says how to compile one; empty if neither would help."""
     package, causes = assessment.package, [finding.cause for finding in assessment.findings]
     if assessment.devices or not target.cards or ThroughTorch() in causes:
         return ""
     codes = {finding.code for finding in assessment.findings}
     has_a_plugin = assessment.verdict == "unknown" and interest.has_known_variants(package)
-    has_none_for_it = bool(codes & {"cpu-build", "no-gpu", "wrong-vendor"}) or (
-        "no-gpu-code" in codes and not has_a_plugin and not package.plugins
-    )
+    has_no_gpu_code = "no-gpu-code" in codes and not has_a_plugin and not package.plugins
+    lacks_code_for_these_gpus = has_no_gpu_code or bool(codes & {"cpu-build", "no-gpu", "wrong-vendor"})
     is_a_variant_that_may_work = assessment.verdict == "unknown" and package.gpu_api
-    if (
-        has_none_for_it
-        and not is_a_variant_that_may_work
-        and (published := advice.other_build_of(package.project.name, target))
-    ):
-        return published
+    if lacks_code_for_these_gpus and not is_a_variant_that_may_work:
+        published = advice.other_build_of(package.project.name, target)
+        if published:
+            return published
+
     is_an_extension = torch.is_torch_extension(package, target.markers) and not interest.has_known_variants(package)
     recipe = advice.recipe_for(package.distribution, is_an_extension and package.distribution.may_be_rebuilt)
     is_unfit = any(isinstance(cause, UnfitRelease | ForAnotherTorch) for cause in causes)
-    if not recipe or not (
+    building_may_help = (
         "cpu-build" in codes
-        or (has_none_for_it and not is_an_extension)
+        or (lacks_code_for_these_gpus and not is_an_extension)
         or (is_unfit and package.distribution.was_built_here)
-    ):
+    )
+    if not recipe or not building_may_help:
         return ""
-    its_torch = package.inventory.by_name.get(torch.NAME) if is_an_extension else None
-    return advice.how_to_build(recipe, package.distribution, target, its_torch.cuda if its_torch else None)
+    torch_distribution = package.inventory.by_name.get(torch.NAME) if is_an_extension else None
+    cuda = torch_distribution.cuda if torch_distribution else None
+    return advice.how_to_build(recipe, package.distribution, target, cuda)
 
 
 def has_a_release_for(assessment: Assessment, planner: Planner) -> bool:
-    """Returns whether the catalogue has one for these GPUs, whatever else is installed."""
+    """Returns whether the catalogue has a release of the package for these GPUs, whatever else is installed."""
     project = torch.NAME if assessment.package.name in torch.COMPANIONS else assessment.package.project.name
     return any(fit.gpus for fit in planner.candidates.fitting(project, SpecifierSet()))
 
 
 def why_no_fix(assessment: Assessment, planner: Planner, target: Target) -> str:
+    """Returns sentences on why the planner found no fix for a package; empty if there is nothing to add."""
     package, causes = assessment.package, [finding.cause for finding in assessment.findings]
     if package.name in torch.COMPANIONS and any(isinstance(cause, ForAnotherTorch) for cause in causes):
         return f"Install it from where {package.inventory.by_name[torch.NAME]} came from, in the release for that."
@@ -66,8 +67,8 @@ def why_no_fix(assessment: Assessment, planner: Planner, target: Target) -> str:
         harmful = planner.meet(Goal(package.project.name, Purpose.FIX, may_harm=True), planner.now)
         release = harmful.proposal.release_of(package.project.name) if harmful else None
         if harmful and release and (harmed := harmful.harmed_since(planner.now)):
-            cure = "Uninstall that, or use another environment."
-            return f"{release} would run, but would break {words.join(harmed)}. {cure}"
+            fix = "Uninstall that, or use another environment."
+            return f"{release} would run, but would break {words.join(harmed)}. {fix}"
     elif (
         package.gpu_api != "cuda"
         and package.name != torch.NAME

@@ -1,1 +1,1 @@
-"""Carries a change out, or prints the commands that would."""
+"""Carries out a change to an environment or a process, or words the commands that would."""

@@ -1,4 +1,4 @@
-"""Puts a change into commands, for a launcher or a person who runs them in flavorman's place."""
+"""Turns a change into commands, for a launcher or a person to run instead of flavorman."""
 
 import os
 import re
@@ -21,9 +21,9 @@ class Program(NamedTuple):
     """pip or uv, aimed at one environment."""
 
     start: Command
-    target: Sequence[str] = ()  # after the subcommand
+    target: Sequence[str] = ()  # the options that name the environment, which go after the subcommand
     is_uv: bool = False
-    set_up: Sequence[Command] = ()
+    set_up: Sequence[Command] = ()  # commands that must run first
 
     def install(self, requirements: Iterable[str], *options: str) -> Command:
         return [*self.start, "install", *self.target, *options, *requirements]
@@ -47,6 +47,8 @@ def program_for(environment: Environment, inventory: Inventory) -> Program:
 
 
 def steps_of(change: Change, program: Program) -> list[Command]:
+    """Returns the installer commands that make a change, in order."""
+
     def sources(requirements: Sequence[str]) -> list[str]:
         return [word for page in indexes.pages_for(requirements) for word in ("--find-links", page)]
 
@@ -55,11 +57,11 @@ def steps_of(change: Change, program: Program) -> list[Command]:
         steps.append(program.uninstall(change.uninstall))
     # AMD's and Intel's builds need projects that only their own index has, so they take everything from there.
     by_source = {each: indexes.source_of(each) for each in change.install}
-    of_makers = {each: source for each, source in by_source.items() if source and source.has_dependencies_of_its_own}
-    for root in dict.fromkeys(source.root for source in of_makers.values()):
+    from_vendors = {each: source for each, source in by_source.items() if source and source.has_dependencies_of_its_own}
+    for root in dict.fromkeys(source.root for source in from_vendors.values()):
         option = "--default-index" if program.is_uv else "--index-url"
-        steps.append(program.install(of_makers, option, root if "://" in root else Path(root).as_uri()))
-    if others := [each for each in change.install if each not in of_makers]:
+        steps.append(program.install(from_vendors, option, root if "://" in root else Path(root).as_uri()))
+    if others := [each for each in change.install if each not in from_vendors]:
         steps.append(program.install(others, *sources(others)))
     if change.evict:
         steps.append(program.uninstall(change.evict))
@@ -71,23 +73,14 @@ def steps_of(change: Change, program: Program) -> list[Command]:
 
 
 def flavorman_command(arguments: Iterable[str], environment: Environment, targets: Iterable[Target] = ()) -> str:
-    """Returns one that asks nothing, and that means the same in any shell and any folder."""
-    hosts = [word for target in targets if target.name for word in ("--host", _from_anywhere(target))]
-    return for_a_shell(
-        [
-            own_python(),
-            "-m",
-            "flavorman",
-            *arguments,
-            "--yes",
-            "--python",
-            environment.executable or environment.short_version,
-            *hosts,
-        ]
-    )
+    """Returns a flavorman command line that asks no questions, and means the same in any shell and any folder."""
+    hosts = [word for target in targets if target.name for word in ("--host", _host_argument(target))]
+    python = environment.executable or environment.short_version
+    return for_a_shell([own_python(), "-m", "flavorman", *arguments, "--yes", "--python", python, *hosts])
 
 
 def unsetting(variables: Iterable[str]) -> list[str]:
+    """Returns the shell lines that unset these variables."""
     return [f'set "{variable}="' if os.name == "nt" else f"unset {variable}" for variable in variables]
 
 
@@ -95,17 +88,24 @@ def preloading(packages: Iterable[str], environment: Environment) -> list[str]:
     """Returns the line that puts these packages' libraries on this shell's loader path, if there are any."""
     named = [word for name in packages for word in ("--package", name)]
     command = [own_python(), "-m", "flavorman", "env", *named]
-    command += [] if environment.executable == own_python() else ["--python", environment.executable]
+    if environment.executable != own_python():
+        command += ["--python", environment.executable]
     line = for_a_shell(command)
-    return [f"{line} | Invoke-Expression" if os.name == "nt" else f'eval "$({line} || echo false)"'] if named else []
+    if not named:
+        return []
+    return [f"{line} | Invoke-Expression" if os.name == "nt" else f'eval "$({line} || echo false)"']
 
 
 def for_a_shell(command: Command) -> str:
+    """Returns a command as one quoted line. A mirror's address with credentials is replaced by its variable."""
     return " ".join(map(_quoted, command))
 
 
-def _from_anywhere(target: Target) -> str:
-    """A profile that came through a pipe cannot be read again, so its short form must do."""
+def _host_argument(target: Target) -> str:
+    """Returns a value for --host that names the target from any folder.
+
+    A profile that came through a pipe cannot be read again, so its short form is used.
+    """
     path = os.path.expanduser(target.name or "")
     if os.path.exists(path) and documents.names_a_descriptor(path):
         return str(target.host)
@@ -115,7 +115,7 @@ def _from_anywhere(target: Target) -> str:
 def _quoted(word: str) -> str:
     for index in indexes.indexes().values():
         if word.startswith(index.location) and words.redacted(index.location) != index.location:
-            rest = word.removeprefix(index.location)  # its credentials stay unseen
+            rest = word.removeprefix(index.location)  # Naming the variable keeps the credentials hidden.
             return f'"%{index.variable}%{rest}"' if os.name == "nt" else f'"${{{index.variable}%/}}{rest}"'
     if os.name == "nt":
         return word if re.fullmatch(r"[\w:/\\.+-]+", word) else f'"{word}"'

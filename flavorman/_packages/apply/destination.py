@@ -1,4 +1,4 @@
-"""Where an install goes, whether Python would find it there, and whether there is room."""
+"""Decides where an install goes, and checks that Python would find it there and that there is room."""
 
 import os
 import re
@@ -20,7 +20,10 @@ _UNPACKED_PER_DOWNLOADED = 2  # a wheel of libraries unpacks to about twice its 
 
 
 def site_for(environment: Environment, inventory: Inventory, names: Iterable[str]) -> str:
-    """It is the user's own folder if these distributions are there already, or if pip is set to install there."""
+    """Returns the folder to install these distributions in.
+
+    That is the user's own site folder if one of them is there already, or if pip is set to install there.
+    """
     user_site = environment.user_site
     if not user_site or environment.is_virtual:
         return environment.site
@@ -33,9 +36,13 @@ def is_writable(site: str) -> bool:
 
 
 def require_nothing_to_hide(modules: Iterable[str], environment: Environment, site: str, going: Iterable[str]) -> None:
-    """Fails if Python would import another copy of one of these modules. `going` are paths that will have left."""
+    """Raises an error if Python would import another copy of one of these modules than the one in `site`.
+
+    `going` are the paths that the change removes.
+    """
     is_user_site = site == environment.user_site
-    last = [site, *([environment.site] if is_user_site else [])]  # which Python lists only once it exists
+    # Python lists the user's folder only once it exists, and then just before the environment's.
+    last = [site, environment.site] if is_user_site else [site]
     earlier = list(takewhile(lambda folder: folder not in last, environment.import_folders))
     gone = tuple(going)
     for name in modules:
@@ -50,7 +57,10 @@ def require_nothing_to_hide(modules: Iterable[str], environment: Environment, si
 
 
 def warnings_about_room(site: str, download_size: int | None) -> list[FallbackWarning]:
-    """The size is an estimate, so it refuses nothing. A disk that does fill up stops the install with no change."""
+    """Warns if the disk seems too full for the install.
+
+    This is not an error, since the size is an estimate. A disk that does fill up stops the install with no change.
+    """
     needed, free = _UNPACKED_PER_DOWNLOADED * (download_size or 0), _free_at(site)
     message = (
         f"This needs about {words.size(needed)} of disk space at {site}, where {words.size(free)} is free. What is "
@@ -60,7 +70,7 @@ def warnings_about_room(site: str, download_size: int | None) -> list[FallbackWa
 
 
 def folder_for_downloads(beside: str, download_size: int | None) -> str:
-    """Returns the usual temporary folder, unless that is too small for the wheels, as /tmp often is."""
+    """Returns the usual temporary folder, or `beside` if the usual one is too small, as /tmp often is."""
     usual = tempfile.gettempdir()
     is_too_small = _free_at(usual) < _UNPACKED_PER_DOWNLOADED * (download_size or 0)
     return beside if is_too_small and _free_at(beside) > _free_at(usual) else usual

@@ -15,6 +15,8 @@ _SMALLEST_SHOWN = 5e6
 
 
 class Downloads:
+    """Tracks the downloads in one installer's output."""
+
     def __init__(self, display: Display) -> None:
         self._display = display
         self._unfinished: dict[str, int] = {}  # the size of each file
@@ -22,18 +24,23 @@ class Downloads:
         self._bar: Bar | None = None
 
     def follow(self, line: str) -> bool:
-        """Returns whether the line only counts bytes."""
+        """Updates the display from one line of output. Returns whether the line is only a progress count."""
         if advanced := _ADVANCED.fullmatch(line):
-            self._advance(self._latest, int(advanced[1]), int(advanced[2]))
+            received, total = advanced.groups()
+            self._advance(self._latest, int(received), int(total))
         elif started := _STARTED.fullmatch(line):
-            self._start(unquote(started[1]), int(float(started[2]) * _UNITS.get(started[3], 1)))
+            file, amount, unit = started.groups()
+            self._start(unquote(file), int(float(amount) * _UNITS.get(unit, 1)))
         elif ended := _ENDED.fullmatch(line):
             size = self._unfinished.get(ended[1], 0)
             self._advance(ended[1], size, size)
         return bool(advanced)
 
     def complete(self) -> None:
-        """Call it when the installer has succeeded, since it does not report the end of every file."""
+        """Marks every download as finished.
+
+        Call it when the installer has succeeded, since an installer does not report the end of every file.
+        """
         for file, size in list(self._unfinished.items()):
             self._advance(file, size, size)
 

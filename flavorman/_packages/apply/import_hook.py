@@ -12,7 +12,10 @@ from importlib.machinery import ModuleSpec
 
 
 def find_spec(name: str) -> "ModuleSpec | None":
-    """Finds a package as Python would. Nothing is opened yet, as programs also look just to see what is installed."""
+    """Finds a package as Python would, and arranges for its libraries to be opened when it is really imported.
+
+    Nothing is opened yet, since programs also call this just to see what is installed.
+    """
     finders = [each for each in sys.meta_path if type(each).__name__ != "FlavormanPreload"]
     specs = (finder.find_spec(name, None) for finder in finders if hasattr(finder, "find_spec"))
     spec = next(filter(None, specs), None)
@@ -37,7 +40,7 @@ def _open_or_warn(module: str) -> None:
 
 
 def open_libraries(module: str, folder: str) -> "list[str]":
-    """Returns the reason for each that could not be opened."""
+    """Opens the libraries that are listed for a module. Returns the reason for each one that could not be opened."""
     try:
         with open(os.path.join(folder, "flavorman-preload.json"), encoding="utf-8") as file:
             packages = json.load(file)["packages"]
@@ -61,13 +64,13 @@ def _is_installed(distribution: str) -> bool:
 
 
 def _open(path: str) -> None:
-    """Leaves alone a library of which the process already has a copy, such as torch's."""
+    """Opens a library, unless the process already has a copy of it, such as torch's."""
     import ctypes
 
     folder, name = os.path.split(path)
     if sys.platform == "win32":
         if not ctypes.WinDLL("kernel32").GetModuleHandleW(name):
-            if folder not in os.environ.get("PATH", "").split(os.pathsep):  # cuDNN looks there for its parts
+            if folder not in os.environ.get("PATH", "").split(os.pathsep):  # cuDNN looks on PATH for its parts.
                 os.environ["PATH"] = os.pathsep.join([folder, os.environ.get("PATH", "")])
             ctypes.CDLL(path)
         return
@@ -77,6 +80,6 @@ def _open(path: str) -> None:
         ctypes.CDLL(path)
 
 
-if __name__ == "__main__":  # a trial, which is given the folder and the modules
+if __name__ == "__main__":  # A trial run, whose arguments are the folder and the modules.
     failures = [each for name in sys.argv[2:] for each in open_libraries(name, sys.argv[1])]
     print("\nflavorman:" + json.dumps({"failures": failures}))

@@ -1,4 +1,4 @@
-"""Runs pip or uv, shows how far it has come, and says why it failed."""
+"""Runs pip or uv, shows its progress, and says why it failed."""
 
 import os
 import queue
@@ -19,20 +19,22 @@ _SECONDS_BETWEEN_BEATS = 0.2
 _DISK_FULL = re.compile(r"No space left|quota exceeded|not enough space", re.IGNORECASE)
 _UNREACHABLE = re.compile(r"connection broken by|Failed to (fetch|download)|error sending|HTTP error|ConnectionPool")
 _UNRESOLVED = re.compile(r"No matching distribution|ResolutionImpossible|No solution found")
-_TELLING = re.compile(r"ERROR: (?!Could not find a version|ResolutionImpossible|Exception:)|The user requested")
+_INFORMATIVE = re.compile(r"ERROR: (?!Could not find a version|ResolutionImpossible|Exception:)|The user requested")
 
 
 class InstallerFailed(Exception):
+    """pip or uv has ended with an error. `text` is all its output on one line."""
+
     def __init__(self, lines: list[str]) -> None:
         super().__init__(lines)
         self._lines, self.text = lines, " ".join(" ".join(lines).split())
 
     def __str__(self) -> str:
-        """Returns a sentence that quotes the lines which tell most."""
-        telling = [line for line in self._lines if _UNREACHABLE.search(line) or _DISK_FULL.search(line)][-1:]
-        telling += filter(_TELLING.match, self._lines)
+        """Returns a sentence that quotes the most informative lines."""
+        informative = [line for line in self._lines if _UNREACHABLE.search(line) or _DISK_FULL.search(line)][-1:]
+        informative += filter(_INFORMATIVE.match, self._lines)
         last = [line for line in self._lines if not line.startswith(("Using ", "Resolved "))][-8:]
-        return f"The installer says: {words.shortened(' '.join(dict.fromkeys(telling or last)), 600).rstrip('.')}."
+        return f"The installer says: {words.shortened(' '.join(dict.fromkeys(informative or last)), 600).rstrip('.')}."
 
     @property
     def is_disk_full(self) -> bool:
@@ -44,11 +46,11 @@ class InstallerFailed(Exception):
 
     @property
     def is_unresolved(self) -> bool:
-        """Tells whether the index has answered, and has nothing that meets the requirements."""
+        """Whether the index has answered, and has nothing that meets the requirements."""
         return bool(_UNRESOLVED.search(self.text)) and not self.is_about_the_network
 
     def versions_on_offer(self, name: str) -> list[str] | None:
-        """Returns those that the index has of a distribution; None if the installer has not said."""
+        """Returns the versions of a distribution that the index has, or None if the installer has not said."""
         if f"{name} was not found in the" in self.text:
             return []
         listed = re.search(rf"the requirement {re.escape(name)}[\[=]\S* \(from versions: ([^)]*)\)", self.text)
@@ -58,9 +60,9 @@ class InstallerFailed(Exception):
 def run_installer(
     command: Command, variables: Mapping[str, str], display: Display, lock: int | None = None
 ) -> list[str]:
-    """Returns what it has printed, or raises InstallerFailed.
+    """Runs an installer, and returns the lines that it printed. Raises InstallerFailed.
 
-    The child holds the lock too, so nobody gets a turn while it may still be writing.
+    The child inherits `lock`, so no other install can start while the child may still be writing.
     """
     try:
         child = subprocess.Popen(
@@ -93,7 +95,10 @@ def run_installer(
 
 
 def _lines_of(stream: IO[str]) -> Iterator[str]:
-    """A build may print nothing for an hour, and whoever waits for this process must not take that for a hang."""
+    """Yields the installer's lines without colours, and sends heartbeats while it waits.
+
+    A build may print nothing for an hour, and whoever waits for this process must not take that for a hang.
+    """
     lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
 
     def read() -> None:
@@ -112,4 +117,4 @@ def _lines_of(stream: IO[str]) -> Iterator[str]:
         if line is None:
             return
         without_colour = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", line).strip()
-        yield re.sub(r"^[^ -~]+ ", "", without_colour)  # uv draws a tree in front of its lines
+        yield re.sub(r"^[^ -~]+ ", "", without_colour)  # uv draws a tree in front of its lines.

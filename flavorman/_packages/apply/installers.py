@@ -1,4 +1,4 @@
-"""Chooses pip or uv for an environment, and words its commands."""
+"""Chooses pip or uv for an environment, and builds its commands."""
 
 import os
 import shutil
@@ -19,37 +19,39 @@ from flavorman._packages.model.inventory import Inventory
 
 Command = list[str]
 
-_REPORTS_PROGRESS = ">=24.1"  # the releases of pip that can tell a program how far a download has come
+_REPORTS_PROGRESS = ">=24.1"  # the releases of pip that can report a download's progress to a program
 
 
 class Installer(Protocol):
+    """The commands and settings in which pip and uv differ."""
+
     def unpack_command(self, prefix: str, stand_ins: str) -> Command:
         """Returns the start of a command that installs under a prefix, beside the distributions in `stand_ins`."""
 
     def variables(self) -> dict[str, str]:
-        """Returns those that make its output plain, whatever the user's settings are."""
+        """Returns the environment variables that make the output plain, whatever the user's settings are."""
 
     def without_other_sources(self, page: str) -> tuple[Command, dict[str, str]]:
         """Returns the options and variables that put a page in place of the user's own find-links."""
 
-    def impatience(self) -> Command:
-        """Returns the options that make it give up soon on an index that this machine may not be able to reach."""
+    def fail_fast_options(self) -> Command:
+        """Returns the options that make the installer give up soon on an index that may be out of reach."""
 
 
 @dataclass(frozen=True)
 class Pip:
     python: str
-    folder: str  # from which pip is imported; it may be a wheel
+    folder: str  # the folder or wheel from which pip is imported
     reports_progress: bool
 
     def command(self, stand_ins: str) -> Command:
         return [*command_for_script(pip_child, self.python), self.folder, stand_ins]
 
     def unpack_command(self, prefix: str, stand_ins: str) -> Command:
-        # These overrule the settings that would send the files elsewhere.
-        where = [f"--prefix={prefix}", f"--root={Path(prefix).anchor}", "--target=", "--no-user"]
+        # These options override any settings that would send the files elsewhere.
+        destination = [f"--prefix={prefix}", f"--root={Path(prefix).anchor}", "--target=", "--no-user"]
         progress = f"--progress-bar={'raw' if self.reports_progress else 'off'}"
-        return [*self.command(stand_ins), "install", *where, progress, "--no-color", "--no-warn-script-location"]
+        return [*self.command(stand_ins), "install", *destination, progress, "--no-color", "--no-warn-script-location"]
 
     def variables(self) -> dict[str, str]:
         plain = {"PIP_QUIET": "0", "PIP_VERBOSE": "0", "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PYTHONUNBUFFERED": "1"}
@@ -57,9 +59,9 @@ class Pip:
         return plain | {"PYTHONIOENCODING": "utf-8", "PYTHONPYCACHEPREFIX": "", "_PIP_RUNNING_IN_SUBPROCESS": "1"}
 
     def without_other_sources(self, page: str) -> tuple[Command, dict[str, str]]:
-        return [], {"PIP_FIND_LINKS": page if "://" in page else Path(page).as_uri()}  # it splits at spaces
+        return [], {"PIP_FIND_LINKS": page if "://" in page else Path(page).as_uri()}  # pip splits the value at spaces.
 
-    def impatience(self) -> Command:
+    def fail_fast_options(self) -> Command:
         return ["--retries=1", f"--timeout={settings.network_timeout():g}"]
 
 
@@ -67,7 +69,7 @@ class Pip:
 class Uv:
     program: str
     python: str
-    project: str | None  # whose settings count, wherever the command is run
+    project: str | None  # the uv project whose settings apply, wherever the command is run
 
     def unpack_command(self, prefix: str, stand_ins: str) -> Command:
         in_the_project = [f"--directory={self.project}"] if self.project else []
@@ -79,7 +81,7 @@ class Uv:
     def without_other_sources(self, page: str) -> tuple[Command, dict[str, str]]:
         return [f"--config-file={os.devnull}"], {"UV_FIND_LINKS": page}
 
-    def impatience(self) -> Command:
+    def fail_fast_options(self) -> Command:
         return []
 
 
@@ -96,18 +98,21 @@ def installer_for(environment: Environment, inventory: Inventory) -> Installer:
 
 
 def uses_uv(environment: Environment, inventory: Inventory) -> bool:
-    is_uvs = environment.is_made_by_uv or environment.uv_project
-    return bool(find_uv() and (is_uvs or "pip" not in inventory.by_name))
+    belongs_to_uv = environment.is_made_by_uv or environment.uv_project
+    return bool(find_uv() and (belongs_to_uv or "pip" not in inventory.by_name))
 
 
 def pip_for(environment: Environment, inventory: Inventory) -> Pip | None:
-    """Prefers the environment's own, unless that is old and flavorman's can run in its place."""
-    python, its_own = environment.executable, inventory.by_name.get("pip")
-    if its_own and its_own.is_among(_REPORTS_PROGRESS):
-        return Pip(python, its_own.site, reports_progress=True)
+    """Returns the pip to use for an environment, or None if there is none.
+
+    The environment's own pip is preferred, unless it is old and flavorman's can run in its place.
+    """
+    python, installed = environment.executable, inventory.by_name.get("pip")
+    if installed and installed.is_among(_REPORTS_PROGRESS):
+        return Pip(python, installed.site, reports_progress=True)
     if ours := own_pip_for(environment):
         return Pip(python, ours, reports_progress=True)
-    folder = its_own.site if its_own else environment.bundled_pip
+    folder = installed.site if installed else environment.bundled_pip
     return Pip(python, folder, reports_progress=False) if folder else None
 
 
@@ -122,10 +127,10 @@ def own_pip_for(environment: Environment) -> str | None:
 
 
 def find_uv() -> str | None:
-    """uv names itself in a variable for the programs that it starts."""
+    """Returns the path of uv: from PATH, or from the variable that uv sets for the programs that it starts."""
     return next(filter(None, map(shutil.which, ("uv", os.environ.get("UV", "uv")))), None)
 
 
 def from_source(names: Iterable[str]) -> Command:
-    """Returns the options that build these against what is installed. pip and uv spell them alike."""
+    """Returns the options that build these distributions against what is installed. pip and uv share them."""
     return ["--no-cache-dir", "--no-build-isolation", *(word for name in names for word in ("--no-binary", name))]

@@ -1,8 +1,8 @@
-"""The journal of one change to an environment, from which the change can be taken back at any moment.
+"""Keeps the journal of one change to an environment, from which the change can be undone at any moment.
 
-It is a numbered folder in `site-packages/.flavorman`. What is in it tells how far the change has come:
+A journal is a numbered folder in `site-packages/.flavorman`. Its contents tell how far the change has come:
 
-    journal.json   Written before anything is changed, and lists all that will be. Without it, nothing was.
+    journal.json   Written before anything is changed, and lists every change. If it is absent, nothing changed.
     new/N          What the installer's Nth run has unpacked.
     old/N          The Nth file or folder that has been set aside.
     saved/N        The Nth file that is edited in place, as it was.
@@ -10,7 +10,7 @@ It is a numbered folder in `site-packages/.flavorman`. What is in it tells how f
     placed         New files may be in the environment.
     finished       The change is complete, and has passed its check.
 
-A rollback removes these in the opposite order, so it needs no free space, and one that is cut off can be run again.
+A rollback removes these in the opposite order, so it needs no free space, and can be run again if it is interrupted.
 """
 
 import hashlib
@@ -53,6 +53,8 @@ class JournalEntries:
 
 @dataclass(frozen=True)
 class Journal:
+    """The journal in one numbered folder."""
+
     folder: str
 
     @classmethod
@@ -74,7 +76,7 @@ class Journal:
 
     @property
     def time(self) -> float:
-        """When it last changed; 0 if another process has just removed it."""
+        """The time of the journal's last change; 0 if another process has just removed it."""
         try:
             return os.path.getmtime(self.folder)
         except OSError:
@@ -82,6 +84,7 @@ class Journal:
 
     @property
     def has_changes(self) -> bool:
+        """Whether the install has got far enough that it may have changed the environment."""
         return self._part("journal.json").exists()
 
     @property
@@ -115,7 +118,7 @@ class Journal:
         self._part("temporary").write_bytes(os.fsencode(folder))
 
     def write_ahead(self, entries: JournalEntries) -> None:
-        """Call it before any change."""
+        """Saves the entries, and a copy of each file that will be edited. Call it before any change."""
         self._part("saved").mkdir()
         for number, path in enumerate(self.absolute(entries.edited)):
             save_file(str(self._part("saved", number)), Path(path).read_bytes())
@@ -136,9 +139,14 @@ class Journal:
             moves.move(source, destination)
 
     def finish(self) -> None:
-        """Only now are the journals before this one given up, and only if it has replaced a package itself."""
+        """Marks the change as complete.
+
+        Earlier journals are discarded only now, and only if this change has replaced a package.
+        """
         self._part("finished").touch()
-        for earlier in journals_in(self.site) if self.entries().removed else ():
+        if not self.entries().removed:
+            return
+        for earlier in journals_in(self.site):
             if earlier.folder != self.folder:
                 earlier.discard()
 
@@ -168,11 +176,12 @@ class Journal:
         self.discard()
 
     def files_to_restore(self) -> list[str]:
-        """Lists the edited files; none if they have all gone, as when the environment has been moved away."""
+        """Lists the edited files; none if they are all missing, as when the environment has been moved."""
         paths = self.absolute(self.entries().edited)
         return paths if any(map(os.path.exists, paths)) else []
 
     def discard(self) -> None:
+        """Removes the journal and its temporary folder, and restores nothing."""
         if self._part("temporary").exists():
             folder = os.fsdecode(self._part("temporary").read_bytes())
             if os.path.basename(folder).startswith(TEMPORARY_PREFIX):
@@ -192,7 +201,7 @@ class Journal:
 
 
 def journals_in(site: str) -> list[Journal]:
-    """Lists them from the oldest to the newest."""
+    """Lists a site folder's journals, from the oldest to the newest."""
     home = os.path.join(site, FOLDER_NAME)
     try:
         numbers = sorted(filter(str.isdecimal, os.listdir(home)), key=int)
@@ -202,7 +211,7 @@ def journals_in(site: str) -> list[Journal]:
 
 
 def _remove(files: Sequence[str], new_folders: Iterable[str]) -> None:
-    """A folder stays if anything else has been put in it since."""
+    """Removes files, their bytecode and the new folders. A folder stays if anything else has been put in it since."""
     compiled = list(moves.compiled_from(files))
     for path in (*compiled, *files):
         moves.remove_file(path)
@@ -212,7 +221,10 @@ def _remove(files: Sequence[str], new_folders: Iterable[str]) -> None:
 
 
 def digest_of_record(distribution: Distribution) -> str:
-    """Tells two builds of one version apart. What an installer adds about itself does not count."""
+    """Returns a digest that tells two builds of one version apart.
+
+    The metadata folder is left out, since an installer adds files about itself there.
+    """
     own = os.path.join(distribution.metadata_path, "")
     digests = sorted(
         digest

@@ -23,7 +23,10 @@ _LINE = (
 
 
 def write_hook(assessments: Sequence[Assessment], site: str, folder: str) -> set[str]:
-    """Writes in `folder` the files that are to go in `site`, and returns them. Earlier packages stay on the list."""
+    """Writes into `folder` the hook's files that are to go in `site`, and returns their paths.
+
+    The packages that the hook already serves stay on its list.
+    """
     packages = preload_list.read(site)
     for each in assessments:
         libraries = [os.path.relpath(path, site) for path in _libraries_of(each)]
@@ -41,7 +44,10 @@ def write_hook(assessments: Sequence[Assessment], site: str, folder: str) -> set
 
 
 def try_hook(assessments: Iterable[Assessment], environment: Environment, site: str) -> None:
-    """A bad library can kill the process that opens it, so a child opens them before any program of the user's does."""
+    """Opens the hook's libraries in a child process, and raises an error if that fails.
+
+    A bad library can kill the process that opens it, so this is done before any of the user's programs does.
+    """
     for assessment in assessments:
         seconds = settings.trial_timeout(sum(map(os.path.getsize, _libraries_of(assessment))))
         try:
@@ -55,15 +61,16 @@ def try_hook(assessments: Iterable[Assessment], environment: Environment, site: 
 
 
 def modules_of(assessment: Assessment) -> list[str]:
+    """Lists the top-level modules whose import must trigger the hook for a package."""
     package = assessment.package
     tops = [binary.inner.partition("/")[0] for binary in package.distribution.binaries]
     return sorted(filter(str.isidentifier, {package.project.name, *package.distribution.import_names, *tops}))
 
 
 def _libraries_of(assessment: Assessment) -> list[str]:
-    """Lists the environment's copies of the GPU maker's libraries that it uses, each after those that it needs."""
-    package, linking, main = assessment.package, assessment.linking, assessment.primary_library
-    assert linking and main
+    """Lists the environment's copies of the vendor libraries that a package uses, each after those that it needs."""
+    package, linking, primary = assessment.package, assessment.linking, assessment.primary_library
+    assert linking and primary
     seen, ordered = set(), []
 
     def add(soname: str) -> None:
@@ -76,11 +83,14 @@ def _libraries_of(assessment: Assessment) -> list[str]:
                 add(needed)
             ordered.append(copy.path)
 
-    for soname in (*linking.links, *package.opened_later(package.project.may_open, main)):
+    for soname in (*linking.links, *package.opened_later(package.project.may_open, primary)):
         add(soname)
     return ordered
 
 
 def _is_about_a_driver(failure: str) -> bool:
-    """A login node lacks the driver, which the machines that the install is for have."""
+    """Returns whether a failure is only a missing driver.
+
+    That is no fault: a login node lacks the driver, but the machines that the install is for have it.
+    """
     return registry.kind_of(failure.partition(":")[0]) == "driver"

@@ -1,4 +1,4 @@
-"""Knows the environments that flavorman must not change, and what to run there in its place."""
+"""Recognises the environments that flavorman must not change, and says what to run there instead."""
 
 import os
 import shutil
@@ -22,41 +22,46 @@ _OLDEST_CUDA = "11.0"
 
 
 class Manager(NamedTuple):
+    """Why flavorman leaves a change to another tool or person, and the commands for them to run."""
+
     why: str
     steps: list[Command]
 
 
 def manager_of(outcome: Outcome, inventory: Inventory, environment: Environment) -> Manager | None:
-    """Returns None where flavorman may make the change."""
+    """Returns why and how someone else must make a change, or None if flavorman may make it."""
     change = outcome.proposal.change
     if not change.names:
         return None
-    # The installer may find that conda's numpy will do. If it does not, the install stops before any change.
-    if of_conda := [name for name in condas_among(change.names, inventory, environment) if name != "numpy"]:
-        return Manager(f"conda installed {words.join(of_conda)}.", [_for_conda(outcome, of_conda, environment)])
+    # The installer may find that conda's numpy is good enough. If not, the install stops before any change.
+    if from_conda := [name for name in condas_among(change.names, inventory, environment) if name != "numpy"]:
+        return Manager(f"conda installed {words.join(from_conda)}.", [_conda_command(outcome, from_conda, environment)])
     if why := why_not_to_write(environment, inventory, change.names):
         if environment.is_externally_managed or not environment.uv_project:
-            return Manager(f"{why}, so use a virtual environment.", _in_a_new_environment(change, environment))
-        return Manager(f"{why}, so its owner must run this.", _by_its_installer(change, environment, inventory))
+            return Manager(f"{why}, so use a virtual environment.", _new_environment_commands(change, environment))
+        return Manager(f"{why}, so its owner must run this.", _installer_commands(change, environment, inventory))
     if environment.uv_project:
         try:
             if uv_project.edits_for(environment.uv_project, outcome) and not find_uv():
                 raise uv_project.CannotEdit("uv is not on PATH, so its lock cannot be brought up to date.")
         except uv_project.CannotEdit as why_not:
             about = f"This is the environment of the uv project in {environment.uv_project}. {why_not}"
-            steps = _by_its_installer(change, environment, inventory)
+            steps = _installer_commands(change, environment, inventory)
             return Manager(f"{about} The command lasts only until the next `uv sync`.", steps)
     return None
 
 
 def condas_among(names: Iterable[str], inventory: Inventory, environment: Environment) -> list[str]:
-    """Those of a base that a virtual environment lies over do not count, since they are only hidden."""
+    """Returns those of the named distributions that conda installed in this environment.
+
+    The distributions of a base under a virtual environment do not count, since a change only hides them.
+    """
     installed = [inventory.by_name[name] for name in dict.fromkeys(names) if name in inventory.by_name]
     return [each.name for each in installed if each.is_condas and environment.owns(each.site)]
 
 
 def why_not_to_write(environment: Environment, inventory: Inventory, names: Iterable[str]) -> str:
-    """Returns the start of a sentence; nothing if the environment may be written."""
+    """Returns the start of a sentence on why the environment may not be written; empty if it may."""
     if environment.is_externally_managed:
         return "This Python belongs to the system's package manager (PEP 668)"
     if destination.is_writable(environment.site):
@@ -65,32 +70,37 @@ def why_not_to_write(environment: Environment, inventory: Inventory, names: Iter
     return "" if is_writable else "This Python may not be written"
 
 
-def _by_its_installer(change: Change, environment: Environment, inventory: Inventory) -> list[Command]:
+def _installer_commands(change: Change, environment: Environment, inventory: Inventory) -> list[Command]:
     return commands.steps_of(change, commands.program_for(environment, inventory))
 
 
-def _for_conda(outcome: Outcome, names: list[str], environment: Environment) -> Command:
+def _conda_command(outcome: Outcome, names: list[str], environment: Environment) -> Command:
+    """Returns the conda command that makes the equivalent of a change."""
     client = next(filter(shutil.which, ("mamba", "micromamba", "conda")), "conda")
     start = [client, "install", "--yes", "--prefix", environment.prefix, "--channel", "conda-forge"]
     majors = [release.cuda_major for release in outcome.proposal.releases if release.cuda_major]
     specs = [spec for name in names for spec in project_of(name).conda or [name]]
     if majors:
-        # conda-forge builds for other CUDAs than the wheels. Any will do that knows the GPUs, up to the wheel's major.
+        # conda-forge builds for other CUDA versions than the wheels. Any version that supports the GPUs is allowed, up
+        # to the wheel's major.
         gpus = [gpu for target in outcome.targets for gpu in target.host.gpus]
         oldest = newest(_OLDEST_CUDA, *(drivers.first_toolkit_for(targets.parse(gpu.sm).capability) for gpu in gpus))
-        return [*_as_if_there(outcome), *start, *dict.fromkeys(specs), f"cuda-version>={oldest},<{majors[0] + 1}"]
+        return [*_driver_override(outcome), *start, *dict.fromkeys(specs), f"cuda-version>={oldest},<{majors[0] + 1}"]
     plain = dict.fromkeys(spec.partition("=")[0] for spec in specs)
     return [*start, *(["--force-reinstall"] if outcome.proposal.change.reinstall else []), *plain]
 
 
-def _as_if_there(outcome: Outcome) -> Command:
-    """conda refuses a GPU build on a machine with no driver, such as a login node, unless it is told of one."""
+def _driver_override(outcome: Outcome) -> Command:
+    """Returns the prefix of a command that tells conda about the named machines' driver.
+
+    Without it, conda refuses a GPU build on a machine with no driver, such as a login node.
+    """
     cudas = [each.host.driver.cuda for each in outcome.targets if each.name and each.host.driver]
     oldest = min(filter(None, cudas), key=parts, default=None)
     return ["env", f"CONDA_OVERRIDE_CUDA={oldest}"] if oldest and os.name != "nt" else []
 
 
-def _in_a_new_environment(change: Change, environment: Environment) -> list[Command]:
+def _new_environment_commands(change: Change, environment: Environment) -> list[Command]:
     folder = os.path.abspath(_NEW_ENVIRONMENT)
     python = os.path.join(folder, *(("Scripts", "python.exe") if os.name == "nt" else ("bin", "python")))
     make, wanted = [environment.executable, "-m", "venv"], Change(install=tuple(change.requirements))

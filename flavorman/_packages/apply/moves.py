@@ -1,4 +1,4 @@
-"""Moves and removes files in steps that may be cut off at any moment, and taken again."""
+"""Moves and removes files in steps that can be interrupted at any moment, and then run again."""
 
 import errno
 import os
@@ -10,18 +10,18 @@ from functools import cache
 
 from flavorman._ground.base import heartbeat
 
-_PART = ".flavorman-part"  # ends the name of a copy that is not complete yet
+_PART = ".flavorman-part"  # the suffix of a copy that is not complete yet
 
 
 def move(source: str, destination: str) -> None:
-    """Renames a file or a folder. A folder is merged into one that is there, and a file replaces one."""
+    """Renames a file or a folder. A folder is merged into an existing folder, and a file replaces an existing file."""
     heartbeat.beat()
     os.makedirs(os.path.dirname(destination), exist_ok=True)
     if not is_real_folder(source):
         _move_file(source, destination)
         return
     if not os.path.lexists(destination):
-        # A container cannot rename a folder of its image, and Windows none that holds an open file.
+        # A container cannot rename a folder of its image, and Windows cannot rename one that holds an open file.
         with suppress(OSError):
             os.rename(source, destination)
             return
@@ -33,7 +33,7 @@ def move(source: str, destination: str) -> None:
 
 
 def remove_file(path: str) -> None:
-    """Also removes what a move to that path has left, if it was cut off."""
+    """Removes a file, and any partial copy that an interrupted move to that path has left."""
     heartbeat.beat()
     for each in (path, path + _PART):
         if os.path.lexists(each) and not is_real_folder(each):
@@ -41,7 +41,7 @@ def remove_file(path: str) -> None:
 
 
 def remove_folder(folder: str) -> None:
-    """Leaves what cannot be removed, such as a library that a program on Windows has open."""
+    """Removes a folder, but for what cannot be removed, such as a library that a program on Windows has open."""
     for parent, _, names in os.walk(folder):
         for name in names:
             with suppress(OSError):
@@ -50,9 +50,9 @@ def remove_folder(folder: str) -> None:
 
 
 def fewest_paths(files: Collection[str], within: Collection[str]) -> list[str]:
-    """Puts a folder in the place of its files where it holds nothing else, since one rename is far quicker than many.
+    """Returns the fewest paths that cover exactly these files, since one rename is far quicker than many.
 
-    Only the folders below those that `within` names are taken whole.
+    A folder stands for its files if it holds nothing else, and lies below one of the folders in `within`.
     """
 
     @cache

@@ -1,4 +1,4 @@
-"""Gets the best plan that the indexes can meet into the stage, and has the judge pass its bytes."""
+"""Downloads the best plan that the indexes can supply into the staging area, and has the judge check its files."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -18,15 +18,18 @@ from flavorman._packages.plan.confirming import BrokenPromise, confirmed
 from flavorman._packages.plan.intents import InstallPlan, Intent
 from flavorman._packages.plan.planner import Planner
 
-_MOST_MISFITS = 3  # each has cost a download
+_MOST_REJECTED_DOWNLOADS = 3  # the limit on downloads that turn out not to fit, since each is costly
 _MOST_ROUNDS = 50
 
 
 def do_without_an_index(name: str, planner: Planner) -> None:
+    """Marks all the releases on a vendor's index as unavailable."""
     planner.unavailable.update(each for each in releases_of(torch.NAME) if each.index == name)
 
 
 class Obtaining:
+    """Downloads a plan, and plans again whenever a release is unavailable or does not fit."""
+
     def __init__(
         self,
         intent: Intent,
@@ -37,16 +40,16 @@ class Obtaining:
     ) -> None:
         self._intent, self._planner, self._environment = intent, planner, environment
         self._stage, self._warn = stage, warn
-        self._misfits, self._first_cause = 0, ""
-        self._lacking: list[Release] = []  # that the user's index could not give
+        self._rejected_downloads, self._first_cause = 0, ""
+        self._lacking: list[Release] = []  # the releases that the user's index could not supply
 
     def obtain(self, plan: InstallPlan, site: str) -> InstallPlan:
-        """Returns the plan for what is then in the stage. It may be another than the one that was given."""
+        """Fills the staging area, and returns the plan for its contents, which may differ from the given plan."""
         for _ in range(_MOST_ROUNDS):
             try:
-                judged = self._judged(plan, site)
+                judged = self._download_and_judge(plan, site)
             except (InstallerFailed, BrokenPromise) as why:
-                plan = self._next_after(plan, why)
+                plan = self._plan_after_failure(plan, why)
                 continue
             if judged.outcome.proposal.change == plan.outcome.proposal.change:
                 if more := self._lacking[1:]:
@@ -54,23 +57,27 @@ class Obtaining:
                         FallbackWarning("release-skipped", f"The installer could not get {words.join(more)} either.")
                     )
                 return judged
-            plan = judged  # the real files call for further steps
+            plan = judged  # The real files call for further steps.
         raise FlavormanError("unavailable", f"None of {_MOST_ROUNDS} plans could be met.")
 
-    def _judged(self, plan: InstallPlan, site: str) -> InstallPlan:
+    def _download_and_judge(self, plan: InstallPlan, site: str) -> InstallPlan:
+        """Downloads a plan, and returns it as judged on the real files."""
         self._stage.fill(plan.outcome.proposal, plan.outcome.targets[0].markers)
-        if of_conda := condas_among(self._stage.unpacked, self._planner.inventory, self._environment):
-            message = f"This would change {words.join(of_conda)}, which conda installed."
+        if from_conda := condas_among(self._stage.unpacked, self._planner.inventory, self._environment):
+            message = f"This would change {words.join(from_conda)}, which conda installed."
             advice = "Update that with conda, or use a virtual environment."
             raise FlavormanError("managed-environment", f"{message} {advice}")
         outcome = confirmed(self._planner, plan.outcome, plan.projects, self._stage.facts(site))
         return self._intent.told(self._planner, outcome)
 
-    def _next_after(self, plan: InstallPlan, why: InstallerFailed | BrokenPromise) -> InstallPlan:
-        """Only a fault of a package is a reason to do without it. One of the network or the disk would recur."""
+    def _plan_after_failure(self, plan: InstallPlan, why: InstallerFailed | BrokenPromise) -> InstallPlan:
+        """Returns the next plan to try after a failure, or raises an error if there is none.
+
+        Only a package's own fault is a reason to skip it. A fault of the network or the disk would happen again.
+        """
         proposal = plan.outcome.proposal
         if isinstance(why, BrokenPromise | WouldBreakAnother):
-            self._misfits += 1
+            self._rejected_downloads += 1
         elif why.is_disk_full:
             raise FlavormanError("install-failed", f"There is not enough disk space for this install. {why}")
         elif why.is_about_the_network and not isinstance(why, MakersIndexFailed):
@@ -78,11 +85,11 @@ class Obtaining:
 
         named = [each for each in proposal.change.requirements if _is_named(name_in(each), why)]
         if release := _release_at_fault(proposal.releases, named, why):
-            self._pass_over(release, why)
+            self._skip_release(release, why)
         elif named:
             self._planner.unobtainable.update(named)
         self._stage.clear()
-        if (release or named) and self._misfits <= _MOST_MISFITS:
+        if (release or named) and self._rejected_downloads <= _MOST_REJECTED_DOWNLOADS:
             following = self._intent.plan(self._planner)
             change = following.outcome.proposal.change
             if change and self._planner.unobtainable.isdisjoint(change.requirements):
@@ -95,31 +102,33 @@ class Obtaining:
             raise FlavormanError("unavailable", f"No release that would do better can be had. {self._first_cause}")
         raise FlavormanError("install-failed" if is_a_failure else "unavailable", str(why))
 
-    def _pass_over(self, release: Release, why: InstallerFailed | BrokenPromise) -> None:
+    def _skip_release(self, release: Release, why: InstallerFailed | BrokenPromise) -> None:
+        """Marks a release as unavailable, with any others that would fail likewise, and warns the user."""
         self._planner.unavailable.add(release)
         self._first_cause = self._first_cause or f"The first choice was {release}. {why}"
-        # The user's own index can stand in for builds for CUDA and the CPU, but has none for other makers' GPUs.
+        # The user's own index can supply builds for CUDA and the CPU, but has none for other vendors' GPUs.
         is_unreachable = isinstance(why, InstallerFailed) and why.is_about_the_network
         if release.index and (is_unreachable or release.api in (None, "cuda")):
             do_without_an_index(release.index, self._planner)
         elif isinstance(why, InstallerFailed):
             self._planner.unavailable.update(_not_on_offer(release, why))
             self._lacking.append(release)
-            if self._lacking[1:]:  # an index that lags may lack many, which are then told together
+            if self._lacking[1:]:  # An index that lags may lack many releases, which are reported together later.
                 return
-        is_cudas = release.index and release.api in (None, "cuda")
-        rest = "Going on to the best from your own index." if is_cudas else "Going on to the next best."
+        users_index_can_serve = release.index and release.api in (None, "cuda")
+        rest = "Going on to the best from your own index." if users_index_can_serve else "Going on to the next best."
         self._warn(FallbackWarning("release-skipped", f"{release} is passed over. {why} {rest}"))
 
 
 def _release_at_fault(releases: Sequence[Release], named: list[str], why: Exception) -> Release | None:
-    """`named` are the requirements that the failure speaks of."""
+    """Returns the planned release that a failure is due to, if any. `named` are the requirements that it mentions."""
     if isinstance(why, MakersIndexFailed):
         return next((each for each in releases if each.index), None)
     if isinstance(why, InstallerFailed) and not why.is_unresolved:
         return None
     projects = [project_of(name_in(each)).name for each in named]
-    projects += [torch.NAME] if any(name in torch.COMPANIONS for name in projects) else []
+    if any(name in torch.COMPANIONS for name in projects):
+        projects.append(torch.NAME)
     at_fault = [each for each in releases if each.project in projects or not named]
     return at_fault[-1] if at_fault else None
 
@@ -129,11 +138,16 @@ def _is_named(name: str, why: Exception) -> bool:
 
 
 def _not_on_offer(release: Release, failure: InstallerFailed) -> list[Release]:
-    """An index that lags behind the catalogue lacks many releases, and the installer may have said which it has."""
+    """Lists the similar releases that the index lacks too, if the installer has said which versions it has.
+
+    An index that lags behind the catalogue lacks many releases.
+    """
     on_offer = failure.versions_on_offer(release.distribution)
+    if on_offer is None:
+        return []
     return [
         each
-        for each in (releases_of(release.project) if on_offer is not None else ())
+        for each in releases_of(release.project)
         if (each.distribution, each.index) == (release.distribution, release.index)
-        if (not each.index or each.flavor == release.flavor) and each.full_version not in (on_offer or ())
+        if (not each.index or each.flavor == release.flavor) and each.full_version not in on_offer
     ]

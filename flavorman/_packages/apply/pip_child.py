@@ -1,7 +1,7 @@
 """Runs pip in an environment's Python, and shows it other distributions than those that are really installed.
 
 pip finds distributions on sys.path, and uninstalls those that it replaces. So only a folder of stand-ins is left there,
-and modules are found through a finder of their own. Any Python 3 may run this as a script, so it stands alone.
+and modules are found through a separate finder. Any Python 3 may run this as a script, so it must not import flavorman.
 
     python -c THIS FOLDER_THAT_HOLDS_PIP FOLDER_OF_STAND_INS ARGUMENT...
 """
@@ -12,6 +12,8 @@ from importlib.machinery import PathFinder
 
 
 class _RealModules:
+    """An import finder for the folders that were on sys.path before it was replaced."""
+
     def __init__(self, folder_of_pip: str) -> None:
         self._folder_of_pip, self._folders = folder_of_pip, list(sys.path)
 
@@ -21,7 +23,10 @@ class _RealModules:
         return PathFinder.find_spec(name, [self._folder_of_pip] if name == "pip" else self._folders)
 
     def find_distributions(self, context: object = None) -> object:
-        """Keeps plugins working, such as keyring's for a private index. pip itself names the folder that it means."""
+        """Shows the real distributions to a search of sys.path, so that plugins such as keyring's keep working.
+
+        keyring needs them for a private index. pip itself names the folder that it means, and so does not see them.
+        """
         from importlib.metadata import DistributionFinder
 
         if getattr(context, "path", sys.path) is not sys.path:

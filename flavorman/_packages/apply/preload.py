@@ -1,4 +1,4 @@
-"""Finds, and if need be fetches, the CUDA libraries that an installed package needs and would not get."""
+"""Finds, and if necessary fetches, the CUDA libraries that an installed package needs and would not find."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -39,35 +39,40 @@ from flavorman._packages.judge.judge import Judgement
 from flavorman._packages.model.findings import Effect
 from flavorman._packages.model.inventory import Inventory, Markers
 
-_CURED_BY_PRELOADING = ("needs-preload", "missing-library", "library-shadowed", "ptx-jit")
+_FIXED_BY_PRELOADING = ("needs-preload", "missing-library", "library-shadowed", "ptx-jit")
 
 
 class _Supplied(NamedTuple):
+    """The libraries to preload, with the cache leases and the variables that they need."""
+
     paths: dict[str, str]  # by soname
     leases: list[Lease]
     variables: dict[str, str]
 
 
 def preloading_for(name: str, environment: Environment, process: ProcessState, fetcher: Fetcher) -> PreloadSteps:
+    """Returns the steps that give a package its libraries in this process, after trying them in a child."""
     detection = detect_machine(process, with_libraries=False, only=["cuda"])
     starts = [start for each in registry.ACCELERATORS for start in each.libraries.file_name_starts(detection.host.os)]
     loaded = {soname_of(path): path for path in detection.loaded.starting_with(starts)}
     target = replace(targets_for(environment, {None: detection})[0], loaded=loaded)
     listed = list_environment(environment)
     named = [each.name for each in interest.distributions_named(name, listed, environment.executable)]
-    inventory = with_facts_read(_all_that_bears_on(named, listed, target.markers))
+    inventory = with_facts_read(_relevant_inventory(named, listed, target.markers))
     packages = [Package(inventory.by_name[each], inventory) for each in named]
     packages += interest.behind(packages[0], target.markers)
     package = max(packages, key=lambda each: (bool(each.primary_libraries), bool(each.project.ignores_wheels)))
     assessment = Judgement(inventory, target).of(package.name)
 
-    warnings = _why_in_vain(assessment, bool(detection.host.gpus))
-    wanted = _wanted(assessment, loaded)
+    warnings = _cpu_fallback_warnings(assessment, bool(detection.host.gpus))
+    wanted = _lacking_libraries(assessment, loaded)
     supplied = _Supplied({soname: path for soname, path in wanted.items() if path}, [], {})
     required = assessment.linking.links if assessment.linking else {}
-    if any(soname in required and not wanted[soname] for soname in wanted) and assessment.covered and not warnings:
-        supplied = _from_elsewhere(assessment, process, fetcher)
-    for soname, why in (assessment.needs.unsuited() if assessment.needs else {}).items():
+    lacks_a_required_library = any(soname in required and not wanted[soname] for soname in wanted)
+    if lacks_a_required_library and assessment.covered and not warnings:
+        supplied = _supply_from_outside(assessment, process, fetcher)
+    unsuited = assessment.needs.unsuited() if assessment.needs else {}
+    for soname, why in unsuited.items():
         if soname in loaded:
             message = f"{package} gets {loaded[soname]}, which {why}, since this process has already loaded that."
             warnings.append(("library-shadowed", f"{message} Call preload before whatever loads it."))
@@ -91,8 +96,11 @@ def folders_first(paths: Iterable[str], loader_path: str | None) -> str:
     return os.pathsep.join(dict.fromkeys([*folders, *(loader_path.split(os.pathsep) if loader_path else [])]))
 
 
-def _all_that_bears_on(names: list[str], listed: Inventory, markers: Markers) -> Inventory:
-    """Leaves out the other packages, since a receipt must watch every library that is read."""
+def _relevant_inventory(names: list[str], listed: Inventory, markers: Markers) -> Inventory:
+    """Returns the inventory with only the distributions that matter to these packages.
+
+    The others are left out, since a receipt must watch every library that is read.
+    """
     kept = {torch.NAME, *(each.name for each in listed if wheels.is_nvidias(each.name))}
     for package in (Package(listed.by_name[name], listed) for name in names):
         kept.update(each.name for each in (package.distribution, *package.parts, *variants_of(package.project, listed)))
@@ -101,12 +109,12 @@ def _all_that_bears_on(names: list[str], listed: Inventory, markers: Markers) ->
     return replace(listed, by_name={each.name: each for each in listed if each.name in kept})
 
 
-def _why_in_vain(assessment: Assessment, has_gpus: bool) -> list[tuple[WarningCode, str]]:
-    """Says so where no library would bring the package onto a GPU."""
+def _cpu_fallback_warnings(assessment: Assessment, has_gpus: bool) -> list[tuple[WarningCode, str]]:
+    """Returns a warning if no library could put the package on a GPU."""
     findings = [
         finding
         for finding in assessment.findings
-        if finding.code not in _CURED_BY_PRELOADING
+        if finding.code not in _FIXED_BY_PRELOADING
         and (finding.effect in (Effect.NO_GPU, Effect.DAMAGED) or finding.code == "cpu-build")
     ]
     if not findings or not has_gpus:
@@ -115,8 +123,11 @@ def _why_in_vain(assessment: Assessment, has_gpus: bool) -> list[tuple[WarningCo
     return [("cpu-fallback", f"{assessment.package} cannot use the GPU. {why} `flavorman check` gives the fix.")]
 
 
-def _wanted(assessment: Assessment, loaded: dict[str, str]) -> dict[str, str | None]:
-    """By soname, each library that it would not get, or that will not do; with the installed copy, if that will."""
+def _lacking_libraries(assessment: Assessment, loaded: dict[str, str]) -> dict[str, str | None]:
+    """Returns, by soname, each library that the package would not find or would get an unsuitable copy of.
+
+    The value is the path of the installed copy if that is suitable, and otherwise None.
+    """
     if not (assessment.linking and assessment.needs and assessment.primary_library):
         return {}
     linking, needs, wanted = assessment.linking, assessment.needs, {}
@@ -131,8 +142,11 @@ def _wanted(assessment: Assessment, loaded: dict[str, str]) -> dict[str, str | N
     return wanted
 
 
-def _from_elsewhere(assessment: Assessment, process: ProcessState, fetcher: Fetcher) -> _Supplied:
-    """Supplies all its libraries together, from the machine or from runtimes, since toolkits cannot be mixed."""
+def _supply_from_outside(assessment: Assessment, process: ProcessState, fetcher: Fetcher) -> _Supplied:
+    """Supplies all of a package's vendor libraries from the machine or from flavorman's runtimes.
+
+    They are supplied together, since toolkits cannot be mixed.
+    """
     assert assessment.code and assessment.linking and assessment.needs and assessment.primary_library
     package, links = assessment.package, assessment.linking.links
     own = {binary.path for binary in package.binaries}
@@ -155,39 +169,35 @@ def _from_elsewhere(assessment: Assessment, process: ProcessState, fetcher: Fetc
         libraries=[each for each in detection.host.libraries if os.path.realpath(each.path) not in refused],
     )
     host = replace(host, gpus=[gpu for gpu in host.gpus if gpu in assessment.covered])
-    machine = (
-        Detection(host).machine()._replace(loaded_copy=lambda soname: detection.loaded.copy_of(soname, host, runtimes))
-    )
-    # Its code has been judged. Of its toolkit only the major counts, as packages work with older minors.
+    machine = Detection(host).machine()
+    machine = machine._replace(loaded_copy=lambda soname: detection.loaded.copy_of(soname, host, runtimes))
+    # The package's code has already been judged. Only its toolkit's major counts, as packages work with older minors.
     code = assessment.code._replace(
         toolkit=str(major(assessment.code.toolkit or "12")), machine_code=(), portable_code=()
     )
     needs = tuple(Need(soname, assessment.needs.specifier_for(soname)) for soname in sonames)
-    verdict = CompatibilityChecker(machine, runtimes).verdict(
-        Requirements(platform="any", needs=needs, gpu_code=(code,))
-    )
-    if verdict.incompatibilities:
-        why = " ".join(map(str, verdict.incompatibilities))
+    requirements = Requirements(platform="any", needs=needs, gpu_code=(code,))
+    compatibility = CompatibilityChecker(machine, runtimes).verdict(requirements)
+    if compatibility.incompatibilities:
+        why = " ".join(map(str, compatibility.incompatibilities))
         raise FlavormanError("unavailable", f"The libraries that {package} needs cannot be had. {why}")
 
-    entries = fetcher.into_cache(package.project.name, f"libraries for {package.name}", verdict.supply.runtimes)
-    supplied = _Supplied(
-        {name: copy.path for name, copy in verdict.supply.providers.items() if isinstance(copy, HostLibrary)}, [], {}
-    )
-    for runtime in verdict.supply.runtimes:
+    supply = compatibility.supply
+    entries = fetcher.into_cache(package.project.name, f"libraries for {package.name}", supply.runtimes)
+    on_the_machine = {name: copy.path for name, copy in supply.providers.items() if isinstance(copy, HostLibrary)}
+    supplied = _Supplied(on_the_machine, [], {})
+    for runtime in supply.runtimes:
         entry = entries[runtime]
         require_executable(os.path.dirname(entry.folder))
         fetcher.cache.watch(entry)
         supplied.paths.update(zip(runtime.sonames, map(entry.path, runtime.provides), strict=True))
         supplied.leases.append((entry.folder, fetcher.cache.is_own(entry)))
         supplied.variables.update({name: value.replace("{root}", entry.root) for name, value in runtime.env.items()})
-    return supplied._replace(
-        paths={name: path for name, path in supplied.paths.items() if name in verdict.supply.providers}
-    )
+    return supplied._replace(paths={name: path for name, path in supplied.paths.items() if name in supply.providers})
 
 
 def _try_opening(package: Package, order: LoadOrder, detection: Detection) -> None:
-    """A bad library can kill the process that opens it, so a child does first."""
+    """Opens the libraries in a child process first, since a bad library can kill the process that opens it."""
     if not order.preload:
         return
     paths = [*detection.loaded.with_what_they_need(order.from_process).values(), *order.preload]

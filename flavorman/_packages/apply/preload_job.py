@@ -1,4 +1,7 @@
-"""`preload` when no receipt serves: the caller's side, and the helper's job. It is light, as the caller imports it."""
+"""Plans `preload` when no receipt is valid: the caller's side, and the helper's job.
+
+The caller imports this module in its own process, so it must import little.
+"""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class Preload(NamedTuple):
+    """The helper's job of working out what to preload for one package."""
+
     package: str
     process: ProcessState
     download: bool
@@ -37,10 +42,11 @@ class Preload(NamedTuple):
         return JobResult(preloading, preloading["leases"])
 
 
-def plan_preloading(package: str, download: bool, like: PortableStart) -> "PreloadSteps":
+def plan_preloading(package: str, download: bool, portable_start: PortableStart) -> "PreloadSteps":
+    """Has a helper work out the steps, and writes a receipt for them."""
     seen = first_observations()
     with defer_forks:
-        job = Preload(package, this_process(like.view[1]), download)
-    done = ask_helper(job, seen, answers=like.hand_over(seen))
-    receipt_writer.write(like.keys, like.view, done.answer, done.leases, done.observations)
+        job = Preload(package, this_process(portable_start.view[1]), download)
+    done = ask_helper(job, seen, answers=portable_start.hand_over(seen))
+    receipt_writer.write(portable_start.keys, portable_start.view, done.answer, done.leases, done.observations)
     return done.answer

@@ -1,4 +1,4 @@
-"""What `preload` does, as plain data that a receipt stores."""
+"""Defines the steps of `preload`, as plain data that a receipt can store."""
 
 from typing import TypedDict
 
@@ -7,9 +7,9 @@ from flavorman._ground.model.steps import Lease, Variables
 
 
 class PreloadSteps(TypedDict):
-    """All that giving an installed package its libraries takes."""
+    """Everything that must be done to give an installed package its libraries."""
 
-    paths: list[str]  # in an order that loads
+    paths: list[str]  # the libraries to open, each after those that it needs
     variables: Variables
     leases: list[Lease]
     warnings: list[tuple[WarningCode, str]]

@@ -11,9 +11,10 @@ _ENDING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SI
 
 @contextmanager
 def one_interruption() -> Iterator[Callable[[], None]]:
-    """The first signal raises KeyboardInterrupt, and the rest are ignored. Yields a function that ignores them all.
+    """Makes the first signal raise KeyboardInterrupt, and ignores the rest.
 
-    It is for flavorman's own processes only: the command, and the helper.
+    Yields a function that makes it ignore them all. Use it only in flavorman's own processes: the command and the
+    helper.
     """
     may_interrupt = True
 
@@ -26,7 +27,8 @@ def one_interruption() -> Iterator[Callable[[], None]]:
             allow_no_more()
             raise KeyboardInterrupt
 
-    heeded = [number for number in _ENDING if signal.getsignal(number) != signal.SIG_IGN]  # as under nohup
+    # A signal that is already ignored, as under nohup, stays ignored.
+    heeded = [number for number in _ENDING if signal.getsignal(number) != signal.SIG_IGN]
     before = {number: signal.signal(number, interrupt) for number in heeded}
     try:
         with serve.must_clear_up:

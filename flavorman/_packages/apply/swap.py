@@ -1,4 +1,4 @@
-"""Works out which files leave an environment and which come, before any is touched."""
+"""Works out which files leave an environment and which arrive, before any is touched."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -14,18 +14,24 @@ from flavorman._packages.model.distribution import Distribution
 
 @dataclass
 class Swap:
+    """The distributions and the files that a change takes out of an environment, and the files that it puts in."""
+
     leaving: list[Distribution]
     staying: list[Distribution]
-    set_aside: list[str] = field(default_factory=list)  # files, and folders that leave whole
-    arriving: dict[str, str] = field(default_factory=dict)  # likewise: where each is unpacked, and where it goes
-    added: list[str] = field(default_factory=list)  # every file that comes
+    set_aside: list[str] = field(default_factory=list)  # the files and whole folders that leave
+    # The new files and whole folders: from where each is unpacked to where it goes.
+    arriving: dict[str, str] = field(default_factory=dict)
+    added: list[str] = field(default_factory=list)  # every new file
     new_folders: list[str] = field(default_factory=list)
 
 
 def swap_for(environment: Environment, site: str, names: Collection[str], unpacked: Mapping[str, set[str]]) -> Swap:
-    """`names` are the distributions that leave. `unpacked` has the new files, by the folder that stands for `site`."""
+    """Returns the swap for a change, or raises an error if a file is in the way.
+
+    `names` are the distributions that leave. `unpacked` has the new files, by the folder that stands for `site`.
+    """
     installed = installed_in(environment)
-    # What goes in the user's own folder only hides the copy that everyone else has.
+    # An install in the user's own folder only hides the shared copy, and does not remove it.
     leaving = [
         each for each in installed if each.name in names and (each.site == site or site != environment.user_site)
     ]
@@ -60,7 +66,7 @@ def installed_in(environment: Environment) -> list[Distribution]:
 
 
 def unpacked_files(distributions: Iterable[Distribution]) -> dict[str, set[str]]:
-    """Returns their files, by the folder that they were installed in."""
+    """Returns the files of these distributions, by the folder that they were installed in."""
     by_site: dict[str, set[str]] = {}
     for each in distributions:
         files = [path for path in files_of(each) if moves.is_below(path, [_prefix_of(each.site)]) and _is_a_file(path)]
@@ -73,7 +79,7 @@ def _in_site(path: str, folder: str, site: str) -> str:
 
 
 def _prefix_of(site: str) -> str:
-    """No distribution has files outside this folder, whatever its RECORD says."""
+    """Returns the prefix above a site folder. Files outside it are never a distribution's, whatever RECORD says."""
     parent = os.path.dirname(os.path.dirname(site))
     return parent if os.name == "nt" else os.path.dirname(parent)
 

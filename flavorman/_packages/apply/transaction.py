@@ -1,4 +1,4 @@
-"""One change to an environment: it is downloaded and unpacked, then swapped in, and put back if anything goes wrong."""
+"""Makes one change to an environment: downloads and unpacks it, swaps it in, and rolls it back on any failure."""
 
 import os
 import tempfile
@@ -23,7 +23,7 @@ from flavorman._packages.plan.outcome import Outcome
 
 
 class Transaction:
-    """Use it inside `all_or_nothing`, during the environment's turn."""
+    """One change to an environment. Use it inside `all_or_nothing`, while holding the environment's lock."""
 
     def __init__(self, environment: Environment, inventory: Inventory, site: str, display: Display, lock: int) -> None:
         self._environment, self._inventory, self._display, self._lock = environment, inventory, display, lock
@@ -33,7 +33,10 @@ class Transaction:
 
     @contextmanager
     def all_or_nothing(self, download_size: int | None) -> Iterator[None]:
-        """Rolls back at the end, unless `keep` was called. Any failure becomes a FlavormanError that says so."""
+        """Rolls the change back at the end of the block, unless `keep` was called.
+
+        An expected failure or an interruption becomes a FlavormanError that says what was rolled back.
+        """
         with one_interruption() as ignore_signals:
             try:
                 try:
@@ -64,7 +67,7 @@ class Transaction:
         run_installer(command, {"TMPDIR": self._temporary, **variables}, self._display, self._lock)
 
     def swap_in(self, stage: StagingArea, outcome: Outcome) -> list[str]:
-        """Returns the names of the modules that have changed."""
+        """Journals the change and moves the staged files into place. Returns the names of the changed modules."""
         environment, journal, proposal = self._environment, self.journal, outcome.proposal
         unpacked = unpacked_files(stage.unpacked.values())
         hooked = [outcome.judgements[0].of(name) for name in proposal.preloaded_for_good]
@@ -128,7 +131,7 @@ def edits_for(environment: Environment, outcome: Outcome) -> dict[str, str]:
 
 
 def _modules_in(unpacked: Mapping[str, set[str]]) -> set[str]:
-    """Names what can be imported. Stray folders that many wheels have are left out."""
+    """Names the top-level modules among the new files. Stray folders that many wheels have are left out."""
     tops = {os.path.relpath(path, site).split(os.sep)[0] for site, files in unpacked.items() for path in files}
     modules = {top.removesuffix(".py") for top in tops}
     return set(filter(str.isidentifier, modules)) - {"test", "tests", "docs", "examples", "_flavorman_preload"}

@@ -17,7 +17,10 @@ _SECONDS_BETWEEN_TRIES = 0.1
 
 @contextmanager
 def turn_at(site: str, tell: Callable[[str], None]) -> Iterator[int]:
-    """Yields the lock's descriptor. A child that inherits it keeps the turn for as long as it runs."""
+    """Waits for the site folder's install lock, holds it during the block, and yields its descriptor.
+
+    A child that inherits the descriptor keeps the lock for as long as it runs.
+    """
     lock, has_told = Path(site, FOLDER_NAME, "lock"), False
     while True:
         with ExitStack() as held:
@@ -35,30 +38,31 @@ def turn_at(site: str, tell: Callable[[str], None]) -> Iterator[int]:
 
 
 def is_taken(site: str) -> bool:
-    """Writes nothing."""
+    """Returns whether an install holds the site folder's lock. It writes nothing."""
     lock = Path(site, FOLDER_NAME, "lock")
     try:
         with lock.open("rb") as file:
-            has_it = system.try_lock(file.fileno(), False)
+            got_lock = system.try_lock(file.fileno(), False)
     except OSError:
         return False
-    return _has_a_living_owner(lock) if has_it is None else not has_it
+    return _has_a_living_owner(lock) if got_lock is None else not got_lock
 
 
 def _take(lock: Path, held: ExitStack) -> int | None:
+    """Tries once to take the lock. Returns its descriptor, or None if another process has it."""
     try:
         lock.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o666)
         held.callback(_remove_if_empty, lock)
         held.callback(os.close, descriptor)
-        has_it = system.try_lock(descriptor, True)
-        if has_it is False or not os.path.samestat(os.fstat(descriptor), lock.stat()):
+        got_lock = system.try_lock(descriptor, True)
+        if got_lock is False or not os.path.samestat(os.fstat(descriptor), lock.stat()):
             return None
-        if has_it is None and not _become_the_owner(lock, held):
+        if got_lock is None and not _become_the_owner(lock, held):
             return None
-    except FileNotFoundError:  # the process before us has just removed it
+    except FileNotFoundError:  # The previous holder has just removed the file.
         return None
-    if sys.platform != "win32":  # which removes no file that is open
+    if sys.platform != "win32":  # Windows cannot remove a file that is open.
         held.callback(lock.unlink, missing_ok=True)
     return descriptor
 
@@ -71,7 +75,7 @@ def _remove_if_empty(lock: Path) -> None:
 
 
 def _become_the_owner(lock: Path, held: ExitStack) -> bool:
-    """Stands in for a lock on a file system that has none, as on some clusters."""
+    """Tries to create the owner file, which replaces the lock on a file system with no locks, as on some clusters."""
     owner = _owner_file(lock)
     if not _has_a_living_owner(lock):
         owner.unlink(missing_ok=True)
@@ -85,7 +89,10 @@ def _become_the_owner(lock: Path, held: ExitStack) -> bool:
 
 
 def _has_a_living_owner(lock: Path) -> bool:
-    """One on another machine cannot be asked, and is taken to be alive."""
+    """Returns whether the process in the owner file is still running.
+
+    A process on another machine cannot be checked, and is assumed to be running.
+    """
     try:
         process, _, host = _owner_file(lock).read_text().partition(" ")
     except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""Takes back the last change to an environment, and tells of one that was cut off."""
+"""Undoes the last change to an environment, and reports a change that was interrupted."""
 
 import os
 import shutil
@@ -20,7 +20,7 @@ from flavorman._packages.model.inventory import requirements_of
 
 
 class UndoSummary(NamedTuple):
-    """What taking back a change would do."""
+    """What undoing a change would do."""
 
     description: str  # a sentence
     removed: list[str]
@@ -34,7 +34,7 @@ def last_journal(environment: Environment) -> Journal | None:
 
 
 def unfinished_install(environment: Environment) -> FallbackWarning | None:
-    """Returns what anyone who looks at this environment must be told."""
+    """Returns a warning if an install in this environment is running or was interrupted."""
     journal = last_journal(environment) if environment.executable else None
     if not journal or journal.is_finished:
         return None
@@ -46,7 +46,7 @@ def unfinished_install(environment: Environment) -> FallbackWarning | None:
 
 
 def journal_of_a_half_change(environment: Environment) -> Journal | None:
-    """Returns that of an install which was cut off after it had begun to change things."""
+    """Returns the journal of an install that was interrupted after it had begun to change the environment."""
     journal = last_journal(environment)
     is_unfinished = journal and journal.has_changes and not journal.is_finished
     return journal if journal and is_unfinished and not turns.is_taken(journal.site) else None
@@ -60,14 +60,15 @@ def about_being_cut_off(journal: Journal, environment: Environment) -> str:
 
 
 def undo(environment: Environment, agrees: Callable[[UndoSummary], bool], tell: Callable[[str], None]) -> bool:
-    """Returns whether it has been done."""
+    """Undoes the last install if `agrees` accepts the summary. Returns whether it was undone."""
     while journal := last_journal(environment):
         with turns.turn_at(journal.site, tell):
-            if journal != last_journal(environment):  # the install that we waited for has ended
+            # The install that held the lock has ended, so there is another last journal.
+            if journal != last_journal(environment):
                 continue
             changed = [*journal.edited_since(), *_changed_by_hand(journal, environment)]
             edited = {path: _unused_name(f"{path}.before-undo") for path in changed}
-            if not agrees(_undoing(journal, environment, edited)):
+            if not agrees(_summary_of(journal, environment, edited)):
                 return False
             _roll_back(journal, edited)
             return True
@@ -89,7 +90,7 @@ def _roll_back(journal: Journal, edited: dict[str, str]) -> None:
             raise FlavormanError("install-failed", message) from None
 
 
-def _undoing(journal: Journal, environment: Environment, edited: dict[str, str]) -> UndoSummary:
+def _summary_of(journal: Journal, environment: Environment, edited: dict[str, str]) -> UndoSummary:
     if not journal.has_changes:
         return UndoSummary(
             "The last install was cut off before it changed anything. Its downloads are removed.", [], [], []
@@ -122,29 +123,36 @@ def _undoing(journal: Journal, environment: Environment, edited: dict[str, str])
 
 
 def _installed_since(journal: Journal, entries: JournalEntries, environment: Environment) -> list[Distribution]:
-    """Fails if another installer has since changed what the journal would, since the two would be mixed."""
+    """Lists the distributions that have been installed since the journal's change.
+
+    Raises an error if one of them overlaps that change, since a rollback would mix the two.
+    """
     now = installed_in(environment)
-    known = {*entries.untouched, *entries.installed, *(() if journal.is_finished else entries.removed)}
+    known = {*entries.untouched, *entries.installed}
+    if not journal.is_finished:
+        known.update(entries.removed)
     ours = entries.records if journal.is_finished else {}
     other_builds = [each for each in now if str(each) in ours and ours[str(each)] != digest_of_record(each)]
     newcomers = [each for each in now if str(each) not in known or each in other_builds]
     names, added = set(map(_name_in, entries.removed + entries.installed)), set(journal.absolute(entries.added))
-    rivals = [each for each in newcomers if each.name in names or any(map(_has_content, added & files_of(each).keys()))]
-    if rivals:
+    overlapping = [
+        each for each in newcomers if each.name in names or any(map(_has_content, added & files_of(each).keys()))
+    ]
+    if overlapping:
         raise FlavormanError(
             "install-failed",
-            f"The last install cannot be taken back, since {words.join(rivals)} has been installed over it. Uninstall "
+            f"The last install cannot be taken back, since {words.join(overlapping)} has been installed over it. Uninstall "
             f"that first; or, to keep things as they are, delete {journal.folder}. Nothing was changed.",
         )
     return newcomers
 
 
 def _changed_by_hand(journal: Journal, environment: Environment) -> list[str]:
-    """Lists the install's files that hold something else by now, such as a library that the user has built."""
+    """Lists the install's files that have changed since, such as a library that the user has built."""
     if not journal.is_finished:
         return []
     entries = journal.entries()
-    _installed_since(journal, entries, environment)  # which fails sooner, if an installer has done that
+    _installed_since(journal, entries, environment)  # This raises early if an installer made the changes.
     added = set(journal.absolute(entries.added))
     installed = [each for each in installed_in(environment) if str(each) in entries.installed]
     return [path for each in installed for path in changed_among(files_of(each)) if path in added]
@@ -155,7 +163,7 @@ def _name_in(label: str) -> str:
 
 
 def _has_content(path: str) -> bool:
-    """Many wheels share an empty __init__.py, and its bytecode."""
+    """Returns whether a file is neither empty nor bytecode. Many wheels share an empty __init__.py."""
     return not path.endswith(".pyc") and os.path.isfile(path) and os.path.getsize(path) > 0
 
 

@@ -1,4 +1,4 @@
-"""Brings a uv project's lock up to date with its edited files, and holds it against what is being installed."""
+"""Brings a uv project's lock up to date with its edited files, and checks it against what is being installed."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -22,6 +22,7 @@ def lock_again(
     arriving: Iterable[Distribution],
     run: Callable[[Command, dict[str, str]], None],
 ) -> None:
+    """Runs `uv lock`, and raises an error if the next `uv sync` would replace what is being installed."""
     project, uv = environment.uv_project, find_uv()
     assert project and uv
     # With either of these set, uv would leave the lock as it is.
@@ -40,10 +41,10 @@ def lock_again(
 
 
 def credentials_for(change: Change) -> dict[str, str]:
-    """A mirror's password is not written in the project, so uv gets it from the variables that it has for that."""
+    """Returns the variables that give uv a mirror's credentials, which are never written in the project's files."""
     variables: dict[str, str] = {}
     for page in filter(urls.is_web_url, pages_for(change.install)):
         parts, name = urlsplit(urls.well_formed(page)), re.sub(r"\W", "_", uv_project.index_for(page)["name"]).upper()
-        given = {"USERNAME": parts.username, "PASSWORD": parts.password}
-        variables |= {f"UV_INDEX_{name}_{key}": unquote(value) for key, value in given.items() if value}
+        credentials = {"USERNAME": parts.username, "PASSWORD": parts.password}
+        variables |= {f"UV_INDEX_{name}_{key}": unquote(value) for key, value in credentials.items() if value}
     return variables

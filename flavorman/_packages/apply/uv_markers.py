@@ -1,4 +1,4 @@
-"""Words the markers that keep a change in a uv project to the platform and the Pythons that it was planned for.
+"""Builds the markers that limit a change in a uv project to the platform and the Pythons that it was planned for.
 
 uv locks for every platform and every Python that a project allows, and a GPU build exists for only some of them.
 """
@@ -17,24 +17,33 @@ _MINORS = range(6, 30)
 
 
 class PlatformMarker(NamedTuple):
+    """An environment marker for one platform and a range of Pythons."""
+
     clauses: list[tuple[str, str, str]]  # a variable, an operator and a value
 
     def here(self, within: object = None) -> str:
-        """`within` is a marker that must hold too."""
+        """Returns the marker's text. `within` is another marker that must hold too."""
         ours = " and ".join(f"{name} {operator} '{value}'" for name, operator, value in self.clauses)
         return ours if not within or self.is_all_of(within) else _both(within, ours)
 
     def elsewhere(self, within: object = None) -> str:
+        """Returns the text of the opposite marker. `within` is another marker that must hold too."""
         others = " or ".join(f"{name} {_OPPOSITES[operator]} '{value}'" for name, operator, value in self.clauses)
         return _both(within, f"({others})") if within else others
 
     def is_all_of(self, marker: object) -> bool:
-        """Tells whether it is the marker that an earlier change has written, so that nothing is left elsewhere."""
+        """Returns whether `marker` is this same marker, as an earlier change has written it.
+
+        Its requirement then applies to no other platform.
+        """
         return bool(marker) and Marker(str(marker)) == Marker(self.here())
 
 
 def where_it_holds(target: Target, releases: Iterable[Release], requires_python: str) -> PlatformMarker:
-    """Leaves out the limits on Python that the project's own `requires-python` already sets."""
+    """Returns the marker for the target's platform, and for its Python and any later ones that the releases support.
+
+    Limits on Python that the project's own `requires-python` already sets are left out.
+    """
     markers, allowed = target.markers, SpecifierSet(requires_python)
     minors = [minor for minor in _MINORS if f"3.{minor}.99" in allowed or f"3.{minor}" in allowed]
     own = int(markers["python_version"].partition(".")[2])

@@ -1,4 +1,4 @@
-"""Writes a change into a uv project's own files, since `uv sync` and `uv run` take back whatever those do not say.
+"""Writes a change into a uv project's own files, since `uv sync` and `uv run` undo whatever those do not say.
 
 A requirement is replaced where it stands, so extras, groups and a workspace's members keep their meaning.
 """
@@ -28,7 +28,7 @@ _CHOOSES_A_VARIANT = re.compile(r"cpu|ctk|cudnn|(and-)?cuda.*|rocm.*")  # an ext
 
 
 class CannotEdit(Exception):
-    """Its text is a sentence."""
+    """flavorman cannot write the change into the project's files. The text is a sentence."""
 
 
 def edits_for(project: str, *outcomes: Outcome) -> dict[str, str]:
@@ -65,7 +65,7 @@ def differences(edits: Mapping[str, str]) -> list[str]:
 
 
 def read_lock(project: str) -> dict[str, Any]:
-    """A project that has not been locked yet has, as it were, an empty lock."""
+    """Returns the contents of a project's uv.lock. A project that has no lock yet gets one with no packages."""
     if not os.path.exists(path := os.path.join(project, "uv.lock")):
         about = tomli.loads(_text_of(os.path.join(project, "pyproject.toml"))).get("project", {})
         return {"requires-python": about.get("requires-python", "")}
@@ -82,11 +82,15 @@ def index_for(page: str) -> dict[str, Any]:
 
 
 class _Editor:
+    """Edits a project's parsed pyproject.toml files, in place, for one platform's outcome."""
+
     def __init__(self, files: list[Any], lock: Mapping[str, Any], outcome: Outcome) -> None:
-        """The first of the files is the root's."""
+        """Takes the files of the project and its workspace's members, the root's first."""
         self._files, self._root, self._lock, self._outcome = files, files[0], lock, outcome
         self._change, self._markers = outcome.proposal.change, outcome.targets[0].markers
-        self._where = where_it_holds(outcome.targets[0], outcome.proposal.releases, lock.get("requires-python", ""))
+        self._platform_marker = where_it_holds(
+            outcome.targets[0], outcome.proposal.releases, lock.get("requires-python", "")
+        )
         self._coming = set(map(name_in, self._change.install))
         removed = dict.fromkeys([*self._change.uninstall, *self._change.evict])
         self._leaving = [name for name in removed if name not in outcome.inventory.by_name]
@@ -95,29 +99,35 @@ class _Editor:
         self._require_no_choice_by_extras()
         replaced = [(listed, placed) for listed in self._dependency_lists() if (placed := self._replace_in(listed))]
         placed_anywhere = {each for _, placed in replaced for each in placed}
-        # What a dependency brings can be kept out only by an override, and its successor must then be asked for.
-        brought = [name for name in self._leaving if name in self._change.evict or self._is_required(name)]
-        successors = [each for name in brought for each in self._successors_of(name)]
+        # A transitive dependency can be kept out only by an override, and its successor must then be required directly.
+        transitive = [name for name in self._leaving if name in self._change.evict or self._is_required(name)]
+        successors = [each for name in transitive for each in self._successors_of(name)]
         unplaced = [each for each in self._change.install if each not in (*placed_anywhere, *successors)]
-        homes = [listed for listed, _ in replaced] or [
-            each for name in brought for each in self._lists_that_bring(name)
-        ]
-        for listed in homes or ([self._main_list()] if unplaced else []):
+        homes = [listed for listed, _ in replaced]
+        if not homes:
+            homes = [each for name in transitive for each in self._lists_depending_on(name)]
+        if not homes and unplaced:
+            homes = [self._main_list()]
+        for listed in homes:
             self._append(listed, unplaced)
-        for name in brought:
-            for listed in self._lists_that_bring(name) if self._successors_of(name) else ():
-                self._append(listed, self._successors_of(name))
+        for name in transitive:
+            if its_successors := self._successors_of(name):
+                for listed in self._lists_depending_on(name):
+                    self._append(listed, its_successors)
             self._keep_out(name)
         for requirement in self._change.install:
             self._set_the_source_of(requirement)
 
     def _keep_out(self, name: str) -> None:
-        """uv takes every override that applies, so one that is there already is narrowed, and gets no second."""
+        """Adds an override that keeps a distribution off this platform.
+
+        uv applies every override that matches, so an existing one is narrowed and no second one is added.
+        """
         overrides = _table(self._root, "tool", "uv").setdefault("override-dependencies", [])
         entries = {position: _requirement_in(entry) for position, entry in enumerate(overrides)}
         earlier = {position: old for position, old in entries.items() if old and canonicalize_name(old.name) == name}
         if not earlier:
-            overrides.append(f"{name}; {self._where.elsewhere()}")
+            overrides.append(f"{name}; {self._platform_marker.elsewhere()}")
         for position, old in earlier.items():
             if self._applies(old.marker):
                 overrides[position] = self._only_elsewhere(old)
@@ -125,7 +135,7 @@ class _Editor:
     def _only_elsewhere(self, requirement: Requirement) -> str:
         bare = Requirement(str(requirement))
         bare.marker = None
-        return f"{bare}{' ' if bare.url else ''}; {self._where.elsewhere(requirement.marker)}"
+        return f"{bare}{' ' if bare.url else ''}; {self._platform_marker.elsewhere(requirement.marker)}"
 
     def _dependency_lists(self) -> Iterator[Any]:
         for file in self._files:
@@ -134,33 +144,35 @@ class _Editor:
             yield from (*file.get("dependency-groups", {}).values(), uv.get("dev-dependencies", []))
 
     def _require_no_choice_by_extras(self) -> None:
-        """A project that keeps a CPU and a GPU variant in rival extras or groups means them to stay apart."""
+        """Raises CannotEdit if conflicting extras or groups choose among the variants that would change.
+
+        A project that keeps a CPU and a GPU variant in such extras means them to stay apart.
+        """
         for file in self._files:
             lists = {
                 "extra": file.get("project", {}).get("optional-dependencies", {}),
                 "group": file.get("dependency-groups", {}),
             }
-            for rivals in file.get("tool", {}).get("uv", {}).get("conflicts", []):
-                named = [(kind, each[kind]) for each in rivals for kind in lists if kind in each]
-                entries = filter(
-                    None, (_requirement_in(entry) for kind, name in named for entry in lists[kind].get(name, []))
-                )
+            for conflicting in file.get("tool", {}).get("uv", {}).get("conflicts", []):
+                named = [(kind, each[kind]) for each in conflicting for kind in lists if kind in each]
+                texts = (entry for kind, name in named for entry in lists[kind].get(name, []))
+                entries = filter(None, map(_requirement_in, texts))
                 if chosen := {canonicalize_name(each.name) for each in entries} & {*self._coming, *self._leaving}:
                     options = words.join(f"--{kind} {name}" for kind, name in named)
                     raise CannotEdit(
                         f"It chooses {words.join(sorted(chosen))} by {options}, so sync with the one for this GPU."
                     )
 
-    def _lists_that_bring(self, name: str) -> list[Any]:
-        """Lists those with an entry that depends on a distribution; the main one if none is found."""
+    def _lists_depending_on(self, name: str) -> list[Any]:
+        """Returns the dependency lists with an entry that depends on a distribution, or else the main list."""
         inventory = self._outcome.inventory
 
-        def brings_it(entry: Requirement | None) -> bool:
+        def depends_on_it(entry: Requirement | None) -> bool:
             package = inventory.by_name.get(canonicalize_name(entry.name)) if entry else None
             required = inventory.required_by(package, self._markers, entry.extras) if entry and package else []
             return any(each.name == name for each in required)
 
-        lists = [listed for listed in self._dependency_lists() if any(map(brings_it, map(_requirement_in, listed)))]
+        lists = [listed for listed in self._dependency_lists() if any(map(depends_on_it, map(_requirement_in, listed)))]
         return lists or [self._main_list()]
 
     def _main_list(self) -> Any:
@@ -170,7 +182,10 @@ class _Editor:
         return _table(self._root, "dependency-groups").setdefault("dev", [])
 
     def _replace_in(self, listed: Any) -> list[str]:
-        """Returns the requirements that have taken an entry's place. The old entry stays for other platforms."""
+        """Replaces the changed entries of one dependency list, and returns the new requirements that were put in.
+
+        The old entry stays for other platforms.
+        """
         placed = []
         for position in reversed(range(len(listed))):
             old = _requirement_in(listed[position])
@@ -178,30 +193,30 @@ class _Editor:
             if not old or name not in (*self._coming, *self._leaving) or not self._applies(old.marker):
                 continue
             marker = old.marker
-            if self._where.is_all_of(marker):
+            if self._platform_marker.is_all_of(marker):
                 del listed[position]
             else:
                 listed[position] = self._only_elsewhere(old)
             for successor in self._successors_of(name):
                 new = Requirement(successor)
                 new.extras |= {extra for extra in old.extras if not _CHOOSES_A_VARIANT.fullmatch(extra)}
-                listed.insert(position, f"{new}; {self._where.here(marker)}")
+                listed.insert(position, f"{new}; {self._platform_marker.here(marker)}")
                 placed.append(successor)
             listed.multiline(True)
         return placed
 
     def _append(self, listed: Any, requirements: list[str]) -> None:
-        for entry in (f"{requirement}; {self._where.here()}" for requirement in requirements):
+        for entry in (f"{requirement}; {self._platform_marker.here()}" for requirement in requirements):
             if entry not in listed:
                 listed.append(entry)
                 listed.multiline(True)
 
     def _successors_of(self, name: str) -> list[str]:
-        """Lists the requirements for that distribution, or for another variant of its project."""
+        """Lists the change's requirements for this distribution, or for another variant of its project."""
         return [each for each in self._change.install if project_of(name_in(each)).name == project_of(name).name]
 
     def _is_required(self, name: str) -> bool:
-        """Tells whether a package that stays, and is not one of the project's own, depends on it."""
+        """Returns whether a package that stays, and is not a member of the project, depends on this distribution."""
         staying = {(each.name, each.version) for each in self._outcome.inventory}
         for package in self._lock.get("package", []):
             lists = [package.get("dependencies", []), *package.get("optional-dependencies", {}).values()]
@@ -211,18 +226,21 @@ class _Editor:
         return False
 
     def _set_the_source_of(self, requirement: str) -> None:
+        """Points `tool.uv.sources` at the index that a requirement must come from on this platform."""
         import tomlkit
 
         name, pages = name_in(requirement), pages_for([requirement])
-        if not pages and not self._outcome.proposal.brings(name):  # it is only held where it is
+        # The requirement only pins what is already installed.
+        if not pages and not self._outcome.proposal.brings(name):
             return
-        ours = [{"index": self._add_index(index_for(page)), "marker": self._where.here()} for page in pages]
+        ours = [{"index": self._add_index(index_for(page)), "marker": self._platform_marker.here()} for page in pages]
         for file in self._files:
             sources = file.get("tool", {}).get("uv", {}).get("sources", {})
             key = next((key for key in sources if canonicalize_name(key) == name), None)
             if key or (ours and file is self._root):
                 entries = tomlkit.array()
-                for source in (*ours, *(self._kept_elsewhere(name, sources[key].unwrap()) if key else ())):
+                kept = self._kept_elsewhere(name, sources[key].unwrap()) if key else []
+                for source in (*ours, *kept):
                     entries.append(tomlkit.inline_table())
                     entries[-1].update(source)
                 sources = _table(file, "tool", "uv", "sources")
@@ -231,22 +249,27 @@ class _Editor:
                 else:
                     del sources[key]
 
-    def _kept_elsewhere(self, name: str, given: Any) -> list[dict[str, Any]]:
-        sources = given if isinstance(given, list) else [given]
+    def _kept_elsewhere(self, name: str, existing: Any) -> list[dict[str, Any]]:
+        """Returns a distribution's existing sources, narrowed to the other platforms."""
+        sources = existing if isinstance(existing, list) else [existing]
         if choices := [source[key] for source in sources for key in ("extra", "group") if key in source]:
             raise CannotEdit(
                 f"Its tool.uv.sources chooses {name} by the extra or group ({words.join(choices)}), so sync with the "
                 "one for this GPU, or add one."
             )
-        return [
-            source | {"marker": self._where.elsewhere(marker)} if self._applies(marker) else source
-            for source in sources
-            for marker in [source.get("marker")]
-            if not self._where.is_all_of(marker)
-        ]
+        kept = []
+        for source in sources:
+            marker = source.get("marker")
+            if self._platform_marker.is_all_of(marker):
+                continue
+            if self._applies(marker):
+                kept.append(source | {"marker": self._platform_marker.elsewhere(marker)})
+            else:
+                kept.append(source)
+        return kept
 
     def _add_index(self, index: dict[str, Any]) -> str:
-        """Returns its name, which is that of the project's own entry if it has one."""
+        """Adds an index to the project unless one has the same URL. Returns the name of the project's entry."""
         import tomlkit
 
         indexes = _table(self._root, "tool", "uv").setdefault("index", tomlkit.aot())
@@ -273,7 +296,7 @@ def _is_a_member(package: Mapping[str, Any], lock: Mapping[str, Any]) -> bool:
 
 
 def _requirement_in(entry: object) -> Requirement | None:
-    """A group may also include another group."""
+    """Parses an entry of a dependency list. Returns None for an invalid one, or one that includes another group."""
     try:
         return Requirement(entry) if isinstance(entry, str) else None
     except InvalidRequirement:
@@ -281,7 +304,7 @@ def _requirement_in(entry: object) -> Requirement | None:
 
 
 def _table(document: Any, *keys: str) -> Any:
-    """Makes the tables that are missing."""
+    """Returns the table under a path of keys, and creates the tables that are missing."""
     import tomlkit
 
     for position, key in enumerate(keys):

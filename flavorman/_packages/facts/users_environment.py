@@ -17,7 +17,7 @@ _OVERLAID = "extends-environment"  # the key that `uv run --with` writes in the 
 
 
 def environment_for_a_command(python: str | None) -> Environment:
-    """Returns the environment that `--python` names, or else the user's if flavorman runs as a tool, or else its own."""
+    """Returns the environment that `--python` names, or the user's if flavorman runs as a tool, or else its own."""
     if python is not None or not runs_as_a_tool():
         return environment_of(python)
     if found := next(filter(None, _candidates()), None):

@@ -86,7 +86,7 @@ def is_torch_extension(package: Package, markers: Markers) -> bool:
 
 
 def mismatch(package: Package, torch: Package | None, markers: Markers) -> Finding | None:
-    """Returns a finding if torch is missing, or if the package may be built for another torch than the installed one."""
+    """Returns a finding if torch is missing, or if the package may be built for a different torch."""
     linked = linked_to_torch(package)
     is_companion = package.name in COMPANIONS
     bundles_torch = any(is_its_library(each.name) for each in package.binaries)
