@@ -9,7 +9,7 @@ from flavorman._ground.base.stderr import Display
 from flavorman._ground.model.host import words_for
 from flavorman._ground.model.reasons import Reason
 from flavorman._packages.apply import undo
-from flavorman._packages.apply.managers import condas_among
+from flavorman._packages.apply.managers import installed_by_conda
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.installed import read_environment
 from flavorman._packages.facts.targets import Machines, targets_for
@@ -80,7 +80,7 @@ def check_again(
 
 def _with_any_unfinished_install(result: CheckResult) -> CheckResult:
     warning = undo.unfinished_install(result.environment)
-    is_half_changed = bool(warning and undo.journal_of_a_half_change(result.environment))
+    is_half_changed = bool(warning and undo.interrupted_journal(result.environment))
     return result._replace(warnings=(warning,) if warning else (), is_half_changed=is_half_changed)
 
 
@@ -91,7 +91,7 @@ def check_scope(scope: CheckScope, machines: Machines, run: bool = False) -> Che
     names = list(dict.fromkeys(name for judgement in judgements for name in names_to_report(scope, judgement)))
     can_be_run = scope.is_installed and bool(scope.environment.executable)
     # conda's packages get a fix of their own, so that they do not stand in the way of the others'.
-    from_conda = condas_among(names, scope.inventory, scope.environment)
+    from_conda = installed_by_conda(names, scope.inventory, scope.environment)
     main_fix = _plan_fix([name for name in names if name not in from_conda], scope, planner)
     conda_fix = _plan_fix(from_conda, scope, planner)
 
@@ -101,7 +101,7 @@ def check_scope(scope: CheckScope, machines: Machines, run: bool = False) -> Che
             report = replace(report_of(assessment, judgement.target), _file=scope.files.get(assessment.package.name))
             if scope.is_installed:
                 planned = conda_fix if report.name in from_conda else main_fix
-                report = with_its_fix(report, assessment, position, planner, planned.outcome, planned.fix)
+                report = with_fix(report, assessment, position, planner, planned.outcome, planned.fix)
             if run:
                 from flavorman._packages.running import with_tests
 
@@ -114,7 +114,7 @@ def check_scope(scope: CheckScope, machines: Machines, run: bool = False) -> Che
 def _plan_fix(names: list[str], scope: CheckScope, planner: Planner) -> _PlannedFix:
     project_names = {name: planner.now.judgements[0].of(name).package.project.name for name in names}
     outcome = planner.fix(list(dict.fromkeys(project_names.values()))) if scope.is_installed else planner.now
-    fixed = {name: project for name, project in project_names.items() if outcome.has_cured(project, planner.now)}
+    fixed = {name: project for name, project in project_names.items() if outcome.has_fixed(project, planner.now)}
     # The fix may replace one variant with another, so a variant goes by its project's name.
     lasting = (project if matches(name, project_of(project).distributions) else name for name, project in fixed.items())
     intent = FixIntent(list(dict.fromkeys(fixed.values())), list(dict.fromkeys(lasting)))
@@ -137,7 +137,7 @@ def names_to_report(scope: CheckScope, judgement: Judgement) -> list[str]:
         # An NVIDIA wheel is judged through the packages that use it.
         files = {binary.path for binary in package.binaries} if is_a_runtime_wheel(package.distribution) else set()
         users = [each.package for each in worth_showing if each.needs and files.intersection(each.needs.in_use)]
-        shown = users or [package, *interest.behind(package, judgement.target.markers)]
+        shown = users or [package, *interest.gpu_dependencies_of(package, judgement.target.markers)]
         names += [each.name for each in shown]
     return names
 
@@ -160,7 +160,7 @@ def _is_worth_showing(assessment: Assessment, judgement: Judgement) -> bool:
     return bool(has_a_gpu_torch) and torch.is_torch_extension(package, judgement.target.markers)
 
 
-def with_its_fix(
+def with_fix(
     report: PackageReport,
     assessment: Assessment,
     position: int,
@@ -173,10 +173,10 @@ def with_its_fix(
     `position` is the machine's index among the planner's targets, and `fixed` is the outcome of the fix.
     """
     project = assessment.package.project.name
-    after = fixed.standings.get(project)
+    after = fixed.statuses.get(project)
     if not assessment.findings:
         return report
-    if not fixed.has_cured(project, planner.now):
+    if not fixed.has_fixed(project, planner.now):
         return _with_advice_instead_of_a_fix(report, assessment, position, planner)
     gpus = sorted(device.index for machine, device in (after.gpus if after else ()) if machine == position)
     release = fixed.proposal.release_of(project)
@@ -219,8 +219,8 @@ def _could_be_served_alone(assessment: Assessment, planner: Planner, position: i
     if len(planner.targets) == 1:
         return False
     project, for_it_alone = assessment.package.project.name, Planner(planner.inventory, [planner.targets[position]])
-    standing = for_it_alone.fix([project]).standings.get(project)
-    return bool(standing and len(standing.gpus) > len(assessment.devices))
+    status = for_it_alone.fix([project]).statuses.get(project)
+    return bool(status and len(status.gpus) > len(assessment.devices))
 
 
 def _with_advice(report: PackageReport, advice: str) -> PackageReport:

@@ -20,11 +20,11 @@ def check_anything(
     display: Display,
     run: bool = False,
     download: bool = False,
-    names_python: bool = False,
+    python_was_named: bool = False,
 ) -> list[CheckResult]:
     """Returns a result for each environment and each project among the arguments.
 
-    `names_python` says whether the user has chosen the Python, which then overrides a project's pinned version.
+    `python_was_named` says whether the user has chosen the Python, which then overrides a project's pinned version.
     """
     texts = [os.fsdecode(each) for each in arguments if isinstance(each, str | os.PathLike)]
     projects = list(filter(is_a_project, texts))
@@ -37,7 +37,7 @@ def check_anything(
         from flavorman._packages.projects.given import projects_among
 
         for project_input in projects_among(projects):
-            results.append(check_project(project_input, environment, machines, display, download, names_python))
+            results.append(check_project(project_input, environment, machines, display, download, python_was_named))
     return results
 
 

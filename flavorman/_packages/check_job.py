@@ -28,7 +28,7 @@ class CheckJob(NamedTuple):
     names: tuple[Any, ...]
     hosts: list[Any]
     python: str | None
-    is_the_callers: bool
+    is_callers_python: bool
     process: ProcessState
 
     def drivers_to_ask(self) -> None:
@@ -44,15 +44,15 @@ class CheckJob(NamedTuple):
 
         recorded.forbid_portable_receipt()
         environment = environment_of(self.python)
-        if self.is_the_callers:
+        if self.is_callers_python:
             environment = replace(environment, import_folders=self.process.import_folders)
-        watching.watch_environment(environment, self.names, is_the_callers=self.is_the_callers)
+        watching.watch_environment(environment, self.names, is_callers_python=self.is_callers_python)
         results = check_anything(
             self.names,
             environment,
             machines_named(self.hosts, self.process),
             display,
-            names_python=not self.is_the_callers,
+            python_was_named=not self.is_callers_python,
         )
         reports = [report for result in results for report in result.reports]
         warnings = [(each.code, each.message) for result in results for each in result.warnings]

@@ -12,8 +12,8 @@ from flavorman._ground.base.stderr import Display
 from flavorman._ground.fit.platform_rules import platform_name
 from flavorman._ground.model.reasons import Reason
 from flavorman._ground.store.transports import uv_settings
-from flavorman._packages.apply.obtaining import do_without_an_index
-from flavorman._packages.check import CheckResult, in_order, names_to_report, with_its_fix
+from flavorman._packages.apply.obtaining import exclude_index
+from flavorman._packages.check import CheckResult, in_order, names_to_report, with_fix
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.installed import read_environment
 from flavorman._packages.facts.targets import Machines, targets_for
@@ -27,10 +27,10 @@ from flavorman._packages.plan.planner import Planner
 from flavorman._packages.plan.proposal import Proposal
 from flavorman._packages.projects.changes import ProjectChange
 from flavorman._packages.projects.forecast import Forecast, forecast_of
-from flavorman._packages.projects.project_input import (
+from flavorman._packages.projects.given import (
     ProjectInput,
     UnresolvedRequirements,
-    opened,
+    open_input,
     projects_among,
     requirements_in,
 )
@@ -77,11 +77,11 @@ def check_project(
     machines: Machines,
     display: Display,
     download: bool,
-    names_python: bool,
+    python_was_named: bool,
 ) -> CheckResult:
     """Judges the environment that a lock or some requirements would make on each machine."""
-    source = opened(project_input, display)
-    environment, warnings = python_for(project_input, source.requires_python, environment, names_python)
+    source = open_input(project_input, display)
+    environment, warnings = python_for(project_input, source.requires_python, environment, python_was_named)
     if source.left_out:
         example = f"{project_input.label.partition('[')[0]}[{source.left_out[0]}]"
         message = (
@@ -93,7 +93,7 @@ def check_project(
     site = os.path.join(os.path.abspath(os.sep), "not installed", "site-packages")
     elsewhere = replace(environment, prefix=os.path.dirname(site), import_folders=[site], site=site)
     groups = _machine_groups(source, environment, targets_for(elsewhere, machines))
-    if not isinstance(source, UnresolvedRequirements) and not names_python:
+    if not isinstance(source, UnresolvedRequirements) and not python_was_named:
         warnings += _about_other_pythons(source, elsewhere, machines)
 
     reader = WheelReader(site, download, display, _index_urls(project_input, source))
@@ -152,7 +152,7 @@ def _reports_for(group: _JudgedGroup, environment: Environment, fix: PackageFix 
         for assessment in map(judgement.of, _names_in(forecast, environment, planner)):
             report = _with_note_if_unread(report_of(assessment, judgement.target), forecast)
             if any(reason.code != "needs-preload" for reason in report.reasons):
-                report = with_its_fix(report, assessment, position, planner, fixed, fix)
+                report = with_fix(report, assessment, position, planner, fixed, fix)
             reports.append(report)
         reports += [_uninstallable_report(each, judgement.target) for each in forecast.uninstallable]
     return reports
@@ -226,12 +226,12 @@ def _best_change(inventory: Inventory, targets: list[Target]) -> tuple[Planner, 
     A plain pin is the simpler change to a project, so a vendor's own index is used only where it does better.
     """
     planner = Planner(inventory, targets)
-    projects = list(planner.now.standings)
+    projects = list(planner.now.statuses)
     best = planner.fix(projects)
     if not any(release.index for release in best.proposal.releases):
         return planner, best
     for name in indexes():
-        do_without_an_index(name, planner)
+        exclude_index(name, planner)
     plain = planner.fix(projects)
     return planner, best if plain.harmed_since(best) else plain
 
@@ -272,4 +272,6 @@ def _about_harm(project: str, before: Outcome, after: Outcome) -> FallbackWarnin
     if successor and successor.version != package.version:
         advice = f"To keep it, put {package.distribution.pin} in a constraints file."
         return FallbackWarning("gpu-build-removed", f"This would replace {package} with {successor.version}. {advice}")
-    return FallbackWarning("package-mismatch", f"This would leave {package} worse off. {after.what_ails(project)}")
+    return FallbackWarning(
+        "package-mismatch", f"This would leave {package} worse off. {after.describe_problem(project)}"
+    )

@@ -9,7 +9,7 @@ from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._ground.base.stderr import Display
 from flavorman._ground.model.reasons import coded_as_json
 from flavorman._packages.apply import destination, managers, turns, undo, uv_project
-from flavorman._packages.apply.obtaining import Obtaining, do_without_an_index
+from flavorman._packages.apply.obtaining import Obtaining, exclude_index
 from flavorman._packages.apply.swap import installed_in
 from flavorman._packages.apply.transaction import Transaction, edits_for
 from flavorman._packages.check import check_scope
@@ -74,8 +74,8 @@ def intent_to_install(requirements: Sequence[str], gpu_required_by: str | None) 
 
 
 def require_no_unfinished_install(environment: Environment) -> None:
-    if journal := undo.journal_of_a_half_change(environment):
-        raise FlavormanError("install-unfinished", undo.about_being_cut_off(journal, environment))
+    if journal := undo.interrupted_journal(environment):
+        raise FlavormanError("install-unfinished", undo.interruption_message(journal, environment))
 
 
 class Installation:
@@ -92,7 +92,7 @@ class Installation:
         self._planner = Planner(read_environment(environment), targets_for(environment, self._machines))
         out_of_reach = [name for name, index in indexes().items() if settings.offline() and "://" in index.location]
         for name in out_of_reach:
-            do_without_an_index(name, self._planner)
+            exclude_index(name, self._planner)
         try:
             plan = self._intent.plan(self._planner)
         except FlavormanError as error:
@@ -112,7 +112,7 @@ class Installation:
         self.plan()
         try:
             if self._is_to_be_done():
-                with turns.turn_at(self._site, self._user.tell) as lock:
+                with turns.install_lock(self._site, self._user.tell) as lock:
                     self._clear_up_after_others()
                     if self._fingerprint_when_planned != _fingerprint_of(self._environment):
                         self._user.tell("The environment has changed meanwhile, so here is a new plan.")
@@ -149,13 +149,13 @@ class Installation:
         if not self._result.fix._is_flavormans:
             installed = [each for each in inventory if project_of(each.name).name in plan.projects and each.hidden_by]
             for each in installed:
-                destination.require_nothing_to_hide([project_of(each.name).name], environment, each.site, [])
+                destination.require_no_hiding_copy([project_of(each.name).name], environment, each.site, [])
             return False
         self._require_this_platform()
         # It is better to find hiding copies before the download. The swap checks the other modules.
         coming = [project_of(name).name for name in plan.outcome.proposal.change.names]
         going = [site for site in environment.own_sites if site != self._site]
-        destination.require_nothing_to_hide(coming, environment, self._site, going)
+        destination.require_no_hiding_copy(coming, environment, self._site, going)
         return self._user.agrees()
 
     def _change(self, lock: int) -> None:
@@ -211,7 +211,7 @@ class Installation:
         if not journal or journal.is_finished or journal.site != self._site:
             return
         if journal.has_changes:
-            raise FlavormanError("install-unfinished", undo.about_being_cut_off(journal, self._environment))
+            raise FlavormanError("install-unfinished", undo.interruption_message(journal, self._environment))
         self._user.tell("An earlier install was cut off before it changed anything. Its downloads are removed.")
         journal.discard()
 

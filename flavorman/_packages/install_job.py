@@ -65,7 +65,7 @@ class InstallJob(NamedTuple):
     requirements: tuple[str, ...]
     hosts: list[Any]
     python: Any
-    is_the_callers: bool
+    is_callers_python: bool
     require_gpu: bool
     dry_run: bool
     process: ProcessState
@@ -82,7 +82,7 @@ class InstallJob(NamedTuple):
 
         intent = intent_to_install(self.requirements, "require_gpu" if self.require_gpu else None)
         environment = environment_of(self.python)
-        if self.is_the_callers:
+        if self.is_callers_python:
             environment = replace(environment, import_folders=self.process.import_folders)
         installation = Installation(intent, environment, machines_named(self.hosts), _Program(display))
         result = installation.plan() if self.dry_run else installation.carry_out()

@@ -1,4 +1,4 @@
-"""Each fault is made, found, and cured by pasting the command that `check` prints."""
+"""Each fault is made, found, and fixed by pasting the command that `check` prints."""
 
 import sys
 
@@ -119,7 +119,7 @@ def test_an_extension_for_another_torch(site, wheels):
     assert reports["codec"]["fix"] is None
     (site.folder / "codec-1.dist-info/WHEEL").write_text("Tag: cp311-cp311-linux_x86_64\n")
     assert site.check(ADA, status=1)["codec"]["fix"]["steps"][-1][-3:] == ["--no-binary", "codec", "codec==1"]
-    # Its source cannot be had, which does not stand in the way of the other's cure.
+    # Its source is unavailable, which does not prevent the other package's fix.
     assert "Going on without codec==1" in warning(site.fix(ADA, status=1), "release-skipped")
     assert told(site.check(ADA, "attention")["attention"]) == CLEAN
 
@@ -147,7 +147,7 @@ def test_cudnn_is_missing_too_old_or_too_new(site, wheels, installed, code, stat
     assert site.installed()["nvidia-cudnn-cu12"] == "9.10.2"
 
 
-def test_a_cure_spares_the_wheels_that_another_package_uses(site, wheels):
+def test_a_fix_spares_the_wheels_that_another_package_uses(site, wheels):
     other = {"k/k.so": wheels.library("k.so", OLD_GPUS, links=(wheels.library("libcudnn.so.9"),))}
     site.add(
         wheels.nvidia("cudnn", 12, "9.10.2", "libcudnn.so.9"), wheels.wheel("k", "1", other, ["nvidia-cudnn-cu12"])
@@ -227,14 +227,14 @@ def test_two_fixes_do_not_undo_each_other(site, wheels):
     assert first["install"] == ["torch==2.7.1+cu128", "onnxruntime-gpu[cuda,cudnn]==1.26.0"]
 
 
-def test_no_command_is_given_for_what_it_would_not_cure(site, wheels):
+def test_no_command_is_given_for_what_it_would_not_fix(site, wheels):
     site.add(*wheels.torch("2.14.1", "13.0", NEW_GPUS))
     site.add(*(wheels.extension(name, "0.29.1", "13.0", NEW_GPUS) for name in ("torchvision", "attention")))
     assert [each["fix"] for each in site.check("cu114/sm_35", status=1).values()] == [None] * 3
     assert [name for name, each in site.check(PASCAL, status=1).items() if not each["fix"]] == ["attention"]
 
 
-def test_one_command_cures_a_contest_and_a_missing_library(site, wheels):
+def test_one_command_fixes_a_contest_and_a_missing_library(site, wheels):
     wheels.nvidia("cudnn", 12, "9.10.2", "libcudnn.so.9")
     site.add(wheels.onnxruntime("1.26.0", "12.8", OLD_GPUS), wheels.onnxruntime("1.26.0"))
     cure(site, "onnxruntime-gpu", "missing-library")

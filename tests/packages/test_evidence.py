@@ -1,4 +1,7 @@
-"""`gpu` needs every test made and passed, and `cpu` needs knowledge. The packages here have no rule of their own."""
+"""The verdict `gpu` needs every test to be made and passed, and `cpu` needs evidence.
+
+The packages here have no rule of their own.
+"""
 
 import json
 

@@ -35,7 +35,7 @@ def test_each_machine_is_judged_and_one_fix_serves_them_all(site, wheels, machin
     assert [each.host for each in flavorman.check_packages(host=[PASCAL, "t4"], python=site.python)] == [PASCAL, "t4"]
 
 
-def test_no_machine_is_cured_at_anothers_cost(site, wheels, machine):
+def test_no_machine_is_fixed_at_anothers_cost(site, wheels, machine):
     site.add(*wheels.torch("2.14.1", "13.0", NEW_GPUS))
     document = machine.json("check", "--python", site.python, "--host", PASCAL, "--host", "cu130/sm_120", status=1)
     assert document["fix"] is None and "No one release" in document["packages"][0]["reasons"][-1]["message"]
@@ -79,7 +79,7 @@ def test_an_image_is_judged_with_its_own_libraries_and_nothing_in_it_is_run(site
     (image / "etc/ld.so.conf.d").mkdir(parents=True)
     (image / "etc/ld.so.conf.d/cuda.conf").write_text("# CUDA\n/opt/cuda/lib\n")
     (image / "opt/cuda/lib").mkdir(parents=True)
-    (image / "opt/cuda/lib" / runtime.name).symlink_to(runtime)  # which is this machine's
+    (image / "opt/cuda/lib" / runtime.name).symlink_to(runtime)  # a link to this machine's own file
     machine.run("check", image, "--host", ADA, status=1)
     (image / "opt/cuda/lib" / runtime.name).unlink()
     (image / "opt/cuda/lib" / runtime.name).symlink_to("/srv/cuda/runtime")

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="other P
 
 @pytest.fixture
 def makers(wheels, machine, site, tmp_path):
-    """The user's own index has a placeholder of each name that belongs to a maker, in the very same version."""
+    """The user's own index has a placeholder of each name that belongs to a vendor, in the very same version."""
     makers = Makers(wheels, tmp_path)
     wheels.wheel("helper", "1")
     for name, version in {

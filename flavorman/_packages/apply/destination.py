@@ -35,7 +35,7 @@ def is_writable(site: str) -> bool:
     return os.access(_nearest_that_exists(site), os.W_OK)
 
 
-def require_nothing_to_hide(modules: Iterable[str], environment: Environment, site: str, going: Iterable[str]) -> None:
+def require_no_hiding_copy(modules: Iterable[str], environment: Environment, site: str, going: Iterable[str]) -> None:
     """Raises an error if Python would import another copy of one of these modules than the one in `site`.
 
     `going` are the paths that the change removes.

@@ -34,7 +34,7 @@ def manager_of(outcome: Outcome, inventory: Inventory, environment: Environment)
     if not change.names:
         return None
     # The installer may find that conda's numpy is good enough. If not, the install stops before any change.
-    if from_conda := [name for name in condas_among(change.names, inventory, environment) if name != "numpy"]:
+    if from_conda := [name for name in installed_by_conda(change.names, inventory, environment) if name != "numpy"]:
         return Manager(f"conda installed {words.join(from_conda)}.", [_conda_command(outcome, from_conda, environment)])
     if why := why_not_to_write(environment, inventory, change.names):
         if environment.is_externally_managed or not environment.uv_project:
@@ -51,7 +51,7 @@ def manager_of(outcome: Outcome, inventory: Inventory, environment: Environment)
     return None
 
 
-def condas_among(names: Iterable[str], inventory: Inventory, environment: Environment) -> list[str]:
+def installed_by_conda(names: Iterable[str], inventory: Inventory, environment: Environment) -> list[str]:
     """Returns those of the named distributions that conda installed in this environment.
 
     The distributions of a base under a virtual environment do not count, since a change only hides them.

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._packages.apply.installer_run import InstallerFailed
-from flavorman._packages.apply.managers import condas_among
-from flavorman._packages.apply.stage import MakersIndexFailed, StagingArea, WouldBreakAnother
+from flavorman._packages.apply.managers import installed_by_conda
+from flavorman._packages.apply.stage import StagingArea, VendorIndexFailed, WouldBreakAnother
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.release import Release
 from flavorman._packages.facts.releases import releases_of
@@ -22,7 +22,7 @@ _MOST_REJECTED_DOWNLOADS = 3  # the limit on downloads that turn out not to fit,
 _MOST_ROUNDS = 50
 
 
-def do_without_an_index(name: str, planner: Planner) -> None:
+def exclude_index(name: str, planner: Planner) -> None:
     """Marks all the releases on a vendor's index as unavailable."""
     planner.unavailable.update(each for each in releases_of(torch.NAME) if each.index == name)
 
@@ -63,12 +63,12 @@ class Obtaining:
     def _download_and_judge(self, plan: InstallPlan, site: str) -> InstallPlan:
         """Downloads a plan, and returns it as judged on the real files."""
         self._stage.fill(plan.outcome.proposal, plan.outcome.targets[0].markers)
-        if from_conda := condas_among(self._stage.unpacked, self._planner.inventory, self._environment):
+        if from_conda := installed_by_conda(self._stage.unpacked, self._planner.inventory, self._environment):
             message = f"This would change {words.join(from_conda)}, which conda installed."
             advice = "Update that with conda, or use a virtual environment."
             raise FlavormanError("managed-environment", f"{message} {advice}")
         outcome = confirmed(self._planner, plan.outcome, plan.projects, self._stage.facts(site))
-        return self._intent.told(self._planner, outcome)
+        return self._intent.plan_for(self._planner, outcome)
 
     def _plan_after_failure(self, plan: InstallPlan, why: InstallerFailed | BrokenPromise) -> InstallPlan:
         """Returns the next plan to try after a failure, or raises an error if there is none.
@@ -80,7 +80,7 @@ class Obtaining:
             self._rejected_downloads += 1
         elif why.is_disk_full:
             raise FlavormanError("install-failed", f"There is not enough disk space for this install. {why}")
-        elif why.is_about_the_network and not isinstance(why, MakersIndexFailed):
+        elif why.is_about_the_network and not isinstance(why, VendorIndexFailed):
             raise FlavormanError("unavailable", str(why))
 
         named = [each for each in proposal.change.requirements if _is_named(name_in(each), why)]
@@ -109,7 +109,7 @@ class Obtaining:
         # The user's own index can supply builds for CUDA and the CPU, but has none for other vendors' GPUs.
         is_unreachable = isinstance(why, InstallerFailed) and why.is_about_the_network
         if release.index and (is_unreachable or release.api in (None, "cuda")):
-            do_without_an_index(release.index, self._planner)
+            exclude_index(release.index, self._planner)
         elif isinstance(why, InstallerFailed):
             self._planner.unavailable.update(_not_on_offer(release, why))
             self._lacking.append(release)
@@ -122,7 +122,7 @@ class Obtaining:
 
 def _release_at_fault(releases: Sequence[Release], named: list[str], why: Exception) -> Release | None:
     """Returns the planned release that a failure is due to, if any. `named` are the requirements that it mentions."""
-    if isinstance(why, MakersIndexFailed):
+    if isinstance(why, VendorIndexFailed):
         return next((each for each in releases if each.index), None)
     if isinstance(why, InstallerFailed) and not why.is_unresolved:
         return None

@@ -60,7 +60,7 @@ def preloading_for(name: str, environment: Environment, process: ProcessState, f
     named = [each.name for each in interest.distributions_named(name, listed, environment.executable)]
     inventory = with_facts_read(_relevant_inventory(named, listed, target.markers))
     packages = [Package(inventory.by_name[each], inventory) for each in named]
-    packages += interest.behind(packages[0], target.markers)
+    packages += interest.gpu_dependencies_of(packages[0], target.markers)
     package = max(packages, key=lambda each: (bool(each.primary_libraries), bool(each.project.ignores_wheels)))
     assessment = Judgement(inventory, target).of(package.name)
 
@@ -132,8 +132,12 @@ def _lacking_libraries(assessment: Assessment, loaded: dict[str, str]) -> dict[s
         return {}
     linking, needs, wanted = assessment.linking, assessment.needs, {}
     for link in linking.links.values():
-        if registry.is_vendors(link.soname) and link.soname not in loaded and not (link.path and needs.will_do(link)):
-            is_good = linking.binary_at(link.installed) and needs.will_do(link._replace(path=link.installed))
+        if (
+            registry.is_vendors(link.soname)
+            and link.soname not in loaded
+            and not (link.path and needs.is_suitable(link))
+        ):
+            is_good = linking.binary_at(link.installed) and needs.is_suitable(link._replace(path=link.installed))
             wanted[link.soname] = link.installed if is_good else None
     if wanted:
         for soname in assessment.package.opened_later(assessment.package.project.may_open, assessment.primary_library):

@@ -38,7 +38,7 @@ _NEWER_THAN_ANY = "9999"
 _BUILD_TOOL = "setuptools>=70.1"
 
 
-class MakersIndexFailed(InstallerFailed):
+class VendorIndexFailed(InstallerFailed):
     """A download from a GPU vendor's own index has failed."""
 
 
@@ -174,7 +174,7 @@ class StagingArea:
                 try:
                     self._get_from_a_page(f"{requirement.name}{requirement.specifier}", source)
                 except InstallerFailed as failure:
-                    raise MakersIndexFailed(*failure.args) from None
+                    raise VendorIndexFailed(*failure.args) from None
                 have = self.unpacked[requirement.name]
             for each in requirements_of(have, markers, requirement.extras):
                 if matches(each.name, source.index.publishes) and str(each) not in seen:

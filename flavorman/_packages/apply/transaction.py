@@ -77,7 +77,7 @@ class Transaction:
         leaving = {*proposal.change.uninstall, *proposal.change.evict, *stage.unpacked}
         swap = swap_for(environment, self.site, leaving, unpacked)
         modules = sorted(_modules_in(unpacked))
-        destination.require_nothing_to_hide(modules, environment, self.site, swap.set_aside)
+        destination.require_no_hiding_copy(modules, environment, self.site, swap.set_aside)
         edits = edits_for(environment, outcome)
         edited = [*edits, os.path.join(environment.uv_project or "", "uv.lock")] if edits else []
 

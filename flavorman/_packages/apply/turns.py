@@ -16,7 +16,7 @@ _SECONDS_BETWEEN_TRIES = 0.1
 
 
 @contextmanager
-def turn_at(site: str, tell: Callable[[str], None]) -> Iterator[int]:
+def install_lock(site: str, tell: Callable[[str], None]) -> Iterator[int]:
     """Waits for the site folder's install lock, holds it during the block, and yields its descriptor.
 
     A child that inherits the descriptor keeps the lock for as long as it runs.
@@ -37,7 +37,7 @@ def turn_at(site: str, tell: Callable[[str], None]) -> Iterator[int]:
         heartbeat.beat()
 
 
-def is_taken(site: str) -> bool:
+def is_locked(site: str) -> bool:
     """Returns whether an install holds the site folder's lock. It writes nothing."""
     lock = Path(site, FOLDER_NAME, "lock")
     try:

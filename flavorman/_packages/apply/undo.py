@@ -38,21 +38,21 @@ def unfinished_install(environment: Environment) -> FallbackWarning | None:
     journal = last_journal(environment) if environment.executable else None
     if not journal or journal.is_finished:
         return None
-    if turns.is_taken(journal.site):
+    if turns.is_locked(journal.site):
         message = "An install is running in this environment, so its packages may be about to change."
     else:
-        message = about_being_cut_off(journal, environment)
+        message = interruption_message(journal, environment)
     return FallbackWarning("install-unfinished", message)
 
 
-def journal_of_a_half_change(environment: Environment) -> Journal | None:
+def interrupted_journal(environment: Environment) -> Journal | None:
     """Returns the journal of an install that was interrupted after it had begun to change the environment."""
     journal = last_journal(environment)
     is_unfinished = journal and journal.has_changes and not journal.is_finished
-    return journal if journal and is_unfinished and not turns.is_taken(journal.site) else None
+    return journal if journal and is_unfinished and not turns.is_locked(journal.site) else None
 
 
-def about_being_cut_off(journal: Journal, environment: Environment) -> str:
+def interruption_message(journal: Journal, environment: Environment) -> str:
     command = commands.flavorman_command(["install", "--undo"], environment)
     if journal.has_changes:
         return f"An install in this environment was cut off, and may have left it broken. To put it back: `{command}`"
@@ -62,7 +62,7 @@ def about_being_cut_off(journal: Journal, environment: Environment) -> str:
 def undo(environment: Environment, agrees: Callable[[UndoSummary], bool], tell: Callable[[str], None]) -> bool:
     """Undoes the last install if `agrees` accepts the summary. Returns whether it was undone."""
     while journal := last_journal(environment):
-        with turns.turn_at(journal.site, tell):
+        with turns.install_lock(journal.site, tell):
             # The install that held the lock has ended, so there is another last journal.
             if journal != last_journal(environment):
                 continue
@@ -135,13 +135,13 @@ def _installed_since(journal: Journal, entries: JournalEntries, environment: Env
     other_builds = [each for each in now if str(each) in ours and ours[str(each)] != digest_of_record(each)]
     newcomers = [each for each in now if str(each) not in known or each in other_builds]
     names, added = set(map(_name_in, entries.removed + entries.installed)), set(journal.absolute(entries.added))
-    overlapping = [
+    clashes = [
         each for each in newcomers if each.name in names or any(map(_has_content, added & files_of(each).keys()))
     ]
-    if overlapping:
+    if clashes:
         raise FlavormanError(
             "install-failed",
-            f"The last install cannot be taken back, since {words.join(overlapping)} has been installed over it. Uninstall "
+            f"The last install cannot be taken back, since {words.join(clashes)} has been installed over it. Uninstall "
             f"that first; or, to keep things as they are, delete {journal.folder}. Nothing was changed.",
         )
     return newcomers

@@ -24,14 +24,14 @@ class PlatformMarker(NamedTuple):
     def here(self, within: object = None) -> str:
         """Returns the marker's text. `within` is another marker that must hold too."""
         ours = " and ".join(f"{name} {operator} '{value}'" for name, operator, value in self.clauses)
-        return ours if not within or self.is_all_of(within) else _both(within, ours)
+        return ours if not within or self.is_same_as(within) else _both(within, ours)
 
     def elsewhere(self, within: object = None) -> str:
         """Returns the text of the opposite marker. `within` is another marker that must hold too."""
         others = " or ".join(f"{name} {_OPPOSITES[operator]} '{value}'" for name, operator, value in self.clauses)
         return _both(within, f"({others})") if within else others
 
-    def is_all_of(self, marker: object) -> bool:
+    def is_same_as(self, marker: object) -> bool:
         """Returns whether `marker` is this same marker, as an earlier change has written it.
 
         Its requirement then applies to no other platform.
@@ -39,7 +39,7 @@ class PlatformMarker(NamedTuple):
         return bool(marker) and Marker(str(marker)) == Marker(self.here())
 
 
-def where_it_holds(target: Target, releases: Iterable[Release], requires_python: str) -> PlatformMarker:
+def platform_marker_for(target: Target, releases: Iterable[Release], requires_python: str) -> PlatformMarker:
     """Returns the marker for the target's platform, and for its Python and any later ones that the releases support.
 
     Limits on Python that the project's own `requires-python` already sets are left out.

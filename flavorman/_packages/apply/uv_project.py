@@ -18,7 +18,7 @@ from packaging.utils import canonicalize_name
 
 from flavorman._ground.base import documents, urls, words
 from flavorman._ground.base.errors import FlavormanError
-from flavorman._packages.apply.uv_markers import where_it_holds
+from flavorman._packages.apply.uv_markers import platform_marker_for
 from flavorman._packages.families.indexes import pages_for, source_of
 from flavorman._packages.families.rules import project_of
 from flavorman._packages.model.change import name_in
@@ -88,7 +88,7 @@ class _Editor:
         """Takes the files of the project and its workspace's members, the root's first."""
         self._files, self._root, self._lock, self._outcome = files, files[0], lock, outcome
         self._change, self._markers = outcome.proposal.change, outcome.targets[0].markers
-        self._platform_marker = where_it_holds(
+        self._platform_marker = platform_marker_for(
             outcome.targets[0], outcome.proposal.releases, lock.get("requires-python", "")
         )
         self._coming = set(map(name_in, self._change.install))
@@ -193,7 +193,7 @@ class _Editor:
             if not old or name not in (*self._coming, *self._leaving) or not self._applies(old.marker):
                 continue
             marker = old.marker
-            if self._platform_marker.is_all_of(marker):
+            if self._platform_marker.is_same_as(marker):
                 del listed[position]
             else:
                 listed[position] = self._only_elsewhere(old)
@@ -231,7 +231,7 @@ class _Editor:
 
         name, pages = name_in(requirement), pages_for([requirement])
         # The requirement only pins what is already installed.
-        if not pages and not self._outcome.proposal.brings(name):
+        if not pages and not self._outcome.proposal.installs(name):
             return
         ours = [{"index": self._add_index(index_for(page)), "marker": self._platform_marker.here()} for page in pages]
         for file in self._files:
@@ -260,7 +260,7 @@ class _Editor:
         kept = []
         for source in sources:
             marker = source.get("marker")
-            if self._platform_marker.is_all_of(marker):
+            if self._platform_marker.is_same_as(marker):
                 continue
             if self._applies(marker):
                 kept.append(source | {"marker": self._platform_marker.elsewhere(marker)})

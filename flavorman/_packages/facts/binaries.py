@@ -22,9 +22,9 @@ from flavorman._packages.families.package import (
     apis_linked_by,
     is_a_module,
     is_a_runtime_wheel,
-    main_libraries,
     other_backends,
     own_libraries,
+    primary_libraries_among,
 )
 from flavorman._packages.families.rules import Project, matches, project_for, project_of
 from flavorman._packages.model.distribution import Binary, Distribution
@@ -43,7 +43,7 @@ def with_binaries_read(distribution: Distribution, is_named: bool = False) -> Di
         return replace(distribution, binaries=tuple(binaries))
     own = own_libraries(binaries)
     project = project_for(distribution.name, (each.inner for each in binaries))
-    primaries = main_libraries(own, project) or _primary_without_kernels(own, distribution, project)
+    primaries = primary_libraries_among(own, project) or _primary_without_kernels(own, distribution, project)
     if primaries:
         to_search = [*primaries, *(other for primary in primaries for other in other_backends(primary, own))]
     elif _may_be_called_a_cpu_build(own, distribution, project, is_named):
@@ -81,7 +81,7 @@ def _may_be_called_a_cpu_build(own: list[Binary], distribution: Distribution, pr
         project.name in INSTALLABLE and matches(distribution.name, [*project.distributions, *project.parts])
     ):
         return False
-    is_an_extension = any(torch.is_its_library(name) for each in own if each.library for name in each.library.needed)
+    is_an_extension = any(torch.is_torch_library(name) for each in own if each.library for name in each.library.needed)
     return is_named or is_an_extension or project.name in INSTALLABLE or bool(advice.recipe_for(distribution))
 
 
@@ -91,7 +91,7 @@ def _opens_its_parts(binary: Binary) -> bool:
     return bool(record and record.parts and record.kind == "standalone")
 
 
-def binary_of_the_machine(path: str) -> Binary | None:
+def read_unowned_binary(path: str) -> Binary | None:
     """Reads a library that no distribution owns. Returns None if there is no such file, or it is a 32-bit one."""
     if not recorded.is_file(path):
         return None
@@ -117,7 +117,7 @@ def is_on_disk(binary: Binary, other: Binary) -> bool:
     return _has_recorded_digest(binary)
 
 
-def is_of_its_size(binary: Binary) -> bool:
+def has_recorded_size(binary: Binary) -> bool:
     return _size_of(binary) == binary.recorded_size
 
 
@@ -126,7 +126,7 @@ def _read(binary: Binary) -> Binary:
         library = read_library(binary.path)
         read = replace(binary, library=library, code_size=registry.code_size(library))
         names = map(original_name, [binary.name, *library.needed, *library.delayed])
-        if any(registry.is_vendors(name) or torch.is_its_library(name) for name in names):
+        if any(registry.is_vendors(name) or torch.is_torch_library(name) for name in names):
             return replace(read, symbols=symbols_of(binary.path, library))
         return read
     except FlavormanError:
@@ -137,7 +137,7 @@ def _unreadable(binary: Binary) -> Binary:
     """Returns a binary that could not be read, with its state set to gone, damaged or intact."""
     if _size_of(binary) is None:
         return replace(binary, state="gone", library=None)
-    has_changed = binary.recorded_size is not None and not (is_of_its_size(binary) and _has_recorded_digest(binary))
+    has_changed = binary.recorded_size is not None and not (has_recorded_size(binary) and _has_recorded_digest(binary))
     return replace(binary, state="damaged" if has_changed else "whole", library=None)
 
 
@@ -175,7 +175,7 @@ def _api_with_unreadable_code(binary: Binary) -> str | None:
 def _intel_targets(distribution: Distribution) -> tuple[str, ...]:
     """Returns the Intel GPU families that torch is built for. It keeps them in one string, for get_arch_list."""
     for binary in distribution.binaries:
-        if torch.is_its_library(binary.name) and re.search("python|xpu", binary.name):
+        if torch.is_torch_library(binary.name) and re.search("python|xpu", binary.name):
             listed = constants.string_like(_INTEL_TARGET_LIST, "mtl", binary.path, read_library(binary.path))
             if listed:
                 return tuple(re.split("[, ]", listed))

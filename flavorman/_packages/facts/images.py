@@ -17,7 +17,7 @@ def library_folders(root: str) -> list[str]:
     """
     folders = []
     for name in ("etc/ld.so.conf", *sorted(glob.glob("etc/ld.so.conf.d/*.conf", root_dir=root))):
-        text = os.fsdecode(recorded.read_bytes(as_it_is_there(root, os.path.join(root, name)), 1 << 16))
+        text = os.fsdecode(recorded.read_bytes(resolve_in_image(root, os.path.join(root, name)), 1 << 16))
         folders += [line.partition("#")[0].strip().lstrip("/") for line in text.splitlines() if line.startswith("/")]
     folders += [
         each for pattern in (*_TOOLKIT_FOLDERS, *_SYSTEM_FOLDERS) for each in sorted(glob.glob(pattern, root_dir=root))
@@ -25,7 +25,7 @@ def library_folders(root: str) -> list[str]:
     return [os.path.join(root, folder) for folder in dict.fromkeys([*folders, "usr/lib"])]
 
 
-def as_it_is_there(root: str, path: str) -> str:
+def resolve_in_image(root: str, path: str) -> str:
     """Resolves a path's symbolic links as if `root` were `/`, so that none leads to this machine's own files."""
     inner = os.path.relpath(path, root) if path.startswith(os.path.join(root, "")) else path
     remaining = inner.split(os.sep)

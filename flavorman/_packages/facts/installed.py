@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from flavorman._packages.facts import preload_list
-from flavorman._packages.facts.binaries import is_of_its_size, is_on_disk, with_binaries_read
+from flavorman._packages.facts.binaries import has_recorded_size, is_on_disk, with_binaries_read
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.metadata import distributions_in
 from flavorman._packages.families.rules import matches, project_of
@@ -81,4 +81,4 @@ def _with_overwrites_marked(distribution: Distribution, inventory: Inventory) ->
 
 def _count_matching_files(distribution: Distribution) -> int:
     """Counts the binaries whose size on disk matches RECORD."""
-    return sum(map(is_of_its_size, distribution.binaries))
+    return sum(map(has_recorded_size, distribution.binaries))

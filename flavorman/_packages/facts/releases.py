@@ -17,7 +17,7 @@ from flavorman._ground.model.releases import as_version
 from flavorman._ground.model.requirements import GpuCode, Requirements
 from flavorman._packages.facts.nvidia_wheels import declared_binary
 from flavorman._packages.facts.release import Release
-from flavorman._packages.facts.torch_variants import with_its_variants
+from flavorman._packages.facts.torch_variants import with_variants
 from flavorman._packages.families import torch
 from flavorman._packages.families.interest import INSTALLABLE
 from flavorman._packages.families.rules import project_of, projects, read_data
@@ -29,7 +29,7 @@ def releases_of(project: str) -> list[Release]:
     if project not in INSTALLABLE:
         return []
     found = [release for row in read_data("releases")[project] for release in _releases_in(project, row)]
-    return with_its_variants(found) if project == torch.NAME else found
+    return with_variants(found) if project == torch.NAME else found
 
 
 def releases_newer_than_known(project: str, versions: SpecifierSet) -> list[Release]:

@@ -18,7 +18,7 @@ from flavorman._ground.host.systems import facts
 from flavorman._ground.model.host import GivenHost
 from flavorman._ground.model.process import ProcessState
 from flavorman._packages.facts import images
-from flavorman._packages.facts.binaries import binary_of_the_machine
+from flavorman._packages.facts.binaries import read_unowned_binary
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.families.rules import projects
 from flavorman._packages.families.toolkit_files import toolkit_files
@@ -48,7 +48,7 @@ def machines_named(hosts: Sequence[GivenHost], process: ProcessState | None = No
 
 
 def targets_for(environment: Environment, machines: Machines) -> list[Target]:
-    read = cache(binary_of_the_machine)
+    read = cache(read_unowned_binary)
     return [_target(environment, name, detection, read) for name, detection in machines.items()]
 
 
@@ -59,7 +59,7 @@ def _target(
 
     def read_inside_environment(path: str) -> Binary | None:
         if environment.image:
-            return read(images.as_it_is_there(environment.image, path))
+            return read(images.resolve_in_image(environment.image, path))
         return read(path) if os.path.normpath(path).startswith(own_folders) else None
 
     variable_names = [
@@ -81,7 +81,7 @@ def _target(
     if environment.image:  # An image has its own system libraries, and uses only the machine's driver.
         host = replace(target.host, libc=None, glibcxx=None, libraries=[], missing_libraries=[])
         folders = images.library_folders(environment.image)
-        roots = [images.as_it_is_there(environment.image, root) for root in (environment.prefix, *_USUAL_TOOLKITS)]
+        roots = [images.resolve_in_image(environment.image, root) for root in (environment.prefix, *_USUAL_TOOLKITS)]
         machine = target.machine._replace(host=host)
         return replace(target, machine=machine, system_folders=folders, has_toolkit_file=_finder_under(roots))
     if name is not None:

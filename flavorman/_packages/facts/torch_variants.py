@@ -16,7 +16,7 @@ from flavorman._packages.families.rules import read_data
 PLATFORMS = {"linux": r"\w*linux\w*_x86_64", "arm": r"\w*linux\w*_aarch64", "windows": "win_amd64"}
 
 
-def with_its_variants(ordinary: list[Release]) -> list[Release]:
+def with_variants(ordinary: list[Release]) -> list[Release]:
     """Returns the ordinary index's releases of torch, with Metal added for Apple silicon, and the vendors' variants."""
     on_a_mac = (
         _with_metal(each) if re.fullmatch("macosx.*arm64", each.requirements.platform) else each for each in ordinary

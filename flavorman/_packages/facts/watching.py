@@ -16,7 +16,7 @@ from flavorman._packages.families.interest import distributions_named
 from flavorman._packages.families.rules import project_of
 
 
-def watch_environment(environment: Environment, names: Sequence[object], is_the_callers: bool) -> None:
+def watch_environment(environment: Environment, names: Sequence[object], is_callers_python: bool) -> None:
     """Records the environment's metadata, folders and variables.
 
     Call it before the check. Only a check of installed packages by name gets a receipt.
@@ -40,7 +40,7 @@ def watch_environment(environment: Environment, names: Sequence[object], is_the_
     modules = {project_of(each.name).name.replace("-", "_") for each in listed if each.binaries}
     for folder in environment.import_folders:
         recorded.names_in(folder, starting=modules if folder not in environment.own_sites else (), ending=[".pth"])
-    if not is_the_callers:  # The caller's own import path is already part of the receipt's name.
+    if not is_callers_python:  # The caller's own import path is already part of the receipt's name.
         recorded.watch([("variables", "PYTHON"), ("variable", "PATH"), ("variable", "HOME"), ("working folder", "")])
         for path in (environment.executable, os.path.join(environment.prefix, "pyvenv.cfg")):
             recorded.stamp(path)

@@ -73,10 +73,10 @@ def source_of(requirement: str) -> TorchSource | None:
     pin = _PIN.fullmatch(requirement)
     if not pin or pin[1] not in _PROJECTS:
         return None
-    return TorchSource(indexes()[AMD if is_amds(pin[2]) else PYTORCH], pin[2])
+    return TorchSource(indexes()[AMD if is_from_amd_index(pin[2]) else PYTORCH], pin[2])
 
 
-def is_amds(flavor: str) -> bool:
+def is_from_amd_index(flavor: str) -> bool:
     """Returns whether a flavor comes from AMD's own index, and not from PyTorch's."""
     rocm = re.fullmatch(r"rocm([0-9]+\.[0-9]+)\.[0-9]+", flavor)
     return bool(rocm and not older(rocm[1], _FIRST_ROCM_ON_AMD_INDEX))

@@ -32,7 +32,7 @@ def distributions_named(text: str, inventory: Inventory, python: str) -> list[Di
     return found
 
 
-def behind(package: Package, markers: Markers) -> list[Package]:
+def gpu_dependencies_of(package: Package, markers: Markers) -> list[Package]:
     """Lists the GPU packages that a package with no GPU code requires, as faster-whisper requires CTranslate2."""
     inventory = package.inventory
     if package.primary_libraries or is_listed(package):

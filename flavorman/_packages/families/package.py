@@ -53,9 +53,9 @@ class Package:
 
         If no library has kernels, they are the libraries through which the package reaches a GPU.
         """
-        return main_libraries(self.libraries, self.project) or [each for each in self.libraries if each.code]
+        return primary_libraries_among(self.libraries, self.project) or [each for each in self.libraries if each.code]
 
-    def modules_over(self, primary: Binary) -> list[Binary]:
+    def modules_linking_to(self, primary: Binary) -> list[Binary]:
         """Lists the one extension module through which Python reaches a library; nothing if several could be used."""
         names = {comparable(primary.name), primary.library.soname if primary.library else None}
         modules = [
@@ -127,12 +127,12 @@ class Package:
                 wanted.add(usual_soname)
         return sorted(wanted)
 
-    def sound_wheels(self, markers: Markers) -> set[str]:
+    def intact_wheels(self, markers: Markers) -> set[str]:
         """Names the NVIDIA wheels that the package or its extras require, and that are intact and share no file."""
         inventory = self.inventory
         parts = () if self.project.does_without_wheels else (self.distribution, *self.parts)
         required = {each.name for part in parts for each in requirements_of(part, markers, part.extras)}
-        return {name for name in required if wheels.is_nvidias(name) and inventory.is_sound(name)}
+        return {name for name in required if wheels.is_nvidias(name) and inventory.is_intact(name)}
 
     def least_version_of(self, wheel: str | None) -> str | None:
         """Returns the lower bound that the package's metadata puts on a wheel's version."""
@@ -169,7 +169,7 @@ def own_libraries(binaries: Iterable[Binary]) -> list[Binary]:
     return [each for each in binaries if each.library and not registry.kind_of(original_name(each.name))]
 
 
-def main_libraries(libraries: Iterable[Binary], project: Project) -> list[Binary]:
+def primary_libraries_among(libraries: Iterable[Binary], project: Project) -> list[Binary]:
     """Lists the library that decides a verdict, and its siblings for other toolkits or GPUs.
 
     The package chooses among them at run time.

@@ -25,7 +25,7 @@ _NEW_ABI_STRING = b"__cxx11"
 _OLD_ABI_STRING = re.compile(rb"(RK|E)Ss")
 
 
-def is_its_library(file_name: str) -> bool:
+def is_torch_library(file_name: str) -> bool:
     return _TORCH_LIBRARY.fullmatch(file_name) is not None
 
 
@@ -60,7 +60,7 @@ def requires_no_torch(companion: Distribution) -> bool:
 def linked_to_torch(package: Package) -> list[Binary]:
     """Lists the package's libraries that link to one of torch's."""
     libraries = ((each, each.library) for each in package.libraries if each.library)
-    return [each for each, library in libraries if any(map(is_its_library, [*library.needed, *library.delayed]))]
+    return [each for each, library in libraries if any(map(is_torch_library, [*library.needed, *library.delayed]))]
 
 
 def _deciding_binaries(package: Package) -> list[Binary]:
@@ -68,7 +68,9 @@ def _deciding_binaries(package: Package) -> list[Binary]:
     linked = linked_to_torch(package)
     if primaries := [each for each in package.primary_libraries if each in linked]:
         return primaries
-    return [each for primary in package.primary_libraries for each in package.modules_over(primary) if each in linked]
+    return [
+        each for primary in package.primary_libraries for each in package.modules_linking_to(primary) if each in linked
+    ]
 
 
 def is_torch_extension(package: Package, markers: Markers) -> bool:
@@ -89,7 +91,7 @@ def mismatch(package: Package, torch: Package | None, markers: Markers) -> Findi
     """Returns a finding if torch is missing, or if the package may be built for a different torch."""
     linked = linked_to_torch(package)
     is_companion = package.name in COMPANIONS
-    bundles_torch = any(is_its_library(each.name) for each in package.binaries)
+    bundles_torch = any(is_torch_library(each.name) for each in package.binaries)
     follows_a_missing_torch = package.project.chosen_by and not torch
     if bundles_torch or not (linked or is_companion or follows_a_missing_torch):
         return None
@@ -136,7 +138,7 @@ def _untested_finding(
 
     A release that is only planned gets none: it has no symbols yet, and is judged again once it is downloaded.
     """
-    torch_libraries = [each for each in torch.libraries if is_its_library(each.name)]
+    torch_libraries = [each for each in torch.libraries if is_torch_library(each.name)]
     is_planned = package.distribution.is_declared or torch.distribution.is_declared
     if is_planned and package.inventory.is_a_forecast and not package.distribution.is_declared:
         pins = [each for each in package.distribution.requirements if each.name == NAME and "==" in str(each.specifier)]
@@ -171,11 +173,11 @@ def _unmet_pin(package: Package, torch: Package, markers: Markers) -> str | None
 
 def _why_not_loadable(package: Package, binary: Binary, torch: Package) -> str | None:
     """Returns a sentence on why a binary cannot be loaded with this torch, or None if no reason is found."""
-    torch_libraries = {each.name: each for each in torch.libraries if is_its_library(each.name)}
+    torch_libraries = {each.name: each for each in torch.libraries if is_torch_library(each.name)}
     if not torch_libraries or not binary.library:  # conda keeps torch's libraries elsewhere.
         return None
     if absent := [
-        soname for soname in binary.library.needed if is_its_library(soname) and soname not in torch_libraries
+        soname for soname in binary.library.needed if is_torch_library(soname) and soname not in torch_libraries
     ]:
         return f"It is built for a torch with GPU code: it needs {words.join(absent)}, which {torch} lacks."
     lacking = _calls_into_torch(binary)
@@ -202,7 +204,7 @@ def _why_not_loadable(package: Package, binary: Binary, torch: Package) -> str |
 
 def _calls_into_torch(binary: Binary) -> set[bytes]:
     if isinstance(binary.symbols, DllSymbols):
-        return {name for dll, names in binary.symbols.called_in.items() if is_its_library(dll) for name in names}
+        return {name for dll, names in binary.symbols.called_in.items() if is_torch_library(dll) for name in names}
     return set(filter(_TORCH_SYMBOL.match, binary.calls))
 
 

@@ -24,7 +24,7 @@ class Assessment:
     covered: list[Device] = field(default_factory=list)  # the GPUs that its own code supports
     findings: list[Finding] = field(default_factory=list)  # the findings that affect the verdict
     # The findings about its libraries, including those that do not affect the verdict, as when no GPU is visible.
-    about_libraries: list[Finding] = field(default_factory=list)
+    library_findings: list[Finding] = field(default_factory=list)
     primary_library: Binary | None = None  # the library that was judged
     linking: Linking | None = None
     needs: Needs | None = None

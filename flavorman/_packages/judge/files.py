@@ -11,7 +11,7 @@ from flavorman._packages.model.findings import Contested, Damaged, Effect, Findi
 from flavorman._packages.model.inventory import Inventory
 
 
-def about_its_own(package: Package) -> list[Finding]:
+def own_file_findings(package: Package) -> list[Finding]:
     """Returns the findings about the package's own files."""
     findings = []
     if copy := package.distribution.hidden_by:
@@ -26,7 +26,7 @@ def about_its_own(package: Package) -> list[Finding]:
     return findings
 
 
-def about_those_in_use(paths: Iterable[str], toolkit: int | None, inventory: Inventory) -> list[Finding]:
+def used_file_findings(paths: Iterable[str], toolkit: int | None, inventory: Inventory) -> list[Finding]:
     """Returns the findings about the files of other distributions that a package uses."""
     used: dict[Distribution, list[Binary]] = {}
     for path in paths:

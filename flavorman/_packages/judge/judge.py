@@ -53,12 +53,12 @@ class Judgement:
                 general += system_needs.known_to_be_absent(package, self.target)
             if self.target.host.gpus and not interest.has_known_variants(package):
                 assessment.findings += compiling.findings(package, None, self.target)
-        if self.target.cards and (doubt := optional_code.why_it_may_do_without(assessment, self.target.markers)):
+        if self.target.cards and (doubt := optional_code.why_code_may_be_optional(assessment, self.target.markers)):
             reported = [each for each in assessment.findings if each.code != "ptx-jit"]
             harmless = [each._replace(effect=Effect.NONE, cause=None) for each in reported]
             assessment = Assessment(package, findings=[*harmless, doubt])
 
-        general = files.about_its_own(package) + general + _part_findings(package)
+        general = files.own_file_findings(package) + general + _part_findings(package)
         if is_an_extension and not (torch_assessment and torch_assessment.has(Effect.DAMAGED)):
             general += self._torch_findings(assessment, torch_assessment)
         if optional_code.is_only_a_fast_path(assessment, general):
@@ -89,7 +89,8 @@ class Judgement:
         if not ours or not theirs or major(ours) == major(theirs):
             return []
         lacks_its_own = any(
-            isinstance(each.cause, Absent) and each.effect is not Effect.UNTESTED for each in assessment.about_libraries
+            isinstance(each.cause, Absent) and each.effect is not Effect.UNTESTED
+            for each in assessment.library_findings
         )
         return [torch.about_another_cuda(major(ours), torch_assessment.package, major(theirs), lacks_its_own)]
 
@@ -125,16 +126,16 @@ class Judgement:
             package, primary.code, devices, self.target.markers
         )
         findings += kernel_findings
-        about_libraries = [] if kernel_findings else needs.findings()  # The kernel wheels may add what it lacks.
+        library_findings = [] if kernel_findings else needs.findings()  # The kernel wheels may add what it lacks.
         if primary.code.accelerator == "cuda" and primary.code.toolkit:
-            about_libraries += compiling.findings(package, major(primary.code.toolkit), self.target)
+            library_findings += compiling.findings(package, major(primary.code.toolkit), self.target)
 
         def bears_on_the_verdict(finding: Finding) -> bool:
             stops_the_import = finding.effect is Effect.DAMAGED and not self.target.host.gpus
             return bool(devices) or finding.code.startswith("files-") or stops_the_import
 
-        findings += filter(bears_on_the_verdict, about_libraries)
-        return Assessment(package, "unknown", devices, devices, findings, about_libraries, primary, linking, needs)
+        findings += filter(bears_on_the_verdict, library_findings)
+        return Assessment(package, "unknown", devices, devices, findings, library_findings, primary, linking, needs)
 
     def _verdict_on(self, assessment: Assessment) -> Verdict:
         if assessment.has(Effect.DAMAGED) or (assessment.has(Effect.NO_GPU) and all_devices(self.target.host)):

@@ -53,7 +53,7 @@ class Linking:
         self.links: dict[str, Link] = {}
         self._walk = Walk(self._library_at, self._find, identity=os.path.normpath)
         self._timing = _AT_ONCE  # of the library that the walk finds next
-        for binary in (*package.modules_over(primary), primary):
+        for binary in (*package.modules_linking_to(primary), primary):
             self._walk.visit(binary.path)
         opener = next((each for each in package.libraries if matches(each.inner, [self._project.opened_from])), primary)
         assert opener.library
@@ -134,7 +134,7 @@ class Linking:
         )
         self.links[soname] = Link(soname, dependency.needed_by, path, installed, *timing)
         # What torch's own libraries need is judged with torch, whose CUDA may be another.
-        belongs_to_torch = torch.is_its_library(soname) and self._package.name != torch.NAME and bool(self._loaded)
+        belongs_to_torch = torch.is_torch_library(soname) and self._package.name != torch.NAME and bool(self._loaded)
         if belongs_to_torch or not (path or timing.is_certain):
             return None
         return path or usable

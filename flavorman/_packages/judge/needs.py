@@ -9,7 +9,7 @@ from flavorman._ground.base.versions import is_dotted, major, older
 from flavorman._ground.model.host import HostLibrary
 from flavorman._ground.model.requirements import Need
 from flavorman._packages.families.package import Package
-from flavorman._packages.families.torch import is_its_library
+from flavorman._packages.families.torch import is_torch_library
 from flavorman._packages.judge import files, system_needs
 from flavorman._packages.judge.linking import Link, Linking
 from flavorman._packages.model.distribution import Binary, Distribution
@@ -53,7 +53,7 @@ class Needs:
     def findings(self) -> list[Finding]:
         if self._package.name in self._inventory.supplied:  # The copies in flavorman's cache then come first.
             return self._system_findings()
-        found = files.about_those_in_use([*self.in_use, *self._sub_libraries()], self._major, self._inventory)
+        found = files.used_file_findings([*self.in_use, *self._sub_libraries()], self._major, self._inventory)
         if any(finding.effect is Effect.DAMAGED for finding in found):
             return found
         found += (
@@ -70,7 +70,7 @@ class Needs:
         found = {link.soname: self._why_unsuited(link) for link in self._links}
         return {soname: why for soname, why in found.items() if why}
 
-    def will_do(self, link: Link) -> bool:
+    def is_suitable(self, link: Link) -> bool:
         """Returns whether a link's copy is suitable, and still supports all the machine's GPUs."""
         version = self._version(link)
         return not self._why_unsuited(link) and not (version and wheels.dropped(self._host.gpus, link.soname, version))
@@ -186,7 +186,7 @@ class Needs:
 
     def _system_findings(self) -> list[Finding]:
         links = [link for link in self._linking.links.values() if not registry.is_vendors(link.soname)]
-        unfound = [link.soname for link in links if not link.path and not is_its_library(link.soname)]
+        unfound = [link.soname for link in links if not link.path and not is_torch_library(link.soname)]
         return system_needs.findings(unfound, self._package, self._target)
 
     def _not_searched_findings(self) -> list[Finding]:

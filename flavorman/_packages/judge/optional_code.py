@@ -26,7 +26,7 @@ def is_only_a_fast_path(assessment: Assessment, other_findings: list[Finding]) -
     return all(map(targets.is_for_one_gpu, code.targets))
 
 
-def why_it_may_do_without(assessment: Assessment, markers: Markers) -> Finding | None:
+def why_code_may_be_optional(assessment: Assessment, markers: Markers) -> Finding | None:
     """Returns a finding if the package may work although its primary library does not.
 
     It may have a library for another API, or an extra that GPU users are meant to install.

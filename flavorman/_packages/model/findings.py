@@ -31,7 +31,7 @@ class UnfitRelease(Cause):
 class Contested(Cause):
     """Two distributions own one library."""
 
-    rivals: tuple[str, str]  # the distribution that is more worth keeping comes first
+    owners: tuple[str, str]  # the distribution that is more worth keeping comes first
 
 
 @dataclass(frozen=True)

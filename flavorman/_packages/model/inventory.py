@@ -49,11 +49,11 @@ class Inventory:
     def owners_of(self, path: str) -> list[Owned]:
         return self._by_path.get(os.path.normpath(path), [])
 
-    def is_sound(self, name: str) -> bool:
+    def is_intact(self, name: str) -> bool:
         """Returns whether a distribution is installed, and its libraries are intact and have no other owner."""
         binaries = self.by_name[name].binaries if name in self.by_name else ()
-        are_sound = all(each.state == "whole" and len(self.owners_of(each.path)) == 1 for each in binaries)
-        return name in self.by_name and are_sound
+        are_intact = all(each.state == "whole" and len(self.owners_of(each.path)) == 1 for each in binaries)
+        return name in self.by_name and are_intact
 
     def required_by(
         self, distribution: Distribution, markers: Markers, extras: Iterable[str] = ()

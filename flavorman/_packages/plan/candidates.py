@@ -31,7 +31,7 @@ class Rank(NamedTuple):
     version: Version
 
     @property
-    def service(self) -> tuple[int, bool]:
+    def gpu_support(self) -> tuple[int, bool]:
         """The part of the rank that is never traded for any other advantage."""
         return self.gpus_covered, self.keeps_a_gpu_build
 

@@ -38,7 +38,7 @@ def confirmed(
             return outcome
     unrepaired = Outcome(planner.inventory, planner.targets, proposal)
     project = _failing(unrepaired, promised, planner.now, projects)[0]
-    raise BrokenPromise(f"What the installer would install does not fit. {unrepaired.what_ails(project)}")
+    raise BrokenPromise(f"What the installer would install does not fit. {unrepaired.describe_problem(project)}")
 
 
 def shortfall_of(after: Planner, promised: Outcome, before: Outcome, projects: Collection[str]) -> str:
@@ -47,12 +47,12 @@ def shortfall_of(after: Planner, promised: Outcome, before: Outcome, projects: C
     left_to_the_shell = Change(unset=proposal.change.unset, preload=tuple(proposal.supplied))
     outcome = Outcome(after.inventory, after.targets, Proposal(left_to_the_shell, supplied=proposal.supplied))
     failing = _failing(outcome, promised, before, projects)
-    return outcome.what_ails(failing[0]) if failing else ""
+    return outcome.describe_problem(failing[0]) if failing else ""
 
 
 def _lacks_a_library(name: str, outcome: Outcome) -> bool:
     assessments = [judgement.of(name) for judgement in outcome.judgements if name in outcome.inventory.by_name]
-    return any(each.about_libraries or not each.code for each in assessments)
+    return any(each.library_findings or not each.code for each in assessments)
 
 
 def _failing(outcome: Outcome, promised: Outcome, before: Outcome, projects: Collection[str]) -> list[str]:
@@ -63,13 +63,13 @@ def _failing(outcome: Outcome, promised: Outcome, before: Outcome, projects: Col
 
 
 def _is_as_promised(project: str, outcome: Outcome, promised: Outcome) -> bool:
-    expected, standing = promised.standings.get(project), outcome.standings.get(project)
-    if not expected or not standing:
+    expected, status = promised.statuses.get(project), outcome.statuses.get(project)
+    if not expected or not status:
         return not expected or not (expected.gpus or expected.gpu_api)
-    has_its_api = standing.gpu_api == expected.gpu_api or not expected.gpu_api  # This counts even with no visible GPU.
+    has_its_api = status.gpu_api == expected.gpu_api or not expected.gpu_api  # This counts even with no visible GPU.
     # Less is known of how AMD's and Intel's builds are laid out, so one whose kernels cannot be read is not refused.
-    is_unreadable = standing.gpu_api in ("rocm", "xpu") and all(
+    is_unreadable = status.gpu_api in ("rocm", "xpu") and all(
         each.has_unknown_devices and not each.code for each in outcome.assessments_of(project)
     )
-    has_its_gpus = len(standing.gpus) >= len(expected.gpus) or is_unreadable
-    return has_its_api and standing.is_whole >= expected.is_whole and has_its_gpus
+    has_its_gpus = len(status.gpus) >= len(expected.gpus) or is_unreadable
+    return has_its_api and status.is_importable >= expected.is_importable and has_its_gpus

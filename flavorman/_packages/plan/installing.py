@@ -71,10 +71,10 @@ def _meet_goal(goal: Goal, planner: Planner, earlier: Outcome) -> Outcome:
     Other packages are harmed only where the request leaves no other choice.
     """
     outcome = planner.meet(goal, earlier)
-    if not outcome and (goal.is_narrowed or goal.project not in earlier.standings):
+    if not outcome and (goal.is_narrowed or goal.project not in earlier.statuses):
         outcome = planner.meet(replace(goal, may_harm=True), earlier)
     fits = planner.candidates.fitting(goal.project, goal.versions)
-    is_on_a_gpu = outcome and goal.project in outcome.standings and outcome.standings[goal.project].gpus
+    is_on_a_gpu = outcome and goal.project in outcome.statuses and outcome.statuses[goal.project].gpus
     unobtainable = [fit for fit in fits if fit.release in planner.unavailable and (fit.gpus or not outcome)]
     if unobtainable and not is_on_a_gpu:  # A failed download is no reason to move a GPU's user to the CPU.
         raise FlavormanError("unavailable", f"No release of {goal.project} that fits can be had. Nothing was changed.")

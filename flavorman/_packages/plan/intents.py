@@ -26,7 +26,7 @@ class Intent(Protocol):
     def plan(self, planner: Planner) -> InstallPlan:
         """Returns the best plan without the releases that the planner knows to be unavailable. It uses no network."""
 
-    def told(self, planner: Planner, outcome: Outcome) -> InstallPlan:
+    def plan_for(self, planner: Planner, outcome: Outcome) -> InstallPlan:
         """Returns the plan for an outcome, with all the warnings that the user should see."""
 
     @property
@@ -42,9 +42,9 @@ class InstallIntent(NamedTuple):
     gpu_required_by: str | None  # the name of the option or variable that requires a GPU, if any
 
     def plan(self, planner: Planner) -> InstallPlan:
-        return self.told(planner, plan_install(planner, self.goals))
+        return self.plan_for(planner, plan_install(planner, self.goals))
 
-    def told(self, planner: Planner, outcome: Outcome) -> InstallPlan:
+    def plan_for(self, planner: Planner, outcome: Outcome) -> InstallPlan:
         if self.gpu_required_by:
             require_a_gpu(planner, self.goals, outcome, self.gpu_required_by)
         projects = [goal.project for goal in self.goals]
@@ -64,10 +64,10 @@ class FixIntent(NamedTuple):
     names: Sequence[str]  # names by which `check` finds those packages, both before and after the fix
 
     def plan(self, planner: Planner) -> InstallPlan:
-        return self.told(planner, planner.fix(self.projects))
+        return self.plan_for(planner, planner.fix(self.projects))
 
-    def told(self, planner: Planner, outcome: Outcome) -> InstallPlan:
-        fixed = [project for project in self.projects if outcome.has_cured(project, planner.now)]
+    def plan_for(self, planner: Planner, outcome: Outcome) -> InstallPlan:
+        fixed = [project for project in self.projects if outcome.has_fixed(project, planner.now)]
         replaced = [release.project for release in outcome.proposal.releases]
         projects = list(dict.fromkeys([*fixed, *replaced]))
         return InstallPlan(outcome, projects, about_preloading(outcome) + about_removals(outcome))

@@ -67,11 +67,11 @@ class Planner:
     def _improvements(self, projects: Collection[str], earlier: Outcome) -> Iterator[Outcome]:
         """Yields the outcomes that extend an earlier one by fixing one more project."""
         for project in _in_fixing_order(projects, earlier):
-            purpose = Purpose.FIX if project in earlier.standings else Purpose.LEAST_CHANGE
+            purpose = Purpose.FIX if project in earlier.statuses else Purpose.LEAST_CHANGE
             outcome = self.meet(Goal(project, purpose), earlier)
             if not outcome or self.unobtainable.intersection(outcome.proposal.change.requirements):
                 continue
-            if any(outcome.has_cured(each, earlier) for each in (project, *projects)):
+            if any(outcome.has_fixed(each, earlier) for each in (project, *projects)):
                 yield outcome
 
 

@@ -48,13 +48,13 @@ class Proposal:
 
     def removing(self, name: str) -> "Proposal":
         """Returns the proposal with one more removal, which comes after the install if the install adds that name."""
-        return self.plus(Change(evict=(name,)) if self.brings(name) else Change(uninstall=(name,)))
+        return self.plus(Change(evict=(name,)) if self.installs(name) else Change(uninstall=(name,)))
 
     def may_remove(self, name: str) -> bool:
         """Returns whether a name may be removed: the proposal neither asks for it nor removes it already."""
         return name not in (*map(name_in, self.change.requirements), *self.change.uninstall, *self.change.evict)
 
-    def brings(self, name: str) -> bool:
+    def installs(self, name: str) -> bool:
         """Returns whether the install would put this distribution in place, by request or as a dependency."""
         return any(each.distribution.name == name for each in self.arriving)
 
@@ -100,7 +100,7 @@ def after(before: Inventory, proposal: Proposal) -> Inventory:
     )
 
 
-def made_whole(distribution: Distribution, like: Library) -> Distribution:
+def as_reinstalled(distribution: Distribution, like: Library) -> Distribution:
     """Returns the distribution as it would be after a reinstall.
 
     Only the path of a lost file is known, so the file becomes an empty library for the same platform as `like`.

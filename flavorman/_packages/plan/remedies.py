@@ -20,7 +20,7 @@ from flavorman._packages.model.change import Change
 from flavorman._packages.model.distribution import Distribution
 from flavorman._packages.model.inventory import Inventory
 from flavorman._packages.plan import requests
-from flavorman._packages.plan.proposal import Arrival, Proposal, made_whole
+from flavorman._packages.plan.proposal import Arrival, Proposal, as_reinstalled
 
 
 class Remedies:
@@ -42,7 +42,7 @@ class Remedies:
             preloaded = proposal.plus(Change(preload=(self._package.name,)))
             yield replace(preloaded, supplied=proposal.supplied | {self._package.name})
         match cause:
-            case findings.Contested(rivals=(kept, intruder)):
+            case findings.Contested(owners=(kept, intruder)):
                 yield from (proposal.removing(name) for name in (intruder, kept) if proposal.may_remove(name))
             case findings.Damaged(distribution=name):
                 yield from self._for_damage(self._inventory.by_name[name])
@@ -66,10 +66,10 @@ class Remedies:
 
     def _for_damage(self, damaged: Distribution) -> Iterator[Proposal]:
         # Once it is uninstalled, the install supplies the version that is now wanted.
-        if self._proposal.brings(damaged.name) and not damaged.is_declared:
+        if self._proposal.installs(damaged.name) and not damaged.is_declared:
             yield self._proposal.plus(Change(uninstall=(damaged.name,)))
         original = self._before.by_name.get(damaged.name, damaged) if not damaged.is_declared else damaged
-        restored = made_whole(original, Library(self._host.os, self._host.arch, None, [], [], {}))
+        restored = as_reinstalled(original, Library(self._host.os, self._host.arch, None, [], [], {}))
         release = release_named(restored.name, restored.version, self._host)
         if release and release.code and not any(binary.code for binary in restored.binaries):
             # The primary library is the file that was lost, so the catalogue must say what it holds.
@@ -136,7 +136,7 @@ class Remedies:
             has_a_pin = requires_torch and not package.project.chosen_by
             requirement = package.name if has_a_pin else f"{package.name}>{package.version}"
             yield requests.with_pin(torch_distribution, self._proposal.installing(requirement, [Arrival(unread)]))
-        elif package.distribution.was_built_here and can_be_rebuilt and not self._proposal.brings(torch.NAME):
+        elif package.distribution.was_built_here and can_be_rebuilt and not self._proposal.installs(torch.NAME):
             # The build runs before anything changes, so it is against the torch that is installed now.
             yield self._proposal.reinstalling(replace(unread, version=package.version), from_source=True)
 

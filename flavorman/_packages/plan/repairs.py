@@ -63,14 +63,14 @@ class Repairs:
         """
         if not self._may_use_the_cache:
             return False
-        before = self._earlier.standings.get(project)
-        return project in self._focus or not before or bool(before.flaws or before.blocked)
+        before = self._earlier.statuses.get(project)
+        return project in self._focus or not before or bool(before.flaws or before.broken_machines)
 
     def _faults_of(self, outcome: Outcome) -> Iterator[tuple[Fault, Assessment]]:
         harmed = outcome.harmed_since(self._earlier)
         for project in dict.fromkeys([*self._focus, *harmed]):
             for assessment in outcome.assessments_of(project):
-                unseen = assessment.about_libraries if project in harmed else []
+                unseen = assessment.library_findings if project in harmed else []
                 for finding in (*assessment.findings, *unseen):
                     if finding.cause:
                         yield (assessment.package.name, finding.cause), assessment

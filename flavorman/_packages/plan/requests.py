@@ -150,7 +150,7 @@ def with_wheel(
 
 def with_pin(distribution: Distribution, proposal: Proposal) -> Proposal:
     """Returns the proposal with a pin that keeps the installer from changing a distribution to suit another."""
-    return proposal if proposal.brings(distribution.name) else proposal.installing(distribution.pin)
+    return proposal if proposal.installs(distribution.name) else proposal.installing(distribution.pin)
 
 
 def would_move_wheels(dependant: Distribution, names: Collection[str], inventory: Inventory) -> bool:

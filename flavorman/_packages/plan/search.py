@@ -11,7 +11,7 @@ from flavorman._ground.base.versions import parts
 from flavorman._ground.model.releases import as_version
 from flavorman._packages.facts.release import Release
 from flavorman._packages.families import torch
-from flavorman._packages.families.indexes import is_amds
+from flavorman._packages.families.indexes import is_from_amd_index
 from flavorman._packages.model.inventory import Inventory
 from flavorman._packages.plan import requests
 from flavorman._packages.plan.candidates import Fit, Rank, Simplicity
@@ -35,7 +35,7 @@ class Search:
         """Starts from `earlier`, the change so far. `limits` are the versions that other packages require."""
         self._goal, self._inventory, self._earlier, self._limits = goal, inventory, earlier, limits
         self._host = earlier.targets[0].host
-        self._status = earlier.standings.get(goal.project)
+        self._status = earlier.statuses.get(goal.project)
         packages = [each.package for each in earlier.assessments_of(goal.project)]
         self._installed = max(packages, key=lambda package: bool(package.gpu_api), default=None)
         self._version = as_version(self._installed.version.partition("+")[0]) if self._installed else None
@@ -53,7 +53,7 @@ class Search:
         goal, version = self._goal, self._version
         may_stay = not goal.versions or (version and goal.versions.contains(version, prereleases=True))
         if self._status and self._installed and may_stay and (kept := self._try_keeping(may_use_the_cache=True)):
-            repaired = kept.standings.get(goal.project, self._status)
+            repaired = kept.statuses.get(goal.project, self._status)
             codes = [finding.code for each in kept.assessments_of(goal.project) for finding in each.findings]
             gpus, jit_gpus = len(repaired.gpus), codes.count("ptx-jit")
             flavor = self._installed.flavor
@@ -64,14 +64,14 @@ class Search:
                 yield RankedRelease(self._rank(gpus, jit_gpus, api, release.flavor, release.version), release)
 
     def _is_worth_trying(self, fit: Fit) -> bool:
-        goal, standing, release = self._goal, self._status, fit.release
+        goal, status, release = self._goal, self._status, fit.release
         if not _has_the_companions(release.full_version, goal):
             return False
-        if standing and standing.is_whole and goal.purpose is not Purpose.NEWEST and not goal.is_narrowed:
+        if status and status.is_importable and goal.purpose is not Purpose.NEWEST and not goal.is_narrowed:
             # Only more GPUs justify replacing a release that the user has not asked about.
-            return fit.gpus > len(standing.gpus)
+            return fit.gpus > len(status.gpus)
         # An installed GPU build that uses no visible GPU may be meant for other machines, and so may its replacement.
-        is_for_elsewhere = standing and not standing.gpus and release.api == standing.gpu_api
+        is_for_elsewhere = status and not status.gpus and release.api == status.gpu_api
         return bool(fit.gpus or release.runs_on_the_cpu or is_for_elsewhere)
 
     def _rank(self, gpus: int, jit_gpus: int, gpu_api: str | None, flavor: str, version: Version) -> Rank:
@@ -81,7 +81,9 @@ class Search:
         follows_the_installed = bool(installed_api) and not gpus
         is_newest_wanted = self._goal.purpose is Purpose.NEWEST and not follows_the_installed
         # AMD's own builds have a newer ROCm than PyTorch's, which matters more than one patch release of torch.
-        keeps_amds_index = not (installed and is_amds(installed.flavor)) or gpu_api != "rocm" or is_amds(flavor)
+        keeps_amds_index = (
+            not (installed and is_from_amd_index(installed.flavor)) or gpu_api != "rocm" or is_from_amd_index(flavor)
+        )
         return Rank(
             gpus_covered=gpus,
             is_for_nvidia=bool(gpus) and gpu_api == "cuda",
@@ -136,8 +138,8 @@ class Search:
         goal, earlier = self._goal, self._earlier
 
         def passes(outcome: Outcome) -> bool:
-            standing = outcome.standings.get(goal.project)
-            if standing and (not standing.is_whole or len(standing.gpus) < gpus):
+            status = outcome.statuses.get(goal.project)
+            if status and (not status.is_importable or len(status.gpus) < gpus):
                 return False
             return goal.may_harm or not outcome.harmed_since(earlier)
 
@@ -164,7 +166,7 @@ def _in_order_of_trial(ranked: list[RankedRelease]) -> Iterator[tuple[list[Ranke
 
     Such libraries must be preloaded, so an older release that needs none comes first, if it supports the GPUs as well.
     """
-    for _, same_support in groupby(ranked, key=lambda each: each.rank.service):
+    for _, same_support in groupby(ranked, key=lambda each: each.rank.gpu_support):
         by_rank = [list(equals) for _, equals in groupby(same_support, key=lambda each: each.rank)]
         yield from ((equals, False) for equals in by_rank)
         yield from ((equals, True) for equals in by_rank)

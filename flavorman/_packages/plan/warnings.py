@@ -113,7 +113,7 @@ def _why_on_the_cpu(planner: Planner, goal: Goal, assessment: Assessment, target
     for_it_alone = Planner(planner.inventory, [target])
     alone = for_it_alone.meet(goal, for_it_alone.now) if len(planner.targets) > 1 else None
     release = alone.proposal.release_of(goal.project) if alone else None
-    if alone and release and alone.standings[goal.project].gpus:
+    if alone and release and alone.statuses[goal.project].gpus:
         return f"No one release serves all these machines. {release} would serve this one."
     return planner.candidates.why_none(goal.project, goal.versions, target)
 
@@ -121,7 +121,7 @@ def _why_on_the_cpu(planner: Planner, goal: Goal, assessment: Assessment, target
 def _about_an_unseen_change(now: Outcome, goal: Goal, outcome: Outcome) -> list[FallbackWarning]:
     """Warns if one GPU build replaces another, and no visible GPU can show whether the new one will work."""
     release = outcome.proposal.release_of(goal.project)
-    if not release or not release.code or outcome.standings[goal.project].gpus:
+    if not release or not release.code or outcome.statuses[goal.project].gpus:
         return []
     installed = {each.package.flavor for each in now.assessments_of(goal.project) if each.package.gpu_api}
     others = installed - {release.flavor}
@@ -154,14 +154,14 @@ def _about_dependants(planner: Planner, goal: Goal, outcome: Outcome) -> list[Fa
     return [
         FallbackWarning("package-mismatch", f"{name} asks for {goal.project}{limit}, and may not work with {release}.")
         for name, limit in (planner.limits_on(goal.project) if release else {}).items()
-        if release and release.version not in limit and not outcome.proposal.brings(name)
+        if release and release.version not in limit and not outcome.proposal.installs(name)
     ]
 
 
 def _about_harm(now: Outcome, outcome: Outcome) -> list[FallbackWarning]:
     warnings = []
     for project in outcome.harmed_since(now):
-        before, after = now.standings[project], outcome.standings.get(project)
+        before, after = now.statuses[project], outcome.statuses.get(project)
         package = now.assessments_of(project)[0].package
         is_replaced = outcome.proposal.release_of(project)
         if not after or after.has_lost_its_build(before) or (is_replaced and not after.gpus):
@@ -170,7 +170,7 @@ def _about_harm(now: Outcome, outcome: Outcome) -> list[FallbackWarning]:
         else:
             codes = {finding.code for each in outcome.assessments_of(project) for finding in each.findings}
             is_about_releases = is_replaced or "companion-mismatch" in codes
-            message = f"This request leaves no way to spare {package}. {outcome.what_ails(project)}"
+            message = f"This request leaves no way to spare {package}. {outcome.describe_problem(project)}"
             warnings.append(FallbackWarning("package-mismatch" if is_about_releases else "files-contested", message))
     return warnings
 

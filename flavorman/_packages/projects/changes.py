@@ -14,12 +14,12 @@ from flavorman._packages.apply import commands, uv_project
 from flavorman._packages.apply.installer_run import InstallerFailed, run_installer
 from flavorman._packages.apply.signals import one_interruption
 from flavorman._packages.apply.uv_lock import credentials_for
-from flavorman._packages.apply.uv_markers import where_it_holds
+from flavorman._packages.apply.uv_markers import platform_marker_for
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.families import indexes
 from flavorman._packages.model.target import Target
 from flavorman._packages.plan.outcome import Outcome
-from flavorman._packages.projects.project_input import ProjectInput
+from flavorman._packages.projects.given import ProjectInput
 from flavorman._packages.projects.resolving import uv_for_projects
 from flavorman._packages.public import PackageFix
 
@@ -37,13 +37,13 @@ class ProjectChange:
         """Works out the edits, if the project is uv's. There is one outcome for each platform that needs a change."""
         self._input, self._outcomes, self._environment, self._targets = project_input, outcomes, environment, targets
         self._folder = os.path.dirname(project_input.path or "")
-        if project_input.is_uvs:
+        if project_input.is_uv_project_file:
             root = uv_workspace.root_for(Path(self._folder))
             if os.path.isfile(root / "uv.lock"):
                 self._folder = str(root)  # A member of a workspace is locked with the root.
         self.edits: dict[str, str] = {}
         self._why_not = ""
-        if project_input.is_uvs and os.path.isfile(os.path.join(self._folder, "pyproject.toml")):
+        if project_input.is_uv_project_file and os.path.isfile(os.path.join(self._folder, "pyproject.toml")):
             try:
                 self.edits = uv_project.edits_for(self._folder, *outcomes)
             except uv_project.CannotEdit as why:
@@ -84,7 +84,7 @@ class ProjectChange:
                 if has_one_platform:
                     pins.append(requirement)
                 else:
-                    pins.append(f"{requirement}; {where_it_holds(target, (), f'=={target.python}').here()}")
+                    pins.append(f"{requirement}; {platform_marker_for(target, (), f'=={target.python}').here()}")
         return pins
 
     def _index_options(self) -> list[str]:

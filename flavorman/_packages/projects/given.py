@@ -30,7 +30,7 @@ class ProjectInput(NamedTuple):
     requirements: tuple[str, ...] = ()
 
     @property
-    def is_uvs(self) -> bool:
+    def is_uv_project_file(self) -> bool:
         """Whether the file belongs to a project that uv can lock."""
         return os.path.basename(self.path or "") in ("uv.lock", "pyproject.toml")
 
@@ -75,7 +75,7 @@ def requirements_in(projects: Sequence[ProjectInput]) -> RequirementList:
                 "is a lock, which --with does not take" if is_known else "is in a format that flavorman does not read"
             )
             raise FlavormanError("bad-lock", f"{project_input.label} {problem}. Export it as a requirements file.")
-        if project_input.path and project_input.is_uvs:
+        if project_input.path and project_input.is_uv_project_file:
             requirements.add_project(project_input.path, project_input.extras)
             requirements.project = project_input.path if len(projects) == 1 else None
             requirements.chosen = project_input.extras
@@ -91,7 +91,7 @@ class UnresolvedRequirements:
 
     def __init__(self, project_input: ProjectInput, display: Display) -> None:
         self.requires_python, self.left_out = SpecifierSet(), list[str]()
-        if project_input.path and project_input.is_uvs:
+        if project_input.path and project_input.is_uv_project_file:
             project = ProjectFile(project_input.path)
             project_input = project_input._replace(extras=(*project_input.extras, *project.default_groups))
             self.requires_python = project.requires_python
@@ -103,11 +103,13 @@ class UnresolvedRequirements:
     def resolved_for(self, target: Target, environment: Environment) -> list[LockedPackage]:
         platform = platform_for_uv(target), target.host.os_version
         if platform not in self._resolved:
-            self._resolved[platform] = Resolver(self.requirements, environment, self._display).afresh(target)
+            self._resolved[platform] = Resolver(self.requirements, environment, self._display).resolve_from_scratch(
+                target
+            )
         return self._resolved[platform]
 
 
-def opened(project_input: ProjectInput, display: Display) -> UvLock | StandardLock | UnresolvedRequirements:
+def open_input(project_input: ProjectInput, display: Display) -> UvLock | StandardLock | UnresolvedRequirements:
     """Opens an input with the reader for its format."""
     if project_input.path and project_input.is_a_uv_lock:
         return UvLock(project_input.path, project_input.extras)

@@ -10,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 from flavorman._ground.base import documents
 from flavorman._ground.base.errors import FallbackWarning
 from flavorman._packages.facts.environment import Environment
-from flavorman._packages.projects.project_input import ProjectInput
+from flavorman._packages.projects.given import ProjectInput
 
 _MINORS = range(8, 30)
 

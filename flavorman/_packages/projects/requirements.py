@@ -28,7 +28,7 @@ class RequirementList:
     lines: list[str] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
     options: list[str] = field(default_factory=list)  # as lines of a requirements file
-    of_source: list[Requirement] = field(default_factory=list)  # the requirements that would have to be built
+    from_source: list[Requirement] = field(default_factory=list)  # the requirements that would have to be built
     project: str | None = None  # a pyproject.toml from which uv can read its sources too
     chosen: tuple[str, ...] = ()  # the extras and groups of that project
     _projects_read: set[tuple[str, tuple[str, ...]]] = field(default_factory=set)
@@ -111,7 +111,7 @@ class RequirementList:
         except InvalidRequirement as error:
             _refuse(place, f"'{words.redacted(text)}' is not a requirement: {str(error).splitlines()[0]}")
         if requirement.url and not _is_a_wheel(requirement.url):
-            self.of_source.append(requirement)
+            self.from_source.append(requirement)
         else:
             (self.constraints if is_a_constraint else self.lines).append(text)
 

@@ -45,7 +45,7 @@ class Resolver:
         self._requirements, self._environment, self._display = requirements, environment, display
         self._uv = uv_for_projects()
 
-    def afresh(self, target: Target) -> list[LockedPackage]:
+    def resolve_from_scratch(self, target: Target) -> list[LockedPackage]:
         """Returns the packages that the requirements would put in an empty environment on the target."""
         with self._files() as folder:
             found = (
@@ -77,7 +77,7 @@ class Resolver:
         return found + left_out + self._source_packages(target)
 
     def _source_packages(self, target: Target) -> list[LockedPackage]:
-        needed = [each for each in self._requirements.of_source if not each.marker or target.meets(each.marker)]
+        needed = [each for each in self._requirements.from_source if not each.marker or target.meets(each.marker)]
         return [LockedPackage(canonicalize_name(each.name), "unknown", is_from_an_index=False) for each in needed]
 
     def _version_asked_of(self, name: str) -> str:
@@ -98,7 +98,7 @@ class Resolver:
     def _input(self, folder: Path) -> list[str]:
         """Returns the arguments that give uv the requirements."""
         requirements = self._requirements
-        if requirements.project and not requirements.of_source:
+        if requirements.project and not requirements.from_source:
             file = ProjectFile(requirements.project)
             extras = [f"--extra={name}" for name in requirements.chosen if name in file.extras]
             groups = [f"--group={requirements.project}:{name}" for name in requirements.chosen if name in file.groups]

@@ -29,5 +29,5 @@ def on_the_cpu(site, wheels):
     )
     (site.folder / "xgboost/my notes.txt").write_text("mine")
     (site.folder / "xgboost/lib/libxgboost.so").chmod(0o751)
-    site.output("import xgboost, helper")  # which leaves bytecode
+    site.output("import xgboost, helper")  # The import leaves bytecode.
     return site

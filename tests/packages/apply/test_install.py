@@ -166,7 +166,7 @@ def test_xgboost_leaves_torchs_nccl_alone(site, wheels, asked, gets):
     assert {name: told(each) for name, each in site.check(ADA).items()} == dict.fromkeys(["torch", gets], ("gpu", []))
 
 
-def test_a_damaged_install_of_the_right_release_is_mended(site, wheels):
+def test_a_damaged_install_of_the_right_release_is_repaired(site, wheels):
     site.add(*wheels.torch("2.7.1", "12.6", OLD_GPUS))
     (site.folder / "nvidia/nccl/lib/libnccl.so.2").unlink()
     assert site.install(PASCAL, "torch==2.7.1", "--yes")["checked"][0]["verdict"] == "gpu"

@@ -69,7 +69,7 @@ def test_a_second_package_joins_the_first(lost, wheels):
 
 
 @pytest.mark.parametrize("file", ["flavorman-preload.json", "flavorman-preload.pth", "_flavorman_preload.py"])
-def test_a_hook_that_has_lost_a_file_breaks_nothing_more_and_is_mended(lost, file):
+def test_a_hook_that_has_lost_a_file_breaks_nothing_more_and_is_repaired(lost, file):
     lost.fix(HOST)
     (lost.folder / file).unlink()
     assert not imports(lost) and told(lost.check(HOST)["my-kernels"]) == ("partly", ["needs-preload"])

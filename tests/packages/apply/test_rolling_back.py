@@ -118,7 +118,7 @@ def test_killed_with_its_installer_at_random_times(on_the_cpu):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_puts_everything_back_at_once(on_the_cpu, number):
     site, before = on_the_cpu.with_uv(), on_the_cpu.files()
-    said = stopped(site, number, "/helper.py", status=1).stderr  # which a rollback meets again
+    said = stopped(site, number, "/helper.py", status=1).stderr  # The rollback touches this path again.
     assert "interrupted. Everything has been put back" in said and site.files() == before
 
 

@@ -32,7 +32,7 @@ def test_one_environment_on_several_machines():
 
 def test_it_reads_nothing_of_this_machine(monkeypatch):
     inventory = environment(*installed(release("torch", "2.7.1", "cu126")))
-    assert judged(inventory, "torch", ADA) == ("gpu", [])  # which loads the rules
+    assert judged(inventory, "torch", ADA) == ("gpu", [])  # This call loads the rules.
     target("cu130/sm_120")
 
     def refuse(*arguments, **options):

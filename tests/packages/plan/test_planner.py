@@ -26,7 +26,7 @@ def install(inventory, hosts, *asked, python="3.11.9", required_by=None):
 
 def fix(inventory, *hosts):
     planner = Planner(inventory, list(map(target, hosts)))
-    return planner.fix(list(planner.now.standings)).proposal.change
+    return planner.fix(list(planner.now.statuses)).proposal.change
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_a_required_gpu_is_never_traded_for_the_cpu(host):
     assert raised.value.code == "gpu-required"
 
 
-def test_a_card_of_another_maker_is_not_left_idle_in_silence():
+def test_a_card_of_another_vendor_is_not_left_idle_in_silence():
     change, warnings = install(environment(), RADEON, "xgboost")
     assert (
         change.install == ("xgboost-cpu==3.2.0",)

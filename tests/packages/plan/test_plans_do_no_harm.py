@@ -1,4 +1,4 @@
-"""Over random environments and machines, a plan does no harm, cures what it says, and leaves nothing for a second."""
+"""On random environments and machines, a plan does no harm, fixes what it says, and needs no second plan."""
 
 import os
 import random
@@ -64,7 +64,7 @@ def assert_it_can_be_typed(change):
 def test_a_fix(seed):
     inventory, targets = random_world(random.Random(seed))
     planner = Planner(inventory, targets)
-    projects = list(planner.now.standings)
+    projects = list(planner.now.statuses)
     outcome = planner.fix(projects)
     before, after = state(inventory, targets), state(settled(outcome.inventory), targets)
 

@@ -21,7 +21,7 @@ def test_removing_one_owner_takes_the_file_from_both_until_the_other_is_installe
     assert states(after(environment(NEW, OLD), proposal.reinstalling(OLD))) == {OLD.name: "whole"}
 
 
-def test_a_dependency_that_is_there_is_not_mended():
+def test_a_dependency_that_is_there_is_not_repaired():
     damaged = environment(OLD, NEW, without=[NEW.name])
     assert states(after(damaged, Proposal().installing("torch", [Arrival(OLD, "")]))) == {OLD.name: "gone"}
     assert states(after(damaged, Proposal().installing("torch", [Arrival(OLD, ">99")]))) == {OLD.name: "whole"}
