@@ -17,12 +17,12 @@ LARGEST = ["fetch", "tensorflow", "--host", "cu129/sm_90"]
 # Fetches the given artifacts one call at a time, with no file split in two.
 ONE_AFTER_ANOTHER = """
 from flavorman._ground.base.stderr import own_display
-from flavorman._engines.loader.context import assess_here
+from flavorman._engines.loader.context import context_for_this_process
 from flavorman._ground.store.cache.cache import Cache
 from flavorman._ground.store.fetcher import Fetcher
 from flavorman._ground.store.transports import web
 web._SPLIT_ABOVE = float("inf")
-best = assess_here("mxnet", host="cu112/sm_61").outcome.ranked[0]
+best = context_for_this_process("mxnet", host="cu112/sm_61").ranked_builds.ranked[0]
 for artifact in (best.build, *best.supply.runtimes):
     Fetcher(Cache(), own_display()).into_cache("mxnet", "mxnet", [artifact])
 """

@@ -27,7 +27,7 @@ with bench() as b:
             own_cache = b.folder / f"own-{next(numbers)}"
             return b.run(*new_node(), *load, FLAVORMAN_SHARED_CACHE=b.folder / "cache", FLAVORMAN_CACHE_DIR=own_cache)
 
-        return {"warm": lambda: b.run(*load), "like": lambda: b.run(*new_node(), *load), "image": from_an_image}
+        return {"warm": lambda: b.run(*load), "portable": lambda: b.run(*new_node(), *load), "image": from_an_image}
 
     for engine, rounds in (("xgboost", 101), ("tensorflow", 11)):
         seconds = medians(in_turns(rounds, **starts_of(engine)))

@@ -50,7 +50,7 @@ def main():
     with ThreadPoolExecutor(4) as pool:
         measured = pool.map(sizes_for, newest.values(), (platform for platform, _ in newest))
         for (platform, series), sizes in zip(newest, measured, strict=True):
-            of_nvidia = {name: size for name, size in sizes.items() if wheels.is_nvidias(name)}
+            of_nvidia = {name: size for name, size in sizes.items() if wheels.is_nvidia_wheel(name)}
             tables[platform] |= {name: round(size) for name, size in of_nvidia.items()}
             if sizes:
                 tables[platform][series] = round(sum(sizes.values()) - sum(of_nvidia.values()))

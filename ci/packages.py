@@ -134,7 +134,7 @@ def keys_of(package, source, platform):
     if source.extra:  # its plugin's metadata has them
         brings = ["nvidia-cudnn", "nvidia-nccl", "nvidia-nvshmem"]
     later = package.opened_later([*package.project.opens, *package.project.may_open], main)
-    needs = [] if extras or brings else [*filter(registry.is_vendors, main.library.needed), *later]
+    needs = [] if extras or brings else [*filter(registry.is_vendor_library, main.library.needed), *later]
     return keys | {"extras": extras, "brings": brings, "needs": needs}
 
 

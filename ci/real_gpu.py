@@ -58,7 +58,7 @@ def check_kernel(manifest, gpus, scratch):
     return f"{acme.flavor} on the GPUs {gpus}"
 
 
-def check_like_start(manifest, gpus, scratch):
+def check_portable_start(manifest, gpus, scratch):
     """The real driver must answer a second time as it did the first."""
     load = f"flavorman.load('acme', manifest={manifest or f'{scratch}/acme.toml'!r})"
     script = f"import flavorman, sys; print(({load}.gpus, 'flavorman._engines.starts.cold' in sys.modules))"
@@ -125,7 +125,7 @@ def main():
         results = [
             passes("detection", check_detection, host),
             passes("acme's kernel", check_kernel, arguments.acme, gpus, scratch),
-            passes("a like start", check_like_start, arguments.acme, gpus, scratch),
+            passes("a portable start", check_portable_start, arguments.acme, gpus, scratch),
             passes("packages", check_packages, arguments.python),
         ]
         if arguments.mirror:

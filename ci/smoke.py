@@ -81,7 +81,7 @@ class Trial:
         if host["driver"]:
             found.append(f"driver {host['driver']['version']} (CUDA {host['driver']['cuda']})")
         found += [f"{gpu['name']} ({gpu['sm']})" for gpu in host["gpus"]]
-        found += [f"{device['name']} ({device['api']})" for device in host["devices"]]
+        found += [f"{device['name']} ({device['api']})" for device in host.get("devices", [])]
         found += [f"[{problem['code']}] {problem['message']}" for problem in host["problems"]]
         return ", ".join(found)
 
@@ -128,8 +128,10 @@ def passes(title: str, step: Callable[[], str], trial: Trial) -> bool:
         result, detail = "ok", step()
     except Skipped as why:
         result, detail = "skipped", str(why)
-    except (StepFailed, OSError) as why:
+    except StepFailed as why:
         result, detail = "FAILED", str(why)
+    except Exception as error:  # The report is most useful on a machine where something unforeseen happens.
+        result, detail = "FAILED", repr(error)
     detail = " ".join(detail.replace(str(trial.folder), "TEMP").replace(str(Path.home()), "~").split())
     detail = detail[:LONGEST_DETAIL].replace("|", "/").encode("ascii", "replace").decode()
     print(f"| {title} | {result} | {time.monotonic() - started:.0f} | {detail} |", flush=True)

@@ -21,7 +21,7 @@ from flavorman._packages.facts.torch_variants import PLATFORMS
 from flavorman._packages.facts.wheel import read_wheel
 from flavorman._packages.families import indexes, torch
 from flavorman._packages.families.package import Package
-from flavorman._packages.judge.device_wheels import with_targets_on_offer
+from flavorman._packages.judge.device_wheels import with_available_targets
 from flavorman._packages.model.inventory import Inventory
 
 TARGET = Path(__file__).resolve().parent.parent / "manifests/packages/pytorch.toml"
@@ -70,7 +70,7 @@ def keys_of(package):
     if not package.primary_libraries or not (code := package.primary_libraries[0].code):
         return {}
     toolkit = package.distribution.cuda or package.distribution.variant.removeprefix("rocm").removeprefix("xpu")
-    targets = " ".join(with_targets_on_offer(package, code).targets)
+    targets = " ".join(with_available_targets(package, code).targets)
     return {key: value for key, value in {"toolkit": toolkit, "targets": targets}.items() if value}
 
 

@@ -1,11 +1,16 @@
-"""Gets the right native engine running on this machine.
+"""Makes packages and native engines use this machine's GPU.
 
     import flavorman
 
     xgboost = flavorman.load("xgboost")
     print(xgboost.version, xgboost.flavor, xgboost.gpus)
 
-Everything is imported on first use, since frameworks pay for this module at every start.
+This module holds the public names. Everything else is imported on first use, because frameworks pay for this module at
+every start. The code is in three parts, and each one's `__init__.py` says how to extend it:
+
+    _engines    chooses, downloads and opens native engines
+    _packages   checks and installs Python packages such as torch
+    _ground     what both need: detecting GPUs of each vendor, reading binaries, the cache and child processes
 """
 
 from flavorman._ground import defer_forks as _defer_forks
@@ -52,7 +57,7 @@ __all__ = [
     "resolve",
 ]
 
-_HOMES = {
+_MODULE_OF = {
     "OUT": "_engines.calls.out",
     "ApiDevice": "_ground.model.host",
     "Choice": "_engines.resolver.resolution",
@@ -83,16 +88,16 @@ def load(
 ) -> "Engine":
     """Chooses, fetches and opens the best build of an engine. Every call in a process gives the same one.
 
-    It takes a copy that is already loaded, else <ENGINE>_LIBRARY_PATH, else LIBRARY_PATH, else the manifest's best.
+    A copy that is already loaded comes first, then <ENGINE>_LIBRARY_PATH, LIBRARY_PATH and the best published build.
     Each fallback is issued as a FallbackWarning.
 
     Args:
         name: An engine, such as "xgboost".
         version: A PEP 440 specifier. Within it, an older version that can use the GPU beats a newer one that cannot.
-        flavor: This flavor or an error: "cpu", "cu124", "cu12" or "vulkan". The user's variables beat it.
+        flavor: The only kind of build to accept, such as "cpu", "cu124" or "vulkan". The user's variables override it.
         require_gpu: Whether running on the CPU is an error.
         manifest: A manifest's path, or its URL with #sha256=HASH.
-        lock: The path of a lock, whose artifacts are then the only candidates. FLAVORMAN_LOCK beats it.
+        lock: The path of a lock, whose artifacts are then the only candidates. FLAVORMAN_LOCK overrides it.
         declarations: More C to bind, as it stands in a header. It gives an Engine of its own over the same library.
         download: Whether anything but the caches may be used.
         progress: Called in this thread with a file's name, its bytes so far and its size, in place of flavorman's own
@@ -139,11 +144,13 @@ def resolve(
     request, manifest, lock or host that is wrong.
     """
     with _defer_forks:
-        from flavorman._engines.loader.context import assess_here
+        from flavorman._engines.loader.context import context_for_this_process
         from flavorman._engines.loader.forecast import forecast
         from flavorman._engines.model.options import options_of
 
-    return forecast(assess_here(name, options_of(version, flavor, require_gpu, manifest, lock), host=host))[0]
+    return forecast(
+        context_for_this_process(name, options_of(version, flavor, require_gpu, manifest, lock), host=host)
+    )[0]
 
 
 def fetch(
@@ -160,7 +167,7 @@ def fetch(
     """Puts what `load` would use in the cache, and returns the library's path. Loads nothing.
 
     `host` is as for `resolve`, and the other arguments are those of `load`. It does not fall back to another build: if
-    the best cannot be had, it raises FlavormanError with the code `unavailable`.
+    the best cannot be downloaded, it raises FlavormanError with the code `unavailable`.
     """
     with _defer_forks:
         from flavorman._engines.starts import cold as cold
@@ -177,7 +184,7 @@ def check_packages(
 ) -> "list[PackageReport]":
     """Says whether installed packages can use the GPUs, why not, and what would fix it. Imports none of them.
 
-    `names` are packages, folders, wheels, locks or requirements; with none, it takes every package that bears on GPUs.
+    `names` are packages, folders, wheels, locks or requirements; by default, all that could use a GPU are checked.
     The work is done in another process, and the answer for installed packages is kept until something changes.
     `host` is another machine, as for `resolve`, or a list of them. `python` is another environment's interpreter.
     Raises FlavormanError, with the code `unknown-package` for a name that is not installed.
@@ -238,17 +245,17 @@ def _start(
     progress: "Callable[[str, int, int], object] | None" = None,
     is_command: bool = False,
 ) -> "tuple[Engine, bool]":
-    """Answers from this process, else starts warm, else as a like machine did, else cold.
+    """Returns the engine, and whether this call opened it.
 
-    Also returns whether it opened the engine.
+    It tries these in turn: an engine that is already open, a warm start, a portable start and a cold start.
     """
     with _defer_forks:
         from flavorman import _engines
         from flavorman._ground import receipts
 
     name = str(name).strip().lower()
-    request = name, _engines.comparable(arguments), _engines.comparable(flags)
-    if engine := _engines.earlier_answer(name, request):
+    request = name, _engines.request_key(arguments), _engines.request_key(flags)
+    if engine := _engines.engine_known_to_meet(name, request):
         return engine, False
     missed = receipts.start_warm(request, _engines.open_if_possible)
     if not missed:
@@ -259,18 +266,18 @@ def _start(
         from flavorman._engines.starts.start_lock import one_start_at_a_time
         from flavorman._ground.base.children.spawn import PrestartedChild
         from flavorman._ground.starts.portable_start import PortableStart
-    with PortableStart(*missed) as like:
+    with PortableStart(*missed) as portable_start:
         with one_start_at_a_time(name):
-            is_new = name not in _engines.open_engines and like.adopt(_engines.open_if_possible)
+            is_new = name not in _engines.open_engines and portable_start.adopt(_engines.open_if_possible)
         if is_new:
-            _engines.log_start(name, "the receipt of a like machine")
+            _engines.log_start(name, "the receipt of an identical machine")
         else:
             with PrestartedChild(
                 "flavorman._ground.starts.helper", role="helper", is_wanted=name not in _engines.open_engines
             ):
                 with _defer_forks:
                     from flavorman._engines.starts import cold as cold
-                is_new = cold.load(name, arguments, flags, download, like, progress, is_command)
+                is_new = cold.load(name, arguments, flags, download, portable_start, progress, is_command)
     return _engines.answer(name, request), is_new
 
 
@@ -288,10 +295,10 @@ def _issue(fallbacks: "list[FallbackWarning]") -> None:
 
 
 def _import_on_first_use(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'flavorman' has no attribute '{name}'")
     with _defer_forks:
-        return getattr(__import__(f"flavorman.{_HOMES[name]}", fromlist=[name]), name)
+        return getattr(__import__(f"flavorman.{_MODULE_OF[name]}", fromlist=[name]), name)
 
 
 # Not defined by name, so that type checkers still report a misspelt attribute.

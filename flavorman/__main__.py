@@ -1,3 +1,5 @@
+"""Runs the command for `python -m flavorman`."""
+
 import os
 import sys
 

@@ -8,7 +8,7 @@ import pytest
 
 @pytest.fixture
 def simulated_gpu(tmp_path_factory: pytest.TempPathFactory) -> Callable[[Any], dict[str, str]]:
-    """Call it with a host such as "cu124/sm_80". It returns the variables under which a child sees that machine."""
+    """Returns a function that takes a host such as "cu124/sm_80", and returns the variables that simulate it."""
 
     def variables_for(host: Any) -> dict[str, str]:
         from flavorman import testing

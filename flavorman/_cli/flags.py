@@ -1,4 +1,4 @@
-"""Reads ENGINE and the flags that go with it."""
+"""Reads the ENGINE argument and the options that go with it."""
 
 import re
 from argparse import Namespace
@@ -21,10 +21,10 @@ def engine_and_flags(arguments: Namespace, engine: str) -> tuple[str, Options]:
 
 
 def engines_and_flags(arguments: Namespace) -> list[tuple[str, Options]]:
-    """Among several engines, --manifest belongs to the one that it names."""
+    """Returns each engine with its options. With several engines, --manifest applies to the one that it describes."""
     engines = [engine_and_flags(arguments, engine) for engine in arguments.engines]
     if arguments.manifest and len(engines) > 1:
-        from flavorman._engines.loader.offers import manifest_at
+        from flavorman._engines.loader.known_engines import manifest_at
 
         named = manifest_at(arguments.manifest).name
         if any(name == named for name, _ in engines):
@@ -33,7 +33,7 @@ def engines_and_flags(arguments: Namespace) -> list[tuple[str, Options]]:
 
 
 def hosts_of(arguments: Namespace) -> "dict[str, Host]":
-    """Returns the machines that --host names, by what it calls them; this one, if it names none."""
+    """Returns the machines that --host names, by the names that the user gave. The default is this machine."""
     from flavorman._ground.host.detect import detect_machine
     from flavorman._ground.host.process import this_process
     from flavorman._ground.host.profile import host_from

@@ -1,4 +1,4 @@
-"""An install on the screen, for `install` and `check --fix`."""
+"""Shows an install's plan and progress, for `install` and `check --fix`."""
 
 import sys
 from argparse import Namespace
@@ -16,7 +16,7 @@ from flavorman._packages.report import planned_as_json
 
 
 class TerminalUser:
-    """The user of the command."""
+    """Shows the plan to the person who runs the command, and asks whether to go ahead."""
 
     def __init__(self, arguments: Namespace, machines: Machines) -> None:
         self._arguments, self._machines, self._warned = arguments, machines, set[FallbackWarning]()
@@ -28,8 +28,8 @@ class TerminalUser:
             screen.table((), rows)
             _show_the_change(result)
             if None in self._machines and not all_devices(self._machines[None].host):
-                advice = "To install for another, give --host, as in --host cu124/sm_80."
-                screen.say(f"This machine shows no GPU. {advice}", "  ")
+                advice = "To install for another machine, add --host, as in --host a100."
+                screen.say(f"No GPU was found on this machine. {advice}", "  ")
         for warning in result.warnings:
             self.warn(warning)
 
@@ -51,13 +51,13 @@ class TerminalUser:
             folder, size = result.kept
             print()
             if result.also_replaced:
-                screen.say(f"The installer also had to move {words.join(result.also_replaced)}.")
+                screen.say(f"The installer also had to change the version of {words.join(result.also_replaced)}.")
             kept = (
                 f"What was replaced ({words.size(size)}) is kept in {folder} until another install replaces a package. "
                 if size
                 else ""
             )
-            screen.say(f"{kept}To take this back:")
+            screen.say(f"{kept}To undo this:")
             is_the_default = environment_for_a_command(None).prefix == result.environment.prefix
             python = [] if is_the_default else ["--python", self._arguments.python or result.environment.executable]
             screen.verbatim(packages.as_typed(["install", "--undo", *python]))
@@ -68,7 +68,7 @@ def is_agreed(arguments: Namespace) -> bool:
         return True
     sys.stdout.flush()
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
-        screen.say("Nothing was changed. To go ahead with no terminal, give --yes.", stream=sys.stderr)
+        screen.say("Nothing was changed. There is no terminal to ask on, so add --yes to go ahead.", stream=sys.stderr)
         return False
     print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() in ("y", "yes"):
@@ -84,16 +84,16 @@ def tell(text: str) -> None:
 
 def _show_the_change(result: Result) -> None:
     fix, outcome = result.fix, result.plan.outcome
-    if not fix._is_flavormans:
+    if not fix._is_flavorman_command:
         if fix.command:
             packages.show_fix(fix, "To install it:" if fix.steps else "It needs this in each shell:")
         else:
             is_in_view = any(target.cards for target in outcome.targets)
-            why = "no release that flavorman knows would do better" if is_in_view else "it stays as it is"
+            why = "no release that flavorman knows would work better" if is_in_view else "it stays as it is"
             screen.say(f"That is installed already, and {why}.", "  ")
         return
     coming = set(map(name_in, fix.install))
-    hooked = words.join(outcome.proposal.preloaded_for_good) if outcome.proposal.preloaded_for_good else ""
+    hooked = words.join(outcome.proposal.preloaded_by_hook) if outcome.proposal.preloaded_by_hook else ""
     rows = {
         "Remove": ", ".join(name for name in fix.uninstall if name not in coming),
         "Install": ", ".join(dict.fromkeys(fix.install)),
@@ -102,9 +102,10 @@ def _show_the_change(result: Result) -> None:
     }
     print()
     screen.fields([(label, text) for label, text in rows.items() if text], indent=2)
-    if result.gives_up:
+    if result.discarded_backup:
         screen.say(
-            f"After this, the last install can no longer be undone: its copy in {result.gives_up} is deleted.", "  "
+            f"After this, the last install can no longer be undone: its copy in {result.discarded_backup} is deleted.",
+            "  ",
         )
     if result.differences:
         screen.say(fix.note, "  ")

@@ -1,4 +1,4 @@
-"""A host in a few lines, for `detect` and `doctor`."""
+"""Describes a machine in a few lines, for `detect` and `doctor`."""
 
 from flavorman._ground.accelerators import cards
 from flavorman._ground.accelerators.cuda import libraries as cuda

@@ -54,7 +54,7 @@ def _run(words: list[str]) -> int:
     if arguments.verbose:
         _log_each_step()
     try:
-        with _ahead_of(arguments):
+        with _start_probes_early(arguments):
             status: int = importlib.import_module(f"flavorman._cli.commands.{arguments.command}").run(arguments)
     except FlavormanError as error:
         if arguments.json:
@@ -66,16 +66,17 @@ def _run(words: list[str]) -> int:
     return status
 
 
-def _ahead_of(arguments: Namespace) -> AbstractContextManager[None]:
+def _start_probes_early(arguments: Namespace) -> AbstractContextManager[None]:
+    """Starts asking the GPU drivers now, so that they answer while the command's modules are imported."""
     if arguments.command not in _DETECTING or getattr(arguments, "host", None):
         return nullcontext()
-    from flavorman._engines.loader.glance import accelerators_at_a_glance
-    from flavorman._ground.host.ahead import FIRST_QUESTIONS, detecting_ahead
+    from flavorman._engines.loader.accelerator_guess import guess_accelerators
+    from flavorman._ground.host.ahead import FIRST_PROBE_REQUESTS, detecting_ahead
 
     if arguments.command != "resolve":
-        return detecting_ahead(FIRST_QUESTIONS, sys.prefix)
+        return detecting_ahead(FIRST_PROBE_REQUESTS, sys.prefix)
     name = re.split(r"[^\w-]", arguments.engine.strip().lower())[0]
-    return detecting_ahead(accelerators_at_a_glance(name, arguments.manifest), sys.prefix)
+    return detecting_ahead(guess_accelerators(name, arguments.manifest), sys.prefix)
 
 
 def _log_each_step() -> None:

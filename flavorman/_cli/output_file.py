@@ -1,4 +1,4 @@
-"""The file that a command's `-o` names."""
+"""Handles the file that a command's `-o` option names."""
 
 import os
 import sys

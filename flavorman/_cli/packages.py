@@ -1,4 +1,4 @@
-"""Packages' verdicts on the screen, for `check`, `install` and `doctor`."""
+"""Shows packages' verdicts, for `check`, `install` and `doctor`."""
 
 import os
 import shutil
@@ -18,12 +18,12 @@ from flavorman._packages.facts.users_environment import own_command, runs_as_a_t
 from flavorman._packages.public import PackageFix, PackageReport
 
 _FOR_THIS_SHELL = (
-    'The loader path lasts for this shell. In a program, call `flavorman.preload("{}")` before the import.'
+    'This lasts only for the current shell. In a program, call `flavorman.preload("{}")` before the import.'
 )
 
 
 def title_for(environment: Environment, machines: Machines, subject: str | None = None) -> str:
-    """Names the cards and the environment, so that nobody takes a verdict for another's."""
+    """Returns a heading that names the GPUs and the environment, so that it is clear what was checked."""
     hosts = [_with_its_cards(detection.host) for detection in machines.values()]
     where = f"for {subject}" if subject else f"in {environment.prefix}"
     return f"{words.join(hosts)}, Python {environment.short_version} {where}"
@@ -41,7 +41,7 @@ def _with_its_cards(host: Host) -> str:
 
 
 def show_table(reports: Sequence[PackageReport], hosts: Sequence[str | None] = (None,)) -> None:
-    """With several machines, each has a column."""
+    """Shows the verdicts in a table. With several machines, each has a column."""
     if len(hosts) == 1:
         rows = [[report._file or report.name, report.version, report.verdict, _in_brief(report)] for report in reports]
         screen.table(("Package", "Version", "Verdict", ""), rows)
@@ -56,7 +56,10 @@ def show_table(reports: Sequence[PackageReport], hosts: Sequence[str | None] = (
 def show_causes(
     reports: Sequence[PackageReport], arguments: Namespace, names_hosts: bool = False, with_the_fix: bool = True
 ) -> None:
-    """Those that the fix cures are told last, before it. A machine with no GPU is not told again for each package."""
+    """Shows the reasons for the verdicts, ending with the packages that can be fixed, and then the fix.
+
+    That a machine has no GPU is not repeated for each package.
+    """
     cured = [report for report in reports if report.fix]
     for report in reports:
         is_plain = all(reason.code in ("no-gpu", "cpu-build") for reason in report.reasons)
@@ -70,17 +73,30 @@ def show_causes(
             _show_reasons(report, names_hosts)
         if not with_the_fix:
             continue
-        gains = [f"{each._gain}{f' of {each.host}' if names_hosts else ''}. " for each in group if each._gain]
-        short = " && ".join([*fix._before, _command_to_fix(arguments), *fix._after]) if fix._is_flavormans else ""
-        show_fix(fix, f"{''.join(dict.fromkeys(gains))}To fix it:", short)
+        short = (
+            " && ".join([*fix._before, _command_to_fix(arguments), *fix._after]) if fix._is_flavorman_command else ""
+        )
+        show_fix(fix, _describe_fix(group, names_hosts), short)
         for name in fix._preloaded_in_the_shell:
             screen.say(_FOR_THIS_SHELL.format(name), "  ")
-        for index in {report._index for report in group if report._index and fix._is_flavormans}:
-            screen.say(f"That is on {index}. If it cannot be had, the next best is taken.", "  ")
+        for index in {report._index for report in group if report._index and fix._is_flavorman_command}:
+            screen.say(f"That build comes from {index}. If it cannot be downloaded, the next best build is used.", "  ")
+
+
+def _describe_fix(reports: Sequence[PackageReport], names_hosts: bool) -> str:
+    """Returns the words that introduce a fix's command, which name the releases that it installs."""
+    hosts_by_release: dict[str, list[str]] = {}
+    for report in reports:
+        if report._gain:
+            hosts_by_release.setdefault(report._gain, []).append(str(report.host))
+    releases = [
+        f"{release} of {words.join(hosts)}" if names_hosts else release for release, hosts in hosts_by_release.items()
+    ]
+    return f"Fix: install {'; and '.join(releases)}. Run:" if releases else "To fix it, run:"
 
 
 def show_each_reason(reports: Sequence[PackageReport], names_hosts: bool) -> None:
-    """Machines on which a package has the very same reasons are told together."""
+    """Shows the reasons for the verdicts, grouping the machines on which a package has the same reasons."""
     hosts: dict[tuple[object, ...], list[PackageReport]] = {}
     for report in (each for each in reports if each.reasons):
         hosts.setdefault((report.name, report.version, *report.reasons), []).append(report)
@@ -98,7 +114,7 @@ def show_unread(unread: Sequence[tuple[str, str]], has_downloaded: bool) -> None
 
 
 def show_lines_for_a_project(fix: PackageFix, arguments: Namespace | None = None) -> None:
-    """Given the user's arguments, it also shows the command that makes the change."""
+    """Shows the change to a project. Given the user's arguments, it also shows the command that makes it."""
     lead, *lines = fix.note.split("\n")
     print()
     screen.say(lead)
@@ -110,7 +126,7 @@ def show_lines_for_a_project(fix: PackageFix, arguments: Namespace | None = None
 
 
 def _command_to_fix(arguments: Namespace) -> str:
-    """Repeats what the user has typed, as far as it says which packages, environment and machines are meant."""
+    """Returns the `check --fix` command for the same packages, environment and machines that the user named."""
     named = arguments.packages if arguments.command == "check" else []
     python = ["--python", arguments.python] if arguments.python else []
     hosts = [word for host in getattr(arguments, "host", None) or [] for word in ("--host", host)]
@@ -123,7 +139,7 @@ def as_typed(arguments: Sequence[str]) -> str:
 
 def size_in_words(fix: PackageFix) -> str:
     if fix.download_size is None:
-        return "of a size that is not known"
+        return "size unknown"
     return f"up to about {words.size(max(fix.download_size, 10**6))}"
 
 
@@ -166,11 +182,14 @@ def summary_of(reports: Sequence[PackageReport]) -> tuple[str, str]:
 
 
 def point_to_another_python(arguments: Namespace) -> None:
-    """flavorman may be installed in one environment, and be run while another is active."""
+    """Tells the user if the active environment is not the one that flavorman is installed in, and has checked."""
     active = os.environ.get("VIRTUAL_ENV")
     is_elsewhere = active and os.path.realpath(active) != os.path.realpath(sys.prefix)
     other = shutil.which("python") or shutil.which("python3")
     if is_elsewhere and other and not arguments.python and not runs_as_a_tool():
         sys.stdout.flush()
-        screen.say("This is about flavorman's own Python. For the one on PATH, add:", stream=sys.stderr)
+        screen.say(
+            "This report is about the environment that flavorman is installed in. For the active one, add:",
+            stream=sys.stderr,
+        )
         screen.verbatim(for_a_shell(["--python", other]), sys.stderr)

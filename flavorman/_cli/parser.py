@@ -141,10 +141,14 @@ def _resolve(parser: argparse.ArgumentParser) -> None:
 
 
 def _fetch(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("engines", nargs="*", metavar="ENGINE", help=f"{_ENGINE} (default with --lock: all of its engines)")
+    parser.add_argument(
+        "engines", nargs="*", metavar="ENGINE", help=f"{_ENGINE} (default with --lock: all of its engines)"
+    )
     parser.add_argument("--host", action="append", metavar="H", help=f"{_HOST}; may be repeated")
     parser.add_argument(
-        "--all", action="store_true", help="also fetch the CPU build, and the CUDA libraries that the machine already has"
+        "--all",
+        action="store_true",
+        help="also fetch the CPU build, and the CUDA libraries that the machine already has",
     )
     parser.add_argument("--dry-run", action="store_true", help="only show what would be fetched")
     parser.add_argument("--to", metavar="DIR", help="fill a mirror in this folder instead of the cache")
@@ -159,7 +163,9 @@ def _lock(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("engines", nargs="+", metavar="ENGINE", help=_ENGINE)
     parser.add_argument("-o", "--output", metavar="FILE", help="default: FLAVORMAN_LOCK, else flavorman.lock")
     _hosts_and_manifest(parser)
-    parser.add_argument("--flavor", metavar="F", help="pin only this kind of build, such as cu112 or cu12, and the CPU build")
+    parser.add_argument(
+        "--flavor", metavar="F", help="pin only this kind of build, such as cu112 or cu12, and the CPU build"
+    )
     parser.add_argument("--require-gpu", action="store_true", help="fail unless each machine gets a GPU build")
 
 
@@ -207,14 +213,21 @@ def _engines_or_packages(parser: argparse.ArgumentParser) -> None:
 
 def _manifest_commands(parent: argparse.ArgumentParser) -> None:
     actions = parent.add_subparsers(dest="action", metavar="ACTION", required=True)
-    _command(actions, "check", "check a manifest, and compare it with its local archives").add_argument("file", metavar="MANIFEST")
+    _command(actions, "check", "check a manifest, and compare it with its local archives").add_argument(
+        "file", metavar="MANIFEST"
+    )
     add = _command(actions, "add", "add archives or wheels to a manifest, reading what each needs")
     add.add_argument("file", metavar="MANIFEST")
     add.add_argument("artifacts", nargs="+", metavar="ARTIFACT")
     add.add_argument("--name", help="the engine's name in a new manifest; default: the file's")
-    add.add_argument("--runtime", action="store_true", help="add archives of libraries that builds need, instead of builds")
+    add.add_argument(
+        "--runtime", action="store_true", help="add archives of libraries that builds need, instead of builds"
+    )
     where = add.add_mutually_exclusive_group()
-    where.add_argument("--url", help="where users download it; a URL that ends in / is its folder (default: its path relative to the manifest)")
+    where.add_argument(
+        "--url",
+        help="where users download it; a URL that ends in / is its folder (default: its path relative to the manifest)",
+    )
     where.add_argument("--channel", help="the conda channel that has it; also adds the packages that it links to")
     where.add_argument("--from-index", action="store_true", help="a wheel that pip can download by name")
     for flag, metavar, summary in (
@@ -243,7 +256,14 @@ def _manifest_commands(parent: argparse.ArgumentParser) -> None:
         add.add_argument(flag, action="append", default=[], metavar=metavar, help=f"{summary}; may be repeated")
     summary = "executables that `run` puts on PATH; may be repeated"
     add.add_argument("--program", dest="program_pattern", action="append", metavar="PATTERN", help=summary)
-    add.add_argument("--env", action="append", default=[], type=_assignment, metavar="NAME=VALUE", help="a variable to set when it is loaded")
+    add.add_argument(
+        "--env",
+        action="append",
+        default=[],
+        type=_assignment,
+        metavar="NAME=VALUE",
+        help="a variable to set when it is loaded",
+    )
 
 
 def _cache_commands(parent: argparse.ArgumentParser) -> None:
@@ -255,7 +275,10 @@ def _cache_commands(parent: argparse.ArgumentParser) -> None:
     prune.add_argument("engines", nargs="*", metavar="ENGINE", help="only what these engines use")
     how = prune.add_mutually_exclusive_group()
     how.add_argument(
-        "--older-than", type=_age, metavar="AGE", help="what has not been used for this long, such as 30d or 12h, except what `fetch` downloaded"
+        "--older-than",
+        type=_age,
+        metavar="AGE",
+        help="what has not been used for this long, such as 30d or 12h, except what `fetch` downloaded",
     )
     how.add_argument("--all", action="store_true", help="everything that is not in use")
     prune.add_argument("--dry-run", action="store_true", help="only show what would be removed")

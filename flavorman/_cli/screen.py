@@ -1,4 +1,4 @@
-"""Writes for people and for programs. Text is never read as markup, and control codes in it are escaped."""
+"""Prints text for people and JSON for programs. Text is never read as markup, and control codes are escaped."""
 
 import os
 import re
@@ -19,7 +19,7 @@ def emit(document: object) -> None:
 
 
 def emit_as_it_is(document: object) -> None:
-    """Is for values that a program needs whole, and that hold no secret of flavorman's settings."""
+    """Prints JSON without hiding passwords. It is only for values that a program needs exactly as they are."""
     import json
 
     print(json.dumps(document, indent=2))
@@ -45,7 +45,7 @@ def heading(text: str, style: str = "bold") -> None:
 
 
 def say(text: str, lead: str = "", style: str = "", stream: TextIO | None = None, hang: int | None = None) -> None:
-    """Wraps the text under a lead. Paths are never broken, so that they can be copied."""
+    """Prints wrapped text after a label, `lead`. Paths are never broken, so that they can be copied."""
     stream = stream or sys.stdout
     lead = printable(lead)
     indent = " " * (len(lead) if hang is None else hang)
@@ -68,7 +68,7 @@ def say(text: str, lead: str = "", style: str = "", stream: TextIO | None = None
 
 
 def verbatim(text: str, stream: TextIO | None = None) -> None:
-    """Writes what is to be copied on one line, however long."""
+    """Prints a command or a path on one line, however long, so that it can be copied."""
     print(f"    {printable(text)}".rstrip(), file=stream or sys.stdout)
 
 
@@ -80,7 +80,7 @@ def fields(pairs: Iterable[tuple[str, str]], indent: int = 0) -> None:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], indent: int = 2) -> None:
-    """The last column wraps."""
+    """Prints aligned columns. Only the last column wraps."""
     cells = [[printable(cell) for cell in row] for row in (header, *rows) if row]
     widths = [max(len(row[column]) for row in cells) + 2 for column in range(len(cells[0]) - 1)] if cells else []
     for row in cells:

@@ -6,7 +6,7 @@ from flavorman._doctor.findings import DoctorFinding, note, problem
 from flavorman._engines.loader.attempt import AttemptDepth, TrialResult
 from flavorman._engines.loader.context import LoadContext
 from flavorman._engines.loader.custom import CUSTOM
-from flavorman._engines.loader.origins import OriginSearch, select
+from flavorman._engines.loader.origins import OriginSearch, search_origins
 from flavorman._engines.loader.plans import plan_of
 from flavorman._engines.loader.trial import TrialFailed, run_trial
 from flavorman._engines.resolver.idle_cards import without_a_driver
@@ -46,21 +46,25 @@ class EngineReport:
 def examine_engine(context: LoadContext, run_it: bool) -> tuple[EngineReport, list[DoctorFinding]]:
     """Returns the report and the findings for one engine. With `run_it`, the build is also fetched and tested."""
     if run_it:
-        search = select(context, AttemptDepth.TRY, Fetcher(Cache(), stderr.own_display()))
+        search = search_origins(context, AttemptDepth.TRY, Fetcher(Cache(), stderr.own_display()))
         warnings = plan_of(search)["warnings"]
     elif _was_never_built_for_this_platform(context):  # nobody asked for this engine, so that is not a problem
         return EngineReport(context.name, reason="it has no build for this platform"), []
     else:
-        search = select(context, AttemptDepth.JUDGE)
+        search = search_origins(context, AttemptDepth.JUDGE)
         warnings = [(warning._code, warning.message) for warning in search.warnings]
 
     report, findings = _report_of(search), []
     if search.attempt and search.attempt.tried:
         findings += _test_on_gpus(report, search.attempt.tried)
-    has_gpus, flavor = bool(context.outcome.cards or without_a_driver(context.outcome)), context.request.flavor
+    has_gpus, flavor = (
+        bool(context.ranked_builds.cards or without_a_driver(context.ranked_builds)),
+        context.request.flavor,
+    )
     if flavor and has_gpus and not report.devices and not search.found:
         message = (
-            f"{flavor.set_by} forces the flavor {flavor.value}, which leaves the GPU idle. Drop it to use the GPU."
+            f"{flavor.set_by} forces the flavor {flavor.value}, which leaves the GPU idle. Remove that setting to use "
+            "the GPU."
         )
         findings.append(problem("forced", message))
     for code, message in warnings:
@@ -71,16 +75,16 @@ def examine_engine(context: LoadContext, run_it: bool) -> tuple[EngineReport, li
 
 def forecast_for(context: LoadContext) -> EngineReport:
     """Reports which build an engine that nobody uses here would get. Nothing about such an engine is a problem."""
-    if context.outcome.ranked:
-        return _report_of(select(context, AttemptDepth.JUDGE))
-    if context.outcome.with_a_network:
+    if context.ranked_builds.ranked:
+        return _report_of(search_origins(context, AttemptDepth.JUDGE))
+    if context.ranked_builds.with_a_network:
         return EngineReport(context.name, reason="no cache or mirror here has a build that can run")
     is_foreign = _was_never_built_for_this_platform(context)
     return EngineReport(context.name, reason="it has no build for this platform" if is_foreign else "none can run here")
 
 
 def _was_never_built_for_this_platform(context: LoadContext) -> bool:
-    ranked_builds = context.outcome
+    ranked_builds = context.ranked_builds
     if ranked_builds.ranked or context.request.override or ranked_builds.manifest.future_builds:
         return False
     return all(
@@ -111,12 +115,12 @@ def _reason(context: LoadContext, accelerator: str, indexes: list[int]) -> str:
             target_of(each) for each in devices_of(context.host, accelerator) if each.index in indexes
         )
         return f"the best build with code for {words.join(targets)}"
-    if context.outcome.cards:
+    if context.ranked_builds.cards:
         return "no build can use the GPU"
-    if idle := without_a_driver(context.outcome):
+    if idle := without_a_driver(context.ranked_builds):
         return f"{words.join(idle)} has no driver that it can use"
     if others := registry.devices(context.host):
-        only = words.join(accelerator.title for accelerator in context.outcome.accelerators)
+        only = words.join(accelerator.title for accelerator in context.ranked_builds.accelerators)
         return f"its GPU builds are for {only}, which cannot drive {words.join(others)}"
     return "no GPU can be used"
 

@@ -12,18 +12,18 @@ from flavorman._doctor.findings import DoctorFinding, note, problem, problem_fro
 from flavorman._doctor.variables import variables_to_show
 from flavorman._engines.catalogue.find import KnownEngine, engine_names
 from flavorman._engines.catalogue.registration import registration_of
-from flavorman._engines.loader.context import LoadContext, detect_for, situation_of
-from flavorman._engines.loader.offers import offer_for
+from flavorman._engines.loader.context import LoadContext, context_of, detect_for
+from flavorman._engines.loader.known_engines import known_engine_for
 from flavorman._engines.loader.request import request_for
 from flavorman._engines.model.options import NO_OPTIONS, Options
 from flavorman._engines.model.request import Request
-from flavorman._engines.sources.holdings import Holdings
+from flavorman._engines.sources.holdings import ArtifactAvailability
 from flavorman._ground.accelerators import registry
 from flavorman._ground.base import settings
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.host.process import this_process
 from flavorman._ground.manifests.shipped import SHIPPED
-from flavorman._ground.model.fixes import UseLesserDevice
+from flavorman._ground.model.fixes import UseSkippedDevice
 from flavorman._ground.model.host import Host, Problem
 from flavorman._ground.store.cache.cache import Cache, require_executable
 from flavorman._ground.store.cache.entry import id_of
@@ -61,7 +61,7 @@ def examine(names: list[str], flags: Options, run_them: bool, python: str | None
             request = request_for(name, NO_OPTIONS, flags)
             requests_and_engines[name] = (
                 request,
-                offer_for(request, registration_of(name, process.import_folders), download=run_them),
+                known_engine_for(request, registration_of(name, process.import_folders), download=run_them),
             )
         except FlavormanError as error:
             errors[name] = error
@@ -73,17 +73,17 @@ def examine(names: list[str], flags: Options, run_them: bool, python: str | None
     report = DoctorReport(detection.host, about, variables_to_show(names))
     (checked,) = check([], environment, {None: detection})
     report.packages = [each for each in checked.reports if not are_named or project_of(each.name).name in names]
-    about_installs = problem if checked.is_half_changed else note
+    about_installs = problem if checked.was_interrupted else note
     report.findings += [about_installs(each._code, each.message) for each in checked.warnings]
     report.findings += [_about_a_driver(each, detection.host) for each in detection.host.problems]
     report.findings += _about_integrated_gpus(detection.host)
-    holdings = Holdings()
+    holdings = ArtifactAvailability()
     for name in names:
         report.engines.append(EngineReport(name))
         try:
             if name in errors:
                 raise errors[name]
-            context = situation_of(*requests_and_engines[name], process, detection, holdings)
+            context = context_of(*requests_and_engines[name], process, detection, holdings)
             if not are_named and not _is_in_use(context):
                 report.engines[-1] = forecast_for(context)
                 continue
@@ -111,7 +111,9 @@ def _about_integrated_gpus(host: Host) -> list[DoctorFinding]:
     if registry.devices(host) or settings.integrated_gpu():
         return []
     idle = registry.devices(host, with_integrated=True)
-    return [note("gpu-idle", f"{device} is integrated. {UseLesserDevice('integrated', device.api)}") for device in idle]
+    return [
+        note("gpu-idle", f"{device} is integrated. {UseSkippedDevice('integrated', device.api)}") for device in idle
+    ]
 
 
 def _is_in_use(context: LoadContext) -> bool:
@@ -119,7 +121,7 @@ def _is_in_use(context: LoadContext) -> bool:
 
     An installed Python package of the engine does not count, since that is checked and reported separately.
     """
-    request, manifest, cache = context.request, context.offer.manifest, Cache()
+    request, manifest, cache = context.request, context.known_engine.manifest, Cache()
     is_asked_for = request.override or request.flavor or request.version_limits or request.gpu_required_by
     is_shipped = os.path.dirname(manifest.path) == SHIPPED
     return bool(is_asked_for or not is_shipped or any(cache.find(id_of(build)) for build in manifest.builds))
@@ -134,7 +136,7 @@ def _examine_cache(report: DoctorReport) -> None:
         report.cache |= {"entries": len(listed), "size": sum(each.size for each in listed)}
         for each in listed:
             if not each.entry or each.entry.damage():
-                fix = "The next load repairs it, given a source; `flavorman cache verify` checks every byte."
+                fix = "The next load downloads it again, and `flavorman cache verify` checks every byte."
                 report.findings.append(problem("cache-damaged", f"{each} in the cache is damaged. {fix}"))
         existing = cache.part("")
         while not os.path.exists(existing):

@@ -28,7 +28,7 @@ _SITE_FOLDERS = (
 
 def other_copies(context: LoadContext) -> Iterator[DoctorFinding]:
     """Yields a note for each stray copy of an engine, and for a module in the working folder that hides its package."""
-    name, manifest, here = context.name, context.offer.manifest, system.working_folder()
+    name, manifest, here = context.name, context.known_engine.manifest, system.working_folder()
     own_sites = [folder for folder in context.process.import_folders if folder != here and os.path.isdir(folder)]
     places = [
         *((find_in_entries([folder], manifest), _IN_ANOTHER_PYTHON) for folder in _other_site_folders()),
@@ -44,7 +44,7 @@ def other_copies(context: LoadContext) -> Iterator[DoctorFinding]:
                 fix = "`flavorman check --python EXE` tells whether that Python's packages can use the GPU."
             else:
                 fix = f"A program may get that one, unless it uses flavorman or is started by `flavorman run {name}`."
-            kind = _kind_of(path, context.offer.registration.plugins)
+            kind = _kind_of(path, context.known_engine.registration.plugins)
             yield note("other-copy", f"Another copy of {name}, {kind}, is {where}: {path}. {fix}")
     for package in (os.path.join(here, name + ending) for ending in (".py", f"{os.sep}__init__.py") if here):
         if os.path.isfile(package):
@@ -53,7 +53,7 @@ def other_copies(context: LoadContext) -> Iterator[DoctorFinding]:
 
 def shadowed_libraries(context: LoadContext) -> Iterator[DoctorFinding]:
     """Yields notes about libraries on the loader path that flavorman supplies to the engine from elsewhere."""
-    best = next(iter(context.outcome.ranked), None)
+    best = next(iter(context.ranked_builds.ranked), None)
     providers = best.supply.providers if best else {}
     on_path = set(map(os.path.realpath, _loaders_folders()))
     rivals: dict[str, list[str]] = {}
@@ -64,9 +64,9 @@ def shadowed_libraries(context: LoadContext) -> Iterator[DoctorFinding]:
         name = context.name
         yield note(
             "other-cuda-copy",
-            f"{', '.join(sonames)} under {place} is not the copy that {name} gets, but the loader finds it, and the "
-            f"first one loaded wins. Load {name} before other CUDA users, "
-            f"or take that folder off {system.LOADER_PATH}.",
+            f"{', '.join(sonames)} under {place} is not the same copy that {name} gets, but the loader finds it, and "
+            f"the first one loaded wins. Load {name} before other packages that use CUDA, or take that folder off "
+            f"{system.LOADER_PATH}.",
         )
 
 

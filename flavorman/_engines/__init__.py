@@ -126,7 +126,7 @@ class Engine:
         return f"<Engine {self.name} {self.version} {self.flavor} {where}>"
 
 
-def comparable(options: "GivenOptions") -> object:
+def request_key(options: "GivenOptions") -> object:
     """Returns a caller's arguments in a form that compares equal only if they mean the same."""
     version, flavor, require_gpu, *files = options
     paths = [os.fspath(file) if isinstance(file, os.PathLike) else file for file in files]
@@ -135,7 +135,7 @@ def comparable(options: "GivenOptions") -> object:
     return repr(version), repr(flavor), bool(require_gpu), repr(paths), relative_to
 
 
-def earlier_answer(name: str, request: object) -> "Engine | None":
+def engine_known_to_meet(name: str, request: object) -> "Engine | None":
     """Returns the open engine if it is already known to meet this request, or else the engine on trial, if any."""
     engine = open_engines.get(name)
     if engine and _with_variables(request, engine) in _answered:

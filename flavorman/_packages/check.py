@@ -28,7 +28,7 @@ from flavorman._packages.report import report_of
 from flavorman._packages.scopes import CheckScope, scopes_of
 from flavorman._packages.ways_out import has_a_release_for, way_to_a_gpu_build, why_no_fix
 
-_NO_ONE_RELEASE = "No one release serves all these machines, but there is one for this machine alone."
+_NO_ONE_RELEASE = "No single release serves all these machines, but there is one for this machine alone."
 _ORDER = ("broken", "partly", "cpu", "unknown", "gpu")
 
 
@@ -40,11 +40,11 @@ class CheckResult(NamedTuple):
     fix: PackageFix | None
     intent: FixIntent | None = None  # the request that makes that fix
     warnings: tuple[FallbackWarning, ...] = ()
-    is_half_changed: bool = False  # whether an interrupted install has changed it in part
+    was_interrupted: bool = False  # whether an interrupted install has changed it in part
     # The remaining fields are for packages that are not installed yet.
     subject: str | None = None  # the lock or requirements that were judged
     unread: tuple[tuple[str, str], ...] = ()  # the names and versions of the wheels that were not read
-    make_the_change: Callable[[Display], list[str]] | None = None  # writes the fix into a project's files
+    edit_project: Callable[[Display], list[str]] | None = None  # writes the fix into a project's files
 
 
 class _PlannedFix(NamedTuple):
@@ -80,8 +80,8 @@ def check_again(
 
 def _with_any_unfinished_install(result: CheckResult) -> CheckResult:
     warning = undo.unfinished_install(result.environment)
-    is_half_changed = bool(warning and undo.interrupted_journal(result.environment))
-    return result._replace(warnings=(warning,) if warning else (), is_half_changed=is_half_changed)
+    was_interrupted = bool(warning and undo.interrupted_journal(result.environment))
+    return result._replace(warnings=(warning,) if warning else (), was_interrupted=was_interrupted)
 
 
 def check_scope(scope: CheckScope, machines: Machines, run: bool = False) -> CheckResult:
@@ -184,13 +184,13 @@ def with_fix(
     unmet = [
         f"{name} asks for {report.name}{limit}" for name, limit in limits if release and release.version not in limit
     ]
-    report = _with_advice(report, f"{'; '.join(unmet)}, so that needs another release too." if unmet else "")
+    report = _with_advice(report, f"{'; '.join(unmet)}, so that package needs another release too." if unmet else "")
     is_a_problem = report._is_a_problem or len(gpus) > len(assessment.devices)
     if release and not fix:
-        report = _with_advice(report, f"{release} would do better.")
+        report = _with_advice(report, f"{release} would work better.")
     if not gpus and _could_be_served_alone(assessment, planner, position):
         report, is_a_problem = _with_advice(report, _NO_ONE_RELEASE), True
-    gain = f"{release} runs on {words_for(gpus, release.api or 'cuda')}" if release and gpus else ""
+    gain = f"{release.in_words}, which can use {words_for(gpus, release.api or 'cuda')}" if release and gpus else ""
     index = indexes()[release.index].title if release and release.index else ""
     return replace(report, fix=fix, _is_a_problem=is_a_problem, _gain=gain, _index=index)
 

@@ -45,7 +45,7 @@ from flavorman._packages.report import report_of
 from flavorman._packages.scopes import CheckScope
 
 _MOST_PYTHONS = 6  # counted from the oldest that a lock allows
-_ONLY_DECLARED = "This goes by what its makers declare. With --download, its wheel is read."
+_ONLY_DECLARED = "This verdict is based on what its publisher declares. To read the wheel itself, add --download."
 
 
 _Source = UvLock | StandardLock | UnresolvedRequirements
@@ -120,7 +120,7 @@ def check_project(
         warnings=(*warnings, *reader.warnings),
         subject=project_input.label,
         unread=tuple(unread),
-        make_the_change=change.carry_out if change and change.edits else None,
+        edit_project=change.carry_out if change and change.edits else None,
     )
 
 
@@ -170,7 +170,7 @@ def check_with(
     now, targets = read_environment(environment), targets_for(environment, machines)
     if other := next((each for each in targets if not environment.is_for(each.host)), None):
         raise FlavormanError(
-            "bad-setting", f"{other} is of another platform than this environment, so --with cannot be judged for it."
+            "bad-setting", f"{other} has a different platform from this environment, so --with cannot be used for it."
         )
     requirements = requirements_in(projects_among(added))
     packages = Resolver(requirements, environment, display).beside(now, targets[0])

@@ -15,9 +15,7 @@ def fix_of(outcome: Outcome, inventory: Inventory, environment: Environment, arg
     """Returns the public fix for an outcome. `arguments` are those of the flavorman command that would make it."""
     proposal, change = outcome.proposal, outcome.proposal.change
     manager = managers.manager_of(outcome, inventory, environment)
-    may_be_hooked = proposal.preloaded_for_good and not managers.why_not_to_write(
-        environment, inventory, change.preload
-    )
+    may_be_hooked = proposal.preloaded_by_hook and not managers.why_not_to_write(environment, inventory, change.preload)
     is_flavormans = not manager and bool(change.names or may_be_hooked)
     in_the_shell = [name for name in change.preload if name in proposal.supplied or not is_flavormans]
     before, after = commands.unsetting(change.unset), commands.preloading(in_the_shell, environment)
@@ -39,7 +37,7 @@ def fix_of(outcome: Outcome, inventory: Inventory, environment: Environment, arg
         note=note,
         steps=steps,
         download_size=None if manager else download_size(outcome, inventory),
-        _is_flavormans=is_flavormans,
+        _is_flavorman_command=is_flavormans,
         _before=tuple(before),
         _after=tuple(after),
         _preloaded_in_the_shell=tuple(in_the_shell),

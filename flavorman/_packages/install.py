@@ -41,7 +41,7 @@ class Result:
     kept: tuple[str, int] | None = None  # the folder that holds what was replaced, and its size in bytes
     modules: list[str] = field(default_factory=list)  # the top-level modules that have changed
     also_replaced: list[str] = field(default_factory=list)  # dependencies, each with its old and its new version
-    gives_up: str | None = None  # the last install's backup folder, which this install will delete
+    discarded_backup: str | None = None  # the last install's backup folder, which this install will delete
 
     def as_json(self) -> dict[str, Any]:
         document = {
@@ -97,11 +97,11 @@ class Installation:
             plan = self._intent.plan(self._planner)
         except FlavormanError as error:
             if error.code == "unavailable" and out_of_reach:
-                hint = "Its maker's own index has one, but FLAVORMAN_OFFLINE is set."
+                hint = "Its vendor's own index has one, but FLAVORMAN_OFFLINE is set."
                 raise FlavormanError("unavailable", f"{error} {hint}") from None
             raise
         self._result = self._result_for(plan)
-        if self._result.fix._is_flavormans:
+        if self._result.fix._is_flavorman_command:
             self._result.warnings += destination.warnings_about_room(self._site, self._result.fix.download_size)
         self._user.show(self._result)
         return self._result
@@ -130,13 +130,13 @@ class Installation:
         environment, inventory, change = self._environment, self._planner.inventory, plan.outcome.proposal.change
         fix = fix_of(plan.outcome, inventory, environment, self._intent.arguments)
         warnings, differences = [*self._skipped, *plan.warnings], []
-        if fix._is_flavormans:
+        if fix._is_flavorman_command:
             self._site = destination.site_for(environment, inventory, [*change.names, *change.preload])
             differences = uv_project.differences(edits_for(environment, plan.outcome))
         journal = undo.last_journal(environment)
         replaces = any(name in inventory.by_name for name in change.names)
-        gives_up = journal.folder if journal and journal.is_finished and replaces and journal.size else None
-        return Result(environment, plan, fix, warnings, differences, gives_up=gives_up)
+        discarded_backup = journal.folder if journal and journal.is_finished and replaces and journal.size else None
+        return Result(environment, plan, fix, warnings, differences, discarded_backup=discarded_backup)
 
     def _is_to_be_done(self) -> bool:
         """Returns whether there is a change for flavorman to make, and the user agrees to it.
@@ -146,7 +146,7 @@ class Installation:
         plan, environment, inventory = self._result.plan, self._environment, self._planner.inventory
         if manager := managers.manager_of(plan.outcome, inventory, environment):
             raise FlavormanError("managed-environment", f"{manager.why} Nothing was changed; the fix says what to run.")
-        if not self._result.fix._is_flavormans:
+        if not self._result.fix._is_flavorman_command:
             installed = [each for each in inventory if project_of(each.name).name in plan.projects and each.hidden_by]
             for each in installed:
                 destination.require_no_hiding_copy([project_of(each.name).name], environment, each.site, [])
@@ -171,7 +171,7 @@ class Installation:
             if plan.outcome.proposal.change == agreed.plan.outcome.proposal.change:
                 self._result.fix = replace(self._result.fix, download_size=agreed.fix.download_size)
             else:
-                user.tell("What could be had calls for another plan. It has been downloaded, and has passed.")
+                user.tell("The packages that could be downloaded need a different plan. They have passed the check.")
                 user.show(self._result)
                 if not self._is_to_be_done():
                     return
@@ -212,13 +212,13 @@ class Installation:
             return
         if journal.has_changes:
             raise FlavormanError("install-unfinished", undo.interruption_message(journal, self._environment))
-        self._user.tell("An earlier install was cut off before it changed anything. Its downloads are removed.")
+        self._user.tell("An earlier install was interrupted before it changed anything. Its downloads are removed.")
         journal.discard()
 
     def _require_this_platform(self) -> None:
         for target in self._planner.targets:
             if target.name and not self._environment.is_for(target.host):
-                message = f"{target} is of another platform than this Python, whose packages could not run there."
+                message = f"{target} has a different platform from this Python, whose packages could not run there."
                 raise FlavormanError("bad-setting", f"{message} Install on that machine, or give --dry-run.")
 
 

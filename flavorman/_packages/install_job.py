@@ -87,7 +87,7 @@ class InstallJob(NamedTuple):
         installation = Installation(intent, environment, machines_named(self.hosts), _Program(display))
         result = installation.plan() if self.dry_run else installation.carry_out()
         has_changed_here = result.checked is not None and environment.prefix == self.process.python_prefix
-        is_hooked = bool(result.plan.outcome.proposal.preloaded_for_good)
+        is_hooked = bool(result.plan.outcome.proposal.preloaded_by_hook)
         return JobResult(
             _Answer(result.as_json(), result.modules if has_changed_here else [], has_changed_here and is_hooked)
         )
@@ -104,7 +104,7 @@ def install(
     with defer_forks:
         executable = sys.executable if python is None else python
         job = InstallJob(requirements, hosts, executable, python is None, require_gpu, dry_run, this_process())
-    answer = ask_helper(job, progress=progress, seconds_to_clear_up=_SECONDS_TO_ROLL_BACK).answer
+    answer = ask_helper(job, progress=progress, cleanup_seconds=_SECONDS_TO_ROLL_BACK).answer
     importlib.invalidate_caches()
     warnings = [FallbackWarning(each["code"], each["message"]) for each in answer.document["warnings"]]
     attributes = {"checked": None} | {key: _with_attributes(value) for key, value in answer.document.items()}

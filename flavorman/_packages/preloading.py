@@ -30,6 +30,6 @@ def preload(package: str, download: bool) -> "tuple[list[str], PreloadSteps | No
             except OSError as error:
                 from flavorman._ground.base.errors import FlavormanError
 
-                message = f"{path} loads in a fresh process, but not in this one: {error}. Call preload earlier."
+                message = f"{path} loads in a new process, but not in this one: {error}. Call preload earlier."
                 raise FlavormanError("load-failed", message) from None
     return list(_done.setdefault(package, preloading["paths"])), preloading

@@ -16,7 +16,7 @@ class PackageFix:
     note: str = ""  # what the user should know before running the command
     steps: list[list[str]] = field(default_factory=list)  # for a launcher that runs the installer itself
     download_size: int | None = None  # an estimate in bytes; None where it is not known
-    _is_flavormans: bool = field(default=False, repr=False)  # `command` is flavorman's own
+    _is_flavorman_command: bool = field(default=False, repr=False)  # `command` is flavorman's own
     # The next two are the parts of `command` that only a shell can do, and that last only as long as that shell.
     _before: tuple[str, ...] = field(default=(), repr=False)
     _after: tuple[str, ...] = field(default=(), repr=False)

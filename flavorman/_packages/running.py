@@ -32,7 +32,8 @@ def with_tests(
     `environment` is None for a package that no Python can import, such as one in a wheel.
     """
     package = assessment.package
-    devices = target.host.gpus or assessment.devices
+    is_for_nvidia = all(device in target.host.gpus for device in assessment.devices)
+    devices = target.host.gpus if is_for_nvidia else assessment.devices
     if package.project.name not in operations_child.OPERATIONS or not environment or not _is_called_cuda(assessment):
         return replace(report, tests={f"gpu {device.index}": "not run" for device in devices})
     failures = {device: failure_on(device.index, assessment, environment) for device in devices}

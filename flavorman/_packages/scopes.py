@@ -17,7 +17,7 @@ from flavorman._packages.families.interest import distributions_named
 from flavorman._packages.families.rules import matches, project_of
 from flavorman._packages.model.distribution import Binary, Distribution
 from flavorman._packages.model.inventory import Inventory
-from flavorman._packages.plan.proposal import Arrival, Proposal, after
+from flavorman._packages.plan.proposal import Arrival, Proposal, inventory_after
 
 
 class CheckScope(NamedTuple):
@@ -142,7 +142,9 @@ def _wheel_scopes(paths: list[str], environment: Environment, are_named: bool) -
         for installed in now:
             if any(_are_alternatives(installed, wheel) and installed.name != wheel.name for wheel in arriving):
                 proposal = proposal.removing(installed.name)
-        inventory = replace(after(now, proposal), awaiting_dependencies=frozenset(each.name for each in arriving))
+        inventory = replace(
+            inventory_after(now, proposal), awaiting_dependencies=frozenset(each.name for each in arriving)
+        )
         named, among = (list(group), []) if are_named else ([], list(group))
         yield CheckScope(
             environment, inventory, named, among, files={name: files[each] for name, each in group.items()}

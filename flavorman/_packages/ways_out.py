@@ -53,14 +53,16 @@ def why_no_fix(assessment: Assessment, planner: Planner, target: Target) -> str:
     """Returns sentences on why the planner found no fix for a package; empty if there is nothing to add."""
     package, causes = assessment.package, [finding.cause for finding in assessment.findings]
     if package.name in torch.COMPANIONS and any(isinstance(cause, ForAnotherTorch) for cause in causes):
-        return f"Install it from where {package.inventory.by_name[torch.NAME]} came from, in the release for that."
+        return (
+            f"Install it from where {package.inventory.by_name[torch.NAME]} came from, in the release that matches it."
+        )
     if UnfitRelease() not in causes or ThroughTorch() in causes or package.name in torch.COMPANIONS:
         return _about_absent_wheels(assessment)
     if not interest.has_known_variants(package):
         hint = "`flavorman check FILE.whl` tells whether one fits before it is installed."
         return f"flavorman knows no other release of {package.name}. {hint}" if assessment.verdict != "cpu" else ""
     if assessment.devices:
-        return "No one release serves more of these GPUs without losing one that it uses now."
+        return "No single release serves more of these GPUs without losing one that it uses now."
     if not target.cards and assessment.verdict != "broken":
         return ""
     if has_a_release_for(assessment, planner):
@@ -86,6 +88,6 @@ def _about_absent_wheels(assessment: Assessment) -> str:
     if not wanted or None in wanted:
         return ""
     return (
-        f"That takes {words.join(wanted)}, which cannot be installed beside the other packages here. Install another "
+        f"That needs {words.join(wanted)}, which cannot be installed beside the other packages here. Install another "
         f"release of {assessment.package.name}, or give it an environment of its own."
     )

@@ -23,7 +23,7 @@ def simulated_gpu(host: Host | str | os.PathLike[str], folder: str | os.PathLike
 
     Raises:
         FlavormanError: `system` with no C compiler, or anywhere but on Linux; `bad-profile` for a host that is wrong,
-            or has only other makers' GPUs.
+            or has only other vendors' GPUs.
     """
     machine = host_from(host)
     if not machine.gpus and not machine.devices:

@@ -43,7 +43,7 @@ def build_driver(
     windows: bool = False,
     **macros: object,
 ) -> Path:
-    """Macros such as HANGS=1 or INIT_STATUS=803 make it misbehave; libcuda.c has them all."""
+    """Compiles the driver. Macros such as HANGS=1 or INIT_STATUS=803 make it misbehave; libcuda.c lists them."""
     flavor, _, gpus = host.partition("/")
     major, minor = int(flavor[2:4]) if len(flavor) > 4 else int(flavor[2]), int(flavor[4:] or flavor[3])
     version = version or released_with(f"{major}.{minor}", "windows" if windows else "linux")

@@ -18,10 +18,10 @@ from flavorman._ground.manifests.read import parse_manifest
 from flavorman._ground.manifests.shipped import SHIPPED
 from flavorman._ground.model.host import Driver, Gpu, Host, Libc
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 HEADER, _, *MACHINES = [
     line.strip("| ").split(" | ")
-    for line in (ROOT / "docs/engines.md").read_text().splitlines()
+    for line in (ROOT / "docs/reference/engines.md").read_text().splitlines()
     if line.startswith("|")
 ]
 
@@ -32,11 +32,11 @@ def blocks(page, language):
 
 @pytest.mark.real
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "sh") + blocks(page, "python")], ids=lambda page: page.name
+    "page", [page for page in PAGES if blocks(page, "sh") + blocks(page, "python")], ids=lambda page: page.stem
 )
 def test_examples_run(machine, no_real_driver, page):
     machine.set(PATH=f"{sysconfig.get_path('scripts')}:{machine.env['PATH']}")
-    if page.name == "publishing.md":
+    if page.name == "publish-an-engine.md":
         publish_acme(machine.work / "dist")
     # The README's two set-up commands are what brings a machine to this point.
     commands = [block for block in blocks(page, "sh") if "ci/test" not in block and "-m venv" not in block]
@@ -46,8 +46,8 @@ def test_examples_run(machine, no_real_driver, page):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="a short form stands for this machine's platform")
-def test_the_readmes_output_is_real(machine):
-    _, block = blocks(ROOT / "README.md", "console")  # tests/heavy/test_packages.py holds the first
+def test_the_output_in_the_first_ten_minutes_is_real(machine):
+    (block,) = blocks(ROOT / "docs/getting-started.md", "console")  # The heavy tests compare the other screens.
     command, _, output = block.partition("\n")
     assert machine.run(*command.removeprefix("$ flavorman").split()).stdout == output
 
@@ -82,8 +82,10 @@ def test_the_shipped_manifests_are_valid(machine, engine):
 
 
 def test_the_samples_are_valid(tmp_path):
-    assert parse_manifest(blocks(ROOT / "docs/publishing.md", "toml")[0], "sample").builds[0].accelerators == ["cuda"]
-    (tmp_path / "host.json").write_text(blocks(ROOT / "docs/reference.md", "json")[0])
+    assert parse_manifest(blocks(ROOT / "docs/reference/formats.md", "toml")[0], "sample").builds[0].accelerators == [
+        "cuda"
+    ]
+    (tmp_path / "host.json").write_text(blocks(ROOT / "docs/reference/formats.md", "json")[0])
     assert str(read_profile(str(tmp_path / "host.json"))) == "cu124/sm_70"
 
 
@@ -94,8 +96,7 @@ def undocumented(names, page):
 
 @pytest.mark.parametrize("kind", ["ErrorCode", "WarningCode", "ProblemCode", "DoctorCode", "ReasonCode", "PackageCode"])
 def test_every_code_is_documented(kind):
-    page = {"ReasonCode": "resolution.md", "PackageCode": "packages.md"}.get(kind, "troubleshooting.md")
-    assert undocumented(get_args(getattr(codes, kind)), page) == set()
+    assert undocumented(get_args(getattr(codes, kind)), "reference/codes.md") == set()
 
 
 def test_every_variable_that_a_setting_reads_is_documented(monkeypatch):
@@ -105,9 +106,16 @@ def test_every_variable_that_a_setting_reads_is_documented(monkeypatch):
             if not name.startswith("_") and not inspect.signature(function).parameters:
                 function()
         settings.trial_timeout(0)
-    assert undocumented([name for kind, name in seen.watches if kind == "variable"], "reference.md") == set()
+    assert undocumented([name for kind, name in seen.watches if kind == "variable"], "reference/commands.md") == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    assert [link for link in re.findall(r"\]\(([^)]+)\)", page.read_text()) if not (page.parent / link).exists()] == []
+    """MkDocs also checks the anchors, but only in the manual."""
+    assert [link for link in re.findall(r"\]\(([^)#]+)", page.read_text()) if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("error", ["no kernel image is available", "Torch not compiled with CUDA enabled"])
+def test_a_search_for_a_common_error_finds_the_command(error):
+    text = (ROOT / "docs/tasks/fix-a-package.md").read_text()
+    assert error in text and text.index("flavorman check --fix") < text.index(error)

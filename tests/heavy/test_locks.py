@@ -4,6 +4,7 @@ import shutil
 import sys
 
 import pytest
+from support.machine import ROOT
 from support.real_site import UV
 
 HOSTS = [
@@ -63,3 +64,11 @@ def test_download_reads_what_the_catalogue_lacks(machine, lock):
     assert machine.json("check", "uv.lock", *HOSTS, status=1, FLAVORMAN_OFFLINE=1)["unread"] == []
     machine.execute(UV, "sync", "--frozen", "--python", sys.executable)
     assert foretold == verdicts(machine, "--python", ".venv")
+
+
+def test_the_output_in_the_manual_is_real(machine, lock):
+    lock(["torch==2.14.1"])
+    (project := machine.work / "pyproject.toml").write_text(project.read_text().replace("'", '"'))
+    command, _, shown = (ROOT / "docs/tasks/check-a-lock.md").read_text().split("```")[1].partition("h100\n")
+    printed = machine.run(*command.split()[3:], "h100", status=1).stdout
+    assert printed.replace(str(machine.work), "/srv/app") == shown

@@ -192,13 +192,9 @@ def test_tensorflow_finds_its_wheels_as_check_says(real, driver):
 def test_the_readmes_first_screen(real, driver):
     site = real("xgboost-cpu==3.2.0", installer="pip")
     driver("cu130/sm_61")
-    block = (ROOT / "README.md").read_text().split("```")[1]
-    before, after = block.split("$ flavorman check\n")[1:]
-
-    def screen(status):
-        printed = site.machine.run("check", "--python", site.python, status=status).stdout
-        return printed.replace(f" --python {site.python}", "").replace(str(site.prefix), "/srv/env")
-
-    assert before.startswith(screen(1))
-    site.fix(None)
-    assert after == screen(0)
+    _, checked, _, loaded, *_ = (ROOT / "README.md").read_text().split("```")
+    printed = site.machine.run("check", "--python", site.python, status=1).stdout
+    shown = printed.replace(f" --python {site.python}", "").replace(str(site.prefix), "/srv/env")
+    assert checked == f"console\n$ flavorman check\n{shown}"
+    (site.machine.work / "example.txt").write_text(loaded)
+    assert "3 passed" in site.machine.execute(sys.executable, "-m", "doctest", "-v", "example.txt").stdout

@@ -14,7 +14,9 @@ def test_every_step_passes(machine):
 
 
 def test_an_engine_that_cannot_load_fails_the_run_and_stops_nothing(machine):
-    report = machine.execute(sys.executable, SCRIPT, "--engine=xgboost", status=1, XGBOOST_LIBRARY_PATH="/nowhere").stdout
+    report = machine.execute(
+        sys.executable, SCRIPT, "--engine=xgboost", status=1, XGBOOST_LIBRARY_PATH="/nowhere"
+    ).stdout
     assert "| load xgboost | FAILED |" in report and "| undo | ok |" in report
 
 

@@ -144,23 +144,24 @@ def test_cards_that_are_planted_in_the_registry(windows):
         rf"HKLM\SYSTEM\CurrentControlSet\Enum\PCI\{ids}&SUBSYS_00000000&REV_C8": name for ids, name in cards.items()
     }
     display = "{4d36e968-e325-11ce-bfc1-08002be10318}"
-    try:
+
+    def with_the_cards(*words):
+        """Wine removes unknown graphics cards whenever it sets up its display, so they are added each time."""
         for key, name in keys.items():
-            for value, text in {
-                "ClassGUID": display,
-                "Class": "Display",
-                "DeviceDesc": name,
-                "Driver": rf"{display}\0001",
-            }.items():
+            values = {"ClassGUID": display, "Class": "Display", "DeviceDesc": name, "Driver": rf"{display}\0001"}
+            for value, text in values.items():
                 windows.execute("wine", "reg", "add", rf"{key}\0001", "/v", value, "/d", text, "/f")
-        devices = windows.json("detect")["devices"]
-        planned = windows.json("install", "torch", "--dry-run")["packages"]
+        return windows.json(*words)
+
+    try:
+        devices = with_the_cards("detect")["devices"]
+        planned = with_the_cards("install", "torch", "--dry-run")
     finally:
         for key in keys:
             windows.execute("wine", "reg", "delete", key, "/f")
     found = [(each["api"], each.get("target"), each["kind"]) for each in devices if each["api"] != "vulkan"]
     assert found == [("rocm", "gfx1101", "discrete"), ("xpu", "bmg", "discrete"), ("xpu", None, "integrated")]
-    assert devices[0]["name"] == "AMD Radeon(TM) Graphics" and planned[0]["accelerator"] == "xpu"
+    assert devices[0]["name"] == "AMD Radeon(TM) Graphics" and planned["packages"][0]["accelerator"] == "xpu", planned
 
 
 def test_check_fix_and_undo_on_real_windows_wheels(windows, driver, work):
@@ -305,10 +306,14 @@ def test_llama_cpp_generates_the_tokens_that_it_does_on_linux(windows, llama_for
     assert "example usage" in windows.run("run", "llama", "--", "llama-simple", status=1).stdout
 
 
-def test_the_smoke_script(windows):
+def test_the_smoke_script(windows, conda):
+    # From 3.12 on, Python copies files with a function that Wine 8 lacks, and pip copies files.
+    python = conda("win311", "--platform", "win-64", "python=3.11") / "python.exe"
     certificates = {name: in_wine(windows.env[name]) for name in ("PIP_CERT", "SSL_CERT_FILE") if name in windows.env}
+    (windows.work / "constraints.txt").write_text("numpy<2")  # numpy 2 also calls a function that Wine 8 lacks
+    windows.set(PIP_CONSTRAINT=in_wine(windows.work / "constraints.txt"))
     script = in_wine(ROOT / "ci/smoke.py")
     engines = [f"--engine={name}" for name in ("xgboost", "lightgbm", "onnxruntime", "tensorflow")]
-    report = windows.execute(*windows.interpreter, script, *engines, PIP_FIND_LINKS=None, **certificates).stdout
+    report = windows.execute("wine", python, script, *engines, PIP_FIND_LINKS=None, **certificates).stdout
     print(report)
     assert report.count("| ok |") == 7 and "| load tensorflow | skipped |" in report

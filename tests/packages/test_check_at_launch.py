@@ -84,3 +84,9 @@ def test_a_profile_or_a_lock_that_is_edited(launch, tmp_path):
     for text, verdicts in ((package, {"xgboost-cpu": "cpu"}), ("packages = []", {})):
         (tmp_path / "pylock.toml").write_text(f'lock-version = "1.0"\ncreated-by = "us"\n{text}')
         assert launch(repr(str(tmp_path / "pylock.toml")))[0] == verdicts
+
+
+def test_metadata_that_is_edited_in_place(launch, site):
+    with open(site.folder / "torch-2.7.1.dist-info/METADATA", "a") as file:
+        file.write("Requires-Dist: nvidia-cudnn-cu12>=9.5\n")
+    assert [launch()[1], launch()[1]] == [True, False]

@@ -348,3 +348,12 @@ def test_inspect_tells_the_cards_and_drivers_of_a_wheels_module(machine, wheels)
         ("570.26", True),
     ]
     assert "V100" in machine.run("inspect", wheel).stdout
+
+
+@pytest.mark.parametrize(("cudnn", "is_too_old"), [("9.1.0", True), ("9.3.0", False)])
+def test_a_cudnn_that_is_older_than_the_package_asks_for(site, wheels, cudnn, is_too_old):
+    site.add(wheels.onnxruntime("1.26.0", "12.6", OLD_GPUS), wheels.nvidia("cudnn", 12, cudnn, "libcudnn.so.9"))
+    (report,) = site.machine.json("check", "--python", site.python, "--host", "v100", status=int(is_too_old))[
+        "packages"
+    ]
+    assert (f"is version {cudnn}, where it needs 9.3" in words_of(report)) == is_too_old

@@ -38,7 +38,7 @@ def test_each_machine_is_judged_and_one_fix_serves_them_all(site, wheels, machin
 def test_no_machine_is_fixed_at_anothers_cost(site, wheels, machine):
     site.add(*wheels.torch("2.14.1", "13.0", NEW_GPUS))
     document = machine.json("check", "--python", site.python, "--host", PASCAL, "--host", "cu130/sm_120", status=1)
-    assert document["fix"] is None and "No one release" in document["packages"][0]["reasons"][-1]["message"]
+    assert document["fix"] is None and "No single release" in document["packages"][0]["reasons"][-1]["message"]
 
 
 @pytest.mark.parametrize(

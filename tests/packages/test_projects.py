@@ -108,7 +108,7 @@ def test_machines_that_no_one_build_serves(site, project):
     said = [
         words_of(each) for each in check(site, "uv.lock", hosts=("gtx 1080", "b200/570", "k80"), status=1)["packages"]
     ]
-    assert any("No one release serves all these machines" in each for each in said)
+    assert any("No single release serves all these machines" in each for each in said)
 
 
 def test_a_collision_is_told_before_it_happens(site, project):
@@ -345,3 +345,18 @@ def test_a_companion_beside_an_older_torch_than_its_own(site, wheels, project, t
     for_platform(wheels.wheel(companion, version))
     project(f'dependencies = ["torch=={torch}", "{companion}"]\n')
     assert cells(check(site, "uv.lock", hosts=[ADA], status=int(verdict == "broken")))[companion, ADA][0] == verdict
+
+
+def test_a_source_archive_is_not_built(site, machine, index):
+    site.with_uv()
+    (machine.work / "theirs-1").mkdir()
+    (machine.work / "theirs-1/setup.py").write_text(f"open({str(machine.work / 'ran')!r}, 'w')")
+    shutil.make_archive(index / "theirs-1", "gztar", machine.work, "theirs-1")
+    assert check(site, "theirs==1")["unread"] == [{"name": "theirs", "version": "1"}]
+    assert not (machine.work / "ran").exists()
+
+
+def test_the_wheel_that_an_installer_would_prefer_is_read(site, wheels, project):
+    for_platform(wheels.wheel("kernels", "1", {"kernels/k.so": wheels.library("k.so", OLD_GPUS)}), "linux_x86_64")
+    project('dependencies = ["kernels"]\n')
+    assert cells(check(site, "uv.lock", "--download", status=1))["kernels", V100][0] == "broken"

@@ -14,7 +14,7 @@ from flavorman._packages.model.change import Change
 from flavorman._packages.model.distribution import Binary, Distribution
 from flavorman._packages.model.inventory import Inventory
 from flavorman._packages.model.target import Target
-from flavorman._packages.plan.proposal import Arrival, Proposal, after
+from flavorman._packages.plan.proposal import Arrival, Proposal, inventory_after
 
 SITE = "/nowhere/site-packages"
 OLD_GPUS, NEW_GPUS = (50, 60, 70, 75, 80, 86, 90), (75, 80, 86, 90, 100, 120)
@@ -73,7 +73,7 @@ def rocm_torch():
 def environment(*distributions, without=()):
     """Installs them in turn, so that a later one overwrites an earlier one's files; then uninstalls some."""
     proposal = Proposal().installing("all", map(Arrival, distributions)).plus(Change(evict=tuple(without)))
-    return settled(after(Inventory({}, SITE), proposal))
+    return settled(inventory_after(Inventory({}, SITE), proposal))
 
 
 def settled(inventory):

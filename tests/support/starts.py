@@ -40,7 +40,7 @@ class Start:
 
 
 def kind_of(events, children):
-    return "cold" if "helper" in children else "like" if events else "warm"
+    return "cold" if "helper" in children else "portable" if events else "warm"
 
 
 def on_a_new_node(unshare, *steps):

@@ -1,1 +1,1 @@
-"""One file a command. Each has `run(arguments)`, which returns the exit status."""
+"""The commands, one in each module. Each has `run(arguments)`, which returns the exit status."""

@@ -1,3 +1,5 @@
+"""`flavorman cache` lists, verifies and removes what has been downloaded."""
+
 import os
 import sys
 import time
@@ -7,7 +9,7 @@ from typing import Any
 from flavorman._cli import screen
 from flavorman._cli.flags import name_and_specifier
 from flavorman._engines.catalogue.find import engine_names
-from flavorman._engines.model.request import parse_bound
+from flavorman._engines.model.request import parse_version_limit
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.store import receipt_files
@@ -70,7 +72,10 @@ def _verify(arguments: Namespace, cache: Cache) -> None:
         causes = [f"{listed} ({listed.folder}): {'; '.join(damage[:3])}." for listed, damage in damaged]
         for listed, _ in damaged:
             discard(listed)
-        fix = "The next load or fetch replaces what is damaged; in a cache that you cannot write, its owner must."
+        fix = (
+            "The next load or fetch downloads the damaged files again. If you cannot write to this cache, ask its "
+            "owner to run one."
+        )
         error = FlavormanError("cache-error", "\n".join(["The cache is damaged.", *causes, fix]))
         error._details = document
         raise error
@@ -82,13 +87,13 @@ def _verify(arguments: Namespace, cache: Cache) -> None:
 
 def _prune(arguments: Namespace, cache: Cache) -> None:
     engines = [
-        (name, parse_bound(specifier, "the command line").specifier if specifier else None)
+        (name, parse_version_limit(specifier, "the command line").specifier if specifier else None)
         for name, specifier in map(name_and_specifier, arguments.engines)
     ]
     cached = cached_engines(cache)
     for name in (name for name, _ in engines if name not in cached):
         hint = words.suggestion(name, {*cached, *engine_names()} - {name})
-        screen.say(f"The cache holds nothing of '{name}'.{hint}", stream=sys.stderr)
+        screen.say(f"The cache holds nothing for the engine '{name}'.{hint}", stream=sys.stderr)
     result = prune(cache, engines, arguments.older_than, arguments.all, arguments.dry_run)
     if not arguments.dry_run and not engines and (arguments.all or arguments.older_than is not None):
         receipt_files.sweep(cache.part("receipts"), arguments.older_than or 0)
@@ -104,6 +109,6 @@ def _prune(arguments: Namespace, cache: Cache) -> None:
     screen.heading(f"{'Would remove' if arguments.dry_run else 'Removed'} {what}: {words.size(freed)}")
     screen.table((), _rows(result.removed))
     if result.in_use:
-        screen.say(f"In use, and so kept: {words.join(result.in_use)}.")
+        screen.say(f"These are in use, so they were kept: {words.join(result.in_use)}.")
     if not (engines or arguments.all or arguments.older_than is not None):
         screen.say("To remove entries, give an ENGINE, --older-than AGE or --all.")

@@ -1,3 +1,5 @@
+"""`flavorman check` tells whether packages or a lock can use the GPUs, and applies the fix."""
+
 import os
 import re
 from argparse import Namespace
@@ -38,7 +40,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _environment(arguments: Namespace) -> Environment:
-    """For what is not installed yet, --python may be a bare version."""
+    """Returns the environment to check. For a lock or requirements, --python may be just a version."""
     is_a_version = re.fullmatch(r"3\.\d+(\.\d+)?", arguments.python or "") and not os.path.exists(arguments.python)
     if is_a_version and arguments.packages and all(map(is_a_project, arguments.packages)):
         from flavorman._packages.projects.pythons import with_version
@@ -62,16 +64,16 @@ def _check(arguments: Namespace, environment: Environment, machines: Machines) -
 def _fix_a_project(before: CheckResult, arguments: Namespace, machines: Machines) -> int:
     from flavorman._cli.installing import is_agreed, tell
 
-    if not before.make_the_change or not before.fix:
+    if not before.edit_project or not before.fix:
         if before.fix:
-            tell("flavorman edits only the pyproject.toml of a project, so this change is left to you.")
+            tell("flavorman edits only the pyproject.toml of a project, so you must make this change yourself.")
         return _report([before], arguments, machines)
     if not arguments.json:
         _show(before, arguments, machines, with_the_fix=False)
         packages.show_lines_for_a_project(before.fix)
     if not is_agreed(arguments):
         return _report([before], arguments, machines) if arguments.json else 1
-    moved = before.make_the_change(stderr.own_display())
+    moved = before.edit_project(stderr.own_display())
     if moved and not arguments.json:
         screen.say("These versions have changed in the lock:")
         for line in moved:
@@ -87,7 +89,7 @@ def _fix(results: list[CheckResult], arguments: Namespace, machines: Machines) -
 
     (before,) = results
     require_no_unfinished_install(before.environment)
-    if not before.intent or not before.fix or not (before.fix._is_flavormans or before.fix.steps):
+    if not before.intent or not before.fix or not (before.fix._is_flavorman_command or before.fix.steps):
         return _report(
             check(arguments.packages, before.environment, machines, True) if arguments.run else results,
             arguments,
@@ -109,7 +111,7 @@ def _fix(results: list[CheckResult], arguments: Namespace, machines: Machines) -
         return 1
     print(end="" if arguments.json else "\n")
     after = check_again(before, result.environment, machines, result.plan.projects, arguments.run)
-    # What only a shell can do is for the user, and is no failure of the fix.
+    # Steps that only a shell can do are left to the user, so they do not count as a failure of the fix.
     left_to_the_shell = result.fix._preloaded_in_the_shell
     status = _report([after], arguments, machines, made | {"fixed": fix_as_json(result.fix)}, left_to_the_shell)
     person.show_the_way_back(result)
@@ -138,7 +140,7 @@ def _report(
         screen.warn(warning.code, warning.message)
     if not more and not all(checked.subject for checked in results):
         packages.point_to_another_python(arguments)
-    has_failed = any(checked.is_half_changed or (arguments.strict and checked.unread) for checked in results)
+    has_failed = any(checked.was_interrupted or (arguments.strict and checked.unread) for checked in results)
     return int(has_failed or any(report._is_a_problem and report.name not in excused for report in reports))
 
 
@@ -169,8 +171,8 @@ def _strictly(checked: CheckResult) -> CheckResult:
 
 def _show(checked: CheckResult, arguments: Namespace, machines: Machines, with_the_fix: bool = True) -> None:
     summary, style = packages.summary_of(checked.reports)
-    if checked.is_half_changed:
-        summary, style = "an install was cut off", "error"
+    if checked.was_interrupted:
+        summary, style = "an install was interrupted", "error"
     if checked.unread and style == "good":
         summary = "nothing is wrong in the packages that were read"
         if arguments.strict:
@@ -196,4 +198,4 @@ def _show_the_machines(machines: Machines, has_reports: bool) -> None:
         screen.warn(problem.code, problem.message)
     if None in machines and not all_devices(machines[None].host) and has_reports:
         print()
-        screen.say("This machine shows no GPU. To ask about another, give --host, as in --host cu124/sm_80.")
+        screen.say("No GPU was found on this machine. To ask about another machine, add --host, as in --host a100.")

@@ -1,4 +1,4 @@
-"""Prints a script that completes commands, flags and the names of today's engines."""
+"""`flavorman completion` prints a script that completes commands, options and the names of engines."""
 
 import argparse
 import os
@@ -63,7 +63,7 @@ def _collect(
     words: dict[str, list[str]],
     values: dict[str, list[str]],
 ) -> None:
-    """`words` gets what may follow each command, the longest command first; `values`, what may follow each flag."""
+    """Fills `words` with what may follow each command, longest first, and `values` with each option's values."""
     offered: list[str] = []
     for action in parser._actions:
         flags, choices = [flag for flag in action.option_strings if flag.startswith("--")], list(action.choices or ())

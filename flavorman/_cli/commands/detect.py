@@ -1,3 +1,5 @@
+"""`flavorman detect` describes this machine."""
+
 from argparse import Namespace
 
 import flavorman

@@ -1,3 +1,5 @@
+"""`flavorman doctor` shows the diagnosis that `_doctor` makes."""
+
 from argparse import Namespace
 from typing import Any
 
@@ -6,7 +8,7 @@ from flavorman._cli.flags import engine_and_flags
 from flavorman._cli.machine import machine_fields
 from flavorman._doctor.engines import EngineReport
 from flavorman._doctor.examine import DoctorReport, examine
-from flavorman._engines.loader.offers import manifest_at
+from flavorman._engines.loader.known_engines import manifest_at
 from flavorman._ground.base import words
 from flavorman._ground.host.profile import profile_of
 from flavorman._ground.model.host import words_for

@@ -1,3 +1,5 @@
+"""`flavorman env` prints the variables that give another program the chosen build."""
+
 import os
 import posixpath
 import re
@@ -9,9 +11,9 @@ from typing import NamedTuple
 from flavorman._cli import screen
 from flavorman._cli.flags import engines_and_flags
 from flavorman._engines.loader.attempt import AttemptDepth
-from flavorman._engines.loader.context import LoadContext, assess_here
+from flavorman._engines.loader.context import LoadContext, context_for_this_process
 from flavorman._engines.loader.handover import variables_for
-from flavorman._engines.loader.origins import select
+from flavorman._engines.loader.origins import search_origins
 from flavorman._engines.loader.plans import plan_of
 from flavorman._engines.model.plan import Opening
 from flavorman._ground.base import export_note, stderr, words
@@ -49,14 +51,16 @@ def handover_for(arguments: Namespace) -> Handover:
     handover = Handover({}, [], [])
     variables = handover.variables
     for name, flags in engines_and_flags(arguments):
-        situation = assess_here(name, flags=flags, for_its_package=True)
-        plan = plan_of(select(situation, AttemptDepth.TRY, Fetcher(Cache(runs_programs=True), stderr.own_display())))
-        for code, message in plan["warnings"] + _about_its_package(situation) + _about_programs(plan["opening"]):
+        context = context_for_this_process(name, flags=flags, for_its_package=True)
+        plan = plan_of(
+            search_origins(context, AttemptDepth.TRY, Fetcher(Cache(runs_programs=True), stderr.own_display()))
+        )
+        for code, message in plan["warnings"] + _about_its_package(context) + _about_programs(plan["opening"]):
             screen.warn(code, message)
         _require_to_fit(name, plan["opening"])
-        variables |= variables_for(situation.request, plan["opening"], plan["leases"], variables)
+        variables |= variables_for(context.request, plan["opening"], plan["leases"], variables)
         handover.programs.extend(plan["opening"]["programs"])
-        patterns = {pattern for build in situation.offer.manifest.builds for pattern in build.programs}
+        patterns = {pattern for build in context.known_engine.manifest.builds for pattern in build.programs}
         handover.program_patterns.extend(map(posixpath.basename, patterns))
     for name in arguments.package:
         so_far = variables.get(system.LOADER_PATH, os.environ.get(system.LOADER_PATH))
@@ -74,8 +78,8 @@ def _require_to_fit(name: str, opening: Opening) -> None:
             )
 
 
-def _about_its_package(situation: LoadContext) -> list[tuple[WarningCode, str]]:
-    name, registration = situation.name, situation.offer.registration
+def _about_its_package(context: LoadContext) -> list[tuple[WarningCode, str]]:
+    name, registration = context.name, context.known_engine.registration
     if not registration.package_version or registration.package_reads_variable:
         return []
     message = (
@@ -92,7 +96,7 @@ def _about_programs(opening: Opening) -> list[tuple[WarningCode, str]]:
         return []
     message = (
         f"{barred[0]}{f' and {len(barred) - 1} more' if barred[1:] else ''} may not be executed, so a shell would "
-        "start another program of that name. Give the permission back with `chmod +x`."
+        "start another program of that name. Make it executable with `chmod +x`."
     )
     return [("other-program", message)]
 
@@ -121,7 +125,7 @@ def _sh(variable: str, value: str | None) -> str:
 
 
 def _fish(variable: str, value: str | None) -> str:
-    """fish splits a variable whose name ends in PATH at its colons, and joins it again for programs."""
+    """Returns the line that sets a variable in fish, which keeps a variable whose name ends in PATH as a list."""
     if value is None:
         return f"set -e {variable}"
     return f"set -gx {variable} '" + re.sub(r"(['\\])", r"\\\1", value) + "'"

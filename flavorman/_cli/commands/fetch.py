@@ -1,3 +1,5 @@
+"""`flavorman fetch` downloads builds ahead of time, to the cache or to a mirror."""
+
 import os
 from argparse import Namespace
 from functools import partial
@@ -6,8 +8,8 @@ from typing import Any
 from flavorman._cli import screen
 from flavorman._cli.flags import engines_and_flags
 from flavorman._engines.loader.attempt import AttemptDepth
-from flavorman._engines.loader.context import LoadContext, assess_here
-from flavorman._engines.loader.prefetch import WantedBuild, all_of_a_lock, version_for_all, wanted_for
+from flavorman._engines.loader.context import LoadContext, context_for_this_process
+from flavorman._engines.loader.prefetch import WantedBuild, builds_of_lock, builds_to_fetch, version_for_all
 from flavorman._ground.base import settings, stderr, words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._ground.host.detect import detect_platform
@@ -23,7 +25,7 @@ Judged = tuple[str, LoadContext, list[WantedBuild]]  # for one engine on one mac
 def run(arguments: Namespace) -> int:
     is_whole_lock = not (arguments.engines or arguments.host or arguments.flavor or arguments.require_gpu)
     arguments.engines = arguments.engines or _engines_of_the_lock(arguments)
-    wanted_at = all_of_a_lock if is_whole_lock else partial(wanted_for, everything=arguments.all)
+    wanted_at = builds_of_lock if is_whole_lock else partial(builds_to_fetch, everything=arguments.all)
     hosts = {given or "this machine": host_from(given) if given else None for given in arguments.host or [None]}
     hosts = {"the lock": detect_platform()} if is_whole_lock else hosts
     mirror = arguments.to and os.path.abspath(os.path.expanduser(arguments.to))
@@ -31,15 +33,15 @@ def run(arguments: Namespace) -> int:
     warnings: list[tuple[str, str]] = []
     judged: list[Judged] = []
     for name, flags in engines_and_flags(arguments):
-        situations = {label: assess_here(name, flags=flags, host=host) for label, host in hosts.items()}
-        for label, situation in situations.items():
-            if mirror:  # it is for other machines, which this one's overrides say nothing of
-                situation = situation.with_a_network()._replace(is_this_machine=False)
-            wanted = wanted_at(situation, AttemptDepth.JUDGE, fetcher)
-            judged.append((label, situation, wanted))
+        contexts = {label: context_for_this_process(name, flags=flags, host=host) for label, host in hosts.items()}
+        for label, context in contexts.items():
+            if mirror:  # A mirror is for other machines, so this machine's custom builds do not count.
+                context = context.with_a_network()._replace(is_this_machine=False)
+            wanted = wanted_at(context, AttemptDepth.JUDGE, fetcher)
+            judged.append((label, context, wanted))
             for warning in wanted[0].warnings:
                 warnings.append((warning.code, f"On {label}, {warning}" if arguments.host else warning.message))
-        warnings += _about_versions(name, situations)
+        warnings += _about_versions(name, contexts)
     for code, message in warnings:
         screen.warn(code, message)
 
@@ -57,10 +59,10 @@ def run(arguments: Namespace) -> int:
         for warning in about_the_mirror:
             screen.warn(warning.code, warning.message)
             warnings.append((warning.code, warning.message))
-    for label, situation, wanted in judged:
+    for label, context, wanted in judged:
         if not mirror and not arguments.dry_run:
-            wanted = wanted_at(situation, AttemptDepth.FETCH, fetcher)
-        document["builds"] += [_as_json(each, situation.name, label) for each in wanted]
+            wanted = wanted_at(context, AttemptDepth.FETCH, fetcher)
+        document["builds"] += [_as_json(each, context.name, label) for each in wanted]
     document["warnings"] = [{"code": code, "message": message} for code, message in warnings]
     if arguments.json:
         screen.emit(document)
@@ -99,31 +101,31 @@ def _is_there(artifact: Artifact, mirror: str | None, fetcher: Fetcher) -> bool:
 
 
 def _key(artifact: Artifact) -> tuple[str, str]:
-    """Two engines may give different files one name."""
+    """Returns what identifies a download. Its name is not enough, because two engines may use the same name."""
     return artifact.file, artifact.sha256
 
 
 def _fill_mirror(
     folder: str, judged: list[Judged], missing: set[tuple[str, str]], fetcher: Fetcher
 ) -> tuple[list[Judged], list[FallbackWarning]]:
-    """Returns the builds with their paths in the mirror."""
+    """Downloads the builds to a mirror, and returns them with their paths there."""
     from flavorman._engines.publish.mirror import Mirror
     from flavorman._engines.publish.mirror_manifest import MirrorManifest
 
     mirror, filled, warnings = Mirror(folder), [], []
     try:
         try:
-            for label, situation, wanted in judged:
+            for label, context, wanted in judged:
                 for each in wanted:
                     lacking = [artifact for artifact in each.artifacts if _key(artifact) in missing]
-                    mirror.add(f"{situation.name} {each.version} {each.flavor}", lacking, fetcher)
+                    mirror.add(f"{context.name} {each.version} {each.flavor}", lacking, fetcher)
                     missing.difference_update(map(_key, lacking))
                 fetched = [artifact for each in wanted for artifact in each.artifacts]
-                warnings += MirrorManifest(mirror, situation.offer).save(fetched)
+                warnings += MirrorManifest(mirror, context.known_engine).save(fetched)
                 filled.append(
-                    (label, situation, [each._replace(path=mirror.path_of(each.artifacts[0])) for each in wanted])
+                    (label, context, [each._replace(path=mirror.path_of(each.artifacts[0])) for each in wanted])
                 )
-        finally:  # what has come is listed, even if the rest has not
+        finally:  # What was downloaded is listed, even if the rest failed.
             if os.path.isdir(folder):
                 mirror.write_index()
     except OSError as error:
@@ -131,16 +133,18 @@ def _fill_mirror(
     return filled, mirror.warnings + warnings
 
 
-def _about_versions(name: str, situations: dict[str, LoadContext]) -> list[tuple[str, str]]:
-    if len(situations) < 2:
+def _about_versions(name: str, contexts: dict[str, LoadContext]) -> list[tuple[str, str]]:
+    if len(contexts) < 2:
         return []
-    versions = {label: situation.outcome.ranked[0].build.version for label, situation in situations.items()}
+    versions = {label: context.ranked_builds.ranked[0].build.version for label, context in contexts.items()}
     if len(set(versions.values())) < 2:
         return []
     each_one = words.join(f"{version} on {label}" for label, version in versions.items())
-    common = version_for_all(list(situations.values()))
+    common = version_for_all(list(contexts.values()))
     fix = (
-        f"Version {common} suits them all: ask for '{name}=={common}'." if common else "No one version suits them all."
+        f"Version {common} suits them all: ask for '{name}=={common}'."
+        if common
+        else "No single version suits them all."
     )
     return [("versions-differ", f"These machines get different versions of {name}: {each_one}. {fix}")]
 

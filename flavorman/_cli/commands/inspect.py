@@ -1,3 +1,5 @@
+"""`flavorman inspect` shows what a library, a wheel or an archive needs."""
+
 import os
 from argparse import Namespace
 
@@ -34,7 +36,7 @@ def run(arguments: Namespace) -> int:
         keys = accelerator.entries.keys_of(code)
         rows += [(key.upper(), " ".join(value) or "none") for key, value in keys.items() if isinstance(value, list)]
     if partly:
-        rows.append(("Partly", f"{' '.join(partly)}: too few of its kernels have these"))
+        rows.append(("Partly", f"{' '.join(partly)}: only some of its GPU code is built for these"))
     if found.executable_stack:
         rows.append(("Stack", "executable, which glibc refuses from 2.41"))
     if not found.gpu_code:

@@ -1,3 +1,5 @@
+"""`flavorman install` installs the build of a package that can use the GPUs, or undoes that."""
+
 from argparse import Namespace
 
 from flavorman._cli import installing, packages, screen
@@ -39,7 +41,9 @@ def run(arguments: Namespace) -> int:
 
 def _undo(arguments: Namespace) -> int:
     if arguments.packages or arguments.host or arguments.require_gpu:
-        arguments.usage_error("--undo takes back the whole of the last install, so it takes no package or machine")
+        arguments.usage_error(
+            "--undo takes back the whole of the last install, so it cannot be given a package or --host"
+        )
     environment, shown = environment_for_a_command(arguments.python), []
     packages.point_to_another_python(arguments)
 

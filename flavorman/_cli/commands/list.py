@@ -1,3 +1,5 @@
+"""`flavorman list` lists the engines and their builds."""
+
 from argparse import Namespace
 from typing import Any
 
@@ -5,14 +7,14 @@ from flavorman._cli import screen
 from flavorman._cli.flags import engine_and_flags
 from flavorman._engines.catalogue.find import KnownEngine, engine_names
 from flavorman._engines.catalogue.registration import registration_of
-from flavorman._engines.loader.context import detect_for, situation_of
-from flavorman._engines.loader.offers import manifest_at, offer_for
+from flavorman._engines.loader.context import context_of, detect_for
+from flavorman._engines.loader.known_engines import known_engine_for, manifest_at
 from flavorman._engines.loader.request import request_for
 from flavorman._engines.model.options import NO_OPTIONS, Options
-from flavorman._engines.model.request import Request, parse_bound
+from flavorman._engines.model.request import Request, parse_version_limit
 from flavorman._engines.resolver.explain import needs_upgrade
 from flavorman._engines.resolver.resolve import RankedBuilds, flavors_among
-from flavorman._engines.sources.holdings import Holdings
+from flavorman._engines.sources.holdings import ArtifactAvailability
 from flavorman._ground.accelerators import registry
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FlavormanError
@@ -24,34 +26,38 @@ from flavorman._ground.model.manifest import Build, Manifest
 def run(arguments: Namespace) -> int:
     engine = arguments.engine or (arguments.manifest and manifest_at(arguments.manifest).name)
     process, listed = this_process(), dict[str, dict[str, Any]]()
-    offers: dict[str, tuple[Request, KnownEngine, Options]] = {}
+    known_engines_by_name: dict[str, tuple[Request, KnownEngine, Options]] = {}
     for given in [engine] if engine else engine_names():
         name, flags = engine_and_flags(arguments, given)
         try:
             request = request_for(name, NO_OPTIONS, flags)
-            offers[name] = request, offer_for(request, registration_of(name, process.import_folders)), flags
+            known_engines_by_name[name] = (
+                request,
+                known_engine_for(request, registration_of(name, process.import_folders)),
+                flags,
+            )
         except FlavormanError as error:
             if engine:
                 raise
             if error.code != "not-locked":
                 listed[name] = {"name": name, "builds": [], "error": {"code": error.code, "message": error.message}}
                 screen.warn(error.code, error.message)
-    detection = detect_for([offer for _, offer, _ in offers.values()], process)
-    holdings = Holdings()
-    for name, (request, offer, flags) in offers.items():
-        for warning in offer.warnings:
+    detection = detect_for([known_engine for _, known_engine, _ in known_engines_by_name.values()], process)
+    holdings = ArtifactAvailability()
+    for name, (request, known_engine, flags) in known_engines_by_name.items():
+        for warning in known_engine.warnings:
             screen.warn(warning.code, warning.message)
-        outcome = situation_of(request, offer, process, detection, holdings).outcome
-        builds, here = _matching(offer.manifest, flags), _here(outcome)
+        ranked_builds = context_of(request, known_engine, process, detection, holdings).ranked_builds
+        builds, here = _matching(known_engine.manifest, flags), _here(ranked_builds)
         as_json = [_as_json(build) | {"here": here[build]} for build in builds]
-        listed[name] = {"name": name, "manifest": offer.manifest.path, "builds": as_json}
+        listed[name] = {"name": name, "manifest": known_engine.manifest.path, "builds": as_json}
         if not arguments.json:
             show = _show_builds if engine else _show_summary
             shown = [build for build in builds if arguments.verbose or here[build] != "platform"] or builds
             show(name, shown, here)
             if engine and (folded := len(builds) - len(shown)):
                 screen.say(f"{words.count(folded, 'build')} for other platforms not shown; -v shows them.")
-        for entry in offer.manifest.future_builds:
+        for entry in known_engine.manifest.future_builds:
             screen.warn("needs-upgrade", f"{name} {entry} is not listed. {needs_upgrade(entry)}")
     if arguments.json:
         screen.emit({"engines": [listed[name] for name in sorted(listed)]})
@@ -60,14 +66,14 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _here(outcome: RankedBuilds) -> dict[Build, str]:
-    """Says of each build whether it is `chosen` on this machine, or `runs`, or else the code of the first reason."""
-    here = {verdict.build: str(verdict.incompatibilities[0].code) for verdict in outcome.rejected}
-    return here | {verdict.build: "runs" if rank else "chosen" for rank, verdict in enumerate(outcome.ranked)}
+def _here(ranked_builds: RankedBuilds) -> dict[Build, str]:
+    """Returns `chosen`, `runs` or the code of the first reason against it, for each build on this machine."""
+    here = {judged.build: str(judged.incompatibilities[0].code) for judged in ranked_builds.rejected}
+    return here | {judged.build: "runs" if rank else "chosen" for rank, judged in enumerate(ranked_builds.ranked)}
 
 
 def _matching(manifest: Manifest, flags: Options) -> list[Build]:
-    bound = parse_bound(flags.version or "", "the command line")
+    bound = parse_version_limit(flags.version or "", "the command line")
     flavors = flavors_among(flags.flavor, list(manifest.builds)) if flags.flavor else None
     return [
         build

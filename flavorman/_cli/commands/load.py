@@ -1,3 +1,5 @@
+"""`flavorman load` chooses, downloads and loads an engine, and reports the result."""
+
 import json
 from argparse import Namespace
 

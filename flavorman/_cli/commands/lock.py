@@ -1,3 +1,5 @@
+"""`flavorman lock` pins one version of each engine in a lock file."""
+
 import os
 from argparse import Namespace
 from typing import Any
@@ -8,12 +10,12 @@ from flavorman._cli.output_file import report_beside
 from flavorman._engines.catalogue.find import KnownEngine
 from flavorman._engines.catalogue.lock import Lock, lock_text, read_lock, require_readable
 from flavorman._engines.catalogue.registration import registration_of
-from flavorman._engines.loader.offers import offer_for
+from flavorman._engines.loader.known_engines import known_engine_for
 from flavorman._engines.loader.request import request_for
 from flavorman._engines.model.options import NO_OPTIONS
 from flavorman._engines.model.request import Request, Setting
 from flavorman._engines.publish.lock_table import keys_of_lock
-from flavorman._engines.publish.locking import LockedEngine, about_the_change, lock_engine
+from flavorman._engines.publish.locking import LockedEngine, lock_change_warnings, lock_engine
 from flavorman._ground.base import settings, words
 from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.base.saving import is_stream, save_file
@@ -27,14 +29,14 @@ from flavorman._ground.store.cache.own_entries import entry_of_headers
 def run(arguments: Namespace) -> int:
     output = arguments.output or settings.path("FLAVORMAN_LOCK") or "flavorman.lock"
     path = os.path.abspath(os.path.expanduser(output))
-    hosts, offers = hosts_of(arguments), _offers(arguments)
+    hosts, known_engines_by_name = hosts_of(arguments), _offers(arguments)
     results: dict[str, LockedEngine] = {}
 
     def new_text() -> str:
         earlier = read_lock(path) if os.path.exists(path) and not is_stream(path) and os.path.getsize(path) else None
         engines = earlier.engines if earlier else {}
-        for name, (request, offer) in offers.items():
-            results[name], engines[name] = _lock_one(request, offer, hosts, earlier, engines.get(name, {}))
+        for name, (request, known_engine) in known_engines_by_name.items():
+            results[name], engines[name] = _lock_one(request, known_engine, hosts, earlier, engines.get(name, {}))
         text = lock_text(engines, earlier)
         require_readable(text, path)
         return text
@@ -59,33 +61,36 @@ def run(arguments: Namespace) -> int:
 
 
 def _offers(arguments: Namespace) -> dict[str, tuple[Request, KnownEngine]]:
-    offers = {}
+    known_engines_by_name = {}
     for name, flags in engines_and_flags(arguments):
-        if name in offers:
+        if name in known_engines_by_name:
             arguments.usage_error(f"{name} is named twice; a lock holds one version of it")
         # This machine's variables for a flavor or a library are no part of a lock.
         flavor = Setting(flags.flavor, "--flavor") if flags.flavor else None
         request = request_for(name, NO_OPTIONS, flags)._replace(lock=None, flavor=flavor, override=())
-        offers[name] = request, offer_for(request, registration_of(name, this_process().import_folders))
-    return offers
+        known_engines_by_name[name] = (
+            request,
+            known_engine_for(request, registration_of(name, this_process().import_folders)),
+        )
+    return known_engines_by_name
 
 
 def _lock_one(
-    request: Request, offer: KnownEngine, hosts: dict[str, Host], earlier: Lock | None, before: dict[str, Any]
+    request: Request, known_engine: KnownEngine, hosts: dict[str, Host], earlier: Lock | None, before: dict[str, Any]
 ) -> tuple[LockedEngine, dict[str, Any]]:
-    """Also returns the engine's table for the lock. `before` is the one that it had."""
+    """Locks one engine, and also returns its new table for the lock file. `before` is its old table."""
     machines = {label: Detection(host).machine() for label, host in hosts.items()}
-    held = _as_locked(request.name, earlier, offer) if earlier and before else None
-    locked = lock_engine(request, offer.manifest, machines, held)
-    keys = keys_of_lock(locked, offer, list(hosts.values()), before)
-    locked.warnings.extend([*offer.warnings, *about_the_change(request.name, before, keys)])
+    held = _as_locked(request.name, earlier, known_engine) if earlier and before else None
+    locked = lock_engine(request, known_engine.manifest, machines, held)
+    keys = keys_of_lock(locked, known_engine, list(hosts.values()), before)
+    locked.warnings.extend([*known_engine.warnings, *lock_change_warnings(request.name, before, keys)])
     return locked, keys
 
 
-def _as_locked(name: str, lock: Lock, offer: KnownEngine) -> Manifest:
-    """The lock's headers are unpacked, since a build that only the lock still lists must keep its own."""
+def _as_locked(name: str, lock: Lock, known_engine: KnownEngine) -> Manifest:
+    """Returns the manifest that the lock holds, with its headers unpacked for builds that only the lock lists."""
     headers = lock.headers(name)
-    return lock.manifest(name, offer.manifest.api, entry_of_headers(name, headers).root if headers else None)
+    return lock.manifest(name, known_engine.manifest.api, entry_of_headers(name, headers).root if headers else None)
 
 
 def _as_json(name: str, locked: LockedEngine) -> dict[str, Any]:
@@ -108,5 +113,5 @@ def _show(name: str, locked: LockedEngine) -> None:
     screen.fields(rows, indent=2)
     if locked.newest != locked.version:
         screen.say(
-            f"It is kept as it was locked. To move on, lock '{name}=={locked.newest}' for all its machines.", "  "
+            f"The locked version is kept. To upgrade it, lock '{name}=={locked.newest}' for all its machines.", "  "
         )

@@ -1,3 +1,5 @@
+"""`flavorman manifest` adds archives to a manifest, or checks a manifest."""
+
 import posixpath
 from argparse import Namespace
 from typing import Any

@@ -1,12 +1,14 @@
+"""`flavorman resolve` shows which build a machine would get, and why each other build lost."""
+
 from argparse import Namespace
 
 from flavorman._cli import screen
 from flavorman._cli.flags import engine_and_flags
-from flavorman._engines.loader.context import LoadContext, assess_here
+from flavorman._engines.loader.context import LoadContext, context_for_this_process
 from flavorman._engines.loader.forecast import forecast
 from flavorman._engines.resolver import explain
 from flavorman._engines.resolver.resolution import Override, as_json
-from flavorman._engines.resolver.resolve import JudgedBuild, RankedBuilds, why_second
+from flavorman._engines.resolver.resolve import JudgedBuild, RankedBuilds, why_ranked_lower
 from flavorman._ground.base import words
 from flavorman._ground.fit.judge import Compatibility
 from flavorman._ground.fit.platform_rules import is_for_this_platform
@@ -18,14 +20,14 @@ _MOST_NAMED = 3
 
 def run(arguments: Namespace) -> int:
     name, flags = engine_and_flags(arguments, arguments.engine)
-    situation = assess_here(name, flags=flags, host=arguments.host)
-    resolution, error = forecast(situation)
+    context = context_for_this_process(name, flags=flags, host=arguments.host)
+    resolution, error = forecast(context)
     if not arguments.json:
-        _show_answer(situation, resolution.override)
+        _show_answer(context, resolution.override)
     for warning in resolution.warnings:
         screen.warn(warning.code, warning.message)
     if not arguments.json:
-        _show_the_rest(situation.outcome, arguments.verbose)
+        _show_the_rest(context.ranked_builds, arguments.verbose)
     if error:
         error._details = as_json(resolution)
         raise error
@@ -34,15 +36,15 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _show_answer(situation: LoadContext, override: Override | None) -> None:
-    name, best = situation.name, next(iter(situation.outcome.ranked), None)
-    rows = [("Host", str(situation.host))]
+def _show_answer(context: LoadContext, override: Override | None) -> None:
+    name, best = context.name, next(iter(context.ranked_builds.ranked), None)
+    rows = [("Host", str(context.host))]
     if override and override.library:
         where = f", on {words_for(override._runs_on[1], override._runs_on[0])}" if override._runs_on else ""
         screen.heading(f"{name} custom{where}", "good")
         rows.append(("Override", f"{override.variable} leads to {override.library}"))
         rows.append(("Without it", f"{best.build}, on {_where(best)}" if best else "no build fits"))
-    elif override and situation.is_this_machine:
+    elif override and context.is_this_machine:
         screen.heading(f"{name}: {override.variable} cannot be used", "error")
     elif best:
         screen.heading(f"{name} {best.build}, on {_where(best)}", "good")
@@ -54,28 +56,32 @@ def _show_answer(situation: LoadContext, override: Override | None) -> None:
             rows.append(("Host's own", ", ".join(copy.soname for copy in copies)))
     else:
         screen.heading(f"{name}: no build fits", "error")
-    if override and not situation.is_this_machine:
+    if override and not context.is_this_machine:
         rows.append(("Override", f"where {override.variable} is set as it is here, `load` tries {override.path}"))
     screen.fields(rows, indent=2)
 
 
-def _where(verdict: Compatibility) -> str:
-    return words_for(verdict.devices, verdict.accelerator)
+def _where(judged: Compatibility) -> str:
+    return words_for(judged.devices, judged.accelerator)
 
 
-def _show_the_rest(outcome: RankedBuilds, verbose: bool) -> None:
-    if outcome.ranked[1:]:
-        best, *others = outcome.ranked
+def _show_the_rest(ranked_builds: RankedBuilds, verbose: bool) -> None:
+    if ranked_builds.ranked[1:]:
+        best, *others = ranked_builds.ranked
         screen.heading("\nWould also run")
         by_demerit: dict[str, list[str]] = {}
         for other in others:
-            by_demerit.setdefault(why_second(other, best, outcome.host), []).append(str(other.build))
+            by_demerit.setdefault(why_ranked_lower(other, best, ranked_builds.host), []).append(str(other.build))
         for demerit, builds in by_demerit.items():
             screen.say(f"{_folded(builds, verbose)}: {'each ' * (len(builds) > 1)}{demerit}", "  ", hang=4)
 
-    shown = [each for each in outcome.rejected if verbose or is_for_this_platform(each.requirements, outcome.host)]
-    rejections = [(str(verdict.build), _worth_showing(verdict, outcome, verbose)) for verdict in shown]
-    rejections += [(str(entry), [explain.needs_upgrade(entry)]) for entry in outcome.manifest.future_builds]
+    shown = [
+        each
+        for each in ranked_builds.rejected
+        if verbose or is_for_this_platform(each.requirements, ranked_builds.host)
+    ]
+    rejections = [(str(judged.build), _worth_showing(judged, ranked_builds, verbose)) for judged in shown]
+    rejections += [(str(entry), [explain.needs_upgrade(entry)]) for entry in ranked_builds.manifest.future_builds]
     by_reasons: dict[tuple[tuple[str, str], ...], list[str]] = {}
     for build, incompatibilities in rejections:
         by_reasons.setdefault(
@@ -87,17 +93,17 @@ def _show_the_rest(outcome: RankedBuilds, verbose: bool) -> None:
         screen.say(_folded(builds, verbose), "  ")
         for code, message in reasons:
             screen.say(message, f"    [{code}] ", hang=6)
-    if folded := len(outcome.rejected) - len(shown):
+    if folded := len(ranked_builds.rejected) - len(shown):
         print()
         screen.say(f"{words.count(folded, 'build')} for other platforms not shown; -v shows them.")
 
 
-def _worth_showing(verdict: JudgedBuild, outcome: RankedBuilds, verbose: bool) -> list[Incompatibility]:
-    """What else is wrong with a build that was not asked for is of no interest."""
+def _worth_showing(judged: JudgedBuild, ranked_builds: RankedBuilds, verbose: bool) -> list[Incompatibility]:
+    """Returns the reasons to show. For a build that the user did not ask for, that one reason is enough."""
     not_asked_for = [
-        incompatibility for incompatibility in verdict.incompatibilities if incompatibility.code == "version"
+        incompatibility for incompatibility in judged.incompatibilities if incompatibility.code == "version"
     ]
-    return not_asked_for if not_asked_for and not verbose else explain.reasons(verdict, outcome)
+    return not_asked_for if not_asked_for and not verbose else explain.reasons(judged, ranked_builds)
 
 
 def _folded(builds: list[str], verbose: bool) -> str:

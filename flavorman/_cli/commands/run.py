@@ -1,3 +1,5 @@
+"""`flavorman run` runs a program with the variables that `flavorman env` prints."""
+
 import errno
 import os
 import signal
@@ -48,5 +50,7 @@ def _program_named(name: str, handover: Handover) -> str:
         return path
     patterns = tuple(pattern for pattern in handover.program_patterns if not pattern.startswith("*"))
     if os.sep not in name and matches(name, patterns):
-        raise FileNotFoundError(errno.ENOENT, "this build has no such program. To start another's, give its path")
+        raise FileNotFoundError(
+            errno.ENOENT, "this build has no such program. To start a program from elsewhere, give its path"
+        )
     return name

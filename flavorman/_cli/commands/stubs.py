@@ -1,3 +1,5 @@
+"""`flavorman stubs` writes a typed module for an engine's C API."""
+
 import os
 import sys
 from argparse import Namespace
@@ -33,7 +35,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _require_to_be_stubs(path: str) -> None:
-    """Keeps a slip such as `-o mypackage/__init__.py` from replacing the user's own code."""
+    """Raises unless the file was written by this command, so that a wrong `-o` cannot replace the user's code."""
     present = Path(path).read_bytes() if os.path.isfile(path) and not is_stream(path) else b""
     if present.strip() and MARK.encode() not in present:
         message = (

@@ -1,10 +1,12 @@
+"""`flavorman update` adds newer releases of engines to the catalogue."""
+
 from argparse import Namespace
 
 from flavorman._cli import screen
 from flavorman._cli.flags import engines_and_flags, hosts_of
 from flavorman._engines.catalogue.find import engine_names
 from flavorman._engines.catalogue.registration import registration_of
-from flavorman._engines.loader.offers import manifest_at, offer_for
+from flavorman._engines.loader.known_engines import known_engine_for, manifest_at
 from flavorman._engines.loader.request import request_for
 from flavorman._engines.model.options import NO_OPTIONS, Options
 from flavorman._engines.publish.update import Update
@@ -19,7 +21,9 @@ from flavorman._ground.store.fetcher import Fetcher
 
 def run(arguments: Namespace) -> int:
     if settings.offline():
-        raise FlavormanError("unavailable", "An update asks the package index, and FLAVORMAN_OFFLINE is set.")
+        raise FlavormanError(
+            "unavailable", "An update needs the package index, but FLAVORMAN_OFFLINE is set. Unset it, and try again."
+        )
     are_named = bool(arguments.engines or arguments.manifest)
     if not arguments.engines:
         arguments.engines = [manifest_at(arguments.manifest).name] if arguments.manifest else engine_names()
@@ -56,13 +60,15 @@ def run(arguments: Namespace) -> int:
 
 def _update(name: str, flags: Options, host: Host, warnings: list[FallbackWarning], is_quiet: bool) -> list[Build]:
     request, display = request_for(name, NO_OPTIONS, flags)._replace(lock=None), stderr.own_display()
-    offer = offer_for(request, registration_of(name, this_process().import_folders))
-    if not offer.manifest.packages:
+    known_engine = known_engine_for(request, registration_of(name, this_process().import_folders))
+    if not known_engine.manifest.packages:
         fix = 'Name them at its top, as in packages = ["acme", "conda-forge::acme"].'
-        raise FlavormanError("bad-setting", f"{offer.manifest.path} has no `packages` to look for. {fix}")
-    update = Update(request, offer, host, Fetcher(Cache(), display), lambda line: display.write(f"flavorman: {line}\n"))
+        raise FlavormanError("bad-setting", f"{known_engine.manifest.path} has no `packages` to look for. {fix}")
+    update = Update(
+        request, known_engine, host, Fetcher(Cache(), display), lambda line: display.write(f"flavorman: {line}\n")
+    )
     builds = update.run()
-    warnings += [*offer.warnings, *update.warnings]
+    warnings += [*known_engine.warnings, *update.warnings]
     if not is_quiet:
         what = f"added {words.join([build.flavor for build in builds])}" if builds else "already in the catalogue"
         screen.say(f"{name} {update.version} for {host.os} on {host.arch}: {what}.")

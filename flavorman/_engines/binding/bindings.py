@@ -101,7 +101,7 @@ def compile_in_child(
                 f"parsing it took more than {deadline.seconds:g} s. If the machine is only slow, raise "
                 "FLAVORMAN_BIND_TIMEOUT."
             )
-        raise ValueError(f"the parser {child.ending()}.{child.last_words()}")
+        raise ValueError(f"the parser {child.ending()}.{child.quoted_output()}")
 
 
 def about_unbound(bound: BoundApi, exported: Container[str]) -> str | None:
@@ -112,7 +112,8 @@ def about_unbound(bound: BoundApi, exported: Container[str]) -> str | None:
         named = [f"{name} ({cause})" for name, cause in list(unbound.items())[:_MOST_CAUSES]]
         named += list(unbound)[_MOST_CAUSES:]
         sentences.append(
-            f"{words.count(len(unbound), 'function')} of its headers cannot be bound: {words.join(named)}."
+            f"{words.count(len(unbound), 'function')} of its headers cannot be called through cffi: "
+            f"{words.join(named)}."
         )
     if bound.doubts:
         sentences.append(f"Types from its headers may be wrong: {'; '.join(bound.doubts)}.")

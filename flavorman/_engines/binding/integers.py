@@ -90,7 +90,7 @@ def evaluate(node: Any, scope: ConstantScope) -> Integer:
         with suppress(ValueError):  # the other branch contributes only its type, and may divide by zero
             chosen, _ = _converted(chosen, evaluate(other, scope).promoted())
         return chosen
-    raise ValueError("it is no integer constant")
+    raise ValueError("it is not an integer constant")
 
 
 def _literal(text: str) -> Integer:
@@ -121,7 +121,7 @@ def _unary(node: Any, scope: ConstantScope) -> Integer:
         return Integer(int(not operand.value))
     results = {"+": operand.value, "-": -operand.value, "~": ~operand.value}
     if node.op not in results:
-        raise ValueError(f"{node.op} is not worked out")
+        raise ValueError(f"{node.op} is not supported")
     return operand.holding(results[node.op])
 
 

@@ -75,7 +75,7 @@ class Parser(SignatureParser):
         if name in ("char", "_Bool"):
             return Integer(0, 8, target.CHAR_IS_SIGNED) if name == "char" else Integer(0, 1, False)
         if not (kind.is_integer_type() or isinstance(kind, model.EnumType)):
-            raise ValueError("it is no integer")
+            raise ValueError("it is not an integer")
         built = self._backend_type(kind)
         return Integer(0, 8 * self._ffi.sizeof(built), int(self._ffi.cast(built, -1)) < 0)
 

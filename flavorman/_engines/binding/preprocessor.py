@@ -108,7 +108,7 @@ class Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
     def on_directive_unknown(self, directive: Any, tokens: list[Any], *details: object) -> bool | None:
         text = "".join(token.value for token in tokens).strip()
         if directive.value == "error":
-            self.doubts[f"they come to `#error {text[:100]}`"] = None
+            self.doubts[f"they reach `#error {text[:100]}`"] = None
         elif match := re.fullmatch(r'(push|pop)_macro\s*\(\s*"(\w+)"\s*\)', text):
             self._push_or_pop(*match.groups())
         is_packing = directive.value == "pragma" and re.match(r"pack\b", text)
@@ -125,7 +125,7 @@ class Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
 
     def on_error(self, file: str, line: int, message: str) -> None:
         if message.startswith("Could not evaluate"):
-            self.doubts["they have an #if that cannot be worked out"] = None
+            self.doubts["they have an #if that cannot be evaluated"] = None
 
     def constant_macros(self) -> Iterator[tuple[str, str]]:
         """Yields the name and expansion of each macro that may be a constant, after the macros that it uses."""

@@ -116,7 +116,7 @@ class Function:
             types = ", ".join(parameter.ctype.cname for parameter in self._parameters)
             raise TypeError(f"{self.name}({types}) takes {expected} arguments, and was given {given}")
         if any(value is OUT for value in arguments[expected:]):
-            raise TypeError(f"{self.name} declares no type for its further arguments; OUT cannot be one")
+            raise TypeError(f"{self.name} declares no type for its further arguments, so OUT cannot be used for them")
         return arguments
 
     def _gives_a_handle(self, arguments: "tuple[Any, ...]") -> bool:

@@ -49,9 +49,9 @@ class Parameter:
         Raises TypeError if this parameter cannot take `OUT`.
         """
         if not self._item or self._item.kind == "array" or not has_size(self._item, self._ffi):
-            raise TypeError(f"{self.label} does not point to one value of a known type; OUT cannot be it")
+            raise TypeError(f"{self.label} does not point to one value of a known type, so OUT cannot be used for it")
         if self.is_const:
-            raise TypeError(f"{self.label} points to a const input; OUT cannot be it")
+            raise TypeError(f"{self.label} points to a const input, so OUT cannot be used for it")
         if self._item.cname in CHARACTER_TYPES:
             raise TypeError(
                 f"{self.label} is a buffer for the engine to fill, and OUT has room for one character. Pass a buffer "

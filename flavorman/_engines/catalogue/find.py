@@ -45,8 +45,8 @@ def find_engine(
         known = engine_names()
         raise FlavormanError(
             "unknown-engine",
-            f"No engine is named '{name}'.{words.suggestion(name, known)} Known: {', '.join(known)}. For another, "
-            "give its manifest with --manifest or FLAVORMAN_MANIFEST_PATH.",
+            f"No engine is named '{name}'.{words.suggestion(name, known)} The known engines are {', '.join(known)}. "
+            "For another, give its manifest with --manifest or FLAVORMAN_MANIFEST_PATH.",
         )
     manifest, warnings = with_updates(manifest)
     return KnownEngine(manifest, registration, own or manifest, tuple(warnings))

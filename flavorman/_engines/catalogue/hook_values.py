@@ -62,7 +62,7 @@ def values_of_entry_point(engine: str, reference: str, import_folders: list[str]
         for values in child.messages(Deadline(settings.trial_timeout(0))):
             return _read(reference) if values.loads_another_engine else values
         ending = "took too long (see FLAVORMAN_TRIAL_TIMEOUT)" if child.timed_out else child.ending()
-        return HookValues(failure=f"The process that imported it {ending}.{child.last_words()}".rstrip("."))
+        return HookValues(failure=f"The process that imported it {ending}.{child.quoted_output()}".rstrip("."))
 
 
 def main(task: _ReadHooksTask, send: Callable[[HookValues], None]) -> None:

@@ -1,4 +1,4 @@
-"""Reads and writes lock files. docs/locks.md has the format.
+"""Reads and writes lock files. docs/reference/formats.md has the format.
 
 For each engine, a lock holds a manifest of one version with all of its runtimes.
 """
@@ -39,7 +39,7 @@ class Lock:
             why = (
                 "is a manifest, not a lock; give it with --manifest."
                 if table.has("name")
-                else f"is no lock. {_HOW_TO_RESTORE}"
+                else f"is not a flavorman lock. {_HOW_TO_RESTORE}"
             )
             raise FlavormanError("bad-lock", f"{path} {why}")
         if data.pop("digest") != _digest_of(data):
@@ -102,7 +102,7 @@ def require_readable(text: str, path: str) -> None:
     """Raises `bad-lock` unless every engine of a lock that is about to be saved can be read back."""
     try:
         if len(text.encode()) + text.count("\n") > documents.LARGEST_DOCUMENT:  # its lines may get Windows' endings
-            raise FlavormanError("bad-lock", f"It is over the limit of {documents.LARGEST_DOCUMENT >> 20} MiB.")
+            raise FlavormanError("bad-lock", f"It is larger than the limit of {documents.LARGEST_DOCUMENT >> 20} MiB.")
         lock = Lock(path, text)
         for name in lock.engines:
             lock.headers(name)

@@ -33,7 +33,12 @@ def with_updates(manifest: Manifest) -> tuple[Manifest, list[FallbackWarning]]:
                 update = read_manifest(os.path.join(folder, name), manifest.api)
             except FlavormanError as error:
                 fix = f"Delete that file, and run `flavorman update {manifest.name}` again."
-                warnings.append(FallbackWarning("build-skipped", f"An update's builds are left out. {error} {fix}"))
+                warnings.append(
+                    FallbackWarning(
+                        "build-skipped",
+                        f"The builds that an earlier `flavorman update` added are ignored. {error} {fix}",
+                    )
+                )
                 continue
             # The update may have been made for another manifest of the same name.
             ours = [build for build in update.builds if build.package in manifest.packages]

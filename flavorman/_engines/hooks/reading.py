@@ -26,7 +26,7 @@ PUBLIC_VALUES = ("manifest", "package", "package_reads_variable", "plugins", "op
 class Hooks:
     """Everything that an engine's hooks module can define. A hook that the module lacks keeps the default below."""
 
-    # docs/frameworks.md describes these.
+    # docs/reference/formats.md describes these.
     manifest: object = None
     package: "str | None" = None
     package_reads_variable: bool = False

@@ -29,7 +29,12 @@ class Apis:
         cache: Cache,
         borrowed_headers: BorrowedHeaders = _NOTHING_BORROWED,
     ) -> None:
-        self._candidate, self._entries, self._known_engine, self._cache = candidate, entries, context.offer, cache
+        self._candidate, self._entries, self._known_engine, self._cache = (
+            candidate,
+            entries,
+            context.known_engine,
+            cache,
+        )
         self.borrowed_headers = borrowed_headers
         self._bound: dict[CApi, tuple[CSource, Bindings]] = {}
 
@@ -96,9 +101,14 @@ class Apis:
         if api.headers and not source.headers:
             return self._about_missing_headers(api)
         if lacks := about_unbound(bound, bound.unbound.keys() - absent):
-            return f"is bound in part. {lacks} To use such a function, declare it with `declarations=`."
+            return (
+                f"has functions that cannot be called. {lacks} To use such a function, declare it with `declarations=`."
+            )
         if source.headers and not set(functions_in(bound.tables)) - absent:
-            return f"has no functions bound: it exports none that {words.join(source.headers, 'or')} declares."
+            return (
+                f"has no functions that can be called: it exports none that {words.join(source.headers, 'or')} "
+                "declares."
+            )
         return None
 
     def _about_missing_headers(self, api: CApi) -> str | None:
@@ -107,7 +117,7 @@ class Apis:
             return None
         if self._candidate.build:
             where = f"neither it nor a folder beside {self._known_engine.manifest.path} has {headers}"
-            return f"has no functions bound: {where}. List them in `declarations`."
+            return f"has no functions that can be called: {where}. List them in `declarations`."
         loss = "only the few functions that its manifest declares are" if api.declarations else "no functions are"
         if self._candidate.own_entry(self._entries):
             cure = f"Unpack the archive, and add {api.headers[0]} with the headers that it includes."

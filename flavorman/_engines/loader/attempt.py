@@ -103,7 +103,7 @@ def attempt(candidate: Candidate, context: LoadContext, depth: AttemptDepth, fet
         except FlavormanError as error:
             if error.code not in ("load-failed", "bad-binary"):
                 raise
-            log.info("%s failed its trial: %s", candidate.label, error)
+            log.info("%s failed to load in a test process: %s", candidate.label, error)
             failure = error
 
         damaged = [] if has_repaired else [entry.folder for entry in entries.values() if entry.damage(thorough=True)]
@@ -113,7 +113,7 @@ def attempt(candidate: Candidate, context: LoadContext, depth: AttemptDepth, fet
             continue
         suspects = _suspects(compatibility, failure)
         checker = _checker_without(suspects, checker)
-        retry = checker.verdict(compatibility.requirements, candidate.waivers, candidate.ways)
+        retry = checker.check(compatibility.requirements, candidate.waivers, candidate.ways)
         if not suspects or retry.incompatibilities:
             raise FlavormanError("load-failed", " ".join([failure.message, *map(str, compatibility.incompatibilities)]))
         compatibility = retry
@@ -136,7 +136,7 @@ def _with_what_it_links_to(
         return compatibility
     needs = tuple(need._replace(is_linked=need.soname in linked) for need in requirements.needs)
     ways = candidate.ways._replace(codes=[compatibility.gpu_code])
-    again = checker.verdict(requirements._replace(needs=needs), candidate.waivers, ways)
+    again = checker.check(requirements._replace(needs=needs), candidate.waivers, ways)
     if again.incompatibilities:
         raise FlavormanError("load-failed", " ".join(map(str, again.incompatibilities)))
     return again
@@ -177,7 +177,7 @@ def _run_trials(
             task, passed = with_the_callers_copies(trial, loaded)
     except TrialFailed as failure:
         if held := list(held_in_place_of_its_own(steps.load_order).values()):
-            raise TrialFailed(f"{failure.message} {loaded.about_holding(held)}", failure.culprit) from None
+            raise TrialFailed(f"{failure.message} {loaded.describe_conflicts(held)}", failure.culprit) from None
         if steps.held_globally:
             about_rivals = about_global_rivals(steps.held_globally, steps.load_order)
             raise TrialFailed(f"{failure.message} {about_rivals}", None) from None
@@ -192,7 +192,7 @@ def _run_trials(
         raise DevicesRefused(candidate.key, refused)
     warnings = use.warnings + steps.warnings + apis.warnings(api, passed.absent) + about_busy
     borrowed_folder = apis.borrowed_headers.entry.folder if apis.borrowed_headers.entry else None
-    with_headers = filter(None, [borrowed_folder, context.offer.headers_entry])
+    with_headers = filter(None, [borrowed_folder, context.known_engine.headers_entry])
     leases = [(folder, cache.owns(folder)) for folder in (*(entry.folder for entry in in_use), *with_headers)]
     tried = TrialResult(steps.opening, binding, leases, task, passed.mapped)
     return Attempt(candidate, compatibility, summary, warnings, steps.opening["library"], in_use, tried)
@@ -213,7 +213,7 @@ def _trial_task(summary: Summary, steps: OpeningSteps, apis: Apis, context: Load
     held = [*load_order.from_process, *detection.held_for_drivers, *map(soname_of, steps.held_globally)]
     return TrialTask(
         plan,
-        already_loaded=detection.loaded.with_what_they_need(held),
+        already_loaded=detection.loaded.with_dependencies(held),
         from_system=load_order.from_system,
         on_demand=[soname for soname in load_order.from_system if soname not in load_order.linked],
         symbols=apis.all_symbols(),
@@ -248,7 +248,7 @@ def _device_tasks(
     context: LoadContext,
 ) -> list[DeviceTask]:
     """Makes a task for each device that is to be started, based on the task of the trial that passed with no GPUs."""
-    if not context.offer.registration.can_start_devices:
+    if not context.known_engine.registration.can_start_devices:
         return []
     tasks = []
     for device, coverage in compatibility.coverage.items():
@@ -274,7 +274,7 @@ def _summary(
     if not candidate.build:
         flavors += [registry.accelerator_of(code).entries.flavor_name(code) for code in gpu_code] or ["cpu"]
     flavors += ["cpu"] if gpu_code and not compatibility.gpu_code else []
-    visible = f"This process sees {words.join(context.host.gpus or context.outcome.cards) or 'no GPU'}."
+    visible = f"This process sees {words.join(context.host.gpus or context.ranked_builds.cards) or 'no GPU'}."
     return Summary(
         name=context.name,
         version=candidate.version(reported_version),

@@ -44,17 +44,19 @@ def borrow_headers(version: Version | None, context: LoadContext, fetcher: Fetch
     """
     if not version:
         return BorrowedHeaders(
-            why_not="No published build's can be used, as its version is unknown; see `api.version` in a manifest."
+            why_not=(
+                "No published build's headers can be used, as its version is unknown; see `api.version` in a manifest."
+            )
         )
     published = _cheapest_build_with_headers(version, context, fetcher)
     if not published:
         return BorrowedHeaders(
-            why_not=f"Version {version} is not published for this platform, so no other build's can be used."
+            why_not=f"Version {version} is not published for this platform, so no other build's headers can be used."
         )
     holdings = context.holdings
     if holdings and holdings.reach and not holdings.has(published):
         holdings.watch_if_missing(published)
-        advice = how_to_fetch(published, context.outcome, holdings.reach.cache, holdings.reach.mirror)
+        advice = how_to_fetch(published, context.ranked_builds, holdings.reach.cache, holdings.reach.mirror)
         return BorrowedHeaders(why_not=f"{published.file} has it, but {holdings.reach.why_not}. {advice}")
     try:
         return BorrowedHeaders(
@@ -62,7 +64,7 @@ def borrow_headers(version: Version | None, context: LoadContext, fetcher: Fetch
         )
     except FlavormanError as error:
         recorded.forbid_receipt()  # the next start may have better luck
-        return BorrowedHeaders(why_not=f"That of the published {published} could not be fetched. {error}")
+        return BorrowedHeaders(why_not=f"The header of the published {published} could not be fetched. {error}")
 
 
 def _cheapest_build_with_headers(version: Version, context: LoadContext, fetcher: Fetcher) -> Build | None:
@@ -79,7 +81,7 @@ def _cheapest_build_with_headers(version: Version, context: LoadContext, fetcher
 
     same_version = [
         build
-        for build in context.offer.manifest.builds
+        for build in context.known_engine.manifest.builds
         if version in (build.version, Version(build.version.base_version))  # an engine calls 2.0.0b1 just 2.0.0
         if build.api.headers and is_for_this_platform(build.requirements, context.host)
     ]

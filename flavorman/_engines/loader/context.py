@@ -7,12 +7,12 @@ from typing import NamedTuple
 from flavorman._engines.catalogue.find import KnownEngine, with_shipped_runtimes
 from flavorman._engines.catalogue.registration import Registration, registration_of
 from flavorman._engines.loader.custom_search import find_directly_in, library_stems
-from flavorman._engines.loader.offers import known_engine_without_shipped_runtimes
+from flavorman._engines.loader.known_engines import known_engine_without_shipped_runtimes
 from flavorman._engines.loader.request import request_for
 from flavorman._engines.model.options import NO_OPTIONS, Options
-from flavorman._engines.model.request import Request, parse_bound
+from flavorman._engines.model.request import Request, parse_version_limit
 from flavorman._engines.resolver.resolve import RankedBuilds, resolve
-from flavorman._engines.sources.holdings import Holdings
+from flavorman._engines.sources.holdings import ArtifactAvailability
 from flavorman._ground.accelerators import registry
 from flavorman._ground.base import log, recorded, settings, system_libraries
 from flavorman._ground.host.detect import Detection, detect_machine
@@ -29,12 +29,12 @@ class LoadContext(NamedTuple):
     """One request for one engine on one machine, with the manifest's builds ranked for it."""
 
     request: Request
-    offer: KnownEngine
+    known_engine: KnownEngine
     process: ProcessState
     detection: Detection
-    outcome: RankedBuilds
+    ranked_builds: RankedBuilds
     is_this_machine: bool
-    holdings: Holdings | None = None  # None if the choice ignores which artifacts are available
+    holdings: ArtifactAvailability | None = None  # None if the choice ignores which artifacts are available
 
     @property
     def name(self) -> str:
@@ -46,10 +46,10 @@ class LoadContext(NamedTuple):
 
     def with_a_network(self) -> "LoadContext":
         """Returns this context with the builds ranked as if every artifact could be downloaded."""
-        return self._replace(outcome=self.outcome.with_a_network or self.outcome)
+        return self._replace(ranked_builds=self.ranked_builds.with_a_network or self.ranked_builds)
 
 
-def assess_here(
+def context_for_this_process(
     name: str,
     arguments: Options = NO_OPTIONS,
     flags: Options = NO_OPTIONS,
@@ -74,10 +74,10 @@ def assess(
     if host is not None:
         from flavorman._ground.host.profile import host_from
 
-        return situation_of(request, known_engine, process, Detection(host_from(host)))._replace(is_this_machine=False)
+        return context_of(request, known_engine, process, Detection(host_from(host)))._replace(is_this_machine=False)
     accelerators = (known_engine.manifest.accelerators or {"cuda"}) | manifests[-1].accelerators
     detection = detect_for([known_engine], process, None if is_custom else accelerators, with_libraries)
-    return situation_of(request, known_engine, process, detection, Holdings(download))
+    return context_of(request, known_engine, process, detection, ArtifactAvailability(download))
 
 
 def detect_for(
@@ -106,12 +106,12 @@ def _may_use_libraries(build: Build) -> bool:
     return bool(beyond_the_systems) or "rocm" in build.accelerators  # ROCm's rules look at rocBLAS
 
 
-def situation_of(
+def context_of(
     request: Request,
     known_engine: KnownEngine,
     process: ProcessState,
     detection: Detection,
-    holdings: Holdings | None = None,
+    holdings: ArtifactAvailability | None = None,
     refusals: Refusals = NO_REFUSALS,
 ) -> LoadContext:
     """Ranks an engine's builds for a machine that has already been detected, and returns the context."""
@@ -136,7 +136,7 @@ def _rank_builds(machine: Machine, known_engine: KnownEngine, request: Request) 
     """Ranks the builds. If the version of the engine's installed Python package can run, only that version counts."""
     ranked_builds = resolve(machine, known_engine.manifest, request)
     if package := as_version(known_engine.registration.package_version):
-        limit = parse_bound(package.public, f"the installed {request.name} package")
+        limit = parse_version_limit(package.public, f"the installed {request.name} package")
         matching_it = resolve(
             machine, known_engine.manifest, request._replace(version_limits=(*request.version_limits, limit))
         )
@@ -144,7 +144,9 @@ def _rank_builds(machine: Machine, known_engine: KnownEngine, request: Request) 
     return ranked_builds
 
 
-def _rank_available(unrestricted: RankedBuilds, known_engine: KnownEngine, holdings: Holdings) -> RankedBuilds:
+def _rank_available(
+    unrestricted: RankedBuilds, known_engine: KnownEngine, holdings: ArtifactAvailability
+) -> RankedBuilds:
     """Ranks the builds again among those that the machine can get, if it cannot get the best build."""
     if not holdings.reach or not unrestricted.ranked or all(map(holdings.has, unrestricted.ranked[0].artifacts)):
         return unrestricted

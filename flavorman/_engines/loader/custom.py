@@ -19,7 +19,13 @@ from flavorman._ground.accelerators import registry
 from flavorman._ground.base import recorded, words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._ground.binary.library import is_program, is_text, read_library
-from flavorman._ground.fit.judge import CPU, GPU_INCOMPATIBILITIES, Compatibility, CompatibilityChecker, ways_to_run
+from flavorman._ground.fit.judge import (
+    CPU,
+    GPU_INCOMPATIBILITIES,
+    Compatibility,
+    CompatibilityChecker,
+    accelerator_options,
+)
 from flavorman._ground.fit.supply import Supply
 from flavorman._ground.libraries.survey import survey
 from flavorman._ground.model.fit import Incompatibility
@@ -42,11 +48,11 @@ class CustomBuild(Candidate):
     """
 
     def __init__(self, found: str, source: str, context: LoadContext, fetcher: Fetcher | None) -> None:
-        manifest = context.offer.manifest
+        manifest = context.known_engine.manifest
         self._context, self._found = context, found
         if fetcher and source != PROCESS:
             recorded.stamp(found)
-            fetcher.cache.require_whole(found)
+            fetcher.cache.require_intact(found)
         self._own_entry = _unpacked(found, context, fetcher) if fetcher and is_archive(found) else None
         self._path = _library_in(self._own_entry, manifest) if self._own_entry else found
         self.source, self.label, self.flavor, self.build = source, f"the custom {context.name}", CUSTOM, None
@@ -54,9 +60,11 @@ class CustomBuild(Candidate):
 
         requirements, similar_build = _requirements_of(self._path, self._own_entry, context)
         self.similar_build, self.key = similar_build, found
-        self.ways = ways_to_run(requirements)._replace(refused=context.outcome.checker.machine.refusals.get(found, {}))
+        self.ways = accelerator_options(requirements)._replace(
+            refused=context.ranked_builds.checker.machine.refusals.get(found, {})
+        )
         self.checker, self.waivers = _checker_for(self._path, context), GPU_INCOMPATIBILITIES
-        self.compatibility = self.checker.verdict(requirements, self.waivers, self.ways)
+        self.compatibility = self.checker.check(requirements, self.waivers, self.ways)
         if source == PROCESS:  # a library that is already loaded has found everything that it needs
             self.compatibility = replace(self.compatibility, supply=Supply(), incompatibilities=[])
         if wrong := [
@@ -99,14 +107,14 @@ class CustomBuild(Candidate):
         )
 
     def version(self, reported: str | None) -> str:
-        reported_version = as_version(reported) or version_of_package(self._found, self._context.offer.manifest)
+        reported_version = as_version(reported) or version_of_package(self._found, self._context.known_engine.manifest)
         return str(reported_version or reported or UNKNOWN_VERSION)
 
     def api_for(self, version: str) -> CApi:
         """Returns the API of the newest published build that is no newer than this version, else of the oldest."""
-        manifest, own = self._context.offer.manifest, as_version(version)
+        manifest, own = self._context.known_engine.manifest, as_version(version)
         oldest_first = sorted(manifest.builds, key=lambda build: build.version)
-        if not oldest_first or (not own and manifest.api.names_some_c):
+        if not oldest_first or (not own and manifest.api.has_declarations):
             return manifest.api
         if not own:
             return oldest_first[-1].api
@@ -115,7 +123,7 @@ class CustomBuild(Candidate):
         return nearest.api.as_of(own)
 
     def gpu_use(self, compatibility: Compatibility) -> GpuUse:
-        ranked_builds, gpus = self._context.outcome, self._context.host.gpus
+        ranked_builds, gpus = self._context.ranked_builds, self._context.host.gpus
         whose = "that is already loaded" if self.source == PROCESS else f"from {self.source}"
         label = f"The {self._context.name} {whose} ({self._path})"
         about_libraries = fallbacks.library_warnings(label, compatibility, self.checker.machine)
@@ -141,7 +149,7 @@ class CustomBuild(Candidate):
         return GpuUse(CPU, [], {gpu.index: f"That is {gpu}. {why}" for gpu in gpus}, warnings + about_libraries)
 
     def _why_on_the_cpu(self, blockers: list[Incompatibility]) -> str:
-        name, ranked_builds = self._context.name, self._context.outcome
+        name, ranked_builds = self._context.name, self._context.ranked_builds
         devices = ranked_builds.cards
         why = " ".join(map(str, blockers)) or "It is a CPU-only build."
         if better := next((judged for judged in ranked_builds.ranked if judged.covered), None):
@@ -161,7 +169,7 @@ def _unpacked(path: str, context: LoadContext, fetcher: Fetcher) -> Entry:
         size, sha256 = os.path.getsize(path), sha256_of_file(path)
     except OSError as error:
         raise FlavormanError("bad-binary", f"It cannot be read: {words.cause(error)}.") from None
-    newest = _newest(list(context.offer.manifest.builds))
+    newest = _newest(list(context.known_engine.manifest.builds))
     archive = Runtime(
         provides=(),
         requirements=Requirements(platform="any"),
@@ -193,11 +201,11 @@ def _requirements_of(path: str, own_entry: Entry | None, context: LoadContext) -
 
     Also returns the most similar published build, which supplies what the bytes cannot show.
     """
-    registration = context.offer.registration
+    registration = context.known_engine.registration
     bundled = [own_entry.path(member) for member in own_entry.files if is_library(member)] if own_entry else []
     found = survey([path, *plugins_beside(path, registration.plugins)], bundled).requirements
     gpu_code = [registry.accelerator_of(code).rules.assume_toolkit(code, context.host) for code in found.gpu_code]
-    builds = context.offer.manifest.builds
+    builds = context.known_engine.manifest.builds
     similar_build = _newest([build for build in builds if not gpu_code or _shares_a_toolkit(build, gpu_code)])
     if not similar_build and registration.plugin_loader:
         similar_build = _newest(list(builds))
@@ -239,7 +247,7 @@ def _opened_on_demand(found: Requirements, similar_build: Build) -> list[Need]:
         return owner.libraries.stem(need.soname) if owner else None
 
     linked = set(map(stem, found.needs))
-    needs = [need for need in similar_build.requirements.needs if registry.is_vendors(need.soname)]
+    needs = [need for need in similar_build.requirements.needs if registry.is_vendor_library(need.soname)]
     return [Need(need.soname) for need in needs if stem(need) not in linked]
 
 
@@ -252,7 +260,7 @@ def _checker_for(path: str, context: LoadContext) -> CompatibilityChecker:
 
     Those folders are where the toolkit that built the library is, so the copies in them come first.
     """
-    checker = context.outcome.checker
+    checker = context.ranked_builds.checker
     folders = [entry for entry in read_library(path).search_path if os.path.isabs(entry)]
     copies = [copy for each in registry.ACCELERATORS for copy in each.detector.find_libraries(folders, context.host)]
     return CompatibilityChecker(

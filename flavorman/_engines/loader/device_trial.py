@@ -50,7 +50,9 @@ def start_devices(tasks: list[DeviceTask], loaded: LoadedLibraries) -> tuple[dic
             log.info("%s did not start: %s", each.device, failure)
             recorded.forbid_receipt()  # the cause may go away with no change to anything that a receipt watches
             if _IS_BUSY.search(failure.engine_output):
-                message = f"{each.device} is kept, but was busy or short of memory, so it is untested. {failure}"
+                message = (
+                    f"{each.device} was busy or short of memory, so it is used without having been tested. {failure}"
+                )
                 warnings.append(FallbackWarning("gpu-busy", message))
             else:
                 refused[each.device] = failure.message

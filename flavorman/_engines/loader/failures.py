@@ -32,5 +32,5 @@ def describe_failures(failures: list[BuildFailure], context: LoadContext, fetche
     if others := [failure.build for failure in failures if failure not in in_full]:
         sentences.append(f"{words.join(others[:6])} failed too.")
     if fetcher and fetcher.barred_by and "unavailable" in first_of_kind:
-        sentences.append(how_to_fetch(first_of_kind["unavailable"].build, context.outcome, fetcher.cache.own))
+        sentences.append(how_to_fetch(first_of_kind["unavailable"].build, context.ranked_builds, fetcher.cache.own))
     return " ".join(sentences)

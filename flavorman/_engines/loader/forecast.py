@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from flavorman._engines.loader.attempt import AttemptDepth
 from flavorman._engines.loader.context import LoadContext
-from flavorman._engines.loader.origins import select
+from flavorman._engines.loader.origins import search_origins
 from flavorman._engines.resolver.resolution import Override, Resolution, resolution_of
 from flavorman._ground.base import settings
 from flavorman._ground.base.errors import FlavormanError
@@ -13,12 +13,12 @@ from flavorman._ground.base.errors import FlavormanError
 
 def forecast(context: LoadContext) -> tuple[Resolution, FlavormanError | None]:
     """Returns the predicted choice, and the error that a load would end in, if that is already known."""
-    resolution, request = resolution_of(context.outcome), context.request
+    resolution, request = resolution_of(context.ranked_builds), context.request
     if request.override:
         named = Override(settings.override_variable(request.name), os.pathsep.join(request.override))
         resolution = replace(resolution, override=named)
     try:
-        search = select(context, AttemptDepth.JUDGE)
+        search = search_origins(context, AttemptDepth.JUDGE)
     except FlavormanError as error:
         if resolution.override and context.is_this_machine:
             resolution = replace(resolution, override=replace(resolution.override, problem=error.message))

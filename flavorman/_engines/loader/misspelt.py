@@ -15,8 +15,8 @@ def about_hooks(registration: Registration) -> list[FallbackWarning]:
     return [
         FallbackWarning(
             "unknown-hook",
-            f"{registration.hooks} has `{name}`, which is no hook, so it is not used. Did you mean `{hook}`? If not, "
-            "start its name with an underscore.",
+            f"{registration.hooks} has `{name}`, which is not the name of a hook, so it is not used. Did you mean "
+            f"`{hook}`? If not, start its name with an underscore.",
         )
         for name, hook in registration.misspelt_hooks
     ]

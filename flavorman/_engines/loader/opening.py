@@ -40,7 +40,7 @@ def opening_of(
     load_order = _load_order(candidate, compatibility, entries, context)
     linked, more_libraries = set(load_order.files), candidate.more_libraries(entries)
     plugin_loader = _plugin_loader(candidate.library(entries), load_order, context)
-    patterns = tuple(own_hooks_of(context.offer.registration.hooks).functions_also_in)
+    patterns = tuple(own_hooks_of(context.known_engine.registration.hooks).functions_also_in)
     more_libraries += sorted(path for path in linked if matches(os.path.basename(path), patterns))
     for path in more_libraries:
         load_order.add_file(path, is_preloaded=False)
@@ -124,8 +124,9 @@ def _about_shadowed(load_order: LoadOrder, candidate: Candidate, deleted: list[s
     if not differing or candidate.source == PROCESS:
         return []
     message = (
-        f"{words.capitalised(candidate.label)} does not get its own {words.join(differing)}. It passed its trial so, "
-        f"but may give wrong results or crash. {load_order.loaded.about_holding(list(differing.values()))}"
+        f"{words.capitalised(candidate.label)} does not get its own {words.join(differing)}. It loaded that way in a "
+        "test process, but it may give wrong results or crash. "
+        f"{load_order.loaded.describe_conflicts(list(differing.values()))}"
     )
     return [FallbackWarning("library-shadowed", message)]
 
@@ -134,8 +135,8 @@ def about_global_rivals(paths: list[str], load_order: LoadOrder) -> str:
     """Explains that these libraries, which were opened with RTLD_GLOBAL, override the engine's functions."""
     held = "; and ".join(f"{path}, {load_order.loaded.who_loaded(path)}" for path in paths[:3])
     return (
-        f"This process holds {held}. That was opened with RTLD_GLOBAL, so its functions take the place of the engine's "
-        f"own. {LoadFirst()}"
+        f"This process has loaded {held}. That was opened with RTLD_GLOBAL, so its functions take the place of the "
+        f"engine's own. {LoadFirst()}"
     )
 
 
@@ -176,7 +177,7 @@ def _about_deleted(load_order: LoadOrder, candidate: Candidate, deleted: list[st
     recorded.forbid_receipt()  # another process may have loaded the file that is there now
     message = (
         f"{words.capitalised(candidate.label)} gets {words.join(untried)} as this process loaded it. That has been "
-        f"deleted or replaced since, so the trial could not use it. {LoadFirst()}"
+        f"deleted or replaced since, so the engine could not be tested with it. {LoadFirst()}"
     )
     return [FallbackWarning("library-shadowed", message)]
 
@@ -198,7 +199,7 @@ def variables_to_set(
         (each, entries.get(each)) for each in compatibility.supply.runtimes
     ]
     artifacts += [(candidate.similar_build, candidate.own_entry(entries))] if candidate.similar_build else []
-    adjust = own_hooks_of(context.offer.registration.hooks).settings
+    adjust = own_hooks_of(context.known_engine.registration.hooks).settings
     return variables_of(
         artifacts, adjust(compatibility, context.host) if adjust else {}, context.request.inherited.variables
     )
@@ -206,7 +207,7 @@ def variables_to_set(
 
 def _plugin_loader(library: str, load_order: LoadOrder, context: LoadContext) -> tuple[str, str] | None:
     """Returns the C function and the folder for loading plugins, if the library does not link to all of its plugins."""
-    registration = context.offer.registration
+    registration = context.known_engine.registration
     plugins = plugins_beside(library, registration.plugins) if registration.plugin_loader else []
     if registration.plugin_loader and any(os.path.realpath(path) not in load_order.files for path in plugins):
         return registration.plugin_loader, os.path.dirname(plugins[0])

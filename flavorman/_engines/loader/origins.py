@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from flavorman._engines.loader import misspelt
 from flavorman._engines.loader.attempt import Attempt, AttemptDepth, attempt
-from flavorman._engines.loader.context import LoadContext, situation_of
+from flavorman._engines.loader.context import LoadContext, context_of
 from flavorman._engines.loader.custom import PROCESS, CustomBuild
 from flavorman._engines.loader.custom_search import find_directly_in, find_in_entries, is_archive, library_stems
 from flavorman._engines.loader.device_trial import DevicesRefused
@@ -57,7 +57,7 @@ class OriginSearch:
 
     @property
     def rejected(self) -> list[Rejection]:
-        return rejections_of(self.context.outcome) + self.failed
+        return rejections_of(self.context.ranked_builds) + self.failed
 
     def attempt_custom(self, found: str, source: str) -> Attempt:
         candidate = CustomBuild(found, source, self.context, self.fetcher)
@@ -69,7 +69,7 @@ class OriginSearch:
         return True
 
 
-def select(context: LoadContext, depth: AttemptDepth, fetcher: Fetcher | None = None) -> OriginSearch:
+def search_origins(context: LoadContext, depth: AttemptDepth, fetcher: Fetcher | None = None) -> OriginSearch:
     """Returns the search for the first library that passes an attempt at this depth, or raises why there is none.
 
     A trial says nothing about a file that has changed since, for example because a compiler is still writing it. So if
@@ -91,7 +91,7 @@ def select(context: LoadContext, depth: AttemptDepth, fetcher: Fetcher | None = 
             if not changed and earlier_searches == 0:
                 changed = observations.maybe_misread[doubts_before:]
             if changed:
-                log.info("%s changed during the trial, which is made again", changed[0])
+                log.info("%s changed while it was being tested, so the test is repeated", changed[0])
                 observations.forget_files()
             elif isinstance(result, Exception):
                 raise result
@@ -106,22 +106,25 @@ def _search_past_refusals(context: LoadContext, fetcher: Fetcher | None) -> Orig
         try:
             return _search_once(context, AttemptDepth.TRY, fetcher)
         except DevicesRefused as refusal:
-            known = dict(context.outcome.checker.machine.refusals)
+            known = dict(context.ranked_builds.checker.machine.refusals)
             known[refusal.library] = {**known.get(refusal.library, {}), **refusal.reasons}
             for device in refusal.reasons:
                 if sum(device in reasons for reasons in known.values()) >= _MOST_BUILDS_FOR_A_DEVICE:
                     known |= {
-                        build: {device: NOT_TRIED, **known.get(build, {})} for build in context.offer.manifest.builds
+                        build: {device: NOT_TRIED, **known.get(build, {})}
+                        for build in context.known_engine.manifest.builds
                     }
             detection = context.detection.with_stand_ins_for(refusal.reasons)
-            request, known_engine, process = context.request, context.offer, context.process
-            context = situation_of(request, known_engine, process, detection, context.holdings, known)
+            request, known_engine, process = context.request, context.known_engine, context.process
+            context = context_of(request, known_engine, process, detection, context.holdings, known)
 
 
 def _search_once(context: LoadContext, depth: AttemptDepth, fetcher: Fetcher | None) -> OriginSearch:
     """Tries each origin in turn, once."""
-    about_misspellings = misspelt.about_hooks(context.offer.registration) + misspelt.about_variables(context.name)
-    search = OriginSearch(context, depth, fetcher, own_warnings=[*about_misspellings, *context.offer.warnings])
+    about_misspellings = misspelt.about_hooks(context.known_engine.registration) + misspelt.about_variables(
+        context.name
+    )
+    search = OriginSearch(context, depth, fetcher, own_warnings=[*about_misspellings, *context.known_engine.warnings])
     try:
         for origin in ORIGINS:
             if origin(search):
@@ -147,8 +150,8 @@ def _about_the_version(search: OriginSearch) -> list[FallbackWarning]:
     if not version_limits or not search.attempt or not is_tried or as_version(search.attempt.summary["version"]):
         return []
     message = (
-        f"Neither {search.found} nor a package around it tells its version, so it is not known to meet "
-        f"{words.join(version_limits)}. Make sure that it does."
+        f"Neither {search.found} nor the package that holds it reports a version, so flavorman cannot tell whether it "
+        f"meets {words.join(version_limits)}. Make sure that it does."
     )
     return [FallbackWarning("version-unknown", message)]
 
@@ -158,13 +161,13 @@ def _about_the_lock(search: OriginSearch) -> list[FallbackWarning]:
     context, found = search.context, search.found
     if not context.request.lock or not found:
         return []
-    manifest, lock = context.offer.manifest, context.request.lock
+    manifest, lock = context.known_engine.manifest, context.request.lock
     if manifest.is_lock and any(id_of(build) in found.split(os.sep) for build in manifest.builds):
         return []
     why, fix = f"{search.source} names it", f"Unset {search.source}"
     if search.source == PROCESS:
         why, fix = "it is already loaded", "Call flavorman.load before anything else imports the engine"
-    message = f"{found} is used, since {why}; the lock {lock.value} is not kept. {fix} to get the locked build."
+    message = f"{found} is used, since {why}; the lock {lock.value} is ignored. {fix} to get the locked build."
     return [FallbackWarning("lock-overridden", message)]
 
 
@@ -203,12 +206,12 @@ def _from_override(search: OriginSearch) -> bool:
     request, variable = context.request, settings.override_variable(context.name)
     if not request.override or not context.is_this_machine:
         return False
-    found = find_in_entries(request.override, context.offer.manifest)
+    found = find_in_entries(request.override, context.known_engine.manifest)
     if not found:
         causes = map(_why_it_holds_none, request.override)
         raise FlavormanError(
             "bad-override",
-            f"{variable} leads to no {words.join(library_stems(context.offer.manifest), 'or')} library: "
+            f"{variable} leads to no {words.join(library_stems(context.known_engine.manifest), 'or')} library: "
             f"{'; '.join(causes)}. Correct it or unset it. It may name the library, its folder, a prefix with lib/, "
             "lib64/ or build/, a source tree that has been built, or a wheel.",
         )
@@ -245,7 +248,7 @@ def _from_compilers_path(search: OriginSearch) -> bool:
     context = search.context
     if context.request.flavor or not context.is_this_machine:
         return False
-    found = find_directly_in(settings.paths(COMPILERS_PATH), context.offer.manifest)
+    found = find_directly_in(settings.paths(COMPILERS_PATH), context.known_engine.manifest)
     if not found or is_archive(found):
         return False
     if lock := context.request.lock:
@@ -259,7 +262,7 @@ def _from_compilers_path(search: OriginSearch) -> bool:
         unmet: str | None = _cannot_be_used(error)
     else:
         unmet = unmet_by(result.summary, context.request, with_flavor=False)
-        best = next(iter(context.outcome.ranked), None)
+        best = next(iter(context.ranked_builds.ranked), None)
         if not unmet and best and len(result.summary["devices"]) < len(best.devices):
             unmet = f"it covers fewer GPUs than {best.build}"
         if not unmet:
@@ -271,7 +274,7 @@ def _pass_over(found: str, why: str, search: OriginSearch) -> bool:
     """Warns that a library on LIBRARY_PATH is skipped. Returns False, which lets the search go on."""
     variable = settings.override_variable(search.context.name)
     fix = f"To insist on it, set {variable}; or take its folder off {COMPILERS_PATH}."
-    message = f"{found}, on {COMPILERS_PATH}, is passed over: {why}. {fix}"
+    message = f"{found}, on {COMPILERS_PATH}, was skipped: {why}. {fix}"
     search.own_warnings.append(FallbackWarning("override-skipped", message))
     return False
 
@@ -282,10 +285,10 @@ def _from_manifest(search: OriginSearch) -> bool:
     Only an attempt at depth TRY falls back to the next build. If `fetch` did, it would hide what a node will lack.
     """
     context = search.context
-    if not context.outcome.ranked:
-        raise explain.failure(context.outcome)
+    if not context.ranked_builds.ranked:
+        raise explain.failure(context.ranked_builds)
     failures: list[BuildFailure] = []
-    for judged in context.outcome.ranked:
+    for judged in context.ranked_builds.ranked:
         try:
             result = attempt(PublishedBuild(judged, context), context, search.depth, search.fetcher)
         except FlavormanError as error:
@@ -316,7 +319,7 @@ ORIGINS: tuple[Callable[[OriginSearch], bool], ...] = (
 
 
 def _loaded_copy(context: LoadContext) -> str | None:
-    copies = context.detection.loaded.starting_with(f"{stem}." for stem in library_stems(context.offer.manifest))
+    copies = context.detection.loaded.starting_with(f"{stem}." for stem in library_stems(context.known_engine.manifest))
     other_engines = set(map(os.path.realpath, context.process.engine_paths))  # their files may have this name too
     return next((path for path in copies if os.path.realpath(path) not in other_engines), None)
 
@@ -327,7 +330,7 @@ def _is_the_override(path: str, context: LoadContext) -> bool:
     The variable's current value counts too, since flavorman in a parent process may have set it to the library that it
     found.
     """
-    found = find_in_entries(context.request.override, context.offer.manifest)
+    found = find_in_entries(context.request.override, context.known_engine.manifest)
     named = settings.paths(settings.override_variable(context.name))
     return is_under(path, [*named, found] if found else named)
 

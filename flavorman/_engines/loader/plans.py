@@ -18,7 +18,7 @@ def plan_of(search: OriginSearch) -> LoadPlan:
     context, attempt = search.context, search.attempt
     assert attempt and attempt.tried
     tried = attempt.tried
-    is_shared_with_package = context.offer.registration.package_reads_variable and search.source != PROCESS
+    is_shared_with_package = context.known_engine.registration.package_reads_variable and search.source != PROCESS
     warnings = search.warnings + (_about_its_package(attempt.summary, context) if is_shared_with_package else [])
     if is_shared_with_package:
         exports = variables_for(context.request, tried.opening, tried.leases, {})
@@ -38,7 +38,7 @@ def plan_of(search: OriginSearch) -> LoadPlan:
 
 def _about_its_package(summary: Summary, context: LoadContext) -> list[FallbackWarning]:
     """Returns a warning if the engine's installed Python package has another version than the library."""
-    theirs, ours = as_version(context.offer.registration.package_version), as_version(summary["version"])
+    theirs, ours = as_version(context.known_engine.registration.package_version), as_version(summary["version"])
     if not theirs or not ours or theirs.release == ours.release:
         return []
     message = (

@@ -12,10 +12,10 @@ from flavorman._engines.loader.attempt import AttemptDepth, attempt
 from flavorman._engines.loader.candidate import Entries
 from flavorman._engines.loader.context import LoadContext
 from flavorman._engines.loader.custom import CUSTOM, UNKNOWN_VERSION
-from flavorman._engines.loader.offers import runtimes_for_programs
-from flavorman._engines.loader.origins import COMPILERS_PATH, OriginSearch, select
+from flavorman._engines.loader.known_engines import runtimes_for_programs
+from flavorman._engines.loader.origins import COMPILERS_PATH, OriginSearch, search_origins
 from flavorman._engines.loader.published import CACHE, PublishedBuild
-from flavorman._engines.model.request import Request, parse_bound
+from flavorman._engines.model.request import Request, parse_version_limit
 from flavorman._engines.resolver.resolve import JudgedBuild, resolve
 from flavorman._ground.base.errors import FallbackWarning
 from flavorman._ground.base.system_libraries import CPP_LIBRARY
@@ -43,18 +43,18 @@ class WantedBuild(NamedTuple):
         return [artifact for artifact in self.artifacts if isinstance(artifact, Runtime)]
 
 
-def wanted_for(
+def builds_to_fetch(
     context: LoadContext, depth: AttemptDepth, fetcher: Fetcher, everything: bool = False
 ) -> list[WantedBuild]:
     """Lists the builds that a load needs, the chosen one first. At depth FETCH, also puts them in the cache.
 
     `everything` adds what a fallback on that machine could come to need.
     """
-    if not context.outcome.ranked:  # a download then fails with its own reason, and a dry run lists the files
+    if not context.ranked_builds.ranked:  # a download then fails with its own reason, and a dry run lists the files
         context = context.with_a_network()
-    search = select(context, depth, fetcher if depth is AttemptDepth.FETCH else None)
+    search = search_origins(context, depth, fetcher if depth is AttemptDepth.FETCH else None)
     wanted = [_wanted(search, fetcher)]
-    best = next(iter(context.outcome.ranked), None)
+    best = next(iter(context.ranked_builds.ranked), None)
     # A library on LIBRARY_PATH is passed over if it fails its trial.
     if best and search.source != CACHE and (everything or search.source == COMPILERS_PATH):
         wanted.append(_published(best, context, depth, fetcher))
@@ -77,18 +77,20 @@ def into_cache(engine: str, label: str, artifacts: Sequence[Artifact], fetcher: 
     return entries
 
 
-def all_of_a_lock(context: LoadContext, depth: AttemptDepth, fetcher: Fetcher) -> list[WantedBuild]:
+def builds_of_lock(context: LoadContext, depth: AttemptDepth, fetcher: Fetcher) -> list[WantedBuild]:
     """Lists every build of a lock, whatever machine it is for. At depth FETCH, also puts them in the cache.
 
     All of the runtimes are listed with the build that needs the most libraries.
     """
-    manifest, wanted = context.offer.manifest, list[WantedBuild]()
+    manifest, wanted = context.known_engine.manifest, list[WantedBuild]()
     neediest = max(manifest.builds, key=lambda build: len(build.requirements.needs), default=None)
     for build in manifest.builds:
         artifacts, path = [build, *(manifest.runtimes if build is neediest else ())], None
         if depth is AttemptDepth.FETCH:
             entries = into_cache(manifest.name, f"{manifest.name} {build}", artifacts, fetcher)
-            judged = next(each for each in (*context.outcome.ranked, *context.outcome.rejected) if each.build is build)
+            judged = next(
+                each for each in (*context.ranked_builds.ranked, *context.ranked_builds.rejected) if each.build is build
+            )
             apis = Apis(PublishedBuild(judged, context), entries, context, fetcher.cache)
             bindings = apis.bindings(build.api.as_of(build.version))
             _pin([bindings.entry] if bindings.entry else [], fetcher)
@@ -128,23 +130,25 @@ def _runtimes_for_its_programs(best: JudgedBuild, context: LoadContext) -> list[
     The C++ library is always listed, since the machine's copy may be too old.
     """
     present = context.detection.found_by_loader - {CPP_LIBRARY} if context.is_this_machine else frozenset()
-    runtimes = runtimes_for_programs(best.build, context.offer.manifest)
+    runtimes = runtimes_for_programs(best.build, context.known_engine.manifest)
     return [runtime for runtime in runtimes if not present.issuperset(runtime.sonames)]
 
 
 def _runtimes_of_a_bare_machine(best: JudgedBuild, context: LoadContext) -> list[Runtime]:
     """Lists the runtimes that a build would need if the machine had none of their libraries."""
-    bare = replace(context.host, libraries=[], missing_libraries=context.offer.manifest.supplied)
-    checker = CompatibilityChecker(Detection(bare).machine(), context.offer.manifest.runtimes)
-    return checker.verdict(
-        best.requirements, context.outcome.waivers_for(best.build), AcceleratorOptions([best.gpu_code], is_forced=True)
+    bare = replace(context.host, libraries=[], missing_libraries=context.known_engine.manifest.supplied)
+    checker = CompatibilityChecker(Detection(bare).machine(), context.known_engine.manifest.runtimes)
+    return checker.check(
+        best.requirements,
+        context.ranked_builds.waivers_for(best.build),
+        AcceleratorOptions([best.gpu_code], is_forced=True),
     ).supply.runtimes
 
 
 def _cpu_build_beside(best: JudgedBuild, context: LoadContext) -> JudgedBuild | None:
     """Returns another build of the same version that runs on the CPU, if there is one."""
-    same_version = Request(context.name, version_limits=(parse_bound(str(best.build.version), "--all"),))
-    ranked = resolve(Detection(context.host).machine(), context.offer.manifest, same_version).ranked
+    same_version = Request(context.name, version_limits=(parse_version_limit(str(best.build.version), "--all"),))
+    ranked = resolve(Detection(context.host).machine(), context.known_engine.manifest, same_version).ranked
     on_cpu = next((judged for judged in ranked if not judged.gpu_code), None)
     return on_cpu if on_cpu and on_cpu.build is not best.build else None
 
@@ -153,7 +157,7 @@ def version_for_all(contexts: list[LoadContext]) -> Version | None:
     """Returns the newest version that lets every machine use as many GPUs as its own best build does."""
 
     def as_good(context: LoadContext) -> set[Version]:
-        ranked = context.outcome.ranked
+        ranked = context.ranked_builds.ranked
         return {judged.build.version for judged in ranked if len(judged.covered) == len(ranked[0].covered)}
 
     return max(set.intersection(*map(as_good, contexts)), default=None)

@@ -26,12 +26,12 @@ class PublishedBuild(Candidate):
     build: Build
 
     def __init__(self, judged: JudgedBuild, context: LoadContext) -> None:
-        self._ranked_builds = context.outcome
+        self._ranked_builds = context.ranked_builds
         self.build = self.key = judged.build
         self.source, self.label, self.flavor = CACHE, f"{context.name} {judged.build}", judged.build.flavor
         self.similar_build, self.ways = judged.build, self._ranked_builds.ways_for(judged.build)
         self.apis = [judged.build.api.as_of(judged.build.version)]
-        self._hooks = context.offer.registration.hooks
+        self._hooks = context.known_engine.registration.hooks
         self.checker, self.waivers, self.compatibility = (
             self._ranked_builds.checker,
             self._ranked_builds.waivers_for(judged.build),
@@ -69,7 +69,7 @@ class PublishedBuild(Candidate):
         if not own or own in (listed, as_version(listed.base_version)):
             return str(listed)
         if limit := self._ranked_builds.request.limit_excluding(own):
-            raise FlavormanError("load-failed", f"It calls itself version {own}, which is outside {limit}.")
+            raise FlavormanError("load-failed", f"It reports the version {own}, which is outside {limit}.")
         return str(own)
 
     def api_for(self, version: str) -> CApi:
@@ -92,7 +92,7 @@ class PublishedBuild(Candidate):
     def _why_unusable(self, device: Device, compatibility: Compatibility) -> str:
         if compatibility.accelerator not in ("cuda", "cpu"):
             accelerator = compatibility.accelerator
-            return f"This build is used through {accelerator}, which numbers its devices apart; see `devices`."
+            return f"This build is used through {accelerator}, which has its own device numbers. See `devices`."
         if compatibility.gpu_code:
             return explain.why_left_out(compatibility, device, self._ranked_builds)
         if flavor := self._ranked_builds.request.flavor:

@@ -5,7 +5,7 @@ import os
 from flavorman._engines import Engine
 from flavorman._engines.model.options import Options
 from flavorman._engines.model.plan import Summary
-from flavorman._engines.model.request import Request, Setting, flavors_meant, parse_bound
+from flavorman._engines.model.request import Request, Setting, flavors_meant, parse_version_limit
 from flavorman._ground.base import export_note, settings
 from flavorman._ground.base.export_note import ExportNote
 from flavorman._ground.manifests.shipped import manifests_in
@@ -57,7 +57,7 @@ def request_for(name: str, arguments: Options, flags: Options) -> Request:
     override = settings.split_paths(users_override or "")
     return Request(
         name,
-        version_limits=tuple(parse_bound(text, set_by) for text, set_by in versions if text),
+        version_limits=tuple(parse_version_limit(text, set_by) for text, set_by in versions if text),
         flavor=next((Setting(text, set_by) for text, set_by in flavors if text), None),
         gpu_required_by=next((set_by for is_required, set_by in gpu_required if is_required), None),
         manifest=manifest,

@@ -28,7 +28,7 @@ def rivals_of(library: str, load_order: LoadOrder) -> dict[str, str]:
 
 def _is_common(path: str) -> bool:
     soname = soname_of(path)
-    return bool(system_libraries.how_to_get(soname) or registry.is_vendors(soname))
+    return bool(system_libraries.how_to_get(soname) or registry.is_vendor_library(soname))
 
 
 def _rivals_of_one(path: str, loaded: LoadedLibraries, in_use: set[str]) -> Iterable[tuple[str, str]]:

@@ -96,7 +96,7 @@ def _with_companions(paths: list[str]) -> dict[str, str]:
 def _is_harmless(folder: str, needed: dict[str, str], opening: Opening) -> bool:
     """Returns whether a folder is a toolkit's own, or holds no libraries but the engine and those that it needs."""
     is_conda_environment = os.path.isdir(os.path.join(folder, os.pardir, "conda-meta"))
-    if any(map(registry.is_vendors, needed)) and not is_conda_environment:
+    if any(map(registry.is_vendor_library, needed)) and not is_conda_environment:
         return True
     wanted = set(map(os.path.realpath, [*needed.values(), opening["library"], *opening["more_libraries"]]))
     libraries = filter(system_libraries.is_library_name, _files_in(folder))

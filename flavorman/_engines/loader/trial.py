@@ -69,17 +69,17 @@ class Trial:
                 cause = _failure_message(message)
                 if self.task.only_starts_device:  # engines often print their reason, and return only that they failed
                     child.ending()
-                    cause += child.last_words()
+                    cause += child.quoted_output()
                 raise TrialFailed(cause, doing.library, f"{message.in_full} {child.output()}")
             doing = message
         if child.timed_out:
             cause = (
-                f"Its trial load hung while {doing.what}, and was stopped after {deadline.seconds:g} s. If the "
+                f"In a test process it hung while {doing.what}, and was stopped after {deadline.seconds:g} s. If the "
                 "machine is only slow, raise FLAVORMAN_TRIAL_TIMEOUT."
             )
         else:
             ending = child.ending()
-            cause = f"Its trial load {ending} while {doing.what}.{child.last_words()}"
+            cause = f"In a test process it {ending} while {doing.what}.{child.quoted_output()}"
             if "illegal instruction" in ending.lower():
                 cause += " It is built for a newer processor than this one."
         raise TrialFailed(cause, doing.library, child.output(), child.timed_out)
@@ -105,7 +105,7 @@ def with_the_callers_copies(trial: Trial, loaded: LoadedLibraries) -> tuple[Tria
     task, passed = trial.task, trial.result()
     watch_loading(passed.mapped, task.from_system, trial.since)
     differing = loaded.other_copies_of(path for path in passed.mapped if path not in passed.mapped_by_python)
-    already_loaded = loaded.with_what_they_need([*task.already_loaded, *differing])
+    already_loaded = loaded.with_dependencies([*task.already_loaded, *differing])
     if already_loaded.keys() == task.already_loaded.keys():
         return task, passed
     with Trial(task._replace(already_loaded=already_loaded)) as again:
@@ -113,7 +113,7 @@ def with_the_callers_copies(trial: Trial, loaded: LoadedLibraries) -> tuple[Tria
             return with_the_callers_copies(again, loaded)
         except TrialFailed as failure:
             held = [already_loaded[soname] for soname in differing if soname in already_loaded]
-            message = f"{failure.message} {loaded.about_holding(held)}"
+            message = f"{failure.message} {loaded.describe_conflicts(held)}"
             raise TrialFailed(message, failure.culprit, failure.engine_output, failure.timed_out) from None
 
 

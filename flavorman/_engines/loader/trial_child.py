@@ -64,7 +64,7 @@ def main(task: TrialTask, send: Callable[[StepStarted | StepFailed | Passed], No
         library = _open(task, send)
     except OSError as error:
         missing = [soname for soname in task.from_system if not _can_open(soname)]  # the loader names only the first
-        send(StepFailed(f"The loader says: {_loader_message(error)}", missing))
+        send(StepFailed(f"The system's loader reports: {_loader_message(error)}", missing))
         return
 
     sys.path += task.import_folders  # a child leaves out the working folder, but the hooks may be there

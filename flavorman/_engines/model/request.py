@@ -67,7 +67,7 @@ class Request(NamedTuple):
         )
 
 
-def parse_bound(text: str, set_by: str) -> VersionLimit:
+def parse_version_limit(text: str, set_by: str) -> VersionLimit:
     """Parses a version or a specifier. A bare version means exactly that version."""
     from packaging.specifiers import SpecifierSet
 

@@ -168,7 +168,9 @@ def _add(entries: AoT, engine: str, artifact: str, folder: str, options: EntryOp
 def _require_an_archive(artifact: str) -> None:
     if not is_archive(artifact):
         inspect_file(artifact)
-        raise FlavormanError("bad-binary", f"{artifact} is a bare library; pack it in a wheel, zip or tar file.")
+        raise FlavormanError(
+            "bad-binary", f"{artifact} is a library, not an archive. Pack it in a wheel, zip or tar file."
+        )
 
 
 def _renews(new: NewArtifact, entry: dict[str, Any], engine: str, options: EntryOptions) -> bool:
@@ -268,7 +270,7 @@ def _identity(
     if runtime:
         return {"provides": known.get("provides") or describe.provided_by(file, inspection), "version": version}
     if not version:
-        raise FlavormanError("bad-binary", f"The name {file} tells no version; give it with --version.")
+        raise FlavormanError("bad-binary", f"The name {file} has no version in it. Give the version with --version.")
     library = known.get("library") or describe.library_of(engine, file, inspection)
     if library not in inspection.libraries:
         raise FlavormanError(

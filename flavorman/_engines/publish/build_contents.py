@@ -65,21 +65,29 @@ class BuildContents:
         if not self.headers and not api.declarations.strip():
             found = self.headers_of_its_functions()
             if not found:
-                return "Nothing would be bound, as no header in it declares its functions. Add one, or `declarations`."
-            return f"Nothing would be bound. Run `flavorman manifest add` on it again, which names {words.join(found)}."
+                return (
+                    "No function could be called, because no header in it declares its functions. Add one, or "
+                    "`declarations`."
+                )
+            return (
+                "No function could be called. Run `flavorman manifest add` on it again, which names "
+                f"{words.join(found)}."
+            )
         if api.headers and not self.headers:
-            return f"It holds no {words.join(api.headers, 'or')}, so only the declarations are bound."
+            return (
+                f"It holds no {words.join(api.headers, 'or')}, so only the functions in `declarations` can be called."
+            )
         exported = self._all_exports
         if (
             self.headers
             and exported is not None
             and exported.isdisjoint([*functions_in(self.bound.tables), *self.bound.unbound])
         ):
-            return f"Nothing would be bound, as it exports no function of {words.join(api.headers, 'or')}."
+            return f"No function could be called, because it exports no function of {words.join(api.headers, 'or')}."
         sentences = [about_unbound(self.bound, self.bound.unbound if exported is None else exported)]
         known = [*symbols_in(self.bound.tables), *self.bound.unbound]
         if self.own_headers and (more := self.headers_of_its_functions(excluding=known)):
-            sentences.append(f"To bind the rest of its functions, add {words.join(more[:6])} to `headers`.")
+            sentences.append(f"To use the rest of its functions, add {words.join(more[:6])} to `headers`.")
         return " ".join(filter(None, sentences)) or None
 
     @cached_property

@@ -33,4 +33,4 @@ def _with_what_they_include(headers: list[str]) -> list[str]:
         for paths in child.messages(Deadline(settings.bind_timeout())):
             return paths
         ending = "took too long (see FLAVORMAN_BIND_TIMEOUT)" if child.timed_out else child.ending()
-        raise FlavormanError("bad-manifest", f"Reading {headers[0]} {ending}.{child.last_words()}")
+        raise FlavormanError("bad-manifest", f"Reading {headers[0]} {ending}.{child.quoted_output()}")

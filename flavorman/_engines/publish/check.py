@@ -54,8 +54,10 @@ def check_manifest(path: str) -> ManifestCheck:
         except _Fault as fault:
             faults.append(f"{key}.{fault}")
     on_this_machine = {artifact for _, artifact in local}
-    if bare := [build for build in manifest.builds if build not in on_this_machine and not build.api.names_some_c]:
-        unbound.append(f"Nothing would be bound for {words.join(bare[:6])}: [api] has no `headers` or `declarations`.")
+    if bare := [build for build in manifest.builds if build not in on_this_machine and not build.api.has_declarations]:
+        unbound.append(
+            f"No function could be called in {words.join(bare[:6])}: [api] has no `headers` or `declarations`."
+        )
     faults += [
         f"{key}.url: only a wheel, or a package with a `channel`, can do without one"
         for key, artifact in entries

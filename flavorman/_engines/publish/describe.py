@@ -82,7 +82,9 @@ def flavor_of(file: str, inspection: Inspection, keys: dict[str, Any]) -> str:
         if found and found.targets:
             flag = f"--{accelerator.name}"
             raise FlavormanError(
-                "bad-binary", f"{file} has GPU code, but does not tell its toolkit; give it with {flag}."
+                "bad-binary",
+                f"{file} has GPU code, but does not show which toolkit version it was built with. Give that with "
+                f"{flag}.",
             )
     features = keys.get("cpu_features")
     return str(features[-1]) if features else "cpu"
@@ -123,5 +125,7 @@ def provided_by(file: str, inspection: Inspection) -> list[str]:
     """
     # A conda package has several links to each library.
     libraries = sorted(inspection.by_soname.values() if file.endswith(ENDINGS) else inspection.libraries)
-    of_vendors = [path for path in libraries if registry.is_vendors(posixpath.basename(path)) and ".alt." not in path]
+    of_vendors = [
+        path for path in libraries if registry.is_vendor_library(posixpath.basename(path)) and ".alt." not in path
+    ]
     return of_vendors or libraries

@@ -57,7 +57,7 @@ def survey_with_modules(path: str, ignore: tuple[str, ...] = ()) -> Survey:
         if not files:
             raise Unavailable("it holds no shared library")
         # Vendor libraries that the wheel bundles have their own GPU targets, which say nothing about the wheel's code.
-        own = [each for each in files if not registry.is_vendors(original_name(os.path.basename(each)))]
+        own = [each for each in files if not registry.is_vendor_library(original_name(os.path.basename(each)))]
         return survey((own or files)[::-1], files)
 
 

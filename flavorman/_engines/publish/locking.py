@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from packaging.version import Version
 
-from flavorman._engines.loader.offers import runtimes_for_programs
-from flavorman._engines.model.request import Request, Setting, parse_bound
+from flavorman._engines.loader.known_engines import runtimes_for_programs
+from flavorman._engines.model.request import Request, Setting, parse_version_limit
 from flavorman._engines.resolver import explain
 from flavorman._engines.resolver.fallbacks import warnings_for
 from flavorman._engines.resolver.resolve import JudgedBuild, RankedBuilds, flavors_among, resolve
@@ -68,7 +68,10 @@ def lock_engine(
 
     locked = LockedEngine(version, max(as_good), {}, [], [], [])
     pinned = request._replace(
-        version_limits=(*request.version_limits, parse_bound(f">={version.public},<={version.public}", "the lock"))
+        version_limits=(
+            *request.version_limits,
+            parse_version_limit(f">={version.public},<={version.public}", "the lock"),
+        )
     )
     for label, machine in machines.items():
         ranked_builds = resolve(machine, manifest, pinned)
@@ -90,8 +93,9 @@ def lock_engine(
         locked.runtimes.extend(each for each in manifest.runtimes if each.sha256 in held)
     if kept_anyway := sorted(replaced.intersection(each.file for each in (*locked.builds, *locked.runtimes))):
         message = (
-            f"The manifest now lists other bytes for {words.join(kept_anyway)}. The lock keeps those that it had, "
-            f"which may now be only in caches and mirrors. If you trust the new ones, lock '{request.name}=={version}'."
+            f"The manifest now has a different hash for {words.join(kept_anyway)}. The lock keeps the old files, "
+            "which may now be only in caches and mirrors. If you trust the new ones, lock "
+            f"'{request.name}=={version}'."
         )
         locked.warnings.append(FallbackWarning("files-differ", message))
     return locked._replace(
@@ -101,13 +105,13 @@ def lock_engine(
 
 def _no_one_version(request: Request, label: str, version: Version, unrestricted: RankedBuilds) -> FlavormanError:
     message = (
-        f"No one version of {request.name} meets this request on all these machines. {version} serves most, but not "
-        f"{label}, where {unrestricted.ranked[0].build} would do. Give that machine a lock of its own."
+        f"No single version of {request.name} meets this request on all these machines. {version} serves most, but "
+        f"not {label}, where {unrestricted.ranked[0].build} would do. Give that machine a lock of its own."
     )
     return FlavormanError("gpu-required" if request.gpu_required_by else "no-build", message)
 
 
-def about_the_change(name: str, before: dict[str, Any], now: dict[str, Any]) -> list[FallbackWarning]:
+def lock_change_warnings(name: str, before: dict[str, Any], now: dict[str, Any]) -> list[FallbackWarning]:
     """Returns warnings about everything that the lock held for this engine and no longer holds."""
     if not before:
         return []
@@ -197,7 +201,7 @@ def _warnings(
     idle = words.join([device for device in own_best.covered if not best or device not in best.covered])
     loss = f"cannot use {idle}" if best else "has no build"
     message = (
-        f"No one version of {name} serves all these machines, and {version} serves most. On {label} it {loss}; "
+        f"No single version of {name} serves all these machines, and {version} serves most. On {label} it {loss}; "
         f"{own_best.build} would do. Give that machine a lock of its own."
     )
     if not best:

@@ -56,7 +56,7 @@ def completed(text: str, path: str, archive: str, file: str, library: str | None
         clauses = _about_its_api(contents, archive, found) + _about_its_needs(entry, manifest)
     if found:
         is_for_all = (
-            not inherited and not manifest.extends and not manifest.api.names_some_c and "api" not in entry.keys
+            not inherited and not manifest.extends and not manifest.api.has_declarations and "api" not in entry.keys
         )
         text = _with_headers_for_all(text, found) if is_for_all else _with_headers_for(entry, text, found)
     return text, clauses

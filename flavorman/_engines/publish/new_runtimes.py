@@ -32,7 +32,7 @@ def runtimes_for(build: Keys, manifest: Manifest, host: Host, download: Download
     entries, asked = [], set()
     sonames = [need(text).soname for text in build.get("needs", [])]
     for soname in sonames:  # the list grows during the loop
-        wheel = None if soname in supplied else wheels.wheel_with(soname, major(cuda))
+        wheel = None if soname in supplied else wheels.wheel_and_series_with(soname, major(cuda))
         if not wheel:
             continue
         package, first_number = wheel

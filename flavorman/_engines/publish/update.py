@@ -10,9 +10,9 @@ from flavorman._engines.catalogue.find import KnownEngine
 from flavorman._engines.catalogue.updates import folder_of
 from flavorman._engines.catalogue.write import toml_text
 from flavorman._engines.loader.attempt import AttemptDepth, attempt
-from flavorman._engines.loader.context import detect_for, situation_of
+from flavorman._engines.loader.context import context_of, detect_for
 from flavorman._engines.loader.published import PublishedBuild
-from flavorman._engines.model.request import Request, Setting, parse_bound
+from flavorman._engines.model.request import Request, Setting, parse_version_limit
 from flavorman._engines.publish import releases
 from flavorman._engines.publish.carry_over import Keys, build_entry, nearest_build
 from flavorman._engines.publish.new_runtimes import runtimes_for
@@ -84,7 +84,7 @@ class Update:
                 # An engine that also has wheels can do without its conda packages.
                 if "::" not in package or all("::" in each for each in self._manifest.packages):
                     raise
-                self.warnings.append(FallbackWarning("release-skipped", f"{package} is not looked at: {fault}."))
+                self.warnings.append(FallbackWarning("release-skipped", f"{package} was skipped: {fault}."))
         if not found:
             wanted = f" that meets {words.join(request.version_limits)}" if request.version_limits else ""
             offered = f" Its newest are {words.join(sorted(others, reverse=True)[:6])}." if others else ""
@@ -168,9 +168,9 @@ class Update:
         manifest = added.over(self._manifest)._replace(api=self._manifest.api)
         known_engine, process = self._known_engine._replace(manifest=manifest), this_process()
         known_engine = known_engine._replace(registration=known_engine.registration._replace(package_version=None))
-        request = Request(self._name, (parse_bound(f"==={self.version}", "update"),), Setting(CPU, "update"))
-        context = situation_of(request, known_engine, process, detect_for([known_engine], process, only=set()))
-        judged = next((each for each in context.outcome.ranked if each.build in added.builds), None)
+        request = Request(self._name, (parse_version_limit(f"==={self.version}", "update"),), Setting(CPU, "update"))
+        context = context_of(request, known_engine, process, detect_for([known_engine], process, only=set()))
+        judged = next((each for each in context.ranked_builds.ranked if each.build in added.builds), None)
         try:
             if judged:
                 attempt(PublishedBuild(judged, context), context, AttemptDepth.TRY, self._fetcher)
@@ -178,10 +178,13 @@ class Update:
             if error.code == "load-failed":
                 raise FlavormanError(
                     "load-failed",
-                    f"{self._name} {self.version} is not added, as it fails its trial. {error} If its C API has "
-                    "changed, it needs a newer manifest; the releases that were listed are still used.",
+                    f"{self._name} {self.version} was not added, because it failed to load in a test process. {error} "
+                    "If its C API has changed, it needs a newer manifest; the releases that were listed are still "
+                    "used.",
                 ) from None
-            self.warnings.append(FallbackWarning("build-skipped", f"{self._name} {self.version} is not tried. {error}"))
+            self.warnings.append(
+                FallbackWarning("build-skipped", f"{self._name} {self.version} was not tested. {error}")
+            )
 
     def _publish(self, text: str) -> None:
         folder = folder_of(self._fetcher.cache.own or "", self._name)

@@ -84,7 +84,7 @@ def why_left_out(compatibility: Compatibility, card: Device, ranked_builds: Rank
     if lacking := better_build(ranked_builds, len(compatibility.covered)):
         return lacking
     device = next((each for each in compatibility.coverage if cards.is_same_card(each, card, host)), None)
-    why = f"It is used through {accelerator.title}, which does not drive that."
+    why = f"It is used through {accelerator.title}, which does not support that GPU."
     if device:
         incompatibility = accelerator.rules.why_left_out(compatibility.gpu_code, device, host)
         if incompatibility.fixes or incompatibility.code == "driver-too-old":
@@ -177,13 +177,13 @@ def _why_no_gpu(ranked_builds: RankedBuilds) -> str:
         failing = [each for each in ranked_builds.accelerators if problems_of(host, each.name)]
         return " ".join(accelerator.rules.why_no_device(host) for accelerator in failing or ranked_builds.accelerators)
     if usable := next((judged for judged in ranked_builds.ranked if judged.devices), None):
-        return f"{usable.build} would use the GPU, but was passed over; the build-skipped warning says why."
+        return f"{usable.build} would use the GPU, but was skipped. The build-skipped warning says why."
     names = [f"{each.name} ({target_of(each)})" if each.name else target_of(each) for each in devices]
     gpus = words.join(dict.fromkeys(names))
     nearest = _nearest(_prefer_those_with_a_device(_for_this_platform(ranked_builds, ranked_builds.gpu_rejections)))
     advice = _vulkan_advice(ranked_builds) + about_future_builds(ranked_builds)
     if nearest and nearest.can_be_fixed:
-        return f"No build can use {gpus} as things are. {_describe_nearest(nearest)}{advice}"
+        return f"No build can use {gpus} on this machine as it is set up. {_describe_nearest(nearest)}{advice}"
     advice = advice or f" {build_your_own(ranked_builds, devices)}"
     if nearest:
         return f"No build can use {gpus}. {_describe_nearest(nearest)}{advice}"
@@ -226,7 +226,7 @@ def failure(ranked_builds: RankedBuilds) -> FlavormanError:
             code, (_why_no_build(ranked_builds, here, asked_for) + about_future_builds(ranked_builds)).strip()
         )
     if request.flavor and asked_for and not any(judged.gpu_code for judged in asked_for):
-        why = f"{request.flavor.set_by} forces the flavor {request.flavor.value}. Drop one of the two."
+        why = f"{request.flavor.set_by} forces the flavor {request.flavor.value}. Remove one of those two settings."
     else:
         why = why_no_gpu(ranked_builds)
     return FlavormanError(code, f"{name} cannot run on a GPU here, and {request.gpu_required_by} requires one. {why}")
@@ -254,13 +254,14 @@ def _why_no_build(ranked_builds: RankedBuilds, here: list[JudgedBuild], asked_fo
     if request.flavor and not ranked_builds.forced:
         flavors = list(dict.fromkeys(judged.build.flavor for judged in here))
         return (
-            f"{manifest.name} has no flavor '{request.flavor.value}' (from {request.flavor.set_by})."
-            f"{_what_was_meant(request.flavor.value, flavors)} On offer here: {', '.join(flavors)}."
+            f"{manifest.name} has no flavor '{request.flavor.value}' (from "
+            f"{request.flavor.set_by}).{_what_was_meant(request.flavor.value, flavors)} Available for this machine: "
+            f"{', '.join(flavors)}."
         )
     if all(request.limit_excluding(judged.build.version) for judged in here):
         versions = sorted({judged.build.version for judged in here}, reverse=True)[:12]
         problem = f"No version of {manifest.name} meets {words.join(request.version_limits)}."
-        return f"{problem} On offer here: {words.join(versions)}.{_where_to_get_more(ranked_builds)}"
+        return f"{problem} Available for this machine: {words.join(versions)}.{_where_to_get_more(ranked_builds)}"
     nearest = _nearest(asked_for or here)
     assert nearest
     advice = "" if nearest.can_be_fixed else f" {build_your_own(ranked_builds, [])}"
@@ -273,7 +274,10 @@ def _what_was_meant(asked: str, flavors: list[str]) -> str:
     `gpu` is handled apart, since it is one letter from `cpu` and means the opposite.
     """
     if "gpu" in asked.lower():
-        return " A GPU is used wherever it can be, so drop that. To insist on one, set FLAVORMAN_REQUIRE_GPU=1."
+        return (
+            " flavorman uses a GPU whenever it can, so you need no flavor for that. To insist on one, set "
+            "FLAVORMAN_REQUIRE_GPU=1."
+        )
     near = words.nearest(asked, [flavor for flavor in flavors if flavor != CPU or set(CPU) <= set(asked.lower())])
     return f" Did you mean '{near}'?" if near else ""
 
@@ -292,7 +296,7 @@ def _how_to_get_one_for_this_platform(ranked_builds: RankedBuilds) -> str:
     wanted = manifest.name + ",".join(str(limit.specifier) for limit in ranked_builds.request.version_limits)
     command = words.command(["flavorman", "update", wanted])
     update = f"Run `{command}`, which adds a build if {words.join(packages, 'or')} has one."
-    return f"{update} For another machine, add its --host. Failing that, {from_source[0].lower()}{from_source[1:]}"
+    return f"{update} For another machine, add its --host. Otherwise, {from_source[0].lower()}{from_source[1:]}"
 
 
 def _where_to_get_more(ranked_builds: RankedBuilds) -> str:
@@ -301,7 +305,7 @@ def _where_to_get_more(ranked_builds: RankedBuilds) -> str:
     wanted = manifest.name + ",".join(str(limit.specifier) for limit in request.version_limits)
     if manifest.is_lock:
         command = words.command(["flavorman", "lock", wanted, "-o", manifest.path])
-        return f" That is the lock's; change it with `{command}`."
+        return f" That version comes from the lock. Change it with `{command}`."
     if manifest.packages:
         return f" `{words.command(['flavorman', 'update', wanted])}` adds it, if your index has it."
     return ""
@@ -357,4 +361,4 @@ def _worth_reporting(judged: JudgedBuild) -> list[Incompatibility]:
 
 
 def _describe_nearest(judged: JudgedBuild) -> str:
-    return f"The nearest is {judged.build}. {' '.join(map(str, _worth_reporting(judged)))}"
+    return f"The closest match is {judged.build}. {' '.join(map(str, _worth_reporting(judged)))}"

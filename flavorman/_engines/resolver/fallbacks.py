@@ -30,7 +30,9 @@ def warnings_for(build: Build, compatibility: Compatibility, ranked_builds: Rank
     if compatibility.waived and flavor:
         problems = " ".join(dict.fromkeys(incompatibility.problem for incompatibility in compatibility.waived))
         message = f"{label} is used only because its flavor is forced. {problems}"
-        found.append(FallbackWarning("forced", f"{message} Drop {flavor.set_by} to get a build that fits."))
+        found.append(
+            FallbackWarning("forced", f"{message} Drop {flavor.set_by} to get a build that fits this machine.")
+        )
     elif compatibility.gpu_code:
         found += gpu_warnings(label, compatibility, ranked_builds)
         if refusals := explain.about_refusals(ranked_builds, excluding=build):
@@ -71,7 +73,7 @@ def gpu_warnings(label: str, compatibility: Compatibility, ranked_builds: Ranked
         if problem.code == "wrong-override":
             found.append(FallbackWarning("gpu-left-out", f"{label} leaves a GPU idle. {problem.message}"))
     chosen = ranked_builds.checker.machine.chosen
-    if chosen and not compatibility.obeys_the_user:
+    if chosen and not compatibility.uses_only_chosen_devices:
         variable = registry.accelerator_of(GpuCode(chosen[0].api)).visibility_variable
         message = (
             f"{variable} chooses {words.join(chosen)}, but {label} is used through another API, and takes "

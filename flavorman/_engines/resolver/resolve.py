@@ -17,7 +17,7 @@ from flavorman._ground.fit.judge import (
     AcceleratorOptions,
     Compatibility,
     CompatibilityChecker,
-    ways_to_run,
+    accelerator_options,
 )
 from flavorman._ground.fit.platform_rules import is_for_this_platform
 from flavorman._ground.model.fit import Coverage, Incompatibility
@@ -96,7 +96,7 @@ class RankedBuilds(NamedTuple):
             return AcceleratorOptions([*(named or requirements.gpu_code)], is_forced=True)
         if self.request.gpu_required_by and requirements.gpu_code:
             return AcceleratorOptions([*requirements.gpu_code])
-        return ways_to_run(requirements)
+        return accelerator_options(requirements)
 
     @property
     def _forces_the_cpu(self) -> bool:
@@ -157,7 +157,7 @@ def _ways_of(judged: JudgedBuild) -> list[Compatibility]:
 
 def _judge_build(build: Build, ranked_builds: RankedBuilds) -> JudgedBuild:
     """Checks one build against the machine and the request."""
-    compatibility = ranked_builds.checker.verdict(
+    compatibility = ranked_builds.checker.check(
         build.requirements, ranked_builds.waivers_for(build), ranked_builds.ways_for(build)
     )
     with_the_request = _request_incompatibilities(build, ranked_builds)
@@ -202,7 +202,7 @@ def _request_incompatibilities(build: Build, ranked_builds: RankedBuilds) -> lis
     if limit := request.limit_excluding(build.version):
         incompatibilities.append(Incompatibility("version", f"Its version is outside {limit}.", (WidenSpecifier(),)))
     elif build.version.is_prerelease and not (request.names_a_prerelease() or ranked_builds.manifest.is_lock):
-        incompatibilities.append(Incompatibility("version", "It is a pre-release, and none was asked for.", pin))
+        incompatibilities.append(Incompatibility("version", "It is a pre-release, and you did not ask for one.", pin))
     if build.yanked and (limit or not (request.pins_a_version() or ranked_builds.manifest.is_lock)):
         incompatibilities.append(Incompatibility("yanked", f"It was withdrawn: {build.yanked}.", pin))
     if request.flavor and not ranked_builds.meets_the_flavor(build):
@@ -234,7 +234,7 @@ class BuildRank(NamedTuple):
 # Why a build ranks lower, for each field of `BuildRank` in turn.
 _WHY_RANKED_LOWER = (
     "runs only because its flavor is forced",
-    "does not keep to the GPUs that you have chosen",
+    "would use GPUs that you have not chosen",
     "{on_less}",
     "covers fewer GPUs",
     "uses ROCm, where CUDA covers as many GPUs",
@@ -253,7 +253,7 @@ def rank_of(judged: JudgedBuild, host: Host) -> BuildRank:
     is_newer_than_driver = code and registry.accelerator_of(code).rules.is_newer_than_driver(code, host)
     return BuildRank(
         fits_without_forcing=not judged.waived,
-        keeps_to_chosen_gpus=judged.obeys_the_user,
+        keeps_to_chosen_gpus=judged.uses_only_chosen_devices,
         accelerator_tier=judged.tier,
         gpus_covered=len(judged.covered),
         avoids_rocm=judged.accelerator != "rocm",
@@ -267,7 +267,7 @@ def rank_of(judged: JudgedBuild, host: Host) -> BuildRank:
     )
 
 
-def why_second(judged: JudgedBuild, best: JudgedBuild, host: Host) -> str:
+def why_ranked_lower(judged: JudgedBuild, best: JudgedBuild, host: Host) -> str:
     """Returns a phrase that says why a build which can run ranks below the best build."""
     toolkit = registry.accelerator_of(judged.gpu_code).title if judged.gpu_code else "toolkit"
     for reason, ours, theirs in zip(_WHY_RANKED_LOWER, rank_of(judged, host), rank_of(best, host), strict=True):

@@ -46,7 +46,7 @@ def _settings(compatibility: "Compatibility", host: "Host") -> "dict[str, Variab
 
 def _vulkan_devices(indexes: list[int], host: "Host") -> "VariableSetting":
     """Returns the value for GGML_VK_VISIBLE_DEVICES, with a warning if it drops a device that the user listed."""
-    from flavorman._ground.accelerators.vulkan.detector import users_choice
+    from flavorman._ground.accelerators.vulkan.detector import devices_listed_by_user
 
     kinds = {device.index: device.kind for device in host.devices if device.api == "vulkan"}
 
@@ -57,10 +57,12 @@ def _vulkan_devices(indexes: list[int], host: "Host") -> "VariableSetting":
 
     value = ",".join(map(str, indexes)) or "none"
     left_out = [
-        f"device {index}, which {why_left_out(index)}" for index in users_choice() or [] if index not in indexes
+        f"device {index}, which {why_left_out(index)}"
+        for index in devices_listed_by_user() or []
+        if index not in indexes
     ]
     why = (
-        f"GGML_VK_VISIBLE_DEVICES is changed to {value}, so llama.cpp does without Vulkan {'; and '.join(left_out)}. "
+        f"GGML_VK_VISIBLE_DEVICES is changed to {value}, so llama.cpp does not use Vulkan {'; and '.join(left_out)}. "
         "`flavorman detect` lists the devices."
     )
     return value, why if left_out else None

@@ -15,7 +15,7 @@ from flavorman._ground.store.fetcher import limit_on_downloads
 MIRROR_INDEX = "flavorman-mirror.json"
 
 
-class Holdings:
+class ArtifactAvailability:
     """A view of which artifacts are available, valid for one start.
 
     It goes only by names and sizes. The bytes are verified when they are used.

@@ -55,10 +55,10 @@ def manifest_bytes(location: str, download: bool) -> bytes:
 
 def _unpinned(url: str, barred_by: str | None) -> FlavormanError:
     """Returns the error for a URL with no hash. If the file can be downloaded, the message gives the pinned URL."""
-    rule = "A manifest names native code, so its URL must end in #sha256= and its hash."
+    rule = "A manifest decides which native code is run, so its URL must end in #sha256= and its hash."
     try:
         if barred_by:
-            raise FlavormanError("unavailable", f"That cannot be worked out now, as {barred_by}.")
+            raise FlavormanError("unavailable", f"The hash cannot be computed now, because {barred_by}.")
         line = f"{url}#sha256={_sha256(download_document(url))}"
     except FlavormanError as error:
         return FlavormanError("bad-manifest", f"{rule} {error}")

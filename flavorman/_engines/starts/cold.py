@@ -175,9 +175,9 @@ def _open(planned: Planned) -> None:
         name = summary["name"]
         raise FlavormanError(
             "load-failed",
-            f"{name} {summary['version']} {summary['flavor']} loads in a fresh process, but not in this one: "
-            f"{error}. If a library that is already loaded here is in its way, load {name} earlier. If "
-            f"{system.LOADER_PATH} was set inside the program, set it before Python starts.",
+            f"{name} {summary['version']} {summary['flavor']} loads in a new process, but not in this one: {error}. "
+            f"If a library that is already loaded here is in its way, load {name} earlier. If {system.LOADER_PATH} "
+            "was set inside the program, set it before Python starts.",
         ) from None
 
 

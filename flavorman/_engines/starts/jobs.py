@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flavorman._engines.binding.tables import Tables
 from flavorman._engines.catalogue.registration import Registration
-from flavorman._engines.loader.glance import accelerators_at_a_glance
+from flavorman._engines.loader.accelerator_guess import guess_accelerators
 from flavorman._engines.model.options import NO_OPTIONS, Options
 from flavorman._engines.model.plan import LoadPlan
 from flavorman._ground.base import documents
@@ -42,12 +42,12 @@ class Load(NamedTuple):
     def drivers_to_ask(self) -> tuple[list[str], str]:
         """Returns the accelerators whose drivers the helper should query at once, and Python's prefix."""
         manifests = self.registration.manifest, self.arguments.manifest, self.flags.manifest
-        return accelerators_at_a_glance(self.name, *manifests), self.process.python_prefix
+        return guess_accelerators(self.name, *manifests), self.process.python_prefix
 
     def run(self, display: Display) -> JobResult[Planned]:
         from flavorman._engines.loader.attempt import AttemptDepth
         from flavorman._engines.loader.context import assess
-        from flavorman._engines.loader.origins import select
+        from flavorman._engines.loader.origins import search_origins
         from flavorman._engines.loader.plans import plan_of
         from flavorman._engines.loader.request import request_for
         from flavorman._engines.loader.trial import prestart_trial_child
@@ -58,7 +58,7 @@ class Load(NamedTuple):
         request = request_for(self.name, self.arguments, self.flags)
         with prestart_trial_child():
             context = assess(request, self.registration, self.process, download=self.download)
-            search = select(context, AttemptDepth.TRY, Fetcher(Cache(), display, self.download))
+            search = search_origins(context, AttemptDepth.TRY, Fetcher(Cache(), display, self.download))
         assert search.attempt and search.attempt.tried
         plan = plan_of(search)
         return JobResult(Planned(plan, search.attempt.tried.mapped), plan["leases"])
@@ -78,7 +78,7 @@ class Fetch(NamedTuple):
         if self.host is not None:
             return None
         manifests = self.registration.manifest, self.arguments.manifest
-        return accelerators_at_a_glance(self.name, *manifests), self.process.python_prefix
+        return guess_accelerators(self.name, *manifests), self.process.python_prefix
 
     def run(self, display: Display) -> JobResult[tuple[str, list[tuple[WarningCode, str]]]]:
         """Returns the library's path, and the warnings."""
@@ -92,7 +92,7 @@ class Fetch(NamedTuple):
         documents.handed_over.update(self.documents)
         request = request_for(self.name, self.arguments, NO_OPTIONS)
         context = assess(request, self.registration, self.process, self.host)
-        fetched = prefetch.wanted_for(context, AttemptDepth.FETCH, Fetcher(Cache(), display))[0]
+        fetched = prefetch.builds_to_fetch(context, AttemptDepth.FETCH, Fetcher(Cache(), display))[0]
         assert fetched.path
         return JobResult((fetched.path, [(warning._code, warning.message) for warning in fetched.warnings]))
 

@@ -18,7 +18,7 @@ class NoLibraries:
     def stem(self, soname: str) -> str:
         return soname.lower().removeprefix("lib").partition(".")[0]
 
-    def file_name_starts(self, os: str) -> list[str]:
+    def file_name_prefixes(self, os: str) -> list[str]:
         return []
 
     def is_data(self, soname: str) -> bool:
@@ -86,7 +86,7 @@ class AnyDriverWillDo:
     def assume_toolkit(self, code: GpuCode, host: Host) -> GpuCode:
         return code
 
-    def with_a_compiler(self, code: GpuCode) -> GpuCode:
+    def with_compilable_targets(self, code: GpuCode) -> GpuCode:
         return code
 
     def toolkit_fix(self, code: GpuCode | None, needs: Sequence[Need], host: Host) -> Fix:

@@ -33,7 +33,7 @@ class VendorLibraries(Protocol):
     def stem(self, soname: str) -> str:
         """Returns the library's name with no version, the same on every system."""
 
-    def file_name_starts(self, os: str) -> list[str]:
+    def file_name_prefixes(self, os: str) -> list[str]:
         """Lists the prefixes of the file names of all the vendor's libraries, in lower case."""
 
     def is_data(self, soname: str) -> bool:
@@ -90,7 +90,7 @@ class Rules(Protocol):
     def assume_toolkit(self, code: GpuCode, host: Host) -> GpuCode:
         """Fills in the likeliest toolkit, for a custom build whose bytes do not show it."""
 
-    def with_a_compiler(self, code: GpuCode) -> GpuCode:
+    def with_compilable_targets(self, code: GpuCode) -> GpuCode:
         """Adds the targets that the code's toolkit can compile, for a package that builds kernels at run time."""
 
     def toolkit_fix(self, code: GpuCode | None, needs: Sequence[Need], host: Host) -> Fix:

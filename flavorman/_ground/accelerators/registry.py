@@ -34,7 +34,7 @@ def kind_of(soname: str) -> LibraryKind | None:
     return owner.libraries.kind_of(soname) if owner else None
 
 
-def is_vendors(soname: str) -> bool:
+def is_vendor_library(soname: str) -> bool:
     """Returns whether this is an accelerator's library that a toolkit or a runtime can supply, unlike a driver's."""
     return kind_of(soname) not in (None, "driver")
 

@@ -1,4 +1,4 @@
-"""The stable codes that programs may match on. docs/troubleshooting.md and docs/resolution.md explain each."""
+"""The stable codes that programs may match on. docs/reference/codes.md explains each."""
 
 from typing import Literal
 

@@ -99,7 +99,9 @@ class Table:
         """Raises an error if the table has any key other than these."""
         for key in self.data:
             if key not in keys:
-                self.refuse(key, "unknown key." + (words.suggestion(key, keys) or f" Known: {', '.join(keys)}"))
+                self.refuse(
+                    key, "unknown key." + (words.suggestion(key, keys) or f" The known engines are {', '.join(keys)}")
+                )
 
     def has(self, key: str) -> bool:
         return self.data.get(key) is not None

@@ -55,7 +55,7 @@ class RunningProbe:
             elif not has_started:
                 raise child.never_started()
             else:
-                answer.crash = f"{child.ending()}.{child.last_words()}"
+                answer.crash = f"{child.ending()}.{child.quoted_output()}"
         return answer
 
     def end(self) -> None:

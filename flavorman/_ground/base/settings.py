@@ -135,7 +135,7 @@ def mirrors() -> list[str]:
     return [urls.well_formed(entry) if "://" in entry else recorded.absolute(entry) for entry in entries]
 
 
-def makers_index(variable: str) -> str | None:
+def vendor_index(variable: str) -> str | None:
     """Returns the mirror of PyTorch's or AMD's index that a variable names."""
     from flavorman._ground.base import urls
 

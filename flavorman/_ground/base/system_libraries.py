@@ -47,7 +47,7 @@ COMMON = {
     ),
 }
 OFTEN_MISSING = {
-    "libomp140.x86_64.dll": "install Visual Studio's C++ tools, which alone have it, or take another release"
+    "libomp140.x86_64.dll": "install Visual Studio's C++ tools, which are the only source of it, or use another release"
 }
 ONLY_ON = {"libquadmath.so.0": "x86_64", "libarmpl_lp64_mp.so": "aarch64"}
 

@@ -41,7 +41,9 @@ class Compatibility:
     others: "tuple[Compatibility, ...]" = field(default=(), kw_only=True)  # for the accelerators that were not chosen
     # The devices that the engine failed to start, with its reasons.
     refused: Mapping[Device, str] = field(default_factory=dict, kw_only=True)
-    obeys_the_user: bool = field(default=False, kw_only=True)  # it runs only on cards that the user has chosen
+    uses_only_chosen_devices: bool = field(
+        default=False, kw_only=True
+    )  # it runs only on cards that the user has chosen
 
     @property
     def covered(self) -> list[Device]:
@@ -82,7 +84,7 @@ class AcceleratorOptions(NamedTuple):
     refused: Mapping[Device, str] = MappingProxyType({})  # the devices that the code has failed to start
 
 
-def ways_to_run(requirements: Requirements) -> AcceleratorOptions:
+def accelerator_options(requirements: Requirements) -> AcceleratorOptions:
     codes: list[GpuCode | None] = list(requirements.gpu_code)
     if requirements.runs_on_cpu or not requirements.gpu_code:
         codes.append(None)
@@ -97,11 +99,11 @@ class CompatibilityChecker:
         self._supplier = Supplier(machine, runtimes)
         self._suppliers_after_upgrade: dict[Driver | None, Supplier] = {}
 
-    def verdict(
+    def check(
         self, requirements: Requirements, waive: Collection[ReasonCode] = (), ways: AcceleratorOptions | None = None
     ) -> Compatibility:
         """Checks each way in which the code can run, and returns the best compatible one, or else the nearest."""
-        ways = ways or ways_to_run(requirements)
+        ways = ways or accelerator_options(requirements)
         results = [self._check_through(code, requirements, waive, ways) for code in ways.codes]
         best = max(results, key=_rank)
         return replace(best, others=tuple(each for each in results if each is not best and each.gpu_code))
@@ -154,7 +156,7 @@ class CompatibilityChecker:
             incompatibilities=[each for each in incompatibilities if each.code not in waive],
             waived=[each for each in incompatibilities if each.code in waive] + supply.waived,
             refused=refused,
-            obeys_the_user=bool(covered) and all(cards.is_among(device, chosen, host) for device in covered),
+            uses_only_chosen_devices=bool(covered) and all(cards.is_among(device, chosen, host) for device in covered),
         )
 
     def _upgrade_would_supply(self, requirements: Requirements, code: GpuCode, devices: list[Device]) -> bool:
@@ -170,7 +172,7 @@ class _Rank(NamedTuple):
 
     is_compatible: bool
     needs_no_waiver: bool
-    obeys_the_user: bool
+    uses_only_chosen_devices: bool
     tier: int
     devices_covered: int
     has_a_device: bool  # among incompatible ways, one for which the machine has a device is the one to report
@@ -180,7 +182,7 @@ def _rank(compatibility: Compatibility) -> _Rank:
     return _Rank(
         is_compatible=not compatibility.incompatibilities,
         needs_no_waiver=not compatibility.waived,
-        obeys_the_user=compatibility.obeys_the_user,
+        uses_only_chosen_devices=compatibility.uses_only_chosen_devices,
         tier=compatibility.tier,
         devices_covered=len(compatibility.covered),
         has_a_device=bool(compatibility.coverage or compatibility.refused),

@@ -18,7 +18,9 @@ def missing_libraries(requirements: Requirements, supply: Supply, host: Host) ->
     to_install: list[Need] = []
     can_be_fixed, is_blocked_by_process = True, False
     if absent := [need for need, refusals in supply.unmet.items() if not refusals]:
-        problems.append(f"It needs {words.join(absent)}, which neither this machine nor any runtime has.")
+        problems.append(
+            f"It needs {words.join(absent)}, which is not on this machine, and which flavorman cannot download."
+        )
     for need, refusals in supply.unmet.items():
         if loaded := [refusal for refusal in refusals if refusal.is_loaded]:
             problems.append(f"It needs {need}, but {already_loaded(loaded)}.")
@@ -48,7 +50,7 @@ def _what_to_install(need: Need, refusals: list[Refusal]) -> Sequence[Need]:
     If a runtime could meet it but for a missing system library, the answer is that system library.
     """
     for refusal in refusals:
-        if refusal.unmet and not any(registry.is_vendors(each.soname) for each in refusal.unmet):
+        if refusal.unmet and not any(registry.is_vendor_library(each.soname) for each in refusal.unmet):
             return refusal.unmet
     return [need]
 

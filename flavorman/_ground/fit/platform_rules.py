@@ -31,7 +31,9 @@ def platform_incompatibilities(requirements: Requirements, host: Host) -> list[I
         problem = f"It needs {suited[0].libc or 'macOS'} {least} or newer; this machine has {version}."
         incompatibilities.append(Incompatibility("platform" if is_mac else "libc", problem, (UpgradeSystem(host.os),)))
     if older(host.glibcxx, requirements.glibcxx):
-        problem = f"It needs a libstdc++ with GLIBCXX_{requirements.glibcxx}; this machine's stops at {host.glibcxx}."
+        problem = (
+            f"It needs a libstdc++ with GLIBCXX_{requirements.glibcxx}; this machine's goes only up to {host.glibcxx}."
+        )
         incompatibilities.append(Incompatibility("libc", problem, (UpgradeCppLibrary(),)))
     return incompatibilities
 

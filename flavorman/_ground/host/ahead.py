@@ -27,7 +27,10 @@ def _vulkan_request(python_prefix: str) -> "ProbeRequest | None":
 
 
 # On Linux, the first probe request for each slow driver can be built with almost no reads of the machine.
-FIRST_QUESTIONS: "dict[str, Callable[[str], ProbeRequest | None]]" = {"cuda": _cuda_request, "vulkan": _vulkan_request}
+FIRST_PROBE_REQUESTS: "dict[str, Callable[[str], ProbeRequest | None]]" = {
+    "cuda": _cuda_request,
+    "vulkan": _vulkan_request,
+}
 
 
 @contextmanager
@@ -36,7 +39,7 @@ def detecting_ahead(accelerators: Collection[str], python_prefix: str) -> Iterat
     try:
         for name in accelerators if system.NAME == "linux" else ():
             with suppress(FlavormanError, OSError):  # the detection will get the same error, and report it
-                request = FIRST_QUESTIONS[name](python_prefix)
+                request = FIRST_PROBE_REQUESTS[name](python_prefix)
                 if request and request not in probes.handed_over:
                     probes.ahead[request] = probes.RunningProbe(request)
         with PrestartedChild("flavorman._ground.host.locate_child"):

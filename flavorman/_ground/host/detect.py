@@ -150,8 +150,8 @@ def _bare_platform() -> Host:
 def _search_path(process: ProcessState, loaded: LoadedLibraries, cards: list[KernelCard]) -> SearchPath:
     def callers_copies(mapped: Sequence[str]) -> tuple[dict[str, str], str]:
         sonames = loaded.other_copies_of(mapped)
-        files = loaded.with_what_they_need(sonames)
-        return files, loaded.about_holding([files[soname] for soname in sonames if soname in files])
+        files = loaded.with_dependencies(sonames)
+        return files, loaded.describe_conflicts([files[soname] for soname in sonames if soname in files])
 
     # The folders that a parent's flavorman put on the loader path are in its cache, and are not part of the machine.
     added_by_parent = export_note.all_folders()

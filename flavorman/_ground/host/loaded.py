@@ -59,7 +59,7 @@ class LoadedLibraries:
         by_soname = {soname_of(path): path for path in paths if not is_python_extension(path)}
         return [soname for soname, path in by_soname.items() if self.path_of(soname) not in (None, path)]
 
-    def with_what_they_need(self, sonames: Iterable[str]) -> dict[str, str]:
+    def with_dependencies(self, sonames: Iterable[str]) -> dict[str, str]:
         """Maps these loaded libraries and their loaded dependencies to their files, dependencies first."""
         ordered: dict[str, str] = {}
         seen: set[str] = set()
@@ -84,13 +84,13 @@ class LoadedLibraries:
     def who_loaded(self, path: str) -> str:
         return holders.who_loaded(path, self._with_extensions)
 
-    def about_holding(self, paths: Sequence[str]) -> str:
+    def describe_conflicts(self, paths: Sequence[str]) -> str:
         """Returns sentences that say who loaded these libraries, and that they keep other copies from loading."""
         by_holder: dict[str, list[str]] = {}
         for path in paths:
             by_holder.setdefault(self.who_loaded(path), []).append(path)
         held = "; and ".join(f"{words.join(its_paths)}, {holder}" for holder, its_paths in by_holder.items())
-        return f"This process already holds {held}, and no other copy can be loaded beside that. {LoadFirst()}"
+        return f"This process has already loaded {held}, and no other copy can be loaded beside that. {LoadFirst()}"
 
     def copy_of(self, soname: str, host: Host, runtimes: Sequence["Runtime"]) -> "Copy | None":
         """Describes the loaded copy of a library, with its version; None if none is loaded.
@@ -114,9 +114,11 @@ class LoadedLibraries:
         """Lists the accelerators' libraries that lie beside loaded ones, and that the host's profile lacks."""
         found: list[HostLibrary] = []
         for accelerator in registry.ACCELERATORS:
-            for path in self.starting_with(accelerator.libraries.file_name_starts(host.os)):
+            for path in self.starting_with(accelerator.libraries.file_name_prefixes(host.os)):
                 name = os.path.basename(path)
-                if registry.is_vendors(name) and not any(_is_unpacked_from(runtime, path) for runtime in runtimes):
+                if registry.is_vendor_library(name) and not any(
+                    _is_unpacked_from(runtime, path) for runtime in runtimes
+                ):
                     found += [copy for copy in self._beside(name, path, host) if copy not in [*host.libraries, *found]]
         return found
 

@@ -153,7 +153,7 @@ def _mac_host(name: str, macos: str) -> Host:
 def _card_host(name: str, target: str, driver: str, os: str) -> Host:
     if not target.startswith("sm_"):
         if driver:
-            raise ValueError("only NVIDIA's cards take a driver")
+            raise ValueError("a driver's version can be given only for NVIDIA's GPUs")
         make_host = _amd_host if target.startswith("gfx") else _intel_host
         return make_host([(name, target)], os)
     here, capability = _platform_for([Gpu(0, name, target)], os), targets.parse(target).capability

@@ -85,7 +85,7 @@ class LoadOrder:
 
     def _is_shadowed_by_loader_path(self, soname: str, library: Library) -> bool:
         """Returns whether a copy on the loader path would be loaded in place of the one on a library's RUNPATH."""
-        if not library.loader_path_comes_first or (self.is_custom and not registry.is_vendors(soname)):
+        if not library.loader_path_comes_first or (self.is_custom and not registry.is_vendor_library(soname)):
             return False
         # glibc also looks in subfolders for the processor.
         places = [os.path.join(folder, name) for folder in self.loader_path for name in (soname, "glibc-hwcaps")]
@@ -112,7 +112,7 @@ class LoadOrder:
         owner = registry.owner_of(soname)
         if not owner:
             return
-        for name in recorded.names_in(folder, owner.libraries.file_name_starts(library.os)):
+        for name in recorded.names_in(folder, owner.libraries.file_name_prefixes(library.os)):
             if owner.libraries.is_opened_later_by(soname, name) and system_libraries.is_library_name(name):
                 part = os.path.join(folder, name)
                 if not self._is_loaded(read_library(part).soname or system_libraries.comparable(name)):

@@ -92,7 +92,7 @@ def _follow(paths: list[str], bundled: Iterable[str]) -> tuple[dict[str, Library
 
 
 def _is_a_vendors(path: str) -> bool:
-    return registry.is_vendors(system_libraries.original_name(os.path.basename(path)))
+    return registry.is_vendor_library(system_libraries.original_name(os.path.basename(path)))
 
 
 def _real_path(path: str) -> str:

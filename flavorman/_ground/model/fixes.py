@@ -43,7 +43,7 @@ class InstallDriver(Fix):
 
 
 @dataclass(eq=False, repr=False)
-class UseLesserDevice(Fix):
+class UseSkippedDevice(Fix):
     """Advises how to use an integrated or software device, which is skipped by default."""
 
     kind: str  # integrated or software
@@ -56,7 +56,7 @@ class UseLesserDevice(Fix):
 
 class RunWithGpu(Fix):
     def __str__(self) -> str:
-        return "Run where there is one."
+        return "Run it on a machine that has one."
 
 
 @dataclass(eq=False, repr=False)
@@ -127,7 +127,7 @@ class LoadFirst(Fix):
 
 class WidenSpecifier(Fix):
     def __str__(self) -> str:
-        return "Widen that specifier."
+        return "Allow a wider range of versions."
 
 
 @dataclass(eq=False, repr=False)
@@ -144,12 +144,12 @@ class ForceFlavor(Fix):
     flavor: str
 
     def __str__(self) -> str:
-        return f"Drop that, or force {self.flavor}."
+        return f"Remove that setting, or choose the flavor {self.flavor}."
 
 
 class AllowCpu(Fix):
     def __str__(self) -> str:
-        return "Drop that requirement to run on the CPU."
+        return "To run on the CPU, remove that requirement."
 
 
 @dataclass(eq=False, repr=False)

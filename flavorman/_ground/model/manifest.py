@@ -31,7 +31,7 @@ class CApi:
     folder: str | None = field(default=None, compare=False)
 
     @property
-    def names_some_c(self) -> bool:
+    def has_declarations(self) -> bool:
         """Whether there are any headers or declarations to bind."""
         return bool(self.headers or self.declarations.strip())
 

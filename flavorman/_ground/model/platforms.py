@@ -64,7 +64,8 @@ def tags_of(host: Host) -> list[str]:
         return [f"macosx_{(host.os_version or '15').partition('.')[0]}_0_{host.arch.replace('aarch64', short)}"]
     if host.libc and host.libc.name == "musl":
         return [f"{family}_{host.arch}" for family in ("musllinux_1_2", "musllinux_1_1", "linux")]
-    newest = int(host.libc.version.split(".")[1]) if host.libc and host.libc.version else _NEWEST_GLIBC_MINOR
+    glibc = (host.libc.version or "").split(".") if host.libc else []
+    newest = int(glibc[1]) if len(glibc) > 1 else _NEWEST_GLIBC_MINOR
     families = [f"manylinux_2_{minor}" for minor in range(newest, 4, -1)]
     families += [old for old, new in reversed(_OLD_MANYLINUX.items()) if new in families]
     return [f"{family}_{host.arch}" for family in (*families, "linux")]

@@ -110,7 +110,9 @@ def _fingerprint_of_name(folder: str, name: str) -> object:
         return _fingerprint_of(folder, stamping.stamp_of(folder))
     if name.lower().endswith(("dist-info", "egg-info")):
         entry_points = os.path.join(path, "entry_points.txt")
-        metadata = stamping.stamp_of(os.path.join(path, "METADATA"))
+        metadata = stamping.stamp_of(
+            os.path.join(path, "METADATA" if name.lower().endswith("dist-info") else "PKG-INFO")
+        )
         checksums = _checksums(entry_points, [0], _READ_WHOLE) if os.path.isfile(entry_points) else False
         return checksums, metadata[stamping.SIZE] if metadata else None
     try:

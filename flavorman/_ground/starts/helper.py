@@ -53,26 +53,26 @@ def ask_helper(
     observations: Observations | None = None,
     progress: OnProgress | None = None,
     answers: "dict[ProbeRequest, probes.ProbeAnswer] | None" = None,
-    seconds_to_clear_up: float = _SECONDS_TO_CLEAR_UP,
+    cleanup_seconds: float = _SECONDS_TO_CLEAR_UP,
 ) -> JobResult[T]:
     """Runs a job in a new helper, and relays its progress, its logs and the caller's Ctrl-C."""
     task = HelperTask(job, observations, stderr.terminal(), _log_level(), progress is not None, answers or {})
     while True:
         caller = os.getpid()
         try:
-            return _ask(task, progress, seconds_to_clear_up)
+            return _ask(task, progress, cleanup_seconds)
         except FlavormanError:
             if os.getpid() == caller:  # otherwise a fork has copied this greenlet, and the helper belongs to the parent
                 raise
 
 
-def _ask(task: HelperTask, progress: OnProgress | None, seconds_to_clear_up: float) -> JobResult[Any]:
+def _ask(task: HelperTask, progress: OnProgress | None, cleanup_seconds: float) -> JobResult[Any]:
     silence = Deadline(settings.stall_timeout())
     with Child(main, task, role="helper") as child:
         try:
             answer = _listen(child, silence, progress)
         except BaseException:
-            child.stop(seconds_to_clear_up)
+            child.stop(cleanup_seconds)
             raise
         if isinstance(answer, JobResult):
             receipts.take_leases(answer.leases)  # taken while the helper still holds its own leases
@@ -102,15 +102,15 @@ def _listen(child: Child[Message], silence: Deadline, progress: OnProgress | Non
     if child.timed_out:
         raise FlavormanError(
             "system",
-            f"flavorman's helper process made no progress for {silence.seconds:g} s. A server may be down, or a "
-            "network file system that holds the cache, a manifest or a folder on the loader path. If the machine is "
-            "only slow, raise FLAVORMAN_STALL_TIMEOUT.",
+            f"flavorman's helper process made no progress for {silence.seconds:g} s. A server may be down, or so may "
+            "a network file system that holds the cache, a manifest or a folder on the loader path. If the machine "
+            "is only slow, raise FLAVORMAN_STALL_TIMEOUT.",
         )
     if not has_started:
         raise child.never_started()
     raise FlavormanError(
         "system",
-        f"flavorman's helper process {child.ending()}.{child.last_words()} Check that the job has memory to spare, "
+        f"flavorman's helper process {child.ending()}.{child.quoted_output()} Check that the job has memory to spare, "
         "and try again.",
     )
 

@@ -63,8 +63,8 @@ def warnings_about_room(site: str, download_size: int | None) -> list[FallbackWa
     """
     needed, free = _UNPACKED_PER_DOWNLOADED * (download_size or 0), _free_at(site)
     message = (
-        f"This needs about {words.size(needed)} of disk space at {site}, where {words.size(free)} is free. What is "
-        "replaced is kept, and frees nothing."
+        f"This needs about {words.size(needed)} of disk space at {site}, where {words.size(free)} is free. The "
+        "replaced packages are kept for --undo, so they free no space."
     )
     return [FallbackWarning("disk-space", message)] if needed > free else []
 

@@ -4,7 +4,6 @@ import os
 import queue
 import re
 import subprocess
-import sys
 import threading
 from collections.abc import Iterator, Mapping
 from typing import IO
@@ -64,6 +63,7 @@ def run_installer(
 
     The child inherits `lock`, so no other install can start while the child may still be writing.
     """
+    inherited = [] if lock is None or os.name == "nt" else [lock]
     try:
         child = subprocess.Popen(
             command,
@@ -73,7 +73,7 @@ def run_installer(
             env={**os.environ, **variables},
             encoding="utf-8",
             errors="replace",
-            pass_fds=[] if sys.platform == "win32" or lock is None else [lock],
+            pass_fds=inherited,
         )
     except OSError as error:
         raise FlavormanError("system", f"Cannot start {command[0]}: {words.cause(error)}.") from None

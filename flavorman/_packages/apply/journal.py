@@ -101,7 +101,7 @@ class Journal:
         try:
             document = json.loads(path.read_bytes())
             if document["schema"] > _SCHEMA:
-                raise FlavormanError("install-failed", f"{path} was written by a newer flavorman. Use that one.")
+                raise FlavormanError("install-failed", f"{path} was written by a newer flavorman. Use that version.")
             return JournalEntries(**document)
         except (OSError, ValueError, TypeError, KeyError) as error:
             message = f"Cannot read {path}: {words.cause(error)}. What was set aside is in {self._part('old')}."

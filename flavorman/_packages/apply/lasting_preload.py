@@ -74,7 +74,7 @@ def _libraries_of(assessment: Assessment) -> list[str]:
     seen, ordered = set(), []
 
     def add(soname: str) -> None:
-        if soname in seen or not registry.is_vendors(soname):
+        if soname in seen or not registry.is_vendor_library(soname):
             return
         seen.add(soname)
         copy = linking.binary_at(linking.installed_copy(soname))

@@ -67,7 +67,7 @@ def why_not_to_write(environment: Environment, inventory: Inventory, names: Iter
     if destination.is_writable(environment.site):
         return ""
     is_writable = destination.is_writable(destination.site_for(environment, inventory, names))
-    return "" if is_writable else "This Python may not be written"
+    return "" if is_writable else "You cannot write to this Python's environment"
 
 
 def _installer_commands(change: Change, environment: Environment, inventory: Inventory) -> list[Command]:

@@ -58,7 +58,7 @@ class Obtaining:
                     )
                 return judged
             plan = judged  # The real files call for further steps.
-        raise FlavormanError("unavailable", f"None of {_MOST_ROUNDS} plans could be met.")
+        raise FlavormanError("unavailable", f"None of {_MOST_ROUNDS} plans could be carried out.")
 
     def _download_and_judge(self, plan: InstallPlan, site: str) -> InstallPlan:
         """Downloads a plan, and returns it as judged on the real files."""
@@ -94,12 +94,14 @@ class Obtaining:
             change = following.outcome.proposal.change
             if change and self._planner.unobtainable.isdisjoint(change.requirements):
                 if not release:
-                    message = f"Going on without {words.join(named)}. {why}"
+                    message = f"Continuing without {words.join(named)}. {why}"
                     self._warn(FallbackWarning("release-skipped", message))
                 return following
         is_a_failure = isinstance(why, InstallerFailed) and not why.is_unresolved
         if release:
-            raise FlavormanError("unavailable", f"No release that would do better can be had. {self._first_cause}")
+            raise FlavormanError(
+                "unavailable", f"No release that would work better could be downloaded. {self._first_cause}"
+            )
         raise FlavormanError("install-failed" if is_a_failure else "unavailable", str(why))
 
     def _skip_release(self, release: Release, why: InstallerFailed | BrokenPromise) -> None:
@@ -116,8 +118,12 @@ class Obtaining:
             if self._lacking[1:]:  # An index that lags may lack many releases, which are reported together later.
                 return
         users_index_can_serve = release.index and release.api in (None, "cuda")
-        rest = "Going on to the best from your own index." if users_index_can_serve else "Going on to the next best."
-        self._warn(FallbackWarning("release-skipped", f"{release} is passed over. {why} {rest}"))
+        rest = (
+            "Trying the best build on your usual index instead."
+            if users_index_can_serve
+            else "Trying the next best build instead."
+        )
+        self._warn(FallbackWarning("release-skipped", f"{release} was skipped. {why} {rest}"))
 
 
 def _release_at_fault(releases: Sequence[Release], named: list[str], why: Exception) -> Release | None:

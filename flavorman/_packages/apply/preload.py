@@ -53,7 +53,7 @@ class _Supplied(NamedTuple):
 def preloading_for(name: str, environment: Environment, process: ProcessState, fetcher: Fetcher) -> PreloadSteps:
     """Returns the steps that give a package its libraries in this process, after trying them in a child."""
     detection = detect_machine(process, with_libraries=False, only=["cuda"])
-    starts = [start for each in registry.ACCELERATORS for start in each.libraries.file_name_starts(detection.host.os)]
+    starts = [start for each in registry.ACCELERATORS for start in each.libraries.file_name_prefixes(detection.host.os)]
     loaded = {soname_of(path): path for path in detection.loaded.starting_with(starts)}
     target = replace(targets_for(environment, {None: detection})[0], loaded=loaded)
     listed = list_environment(environment)
@@ -101,7 +101,7 @@ def _relevant_inventory(names: list[str], listed: Inventory, markers: Markers) -
 
     The others are left out, since a receipt must watch every library that is read.
     """
-    kept = {torch.NAME, *(each.name for each in listed if wheels.is_nvidias(each.name))}
+    kept = {torch.NAME, *(each.name for each in listed if wheels.is_nvidia_wheel(each.name))}
     for package in (Package(listed.by_name[name], listed) for name in names):
         kept.update(each.name for each in (package.distribution, *package.parts, *variants_of(package.project, listed)))
         required = listed.required_by(package.distribution, markers) if not package.binaries else []
@@ -133,7 +133,7 @@ def _lacking_libraries(assessment: Assessment, loaded: dict[str, str]) -> dict[s
     linking, needs, wanted = assessment.linking, assessment.needs, {}
     for link in linking.links.values():
         if (
-            registry.is_vendors(link.soname)
+            registry.is_vendor_library(link.soname)
             and link.soname not in loaded
             and not (link.path and needs.is_suitable(link))
         ):
@@ -157,7 +157,7 @@ def _supply_from_outside(assessment: Assessment, process: ProcessState, fetcher:
     sonames = [
         name
         for name, link in links.items()
-        if registry.is_vendors(name) and link.needed_by in own and link.path not in own
+        if registry.is_vendor_library(name) and link.needed_by in own and link.path not in own
     ]
     sonames += [
         name
@@ -181,10 +181,10 @@ def _supply_from_outside(assessment: Assessment, process: ProcessState, fetcher:
     )
     needs = tuple(Need(soname, assessment.needs.specifier_for(soname)) for soname in sonames)
     requirements = Requirements(platform="any", needs=needs, gpu_code=(code,))
-    compatibility = CompatibilityChecker(machine, runtimes).verdict(requirements)
+    compatibility = CompatibilityChecker(machine, runtimes).check(requirements)
     if compatibility.incompatibilities:
         why = " ".join(map(str, compatibility.incompatibilities))
-        raise FlavormanError("unavailable", f"The libraries that {package} needs cannot be had. {why}")
+        raise FlavormanError("unavailable", f"The libraries that {package} needs could not be downloaded. {why}")
 
     supply = compatibility.supply
     entries = fetcher.into_cache(package.project.name, f"libraries for {package.name}", supply.runtimes)
@@ -204,7 +204,7 @@ def _try_opening(package: Package, order: LoadOrder, detection: Detection) -> No
     """Opens the libraries in a child process first, since a bad library can kill the process that opens it."""
     if not order.preload:
         return
-    paths = [*detection.loaded.with_what_they_need(order.from_process).values(), *order.preload]
+    paths = [*detection.loaded.with_dependencies(order.from_process).values(), *order.preload]
     deadline, last = Deadline(settings.trial_timeout(sum(map(os.path.getsize, paths)))), ""
     with Child(_open_all, paths) as child:
         for message in child.messages(deadline):
@@ -212,7 +212,9 @@ def _try_opening(package: Package, order: LoadOrder, detection: Detection) -> No
                 return
             last = message
         ending = "hung" if child.timed_out else child.ending()
-        message = f"A trial of the libraries for {package} {ending} while opening {last}.{child.last_words()}"
+        message = (
+            f"The process that tested the libraries for {package} {ending} while opening {last}.{child.quoted_output()}"
+        )
     raise FlavormanError("load-failed", f"{message} `flavorman check {package.name}` may say more.")
 
 

@@ -31,7 +31,7 @@ def one_interruption() -> Iterator[Callable[[], None]]:
     heeded = [number for number in _ENDING if signal.getsignal(number) != signal.SIG_IGN]
     before = {number: signal.signal(number, interrupt) for number in heeded}
     try:
-        with serve.must_clear_up:
+        with serve.cleanup_lock:
             yield allow_no_more
     finally:
         for number, handler in before.items():

@@ -127,7 +127,7 @@ class StagingArea:
                 for user in staying.values()
                 if user.name not in self.unpacked and user.name not in self._unwanted
                 for requirement in requirements_of(user, markers)
-                if requirement.name not in planned and not wheels.is_nvidias(requirement.name)
+                if requirement.name not in planned and not wheels.is_nvidia_wheel(requirement.name)
                 if _is_newly_unmet(requirement, staying, self.unpacked)
                 and f"{requirement.name}{requirement.specifier}" not in limits
             ]

@@ -56,7 +56,11 @@ def swap_for(environment: Environment, site: str, names: Collection[str], unpack
     swap.new_folders = [folder for folder in parents if is_vacated(folder) or not os.path.isdir(folder)]
     for path in (*swap.new_folders, *swap.added):
         if os.path.lexists(path) and not is_vacated(path):
-            raise FlavormanError("install-failed", f"{path} is in the way, and belongs to no package that leaves.")
+            raise FlavormanError(
+                "install-failed",
+                f"{path} is in the way, and does not belong to a package that is being replaced. Move it away, and "
+                "try again.",
+            )
     return swap
 
 

@@ -70,7 +70,7 @@ class Transaction:
         """Journals the change and moves the staged files into place. Returns the names of the changed modules."""
         environment, journal, proposal = self._environment, self.journal, outcome.proposal
         unpacked = unpacked_files(stage.unpacked.values())
-        hooked = [outcome.judgements[0].of(name) for name in proposal.preloaded_for_good]
+        hooked = [outcome.judgements[0].of(name) for name in proposal.preloaded_by_hook]
         if hooked:
             folder = os.path.join(journal.downloads, "hook")
             unpacked[folder] = lasting_preload.write_hook(hooked, self.site, folder)
@@ -86,7 +86,7 @@ class Transaction:
                 removed=list(map(str, swap.leaving)),
                 installed=list(map(str, stage.unpacked.values())),
                 untouched=list(map(str, swap.staying)),
-                preloaded=proposal.preloaded_for_good,
+                preloaded=proposal.preloaded_by_hook,
                 set_aside=journal.relative(swap.set_aside),
                 added=journal.relative(swap.added),
                 new_folders=journal.relative(swap.new_folders),
@@ -115,7 +115,7 @@ class Transaction:
         try:
             self.journal.roll_back()
         except OSError as in_the_way:
-            state = f"Not everything could be put back. {words.os_failure(in_the_way)} When that is mended, run:"
+            state = f"Not everything could be put back. {words.os_failure(in_the_way)} When you have fixed that, run:"
             failure = FlavormanError("install-failed", f"{cause} {state}")
             failure._details = {"restore": commands.flavorman_command(["install", "--undo"], self._environment)}
             return failure

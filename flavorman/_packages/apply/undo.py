@@ -55,8 +55,14 @@ def interrupted_journal(environment: Environment) -> Journal | None:
 def interruption_message(journal: Journal, environment: Environment) -> str:
     command = commands.flavorman_command(["install", "--undo"], environment)
     if journal.has_changes:
-        return f"An install in this environment was cut off, and may have left it broken. To put it back: `{command}`"
-    return f"An install in this environment was cut off before it changed anything. To clear up: `{command}`"
+        return (
+            "An install in this environment was interrupted, and may have left it broken. To restore it, run "
+            f"`{command}`"
+        )
+    return (
+        "An install in this environment was interrupted before it changed anything. To remove its downloads, run "
+        f"`{command}`"
+    )
 
 
 def undo(environment: Environment, agrees: Callable[[UndoSummary], bool], tell: Callable[[str], None]) -> bool:
@@ -72,9 +78,7 @@ def undo(environment: Environment, agrees: Callable[[UndoSummary], bool], tell: 
                 return False
             _roll_back(journal, edited)
             return True
-    message = (
-        f"There is nothing to undo in {environment.prefix}. Only flavorman's last install there can be taken back."
-    )
+    message = f"There is nothing to undo in {environment.prefix}. Only flavorman's last install there can be undone."
     raise FlavormanError("nothing-to-undo", message)
 
 
@@ -86,14 +90,16 @@ def _roll_back(journal: Journal, edited: dict[str, str]) -> None:
                 shutil.copy2(path, copy)
             journal.roll_back()
         except OSError as error:
-            message = f"Not everything could be put back. {words.os_failure(error)} Mend that, and run this again."
+            message = (
+                f"Not everything could be put back. {words.os_failure(error)} Fix that, and run this command again."
+            )
             raise FlavormanError("install-failed", message) from None
 
 
 def _summary_of(journal: Journal, environment: Environment, edited: dict[str, str]) -> UndoSummary:
     if not journal.has_changes:
         return UndoSummary(
-            "The last install was cut off before it changed anything. Its downloads are removed.", [], [], []
+            "The last install was interrupted before it changed anything. Its downloads are removed.", [], [], []
         )
     entries = journal.entries()
     newcomers = _installed_since(journal, entries, environment)
@@ -106,16 +112,17 @@ def _summary_of(journal: Journal, environment: Environment, edited: dict[str, st
     ]
     if entries.edited and not journal.files_to_restore():
         message = (
-            "The environment has left its uv project, so that project's pyproject.toml and uv.lock stay as they are."
+            "The environment is no longer in its uv project, so that project's pyproject.toml and uv.lock stay as "
+            "they are."
         )
         warnings.append(FallbackWarning("files-differ", message))
     warnings += [
-        FallbackWarning("files-differ", f"{path} has been edited since. What it holds now is kept as {copy}.")
+        FallbackWarning("files-differ", f"{path} has been edited since the install. Your version is kept as {copy}.")
         for path, copy in edited.items()
     ]
     when = time.strftime("%Y-%m-%d at %H:%M", time.localtime(entries.time))
     return UndoSummary(
-        f"This takes back the install of {when}{'' if journal.is_finished else ', which was cut off'}.",
+        f"This undoes the install of {when}{'' if journal.is_finished else ', which was cut off'}.",
         [*entries.installed, *(f"the import hook for {name}" for name in entries.preloaded)],
         [*entries.removed, *journal.files_to_restore()],
         warnings,
@@ -141,7 +148,7 @@ def _installed_since(journal: Journal, entries: JournalEntries, environment: Env
     if clashes:
         raise FlavormanError(
             "install-failed",
-            f"The last install cannot be taken back, since {words.join(clashes)} has been installed over it. Uninstall "
+            f"The last install cannot be undone, because {words.join(clashes)} has been installed over it. Uninstall "
             f"that first; or, to keep things as they are, delete {journal.folder}. Nothing was changed.",
         )
     return newcomers

@@ -35,7 +35,7 @@ def lock_again(
     asked_for = set(map(name_in, change.install))
     for each in arriving:
         is_locked_otherwise = (each.name, each.version) not in locked and any(name == each.name for name, _ in locked)
-        if is_locked_otherwise and (each.name in asked_for or wheels.is_nvidias(each.name)):
+        if is_locked_otherwise and (each.name in asked_for or wheels.is_nvidia_wheel(each.name)):
             message = f"The project's lock has another {each.name} than {each.version}, so `uv sync` would replace it."
             raise FlavormanError("install-failed", message)
 

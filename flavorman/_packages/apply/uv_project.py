@@ -51,7 +51,9 @@ def edits_for(project: str, *outcomes: Outcome) -> dict[str, str]:
     except FlavormanError as error:
         raise CannotEdit(error.message) from None
     except (ValueError, TypeError, AttributeError, LookupError, tomlkit.exceptions.TOMLKitError) as error:
-        raise CannotEdit(f"Its pyproject.toml or uv.lock is not as uv writes them ({words.cause(error)}).") from None
+        raise CannotEdit(
+            f"Its pyproject.toml or uv.lock is not in the form that uv writes ({words.cause(error)})."
+        ) from None
     return {path: text for path, document in parsed.items() if (text := tomlkit.dumps(document)) != texts[path]}
 
 

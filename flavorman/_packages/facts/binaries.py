@@ -126,7 +126,7 @@ def _read(binary: Binary) -> Binary:
         library = read_library(binary.path)
         read = replace(binary, library=library, code_size=registry.code_size(library))
         names = map(original_name, [binary.name, *library.needed, *library.delayed])
-        if any(registry.is_vendors(name) or torch.is_torch_library(name) for name in names):
+        if any(registry.is_vendor_library(name) or torch.is_torch_library(name) for name in names):
             return replace(read, symbols=symbols_of(binary.path, library))
         return read
     except FlavormanError:
@@ -191,7 +191,11 @@ def _with_inferred_facts(code: GpuCode, distribution: Distribution) -> GpuCode:
     named = re.search(r"[-+]cu(?:da)?(1[0-9])", f"{distribution.name}-{distribution.version}")
     if named and code.accelerator == "cuda" and not code.toolkit:
         code = code._replace(toolkit=named[1])
-    return registry.accelerator_of(code).rules.with_a_compiler(code) if project_of(distribution.name).compiles else code
+    return (
+        registry.accelerator_of(code).rules.with_compilable_targets(code)
+        if project_of(distribution.name).compiles
+        else code
+    )
 
 
 def _with_constants_searched(binary: Binary) -> Binary:
@@ -208,7 +212,7 @@ def _with_constants_searched(binary: Binary) -> Binary:
     except FlavormanError:
         return _unreadable(binary)
     shown = {*filter(None, map(apis.api_of, names)), *map(by_text.__getitem__, texts)}
-    return replace(binary, names=frozenset(filter(registry.is_vendors, names)), apis=frozenset(shown))
+    return replace(binary, names=frozenset(filter(registry.is_vendor_library, names)), apis=frozenset(shown))
 
 
 def _has_recorded_digest(binary: Binary) -> bool:

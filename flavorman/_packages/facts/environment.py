@@ -92,7 +92,9 @@ def environment_of(python: "str | os.PathLike[str] | None") -> Environment:
     if python is not None and not isinstance(python, str | os.PathLike):
         raise FlavormanError("bad-setting", f"python must be a path, not {python!r}.")
     if python == "":
-        raise FlavormanError("bad-setting", "The name of the Python is empty.")
+        raise FlavormanError(
+            "bad-setting", "--python is empty. Give the path of a Python interpreter or of an environment."
+        )
     facts: dict[str, Any] = _describe(_find_interpreter(os.fspath(python))) if python else environment_child.describe()
     return Environment(**facts)
 

@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from flavorman._ground.accelerators.cuda import wheels
 from flavorman._ground.base.versions import major
-from flavorman._ground.model.host import Host
+from flavorman._ground.model.host import API_NAMES, Host
 from flavorman._ground.model.requirements import GpuCode, Requirements
 from flavorman._packages.families import indexes, toolkit_files
 from flavorman._packages.families.rules import projects
@@ -93,10 +93,17 @@ class Release:
             return {}
         opened = wheels.toolkit_sonames(cuda, host.os) if not project.does_without_wheels else []
         opened += filter(None, (wheels.soname_for(name, cuda, host.os) for name in project.opens))
-        toolkit_wheels = [wheels.holding(soname, cuda) for soname in opened]
+        toolkit_wheels = [wheels.wheel_with(soname, cuda) for soname in opened]
         toolkit_wheels += [file.wheel.get(str(cuda)) for file in toolkit_files.needed_by(project, str(self.version))]
         names = [*(wheels.name_in_major(family, cuda) for family in self.vendor_wheels), *filter(None, toolkit_wheels)]
         return {name: wheels.sonames_in(name, cuda, host.os, self.cudnn_major) for name in names}
+
+    @property
+    def in_words(self) -> str:
+        """Its name for a user, such as `xgboost 3.1.3 (CUDA 12.8)`."""
+        api = API_NAMES.get(self.api or "", "CPU")
+        toolkit = self.code.toolkit if self.code and self.api in ("cuda", "rocm") else None
+        return f"{self.distribution} {self.version} ({' '.join(filter(None, [api, toolkit]))})"
 
     def __str__(self) -> str:
         return f"{self.distribution} {self.version} {self.flavor}"

@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from flavorman._ground.accelerators.cuda import entries
-from flavorman._ground.accelerators.cuda.library_records import LASTING_SONAMES
+from flavorman._ground.accelerators.cuda.library_records import STABLE_SONAMES
 from flavorman._ground.accelerators.cuda.rules import NAME as CUDA
 from flavorman._ground.fit.platform_rules import is_for_this_platform
 from flavorman._ground.model.host import Host
@@ -71,7 +71,7 @@ def facts_of(release: Release, site: str, host: Host, wheels_used: Collection[st
     linked = [] if project.does_without_wheels else required
     sonames = [*release.needs, *(soname for each in linked for soname in sonames_by_wheel[each])]
     if project.opens:  # Such a package opens NCCL and similar libraries only when it is asked to.
-        sonames = [soname for soname in sonames if soname not in LASTING_SONAMES]
+        sonames = [soname for soname in sonames if soname not in STABLE_SONAMES]
     marker = f'; extra == "{release.extras[0]}"' if release.extras else ""
     binaries = _binaries_of(release, site, host, sonames)
     distribution = Distribution(

@@ -29,7 +29,7 @@ def read_wheel(path: str, site: str) -> Distribution:
             unpack(path, root, _WORTH_UNPACKING)
             found = distributions_in(root)
             if not found:
-                raise FlavormanError("bad-binary", f"{path} is no wheel: it has no .dist-info folder.")
+                raise FlavormanError("bad-binary", f"{path} is not a wheel: it has no .dist-info folder.")
             in_record = {binary.inner: binary for binary in found[0].binaries}
             binaries = tuple(in_record.get(each.inner, each) for each in binaries_under(root, os.curdir))
             return with_binaries_read(replace(found[0], binaries=binaries), is_named=True).moved_to(site)

@@ -21,7 +21,9 @@ def chosen_library(package: Package, torch: Package, cuda: str | None, asked: st
     if not offered:
         return None
     if not cuda:
-        return Finding("cpu-build", f"It follows {torch}, which has no CUDA.", Effect.NONE, ThroughTorch())
+        return Finding(
+            "cpu-build", f"It uses the same CUDA as {torch}, which has no CUDA.", Effect.NONE, ThroughTorch()
+        )
     if asked:
         version = next((each for each in offered if "".join(map(str, each)) == asked), None)
         if version and version[0] == major(cuda):
@@ -35,7 +37,9 @@ def chosen_library(package: Package, torch: Package, cuda: str | None, asked: st
         is_too_old = major(cuda) > max(offered)[0]
         return Finding("companion-mismatch", problem, Effect.NO_GPU, ForAnotherTorch(has_another_release=is_too_old))
     if parts(cuda)[:2] not in offered and package.distribution.is_among(package.project.needs_exact_cuda):
-        problem = f"It takes only a library for exactly CUDA {cuda}, which {torch} is built with, and it has none."
+        problem = (
+            f"It needs a library of its own for exactly CUDA {cuda}, which {torch} is built with, and it has none."
+        )
         return Finding("companion-mismatch", problem, Effect.NO_GPU, ForAnotherTorch(has_another_release=True))
     no_newer = [version for version in same_major if version <= parts(cuda)[:2]]
     return offered[no_newer[-1] if no_newer else same_major[0]]

@@ -34,7 +34,7 @@ class Index(NamedTuple):
     @property
     def location(self) -> str:
         """The address of the user's mirror if one is set, or else the index's own."""
-        return (settings.makers_index(self.variable) or self.address).rstrip("/")
+        return (settings.vendor_index(self.variable) or self.address).rstrip("/")
 
 
 @dataclass(frozen=True)

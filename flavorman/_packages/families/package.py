@@ -132,7 +132,7 @@ class Package:
         inventory = self.inventory
         parts = () if self.project.does_without_wheels else (self.distribution, *self.parts)
         required = {each.name for part in parts for each in requirements_of(part, markers, part.extras)}
-        return {name for name in required if wheels.is_nvidias(name) and inventory.is_intact(name)}
+        return {name for name in required if wheels.is_nvidia_wheel(name) and inventory.is_intact(name)}
 
     def least_version_of(self, wheel: str | None) -> str | None:
         """Returns the lower bound that the package's metadata puts on a wheel's version."""
@@ -202,7 +202,7 @@ def is_a_runtime_wheel(distribution: Distribution) -> bool:
 
     An NVIDIA product such as DALI is not one, since it has extension modules too.
     """
-    return wheels.is_nvidias(distribution.name) and not any(map(is_a_module, distribution.binaries))
+    return wheels.is_nvidia_wheel(distribution.name) and not any(map(is_a_module, distribution.binaries))
 
 
 def is_a_module(binary: Binary) -> bool:

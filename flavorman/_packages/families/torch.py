@@ -107,13 +107,13 @@ def mismatch(package: Package, torch: Package | None, markers: Markers) -> Findi
     unmet_pin = _unmet_pin(package, torch, markers)
     why = reasons[0] if reasons and all(reasons) else None
     if is_companion and unmet_pin:
-        why = f"It is made for {unmet_pin}, and this is {torch}."
+        why = f"It requires {unmet_pin}, and this is {torch}."
     elif is_companion:
         why = _cuda_mismatch(package, torch) or why
     if not why:
         return _untested_finding(package, deciding, torch, unmet_pin)
     if not is_companion and not unmet_pin and not package.distribution.was_built_here:
-        why += " Install the release that its makers list for that torch."
+        why += " Install the release that its publisher lists for that torch."
     return Finding("companion-mismatch", why, Effect.DAMAGED, ForAnotherTorch(has_another_release=bool(unmet_pin)))
 
 

@@ -31,12 +31,17 @@ def findings(package: Package, cuda: int | None, target: Target) -> Iterator[Fin
         ):
             continue
         if target.name and any(registry.kind_of(each.soname) == "toolkit" for each in target.host.libraries):
-            problem = f"It needs {file.title} to compile, and a profile does not tell whether a toolkit has that."
+            problem = (
+                f"It needs {file.title} to compile, and the machine's profile does not show whether its CUDA toolkit "
+                "has that."
+            )
             yield Finding("not-tested", problem, Effect.UNTESTED)
             continue
         wanted = AbsentWheel(file.wheel[majors[0]], _wheel_specifier(file, majors[0], package)) if cuda else None
         if file in named:
-            problem = f"It names {file.title}, which is not installed. Only running it can tell whether it needs that."
+            problem = (
+                f"It mentions {file.title}, which is not installed. Only running it can tell whether it needs that."
+            )
             yield Finding("not-tested", problem, Effect.UNTESTED, wanted)
             continue
         effect, fails = (Effect.NO_GPU, "nothing") if file.stops_everything else (Effect.PARTLY, "only some operations")

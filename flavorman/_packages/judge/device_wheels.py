@@ -17,7 +17,7 @@ from flavorman._packages.model.inventory import Inventory, Markers
 _ROCM_LIBRARIES = "rocm-sdk-libraries"  # ROCm's own libraries, whose kernels are also in per-GPU wheels
 
 
-def with_targets_on_offer(package: Package, code: GpuCode) -> GpuCode:
+def with_available_targets(package: Package, code: GpuCode) -> GpuCode:
     """Returns the code with every GPU architecture that the package has a per-GPU wheel for, installed or not."""
     if not _keeps_kernels_apart(package, code):
         return code
@@ -33,14 +33,14 @@ def devices_and_findings(
     If no GPU has its wheels, all of them are returned, and the finding says that none works.
     """
     is_yet_to_come = package.distribution.is_declared or package.name in package.inventory.awaiting_dependencies
-    if is_yet_to_come or not _keeps_kernels_apart(package, code) or not with_targets_on_offer(package, code).targets:
+    if is_yet_to_come or not _keeps_kernels_apart(package, code) or not with_available_targets(package, code).targets:
         return devices, []
     absent = {device: _absent_wheels(package, device.target, markers) for device in devices}
     usable, idle = [each for each in devices if not absent[each]], [each for each in devices if absent[each]]
     if not idle:
         return devices, []
     names = tuple(dict.fromkeys(name for device in idle for name in absent[device]))
-    problem = f"For {words.join(idle)} it needs {words.join(names)}, whole and in the matching release."
+    problem = f"For {words.join(idle)} it needs {words.join(names)}, undamaged and in the matching version."
     cause = AbsentKernels(tuple(sorted({device.target for device in idle})), names)
     return usable or devices, [Finding("gpu-architecture", problem, Effect.PARTLY if usable else Effect.NO_GPU, cause)]
 

@@ -15,7 +15,10 @@ def own_file_findings(package: Package) -> list[Finding]:
     """Returns the findings about the package's own files."""
     findings = []
     if copy := package.distribution.hidden_by:
-        problem = f"Python imports {copy} in its place, as that comes first on its path. That copy was not tested."
+        problem = (
+            f"Python imports {copy} in its place, because that comes first on its import path. That copy was not "
+            "tested."
+        )
         findings.append(Finding("library-shadowed", problem, Effect.UNTESTED))
     for owner in (package.distribution, *package.parts):
         needed = [binary for binary in owner.binaries if not matches(binary.inner, package.project.optional)]
@@ -62,7 +65,8 @@ def _shared_file_findings(
             problem = f"{co_owner} {does} {whose} {lost[0].inner}{_and_more(len(lost))}, as both own that file."
         else:
             problem = (
-                f"{co_owner} also owns {whose} {files[0].inner}, which goes if that is uninstalled or reinstalled."
+                f"{co_owner} also owns {whose} {files[0].inner}, which will be deleted if that package is uninstalled "
+                "or reinstalled."
             )
         first, second = (owner, co_owner) if is_needed else sorted((owner, co_owner), key=_worth_keeping, reverse=True)
         cause = Contested((first.name, second.name))
@@ -85,7 +89,7 @@ def _lost_file_findings(owner: Distribution, binaries: list[Binary], whose: str)
     if not binaries:
         return []
     is_gone = binaries[0].state == "gone"
-    state = "has gone, as happens when a package that shared it is uninstalled" if is_gone else "is damaged"
+    state = "is missing, as happens when a package that shared it is uninstalled" if is_gone else "is damaged"
     problem = f"{whose} {binaries[0].inner}{_and_more(len(binaries))} {state}."
     return [Finding("files-missing", problem, Effect.DAMAGED, Damaged(owner.name))]
 

@@ -32,8 +32,8 @@ def devices_and_findings(
     rules = registry.accelerator_of(code).rules
     checker = CompatibilityChecker(_with_linked_cpp_library(target.machine, linking))
     requirements = _requirements(package, code, linking, target.host)
-    compatibility = checker.verdict(requirements)
-    at_best = checker.verdict(requirements._replace(gpu_code=(_with_every_target(code),)))
+    compatibility = checker.check(requirements)
+    at_best = checker.check(requirements._replace(gpu_code=(_with_every_target(code),)))
     if at_best.incompatibilities:
         covers_as_many = len(at_best.covered) == len(compatibility.covered)
         incompatibilities = compatibility.incompatibilities if covers_as_many else at_best.incompatibilities
@@ -45,7 +45,9 @@ def devices_and_findings(
             findings.append(Finding(why.code, f"It cannot use {device}. {why}", Effect.PARTLY, UnfitRelease()))
         elif device not in compatibility.covered:
             fix = f" {why}" if why.code == "driver-too-old" else ""
-            findings.append(Finding(why.code, f"Only some of its kernels can run on {device}.{fix}", Effect.PARTLY))
+            findings.append(
+                Finding(why.code, f"Only some of its GPU operations can run on {device}.{fix}", Effect.PARTLY)
+            )
     if compiled := [
         device for device, coverage in compatibility.coverage.items() if coverage is Coverage.COMPILED_BY_DRIVER
     ]:
@@ -63,15 +65,15 @@ def _untested_findings(code: GpuCode, target: Target) -> list[Finding]:
         )
     if code.accelerator in ("cuda", "rocm", "xpu") and not code.targets:
         title = registry.accelerator_of(code).title
-        doubts.append(f"It uses {title}, but has no kernels in it that tell which GPUs it supports.")
+        doubts.append(f"It uses {title}, but has no GPU code that shows which GPUs it supports.")
     if code.accelerator == "cuda" and not (host.driver and host.driver.cuda):
         doubts.append("The driver's version is not known, so it may be too old.")
     elif lacks_a_cuda_version and host.driver and not drivers.runs_every_major(host.driver.cuda):
-        doubts.append("Its bytes do not tell which CUDA it is built with, so the driver may be too old.")
+        doubts.append("Its files do not show which CUDA version it is built with, so the driver may be too old.")
     if code.accelerator == "metal" and code.min_driver and not host.os_version:
         doubts.append(f"It uses Apple's GPU only from macOS {code.min_driver}, and this Mac's version is not known.")
     if code.accelerator == "vulkan" and code.toolkit == "1.0":
-        doubts.append("It uses Vulkan, and asks only as it runs for the version and the features that it needs.")
+        doubts.append("It uses Vulkan, and its files do not show which Vulkan version and features it needs.")
     return [Finding("not-tested", doubt, Effect.UNTESTED) for doubt in doubts]
 
 
@@ -130,7 +132,9 @@ def _finding_of(incompatibility: Incompatibility, package: Package, code: GpuCod
     if incompatibility.code == "no-gpu" and target.cards and code.accelerator == "vulkan":
         if target.name and not devices_of(target.host, "vulkan"):
             return Finding(
-                "not-tested", f"It uses Vulkan, and {target} does not tell whether it has that.", Effect.UNTESTED
+                "not-tested",
+                f"It uses Vulkan, and {target} does not say whether that machine has a Vulkan driver.",
+                Effect.UNTESTED,
             )
         return Finding(incompatibility.code, str(incompatibility), Effect.NO_GPU)
     effects = {"no-gpu": Effect.NONE, "driver-too-old": Effect.NO_GPU, "gpu-architecture": Effect.NO_GPU}

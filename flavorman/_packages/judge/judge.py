@@ -62,7 +62,7 @@ class Judgement:
         if is_an_extension and not (torch_assessment and torch_assessment.has(Effect.DAMAGED)):
             general += self._torch_findings(assessment, torch_assessment)
         if optional_code.is_only_a_fast_path(assessment, general):
-            why = "Its own GPU code does not fit here, but is only a fast path that it may do without."
+            why = "Its own GPU code cannot run here, but that code is only an optional speed-up."
             return Assessment(package, findings=[Finding("no-gpu-code", why, Effect.NONE)])
         if any(each.effect is Effect.DAMAGED and not isinstance(each.cause, Contested) for each in general):
             # The other findings may be mere consequences of this damage.
@@ -120,7 +120,7 @@ class Judgement:
         needs = Needs(
             package, primary, linking, self.target, torch_assessment.package.distribution if torch_assessment else None
         )
-        code = device_wheels.with_targets_on_offer(package, primary.code)
+        code = device_wheels.with_available_targets(package, primary.code)
         devices, findings = devices_and_findings(package, code, linking, self.target)
         devices, kernel_findings = device_wheels.devices_and_findings(
             package, primary.code, devices, self.target.markers
@@ -152,7 +152,7 @@ class Judgement:
 def _limit_to_torchs_gpus(torch_assessment: Assessment, assessment: Assessment) -> None:
     """Removes from an extension's assessment the GPUs that torch cannot use, since it works on torch's tensors."""
     if torch_assessment.verdict == "unknown":
-        problem = f"It works through {torch_assessment.package}, of which it is not known whether it can use the GPUs."
+        problem = f"It works through {torch_assessment.package}, and it is not known whether that can use the GPUs."
         if assessment.devices:
             assessment.findings.append(Finding("not-tested", problem, Effect.UNTESTED))
     if torch_assessment.has_unknown_devices or all(device in torch_assessment.devices for device in assessment.devices):
@@ -168,7 +168,7 @@ def _part_findings(package: Package) -> list[Finding]:
     """Returns a finding if the package's parts are of different releases."""
     if len({part.version.partition("+")[0] for part in package.parts}) < 2:
         return []
-    problem = f"Its parts are of different releases, so its GPU plugin is not used: {words.join(package.parts)}."
+    problem = f"Its packages have different versions, so its GPU plugin is not used: {words.join(package.parts)}."
     return [Finding("companion-mismatch", problem, Effect.NO_GPU, UnfitRelease())]
 
 

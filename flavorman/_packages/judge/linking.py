@@ -92,7 +92,7 @@ class Linking:
             binary
             for owner, binary in self._inventory.copies_of(soname)
             if not self.toolkit or wheels.major_of(owner.name, binary.path) in (None, major(self.toolkit))
-            if wheels.is_nvidias(owner.name) or owner.name in self._required or binary in self._package.binaries
+            if wheels.is_nvidia_wheel(owner.name) or owner.name in self._required or binary in self._package.binaries
         ]
         return min(copies, key=lambda binary: binary.state == "gone").path if copies else None
 
@@ -108,7 +108,7 @@ class Linking:
         """
         all_delayed = binary.library.delayed if binary.library else ()
         delayed = [name for name in all_delayed if apis.api_of(name) in ("cuda", "rocm")]
-        if any(wheels.is_nvidias(owner.name) for owner, _ in self._inventory.owners_of(binary.path)):
+        if any(wheels.is_nvidia_wheel(owner.name) for owner, _ in self._inventory.owners_of(binary.path)):
             return delayed
         return delayed + cuda_libraries.parts_among(binary.names, system_libraries.original_name(binary.name))
 

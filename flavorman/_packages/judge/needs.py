@@ -40,7 +40,7 @@ class Needs:
         )
         self._inventory, self._host = package.inventory, target.host
         self._major = major(linking.toolkit) if linking.toolkit else None
-        vendor_links = [link for link in linking.links.values() if registry.is_vendors(link.soname)]
+        vendor_links = [link for link in linking.links.values() if registry.is_vendor_library(link.soname)]
         self._links = [link for link in vendor_links if link.is_certain or link.path]
         self._doubtful = [link for link in vendor_links if link not in self._links]
 
@@ -103,17 +103,17 @@ class Needs:
         if not absent:
             return []
         sonames = tuple(link.soname for link in absent)
-        problem = f"It needs {words.join(sonames)}, which the loader does not find."
+        problem = f"It needs {words.join(sonames)}, which cannot be found."
         if self._lacks_its_dependencies():
             if self._package.name in self._inventory.awaiting_dependencies:
                 return []
             effect = Effect.NO_GPU if all(link.is_opened_later for link in absent) else Effect.DAMAGED
             problem += " They come with its dependencies, which are not all installed."
             return [Finding("missing-library", problem, effect, Absent(sonames, come_with_dependencies=True))]
-        if not all(wheels.holding(soname, self._major or 0) for soname in sonames):
+        if not all(wheels.wheel_with(soname, self._major or 0) for soname in sonames):
             owner = registry.owner_of(sonames[0])
             advice = owner.rules.toolkit_fix(self._primary.code, list(map(Need, sonames)), self._host) if owner else ""
-            problem += f" flavorman knows no wheel for that. {advice}"
+            problem += f" flavorman knows no pip package that has that. {advice}"
         return [Finding("missing-library", problem, Effect.NO_GPU, Absent(sonames))]
 
     def _perhaps_absent_findings(self) -> list[Finding]:
@@ -122,7 +122,7 @@ class Needs:
         if not links or self._package.name in self._inventory.awaiting_dependencies:
             return []
         names = words.join(link.soname for link in links)
-        problem = f"It names {names}, which the loader does not find. Only running it can tell whether it needs that."
+        problem = f"It mentions {names}, which cannot be found. Only running it can tell whether it needs that."
         absent = tuple(link.soname for link in links if not self._copy(link))
         return [Finding("not-tested", problem, Effect.UNTESTED, Absent(absent) if absent else NotSearched())]
 
@@ -145,7 +145,7 @@ class Needs:
                 wanted = (
                     f"{floor} or later" if floor else f"a release that supports {words.join(may_have_dropped or [])}"
                 )
-                problem = f"It needs {link.soname} in {wanted}, and the version of the machine's copy cannot be told."
+                problem = f"It needs {link.soname} in {wanted}, and the version of the machine's copy is unknown."
                 findings.append(Finding("not-tested", problem, Effect.UNTESTED))
         return findings
 
@@ -171,7 +171,7 @@ class Needs:
         if core and core.is_declared and owner and owner.name == "rocm":
             return True
         torch = self._torch
-        return bool(torch and torch.is_declared and torch.cuda and wheels.holding(soname, major(torch.cuda)))
+        return bool(torch and torch.is_declared and torch.cuda and wheels.wheel_with(soname, major(torch.cuda)))
 
     def _lacks_its_dependencies(self) -> bool:
         """Returns whether an NVIDIA wheel that the package requires is not installed.
@@ -182,10 +182,10 @@ class Needs:
         if project.extras or distribution.is_among(project.ignores_wheels):
             return False
         required = {each.name for each in self._inventory.required_by(distribution, self._target.markers)}
-        return any(map(wheels.is_nvidias, required - self._inventory.by_name.keys()))
+        return any(map(wheels.is_nvidia_wheel, required - self._inventory.by_name.keys()))
 
     def _system_findings(self) -> list[Finding]:
-        links = [link for link in self._linking.links.values() if not registry.is_vendors(link.soname)]
+        links = [link for link in self._linking.links.values() if not registry.is_vendor_library(link.soname)]
         unfound = [link.soname for link in links if not link.path and not is_torch_library(link.soname)]
         return system_needs.findings(unfound, self._package, self._target)
 
@@ -193,7 +193,7 @@ class Needs:
         """Returns a finding for the libraries that are installed where the package does not look."""
         hidden = [link.soname for link in self._links if not link.path and self._copy(link)]
         hidden = [soname for soname in hidden if not self._is_found_elsewhere(soname)]
-        problem = f"It does not look in NVIDIA's wheels, which have its {words.join(hidden)}."
+        problem = f"It does not look in the NVIDIA packages that pip installed, which have its {words.join(hidden)}."
         return [Finding("needs-preload", problem, Effect.PARTLY, NotSearched())] if hidden else []
 
     def _unsuited_findings(self) -> list[Finding]:
@@ -204,7 +204,7 @@ class Needs:
             copy, own = self._copy(link) or self._in_the_profile(soname), self._linking.binary_at(link.installed)
             assert copy
             if own and own is not copy and not self._why_unsuited(link._replace(path=own.path)):
-                problem = f"The loader takes {copy.path} in place of this environment's own copy, and that {why}."
+                problem = f"The system loads {copy.path} in place of this environment's own copy, and that {why}."
                 findings.append(Finding("library-shadowed", problem, Effect.NO_GPU, NotSearched()))
             else:
                 versions = (
@@ -248,7 +248,7 @@ class Needs:
         copy = self._copy(link) or self._in_the_profile(link.soname)
         if not copy:
             return None
-        owners = [owner for owner, _ in self._inventory.owners_of(copy.path) if wheels.is_nvidias(owner.name)]
+        owners = [owner for owner, _ in self._inventory.owners_of(copy.path) if wheels.is_nvidia_wheel(owner.name)]
         suited = [owner for owner in owners if self._is_for_its_cuda(owner.name, copy.path)]
         version = suited[0].version if suited else copy.version
         return version if version and is_dotted(version) else None
@@ -260,7 +260,7 @@ class Needs:
         """
         if libraries.stem(soname) != "cudnn" and not self._package.project.checks_versions:
             return None
-        least = self._package.least_version_of(wheels.holding(soname, self._major or 0))
+        least = self._package.least_version_of(wheels.wheel_with(soname, self._major or 0))
         return ".".join(least.split(".")[:2]) if least and is_dotted(least) else None
 
     def _lacking_symbols(self, link: Link, copy: Binary) -> set[bytes]:

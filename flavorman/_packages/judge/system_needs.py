@@ -57,5 +57,5 @@ def _is_found(soname: str, target: Target) -> bool:
 
 def _absent(sonames: list[str], effect: Effect) -> Finding:
     advice = " ".join(str(InstallPackage(soname)) for soname in sonames)
-    problem = f"It needs {words.join(sonames)}, which the loader does not find. {advice}"
+    problem = f"It needs {words.join(sonames)}, which cannot be found. {advice}"
     return Finding("missing-library", problem, effect)

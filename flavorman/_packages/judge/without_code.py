@@ -22,7 +22,7 @@ def finding_for(package: Package, torch_assessment: Assessment | None) -> Findin
     if torch_assessment and is_on_another_api and package.name in torch.COMPANIONS:
         return Finding(
             "no-gpu-code",
-            f"It has no kernels of its own for this GPU, and uses {torch_assessment.package}'s.",
+            f"It has no GPU code of its own for this GPU, and uses {torch_assessment.package}'s.",
             Effect.NONE,
         )
     if not package.binaries and package.version == "unknown" and not package.distribution.is_unread:
@@ -51,13 +51,13 @@ def _why_it_may_use_a_gpu(package: Package) -> str | None:
     """Returns a sentence on why the package may use a GPU, or None if it is a CPU build."""
     project, distribution = package.project, package.distribution
     if any(each.is_unread for each in (distribution, *package.parts)):
-        return "flavorman has no facts about this wheel. With --download, it is read."
+        return "flavorman has not read this wheel. To read it, add --download."
     if is_a_runtime_wheel(distribution):
-        return "It is one of NVIDIA's own, and no installed package with GPU code uses it."
+        return "It is one of NVIDIA's library packages, and no installed package with GPU code uses it."
     if package.plugins:
         return f"It may use a GPU through {words.join(package.plugins)}, which flavorman cannot judge."
     if not package.binaries:
-        return "It has no native code, so the packages that it calls decide."
+        return "It has no native code, so whether it uses the GPU depends on the packages that it calls."
     if package.gpu_api:
         title = distribution.variant or apis.apis()[package.gpu_api].title
         return f"It is built for {title}, and flavorman finds no code in it that tells which GPUs it can use."
@@ -68,7 +68,9 @@ def _why_it_may_use_a_gpu(package: Package) -> str | None:
     if project.name in interest.INSTALLABLE:
         return f"It is a variant of {project.name} that flavorman does not know, and may use a GPU in its own way."
     if shown := {api for each in package.libraries for api in each.apis}:
-        return f"It has no kernels that flavorman can read, but may use {words.join(apis.titles_of(shown))} as it runs."
+        return (
+            f"It has no GPU code that flavorman can read, but may use {words.join(apis.titles_of(shown))} as it runs."
+        )
     if project.compiles:
         return "It has no GPU code of its own, but may compile some as it runs."
     sizes = {each.inner: each.recorded_size for each in package.binaries if not each.library}
@@ -102,7 +104,7 @@ def _why_it_may_use_a_gpu_indirectly(package: Package) -> str | None:
 def _can_use_a_gpu(distribution: str) -> bool:
     return (
         project_of(distribution).name in projects()
-        or wheels.is_nvidias(distribution)
+        or wheels.is_nvidia_wheel(distribution)
         or bool(apis.named_by([distribution]))
     )
 

@@ -144,7 +144,7 @@ class Candidates:
         incompatibilities = " ".join(map(str, self._compatibility(nearest, target).incompatibilities))
         if nearest.full_version == but_for or nearest.api == "rocm":
             return none
-        return f"{none} The nearest is {nearest}. {incompatibilities}"
+        return f"{none} The closest match is {nearest}. {incompatibilities}"
 
     def _is_for_the_python(self, release: Release) -> bool:
         return SpecifierSet(release.python).contains(self._targets[0].python)
@@ -154,5 +154,5 @@ class Candidates:
         if not target.host.cpu_features:  # A profile need not list the CPU's features.
             requirements = requirements._replace(cpu_features=())
         if (target, requirements) not in self._compatibilities:
-            self._compatibilities[target, requirements] = self._checkers[target].verdict(requirements)
+            self._compatibilities[target, requirements] = self._checkers[target].check(requirements)
         return self._compatibilities[target, requirements]

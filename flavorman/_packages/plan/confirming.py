@@ -38,7 +38,9 @@ def confirmed(
             return outcome
     unrepaired = Outcome(planner.inventory, planner.targets, proposal)
     project = _failing(unrepaired, promised, planner.now, projects)[0]
-    raise BrokenPromise(f"What the installer would install does not fit. {unrepaired.describe_problem(project)}")
+    raise BrokenPromise(
+        f"The packages that the installer chose would not work here. {unrepaired.describe_problem(project)}"
+    )
 
 
 def shortfall_of(after: Planner, promised: Outcome, before: Outcome, projects: Collection[str]) -> str:

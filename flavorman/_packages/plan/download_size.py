@@ -32,7 +32,7 @@ def download_size(outcome: Outcome, before: Inventory) -> int | None:
             size = _megabytes_of(release, sizes, host.os)
         elif name in torch.COMPANIONS or matches(name, project_of(name).parts) or name == "numpy":
             size = 0  # It is small, or is counted with its release.
-        elif wheels.is_nvidias(name):
+        elif wheels.is_nvidia_wheel(name):
             size = sizes.get(name)
         else:
             size = None

@@ -39,7 +39,7 @@ def plan_install(planner: Planner, goals: Sequence[Goal]) -> Outcome:
     """Returns the outcome of one change that meets all the goals, or raises an error that says why none does."""
     platforms = dict.fromkeys(platform_name(each.host.os, each.host.arch) for each in planner.targets)
     if len(platforms) > 1:
-        message = f"One environment cannot serve {words.join(platforms)}. Name machines of one platform."
+        message = f"One environment cannot work on {words.join(platforms)}. Name machines of one platform."
         raise FlavormanError("bad-setting", message)
     outcome = planner.now
     for goal in goals:
@@ -77,7 +77,10 @@ def _meet_goal(goal: Goal, planner: Planner, earlier: Outcome) -> Outcome:
     is_on_a_gpu = outcome and goal.project in outcome.statuses and outcome.statuses[goal.project].gpus
     unobtainable = [fit for fit in fits if fit.release in planner.unavailable and (fit.gpus or not outcome)]
     if unobtainable and not is_on_a_gpu:  # A failed download is no reason to move a GPU's user to the CPU.
-        raise FlavormanError("unavailable", f"No release of {goal.project} that fits can be had. Nothing was changed.")
+        raise FlavormanError(
+            "unavailable",
+            f"No release of {goal.project} that fits this machine could be downloaded. Nothing was changed.",
+        )
     if outcome:
         return outcome
     if goal.companions and fits:

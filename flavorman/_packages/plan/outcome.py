@@ -10,7 +10,7 @@ from flavorman._packages.judge.judge import Judgement
 from flavorman._packages.model.findings import Contested, Effect, Finding
 from flavorman._packages.model.inventory import Inventory
 from flavorman._packages.model.target import Target
-from flavorman._packages.plan.proposal import Proposal, after
+from flavorman._packages.plan.proposal import Proposal, inventory_after
 
 
 class StatusRank(NamedTuple):
@@ -76,7 +76,7 @@ class Outcome:
 
     def __init__(self, before: Inventory, targets: Sequence[Target], proposal: Proposal) -> None:
         self.proposal, self.targets = proposal, targets
-        self.inventory = after(before, proposal) if proposal.change else before
+        self.inventory = inventory_after(before, proposal) if proposal.change else before
         self.judgements = [Judgement(self.inventory, target) for target in targets]
 
     def assessments_of(self, project: str) -> list[Assessment]:

@@ -64,7 +64,7 @@ class Proposal:
         return [*map(Arrival, self.resolved), *expected]
 
     @property
-    def preloaded_for_good(self) -> list[str]:
+    def preloaded_by_hook(self) -> list[str]:
         """The packages whose libraries are all installed, so that an import hook can open them."""
         return [name for name in self.change.preload if name not in self.supplied]
 
@@ -72,7 +72,7 @@ class Proposal:
         return next((release for release in self.releases if release.project == project), None)
 
 
-def after(before: Inventory, proposal: Proposal) -> Inventory:
+def inventory_after(before: Inventory, proposal: Proposal) -> Inventory:
     """Returns the inventory that a proposal would leave.
 
     It does to the facts what pip or uv would do to the files, in the order of the change's steps.

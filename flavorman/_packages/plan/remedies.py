@@ -85,26 +85,26 @@ class Remedies:
         if cause.come_with_dependencies:
             yield proposal.installing(package.distribution.pin, arrivals)
             return
-        if not all(wheels.holding(soname, self._cuda) for soname in cause.sonames):
+        if not all(wheels.wheel_with(soname, self._cuda) for soname in cause.sonames):
             return
         extras = package.extras_for(self._assessment.code and self._assessment.code.toolkit)
         would_move = requests.would_move_wheels(package.distribution, self._inventory.by_name, self._before)
         if extras and not package.distribution.is_declared and not would_move:
             with_extras = package.distribution.pin.replace(package.name, f"{package.name}[{','.join(extras)}]", 1)
             yield proposal.installing(with_extras, arrivals)
-        for name in dict.fromkeys(wheels.holding(soname, self._cuda) for soname in cause.sonames):
-            held = [soname for soname in cause.sonames if wheels.holding(soname, self._cuda) == name]
+        for name in dict.fromkeys(wheels.wheel_with(soname, self._cuda) for soname in cause.sonames):
+            held = [soname for soname in cause.sonames if wheels.wheel_with(soname, self._cuda) == name]
             proposal = requests.with_wheel(proposal, held, self._cuda, "", self._inventory, self._host) or proposal
         yield proposal
 
     def _for_a_wrong_version(self, cause: findings.Unsuited) -> Iterator[Proposal]:
-        installed = self._inventory.by_name.get(wheels.holding(cause.soname, self._cuda) or "")
+        installed = self._inventory.by_name.get(wheels.wheel_with(cause.soname, self._cuda) or "")
         versions = cause.versions
         if not versions and installed and not installed.is_declared:
             versions = f">{installed.version}"
-        name, linking = wheels.holding(cause.soname, self._cuda), self._assessment.linking
+        name, linking = wheels.wheel_with(cause.soname, self._cuda), self._assessment.linking
         linked = linking.links if linking else ()
-        held = [soname for soname in linked if wheels.holding(soname, self._cuda) == name]
+        held = [soname for soname in linked if wheels.wheel_with(soname, self._cuda) == name]
         proposal = requests.with_wheel(
             self._proposal, [cause.soname, *held], self._cuda, versions, self._inventory, self._host
         )

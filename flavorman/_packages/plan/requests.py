@@ -137,7 +137,7 @@ def with_wheel(
     `versions` is a specifier, or is empty.
     """
     soname = sonames[0]
-    name, usual = wheels.holding(soname, cuda), wheels.requirement_for(soname, cuda)
+    name, usual = wheels.wheel_with(soname, cuda), wheels.requirement_for(soname, cuda)
     if not name or not usual:
         return None
     arrival = Arrival(
@@ -158,7 +158,9 @@ def would_move_wheels(dependant: Distribution, names: Collection[str], inventory
     project = project_of(dependant.name)
     if not dependant.is_among(project.pins_wheels):
         return False
-    others = (each for each in inventory if project_of(each.name) is not project and not wheels.is_nvidias(each.name))
+    others = (
+        each for each in inventory if project_of(each.name) is not project and not wheels.is_nvidia_wheel(each.name)
+    )
     required = {requirement.name for each in others if each.binaries for requirement in each.requirements}
     return any(name in required and name in inventory.by_name for name in names)
 
@@ -169,7 +171,7 @@ def wheels_holding(
     """Returns the wheels that have these libraries, as they would be installed among a package's dependencies."""
     by_wheel: dict[str, list[str]] = {}
     for soname in sonames:
-        by_wheel.setdefault(wheels.holding(soname, cuda) or f"nvidia-{soname}", []).append(soname)
+        by_wheel.setdefault(wheels.wheel_with(soname, cuda) or f"nvidia-{soname}", []).append(soname)
     is_pinned = dependant.is_among(project_of(dependant.name).pins_wheels)
     arrivals = []
     for name, held in by_wheel.items():

@@ -40,7 +40,7 @@ def require_a_gpu(planner: Planner, goals: Sequence[Goal], outcome: Outcome, req
                 if target.cards:
                     why = _why_on_the_cpu(planner, goal, assessment, target)
                 else:
-                    why = _about_drivers(target) or "No GPU is in view."
+                    why = _about_drivers(target) or "No GPU was found."
                 problem = f"{assessment.package.project.name} would run on the CPU, which {required_by} forbids."
                 raise FlavormanError("gpu-required", f"{_on(target, outcome)}{problem} {why}")
 
@@ -77,7 +77,10 @@ def _about_the_gpus(
         why = _why_on_the_cpu(planner, goal, assessment, target)
         found.append(FallbackWarning("cpu-fallback", f"{label} will run on the CPU. {why}"))
     elif idle:
-        message = f"{label} cannot use {words.join(idle)}. No one release serves more of these GPUs without a loss."
+        message = (
+            f"{label} cannot use {words.join(idle)}. No single release supports more of these GPUs without losing one "
+            "that works now."
+        )
         found.append(FallbackWarning("gpu-left-out", message))
     elif not target.cards and (trouble := _about_drivers(target)):
         found.append(FallbackWarning("cpu-fallback", f"{label} will run on the CPU. {trouble}"))
@@ -114,7 +117,7 @@ def _why_on_the_cpu(planner: Planner, goal: Goal, assessment: Assessment, target
     alone = for_it_alone.meet(goal, for_it_alone.now) if len(planner.targets) > 1 else None
     release = alone.proposal.release_of(goal.project) if alone else None
     if alone and release and alone.statuses[goal.project].gpus:
-        return f"No one release serves all these machines. {release} would serve this one."
+        return f"No single release serves all these machines. {release} would serve this one."
     return planner.candidates.why_none(goal.project, goal.versions, target)
 
 
@@ -170,7 +173,7 @@ def _about_harm(now: Outcome, outcome: Outcome) -> list[FallbackWarning]:
         else:
             codes = {finding.code for each in outcome.assessments_of(project) for finding in each.findings}
             is_about_releases = is_replaced or "companion-mismatch" in codes
-            message = f"This request leaves no way to spare {package}. {outcome.describe_problem(project)}"
+            message = f"This install cannot avoid breaking {package}. {outcome.describe_problem(project)}"
             warnings.append(FallbackWarning("package-mismatch" if is_about_releases else "files-contested", message))
     return warnings
 
@@ -190,7 +193,7 @@ def about_removals(outcome: Outcome) -> list[FallbackWarning]:
         )
         for user in (inventory if gone else ())
         for each in requirements_of(user, markers)
-        if each.name in gone and not wheels.is_nvidias(each.name) and not project_of(each.name).comes_with_torch
+        if each.name in gone and not wheels.is_nvidia_wheel(each.name) and not project_of(each.name).comes_with_torch
     ]
 
 

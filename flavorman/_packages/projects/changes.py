@@ -55,10 +55,10 @@ class ProjectChange:
         pins = self._pins()
         leaving = [name for outcome in self._outcomes for name in _to_be_left_out(outcome)]
         if self.edits:
-            lead, lines = "Change the project so, and lock it again:", uv_project.differences(self.edits)
+            lead, lines = "Fix: make this change to the project, and lock it again.", uv_project.differences(self.edits)
         else:
             without = f", and leave out {words.join(dict.fromkeys(leaving))}" if leaving else ""
-            lead = f"{self._why_not}Require these in place of what is required of the same packages now{without}:"
+            lead = f"{self._why_not}Replace your requirements for these packages with the lines below{without}:"
             if self._input.path:
                 lead = f"If this file is generated, change its source and generate it again. {lead}"
             lines = [*map(words.redacted, self._index_options()), *pins]
@@ -71,7 +71,7 @@ class ProjectChange:
             preload=False,
             command=command,
             note="\n".join([lead, *lines]),
-            _is_flavormans=bool(self.edits),
+            _is_flavorman_command=bool(self.edits),
         )
 
     def _pins(self) -> list[str]:
@@ -132,7 +132,7 @@ class ProjectChange:
         return [
             f"{name}: {words.join(versions_before[name])} -> {words.join(versions)}"
             for name, versions in _versions_locked_in(self._folder).items()
-            if versions_before.get(name, versions) != versions and not wheels.is_nvidias(name)
+            if versions_before.get(name, versions) != versions and not wheels.is_nvidia_wheel(name)
         ]
 
 
@@ -149,5 +149,5 @@ def _to_be_left_out(outcome: Outcome) -> list[str]:
     The NVIDIA wheels of a replaced release go with that release, so they are not listed.
     """
     change, replaces = outcome.proposal.change, bool(outcome.proposal.releases)
-    removed = [name for name in change.uninstall if not (replaces and wheels.is_nvidias(name))]
+    removed = [name for name in change.uninstall if not (replaces and wheels.is_nvidia_wheel(name))]
     return [name for name in (*removed, *change.evict) if name not in outcome.inventory.by_name]

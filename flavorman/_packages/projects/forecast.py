@@ -9,7 +9,7 @@ from flavorman._packages.families import apis
 from flavorman._packages.families.rules import project_of, projects
 from flavorman._packages.model.distribution import Distribution
 from flavorman._packages.model.inventory import Inventory
-from flavorman._packages.plan.proposal import Arrival, Proposal, after
+from flavorman._packages.plan.proposal import Arrival, Proposal, inventory_after
 from flavorman._packages.projects.known_facts import Catalogue
 from flavorman._packages.projects.locked import LockedPackage
 from flavorman._packages.projects.reading import WheelReader
@@ -40,7 +40,9 @@ def forecast_of(packages: Sequence[LockedPackage], before: Inventory, host: Host
             package.name, package.version, before.site, requires=package.requires, is_unread=needs_reading
         )
         arriving.append(read or known or bare)
-    inventory = replace(after(before, Proposal().installing("the lock", map(Arrival, arriving))), is_a_forecast=True)
+    inventory = replace(
+        inventory_after(before, Proposal().installing("the lock", map(Arrival, arriving))), is_a_forecast=True
+    )
     uninstallable = [each for each in packages if not _can_be_installed(each)]
     return Forecast(_with_shared_files_at_risk(inventory, arriving), unread, uninstallable)
 

@@ -52,7 +52,7 @@ class UvLock:
         for name in file.value(dict, "manifest", "dependency-groups"):
             self._loose[name] = file.value(list, "manifest", "dependency-groups", name)
         if not self._roots and not any(self._loose.values()):
-            file.refuse("it does not list the project itself, so it is cut short or damaged", _A_PACKAGE)
+            file.refuse("it does not list the project itself, so it is incomplete or damaged", _A_PACKAGE)
         on_offer = [*(name for root in self._roots for name in _optional_lists_of(root)), *filter(None, self._loose)]
         if unknown := [name for name in chosen if name not in on_offer]:
             message = f"{path} has no extra or group named '{unknown[0]}'.{words.suggestion(unknown[0], on_offer)}"
@@ -81,7 +81,7 @@ class UvLock:
                 locked = self._locked(package, target)
                 found.append(locked._replace(requires=tuple(dict.fromkeys(requires[id(package)]))))
         except _FAULTS as error:
-            problem = f"{package['name']} is not as uv writes a package ({type(error).__name__}: {error})"
+            problem = f"{package['name']} is not in the form that uv writes ({type(error).__name__}: {error})"
             self._file.refuse(problem, _A_PACKAGE, self._packages.index(package) if "source" in package else 0)
         return found
 

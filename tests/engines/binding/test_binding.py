@@ -114,13 +114,13 @@ def test_c_that_is_wrong(machine, shop):
     [
         (
             "int acme_secret(const strange_t);",
-            "1 function of its headers cannot be bound: acme_secret (the type strange_t",
+            "1 function of its headers cannot be called through cffi: acme_secret (the type strange_t",
         ),
         ("EXPORT int acme_secret(void); EXPORT int acme_sum(void); EXPORT int absent(void);", "2 functions of its"),
         ('#include "config.h"\nint acme_secret(void);', "include config.h, which is not there"),
         ("#include <acme/config.h>", "include acme/config.h, which is not there"),
         ("#include <stdio.h>\n#ifndef BUFSIZ\n#define BUFSIZ 512\n#endif", "they test BUFSIZ"),
-        ("#if 1 +\n#endif", "an #if that cannot be worked out"),
+        ("#if 1 +\n#endif", "an #if that cannot be evaluated"),
         ("#error choose a precision", "#error choose a precision"),
         ("typedef __int128 wide(int); wide acme_secret;", "cannot be bound: acme_secret"),
     ],

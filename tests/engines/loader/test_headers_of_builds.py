@@ -87,7 +87,7 @@ def test_add_and_check_say_when_nothing_would_be_bound(machine, shop, header):
 def test_check_says_so_for_builds_that_are_not_at_hand(machine, shop):
     shop.document.pop("api"), shop.build(url="http://127.0.0.1:1/acme.zip"), shop.build("cpu", "2.0")
     local, remote = machine.json("manifest", "check", shop.manifest)["unbound"]
-    assert "which names include/acme.h" in local and "Nothing would be bound for 1.0 cpu" in remote
+    assert "which names include/acme.h" in local and "No function could be called in 1.0 cpu" in remote
 
 
 def test_a_header_of_which_the_library_exports_nothing(machine, shop):

@@ -68,7 +68,9 @@ def test_a_variable_beats_the_programs_flavor(machine, three_flavors):
     assert machine.value(script, FLAVORMAN_FLAVOR="cu112", ACME_FLAVOR="") == "cu112"
     assert machine.value(script, FLAVORMAN_FLAVOR="cu112", ACME_FLAVOR="CU102mkl") == "cu102"
     assert machine.json("load", "acme", "--flavor", "cpu", ACME_FLAVOR="cu102")["flavor"] == "cpu"
-    assert "On offer here: cpu, cu102, cu112" in machine.error("load", "acme", code="no-build", ACME_FLAVOR="cu90")
+    assert "Available for this machine: cpu, cu102, cu112" in machine.error(
+        "load", "acme", code="no-build", ACME_FLAVOR="cu90"
+    )
     assert "FLAVORMAN_ACME_VERSION" in machine.error("load", "acme>=1", code="no-build", FLAVORMAN_ACME_VERSION="<1")
 
 

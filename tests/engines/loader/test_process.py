@@ -164,7 +164,7 @@ def test_a_loaded_copy_whose_file_is_gone_is_said_to_be_untried(machine, shop, b
     theirs, path = numbered(shop, "libhelper.so.0", 1), tmp_path / "libhelper.so.0.1.2"
     names = f"import shutil; theirs, own, path = {str(theirs)!r}, {str(bundling)!r}, {str(path)!r}"
     seen = load(machine, before=f"{names}; shutil.copy(theirs, path); ctypes.CDLL(path); {change}")
-    assert seen["answer"] == 1 and "so the trial could not use it" in seen["warnings"]["library-shadowed"]
+    assert seen["answer"] == 1 and "so the engine could not be tested with it" in seen["warnings"]["library-shadowed"]
     assert "passed its trial" not in seen["warnings"]["library-shadowed"]
 
 

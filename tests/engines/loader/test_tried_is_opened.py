@@ -202,7 +202,7 @@ sys.addaudithook(prune_first)
     shop.build("cpu"), shop.build("cu124"), driver("cu124/sm_80")
     report = machine.json("load", "acme", PYTHONPATH=tmp_path)
     assert (report["flavor"], codes(report)) == ("cu124", [])
-    assert "In use, and so kept: acme 1.0 cu124" in (tmp_path / "pruned").read_text()
+    assert "These are in use, so they were kept: acme 1.0 cu124" in (tmp_path / "pruned").read_text()
 
 
 def test_a_start_waits_for_its_lease_while_a_prune_looks_at_the_entry(machine, cached):

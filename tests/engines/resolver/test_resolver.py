@@ -9,7 +9,7 @@ from support.machine import ROOT
 
 import flavorman
 from flavorman import Driver, Gpu, Host
-from flavorman._engines.loader.context import assess_here
+from flavorman._engines.loader.context import context_for_this_process
 from flavorman._engines.model.request import flavors_meant
 from flavorman._engines.shipped import tensorflow
 from flavorman._ground.model.host import HostLibrary, Libc
@@ -206,5 +206,5 @@ def test_the_work_grows_in_step_with_the_manifest(shop, host):
     ("host", "variables"), [("cu125/sm_80", []), ("cu125/sm_80,sm_61", ["TF_MIN_GPU_MULTIPROCESSOR_COUNT"])]
 )
 def test_tensorflow_is_told_to_keep_a_small_gpu_beside_a_large_one(host, variables):
-    context = assess_here("tensorflow", host=host)
-    assert list(tensorflow._settings(context.outcome.ranked[0], context.host)) == variables
+    context = context_for_this_process("tensorflow", host=host)
+    assert list(tensorflow._settings(context.ranked_builds.ranked[0], context.host)) == variables

@@ -21,7 +21,7 @@ A100 = Host(os="linux", arch="x86_64", driver=Driver("550.54.15", "12.4"), gpus=
 
 def test_the_judge_needs_no_manifest_and_its_fixes_are_values():
     def compatibility(toolkit):
-        return CompatibilityChecker(Machine(A100)).verdict(
+        return CompatibilityChecker(Machine(A100)).check(
             Requirements(platform="any", gpu_code=(GpuCode("cuda", toolkit, ("sm_80",)),))
         )
 

@@ -25,7 +25,7 @@ try:
 except flavorman.FlavormanError as error:
     seen = [error.code, error.message]
 steps = ["flavorman._ground.starts." + step in sys.modules for step in ("helper", "portable_start")]
-kind = "cold" if steps[0] else "like" if steps[1] else "warm"
+kind = "cold" if steps[0] else "portable" if steps[1] else "warm"
 print(json.dumps([seen, kind]))
 """
 STEPS = int(os.environ.get("STEPS", 18))
@@ -187,4 +187,4 @@ def test_a_warm_or_portable_start_gives_what_a_cold_one_would(machine, shop, par
         with_none, last_kind = world.start_without(*OF_THE_NODE, "cache/v1/receipts")
         assert (on_an_identical_machine, with_receipts, last_kind) == (with_none, with_none, "cold"), history
         kinds.append(kind)
-    assert kinds.count("warm") >= 3 and "like" in kinds, "receipts were hardly ever in play"
+    assert kinds.count("warm") >= 3 and "portable" in kinds, "receipts were hardly ever in play"

@@ -189,7 +189,7 @@ def between_starts(machine, unshare, before, change):
     ids=["reboot", "another node", "other device nodes", "a node that may not be opened"],
 )
 def test_another_container_and_a_change_in_the_machine(machine, warm, unshare, before, change):
-    assert between_starts(machine, unshare, before, change) == ["like", "warm", "like"]
+    assert between_starts(machine, unshare, before, change) == ["portable", "warm", "portable"]
     assert Start(machine).is_warm, "the other's receipts must not evict ours"
 
 
@@ -200,7 +200,11 @@ def test_a_suspend_ends_a_receipt(machine, warm):
     if subprocess.run([*slept("0"), "true"], capture_output=True).returncode:
         pytest.skip("time namespaces are not allowed here")
     starts = [Start(machine, prefix=slept(seconds)) for seconds in ("0", "0", "5", "5")]
-    assert [(start.kind, start.children) for start in starts[1:]] == [("warm", []), ("like", ["worker"]), ("warm", [])]
+    assert [(start.kind, start.children) for start in starts[1:]] == [
+        ("warm", []),
+        ("portable", ["worker"]),
+        ("warm", []),
+    ]
 
 
 def test_a_manifest_that_is_edited_during_a_cold_start(machine, shop, driver):

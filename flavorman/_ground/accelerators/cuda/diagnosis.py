@@ -61,7 +61,7 @@ def problem_of(probe: Probe, name: str, has_gpus: bool, library_version: str | N
     if report.status == drivers.STUB_LIBRARY:
         return _problem(
             "stub-driver",
-            f"{library} is the toolkit's link-time stub, not a driver. Take its folder off "
+            f"{library} is the CUDA toolkit's stub for compiling, not a real driver. Take its folder off "
             f"{system.LOADER_PATH}, and install the NVIDIA driver if this machine has a GPU.",
         )
     if report.status in drivers.WRONG_LIBRARY:

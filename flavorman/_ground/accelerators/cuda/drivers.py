@@ -74,7 +74,7 @@ ERRORS = {
     46: ("DEVICE_UNAVAILABLE", "The GPU is busy in exclusive mode, or prohibited; see nvidia-smi."),
     101: ("INVALID_DEVICE", "Check CUDA_VISIBLE_DEVICES for a GPU that is named twice."),
     802: ("SYSTEM_NOT_READY", "Start NVIDIA's Fabric Manager (systemctl start nvidia-fabricmanager)."),
-    999: ("UNKNOWN", "Reloading the nvidia_uvm kernel module, or a reboot, usually cures it."),
+    999: ("UNKNOWN", "Reloading the nvidia_uvm kernel module, or a reboot, usually fixes it."),
 }
 
 HIDES_ALL_GPUS = ("", "-1", "NoDevFiles")

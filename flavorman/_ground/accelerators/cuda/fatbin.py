@@ -74,7 +74,7 @@ class _Walk:
         magic, header_size, length = reader.unpack(_CONTAINER, start, "a fatbin")
         offset, end = start + header_size, start + header_size + length
         if magic != _MAGIC or header_size < _CONTAINER.size or end > limit:
-            raise Malformed(f"its GPU code is damaged: no whole fatbin at byte {start}")
+            raise Malformed(f"its GPU code is damaged: no complete fatbin at byte {start}")
         sass, ptx, toolkits, empty = set(), set(), set(), set()
         while offset < end:
             kind, header_size, length, minor, major, capability, flags = reader.unpack(_ENTRY, offset, "a fatbin entry")

@@ -52,7 +52,7 @@ def _beneath(root: str, patterns: tuple[str, ...]) -> list[str]:
 
 
 def find_libraries(folders: list[str], host: Host) -> list[HostLibrary]:
-    prefixes = libraries.file_name_starts(host.os)
+    prefixes = libraries.file_name_prefixes(host.os)
     listed = {os.path.realpath(folder): recorded.names_in(folder, prefixes) for folder in folders}
     found: dict[str, HostLibrary] = {}
     for folder, all_names in listed.items():

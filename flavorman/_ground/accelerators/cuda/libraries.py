@@ -38,7 +38,7 @@ def kind_of(soname: str) -> LibraryKind | None:
     return record.kind if record else None
 
 
-def file_name_starts(os: str) -> list[str]:
+def file_name_prefixes(os: str) -> list[str]:
     stems = [*RECORDS, *(part.stem for part in PARTS)]
     # NVSHMEM's plugins have no `lib`.
     return stems if os == "windows" else [*(f"lib{name}" for name in stems), "nvshmem_"]

@@ -94,7 +94,7 @@ PARTS = [
 ]
 
 # On Linux, the sonames that stay the same in every CUDA. cuDNN's follows its own version.
-LASTING_SONAMES = ("libnccl.so.2", "libcusparseLt.so.0", "libnvshmem_host.so.3")
+STABLE_SONAMES = ("libnccl.so.2", "libcusparseLt.so.0", "libnvshmem_host.so.3")
 
 # By CUDA major: the number in the soname on Linux, and in the DLL's name on Windows.
 SONAME_NUMBERS = {

@@ -56,8 +56,8 @@ def incompatibilities(code: GpuCode, coverage: Mapping[Device, Coverage], host: 
     awaiting_driver = [gpu for gpu, each in coverage.items() if each is Coverage.TOO_NEW_FOR_DRIVER]
     if covers_none and awaiting_driver:
         problem = (
-            f"For {awaiting_driver[0].target} it has only PTX, which takes a driver for CUDA {code.toolkit} to "
-            f"compile; this machine has {host.driver}."
+            f"For {awaiting_driver[0].target} it has only portable code (PTX), which needs a driver for CUDA "
+            f"{code.toolkit} to compile; this machine has {host.driver}."
         )
         return [Incompatibility("driver-too-old", problem, _upgrade(code, host, to_compile_ptx=True))]
     found = []
@@ -72,15 +72,15 @@ def incompatibilities(code: GpuCode, coverage: Mapping[Device, Coverage], host: 
 def why_left_out(code: GpuCode, device: Device, host: Host) -> Incompatibility:
     its_coverage = coverage(code, device, host)
     if its_coverage is Coverage.TOO_NEW_FOR_DRIVER:
-        problem = f"For {device.target} it has only PTX, which {host.driver} cannot compile."
+        problem = f"For {device.target} it has only portable code (PTX), which {host.driver} cannot compile."
         return Incompatibility("driver-too-old", problem, _upgrade(code, host, to_compile_ptx=True))
     return _no_code(code, {device: its_coverage})
 
 
 def compile_warning(devices: Sequence[Device]) -> str:
     return (
-        f"has no machine code for {words.join(devices)}, so the driver compiles its PTX at first use, which can "
-        f"take minutes. {_KEEP_COMPILED_CODE} A build with code for {devices[0].target} needs no compiling."
+        f"has no machine code for {words.join(devices)}, so the driver compiles its portable code (PTX) at first use, "
+        f"which can take minutes. {_KEEP_COMPILED_CODE} A build with code for {devices[0].target} needs no compiling."
     )
 
 
@@ -116,7 +116,7 @@ def assume_toolkit(code: GpuCode, host: Host) -> GpuCode:
     return code._replace(toolkit=code.toolkit or of_the_driver or _USUAL_TOOLKIT)
 
 
-def with_a_compiler(code: GpuCode) -> GpuCode:
+def with_compilable_targets(code: GpuCode) -> GpuCode:
     reached = [toolkit for toolkit in targets.COMPILED_FOR if code.toolkit and not older(code.toolkit, toolkit)]
     compiled = set(map(targets.CudaTarget, targets.COMPILED_FOR[reached[-1]])) if reached else set()
     return code._replace(
@@ -149,7 +149,7 @@ def _no_gpu(host: Host) -> Incompatibility:
     if problems_of(host, NAME):  # each problem's message ends with its own fix
         return Incompatibility("no-gpu", f"It needs a GPU, and none can be used. {why_no_device(host)}", ())
     if host.driver:
-        return Incompatibility("no-gpu", "It needs an NVIDIA GPU; this machine shows none.", (RunWithGpu(),))
+        return Incompatibility("no-gpu", "It needs an NVIDIA GPU, and none was found.", (RunWithGpu(),))
     return Incompatibility("no-gpu", "It needs an NVIDIA GPU; this machine has no NVIDIA driver.", (InstallDriver(),))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from flavorman._ground.accelerators.cuda import libraries, targets
-from flavorman._ground.accelerators.cuda.library_records import LASTING_SONAMES, RECORDS, SONAME_NUMBERS, LibraryRecord
+from flavorman._ground.accelerators.cuda.library_records import RECORDS, SONAME_NUMBERS, STABLE_SONAMES, LibraryRecord
 from flavorman._ground.base.versions import is_dotted, older
 from flavorman._ground.model.host import Device
 
@@ -28,7 +28,7 @@ class NvidiaWheel(NamedTuple):
         return f"{self.family}-cu{self.major}"
 
 
-def is_nvidias(distribution: str) -> bool:
+def is_nvidia_wheel(distribution: str) -> bool:
     """Returns whether a distribution's name is one of NVIDIA's, whether for a wheel of libraries or another product."""
     return _OF_NVIDIA.fullmatch(distribution) is not None
 
@@ -58,7 +58,7 @@ def major_of(distribution: str, path: str) -> int | None:
     return int(in_folder[1]) if in_folder else None
 
 
-def holding(soname: str, major: int) -> str | None:
+def wheel_with(soname: str, major: int) -> str | None:
     """Names the distribution that has this library for a CUDA major; None if there is none."""
     record = libraries.record_of(soname)
     if not record or record.kind == "driver" or major < _FIRST_WITH_WHEELS or libraries.is_data(soname):
@@ -68,10 +68,10 @@ def holding(soname: str, major: int) -> str | None:
     return _distribution(record, major)
 
 
-def wheel_with(soname: str, major: int) -> tuple[str, int | None] | None:
+def wheel_and_series_with(soname: str, major: int) -> tuple[str, int | None] | None:
     """Returns the distribution that holds a library, and the number that its versions start with, if that is known.
 
-    Unlike `holding`, this also answers for a CUDA major that the tables do not have yet.
+    Unlike `wheel_with`, this also answers for a CUDA major that the tables do not have yet.
     """
     record, number = libraries.record_of(soname), libraries.soname_number(soname).partition(".")[0]
     if not record or record.kind == "driver" or major < _FIRST_WITH_WHEELS or libraries.is_data(soname):
@@ -106,7 +106,7 @@ def _distribution(record: LibraryRecord, major: int) -> str:
 
 def requirement_for(soname: str, major: int) -> str | None:
     """Returns the pip requirement for a library, with a version wherever the name alone does not decide the soname."""
-    name = holding(soname, major)
+    name = wheel_with(soname, major)
     stem = libraries.stem(soname).partition("_")[0]  # a part has the stem of the library that opens it
     number = libraries.soname_number(soname)
     if not name or (parse(name) and stem != "cudnn"):
@@ -137,8 +137,8 @@ def sonames_in(distribution: str, major: int, os: str, version: str = "") -> lis
     """Lists the libraries that a wheel is known to hold."""
     cudnn = soname_for("cudnn", major, os, version.partition(".")[0] if is_dotted(version) else usual_cudnn(major))
     others = filter(None, [cudnn, soname_for("cupti", major, os)])
-    known = [*toolkit_sonames(major, os), *others, *(LASTING_SONAMES if os == "linux" else ())]
-    return [soname for soname in known if holding(soname, major) == distribution]
+    known = [*toolkit_sonames(major, os), *others, *(STABLE_SONAMES if os == "linux" else ())]
+    return [soname for soname in known if wheel_with(soname, major) == distribution]
 
 
 def folder_of(distribution: str, major: int, os: str) -> str:

@@ -16,7 +16,7 @@ from flavorman._ground.base.sysctl import sysctl
 from flavorman._ground.base.versions import older
 from flavorman._ground.binary.reader import Library
 from flavorman._ground.model.fit import Coverage, Incompatibility
-from flavorman._ground.model.fixes import RunWithGpu, UseLesserDevice
+from flavorman._ground.model.fixes import RunWithGpu, UseSkippedDevice
 from flavorman._ground.model.host import ApiDevice, Device, Host, Problem, devices_of, problems_of
 from flavorman._ground.model.requirements import GpuCode
 
@@ -79,7 +79,7 @@ class MetalRules(AnyDriverWillDo):
         if self.devices(host):
             return [
                 Incompatibility(
-                    "no-gpu", f"{needs} A virtual Mac's is unreliable.", (UseLesserDevice("software", NAME),)
+                    "no-gpu", f"{needs} A virtual Mac's GPU is unreliable.", (UseSkippedDevice("software", NAME),)
                 )
             ]
         return [Incompatibility("no-gpu", f"{needs} This machine has no Apple silicon.", (RunWithGpu(),))]

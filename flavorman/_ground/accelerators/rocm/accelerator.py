@@ -16,7 +16,7 @@ from flavorman._ground.base.versions import major, newest
 from flavorman._ground.binary.library import reading
 from flavorman._ground.binary.reader import Library
 from flavorman._ground.model.fit import Coverage, Incompatibility, no_code_for
-from flavorman._ground.model.fixes import Fix, InstallDriver, InstallToolkit, SetVariable, UseLesserDevice
+from flavorman._ground.model.fixes import Fix, InstallDriver, InstallToolkit, SetVariable, UseSkippedDevice
 from flavorman._ground.model.host import Device, Host, HostLibrary, devices_of, problems_of
 from flavorman._ground.model.requirements import GpuCode, Need
 
@@ -28,7 +28,7 @@ class RocmRules(AnyDriverWillDo):
         return devices_of(host, NAME)
 
     def why_no_device(self, host: Host) -> str:
-        return str(self._no_gpu(host)).replace("It needs an AMD GPU.", "An AMD GPU would do.")
+        return str(self._no_gpu(host)).replace("It needs an AMD GPU.", "It could use an AMD GPU.")
 
     def code_of(self, copy: HostLibrary) -> GpuCode:
         return GpuCode(NAME, machine_code=tuple(copy.gfx))
@@ -65,9 +65,9 @@ class RocmRules(AnyDriverWillDo):
             return Incompatibility("no-gpu", " ".join([needs, *(problem.message for problem in problems)]), ())
         if integrated := self.devices(host):
             return Incompatibility(
-                "no-gpu", f"{needs} {integrated[0]} is integrated.", (UseLesserDevice("integrated", NAME),)
+                "no-gpu", f"{needs} {integrated[0]} is integrated.", (UseSkippedDevice("integrated", NAME),)
             )
-        return Incompatibility("no-gpu", f"{needs} This machine shows none that ROCm can use.", (InstallDriver(),))
+        return Incompatibility("no-gpu", f"{needs} None was found that ROCm can use.", (InstallDriver(),))
 
     def _no_code(self, code: GpuCode, devices: list[Device], host: Host) -> Incompatibility:
         """Returns the incompatibility for GPUs that the code has no target for.

@@ -30,7 +30,7 @@ class RocmLibraries(NoLibraries):
     def stem(self, soname: str) -> str:
         return re.sub(r"_[0-9]+$", "", super().stem(soname))  # amdhip64_7.dll
 
-    def file_name_starts(self, os: str) -> list[str]:
+    def file_name_prefixes(self, os: str) -> list[str]:
         return [*STEMS, "libhipblas"] if os == "windows" else [f"lib{stem}" for stem in STEMS]
 
 
@@ -49,7 +49,7 @@ def library_folders(search: SearchPath) -> LibraryFolders:
 def find_libraries(folders: list[str], host: Host) -> list[HostLibrary]:
     found: dict[str, HostLibrary] = {}
     for folder in dict.fromkeys(map(os.path.realpath, folders)):
-        for name in filter(is_library_name, recorded.names_in(folder, LIBRARIES.file_name_starts(host.os))):
+        for name in filter(is_library_name, recorded.names_in(folder, LIBRARIES.file_name_prefixes(host.os))):
             file = os.path.realpath(os.path.join(folder, name))
             if file not in found and (library := describe_library(os.path.join(folder, name), host)):
                 found[file] = library

@@ -16,7 +16,7 @@ from flavorman._ground.base.documents import Table
 from flavorman._ground.base.versions import older
 from flavorman._ground.binary.reader import Library
 from flavorman._ground.model.fit import Coverage, Incompatibility
-from flavorman._ground.model.fixes import InstallDriver, UpgradeDriver, UseLesserDevice
+from flavorman._ground.model.fixes import InstallDriver, UpgradeDriver, UseSkippedDevice
 from flavorman._ground.model.host import Device, Host, devices_of, problems_of
 from flavorman._ground.model.requirements import GpuCode
 
@@ -32,7 +32,7 @@ class VulkanRules(AnyDriverWillDo):
 
     def why_no_device(self, host: Host) -> str:
         no_gpu = self.incompatibilities(GpuCode(NAME), {}, host)[0]
-        return str(no_gpu).replace("It needs a GPU with Vulkan.", "A GPU with Vulkan would do.")
+        return str(no_gpu).replace("It needs a GPU with Vulkan.", "It could use a GPU with Vulkan.")
 
     def coverage(self, code: GpuCode, device: Device, host: Host) -> Coverage:
         return Coverage.TOO_NEW_FOR_DRIVER if older(device.version, code.toolkit) else Coverage.MACHINE_CODE
@@ -48,9 +48,9 @@ class VulkanRules(AnyDriverWillDo):
             return [Incompatibility("no-gpu", " ".join([needs, *(problem.message for problem in problems)]), ())]
         if lesser := min(self.devices(host), key=lambda device: device.kind == "software", default=None):
             return [
-                Incompatibility("no-gpu", f"{needs} {lesser} is {lesser.kind}.", (UseLesserDevice(lesser.kind, NAME),))
+                Incompatibility("no-gpu", f"{needs} {lesser} is {lesser.kind}.", (UseSkippedDevice(lesser.kind, NAME),))
             ]
-        return [Incompatibility("no-gpu", f"{needs} This machine shows none.", (InstallDriver(),))]
+        return [Incompatibility("no-gpu", f"{needs} None was found.", (InstallDriver(),))]
 
     def why_left_out(self, code: GpuCode, device: Device, host: Host) -> Incompatibility:
         problem = f"It needs Vulkan {code.toolkit}, and the driver of {device} has {device.version}."

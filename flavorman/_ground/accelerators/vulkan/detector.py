@@ -45,7 +45,7 @@ class VulkanDetector(FindsNoLibraries):
         if held:
             report = ask(probe_request.with_preloaded(request, list(held.values())), Deadline(deadline.seconds))
 
-        listed = users_choice()
+        listed = devices_listed_by_user()
         count = len(report.devices)
         indexes = list(range(count)) if listed is None else [index for index in listed if index < count]
         visible = {index: report.devices[index] for index in indexes if _is_visible(index, report.devices[index], host)}
@@ -68,7 +68,7 @@ class VulkanDetector(FindsNoLibraries):
         )
 
 
-def users_choice() -> list[int] | None:
+def devices_listed_by_user() -> list[int] | None:
     """Returns the devices that the user has listed, parsed as ggml parses them; None if the user set no list."""
     value = None if export_note.was_set_by_flavorman(VISIBILITY_VARIABLE) else recorded.variable(VISIBILITY_VARIABLE)
     if value is None:

@@ -54,7 +54,7 @@ def problem_of(
     fix = "Install what it lacks, or reinstall the GPU's Vulkan driver."
     if any(_CALL_FAILED in reason for _, reason in failures):
         recorded.forbid_receipt()  # a driver that loads may only be busy, or short of memory
-        fix = "If that does not pass, reinstall the GPU's Vulkan driver."
+        fix = "If that keeps happening, reinstall the GPU's Vulkan driver."
     return Problem(
         "driver-unusable", f"A Vulkan driver is installed, but cannot be used. {_reasons(failures)}{fix}", NAME
     )

@@ -47,8 +47,8 @@ def ask(request: "ProbeRequest", deadline: Deadline) -> VulkanReport:
         culprits = [driver for driver, alone in for_each_driver(request) if probes.ask(alone, deadline).crash]
         blame = f" The fault is in {words.join(culprits)}." if culprits else ""
         message = (
-            f"Asking the Vulkan drivers {answer.crash}{blame} "
-            "Reinstall that driver, or name a good one's manifest in VK_DRIVER_FILES."
+            f"Asking the Vulkan drivers {answer.crash}{blame} Reinstall that driver, or name a working driver's JSON "
+            "file in VK_DRIVER_FILES."
         )
         return VulkanReport(problem=Problem("driver-error", message, NAME))
     facts = answer.facts

@@ -71,7 +71,7 @@ class XpuRules(AnyDriverWillDo):
         return devices_of(host, NAME)
 
     def why_no_device(self, host: Host) -> str:
-        return "This machine shows no Intel GPU that PyTorch supports."
+        return "No Intel GPU that PyTorch supports was found."
 
     def coverage(self, code: GpuCode, device: Device, host: Host) -> Coverage:
         fits = device.target and (not code.targets or family_of(device.target) in map(family_of, code.targets))

@@ -103,7 +103,7 @@ class Child(Generic[Message]):
         """Returns the end of what the child has printed."""
         return self._output.decode(errors="replace").replace("\r", "").strip()
 
-    def last_words(self) -> str:
+    def quoted_output(self) -> str:
         """Returns a sentence, with a leading space, that quotes the child's last lines; empty if it printed none."""
         lines = [shortened(line.strip(), 300) for line in self.output().splitlines() if line.strip()]
         return f" It printed: {' | '.join(lines[-4:])}" if lines else ""
@@ -126,7 +126,7 @@ class Child(Generic[Message]):
         """Returns the error for a child that ended before its first message."""
         return FlavormanError(
             "bad-setting",
-            f"The Python that flavorman started {self.ending()} before it did anything.{self.last_words()} "
+            f"The Python that flavorman started {self.ending()} before it did anything.{self.quoted_output()} "
             "Set FLAVORMAN_PYTHON to a working interpreter.",
         )
 

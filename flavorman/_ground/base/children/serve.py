@@ -14,7 +14,7 @@ ROLE_VARIABLE = "_FLAVORMAN_CHILD"
 _SECONDS_TO_CLEAN_UP = 1
 
 _role: "str | None" = None
-must_clear_up = _thread.allocate_lock()  # a helper that is told to stop lives on while its job holds this lock
+cleanup_lock = _thread.allocate_lock()  # a helper that is told to stop lives on while its job holds this lock
 
 
 def is_serving() -> bool:
@@ -107,7 +107,7 @@ def _stop_when_told(task_pipe: int, parent: int) -> None:
     if is_helper():
         _thread.interrupt_main()
         time.sleep(_SECONDS_TO_CLEAN_UP)
-        must_clear_up.acquire()
+        cleanup_lock.acquire()
     os._exit(1)
 
 

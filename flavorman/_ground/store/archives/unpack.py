@@ -56,7 +56,7 @@ def unpack(
             raise Unavailable("it is damaged, or takes more memory to unpack than this job has") from None
         except _errors_of_readers() as error:
             cause = words.cause(error).splitlines()[0].rstrip(":")
-            raise Unavailable(f"it is not a whole zip or tar archive ({cause})") from None
+            raise Unavailable(f"it is not a complete zip or tar archive ({cause})") from None
 
 
 def _errors_of_readers() -> tuple[type[Exception], ...]:

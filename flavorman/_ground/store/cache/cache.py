@@ -48,7 +48,7 @@ class Cache:
                 return entry if cache == self.own else self._runnable(entry)
         return None
 
-    def require_whole(self, path: str) -> None:
+    def require_intact(self, path: str) -> None:
         """Raises `bad-binary` if a file that the user named lies in a cache entry that is damaged."""
         folder, is_in_entry, _ = os.path.realpath(path).partition(os.sep + layout.FILES + os.sep)
         entry = read_entry(folder) if is_in_entry else None
@@ -133,7 +133,7 @@ class Cache:
             yield
         except OSError as error:
             full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-            remedy = "Free some room (`flavorman cache prune`)" if full else "Make it writable"
+            remedy = "Free some space (`flavorman cache prune`)" if full else "Make it writable"
             fix = f"{remedy}, or {_MOVE_IT}"
             raise FlavormanError(
                 "cache-error", f"Cannot write to the cache at {self.own}: {words.cause(error)}. {fix}."
@@ -149,7 +149,7 @@ class Cache:
             raise FlavormanError(
                 "cache-error",
                 f"The cache at {self.own} has {words.size(free.free)} of disk space free, and this needs about "
-                f"{words.size(needed)}. Free some room (`flavorman cache prune`), or {_MOVE_IT}.",
+                f"{words.size(needed)}. Free some space (`flavorman cache prune`), or {_MOVE_IT}.",
             )
 
     def publish(self, staged: str, entry_id: str) -> Entry:
@@ -160,7 +160,7 @@ class Cache:
         os.makedirs(self.part("entries"), exist_ok=True)
         folder = os.path.join(self.part("entries"), entry_id)
         mark(os.path.dirname(staged), layout.PUBLISHING + entry_id)  # keeps a prune away until the lease is taken
-        failure = OSError(errno.EIO, "a new entry did not stay whole")
+        failure = OSError(errno.EIO, "a new entry was damaged as soon as it was written")
         for attempt in range(5):
             receipts.release_leases([folder])  # the lease may be on an earlier entry of this name
             try:
@@ -196,6 +196,6 @@ def require_executable(folder: str) -> None:
     if sys.platform == "linux" and os.statvfs(folder).f_flag & os.ST_NOEXEC:
         raise FlavormanError(
             "cache-error",
-            f"{folder} is on a file system mounted noexec, so no library can be loaded "
-            "from it. Set FLAVORMAN_CACHE_DIR to a folder on another.",
+            f"{folder} is on a file system mounted noexec, so no library can be loaded from it. Set "
+            "FLAVORMAN_CACHE_DIR to a folder on another file system.",
         )

@@ -23,7 +23,7 @@ from flavorman._ground.store.transports.conda_child import CondaResult, CondaTas
 from flavorman._ground.store.transports.conda_folders import copies_of
 
 NO_CLIENT = (
-    "nothing here can get conda packages. Run `pip install 'flavorman[conda]'` for the extra that can, or put "
+    "no program that can download conda packages is installed. Run `pip install 'flavorman[conda]'`, or put "
     "micromamba, mamba or conda on PATH"
 )
 
@@ -102,4 +102,4 @@ def _ask(task: CondaTask, on_progress: Callable[[int], None]) -> CondaResult:
                 raise Unavailable(
                     f"it made no progress for {silence.seconds:g} s; if it is only slow, raise FLAVORMAN_STALL_TIMEOUT"
                 )
-            raise Unavailable(f"the client {child.ending()}.{child.last_words()}".rstrip("."))
+            raise Unavailable(f"the client {child.ending()}.{child.quoted_output()}".rstrip("."))

@@ -28,7 +28,7 @@ class _SkippedPages(logging.Handler):
 
 
 def _no_password(prompt: str = "", stream: object = None, **options: object) -> NoReturn:
-    raise EOFError("nobody is there to type a password")
+    raise EOFError("flavorman never prompts for a password")
 
 
 def main(arguments: list[str], send: Callable[[Status], None]) -> None:

@@ -112,7 +112,9 @@ def in_mirror(mirror: str, file: str) -> Source:
     except ValueError:
         parts = None
     if not parts or parts.scheme not in ("http", "https") or not parts.netloc:
-        raise FlavormanError("bad-setting", f"FLAVORMAN_MIRROR holds '{mirror}', which is no folder or http(s) URL.")
+        raise FlavormanError(
+            "bad-setting", f"FLAVORMAN_MIRROR holds '{mirror}', which is neither a folder nor an http(s) URL."
+        )
     return Source("web", parts._replace(path=f"{parts.path.rstrip('/')}/{quote(file)}").geturl(), mirror)
 
 

@@ -100,7 +100,7 @@ class _Download:
         except requests.TooManyRedirects:
             raise Unavailable("it redirects without end") from None
         except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
-            raise Unavailable(f"it cannot be asked ({error})") from None
+            raise Unavailable(f"the request failed ({error})") from None
         with response:
             self._receive(response, index)
 
@@ -157,7 +157,7 @@ class _Download:
                 raise Unavailable(f"{answer}; {_STATUS_ADVICE[status]}" if status in _STATUS_ADVICE else answer)
             pause = _retry_after(headers.get("Retry-After", ""))
             if pause > _LONGEST_RETRY_AFTER:
-                raise SourceDown(f"{answer}, and asks to be left alone for {pause:.0f} s")
+                raise SourceDown(f"{answer}, and asks not to be contacted for {pause:.0f} s")
             failure = Unavailable(answer) if status == 500 else SourceDown(answer)
             raise _Retry(failure, pause)
         if status == 206:

@@ -21,7 +21,7 @@ from flavorman._ground.model.requirements import Need
 SomeArtifact = TypeVar("SomeArtifact", bound=Artifact)
 
 
-def offer_for(request: Request, registration: Registration, download: bool = True) -> KnownEngine:
+def known_engine_for(request: Request, registration: Registration, download: bool = True) -> KnownEngine:
     """Returns the known engine for a request, including the runtimes that ship with flavorman."""
     return with_shipped_runtimes(known_engine_without_shipped_runtimes(request, registration, download))
 

@@ -120,7 +120,7 @@ def test_an_extension_for_another_torch(site, wheels):
     (site.folder / "codec-1.dist-info/WHEEL").write_text("Tag: cp311-cp311-linux_x86_64\n")
     assert site.check(ADA, status=1)["codec"]["fix"]["steps"][-1][-3:] == ["--no-binary", "codec", "codec==1"]
     # Its source is unavailable, which does not prevent the other package's fix.
-    assert "Going on without codec==1" in warning(site.fix(ADA, status=1), "release-skipped")
+    assert "Continuing without codec==1" in warning(site.fix(ADA, status=1), "release-skipped")
     assert told(site.check(ADA, "attention")["attention"]) == CLEAN
 
 

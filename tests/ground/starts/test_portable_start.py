@@ -71,35 +71,35 @@ def test_a_new_node_asks_the_driver_once_and_starts_no_helper(cluster):
 def test_its_next_start_is_warm_whatever_the_jobs_temporary_folder(cluster, machine):
     twice = on_a_new_node(cluster.unshare, 'TMPDIR=$(mktemp -d) "$@"')
     lines = machine.execute(*twice, sys.executable, "-B", "-c", START).stdout.splitlines()
-    assert [kind_of(*eval(line)[:2]) for line in lines] == ["like", "warm"]
+    assert [kind_of(*eval(line)[:2]) for line in lines] == ["portable", "warm"]
 
 
 def test_with_no_driver_no_child_is_started(machine, shop, unshare, no_real_driver):
     shop.build("cpu"), shop.build("cu124")
     starts = [Start(machine, prefix=on_a_new_node(unshare)) for _ in range(2)]
-    assert [(start.kind, start.children) for start in starts] == [("cold", ["helper"]), ("like", [])]
+    assert [(start.kind, start.children) for start in starts] == [("cold", ["helper"]), ("portable", [])]
 
 
 def test_a_node_with_its_own_copy_of_each_file(cluster, machine, shop):
     copies = [cluster.own_copy(path) for path in (cluster.system, shop.folder, machine.cache)]
     # NVIDIA's runtime runs ldconfig in each container.
     written_anew = [cluster.own_copy("/etc/ld.so.cache"), "touch /etc/ld.so.cache", f"touch {cluster.dependency}"]
-    assert cluster.start(*copies, *written_anew).kind == "like"
+    assert cluster.start(*copies, *written_anew).kind == "portable"
 
 
 def test_another_gpu_of_the_same_kind(cluster):
     starts = [cluster.start(CUDA_VISIBLE_DEVICES=gpu, NVIDIA_VISIBLE_DEVICES=f"GPU-{gpu}") for gpu in (0, 1)]
-    assert [start.kind for start in starts] == ["cold", "like"]
+    assert [start.kind for start in starts] == ["cold", "portable"]
 
 
 def test_so_too_for_an_engine_with_a_vulkan_build(cluster, shop):
     shop.build("vulkan", vulkan="1.2", cpu=True)
-    assert [cluster.start(CUDA_VISIBLE_DEVICES=gpu).kind for gpu in (0, 1)] == ["cold", "like"]
+    assert [cluster.start(CUDA_VISIBLE_DEVICES=gpu).kind for gpu in (0, 1)] == ["cold", "portable"]
 
 
 def test_a_variable_that_was_read_counts_whole(cluster):
     """The warning quotes the variable's value, so another value needs a cold start."""
-    assert [cluster.start(CUDA_VISIBLE_DEVICES=absent).kind for absent in (7, 7, 8)] == ["cold", "like", "cold"]
+    assert [cluster.start(CUDA_VISIBLE_DEVICES=absent).kind for absent in (7, 7, 8)] == ["cold", "portable", "cold"]
 
 
 @pytest.mark.parametrize(("visible", "gpus"), [("2", []), ("0,1", [0, 1]), ("2,0", [1]), ("", [])])
@@ -107,7 +107,7 @@ def test_other_gpus_choose_afresh_and_the_driver_is_not_asked_twice(cluster, vis
     start = cluster.start(CUDA_VISIBLE_DEVICES=visible)
     assert (start.kind, start.gpus, cluster.probes()) == ("cold", gpus, 1)
     again, first_kind = cluster.start(CUDA_VISIBLE_DEVICES=visible), cluster.start()
-    assert [(each.kind, each.gpus) for each in (again, first_kind)] == [("like", gpus), ("like", [0])]
+    assert [(each.kind, each.gpus) for each in (again, first_kind)] == [("portable", gpus), ("portable", [0])]
 
 
 @pytest.mark.parametrize("field", ["flags|Features", "model name|CPU part"])
@@ -116,7 +116,7 @@ def test_another_processor(cluster, tmp_path, field):
     (tmp_path / "other").write_text(re.sub(rf"(?m)^(({field})\s*:.*) \S+$", r"\1", text))
     (tmp_path / "faster").write_text(re.sub(r"(?im)^((cpu MHz|bogomips)\s*:).*", r"\1 9999", text))
     kinds = [cluster.start(f"mount --bind {tmp_path / name} /proc/cpuinfo").kind for name in ("faster", "other")]
-    assert kinds == ["like", "cold"]
+    assert kinds == ["portable", "cold"]
 
 
 def test_another_driver_of_the_same_size_and_age(cluster, tmp_path):
@@ -128,7 +128,7 @@ def test_another_driver_of_the_same_size_and_age(cluster, tmp_path):
 def test_a_driver_that_makes_its_device_nodes_at_first_use(cluster):
     build_driver(cluster.system, "cu124/sm_80", INIT_LOG='"/dev/nvidia-uvm"')
     starts = [cluster.start(OWN_DEVICES, f"mv /dev/nvidia1 /dev/nvidia{number}") for number in (2, 3)]
-    assert [start.kind for start in starts] == ["cold", "like"]
+    assert [start.kind for start in starts] == ["cold", "portable"]
 
 
 @pytest.mark.parametrize("folder", ["/sys/module", "/proc/driver"])
@@ -142,7 +142,7 @@ def test_another_kernel_module(machine, shop, unshare, no_real_driver, folder):
 @pytest.mark.parametrize("filler", ["", LARGE], ids=["small", "large"])
 def test_another_system_library_of_the_same_size_and_age(machine, shop, unshare, no_real_driver, filler):
     cluster = Cluster(machine, shop, unshare, filler)
-    assert cluster.start(cluster.own_copy(cluster.system)).kind == "like"
+    assert cluster.start(cluster.own_copy(cluster.system)).kind == "portable"
     other = shop.library("libdep.so.1", f"int n = 2; {filler}")
     assert cluster.start(cluster.in_place_of(cluster.dependency, other)).kind == "cold"
 
@@ -157,10 +157,10 @@ def test_a_large_library_that_was_patched_in_the_middle(machine, shop, unshare, 
 def test_a_node_whose_library_would_crash_the_caller(cluster, machine, shop, place):
     broken = shop.library("libdep.so.1", at_load("abort()"))
     (machine.folder / "first").mkdir()
-    assert cluster.start().kind in ("like", "cold")
+    assert cluster.start().kind in ("portable", "cold")
     steps = [cluster.own_copy(machine.folder / place.partition("/")[0]), f"cp {broken} {machine.folder / place}"]
     start = cluster.start(*steps)
-    assert (start.flavor, start.warnings[0], cluster.start().kind) == ("cpu", "build-skipped", "like")
+    assert (start.flavor, start.warnings[0], cluster.start().kind) == ("cpu", "build-skipped", "portable")
 
 
 def test_a_link_that_leads_elsewhere(machine, shop, unshare, tmp_path):
@@ -180,7 +180,7 @@ def test_packages_count_by_their_entry_points_and_not_their_times(cluster, machi
     with_entry_points = f"{installed_here}; echo '[flavorman.engines]' > {info}/entry_points.txt"
     steps = [":", installed_here, with_entry_points] * 2
     starts = [cluster.start(step, f"touch -d @1 {info} {info.parent}") for step in steps]
-    assert [start.kind for start in starts] == ["cold", "like", "cold", "like", "like", "like"]
+    assert [start.kind for start in starts] == ["cold", "portable", "cold", "portable", "portable", "portable"]
 
 
 def test_an_overlay_whose_lower_layer_has_the_driver(machine, shop, unshare, no_real_driver, tmp_path):
@@ -193,7 +193,12 @@ def test_an_overlay_whose_lower_layer_has_the_driver(machine, shop, unshare, no_
     if subprocess.run([*unshare, "sh", "-c", mount.format("with")], capture_output=True).returncode:
         pytest.skip("overlays are not allowed here")
     starts = [Start(machine, prefix=on_a_new_node(unshare, mount.format(lower))) for lower in ["without", "with"] * 2]
-    assert [(start.kind, start.gpus) for start in starts] == [("cold", []), ("cold", [0]), ("like", []), ("like", [0])]
+    assert [(start.kind, start.gpus) for start in starts] == [
+        ("cold", []),
+        ("cold", [0]),
+        ("portable", []),
+        ("portable", [0]),
+    ]
 
 
 def test_stamps_that_a_file_system_makes_up_prove_nothing():
@@ -211,7 +216,7 @@ def test_a_receipt_outside_the_cache_is_for_one_node_too(cluster, machine):
     (machine.cache / "v1/receipts").touch()
     renamed = on_a_new_node(cluster.unshare, '"$@"', "hostname renamed")
     lines = machine.execute(*renamed, sys.executable, "-B", "-c", START).stdout.splitlines()
-    assert [kind_of(*eval(line)[:2]) for line in lines] == ["cold", "like"]
+    assert [kind_of(*eval(line)[:2]) for line in lines] == ["cold", "portable"]
 
 
 def test_a_start_that_was_interrupted_is_made_again(cluster, machine):
@@ -267,7 +272,7 @@ except BlockingIOError: print("leased")"""
     first, last = machine.python(
         holding, prefix=on_a_new_node(cluster.unshare), PYTHONDONTWRITEBYTECODE=1
     ).stdout.splitlines()
-    assert (kind_of(*eval(first)[:2]), last) == ("like", "leased")
+    assert (kind_of(*eval(first)[:2]), last) == ("portable", "leased")
 
 
 @pytest.mark.parametrize("statement", ["for (;;) sleep(1)", "abort()"])
@@ -278,7 +283,7 @@ def test_a_driver_that_fails_only_on_the_new_node_is_told_and_asked_once(cluster
     (machine.folder / "first").mkdir()
     shutil.copy(front, machine.folder / "first")
     machine.set(FLAVORMAN_PROBE_TIMEOUT=2)
-    assert [cluster.start().kind for _ in range(2)] == ["cold", "like"]
+    assert [cluster.start().kind for _ in range(2)] == ["cold", "portable"]
     cluster.probes()
     start = cluster.start(BROKEN_NODE=1)
     assert (start.flavor, start.warnings, cluster.probes()) == ("cpu", ["cpu-fallback"], 1)
@@ -298,7 +303,7 @@ def test_an_answer_is_not_handed_over_once_the_program_has_changed_its_gpus(clus
     change = "if 'CHANGE' in os.environ: os.environ['CUDA_VISIBLE_DEVICES'] = '0,1'"
     (site.parent / "hooks.py").write_text(f"import os\nmanifest = {str(shop.manifest)!r}\n{change}")
     machine.set(PYTHONPATH=site.parent)
-    assert [cluster.start().kind for _ in range(2)] == ["cold", "like"]
+    assert [cluster.start().kind for _ in range(2)] == ["cold", "portable"]
     assert cluster.start(CUDA_VISIBLE_DEVICES=2, CHANGE=1).gpus == [0, 1]
 
 
@@ -327,7 +332,7 @@ def test_a_thread_that_hides_the_gpus_while_the_driver_is_asked(cluster, machine
 
 
 def test_more_declarations(cluster):
-    assert [cluster.start(arguments=["int abs(int);"]).kind for _ in range(2)] == ["cold", "like"]
+    assert [cluster.start(arguments=["int abs(int);"]).kind for _ in range(2)] == ["cold", "portable"]
 
 
 @pytest.mark.parametrize("harm", [lambda data: b"", lambda data: data[:-9], bytes.swapcase])
@@ -338,7 +343,7 @@ def test_a_damaged_portable_receipt_is_ignored(cluster, machine, harm):
         path.write_bytes(harm(path.read_bytes()))
         assert [(start.kind, start.gpus) for start in (cluster.start(), cluster.start())] == [
             ("cold", [0]),
-            ("like", [0]),
+            ("portable", [0]),
         ]
 
 
@@ -366,7 +371,7 @@ def test_rocm(machine, shop, unshare, tmp_path):
         return started.kind, started.devices
 
     another_card = "unique_id 161", "unique_id 999"
-    assert [start(), start(*another_card), start("110000", "90010")] == [("cold", [0]), ("like", [0]), ("cold", [])]
+    assert [start(), start(*another_card), start("110000", "90010")] == [("cold", [0]), ("portable", [0]), ("cold", [])]
     machine.set(ROCR_VISIBLE_DEVICES="GPU-00000000000000a1")
     assert [start(), start(*another_card)] == [("cold", [0]), ("cold", [])]
 
