@@ -5,14 +5,22 @@ import signal
 import subprocess
 import sys
 
+import make
 import pytest
 from hypothesis import HealthCheck, settings
 from make import build_driver
+from support import shop as shop_module
 from support.channel import Channel
+from support.compiling import compile_once
 from support.machine import Machine
 from support.server import Server
 from support.shop import Shop
 from support.site import Site, Wheels
+
+from flavorman.testing import _driver
+
+HAS_A_REAL_DRIVER = bool(ctypes.util.find_library("cuda"))
+make.compile_library = shop_module.compile_library = _driver.compile_library = compile_once
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -34,14 +42,14 @@ def own_environment(monkeypatch, tmp_path):
 @pytest.fixture
 def machine(tmp_path):
     machine = Machine(tmp_path)
-    if ctypes.util.find_library("cuda"):
+    if HAS_A_REAL_DRIVER:
         machine.set(CUDA_VISIBLE_DEVICES="-1")
     return machine
 
 
 @pytest.fixture
 def no_real_driver():
-    if ctypes.util.find_library("cuda"):
+    if HAS_A_REAL_DRIVER:
         pytest.skip("this machine's own driver would be found")
 
 

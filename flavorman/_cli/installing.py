@@ -51,7 +51,7 @@ class TerminalUser:
             folder, size = result.kept
             print()
             if result.also_replaced:
-                screen.say(f"The installer also had to change the version of {words.join(result.also_replaced)}.")
+                screen.say(f"The installer also had to move {words.join(result.also_replaced)}.")
             kept = (
                 f"What was replaced ({words.size(size)}) is kept in {folder} until another install replaces a package. "
                 if size

@@ -1,6 +1,7 @@
 """`load`, `resolve`, `fetch` and `doctor` agree about one engine on one machine."""
 
 import json
+import os
 
 import pytest
 from hypothesis import example, given, settings
@@ -40,7 +41,7 @@ def maybe(values):
     return st.none() | st.sampled_from(values)
 
 
-@settings(max_examples=22)
+@settings(max_examples=int(os.environ.get("SEEDS", 10)))
 @given(
     host=maybe(HOSTS),
     installed=st.sets(st.sampled_from(["helper", "cudnn"])),

@@ -18,7 +18,8 @@ from flavorman._ground.manifests.read import parse_manifest
 from flavorman._ground.manifests.shipped import SHIPPED
 from flavorman._ground.model.host import Driver, Gpu, Host, Libc
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL]  # The README's commands are those that start these tests.
 HEADER, _, *MACHINES = [
     line.strip("| ").split(" | ")
     for line in (ROOT / "docs/reference/engines.md").read_text().splitlines()
@@ -32,15 +33,13 @@ def blocks(page, language):
 
 @pytest.mark.real
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "sh") + blocks(page, "python")], ids=lambda page: page.stem
+    "page", [page for page in MANUAL if blocks(page, "sh") + blocks(page, "python")], ids=lambda page: page.stem
 )
 def test_examples_run(machine, no_real_driver, page):
     machine.set(PATH=f"{sysconfig.get_path('scripts')}:{machine.env['PATH']}")
     if page.name == "publish-an-engine.md":
         publish_acme(machine.work / "dist")
-    # The README's two set-up commands are what brings a machine to this point.
-    commands = [block for block in blocks(page, "sh") if "ci/test" not in block and "-m venv" not in block]
-    results = [machine.execute("sh", "-ec", block) for block in commands]
+    results = [machine.execute("sh", "-ec", block) for block in blocks(page, "sh")]
     results += [machine.python("".join(blocks(page, "python")))] if blocks(page, "python") else []
     assert any(result.stdout for result in results)
 

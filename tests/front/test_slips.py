@@ -44,13 +44,15 @@ def test_prune_takes_a_specifier_and_points_out_a_misspelt_engine(machine, shop)
     for version in ("1.0", "2.0"):
         shop.build(version=version)
         machine.run("fetch", f"acme=={version}")
-    assert "nothing of 'acmee'. Did you mean 'acme'?" in machine.run("cache", "prune", "acmee").stderr
+    assert "nothing for the engine 'acmee'. Did you mean 'acme'?" in machine.run("cache", "prune", "acmee").stderr
     assert [each["version"] for each in machine.json("cache", "prune", "acme<2")["removed"]] == ["1.0"]
 
 
 def test_a_header_that_is_not_there(machine, shop):
     shop.build(api={"headers": ["include/optional.h"]})
-    assert "only the declarations are bound" in machine.run("manifest", "check", shop.manifest).stderr
+    assert (
+        "only the functions in `declarations` can be called" in machine.run("manifest", "check", shop.manifest).stderr
+    )
     shop.build(version="2.0", api={"headers": ["include/acm.h"]})
     assert "Did you mean 'include/acme.h'?" in machine.error("manifest", "check", shop.manifest, code="bad-manifest")
 

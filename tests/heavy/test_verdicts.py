@@ -31,7 +31,11 @@ CASES = [
     ("ctranslate2==4.5.0", [(ADA, "broken", "nvidia-cudnn-cu12==9.*"), (PASCAL, "broken", "nvidia-cudnn-cu12<9.11")]),
     (
         "open3d==0.20.0",
-        [(ADA, "gpu", ""), (PASCAL, "broken", "none of which runs"), ("cu122/sm_75", "broken", "only PTX")],
+        [
+            (ADA, "gpu", ""),
+            (PASCAL, "broken", "none of which runs"),
+            ("cu122/sm_75", "broken", "only portable code (PTX)"),
+        ],
     ),
     ("nvidia-dali-cuda120==2.4.0", [(ADA, "gpu", "")]),
     ("onnxruntime-migraphx==1.27.1", [("gfx1100", "broken", "libmigraphx_c.so.3")]),

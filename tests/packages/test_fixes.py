@@ -205,7 +205,7 @@ def test_fix_asks_and_has_nothing_to_do_twice(site, wheels):
     wheels.xgboost("xgboost", "3.2.0", "12.9", OLD_GPUS), wheels.nvidia("nccl", 12, "2.32.7", "libnccl.so.2")
     before = site.add(wheels.xgboost("xgboost-cpu", "3.2.0")).files()
     shown = site.machine.run("check", "--fix", "--python", site.python, "--host", PASCAL, status=1)
-    assert "Download  up to about" in shown.stdout and "give --yes" in shown.stderr and site.files() == before
+    assert "Download  up to about" in shown.stdout and "add --yes" in shown.stderr and site.files() == before
     assert site.fix(PASCAL)["fixed"]["install"] == ["xgboost==3.2.0"]
     after = site.files()
     assert "fixed" not in site.fix(PASCAL) and site.files() == after

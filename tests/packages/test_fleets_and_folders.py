@@ -93,11 +93,11 @@ def test_a_cpu_build_in_an_image_is_a_problem_too(site, wheels, machine, tmp_pat
     shutil.copytree(site.folder, tmp_path / "image/usr/local/lib/python3.11/site-packages")
     for folder in ("image", "image/usr/local"):
         (report,) = machine.json("check", tmp_path / folder, "--host", ADA, status=1)["packages"]
-        assert "would do better" in report["reasons"][0]["message"]
+        assert "would work better" in report["reasons"][0]["message"]
 
 
-def test_a_projects_folder_means_its_environment_and_an_empty_one_is_an_error(site, wheels, machine):
-    machine.error("check", ".", code="unknown-package")
+def test_a_projects_folder_means_its_environment_and_an_empty_one_gets_no_verdict(site, wheels, machine):
+    assert machine.json("check", ".")["packages"][0]["verdict"] == "unknown"
     machine.error("check", "--python", "", code="bad-setting")
     site.add(kernels(wheels, NEW_GPUS)).prefix.rename(machine.work / ".venv")
     assert machine.json("check", ".", "--host", PASCAL, status=1)["packages"][0]["name"] == "kernels"

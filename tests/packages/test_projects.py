@@ -223,7 +223,7 @@ def test_no_build_code_is_run(site, machine, index, without_uv, has_uv):
         ("uv.lock", lambda text: text.replace("[[package]]", "<<<<<<< HEAD\n[[package]]", 1), "line 5"),
         ("uv.lock", lambda text: text.replace("version = 1\n", "version = 2\n", 1), "line 1: its version is 2"),
         ("uv.lock", lambda text: text.replace('name = "xgboost"\n', 'name = "lost"\n'), "which the lock lacks"),
-        ("uv.lock", lambda text: text.partition("[[package]]")[0], "cut short"),
+        ("uv.lock", lambda text: text.partition("[[package]]")[0], "incomplete or damaged"),
         ("uv.lock", lambda text: text.replace('version = "3.2.0"', "version = 3.2"), "must be a string"),
         ("uv.lock", lambda text: "manifest = 3\n" + text, "line 1: manifest must be a table"),
         ("pyproject.toml", lambda text: text.replace('"==3.11.*"', '"3.11"'), "line 4: Invalid specifier"),

@@ -101,9 +101,7 @@ class Apis:
         if api.headers and not source.headers:
             return self._about_missing_headers(api)
         if lacks := about_unbound(bound, bound.unbound.keys() - absent):
-            return (
-                f"has functions that cannot be called. {lacks} To use such a function, declare it with `declarations=`."
-            )
+            return f"is only partly usable. {lacks} To use such a function, declare it with `declarations=`."
         if source.headers and not set(functions_in(bound.tables)) - absent:
             return (
                 f"has no functions that can be called: it exports none that {words.join(source.headers, 'or')} "

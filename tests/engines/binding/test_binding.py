@@ -122,7 +122,7 @@ def test_c_that_is_wrong(machine, shop):
         ("#include <stdio.h>\n#ifndef BUFSIZ\n#define BUFSIZ 512\n#endif", "they test BUFSIZ"),
         ("#if 1 +\n#endif", "an #if that cannot be evaluated"),
         ("#error choose a precision", "#error choose a precision"),
-        ("typedef __int128 wide(int); wide acme_secret;", "cannot be bound: acme_secret"),
+        ("typedef __int128 wide(int); wide acme_secret;", "cannot be called through cffi: acme_secret"),
     ],
 )
 def test_what_is_not_bound_is_named(machine, shop, header, words):

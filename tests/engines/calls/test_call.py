@@ -75,7 +75,7 @@ def test_what_it_refuses(value):
         "'is_null', np.zeros(2, '>f4')": "cannot take elements of >f4",
         "'fill', [1], np.float32(1.5)": "cannot take this float32",
         "'join', memoryview(b'abcdef')[:3], None, 0, OUT, OUT": "has no NUL",
-        "'is_null', OUT": "OUT cannot be it",
+        "'is_null', OUT": "OUT cannot be used for it",
         "'join', 'a\\\\0b'.replace('\\\\0', chr(0)), None, 0, OUT, OUT": "ValueError: argument 1 of join",
         "'jion'": "AttributeError: acme 1.0 has no function 'jion' bound. Did you mean 'join'?",
         "[]": "TypeError: [] is neither",

@@ -162,7 +162,7 @@ def test_a_locked_prerelease_needs_no_specifier(machine, shop):
 def test_it_carries_the_headers_that_lay_beside_the_manifest(machine, shop):
     shop.document["api"] = {"headers": ["include/acme.h"]}
     shop.build(archive=shop.pack("bare.zip", {"lib/libacme.so": shop.engine()}))
-    assert "no functions bound" in warning(machine.json("load", "acme"), "not-bound")
+    assert "no functions that can be called" in warning(machine.json("load", "acme"), "not-bound")
     (shop.folder / "include").mkdir()
     (shop.folder / "include/acme.h").write_text('#include "more.h"\n')
     (shop.folder / "include/more.h").write_text("const char *acme_flavor(void);\n")

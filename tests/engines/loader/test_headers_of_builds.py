@@ -80,8 +80,8 @@ def test_declarations_are_the_publishers_choice(machine, shop):
 def test_add_and_check_say_when_nothing_would_be_bound(machine, shop, header):
     members = {"lib/libacme.so": shop.engine()} | ({"include/other.h": header} if header else {})
     added = machine.run("manifest", "add", "acme.toml", shop.pack("acme-1.0.zip", members))
-    assert "Nothing would be bound" in added.stdout
-    assert "Nothing would be bound" in machine.run("manifest", "check", "acme.toml").stderr
+    assert "No function could be called" in added.stdout
+    assert "No function could be called" in machine.run("manifest", "check", "acme.toml").stderr
 
 
 def test_check_says_so_for_builds_that_are_not_at_hand(machine, shop):
@@ -94,7 +94,7 @@ def test_a_header_of_which_the_library_exports_nothing(machine, shop):
     shop.document["api"] = {"headers": ["include/other.h"]}
     shop.build(more={"include/other.h": b"int something_else(void);"})
     assert "exports no function of include/other.h" in machine.run("manifest", "check", shop.manifest).stderr
-    assert "no functions bound" in warning(machine.json("load", "acme"), "not-bound")
+    assert "no functions that can be called" in warning(machine.json("load", "acme"), "not-bound")
 
 
 def test_a_custom_build_gets_the_headers_of_its_own_version(machine, shop):

@@ -51,7 +51,7 @@ def test_the_main_job(machine, three_flavors):
 def test_the_version_is_the_engines_own(machine, shop):
     shop.build(archive=shop.pack("a.zip", {"lib/libacme.so": shop.engine(version="1.7")}), version="1.0")
     assert machine.json("load", "acme")["version"] == "1.7"
-    assert "calls itself version 1.7" in machine.error("load", "acme==1.0", code="load-failed")
+    assert "reports the version 1.7" in machine.error("load", "acme==1.0", code="load-failed")
 
 
 def test_check_raises_the_engines_own_message(machine, shop):

@@ -61,7 +61,7 @@ def test_a_bad_override_is_an_error_that_names_the_variable(machine, shop, tmp_p
         (tmp_path / "absent", "does not exist"),
         (machine.work, "holds none"),
         (tmp_path / "text.so", "not a shared library"),
-        (tmp_path / "short.whl", "not a whole zip"),
+        (tmp_path / "short.whl", "not a complete zip"),
         (tmp_path / "foreign.so", "It is built for Linux on"),
         (shop.engine(links=[shop.library("libgone.so.4")]), "Missing: libgone.so.4"),
         (shop.engine(source=at_load("abort()")), "Aborted"),
@@ -87,7 +87,7 @@ def test_the_request_holds_for_an_override(machine, shop, driver):
         (gpu_code(sass=[70]), [], "cpu-fallback", "none of which runs on this machine's sm_80"),
         (gpu_code(sass=[80, 90], ptx=[90], isa=(9, 0)), [], "cpu-fallback", "needs driver 580"),
         (gpu_code(sass=[90]), [1], "gpu-left-out", "GPU 0"),
-        (gpu_code(ptx=[75]), [0, 1], "ptx-jit", "compiles its PTX"),
+        (gpu_code(ptx=[75]), [0, 1], "ptx-jit", "compiles its portable code (PTX)"),
     ],
     ids=["cpu", "no code", "too new", "one of two", "ptx"],
 )

@@ -137,7 +137,7 @@ def test_a_bundled_library_that_loses_to_a_loaded_one(machine, shop):
     seen = load(machine, theirs := numbered(shop, "libhelper.so.0", 1))
     assert seen["answer"] == 1
     assert "does not get its own libhelper.so.0" in seen["warnings"]["library-shadowed"]
-    assert f"already holds {theirs}" in seen["warnings"]["library-shadowed"]
+    assert f"has already loaded {theirs}" in seen["warnings"]["library-shadowed"]
 
 
 @pytest.fixture
@@ -165,7 +165,7 @@ def test_a_loaded_copy_whose_file_is_gone_is_said_to_be_untried(machine, shop, b
     names = f"import shutil; theirs, own, path = {str(theirs)!r}, {str(bundling)!r}, {str(path)!r}"
     seen = load(machine, before=f"{names}; shutil.copy(theirs, path); ctypes.CDLL(path); {change}")
     assert seen["answer"] == 1 and "so the engine could not be tested with it" in seen["warnings"]["library-shadowed"]
-    assert "passed its trial" not in seen["warnings"]["library-shadowed"]
+    assert "loaded that way in a test process" not in seen["warnings"]["library-shadowed"]
 
 
 def test_the_trial_takes_the_callers_copy_of_a_system_librarys_dependency(machine, shop, tmp_path):

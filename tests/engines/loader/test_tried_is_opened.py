@@ -109,7 +109,7 @@ def test_a_custom_build_that_changes_during_its_trial_is_tried_again(machine, sh
         opens_it = "#include <dlfcn.h>" + at_load(f'dlopen("{part}", RTLD_NOW)')
         shutil.copy(shop.engine(source=opens_it) if which == "a plugin" else shop.engine(links=[part]), library)
     shop.build()
-    assert "Its trial load crashed" in machine.run(*command, status=1, ACME_LIBRARY_PATH=library).stderr
+    assert "In a test process it crashed" in machine.run(*command, status=1, ACME_LIBRARY_PATH=library).stderr
 
 
 def test_a_build_that_is_mended_during_a_trial_that_fails_is_used(machine, shop, tmp_path):

@@ -79,7 +79,7 @@ def test_a_new_cuda_major(machine, wheels, release, cuda, cufft):
 def test_a_release_whose_api_has_changed_is_refused(machine, release):
     release("2.0", flags=["-Dacme_flavor=acme_taste"])
     message = machine.error("update", "acme", code="load-failed")
-    assert "acme 2.0 is not added" in message and "It lacks acme_flavor" in message
+    assert "acme 2.0 was not added" in message and "It lacks acme_flavor" in message
     report = machine.json("load", "acme")
     assert (report["version"], codes(report)) == ("1.0", [])
 

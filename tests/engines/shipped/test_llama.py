@@ -103,7 +103,7 @@ def test_the_user_cannot_choose_a_card_that_the_scheduler_hides(machine, driver,
     seen = generate(machine, **cards, CUDA_VISIBLE_DEVICES=1, GGML_VK_VISIBLE_DEVICES="0,1")
     hidden, left = (index_of(uuid, machine.json("detect", **cards)) for uuid in (7, 8))
     assert (seen.devices, seen.listed) == ([left], 1)
-    assert f"without Vulkan device {hidden}" in seen.warnings["engine-setting"]
+    assert f"does not use Vulkan device {hidden}" in seen.warnings["engine-setting"]
 
 
 def test_another_programs_ggml_is_named_with_who_loaded_it(machine, shop, tmp_path):

@@ -110,7 +110,7 @@ def test_a_hidden_card_is_left_alone_and_the_variable_named(vulkan):
     machine = vulkan(VENDOR=0x10DE)
     assert machine.json("load", "acme", CUDA_VISIBLE_DEVICES=-1)["accelerator"] == "cpu"
     message = machine.error("load", "acme", "--require-gpu", code="gpu-required", GGML_VK_VISIBLE_DEVICES=3)
-    assert "A GPU with Vulkan would do" in message and "GGML_VK_VISIBLE_DEVICES is '3'" in message
+    assert "It could use a GPU with Vulkan" in message and "GGML_VK_VISIBLE_DEVICES is '3'" in message
 
 
 def test_a_loaded_copy_may_be_for_an_accelerator_that_the_manifest_lacks(machine, shop, driver):

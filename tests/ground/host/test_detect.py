@@ -60,7 +60,7 @@ def test_hidden_gpus(machine, driver, value, code):
 @pytest.mark.parametrize(
     ("behaviour", "code", "words"),
     [
-        ({"INIT_STATUS": 34}, "stub-driver", "link-time stub"),
+        ({"INIT_STATUS": 34}, "stub-driver", "stub for compiling"),
         ({"INIT_STATUS": 803}, "driver-mismatch", "reboot"),
         ({"INIT_STATUS": 804}, "driver-mismatch", "cuda-compat"),
         ({"INIT_STATUS": 100}, "no-device", "shows no GPU"),

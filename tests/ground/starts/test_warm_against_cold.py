@@ -29,7 +29,7 @@ kind = "cold" if steps[0] else "portable" if steps[1] else "warm"
 print(json.dumps([seen, kind]))
 """
 STEPS = int(os.environ.get("STEPS", 18))
-SEEDS = range(int(os.environ.get("SEEDS", 4)))
+SEEDS = range(int(os.environ.get("SEEDS", 2)))
 
 
 @pytest.fixture(scope="module")

@@ -119,7 +119,7 @@ def drip(handler):
         (lambda h: h.reply(404), "HTTP 404"),
         (lambda h: h.reply(401), ".netrc"),
         (lambda h: h.reply(503), "HTTP 503"),
-        (lambda h: h.reply(503, Retry_After="86400"), "left alone for 86400 s"),
+        (lambda h: h.reply(503, Retry_After="86400"), "not to be contacted for 86400 s"),
         (lambda h: h.reply(302, Location=h.path), "redirects without end"),
         (Handler.stall, "did not answer within 1 s"),
     ],

@@ -117,7 +117,7 @@ def test_from_pytorchs_index_with_its_companion(site, wheels, pytorch, has_uv):
 
 
 @pytest.mark.parametrize(
-    ("fault", "said"), [("misfit", "does not fit"), ("absent", "No matching"), ("damaged", "invalid")]
+    ("fault", "said"), [("misfit", "would not work here"), ("absent", "No matching"), ("damaged", "invalid")]
 )
 def test_going_on_to_the_users_index(site, wheels, pytorch, fault, said):
     wheel, _ = wheels.torch("2.14.1", "12.6", NEW_GPUS, local=True, folder=pytorch.folder)
@@ -144,7 +144,7 @@ def test_an_index_that_lags_far_behind(site, wheels, has_uv):
 def test_the_bytes_that_come_are_judged_and_not_the_catalogues_word(site, wheels):
     wheels.xgboost("xgboost", "3.2.0", "12.9", NEW_GPUS), wheels.xgboost("xgboost", "3.1.3", "12.8", OLD_GPUS)
     wheels.nvidia("nccl", 12, "2.32.7", "libnccl.so.2")
-    assert "does not fit" in warning(site.install(PASCAL, "xgboost", "--yes"), "release-skipped")
+    assert "would not work here" in warning(site.install(PASCAL, "xgboost", "--yes"), "release-skipped")
     assert site.installed()["xgboost"] == "3.1.3"
 
 
@@ -154,7 +154,7 @@ def test_cupy_13_gets_the_headers_that_it_compiles_with(site):
 
 
 def test_packages_for_another_platform_are_not_downloaded(site):
-    assert "another platform" in site.install("gh200", "xgboost", "--yes", status=1)["error"]["message"]
+    assert "a different platform" in site.install("gh200", "xgboost", "--yes", status=1)["error"]["message"]
 
 
 @pytest.mark.parametrize(("asked", "gets"), [("xgboost", "xgboost-cu13"), ("xgboost<3.1", "xgboost")])
