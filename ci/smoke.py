@@ -41,6 +41,7 @@ class Trial:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.engines: list[str] = []
         self.python = folder / "venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
         self.variables = os.environ | {"FLAVORMAN_CACHE_DIR": str(folder / "cache"), "PYTHONUTF8": "1"}
         self.variables.pop("PYTHONPATH", None)
@@ -85,15 +86,21 @@ class Trial:
         found += [f"[{problem['code']}] {problem['message']}" for problem in host["problems"]]
         return ", ".join(found)
 
-    def has_a_build(self, engine: str) -> bool:
+    def list_engines(self) -> str:
+        self.engines = [each["name"] for each in self.flavorman("list")["engines"]]
+        return ", ".join(self.engines)
+
+    def states_of_builds(self, engine: str) -> set[str]:
+        """Returns `chosen`, `runs` or the reason against it, for each build for this platform."""
         (listed,) = self.flavorman("list", engine)["engines"]
-        return any(build["here"] != "platform" for build in listed["builds"])
+        return {build["here"] for build in listed["builds"]} - {"platform"}
 
     def load(self, engine: str) -> str:
-        if engine == "llama" and not self.has_a_build(engine):
+        if engine == "llama" and not self.states_of_builds(engine):
             self.flavorman("update", engine)  # The catalogue has its builds only for x86-64 Linux.
-        if not self.has_a_build(engine):
-            raise Skipped("it has no build for this platform")
+        states = self.states_of_builds(engine)
+        if "chosen" not in states:
+            raise Skipped(f"no build fits this machine ({', '.join(sorted(states)) or 'platform'})")
         loaded = self.flavorman("load", engine)
         (tested,) = self.flavorman("doctor", engine)["engines"]
         parts = [f"{loaded['version']} {loaded['flavor']} on {loaded['accelerator']}"]
@@ -131,7 +138,7 @@ def passes(title: str, step: Callable[[], str], trial: Trial) -> bool:
     except StepFailed as why:
         result, detail = "FAILED", str(why)
     except Exception as error:  # The report is most useful on a machine where something unforeseen happens.
-        result, detail = "FAILED", repr(error)
+        result, detail = "FAILED", f"{type(error).__name__}: {error}".replace("\\\\", "\\")
     detail = " ".join(detail.replace(str(trial.folder), "TEMP").replace(str(Path.home()), "~").split())
     detail = detail[:LONGEST_DETAIL].replace("|", "/").encode("ascii", "replace").decode()
     print(f"| {title} | {result} | {time.monotonic() - started:.0f} | {detail} |", flush=True)
@@ -149,8 +156,8 @@ def main() -> int:
         trial = Trial(Path(folder).resolve())
         if not passes("install flavorman", partial(trial.install_flavorman, arguments.wheel), trial):
             return 1
-        results = [passes("detect", trial.detect, trial)]
-        for engine in arguments.engine or [each["name"] for each in trial.flavorman("list")["engines"]]:
+        results = [passes("detect", trial.detect, trial), passes("list", trial.list_engines, trial)]
+        for engine in arguments.engine or trial.engines:
             results.append(passes(f"load {engine}", partial(trial.load, engine), trial))
         results.append(passes(f"install and check {PACKAGE}", trial.install_and_check, trial))
         results.append(passes("undo", trial.undo, trial))

@@ -6,11 +6,14 @@
     print(xgboost.version, xgboost.flavor, xgboost.gpus)
 
 This module holds the public names. Everything else is imported on first use, because frameworks pay for this module at
-every start. The code is in three parts, and each one's `__init__.py` says how to extend it:
+every start. The code is in three parts:
 
     _engines    chooses, downloads and opens native engines
     _packages   checks and installs Python packages such as torch
     _ground     what both need: detecting GPUs of each vendor, reading binaries, the cache and child processes
+
+To add an engine, a family of packages or a GPU vendor, read the `__init__.py` of `_engines/shipped`,
+`_packages/families` or `_ground/accelerators`.
 """
 
 from flavorman._ground import defer_forks as _defer_forks

@@ -15,7 +15,8 @@ from flavorman._ground.base.errors import FlavormanError
 from flavorman._ground.base.words import os_failure
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
-_DETECTING = ("check", "detect", "doctor", "list", "resolve")  # always, unless they are given a host
+# The commands that detect this machine, unless they are given --host.
+_DETECTING = ("check", "detect", "doctor", "list", "resolve")
 
 
 def main() -> int:

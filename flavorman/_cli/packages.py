@@ -44,7 +44,7 @@ def show_table(reports: Sequence[PackageReport], hosts: Sequence[str | None] = (
     """Shows the verdicts in a table. With several machines, each has a column."""
     if len(hosts) == 1:
         rows = [[report._file or report.name, report.version, report.verdict, _in_brief(report)] for report in reports]
-        screen.table(("Package", "Version", "Verdict", ""), rows)
+        screen.table(("Package", "Version", "Verdict", "Details"), rows)
         return
     verdicts: dict[tuple[str, str], dict[str | None, str]] = {}
     for report in reports:
@@ -109,7 +109,7 @@ def show_unread(unread: Sequence[tuple[str, str]], has_downloaded: bool) -> None
     if unread:
         print()
         names = words.join(dict.fromkeys(name for name, _ in unread))
-        why = "No wheel of these could be downloaded." if has_downloaded else "To read their wheels, add --download."
+        why = "No wheel of these could be downloaded." if has_downloaded else "To read those wheels, add --download."
         screen.say(f"Not read: {names}. {why}")
 
 

@@ -1,7 +1,13 @@
 """The layer that engines and packages share: machines, binaries, the cache, child processes and receipts.
 
-Code belongs here if both `_engines` and `_packages` need it, and it must import neither. docs/development.md says which
-subpackage takes what.
+Code belongs here if both `_engines` and `_packages` need it, and it must import neither. The layers are:
+
+    starts                         The helper process, portable starts, and writing receipts.
+    libraries                      Following a library's dependencies, and the order in which to open them.
+    store, fit, host, manifests    Downloads and the cache; whether code fits a machine; detection; reading manifests.
+    accelerators                   Everything that is specific to one kind of GPU. It says how to add a GPU vendor.
+    binary, model                  Reading ELF, PE and Mach-O files; and the frozen values that the layers share.
+    base                           Errors, settings, child processes, recorded reads and saving files.
 
 This file holds the few things that flavorman does to its caller's process. They share one file because every start
 needs them, and each further module would cost a warm start about one percent.

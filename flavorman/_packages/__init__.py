@@ -10,5 +10,6 @@ The work flows through these folders in order:
 `model` has the frozen values that they pass along. `families` has what is true of only some packages, and says how to
 add one. `projects` turns a lock or requirements into facts, so that they can be judged before anything is installed.
 
-The modules beside this file are the entry points: check.py, install.py and preloading.py, and their helpers.
+The commands start at check.py and install.py, beside this file. The Python API starts at checking.py, install_job.py
+and preloading.py, which run in the caller's process and have a helper process do the work.
 """

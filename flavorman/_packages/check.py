@@ -20,15 +20,18 @@ from flavorman._packages.families.rules import matches, project_of
 from flavorman._packages.fixes import fix_of
 from flavorman._packages.judge.assessment import Assessment
 from flavorman._packages.judge.judge import Judgement
+from flavorman._packages.no_fix_advice import has_a_release_for, way_to_a_gpu_build, why_no_fix
 from flavorman._packages.plan.intents import FixIntent
 from flavorman._packages.plan.outcome import Outcome
 from flavorman._packages.plan.planner import Planner
 from flavorman._packages.public import PackageFix, PackageReport
 from flavorman._packages.report import report_of
 from flavorman._packages.scopes import CheckScope, scopes_of
-from flavorman._packages.ways_out import has_a_release_for, way_to_a_gpu_build, why_no_fix
 
-_NO_ONE_RELEASE = "No single release serves all these machines, but there is one for this machine alone."
+_NO_ONE_RELEASE = (
+    "No single release serves all these machines, but there is one for this machine alone. To see it, check with "
+    "only this --host."
+)
 _ORDER = ("broken", "partly", "cpu", "unknown", "gpu")
 
 

@@ -10,7 +10,7 @@ from flavorman._ground.system import system
 from flavorman._packages.apply.preload import folders_first
 from flavorman._packages.facts.environment import Environment
 from flavorman._packages.facts.script import NoAnswer, answer_of
-from flavorman._packages.families import operations_child
+from flavorman._packages.families import operations_child, torch
 from flavorman._packages.judge.assessment import Assessment
 from flavorman._packages.model.target import Target
 from flavorman._packages.public import PackageReport
@@ -56,8 +56,13 @@ def with_tests(
 
 
 def _is_called_cuda(assessment: Assessment) -> bool:
-    """Returns whether the package accepts the device name `cuda`, which the operations use. Builds for ROCm do too."""
-    return bool(assessment.code and assessment.code.accelerator in ("cuda", "rocm"))
+    """Returns whether the package reaches its GPUs through CUDA's names, as the operations do.
+
+    The ROCm builds of torch, and of the packages that work through it, use those names too.
+    """
+    accelerator = assessment.code.accelerator if assessment.code else None
+    is_torchs = assessment.package.project.name in (torch.NAME, *torch.COMPANIONS)
+    return accelerator == "cuda" or (accelerator == "rocm" and is_torchs)
 
 
 def failure_on(gpu: int | None, assessment: Assessment, environment: Environment) -> str | None:

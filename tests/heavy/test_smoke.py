@@ -9,7 +9,7 @@ SCRIPT = ROOT / "ci/smoke.py"
 
 def test_every_step_passes(machine):
     report = machine.execute(sys.executable, SCRIPT).stdout
-    assert report.count("| ok |") == 10 and str(machine.folder) not in report
+    assert report.count("| ok |") == 11 and str(machine.folder) not in report
     assert list((machine.folder / "tmp").iterdir()) == []
 
 

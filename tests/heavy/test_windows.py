@@ -316,4 +316,4 @@ def test_the_smoke_script(windows, conda):
     engines = [f"--engine={name}" for name in ("xgboost", "lightgbm", "onnxruntime", "tensorflow")]
     report = windows.execute("wine", python, script, *engines, PIP_FIND_LINKS=None, **certificates).stdout
     print(report)
-    assert report.count("| ok |") == 7 and "| load tensorflow | skipped |" in report
+    assert report.count("| ok |") == 8 and "| load tensorflow | skipped |" in report

@@ -51,8 +51,10 @@ def warnings_for(build: Build, compatibility: Compatibility, ranked_builds: Rank
 def expects_a_gpu(ranked_builds: RankedBuilds) -> bool:
     """Returns whether running on the CPU deserves a warning: the machine has a GPU, and the engine has GPU builds."""
     manifest, apis = ranked_builds.manifest, [accelerator.name for accelerator in ranked_builds.accelerators]
-    has_had_one = any(problem.code != "gpus-hidden" and problem.api in apis for problem in ranked_builds.host.problems)
-    has_one = ranked_builds.cards or has_had_one or without_a_driver(ranked_builds)
+    has_a_driver_problem = any(
+        problem.code != "gpus-hidden" and problem.api in apis for problem in ranked_builds.host.problems
+    )
+    has_one = ranked_builds.cards or has_a_driver_problem or without_a_driver(ranked_builds)
     return bool(has_one and (manifest.future_builds or manifest.accelerators))
 
 

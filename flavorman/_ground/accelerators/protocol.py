@@ -1,7 +1,7 @@
 """Defines what an accelerator must supply. The rest of flavorman deals with GPUs through these protocols.
 
-To add an accelerator, implement each protocol with a module or an object, collect them in an `Accelerator`, and list
-that in registry.py. mypy checks each part against its protocol, and plain.py has defaults.
+Each protocol is implemented by a module or an object, and an `Accelerator` collects them. `__init__.py` has the steps
+for adding one. mypy checks each part against its protocol, and plain.py has defaults.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -101,11 +101,14 @@ class ManifestKeys(Protocol):
     """Reads and writes the accelerator's keys in a manifest's entries, and names its flavors."""
 
     @property
-    def KEYS(self) -> tuple[str, ...]: ...
+    def KEYS(self) -> tuple[str, ...]:
+        """The names of the keys that belong to this accelerator."""
 
-    def read_build(self, table: Table, flavor: str) -> GpuCode | None: ...
+    def read_build(self, table: Table, flavor: str) -> GpuCode | None:
+        """Returns a build's GPU code, or None if it has none for this accelerator."""
 
-    def read_runtime(self, table: Table) -> GpuCode | None: ...
+    def read_runtime(self, table: Table) -> GpuCode | None:
+        """Returns a runtime's GPU code, or None if it has none for this accelerator."""
 
     def keys_of(self, code: GpuCode | None) -> dict[str, Any]:
         """Returns the keys whose values are read from binaries, for a manifest or for JSON."""
@@ -187,7 +190,7 @@ class Detector(Protocol):
 class Accelerator(NamedTuple):
     """An API for GPUs, such as CUDA, with its implementation of each protocol."""
 
-    name: str  # also the manifest's key for the toolkit's version
+    name: str  # also its key in a manifest, if it has one
     title: str  # its name in sentences
     libraries: VendorLibraries
     rules: Rules
@@ -196,4 +199,4 @@ class Accelerator(NamedTuple):
     detector: Detector
     visibility_variable: str | None  # the variable that selects devices; a trial sets it to -1, which hides them all
     makers: tuple[str, ...] = ()  # the makers whose cards it can use, once its driver is installed
-    tier: int = 2  # the makers' own APIs rank above Vulkan
+    tier: int = 2  # 2 for a maker's own API, and 1 for Vulkan; the higher is preferred

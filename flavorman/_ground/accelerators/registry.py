@@ -1,6 +1,6 @@
 """Lists the accelerators that flavorman knows, and answers lookups across all of them.
 
-To add one, implement protocol.py, and put its `Accelerator` in `ACCELERATORS`, which is in order of preference.
+`ACCELERATORS` is in order of preference. `__init__.py` has the steps for adding one.
 """
 
 from collections.abc import Iterable

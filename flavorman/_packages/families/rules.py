@@ -28,7 +28,7 @@ class Project:
     parts: Sequence[str] = ()  # distributions that hold its native code, and that must be of one version
     cpu_distributions: Sequence[str] = ()  # the variants that have no code for any GPU
     main: Sequence[str] = ()  # the primary library, which decides the verdict; by default, the one with most GPU code
-    chosen_by: str = ""  # the variable that overrides torch's choice among its libraries for each CUDA
+    chosen_by: str = ""  # it loads the library for torch's CUDA version, unless this variable names another
     needs_exact_cuda: str = ""  # the releases that refuse a library for another minor version of CUDA
     plugins: Sequence[str] = ()  # distributions that may put it on a GPU, in ways that flavorman does not judge
     optional: Sequence[str] = ()  # libraries that it can run without
@@ -42,7 +42,7 @@ class Project:
     extras: Sequence[str] = ()  # the extras that install its CUDA libraries
     extra_without_wheels: str = ""  # the extra that installs its GPU plugin without NVIDIA's libraries
     extras_fail: str = ""  # the releases whose extras ask for wheels that cannot be installed
-    does_without_wheels: bool = False  # it requires an NVIDIA wheel that few of its users need
+    does_without_wheels: bool = False  # it loads without the NVIDIA wheels that its metadata requires
     pins_wheels: str = ""  # the releases that pin NVIDIA's wheels, to versions that suit all their GPUs
     uses_cudnn_8: str = ""  # the releases that use cuDNN 8 whatever their CUDA version; later releases use cuDNN 9
     preloads_wheels: str = ""  # the releases that open NVIDIA's wheels before the loader is asked
