@@ -5,7 +5,8 @@ engine called NAME:
 
 1. Write `manifests/NAME.toml` with `schema`, `name`, `packages` and `[api]`.
 2. Write `NAME.py` in this folder, which every manifest there must have. Give it a `self_test` that confirms which
-   device did the work, and a `start_device` that raises if the engine cannot use a GPU. `lightgbm.py` is the shortest example.
+   device did the work, and a `start_device` that raises if the engine cannot use a GPU. `lightgbm.py` is the
+   shortest example.
 3. List the engine's wheels or conda packages in `ci/catalogue.txt`, and run `python ci/catalogue.py`, which adds its
    builds to the manifest. If they have no headers, also list the headers' package in `ci/c_apis.py`, and run that to
    write the declarations. A new release of an engine needs only this step and the next.

@@ -1,7 +1,7 @@
 """Explains how to get a GPU build where flavorman cannot install one, from manifests/packages/advice.toml."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -34,6 +34,7 @@ def _recipes() -> dict[str, BuildRecipe]:
     return {name: BuildRecipe(**keys) for name, keys in read_data("advice")["recipes"].items()}
 
 
+@lru_cache(maxsize=4096)  # The answer is the same for every machine and every plan.
 def recipe_for(distribution: Distribution, is_a_torch_extension: bool = False) -> BuildRecipe | None:
     """Returns the recipe that matches a distribution's name, or else its files, or else torch's extensions."""
     recipes = _recipes().values()

@@ -1,6 +1,7 @@
 """Checks that the libraries which a package would load exist, are new enough, and are the environment's own."""
 
 import re
+from functools import lru_cache
 
 from flavorman._ground.accelerators import registry
 from flavorman._ground.accelerators.cuda import libraries, wheels
@@ -268,10 +269,16 @@ class Needs:
         if not copy.symbols:
             return set()
         stem, reached = libraries.stem(link.soname), self._linking.reached
-        own_symbol = re.compile(f"_*{re.escape(_SYMBOL_STARTS.get(stem, stem))}".encode(), re.IGNORECASE)
         users = [each for each in reached if each.library and link.soname in each.library.needed]
-        lacking = {name for user in users for name in filter(own_symbol.match, user.calls)} - copy.defines
+        lacking = {name for user in users for name in _calls_into(user, stem)} - copy.defines
         for other in reached:
             if lacking and other.path not in (link.path, link.installed):
                 lacking = lacking - other.defines
         return lacking
+
+
+@lru_cache(maxsize=1024)  # torch calls thousands of functions, and the same ones on every machine.
+def _calls_into(binary: Binary, stem: str) -> frozenset[bytes]:
+    """Returns the functions that a binary calls whose names belong to one of NVIDIA's libraries."""
+    own_symbol = re.compile(f"_*{re.escape(_SYMBOL_STARTS.get(stem, stem))}".encode(), re.IGNORECASE)
+    return frozenset(filter(own_symbol.match, binary.calls))

@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from packaging.markers import Marker
@@ -86,8 +86,15 @@ class Inventory:
 
 def requirements_of(distribution: Distribution, markers: Markers, extras: Iterable[str] = ()) -> list[Requirement]:
     """Lists a distribution's direct requirements whose markers hold for a machine and a Python."""
-    names = ["", *map(canonicalize_name, extras)]
-    return [each for each in distribution.requirements if not each.marker or _applies(each.marker, markers, names)]
+    return list(_requirements_of(distribution, tuple(markers.items()), tuple(extras)))
+
+
+@lru_cache(maxsize=4096)  # Markers are slow to evaluate, and the machines of a fleet mostly have the same ones.
+def _requirements_of(
+    distribution: Distribution, markers: tuple[tuple[str, str], ...], extras: tuple[str, ...]
+) -> list[Requirement]:
+    names, values = ["", *map(canonicalize_name, extras)], dict(markers)
+    return [each for each in distribution.requirements if not each.marker or _applies(each.marker, values, names)]
 
 
 def _applies(marker: Marker, markers: Markers, extras: list[str]) -> bool:
