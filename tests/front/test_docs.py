@@ -3,6 +3,7 @@
 import inspect
 import platform
 import re
+import sys
 import sysconfig
 from typing import get_args
 
@@ -112,6 +113,18 @@ def test_every_variable_that_a_setting_reads_is_documented(monkeypatch):
 def test_links_lead_somewhere(page):
     """MkDocs also checks the anchors, but only in the manual."""
     assert [link for link in re.findall(r"\]\(([^)#]+)", page.read_text()) if not (page.parent / link).exists()] == []
+
+
+def test_the_package_in_the_guide_to_publishing_loads(machine, no_real_driver):
+    page, package = ROOT / "docs/tasks/publish-an-engine.md", machine.work / "project/acme"
+    publish_acme(package)
+    (package / "__init__.py").touch()
+    (package / "hooks.py").write_text(blocks(page, "text")[0])
+    (package.parent / "pyproject.toml").write_text(blocks(page, "toml")[0])
+    machine.execute(sys.executable, "-m", "pip", "install", "--no-deps", "--target=site", "./project")
+    assert machine.json("load", "acme", PYTHONPATH=machine.work / "site")["version"] == "1.0"
+    (machine.work / "site/acme/acme.toml").unlink()
+    assert "data files" in machine.error("load", "acme", code="bad-manifest", PYTHONPATH=machine.work / "site")
 
 
 @pytest.mark.parametrize("error", ["no kernel image is available", "Torch not compiled with CUDA enabled"])

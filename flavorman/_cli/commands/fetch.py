@@ -157,7 +157,7 @@ def _show(document: dict[str, Any]) -> None:
             screen.say(build["path"], "  ")
     if not any(build["path"] for build in document["builds"]):
         rows = [
-            (words.size(file["size"]), "there" if file["present"] else "fetch", words.short_file_name(file["file"]))
+            (words.size(file["size"]), "cached" if file["present"] else "fetch", words.short_file_name(file["file"]))
             for file in document["files"]
         ]
         screen.table((), rows)

@@ -38,6 +38,12 @@ def find_engine(
 
     Raises `unknown-engine` if there is none.
     """
+    if registration.manifest and not os.path.exists(registration.manifest):
+        raise FlavormanError(
+            "bad-manifest",
+            f"An installed package names {registration.manifest} as the manifest of {name}, but that file does not "
+            "exist. Include it in the package's data files, and install the package again.",
+        )
     own = _named(name, read_manifest(registration.manifest)) if registration.manifest else None
     paths = [given, *(manifests_in(folder).get(name) for folder in _manifest_folders())]
     manifest = _layered(name, list(dict.fromkeys(filter(None, paths))), own, read)
@@ -46,7 +52,7 @@ def find_engine(
         raise FlavormanError(
             "unknown-engine",
             f"No engine is named '{name}'.{words.suggestion(name, known)} The known engines are {', '.join(known)}. "
-            "For another, give its manifest with --manifest or FLAVORMAN_MANIFEST_PATH.",
+            "For another, give its manifest with --manifest, manifest= or FLAVORMAN_MANIFEST_PATH.",
         )
     manifest, warnings = with_updates(manifest)
     return KnownEngine(manifest, registration, own or manifest, tuple(warnings))
