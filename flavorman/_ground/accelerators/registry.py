@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from flavorman._ground.accelerators import cards
@@ -24,6 +25,7 @@ def accelerator_of(code: GpuCode) -> Accelerator:
     return next(accelerator for accelerator in ACCELERATORS if accelerator.name == code.accelerator)
 
 
+@lru_cache(maxsize=4096)
 def owner_of(soname: str) -> Accelerator | None:
     """Returns the accelerator that a library belongs to; None for any other library."""
     return next((accelerator for accelerator in ACCELERATORS if accelerator.libraries.kind_of(soname)), None)

@@ -1,5 +1,7 @@
 """Finds the packages that a name refers to, and the packages that deserve a verdict when the user names none."""
 
+from functools import lru_cache
+
 from packaging.utils import canonicalize_name
 
 from flavorman._ground.base import words
@@ -41,6 +43,12 @@ def gpu_dependencies_of(package: Package, markers: Markers) -> list[Package]:
     names = [name for name in dict.fromkeys(each.name for each in requirements) if name in inventory.by_name]
     required = [Package(inventory.by_name[name], inventory) for name in names]
     return [each for each in required if is_of_interest(each) and is_listed(each)]
+
+
+@lru_cache(maxsize=16)  # One environment is judged for each machine in turn.
+def names_of_interest(inventory: Inventory) -> tuple[str, ...]:
+    """Returns the names of the distributions that have to do with GPUs."""
+    return tuple(each.name for each in inventory if is_of_interest(Package(each, inventory)))
 
 
 def is_of_interest(package: Package) -> bool:

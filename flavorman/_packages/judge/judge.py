@@ -35,7 +35,7 @@ class Judgement:
     @cached_property
     def of_interest(self) -> list[Assessment]:
         """The assessments of all the packages that have to do with GPUs."""
-        return [self.of(each.name) for each in self.inventory if interest.is_of_interest(Package(each, self.inventory))]
+        return [self.of(name) for name in interest.names_of_interest(self.inventory)]
 
     def _assess(self, package: Package) -> Assessment:
         is_an_extension = torch.is_torch_extension(package, self.target.markers)
