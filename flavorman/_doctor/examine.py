@@ -17,7 +17,7 @@ from flavorman._engines.loader.known_engines import known_engine_for
 from flavorman._engines.loader.request import request_for
 from flavorman._engines.model.options import NO_OPTIONS, Options
 from flavorman._engines.model.request import Request
-from flavorman._engines.sources.holdings import ArtifactAvailability
+from flavorman._engines.sources.availability import ArtifactAvailability
 from flavorman._ground.accelerators import registry
 from flavorman._ground.base import settings
 from flavorman._ground.base.errors import FlavormanError
@@ -77,13 +77,13 @@ def examine(names: list[str], flags: Options, run_them: bool, python: str | None
     report.findings += [about_installs(each._code, each.message) for each in checked.warnings]
     report.findings += [_about_a_driver(each, detection.host) for each in detection.host.problems]
     report.findings += _about_integrated_gpus(detection.host)
-    holdings = ArtifactAvailability()
+    availability = ArtifactAvailability()
     for name in names:
         report.engines.append(EngineReport(name))
         try:
             if name in errors:
                 raise errors[name]
-            context = context_of(*requests_and_engines[name], process, detection, holdings)
+            context = context_of(*requests_and_engines[name], process, detection, availability)
             if not are_named and not _is_in_use(context):
                 report.engines[-1] = forecast_for(context)
                 continue

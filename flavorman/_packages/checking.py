@@ -5,7 +5,7 @@ import os
 from flavorman._ground import defer_forks
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._ground.model.reasons import Reason
-from flavorman._ground.starts.ladder import answer_to
+from flavorman._ground.starts.cached_jobs import answer_to
 from flavorman._packages.public import PackageFix, PackageReport
 
 TYPE_CHECKING = False

@@ -8,7 +8,7 @@ from flavorman._ground.base import settings
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._ground.base.stderr import Display
 from flavorman._ground.model.reasons import coded_as_json
-from flavorman._packages.apply import destination, managers, turns, undo, uv_project
+from flavorman._packages.apply import destination, locking, managers, undo, uv_project
 from flavorman._packages.apply.obtaining import Obtaining, exclude_index
 from flavorman._packages.apply.swap import installed_in
 from flavorman._packages.apply.transaction import Transaction, edits_for
@@ -112,7 +112,7 @@ class Installation:
         self.plan()
         try:
             if self._is_to_be_done():
-                with turns.install_lock(self._site, self._user.tell) as lock:
+                with locking.install_lock(self._site, self._user.tell) as lock:
                     self._clear_up_after_others()
                     if self._fingerprint_when_planned != _fingerprint_of(self._environment):
                         self._user.tell("The environment has changed meanwhile, so here is a new plan.")

@@ -1,7 +1,7 @@
 """Implements `preload`: opens the libraries that an installed package lacks, from a receipt if one is valid."""
 
 from flavorman._ground import defer_forks, open_library, opening_lock, set_variables
-from flavorman._ground.starts.ladder import answer_to
+from flavorman._ground.starts.cached_jobs import answer_to
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from flavorman._engines.model.options import NO_OPTIONS, Options
 from flavorman._engines.model.request import Request, parse_version_limit
 from flavorman._engines.resolver.explain import needs_upgrade
 from flavorman._engines.resolver.resolve import RankedBuilds, flavors_among
-from flavorman._engines.sources.holdings import ArtifactAvailability
+from flavorman._engines.sources.availability import ArtifactAvailability
 from flavorman._ground.accelerators import registry
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FlavormanError
@@ -43,11 +43,11 @@ def run(arguments: Namespace) -> int:
                 listed[name] = {"name": name, "builds": [], "error": {"code": error.code, "message": error.message}}
                 screen.warn(error.code, error.message)
     detection = detect_for([known_engine for _, known_engine, _ in known_engines_by_name.values()], process)
-    holdings = ArtifactAvailability()
+    availability = ArtifactAvailability()
     for name, (request, known_engine, flags) in known_engines_by_name.items():
         for warning in known_engine.warnings:
             screen.warn(warning.code, warning.message)
-        ranked_builds = context_of(request, known_engine, process, detection, holdings).ranked_builds
+        ranked_builds = context_of(request, known_engine, process, detection, availability).ranked_builds
         builds, here = _matching(known_engine.manifest, flags), _here(ranked_builds)
         as_json = [_as_json(build) | {"here": here[build]} for build in builds]
         listed[name] = {"name": name, "manifest": known_engine.manifest.path, "builds": as_json}

@@ -53,11 +53,11 @@ def borrow_headers(version: Version | None, context: LoadContext, fetcher: Fetch
         return BorrowedHeaders(
             why_not=f"Version {version} is not published for this platform, so no other build's headers can be used."
         )
-    holdings = context.holdings
-    if holdings and holdings.reach and not holdings.has(published):
-        holdings.watch_if_missing(published)
-        advice = how_to_fetch(published, context.ranked_builds, holdings.reach.cache, holdings.reach.mirror)
-        return BorrowedHeaders(why_not=f"{published.file} has it, but {holdings.reach.why_not}. {advice}")
+    availability = context.availability
+    if availability and (limit := availability.download_limit) and not availability.has(published):
+        availability.watch_if_missing(published)
+        advice = how_to_fetch(published, context.ranked_builds, limit.cache, limit.mirror)
+        return BorrowedHeaders(why_not=f"{published.file} has it, but {limit.why_not}. {advice}")
     try:
         return BorrowedHeaders(
             published, fetcher.into_cache(context.name, f"the headers of {context.name}", [published])[published]
@@ -71,7 +71,7 @@ def _cheapest_build_with_headers(version: Version, context: LoadContext, fetcher
     """Returns the published build of this version whose headers are cheapest to get."""
 
     def cost(build: Build) -> _Cost:
-        is_available = not context.holdings or context.holdings.has(build)
+        is_available = not context.availability or context.availability.has(build)
         return _Cost(
             is_not_the_exact_version=build.version != version,
             is_not_cached=not fetcher.cache.find(id_of(build)),

@@ -12,7 +12,7 @@ from flavorman._engines.loader.request import request_for
 from flavorman._engines.model.options import NO_OPTIONS, Options
 from flavorman._engines.model.request import Request, parse_version_limit
 from flavorman._engines.resolver.resolve import RankedBuilds, resolve
-from flavorman._engines.sources.holdings import ArtifactAvailability
+from flavorman._engines.sources.availability import ArtifactAvailability
 from flavorman._ground.accelerators import registry
 from flavorman._ground.base import log, recorded, settings, system_libraries
 from flavorman._ground.host.detect import Detection, detect_machine
@@ -34,7 +34,7 @@ class LoadContext(NamedTuple):
     detection: Detection
     ranked_builds: RankedBuilds
     is_this_machine: bool
-    holdings: ArtifactAvailability | None = None  # None if the choice ignores which artifacts are available
+    availability: ArtifactAvailability | None = None  # None if the choice ignores which artifacts are available
 
     @property
     def name(self) -> str:
@@ -111,7 +111,7 @@ def context_of(
     known_engine: KnownEngine,
     process: ProcessState,
     detection: Detection,
-    holdings: ArtifactAvailability | None = None,
+    availability: ArtifactAvailability | None = None,
     refusals: Refusals = NO_REFUSALS,
 ) -> LoadContext:
     """Ranks an engine's builds for a machine that has already been detected, and returns the context."""
@@ -124,11 +124,11 @@ def context_of(
         refusals=refusals,
     )
     ranked_builds = _rank_builds(machine, known_engine, request)
-    if holdings and not request.override:
-        ranked_builds = _rank_available(ranked_builds, known_engine, holdings)
+    if availability and not request.override:
+        ranked_builds = _rank_available(ranked_builds, known_engine, availability)
     log.info("%s on %s: in rank, %s", request.name, host, [str(judged.build) for judged in ranked_builds.ranked])
     return LoadContext(
-        request, known_engine, process, detection, ranked_builds, is_this_machine=True, holdings=holdings
+        request, known_engine, process, detection, ranked_builds, is_this_machine=True, availability=availability
     )
 
 
@@ -145,21 +145,21 @@ def _rank_builds(machine: Machine, known_engine: KnownEngine, request: Request) 
 
 
 def _rank_available(
-    unrestricted: RankedBuilds, known_engine: KnownEngine, holdings: ArtifactAvailability
+    unrestricted: RankedBuilds, known_engine: KnownEngine, availability: ArtifactAvailability
 ) -> RankedBuilds:
     """Ranks the builds again among those that the machine can get, if it cannot get the best build."""
-    if not holdings.reach or not unrestricted.ranked or all(map(holdings.has, unrestricted.ranked[0].artifacts)):
+    limit = availability.download_limit
+    if not limit or not unrestricted.ranked or all(map(availability.has, unrestricted.ranked[0].artifacts)):
         return unrestricted
-    limited = _rank_builds(
-        unrestricted.checker.machine._replace(reach=holdings.reach), known_engine, unrestricted.request
-    )
+    machine = unrestricted.checker.machine._replace(download_limit=limit)
+    limited = _rank_builds(machine, known_engine, unrestricted.request)
     chosen = limited.ranked[0] if limited.ranked else None
     for judged in unrestricted.ranked:
         for artifact in judged.artifacts:
-            holdings.watch_if_missing(artifact)
+            availability.watch_if_missing(artifact)
         if chosen and judged.build is chosen.build:
             break
-    if holdings.has_asked_a_server:  # a receipt cannot watch a server's files
+    if availability.has_asked_a_server:  # a receipt cannot watch a server's files
         recorded.forbid_portable_receipt()
         best = unrestricted.ranked[0]
         if chosen and (chosen.tier, len(chosen.covered)) < (best.tier, len(best.covered)):

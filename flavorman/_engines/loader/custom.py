@@ -264,5 +264,6 @@ def _checker_for(path: str, context: LoadContext) -> CompatibilityChecker:
     folders = [entry for entry in read_library(path).search_path if os.path.isabs(entry)]
     copies = [copy for each in registry.ACCELERATORS for copy in each.detector.find_libraries(folders, context.host)]
     return CompatibilityChecker(
-        checker.machine._replace(more_copies=(*checker.machine.more_copies, *copies), reach=None), checker.runtimes
+        checker.machine._replace(more_copies=(*checker.machine.more_copies, *copies), download_limit=None),
+        checker.runtimes,
     )

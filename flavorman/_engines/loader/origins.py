@@ -116,7 +116,7 @@ def _search_past_refusals(context: LoadContext, fetcher: Fetcher | None) -> Orig
                     }
             detection = context.detection.with_stand_ins_for(refusal.reasons)
             request, known_engine, process = context.request, context.known_engine, context.process
-            context = context_of(request, known_engine, process, detection, context.holdings, known)
+            context = context_of(request, known_engine, process, detection, context.availability, known)
 
 
 def _search_once(context: LoadContext, depth: AttemptDepth, fetcher: Fetcher | None) -> OriginSearch:

@@ -8,7 +8,7 @@ from flavorman._engines.binding.bindings import compile_in_child
 from flavorman._engines.publish.build_contents import BuildContents
 from flavorman._engines.publish.inspect import inspect_unpacked, unpacked
 from flavorman._engines.publish.new_entries import inherited_api
-from flavorman._engines.sources.holdings import MIRROR_INDEX
+from flavorman._engines.sources.availability import MIRROR_INDEX
 from flavorman._ground.base import words
 from flavorman._ground.base.documents import read_text
 from flavorman._ground.base.errors import FlavormanError

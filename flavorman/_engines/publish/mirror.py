@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from flavorman._engines.sources.holdings import MIRROR_INDEX
+from flavorman._engines.sources.availability import MIRROR_INDEX
 from flavorman._ground.base.documents import SCHEMA
 from flavorman._ground.base.errors import FallbackWarning
 from flavorman._ground.base.saving import save_file

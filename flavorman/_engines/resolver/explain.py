@@ -128,7 +128,7 @@ def why_not_its_own_api(card: Device, ranked_builds: RankedBuilds) -> str | None
 
 def about_hidden_builds(ranked_builds: RankedBuilds) -> str | None:
     """Returns a message if the manifest or lock in use hides a build that would use more GPUs than its own builds."""
-    manifest, machine = ranked_builds.manifest, ranked_builds.checker.machine._replace(reach=None)
+    manifest, machine = ranked_builds.manifest, ranked_builds.checker.machine._replace(download_limit=None)
     if not manifest.hides or not all_devices(machine.host):
         return None
     best = next(iter(resolve(machine, manifest.hides, ranked_builds.request).ranked), None)

@@ -9,10 +9,10 @@ from flavorman._ground.model.manifest import Build
 
 def what_is_lacking(best: JudgedBuild, ranked_builds: RankedBuilds) -> str:
     """Names the first file of a build that this machine cannot get, and says how to fetch it."""
-    reach = ranked_builds.checker.machine.reach
-    assert reach
-    lacking = next(artifact for artifact in best.artifacts if not reach.has(artifact))
-    return f"{lacking.file} {reach.why_not}. {how_to_fetch(best.build, ranked_builds, reach.cache, reach.mirror)}"
+    limit = ranked_builds.checker.machine.download_limit
+    assert limit
+    lacking = next(artifact for artifact in best.artifacts if not limit.has(artifact))
+    return f"{lacking.file} {limit.why_not}. {how_to_fetch(best.build, ranked_builds, limit.cache, limit.mirror)}"
 
 
 def better_build(ranked_builds: RankedBuilds, devices_in_use: int = 0) -> str | None:

@@ -161,9 +161,9 @@ def _judge_build(build: Build, ranked_builds: RankedBuilds) -> JudgedBuild:
         build.requirements, ranked_builds.waivers_for(build), ranked_builds.ways_for(build)
     )
     with_the_request = _request_incompatibilities(build, ranked_builds)
-    reach = ranked_builds.checker.machine.reach
-    if reach and not compatibility.incompatibilities and not with_the_request and not reach.has(build):
-        with_the_request = [Incompatibility("unavailable", f"It {reach.why_not}.", ())]
+    limit = ranked_builds.checker.machine.download_limit
+    if limit and not compatibility.incompatibilities and not with_the_request and not limit.has(build):
+        with_the_request = [Incompatibility("unavailable", f"It {limit.why_not}.", ())]
 
     def completed(way: Compatibility) -> Compatibility:
         incompatibilities = _with_future_runtimes(way, ranked_builds.manifest) + with_the_request

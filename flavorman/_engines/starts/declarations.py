@@ -2,7 +2,7 @@
 
 from flavorman._engines import Engine
 from flavorman._ground import defer_forks
-from flavorman._ground.starts.ladder import answer_to
+from flavorman._ground.starts.cached_jobs import answer_to
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -245,8 +245,8 @@ class Supplier:
         # A loaded copy cannot be replaced, whatever else is wrong, and the trial will show whether it works.
         if is_loaded:
             return None
-        if isinstance(copy, Runtime) and self._machine.reach and not self._machine.reach.has(copy):
-            return self._machine.reach.why_not
+        if isinstance(copy, Runtime) and self._machine.download_limit and not self._machine.download_limit.has(copy):
+            return self._machine.download_limit.why_not
         if isinstance(copy, Runtime):
             incompatibilities = platform_incompatibilities(copy.requirements, self._host)
             incompatibilities += stack_incompatibilities(copy.requirements, self._machine)

@@ -43,7 +43,7 @@ class Machine(NamedTuple):
     kernel_cards: tuple[KernelCard, ...] = ()
     chosen: tuple[Device, ...] = ()  # the devices that the user has named in one of the engine's variables
     refusals: Refusals = NO_REFUSALS
-    reach: AvailableArtifacts | None = None  # None if downloads are not limited
+    download_limit: AvailableArtifacts | None = None  # None if downloads are not limited
 
     @property
     def copies(self) -> list[HostLibrary]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
-from flavorman._packages.apply import commands, turns
+from flavorman._packages.apply import commands, locking
 from flavorman._packages.apply.journal import Journal, JournalEntries, digest_of_record, journals_in
 from flavorman._packages.apply.signals import one_interruption
 from flavorman._packages.apply.swap import installed_in
@@ -38,7 +38,7 @@ def unfinished_install(environment: Environment) -> FallbackWarning | None:
     journal = last_journal(environment) if environment.executable else None
     if not journal or journal.is_finished:
         return None
-    if turns.is_locked(journal.site):
+    if locking.is_locked(journal.site):
         message = "An install is running in this environment, so its packages may be about to change."
     else:
         message = interruption_message(journal, environment)
@@ -49,7 +49,7 @@ def interrupted_journal(environment: Environment) -> Journal | None:
     """Returns the journal of an install that was interrupted after it had begun to change the environment."""
     journal = last_journal(environment)
     is_unfinished = journal and journal.has_changes and not journal.is_finished
-    return journal if journal and is_unfinished and not turns.is_locked(journal.site) else None
+    return journal if journal and is_unfinished and not locking.is_locked(journal.site) else None
 
 
 def interruption_message(journal: Journal, environment: Environment) -> str:
@@ -68,7 +68,7 @@ def interruption_message(journal: Journal, environment: Environment) -> str:
 def undo(environment: Environment, agrees: Callable[[UndoSummary], bool], tell: Callable[[str], None]) -> bool:
     """Undoes the last install if `agrees` accepts the summary. Returns whether it was undone."""
     while journal := last_journal(environment):
-        with turns.install_lock(journal.site, tell):
+        with locking.install_lock(journal.site, tell):
             # The install that held the lock has ended, so there is another last journal.
             if journal != last_journal(environment):
                 continue

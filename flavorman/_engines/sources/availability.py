@@ -32,7 +32,7 @@ class ArtifactAvailability:
         self._known: dict[Artifact, bool] = {}
 
     @property
-    def reach(self) -> AvailableArtifacts | None:
+    def download_limit(self) -> AvailableArtifacts | None:
         """Returns the limit on which artifacts this machine can get, or None if it may download from anywhere."""
         if not self._barred_by and not self._mirrors:
             return None
