@@ -10,6 +10,7 @@ from flavorman._ground.base.errors import FallbackWarning
 from flavorman._ground.model.host import all_devices, words_for
 from flavorman._packages.facts.targets import Machines
 from flavorman._packages.facts.users_environment import environment_for_a_command
+from flavorman._packages.families.indexes import source_of
 from flavorman._packages.install import Result
 from flavorman._packages.model.change import name_in
 from flavorman._packages.report import planned_as_json
@@ -94,9 +95,11 @@ def _show_the_change(result: Result) -> None:
         return
     coming = set(map(name_in, fix.install))
     hooked = words.join(outcome.proposal.preloaded_by_hook) if outcome.proposal.preloaded_by_hook else ""
+    indexes = [f"{source.index.title}, at {source.root}" for source in map(source_of, fix.install) if source]
     rows = {
         "Remove": ", ".join(name for name in fix.uninstall if name not in coming),
         "Install": ", ".join(dict.fromkeys(fix.install)),
+        "From": "; ".join(dict.fromkeys(indexes)),
         "Add": hooked and f"an import hook that opens NVIDIA's libraries for {hooked}",
         "Download": packages.size_in_words(fix) if fix.install else "",
     }

@@ -100,10 +100,10 @@ def examine(names: list[str], flags: Options, run_them: bool, python: str | None
 def _about_a_driver(found: Problem, host: Host) -> DoctorFinding:
     """Returns the finding for a driver's problem.
 
-    An unusable driver is only a note if a GPU can still be used. For example, a Vulkan driver that does not load costs
-    nothing if the card is used through its maker's own API.
+    An unusable driver or an unknown card is only a note if a GPU can still be used. For example, a Vulkan driver that
+    does not load costs nothing if the card is used through its maker's own API.
     """
-    is_harmless = found.code == "driver-unusable" and registry.devices(host)
+    is_harmless = found.code in ("driver-unusable", "unknown-gpu") and registry.devices(host)
     return problem_from(found)._replace(severity="note") if is_harmless else problem_from(found)
 
 

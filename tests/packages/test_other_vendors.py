@@ -13,6 +13,11 @@ from support.server import Server
 from support.site import OLD_GPUS, told, words_of
 
 from flavorman._ground.accelerators.card_names import card_named
+from flavorman._ground.accelerators.pci_ids import AMD
+from flavorman._ground.accelerators.rocm.detector import with_windows_cards
+from flavorman._ground.accelerators.windows_cards import WindowsCard
+from flavorman._ground.host.profile import profile_of
+from flavorman._ground.model.host import Host
 
 pytestmark = pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="other Pythons get other releases")
 
@@ -254,3 +259,27 @@ def test_the_script_adds_what_the_indexes_have_gained(machine, makers, tmp_path)
 @pytest.mark.parametrize("name", ["AMD Radeon(TM) Graphics", "Intel(R) Graphics", "NVIDIA GPU"])
 def test_a_name_with_no_model_stands_for_no_card(name):
     assert card_named(name) is None and card_named("Intel(R) Arc(TM) Graphics") == ("Arc Graphics", "mtl")
+
+
+def test_a_plan_names_the_vendors_index_and_hides_its_password(site):
+    site.machine.set(FLAVORMAN_AMD_INDEX="http://me:secret@127.0.0.1:9/amd")
+
+    def shown(host):
+        return site.machine.run("install", "torch", "--dry-run", "--python", site.python, "--host", host).stdout
+
+    for_amd = " ".join(shown("RX 6700 XT").split())
+    assert "From AMD's index, at http://" in for_amd and "127.0.0.1:9/amd" in for_amd and "secret" not in for_amd
+    assert "From" not in shown("h100")
+
+
+def test_an_unknown_radeon_on_windows_is_not_left_idle_in_silence(site, tmp_path):
+    cards = [
+        WindowsCard(AMD, 0x1636, "AMD Radeon(TM) Graphics", None),
+        WindowsCard(AMD, 0x7FFF, "AMD Radeon RX 9990", None),
+    ]
+    host = with_windows_cards(Host(os="windows", arch="x86_64"), cards)
+    assert not host.devices and [each.code for each in host.problems] == ["unknown-gpu"]
+    (tmp_path / "host.json").write_text(json.dumps(profile_of(host)))
+    message = warning(site.install(tmp_path / "host.json", "torch", "--dry-run"), "cpu-fallback")
+    assert "AMD Radeon RX 9990 (PCI id 7FFF)" in message and "--host windows/gfx1201" in message
+    assert site.install("windows/gfx1201", "torch", "--dry-run")["packages"][0]["accelerator"] == "rocm"

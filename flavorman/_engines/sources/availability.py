@@ -38,7 +38,7 @@ class ArtifactAvailability:
             return None
         usable = [mirror for mirror in self._mirrors if "://" not in mirror or not self._barred_by]
         if usable:
-            why = f"is in neither the cache nor the mirror {words.join(usable, 'or')}"
+            why = f"is in neither the cache nor the mirror {words.join(map(_describe_mirror, usable), 'or')}"
         else:
             why = f"is not in the cache, and {self._barred_by}"
         return AvailableArtifacts(self.has, why, self._cache.own, usable[0] if usable else None)
@@ -90,6 +90,10 @@ class ArtifactAvailability:
                 log.info("the mirror %s does not say what it holds: %s", mirror, error)
                 self._indexes[mirror] = None
         return self._indexes[mirror]
+
+
+def _describe_mirror(mirror: str) -> str:
+    return mirror if "://" in mirror or os.path.isdir(mirror) else f"{mirror} (there is no such folder)"
 
 
 def _size_of(path: str) -> int | None:

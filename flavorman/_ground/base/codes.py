@@ -104,6 +104,7 @@ ProblemCode = Literal[
     "driver-error",
     "driver-unusable",
     "wrong-override",
+    "unknown-gpu",
     "device-denied",
     "rosetta",
 ]

@@ -24,7 +24,7 @@ from flavorman._ground.model.process import ProcessState
 from flavorman._ground.system import system
 
 # These problems last until something that a receipt watches changes.
-_LASTING_PROBLEMS = ("no-device", "gpus-hidden", "rosetta", "driver-unusable", "wrong-override")
+_LASTING_PROBLEMS = ("no-device", "gpus-hidden", "rosetta", "driver-unusable", "wrong-override", "unknown-gpu")
 
 
 class LocatedLibraries(NamedTuple):

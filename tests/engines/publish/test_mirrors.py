@@ -47,11 +47,18 @@ def test_a_gpu_build_that_it_lacks_is_told_and_used_once_it_has_come(machine, sh
     fill(machine, "acme", "--host", "cpu")
     driver("cu124/sm_80")
     message = warning(node().json("load", "acme"), "cpu-fallback")
-    assert "acme-1.0-cu124.zip is in neither the cache nor the mirror" in message
+    assert "acme-1.0-cu124.zip is in neither the cache nor the mirror" in message and "no such folder" not in message
     assert "flavorman fetch acme==1.0 --host cu124/sm_80 --to " in message
     assert "cu124" in machine.error("load", "acme", "--require-gpu", code="unavailable")
     fill(machine, "acme==1.0", "--host", "cu124/sm_80")
     assert Start(machine).flavor == "cu124"
+
+
+def test_a_mirror_folder_that_does_not_exist_is_named_as_such(machine, shop, node, tmp_path):
+    shop.build("cpu")
+    fill(machine, "acme")
+    message = node().error("load", "acme", code="unavailable", FLAVORMAN_MIRROR=tmp_path / "mirorr")
+    assert "mirorr (there is no such folder)" in message
 
 
 def test_a_release_that_was_rebuilt_under_its_name_is_not_taken_to_be_there(machine, shop, node):

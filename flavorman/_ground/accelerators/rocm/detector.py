@@ -11,7 +11,7 @@ from flavorman._ground.accelerators.card_names import card_named
 from flavorman._ground.accelerators.protocol import ProbeResult, SearchPath
 from flavorman._ground.accelerators.rocm import libraries, probe_child, targets
 from flavorman._ground.accelerators.rocm.probe_child import KFD
-from flavorman._ground.accelerators.windows_cards import windows_cards
+from flavorman._ground.accelerators.windows_cards import WindowsCard, windows_cards
 from flavorman._ground.base import export_note, probes, recorded, settings
 from flavorman._ground.base.codes import ProblemCode
 from flavorman._ground.base.deadline import Deadline
@@ -75,7 +75,7 @@ def depends_on() -> list[str]:
 
 def probe(host: Host, search: SearchPath, deadline: Deadline) -> ProbeResult:
     if host.os == "windows":
-        return ProbeResult(replace(host, devices=[*host.devices, *_on_windows()]), [], [])
+        return ProbeResult(with_windows_cards(host, windows_cards(pci_ids.AMD)), [], [])
     topology = next(filter(_has_nodes, TOPOLOGIES), None) if host.os == "linux" else None
     if not topology:
         return ProbeResult(host, [], [])
@@ -93,18 +93,26 @@ def device_of(index: int, name: str, target: str, pci: str | None = None) -> Api
     return ApiDevice(NAME, index, name, "integrated" if target in targets.INTEGRATED else "discrete", target, pci=pci)
 
 
-def _on_windows() -> list[ApiDevice]:
-    """Lists AMD's devices on Windows.
+def with_windows_cards(host: Host, cards: list[WindowsCard]) -> Host:
+    """Adds AMD's cards on Windows to a host: as devices, or as problems if their architecture is unknown.
 
     A card's name is tried first, since it separates the few cards that share a PCI id. The id is needed too, since many
     cards are called only "Radeon Graphics".
     """
     devices: list[ApiDevice] = []
-    for card in windows_cards(pci_ids.AMD):
+    problems = []
+    for card in cards:
         _, by_its_name = card_named(card.name) or ("", "")
         if target := by_its_name or pci_ids.target_of(card.vendor, card.device):
             devices.append(device_of(len(devices), card.name, target, card.pci))
-    return devices
+        elif not card.name.endswith("Graphics"):  # AMD gives such names to integrated GPUs, which are idle by default
+            message = (
+                f"flavorman does not know the architecture of {card.name} (PCI id {card.device:04X}), so it cannot "
+                "choose a ROCm build for it. If AMD supports that card, upgrade flavorman, or give its architecture "
+                "with --host, as in --host windows/gfx1201."
+            )
+            problems.append(Problem("unknown-gpu", message, NAME))
+    return replace(host, devices=[*host.devices, *devices], problems=[*host.problems, *problems])
 
 
 def _has_nodes(topology: str) -> bool:
