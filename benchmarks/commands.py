@@ -5,7 +5,7 @@ import sys
 from bench import ROOT, bench, in_turns, medians
 from make import build_driver
 
-COMMIT = sys.argv[1] if sys.argv[1:] else "90edcf3"
+COMMIT = sys.argv[1] if sys.argv[1:] else "12c9b27"
 COMMANDS = ("detect", "resolve xgboost", "resolve onnxruntime", "resolve tensorflow", "doctor")
 
 with bench() as b:
