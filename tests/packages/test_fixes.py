@@ -124,6 +124,27 @@ def test_an_extension_for_another_torch(site, wheels):
     assert told(site.check(ADA, "attention")["attention"]) == CLEAN
 
 
+@pytest.mark.parametrize("has_uv", [False, True])
+@pytest.mark.parametrize("has_a_good_release", [False, True])
+def test_an_older_release_is_tried_when_an_extensions_newest_ones_fail(site, wheels, has_uv, has_a_good_release):
+    if has_uv:
+        site.with_uv()
+    site.add(*wheels.torch("2.14.1", "13.0", NEW_GPUS, function="_ZN3c105otherEv"))
+    before = site.add(wheels.extension("attention", "1", "13.0", NEW_GPUS, ["torch==2.7.1"])).files()
+    if has_a_good_release:
+        wheels.wheel("attention", "2", {"attention/k.so": wheels.library("k.so", NEW_GPUS)}, ["torch==2.14.1"])
+    wheels.extension("attention", "3", "13.0", NEW_GPUS, ["torch>=2.10"])  # It was compiled against another torch.
+    wheels.wheel("attention", "4", {"attention/__init__.py": ""}, ["torch>=2.10"])
+
+    words = ["check", "--fix", "--yes", "--python", site.python, "--host", ADA]
+    shown = " ".join(site.machine.run(*words, status=0 if has_a_good_release else 1).stderr.split())
+    assert "attention 4 was skipped" in shown and "no GPU code" in shown and "attention 3 was skipped" in shown
+    if has_a_good_release:
+        assert site.installed()["attention"] == "2" and told(site.check(ADA)["attention"]) == CLEAN
+    else:
+        assert site.files() == before and "Nothing was changed" in shown
+
+
 def test_jaxs_plugin_of_another_release(site, wheels):
     plugin = {"jax_plugins/xla_cuda12/xla_cuda_plugin.so": wheels.library("p.so", OLD_GPUS)}
     site.add(

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Callable, Sequence
 
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+
 from flavorman._ground.base import words
 from flavorman._ground.base.errors import FallbackWarning, FlavormanError
 from flavorman._packages.apply.installer_run import InstallerFailed
@@ -16,6 +19,7 @@ from flavorman._packages.families.rules import project_of
 from flavorman._packages.model.change import name_in
 from flavorman._packages.plan.confirming import BrokenPromise, confirmed
 from flavorman._packages.plan.intents import InstallPlan, Intent
+from flavorman._packages.plan.outcome import Outcome
 from flavorman._packages.plan.planner import Planner
 
 _MOST_REJECTED_DOWNLOADS = 3  # the limit on downloads that turn out not to fit, since each is costly
@@ -83,13 +87,17 @@ class Obtaining:
         elif why.is_about_the_network and not isinstance(why, VendorIndexFailed):
             raise FlavormanError("unavailable", str(why))
 
+        may_try_again = self._rejected_downloads <= _MOST_REJECTED_DOWNLOADS
+        if isinstance(why, BrokenPromise) and may_try_again and (older := self._plan_with_older_release(plan, why)):
+            return older
+
         named = [each for each in proposal.change.requirements if _is_named(name_in(each), why)]
         if release := _release_at_fault(proposal.releases, named, why):
             self._skip_release(release, why)
         elif named:
             self._planner.unobtainable.update(named)
         self._stage.clear()
-        if (release or named) and self._rejected_downloads <= _MOST_REJECTED_DOWNLOADS:
+        if (release or named) and may_try_again:
             following = self._intent.plan(self._planner)
             change = following.outcome.proposal.change
             if change and self._planner.unobtainable.isdisjoint(change.requirements):
@@ -103,6 +111,24 @@ class Obtaining:
                 "unavailable", f"No release that would work better could be downloaded. {self._first_cause}"
             )
         raise FlavormanError("install-failed" if is_a_failure else "unavailable", str(why))
+
+    def _plan_with_older_release(self, plan: InstallPlan, why: BrokenPromise) -> InstallPlan | None:
+        """Returns the plan with an older release of the failing package, or None if the plan pins that package.
+
+        The installer takes the newest release that it may, which can be built for another torch or have no GPU code.
+        """
+        proposal, chosen = plan.outcome.proposal, self._stage.unpacked.get(why.project)
+        unpinned = [each for each in proposal.change.install if name_in(each) == why.project and "==" not in each]
+        if not chosen or not unpinned:
+            return None
+        older = Requirement(unpinned[0])
+        bounds = [str(each) for each in older.specifier if each.operator != "<"]
+        older.specifier = SpecifierSet(",".join([*bounds, f"<{chosen.version.partition('+')[0]}"]))
+        self._planner.unobtainable.add(unpinned[0])
+        self._stage.clear()
+        self._warn(FallbackWarning("release-skipped", f"{chosen} was skipped. {why} Trying an older release instead."))
+        proposal = proposal.with_requirement_replaced(unpinned[0], str(older))
+        return self._intent.plan_for(self._planner, Outcome(self._planner.inventory, self._planner.targets, proposal))
 
     def _skip_release(self, release: Release, why: InstallerFailed | BrokenPromise) -> None:
         """Marks a release as unavailable, with any others that would fail likewise, and warns the user."""

@@ -14,6 +14,10 @@ from flavorman._packages.plan.repairs import Repairs
 class BrokenPromise(Exception):
     """The downloaded files would do less than the plan promised. The text is a sentence."""
 
+    def __init__(self, project: str, problem: str) -> None:
+        super().__init__(f"The packages that the installer chose do not pass the check. {problem}")
+        self.project = project
+
 
 def confirmed(
     planner: Planner, promised: Outcome, projects: Collection[str], arriving: Sequence[Distribution]
@@ -38,9 +42,7 @@ def confirmed(
             return outcome
     unrepaired = Outcome(planner.inventory, planner.targets, proposal)
     project = _failing(unrepaired, promised, planner.now, projects)[0]
-    raise BrokenPromise(
-        f"The packages that the installer chose would not work here. {unrepaired.describe_problem(project)}"
-    )
+    raise BrokenPromise(project, unrepaired.describe_problem(project))
 
 
 def shortfall_of(after: Planner, promised: Outcome, before: Outcome, projects: Collection[str]) -> str:

@@ -98,6 +98,8 @@ class Outcome:
     def describe_problem(self, project: str) -> str:
         """Returns a sentence on the project's first finding that has an effect, or else on its first finding."""
         assessments = self.assessments_of(project)
+        if not assessments:
+            return f"{project} would be left with no GPU code."
         findings = [finding for each in assessments for finding in (*each.findings, *each.library_findings)]
         worst = max(findings, key=lambda finding: finding.effect is not Effect.NONE, default=None)
         return f"{assessments[0].package}: {worst.message}" if worst else f"{project} loses a library that it requires."

@@ -39,6 +39,12 @@ class Proposal:
         every = (*self.arrivals.get(requirement, ()), *arrivals)
         return replace(self.plus(Change(install=(requirement,))), arrivals={**self.arrivals, requirement: every})
 
+    def with_requirement_replaced(self, old: str, new: str) -> "Proposal":
+        """Returns the proposal with one requirement in place of another, and expected to install the same."""
+        install = tuple(new if each == old else each for each in self.change.install)
+        arrivals = {**self.arrivals, new: self.arrivals.get(old, ())}
+        return replace(self, change=replace(self.change, install=install), arrivals=arrivals)
+
     def reinstalling(self, distribution: Distribution, from_source: bool = False) -> "Proposal":
         pin = distribution.pin.partition("+")[0] if from_source else distribution.pin
         if distribution.is_version_guessed:
