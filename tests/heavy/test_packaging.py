@@ -70,4 +70,6 @@ def test_the_lowest_dependencies_pass_the_tests(machine, conda, uv):
         uv, "pip", "install", "--python", "env", "pytest", "pytest-xdist", "hypothesis", "gevent", "keyring"
     )
     assert loads_xgboost(machine)
-    machine.execute("env/bin/python", "-m", "pytest", "-q", "-n3", "-p", "no:cacheprovider", ROOT / "tests")
+    machine.execute(
+        "env/bin/python", "-m", "pytest", "-q", "-n3", "-p", "no:cacheprovider", ROOT / "tests", timeout=3600
+    )
