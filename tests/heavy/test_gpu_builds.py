@@ -42,7 +42,7 @@ def run_example(machine, engine, **variables):
         ("xgboost", "cu112/sm_61", "2.0.3 cu118", 0),
         ("onnxruntime", "cu124/sm_80", "1.26.0 cu128", 7),
         ("onnxruntime", "cu122/sm_52", "1.20.2 cu122", 14),
-        ("onnxruntime", "cu130/sm_100", "1.27.0 cu130", 8),
+        ("onnxruntime", "cu130/sm_100", "1.28.0 cu130", 8),
         ("onnxruntime", "cu130/sm_120", "1.32.0 cu130", 8),
         ("tensorflow", "cu128/sm_90", "2.22.0 cu125", 11),
         ("tensorflow", "cu114/sm_37", "2.14.1 cu118", 8),
