@@ -18,7 +18,7 @@ BUILDS = [
     (name, build)
     for name in engine_names()
     for build in shipped(name).builds
-    if build.accelerators and re.search("linux.*x86_64", build.requirements.platform)
+    if build.requirements.code_for("cuda") and re.search("linux.*x86_64", build.requirements.platform)
 ]
 
 

@@ -1,5 +1,7 @@
 """MXNet's own Python package, and GluonTS on it, using the cached library."""
 
+import json
+
 import pytest
 from support.machine import ROOT
 
@@ -55,4 +57,6 @@ def test_the_package_first(stocked, tools):
 
 
 def test_the_doctor_sees_the_packages_copy(stocked, tools):
-    assert "site-packages/mxnet/libmxnet.so" in stocked.execute(tools / "flavorman", "doctor", "mxnet").stdout
+    report = json.loads(stocked.execute(tools / "flavorman", "doctor", "mxnet", "--json").stdout)
+    assert [(each["name"], each["verdict"]) for each in report["packages"]] == [("mxnet", "cpu")]
+    assert report["findings"] == []  # The environment's own package is no stray copy.

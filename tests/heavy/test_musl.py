@@ -10,8 +10,8 @@ mkdir -p lists/partial include
 sed 's/^Types: deb$/Types: deb-src/' /etc/apt/sources.list.d/debian.sources > source.sources
 apt="apt-get -qq -o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts=$PWD -o Dir::State::Lists=$PWD/lists"
 $apt update
-$apt source --download-only python3.11/bookworm libffi
-for archive in *.orig.tar.gz; do tar xf "$archive"; done
+$apt source --download-only python3.11/bookworm libffi zlib
+for archive in *.orig.tar.gz *.orig.tar.bz2; do tar xf "$archive"; done
 
 # Python's configure holds the compiler's answer against its own, and musl-gcc gives glibc's.
 printf '#!/bin/sh\ncase $1 in *-print-multiarch) echo x86_64-linux-musl;; *) exec musl-gcc "$@";; esac\n' > cc
@@ -21,6 +21,9 @@ export CC=$PWD/cc CFLAGS="-O0 -fPIC" CPPFLAGS=-I$PWD/include LDFLAGS=-L$PWD/lib 
 prefix=$PWD
 cd libffi-*/
 ./configure --prefix="$prefix" --disable-shared --disable-docs --disable-multi-os-directory
+make install
+cd ../zlib-*/
+./configure --prefix="$prefix" --static
 make install
 cd ../Python-*/
 ./configure --prefix="$prefix" --without-ensurepip --disable-test-modules --build=x86_64-linux-musl OPT=-O0

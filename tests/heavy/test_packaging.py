@@ -8,6 +8,20 @@ import pytest
 from support.machine import ROOT
 
 PYTHONS = ["3.10", "3.11", "3.12", "3.13"]
+# The extra `dev` would do, except that import-linter needs a newer rich than flavorman does.
+FOR_THE_TESTS = [
+    "pytest",
+    "pytest-xdist",
+    "hypothesis",
+    "gevent",
+    "keyring",
+    "numpy",
+    "gguf",
+    "py-rattler",
+    "uv",
+    "mypy",
+    "types-cffi",
+]
 
 
 @pytest.fixture(scope="module")
@@ -66,9 +80,7 @@ def test_the_lowest_dependencies_pass_the_tests(machine, conda, uv):
     machine.execute(
         uv, "pip", "install", "--python", "env", "--resolution", "lowest-direct", "-r", ROOT / "pyproject.toml", ROOT
     )
-    machine.execute(
-        uv, "pip", "install", "--python", "env", "pytest", "pytest-xdist", "hypothesis", "gevent", "keyring"
-    )
+    machine.execute(uv, "pip", "install", "--python", "env", *FOR_THE_TESTS)
     assert loads_xgboost(machine)
     machine.execute(
         "env/bin/python", "-m", "pytest", "-q", "-n3", "-p", "no:cacheprovider", ROOT / "tests", timeout=3600

@@ -56,7 +56,7 @@ def test_an_include_that_cannot_be_carried(machine, shop, beside):
 def test_a_lock_that_could_not_be_read_replaces_none(machine, shop, beside):
     machine.run("lock", "acme")
     before = (machine.work / "flavorman.lock").read_bytes()
-    (shop.folder / "include/acme.h").write_text("\n" * (9 << 20) + "int acme_check(void);")
+    (shop.folder / "include/acme.h").write_text("int acme_check(void);\n/*" + " " * (17 << 20) + "*/")
     assert "is not changed" in machine.error("lock", "acme", code="bad-lock")
     assert (machine.work / "flavorman.lock").read_bytes() == before
 
