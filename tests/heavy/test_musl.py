@@ -10,7 +10,7 @@ mkdir -p lists/partial include
 sed 's/^Types: deb$/Types: deb-src/' /etc/apt/sources.list.d/debian.sources > source.sources
 apt="apt-get -qq -o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts=$PWD -o Dir::State::Lists=$PWD/lists"
 $apt update
-$apt source --download-only python3.11/bookworm libffi zlib
+$apt source --download-only python3.11/bookworm libffi zlib/bookworm
 for archive in *.orig.tar.gz *.orig.tar.bz2; do tar xf "$archive"; done
 
 # Python's configure holds the compiler's answer against its own, and musl-gcc gives glibc's.
