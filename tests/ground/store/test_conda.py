@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 
 import pytest
 from make import ACME
@@ -71,7 +72,12 @@ def test_openssl_is_fetched_for_the_programs_of_other_machines_and_never_hides_t
     assert machine.json("fetch", "acme", "--host", "cpu")["builds"][0]["runtimes"] == ["openssl-3-h0_0.conda"]
     assert machine.json("fetch", "acme")["builds"][0]["runtimes"] == []
     machine.run("lock", "acme")
-    assert "LD_LIBRARY_PATH" not in machine.json("env", "acme", "--lock", "flavorman.lock")["variables"]
+    folder = machine.json("env", "acme", "--lock", "flavorman.lock")["variables"].get("LD_LIBRARY_PATH")
+    pythons_own = f"{sys.base_prefix}/lib/libssl.so.3"
+    if sys.base_prefix != "/usr" and os.path.exists(pythons_own):  # as with conda's Python, whose copy `load` would use
+        assert os.path.samefile(f"{folder}/libssl.so.3", pythons_own)
+    else:
+        assert folder is None
 
 
 def test_another_file_under_its_name_is_refused(machine, shop, channel, client):
