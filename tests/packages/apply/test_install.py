@@ -117,7 +117,7 @@ def test_from_pytorchs_index_with_its_companion(site, wheels, pytorch, has_uv):
 
 
 @pytest.mark.parametrize(
-    ("fault", "said"), [("misfit", "would not work here"), ("absent", "No matching"), ("damaged", "invalid")]
+    ("fault", "said"), [("misfit", "do not pass the check"), ("absent", "No matching"), ("damaged", "invalid")]
 )
 def test_going_on_to_the_users_index(site, wheels, pytorch, fault, said):
     wheel, _ = wheels.torch("2.14.1", "12.6", NEW_GPUS, local=True, folder=pytorch.folder)
@@ -144,7 +144,7 @@ def test_an_index_that_lags_far_behind(site, wheels, has_uv):
 def test_the_bytes_that_come_are_judged_and_not_the_catalogues_word(site, wheels):
     wheels.xgboost("xgboost", "3.2.0", "12.9", NEW_GPUS), wheels.xgboost("xgboost", "3.1.3", "12.8", OLD_GPUS)
     wheels.nvidia("nccl", 12, "2.32.7", "libnccl.so.2")
-    assert "would not work here" in warning(site.install(PASCAL, "xgboost", "--yes"), "release-skipped")
+    assert "do not pass the check" in warning(site.install(PASCAL, "xgboost", "--yes"), "release-skipped")
     assert site.installed()["xgboost"] == "3.1.3"
 
 
