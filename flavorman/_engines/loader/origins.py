@@ -18,7 +18,7 @@ from flavorman._engines.loader.failures import BuildFailure, describe_failures
 from flavorman._engines.loader.published import CACHE, PublishedBuild
 from flavorman._engines.loader.request import is_under, unmet_by
 from flavorman._engines.loader.source_trees import is_source_tree
-from flavorman._engines.resolver import explain
+from flavorman._engines.resolver import no_build
 from flavorman._engines.resolver.rejections import Rejection, rejection_as_json, rejection_of, rejections_of
 from flavorman._ground.base import log, recorded, settings, words
 from flavorman._ground.base.codes import ReasonCode
@@ -286,7 +286,7 @@ def _from_manifest(search: OriginSearch) -> bool:
     """
     context = search.context
     if not context.ranked_builds.ranked:
-        raise explain.failure(context.ranked_builds)
+        raise no_build.failure(context.ranked_builds)
     failures: list[BuildFailure] = []
     for judged in context.ranked_builds.ranked:
         try:

@@ -7,7 +7,7 @@ from packaging.version import Version
 
 from flavorman._engines.loader.known_engines import runtimes_for_programs
 from flavorman._engines.model.request import Request, Setting, parse_version_limit
-from flavorman._engines.resolver import explain
+from flavorman._engines.resolver import no_build
 from flavorman._engines.resolver.fallbacks import warnings_for
 from flavorman._engines.resolver.resolve import JudgedBuild, RankedBuilds, flavors_among, resolve
 from flavorman._ground.base import words
@@ -57,7 +57,7 @@ def lock_engine(
     ranked_by_machine = {label: resolve(machine, manifest, request) for label, machine in machines.items()}
     for label, ranked_builds in ranked_by_machine.items():
         if not ranked_builds.ranked:
-            error = explain.failure(ranked_builds)
+            error = no_build.failure(ranked_builds)
             raise type(error)(error._code, f"On {label}: {error}")
 
     scores = _scores_of_versions(list(ranked_by_machine.values()))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from packaging.version import Version
 
 from flavorman._engines.model.request import Request, Setting
-from flavorman._engines.resolver import explain
+from flavorman._engines.resolver import explain, no_build
 from flavorman._engines.resolver.resolution import resolution_of
 from flavorman._engines.resolver.resolve import resolve as resolve_on
 from flavorman._ground.accelerators.cuda.drivers import released_with, toolkit_of
@@ -97,7 +97,7 @@ def test_every_build_is_accounted_for_and_no_fallback_is_silent(manifest, gpus, 
     assert sorted(each.file for each in listed) == sorted(build.file for build in manifest.builds)
     assert all(reason.message.endswith(".") for each in resolution.rejected for reason in each.reasons)
     if not resolution.chosen:
-        assert explain.failure(ranked_builds).code == ("gpu-required" if request.gpu_required_by else "no-build")
+        assert no_build.failure(ranked_builds).code == ("gpu-required" if request.gpu_required_by else "no-build")
     elif (
         len(resolution.chosen.gpus) < len(gpus) and any(b.accelerators for b in manifest.builds) and not request.flavor
     ):
